@@ -1,0 +1,1 @@
+"""What runs a Plan: `cuda`, `cpu`, or the float64 `reference`. `select` chooses among them."""

@@ -1,0 +1,133 @@
+"""The few CuPy calls that the backend makes, and why CUDA is unusable when it is."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuconv.backends.base import Bytes
+from gpuconv.errors import DeviceError, Error
+
+
+@dataclass(frozen=True)
+class Card:
+    index: int
+    name: str
+    capability: tuple[int, int]
+    memory: int
+
+
+def driver_version() -> int:
+    """The CUDA version that the NVIDIA driver supports, as 1000 * major + 10 * minor, or 0 with no driver.
+
+    This asks the driver itself, which spares a machine without one the half second of importing CuPy.
+    """
+    version = ctypes.c_int(0)
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return 0
+    return version.value
+
+
+def _remedy(version: int) -> str:
+    if version < 12_000:
+        return "Install an NVIDIA driver (525 or later), then gpuconv's cuda12 extra, or cuda13 from driver 580 on"
+    extra = "cuda13" if version >= 13_000 else "cuda12"
+    return f"This driver needs gpuconv's {extra} extra: run pip install '.[{extra}]' in the source folder"
+
+
+def _import_cupy() -> Any:
+    version = driver_version()
+    if version == 0:
+        raise DeviceError(f"No NVIDIA driver was found. {_remedy(version)}.")
+    try:
+        import cupy
+    except ImportError as error:
+        cause = "is not installed" if error.name == "cupy" else f"does not load ({_first_line(error)})"
+        raise DeviceError(f"CuPy {cause}. {_remedy(version)}.") from error
+    return cupy
+
+
+def _first_line(error: BaseException) -> str:
+    return next((line.strip() for line in str(error).splitlines() if line.strip("= ")), type(error).__name__)
+
+
+def find_cards() -> list[Card]:
+    """At least one card, or a DeviceError that says why there is none."""
+    runtime = _import_cupy().cuda.runtime
+    try:
+        found = [runtime.getDeviceProperties(index) for index in range(runtime.getDeviceCount())]
+    except RuntimeError as error:
+        too_old = "InsufficientDriver" in str(error)
+        remedy = _remedy(driver_version()) if too_old else "Check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        raise DeviceError(f"CUDA does not start ({_first_line(error)}). {remedy}.") from error
+    if not found:
+        raise DeviceError("The NVIDIA driver reports no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+    return [
+        Card(index, card["name"].decode(), (card["major"], card["minor"]), card["totalGlobalMem"])
+        for index, card in enumerate(found)
+    ]
+
+
+class Gpu:
+    """One card. Every other method must be called inside `with gpu.current()`."""
+
+    def __init__(self, index: int) -> None:
+        cards = find_cards()
+        if index >= len(cards):
+            raise DeviceError(f"There is no cuda:{index}; the last is cuda:{len(cards) - 1}. See `gpuconv devices`.")
+        self.card = cards[index]
+        self._cupy = _import_cupy()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make this card the thread's current one, and turn whatever CUDA raises into a DeviceError."""
+        try:
+            with self._cupy.cuda.Device(self.card.index):
+                yield
+        except Error:
+            raise
+        except Exception as error:  # CuPy's errors share no base class
+            raise DeviceError(f"CUDA failed on {self.card.name} ({_first_line(error)}).") from error
+
+    def compile(self, source: str, options: tuple[str, ...], names: tuple[str, ...]) -> dict[str, Any]:
+        try:
+            module = self._cupy.RawModule(code=source, options=options)
+            return {name: module.get_function(name) for name in names}
+        except Exception as error:
+            raise DeviceError(
+                f"The kernels do not compile for {self.card.name} ({_first_line(error)}). {_remedy(driver_version())}."
+            ) from error
+
+    def allocate(self, size: int) -> Any:
+        """Device memory, with its address as `.ptr`. It is not pooled: a pool hides overruns from compute-sanitizer."""
+        return self._cupy.cuda.Memory(size)
+
+    def pinned(self, frames: int, frame_bytes: int) -> Bytes:
+        """Page-locked host memory. It is not pooled either: that pool rounds sizes up to powers of two."""
+        cuda = self._cupy.cuda
+        memory = cuda.PinnedMemoryPointer(cuda.PinnedMemory(frames * frame_bytes), 0)
+        return np.frombuffer(memory, np.uint8, frames * frame_bytes).reshape(frames, frame_bytes)
+
+    def stream(self) -> Any:
+        return self._cupy.cuda.Stream(non_blocking=True)
+
+    def event(self) -> Any:
+        """An event that a thread waits for asleep, which leaves its core to the encoders."""
+        return self._cupy.cuda.Event(block=True)
+
+    def seconds_between(self, first: Any, second: Any) -> float:
+        return float(self._cupy.cuda.get_elapsed_time(first, second)) / 1000
+
+    def upload(self, host: np.ndarray[Any, Any], address: int, stream: Any) -> None:
+        """Queue a copy of a contiguous array, which the caller keeps alive until the stream is waited for."""
+        runtime = self._cupy.cuda.runtime
+        runtime.memcpyAsync(address, host.ctypes.data, host.nbytes, runtime.memcpyHostToDevice, stream.ptr)
+
+    def download(self, address: int, host: np.ndarray[Any, Any], stream: Any) -> None:
+        runtime = self._cupy.cuda.runtime
+        runtime.memcpyAsync(host.ctypes.data, address, host.nbytes, runtime.memcpyDeviceToHost, stream.ptr)

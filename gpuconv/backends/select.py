@@ -1,0 +1,90 @@
+"""What `--device` means, and how `auto` carries on when a GPU fails."""
+
+from collections.abc import Callable
+
+from gpuconv.backends.base import Backend, Lane, Seconds
+from gpuconv.backends.cpu import CpuBackend, CpuLane
+from gpuconv.backends.cuda import driver
+from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.reference import ReferenceBackend
+from gpuconv.errors import DeviceError
+from gpuconv.planning.plan import Plan
+
+# Starting CUDA takes about a second, in which one core reads and writes about this many pixels.
+PIXELS_WORTH_A_GPU = 2 * 10**9
+
+
+def open_backend(device: str) -> Backend:
+    """The device that was named. Its failures are errors."""
+    if device == "cpu":
+        return CpuBackend()
+    if device == "reference":
+        return ReferenceBackend()
+    try:
+        return CudaBackend(int(device.partition(":")[2] or 0))
+    except DeviceError as error:
+        raise DeviceError(f"--device {device} is unusable. {error} Or use --device cpu, for the same bytes.") from error
+
+
+def choose_backend(
+    device: str | None, pixels: float | None, warn: Callable[[str], None], *, fall_back: bool = True
+) -> tuple[Backend, list[str]]:
+    """The backend for a job that reads and writes so many pixels (None: unknown), and notes on the choice."""
+    if device not in (None, "auto"):
+        return open_backend(device), []
+    if driver.driver_version() == 0:
+        return CpuBackend(), []
+    if pixels is not None and pixels < PIXELS_WORTH_A_GPU:
+        return CpuBackend(), [
+            "This job is too small to repay starting CUDA, so it runs on the CPU, with the same bytes."
+        ]
+    try:
+        cuda = CudaBackend()
+    except DeviceError as error:
+        return CpuBackend(), [f"This runs on the CPU. {error}"]
+    return (FallbackBackend(cuda, warn) if fall_back else cuda), []
+
+
+class FallbackBackend:
+    """A GPU until its first failure, and the CPU from then on. The bytes are the same, so no frame shows the seam."""
+
+    def __init__(self, gpu: Backend, warn: Callable[[str], None]) -> None:
+        self.cpu = CpuBackend()
+        self.active = gpu
+        self._warn = warn
+
+    @property
+    def name(self) -> str:
+        return self.active.name
+
+    @property
+    def detail(self) -> str:
+        return self.active.detail
+
+    def give_up(self, error: DeviceError) -> None:
+        if self.active is not self.cpu:
+            self.active = self.cpu
+            self._warn(f"{error} Carrying on with the CPU, which gives the same bytes.")
+
+    def lane(self, plan: Plan, frames: int, threads: int) -> Lane:
+        if self.active is not self.cpu:
+            try:
+                return _FallbackLane(self, self.active.lane(plan, frames, threads), plan, threads)
+            except DeviceError as error:
+                self.give_up(error)
+        return self.cpu.lane(plan, frames, threads)
+
+
+class _FallbackLane:
+    def __init__(self, backend: FallbackBackend, on_gpu: Lane, plan: Plan, threads: int) -> None:
+        self.source, self.result = on_gpu.source, on_gpu.result
+        self._backend, self._on_gpu = backend, on_gpu
+        self._on_cpu = CpuLane(backend.cpu.program(plan), self.source, self.result, threads)
+
+    def run(self, frames: int) -> Seconds:
+        if self._backend.active is not self._backend.cpu:
+            try:
+                return self._on_gpu.run(frames)
+            except DeviceError as error:
+                self._backend.give_up(error)
+        return self._on_cpu.run(frames)

@@ -1,0 +1,90 @@
+"""The one tap builder: scale, siting and edges become a start index and a row of weights for each output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuconv.planning.filters import KERNEL_RADII
+
+# Weights below this are the float64 noise of a filter's zero crossings.
+NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class AxisMap:
+    """One axis of one plane. `source` and `output` are lengths in luma pixels."""
+
+    source: int
+    output: int
+    subsampling: int = 1
+    centred: bool = False
+
+    @property
+    def samples(self) -> int:
+        return -(-self.source // self.subsampling)
+
+
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """Output i is the sum of `weights[i]` times the samples from `start[i]` on.
+
+    Every tap lies inside the plane, every output has as many, and `start` never decreases.
+    """
+
+    start: NDArray[np.int32]
+    weights: NDArray[np.float32]
+
+    @property
+    def count(self) -> int:
+        return int(self.weights.shape[1])
+
+
+def build_taps(axis: AxisMap, filter: str, antialias: bool) -> Taps:
+    outputs = np.arange(axis.output, dtype=np.int64)
+    if filter == "nearest":
+        nearest = (2 * outputs + 1) * axis.source // (2 * axis.output * axis.subsampling)
+        return Taps(nearest.astype(np.int32), np.ones((axis.output, 1), np.float32))
+
+    ratio = axis.source / axis.output
+    first_sample_at = axis.subsampling / 2 if axis.centred else 0.5
+    centres = ((outputs + 0.5) * ratio - first_sample_at) / axis.subsampling
+    step = ratio / axis.subsampling
+    widening = max(1.0, step) if antialias else 1.0
+    reach = (step + 1) / 2 if filter == "area" else KERNEL_RADII[filter] * widening
+
+    taps = np.ceil(centres - reach).astype(np.int64)[:, None] + np.arange(int(2 * reach) + 1)
+    distances = np.abs(taps - centres[:, None])
+    if filter == "area":
+        weights = np.clip(reach - distances, 0, min(1.0, step))
+    else:
+        weights = _kernel(filter, distances / widening)
+    weights[np.abs(weights) < NEGLIGIBLE] = 0
+
+    inside = np.clip(taps, 0, axis.samples - 1)
+    if antialias or filter == "area":
+        kept = np.where(taps == inside, weights, 0)
+        # An output with no tap inside keeps its taps, which all fold onto the edge sample.
+        weights = np.where(kept.any(axis=1, keepdims=True), kept, weights)
+    return _compact(inside, weights / weights.sum(axis=1, keepdims=True), axis.samples)
+
+
+def _kernel(filter: str, x: NDArray[np.float64]) -> NDArray[np.float64]:
+    if filter == "bilinear":
+        return np.maximum(0.0, 1 - x)
+    if filter == "lanczos":
+        return np.where(x < 3, np.sinc(x) * np.sinc(x / 3), 0.0)
+    a = {"bicubic": -0.5, "bicubic-opencv": -0.75}[filter]
+    return np.select([x < 1, x < 2], [((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)], 0.0)
+
+
+def _compact(taps: NDArray[np.int64], weights: NDArray[np.float64], samples: int) -> Taps:
+    """The narrowest table that holds every weight that is not zero."""
+    used = weights != 0
+    lowest = np.where(used, taps, samples).min(axis=1)
+    lowest = np.minimum.accumulate(lowest[::-1])[::-1]
+    count = int((np.where(used, taps, 0).max(axis=1) - lowest).max()) + 1
+    start = np.minimum(lowest, samples - count)
+    cells = np.arange(len(start))[:, None] * count + taps - start[:, None]
+    table = np.bincount(cells[used], weights[used], minlength=len(start) * count)
+    return Taps(start.astype(np.int32), table.reshape(-1, count).astype(np.float32))

@@ -1,0 +1,1 @@
+"""Kernel sources: `common/` for both compilers, `cuda/` for NVRTC, `cpu/` for the extension."""

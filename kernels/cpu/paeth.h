@@ -1,0 +1,25 @@
+// PNG's Paeth filter, in byte arithmetic that compilers vectorise. Included by loops.cpp.
+
+typedef unsigned char Byte;
+
+INLINE Byte low_byte(Byte a, Byte b) { return a < b ? a : b; }
+INLINE Byte high_byte(Byte a, Byte b) { return a > b ? a : b; }
+INLINE Byte distance(Byte a, Byte b) { return Byte(high_byte(a, b) - low_byte(a, b)); }
+
+// The neighbour nearest to left + above - corner; ties go to left, then above.
+INLINE Byte paeth_predictor(Byte left, Byte above, Byte corner) {
+    const Byte to_left = distance(above, corner);
+    const Byte to_above = distance(left, corner);
+    // With both on one side of the corner, its distance is their sum, so it cannot win: 255 serves as well.
+    const Byte one_side = (left >= corner) == (above >= corner) ? 255 : 0;
+    const Byte to_corner = distance(to_left, to_above) | one_side;
+    const Byte other = to_above <= to_corner ? above : corner;
+    return to_left <= low_byte(to_above, to_corner) ? left : other;
+}
+
+void paeth_row(const Byte* row, const Byte* above, size_t bytes, size_t pixel_bytes, Byte* __restrict filtered) {
+    for (size_t i = 0; i < pixel_bytes; ++i) filtered[i] = Byte(row[i] - above[i]);
+    for (size_t i = pixel_bytes; i < bytes; ++i) {
+        filtered[i] = Byte(row[i] - paeth_predictor(row[i - pixel_bytes], above[i], above[i - pixel_bytes]));
+    }
+}

@@ -1,0 +1,59 @@
+// Runs strips of work on several threads, all under the same floating-point rules as a GPU.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+// While one lives, this thread rounds to nearest and flushes subnormals, whatever its caller had set.
+class FloatRules {
+  public:
+    FloatRules() : saved_(get()) { set(RULES); }
+    ~FloatRules() { set(saved_); }
+    FloatRules(const FloatRules&) = delete;
+    FloatRules& operator=(const FloatRules&) = delete;
+
+  private:
+#if defined(__x86_64__)
+    static constexpr uint64_t RULES = 0x9fc0;  // MXCSR: flush to zero, subnormals are zero, no traps
+    static uint64_t get() { return _mm_getcsr(); }
+    static void set(uint64_t rules) { _mm_setcsr(static_cast<unsigned>(rules)); }
+#elif defined(__aarch64__)
+    static constexpr uint64_t RULES = 1 << 24;  // FPCR: flush to zero
+    static uint64_t get() {
+        uint64_t rules;
+        asm volatile("mrs %0, fpcr" : "=r"(rules));
+        return rules;
+    }
+    static void set(uint64_t rules) { asm volatile("msr fpcr, %0" : : "r"(rules)); }
+#else
+#error "gpuconv builds on x86-64 and 64-bit Arm"
+#endif
+    uint64_t saved_;
+};
+
+// Calls work(strip, thread) for every strip. The threads end with the call, so a fork inherits none.
+template <class Work>
+void for_each_strip(size_t strips, size_t threads, Work work) {
+    std::atomic<size_t> next{0};
+    const auto drain = [&](size_t thread) {
+        const FloatRules rules;
+        for (size_t strip; (strip = next.fetch_add(1, std::memory_order_relaxed)) < strips;) work(strip, thread);
+    };
+    std::vector<std::thread> helpers;
+    helpers.reserve(threads - 1);
+    try {
+        for (size_t thread = 1; thread < threads; ++thread) helpers.emplace_back(drain, thread);
+    } catch (const std::system_error&) {
+        // The threads that did start share all the strips.
+    }
+    drain(0);
+    for (std::thread& helper : helpers) helper.join();
+}

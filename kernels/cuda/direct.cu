@@ -1,0 +1,65 @@
+// The direct sampler: no resize. A thread converts a square patch, so that a warp reads and writes
+// whole cache lines and a chroma sample is loaded once for all the pixels that it serves.
+
+// Pixel i of a patch along one axis, from `samples`, which has a neighbour before index 0 and after the last.
+template <int Shift, int Before, int After, class Samples>
+INLINE float upsample(int i, Samples samples) {
+    const int j = i >> Shift;
+    if constexpr (Shift == 0) return samples(j);
+    else return i % 2 == 0 ? towards(samples(j), samples(j - 1), Before) : towards(samples(j), samples(j + 1), After);
+}
+
+template <int C, bool Wide>
+INLINE void sample_patch(const Arguments& pass, int frame, int x, int y, float (&patch)[PATCH][PATCH][MAX_COMPONENTS]) {
+    constexpr Component component = PASS.source.components[C];
+    constexpr Upsampling across = PASS.across[component.grid];
+    constexpr Upsampling down = PASS.down[component.grid];
+    constexpr int columns = PATCH >> across.shift;
+    constexpr int rows = PATCH >> down.shift;
+    const int left = x >> across.shift;
+    const int top = y >> down.shift;
+    const int last_column = pass.grids[component.grid].x.samples - 1;
+    const int last_row = pass.grids[component.grid].y.samples - 1;
+
+    // The patch's samples with a border of one. The compiler drops the loads whose weight is zero.
+    float samples[rows + 2][columns + 2];
+    UNROLL for (int r = 0; r < rows + 2; ++r) {
+        const int source_row = r == 0 ? larger(top - 1, 0) : smaller(top + r - 1, last_row);
+        const unsigned char* row = row_of(pass.source[component.plane], frame, source_row);
+        samples[r][0] = load_sample<C>(row, larger(left - 1, 0));
+        load_run<C, columns, Wide>(row, left, last_column, &samples[r][1]);
+        samples[r][columns + 1] = load_sample<C>(row, smaller(left + columns, last_column));
+    }
+    UNROLL for (int r = 0; r < PATCH; ++r) {
+        float line[columns + 2];
+        UNROLL for (int i = 0; i < columns + 2; ++i) {
+            line[i] = upsample<down.shift, down.before, down.after>(r, [&](int j) { return samples[j + 1][i]; });
+        }
+        UNROLL for (int i = 0; i < PATCH; ++i) {
+            patch[r][i][C] = upsample<across.shift, across.before, across.after>(i, [&](int j) { return line[j + 1]; });
+        }
+    }
+}
+
+template <bool Wide>
+INLINE void convert_patch(const Arguments& pass, int frame, int x, int y) {
+    float patch[PATCH][PATCH][MAX_COMPONENTS];
+    for_each_index<PASS.source.count>(
+        [&](auto index) { sample_patch<decltype(index)::value, Wide>(pass, frame, x, y, patch); });
+    UNROLL for (int r = 0; r < PATCH; ++r) {
+        if (!Wide && y + r >= pass.height) break;
+        UNROLL for (int i = 0; i < PATCH; ++i) apply_steps(pass.values, patch[r][i]);
+        store_run<PATCH, Wide>(row_of(pass.result[0], frame, y + r), x, pass.width, patch[r]);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) direct(const Launch launch) {
+    const Arguments& pass = launch.pass;
+    const int x = (blockIdx.x * BLOCK_WIDTH + threadIdx.x) * PATCH;
+    const int y = (blockIdx.y * DIRECT_BLOCK_HEIGHT + threadIdx.y) * PATCH;
+    if (launch.wide_source && launch.wide_result && x + PATCH <= pass.width && y + PATCH <= pass.height) {
+        convert_patch<true>(pass, blockIdx.z, x, y);
+    } else if (x < pass.width && y < pass.height) {
+        convert_patch<false>(pass, blockIdx.z, x, y);
+    }
+}
