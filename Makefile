@@ -1,0 +1,80 @@
+# Each target sets up what it needs, in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The extra that matches this machine's NVIDIA driver, or nothing without one.
+CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | \
+	awk -F. '/^[0-9]/ { print ($$1 >= 580 ? "cuda13" : "cuda12"); exit }')
+# Tests compile the kernels with NVRTC, which needs no GPU.
+TEST_CUDA_EXTRA = $(or $(CUDA_EXTRA),$(if $(filter Linux,$(shell uname)),cuda13))
+
+comma := ,
+# An editable install keeps stale C++, so every target installs again. The kept build folder makes that quick.
+EDITABLE = -m pip install --quiet --disable-pip-version-check --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
+install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])'
+
+.PHONY: demo test lint sanitize wheel-check bench gpu-check docs clean
+
+$(VENV)/ready:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpuconv needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check scikit-build-core nanobind cmake ninja
+	touch $@
+
+demo: $(VENV)/ready
+	$(call install,$(CUDA_EXTRA))
+	$(BIN)/gpuconv devices
+	$(BIN)/gpuconv convert samples/motion.mp4 demo-frames/ --resize 640x --overwrite
+	$(BIN)/gpuconv verify samples/motion.mp4 --resize 640x
+
+test: $(VENV)/ready
+	$(call install,test$(addprefix $(comma),$(TEST_CUDA_EXTRA)))
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+# mypy cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
+lint: $(VENV)/ready
+	$(call install,lint)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/staged && mkdir -p build/staged
+	cp -R gpuconv build/staged/ && cp -R cli kernels build/staged/gpuconv/
+	cd build/staged && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p gpuconv
+
+# The backend tests, on the CPU and the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
+sanitize:
+	$(MAKE) build/sanitize/ready VENV=build/sanitize
+	build/sanitize/bin/python $(EDITABLE) -Cbuild-dir=build/sanitize/native -Ccmake.define.GPUCONV_SANITIZE=ON \
+		-Cinstall.strip=false --no-deps -e .
+	build/sanitize/bin/python -m pip install --quiet --disable-pip-version-check numpy pytest pytest-xdist
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends
+
+wheel-check:
+	PYTHON=$(PYTHON) bash .ci/check-install
+
+bench: $(VENV)/ready
+	$(call install,test)
+	$(BIN)/python -m benchmarks.cpu_kernels
+	$(BIN)/python -m benchmarks.commands
+
+# Needs no network. It uses $(VENV) if `make test` has made it, and otherwise $(PYTHON), which must then have
+# NumPy, CuPy, pytest, scikit-build-core and nanobind.
+GPU_PYTHON = $(if $(wildcard $(VENV)/ready),$(BIN)/python,$(PYTHON))
+gpu-check:
+	$(GPU_PYTHON) $(EDITABLE) --no-deps -e .
+	$(GPU_PYTHON) -m pytest --gpu tests/backends
+	@if command -v compute-sanitizer >/dev/null; then \
+		for tool in memcheck racecheck; do \
+			compute-sanitizer --tool $$tool --error-exitcode 1 $(GPU_PYTHON) -c \
+				'import gpuconv, sys; sys.exit(not gpuconv.verify(device="cuda").passed)' || exit 1; \
+		done; \
+	else echo "compute-sanitizer is not installed, so it did not run."; fi
+	$(GPU_PYTHON) -m benchmarks.gpu_kernels
+
+docs: $(VENV)/ready
+	$(call install,)
+	$(BIN)/python docs/make_options.py
+
+clean:
+	rm -rf build demo-frames $(VENV)

@@ -1,0 +1,127 @@
+"""The commands, and their exit codes."""
+
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gpuconv
+from gpuconv.cli.flags import GroupedCommand, conversion_options, json_option
+
+DONE, FAILED, WRONG_USAGE = 0, 1, 2
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(gpuconv.__version__, prog_name="gpuconv")
+def program() -> None:
+    """Convert video and raw frames exactly, with the same bytes on CUDA and on the CPU."""
+
+
+@program.command(cls=GroupedCommand, params=conversion_options())
+@click.argument("input")
+@click.argument("output")
+def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any) -> int:
+    """Convert a video or raw frames to PNG or raw RGB.
+
+    INPUT is a video, a raw I420 or NV12 file, or - for raw frames on standard input. OUTPUT is a folder, a
+    pattern such as frames/%06d.png, one .png, a .rgb, .rgba or .raw file, or - for standard output.
+
+    \b
+    Examples:
+      gpuconv convert clip.mp4 frames/ --resize 640x
+      gpuconv convert clip.mp4 poster.png --frame 100
+      gpuconv convert dump.bin out.png --in-format nv12 --in-size 1920x1080
+      gpuconv convert cam_1280x720.nv12 - --format rgba --in-range full | viewer
+    """
+    from gpuconv.cli.display import Display
+
+    if as_json and not options["explain"] and _is_standard_output(output):
+        raise gpuconv.UsageError("--json and the frames would both go to standard output. Write the frames to a file.")
+    with Display(quiet=quiet) as display:
+        report = gpuconv.convert(input, output, progress=display.progress, **options)
+    if not options["explain"]:
+        display.summary(report)
+    if as_json:
+        _print(json.dumps(report.to_json()))
+    elif options["explain"]:
+        _print_plan(report)
+    return DONE
+
+
+@program.command(cls=GroupedCommand, params=conversion_options())
+@click.argument("input", required=False)
+def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
+    """Check a device against the float64 reference.
+
+    Converts INPUT as `convert` would, writes nothing, and reports each plane's error. It exits 1 on a
+    mismatch. With no INPUT it is a self-test over seeded noise, odd sizes and each operation.
+
+    \b
+    Examples:
+      gpuconv verify
+      gpuconv verify clip.mp4 --resize 224x224 --device cuda
+    """
+    from gpuconv.cli.display import Display
+
+    with Display(quiet=quiet) as display:
+        verification = gpuconv.verify(input, progress=display.progress, **options)
+    if not options["explain"]:
+        display.verdict(verification)
+    if as_json:
+        _print(json.dumps(verification.to_json()))
+    elif options["explain"]:
+        _print_plan(verification)
+    return DONE if verification.passed or options["explain"] else FAILED
+
+
+@program.command(cls=GroupedCommand, params=[json_option()])
+def devices(as_json: bool) -> int:
+    """List what can run a conversion, and why CUDA cannot, if so."""
+    found = gpuconv.devices()
+    if as_json:
+        _print(json.dumps({"devices": [asdict(device) for device in found]}))
+    else:
+        _print("\n".join(f"{one.name:<11}{'ready' if one.usable else 'unusable':<10}{one.detail}" for one in found))
+    return DONE
+
+
+def _is_standard_output(output: str) -> bool:
+    try:
+        return output == "-" or (
+            not Path(output).is_char_device() and os.path.samestat(Path(output).stat(), os.fstat(1))
+        )
+    except OSError:
+        return False
+
+
+def _print(text: str) -> None:
+    from gpuconv.sinks.atomic import OutputFile
+
+    OutputFile(None, overwrite=True).write([os.fsencode(text + "\n")])
+
+
+def _print_plan(result: "gpuconv.Report | gpuconv.Verification") -> None:
+    notes = (f"note     {note}" for note in result.notes)
+    _print("\n".join([result.plan or "", f"device   {result.device} ({result.device_detail})", *notes]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and give its exit code."""
+    try:
+        return int(program.main(arguments, "gpuconv", standalone_mode=False))
+    except click.Abort as abort:  # click's name for an interrupt
+        raise (abort.__cause__ or KeyboardInterrupt()) from None
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except gpuconv.OutputClosedError:
+        return DONE  # as after `| head`: the reader has what it wanted
+    except gpuconv.Error as error:
+        from gpuconv.cli.text import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        return WRONG_USAGE if isinstance(error, gpuconv.UsageError) else FAILED

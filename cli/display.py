@@ -1,0 +1,139 @@
+"""Progress, warnings and summaries, all on standard error. Users' text is never read as markup."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from contextlib import ExitStack
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from gpuconv.cli.text import duration, printable
+from gpuconv.errors import ConversionWarning
+from gpuconv.wording import counted
+
+if TYPE_CHECKING:
+    import rich.console
+    import rich.progress
+
+    from gpuconv import Progress, Report, Verification
+
+# Between two lines of progress, where there is no terminal to redraw.
+PLAIN_INTERVAL = 5.0
+
+
+class Display:
+    """Shows progress and warnings inside a `with` block, and a result after it."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+        self._stack = ExitStack()
+        self._started = self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("always", ConversionWarning)
+        warnings.showwarning = lambda message, *_, **__: self._say(f"Warning: {message}", "yellow")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def progress(self, progress: Progress) -> None:
+        if self._quiet:
+            return
+        now = time.monotonic()
+        if progress.frames == 0:
+            self._started = now
+        total = progress.total and max(progress.total, progress.frames)
+        status = f"{progress.frames:,}/{total:,} frames" if total else counted(progress.frames, "frame")
+        if progress.frames and now > self._started:
+            rate = progress.frames / (now - self._started)
+            status += f", {rate:,.1f} frames/s"
+            if total:
+                status += f", {timedelta(seconds=min(round((total - progress.frames) / rate), 10**9))} left"
+        if self._console.is_interactive:
+            self._bar.update(self._bar.task_ids[0], completed=progress.frames, total=total, description=status)
+        elif now - self._last_line >= PLAIN_INTERVAL:
+            self._last_line = now
+            self._say(status)
+
+    def summary(self, report: Report) -> None:
+        if self._quiet:
+            return
+        from rich.filesize import decimal
+
+        self._say_pairs(
+            (report.input, report.source_summary),
+            (
+                report.output,
+                f"{counted(report.frames, 'frame')}, {report.output_summary}, {decimal(report.bytes)}, in "
+                f"{duration(report.seconds)} ({report.frames / report.seconds:,.0f} frames/s) "
+                f"on {report.device} ({report.device_detail})",
+            ),
+        )
+        for note in report.notes:
+            self._say(note)
+        self._say(f"\n{'stage':<9}{'busy':>9}{'per frame':>12}", "bold")
+        slowest = max(report.stages, key=report.stages.__getitem__)
+        arrow = "\N{LEFTWARDS ARROW}" if self._console.encoding.startswith("utf") else "<-"
+        for stage, seconds in report.stages.items():
+            line = f"{stage:<9}{duration(seconds):>9}{1000 * seconds / report.frames:>9,.2f} ms"
+            self._say(line + (f"   {arrow} slowest" if stage == slowest else ""))
+
+    def verdict(self, result: Verification) -> None:
+        if not self._quiet:
+            self._say_pairs(
+                (
+                    result.input or "self-test",
+                    result.source_summary or f"{counted(len(result.checks), 'case')} of seeded noise",
+                ),
+                (
+                    result.device,
+                    f"{result.device_detail} against the float64 reference, {counted(result.frames, 'frame')}, "
+                    f"in {duration(result.seconds)}",
+                ),
+            )
+            for note in result.notes:
+                self._say(note)
+            self._say(f"\n{'plane':<6}{'max error':>10}{'differing':>28}{'bias':>10}{'PSNR':>11}   worst", "bold")
+            for plane in result.planes:
+                differing = f"{plane.differing:,} of {plane.samples:,}"
+                self._say(
+                    f"{plane.name:<6}{plane.max_error:>10.4f}{differing:>28}{plane.bias:>+10.4f}{plane.psnr:>8.2f} dB"
+                    f"   frame {plane.worst.frame}, x={plane.worst.x}, y={plane.worst.y}"
+                )
+            self._say("")
+            if result.passed:
+                self._say(f"Passed: every sample is within {result.tolerance} of the exact value.", "green")
+        for cause in result.causes:
+            self._say(f"Mismatch: {cause.message}", "red")
+        for check in result.checks:
+            if not check.passed:
+                self._say(f"Failed: {check.name}", "red")
+
+    @cached_property
+    def _console(self) -> rich.console.Console:
+        from rich.console import Console
+
+        return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    @cached_property
+    def _bar(self) -> rich.progress.Progress:
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        # Standard output may be carrying frames, so the bar must leave it alone.
+        bar = Progress(
+            BarColumn(), TextColumn("{task.description}"), console=self._console, transient=True, redirect_stdout=False
+        )
+        bar.add_task("", total=None)
+        return self._stack.enter_context(bar)
+
+    def _say(self, text: str, style: str | None = None) -> None:
+        self._console.print(printable(text), style=style)
+
+    def _say_pairs(self, *pairs: tuple[str, str]) -> None:
+        width = max(len(name) for name, _ in pairs)
+        for name, text in pairs:
+            self._say(f"{name:<{width}}   {text}")

@@ -1,0 +1,57 @@
+"""Convert video and raw frames exactly, with the same bytes on CUDA and on the CPU.
+
+The names in `__all__` are the public interface. The modules behind them are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gpuconv.errors import ConversionWarning, DeviceError, Error, InputError, OutputClosedError, OutputError, UsageError
+
+if TYPE_CHECKING:
+    from gpuconv.conversion import convert
+    from gpuconv.inventory import Device, devices
+    from gpuconv.report import Progress, Report
+    from gpuconv.verification.results import Verification
+    from gpuconv.verification.run import verify
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConversionWarning",
+    "Device",
+    "DeviceError",
+    "Error",
+    "InputError",
+    "OutputClosedError",
+    "OutputError",
+    "Progress",
+    "Report",
+    "UsageError",
+    "Verification",
+    "convert",
+    "devices",
+    "verify",
+]
+
+# Imported on first use, so that `gpuconv --help` does not wait for NumPy.
+_HOMES = {
+    "convert": "conversion",
+    "Device": "inventory",
+    "devices": "inventory",
+    "Progress": "report",
+    "Report": "report",
+    "Verification": "verification.results",
+    "verify": "verification.run",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gpuconv' has no attribute {name!r}")
+        return getattr(import_module(f"gpuconv.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

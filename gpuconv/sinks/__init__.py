@@ -1,0 +1,1 @@
+"""Where frames go. A file appears under its final name only when it is whole."""

@@ -1,0 +1,120 @@
+"""Writing that never leaves half a file under its final name, and never touches the input."""
+
+import errno
+import io
+import os
+import secrets
+import select
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpuconv.errors import OutputClosedError, OutputError, UsageError
+
+STANDARD_OUTPUT = "standard output"
+
+_REMEDIES = {
+    errno.ENOSPC: "The disk is full: free some space, or write elsewhere.",
+    errno.EDQUOT: "The disk quota is used up: free some space, or write elsewhere.",
+    errno.EEXIST: "A file stands where a folder is needed: move it, or write elsewhere.",
+    errno.ENOTDIR: "A file stands where a folder is needed: move it, or write elsewhere.",
+}
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Turns the system's complaints about an output into gpuconv's."""
+    try:
+        yield
+    except BrokenPipeError as error:
+        raise OutputClosedError(f"The reader of {name} closed it.") from error
+    except OSError as error:
+        remedy = _REMEDIES.get(error.errno or 0, "Check the name and its permissions, or write elsewhere.")
+        raise OutputError(f"{name} cannot be written: {error.strerror}. {remedy}") from error
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe or a device, which cannot be replaced and is written directly."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def refuse_input(name: object, found: os.stat_result, source: os.stat_result) -> None:
+    if stat.S_ISREG(found.st_mode) and os.path.samestat(found, source):
+        raise OutputError(f"{name} is the input, which is never written to. Choose another output.")
+
+
+def refuse_existing(path: Path) -> OutputError:
+    return OutputError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
+
+
+class OutputFile:
+    """One output: a file that `commit` brings into being, or a stream. A path of None is standard output."""
+
+    def __init__(self, path: Path | None, *, overwrite: bool) -> None:
+        self._path = path
+        self._name = path or STANDARD_OUTPUT
+        self._overwrite = overwrite
+        self._file: io.FileIO | None = None
+        self._partial: Path | None = None
+
+    def check(self, source: os.stat_result) -> None:
+        with writing(self._name):
+            if self._path is None:
+                if os.isatty(1):
+                    raise UsageError("Standard output is a terminal. Redirect it, or name an output file.")
+                refuse_input(self._name, os.fstat(1), source)
+            elif self._path.is_file():
+                refuse_input(self._name, self._path.stat(), source)
+                if not self._overwrite:
+                    raise refuse_existing(self._path)
+
+    def write(self, pieces: Iterable[bytes | memoryview]) -> int:
+        written = 0
+        with writing(self._name):
+            self._file = self._file or self._open()
+            for piece in map(memoryview, pieces):
+                written += len(piece)
+                while piece:
+                    count = self._file.write(piece)
+                    if count is None:  # a full pipe that its maker left non-blocking
+                        select.select([], [self._file], [])
+                    piece = piece[count:]
+        return written
+
+    def commit(self) -> None:
+        with writing(self._name):
+            if self._file:
+                self._file.close()
+            if self._path and self._partial:
+                if not self._overwrite and self._path.exists():
+                    raise refuse_existing(self._path)
+                self._partial.replace(self._path)
+                self._partial = None
+
+    def close(self) -> None:
+        """Discard what was not committed."""
+        with writing(self._name):
+            if self._partial:
+                self._partial.unlink(missing_ok=True)
+            if self._file:
+                self._file.close()
+
+    def _open(self) -> io.FileIO:
+        if self._path is None:
+            return io.FileIO(1, "w", closefd=False)
+        if is_stream(self._path):
+            return io.FileIO(self._path, "w")
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._partial = self._path.with_name(f"{self._path.name[:48]}.{secrets.token_hex(4)}.part")
+        return io.FileIO(self._partial, "x")
+
+
+def write_whole(path: Path, pieces: Iterable[bytes | memoryview], *, overwrite: bool) -> int:
+    file = OutputFile(path, overwrite=overwrite)
+    try:
+        written = file.write(pieces)
+        file.commit()
+        return written
+    finally:
+        file.close()

@@ -1,0 +1,82 @@
+"""A PNG for each frame, and their manifest."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from gpuconv.errors import OutputError
+from gpuconv.planning.describe import settings_json, source_json
+from gpuconv.planning.spec import Spec
+from gpuconv.sinks.atomic import refuse_input, write_whole, writing
+from gpuconv.sinks.base import Converted, Sink
+from gpuconv.sinks.manifest import Record
+from gpuconv.sinks.png import encode_png
+from gpuconv.sinks.target import Pattern
+from gpuconv.sources.base import Source
+
+
+class ImagesSink(Sink[list[bytes]]):
+    def __init__(self, folder: Path, pattern: Pattern, source: Source, overwrite: bool) -> None:
+        self._folder, self._pattern, self._source, self._overwrite = folder, pattern, source, overwrite
+        self._record = Record(folder, pattern.prefix)
+        self._first: Spec | None = None
+        with writing(folder):
+            for path in self._existing():
+                if path.is_file():
+                    refuse_input(path, path.lstat(), source.identity)
+                if not overwrite:
+                    raise OutputError(
+                        f"{path} exists. Add --overwrite to replace the earlier run, or choose another output."
+                    )
+
+    def encode(self, frame: Converted) -> list[bytes]:
+        return encode_png(frame.result, frame.spec.result)
+
+    def write(self, frame: Converted, payload: list[bytes]) -> None:
+        name = self._pattern.name(frame.index)
+        entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(frame.time, 6)}
+        with writing(self._folder):
+            if self._first is None:
+                self._first = frame.spec
+                self._start()
+            elif frame.spec != self._first:
+                entry |= self._description(frame.spec, {}, {})
+            self._record.add(entry)
+        self.bytes_written += write_whole(self._folder / name, payload, overwrite=self._overwrite)
+
+    def finish(self) -> None:
+        assert self._first
+        source = self._source
+        with writing(self._record.manifest):
+            origin = {"path": source.name, "kind": source.kind}
+            self._record.finish(self._description(self._first, origin, {"frames": str(source.selection)}))
+
+    def close(self) -> None:
+        self._record.close()
+
+    @staticmethod
+    def _description(spec: Spec, source: dict[str, str], settings: dict[str, str]) -> dict[str, Any]:
+        return {
+            "source": source | source_json(spec),
+            "settings": settings_json(spec) | settings,
+            "transform": spec.transform,
+        }
+
+    def _existing(self) -> list[Path]:
+        """The files that this run could replace, its record first."""
+        try:
+            names = sorted(filter(self._pattern.matches, os.listdir(self._folder)))  # noqa: PTH208
+        except FileNotFoundError:
+            return []
+        records = [path for path in (self._record.manifest, self._record.marker) if path.exists()]
+        return records + [self._folder / name for name in names]
+
+    def _start(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if self._overwrite:
+            earlier = sorted(filter(self._pattern.matches, self._record.earlier_files()))
+            self._record.mark_unfinished(earlier)
+            for name in earlier:
+                (self._folder / name).unlink(missing_ok=True)
+            self._record.marker.unlink()
+        self._record.start()

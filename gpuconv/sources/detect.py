@@ -1,0 +1,102 @@
+"""From an INPUT argument to a source. Content decides the kind, and `--in-format` makes any file raw."""
+
+import io
+import os
+import stat
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from gpuconv.errors import Error, InputError, UsageError
+from gpuconv.options import Options
+from gpuconv.planning.formats import FORMATS, READABLE, find_format
+from gpuconv.planning.geometry import check_limits
+from gpuconv.planning.picture import Picture
+from gpuconv.sources.base import Source
+from gpuconv.sources.names import NameClues, read_name
+from gpuconv.sources.raw import RawSource
+from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify
+from gpuconv.sources.video import VideoSource
+from gpuconv.wording import listed
+
+STANDARD_INPUT = "standard input"
+_RAW_EXTENSIONS = (".raw", ".bin")
+_READABLE_NAMES = listed(row.name for row in READABLE)
+
+
+def open_source(argument: str | os.PathLike[str], options: Options, warn: Callable[[str], None]) -> Source:
+    piped = argument == "-"
+    name = STANDARD_INPUT if piped else os.fspath(argument)
+    with ExitStack() as stack:
+        file = stack.enter_context(_open(0 if piped else name, name))
+        identity = os.fstat(file.fileno())
+        clues = read_name("" if piped else name)
+        if file.isatty():
+            raise UsageError(f"{name} is a terminal. Pipe raw frames in, or name a file.")
+        if stat.S_ISREG(identity.st_mode) and identity.st_size == 0:
+            raise InputError(f"{name} is empty (0 bytes). Check that whatever wrote it finished.")
+
+        if not options.in_format and not piped and stat.S_ISREG(identity.st_mode):
+            signature = identify(os.pread(file.fileno(), HEAD_BYTES, 0))
+            if not _is_raw(name, identity.st_size, signature, clues, options):
+                _check_video(name, signature, options)
+                return VideoSource(name, identity, options, warn, is_mp4=bool(signature and signature.name == "MP4"))
+
+        picture = _describe_raw(name, clues, options)
+        if clues.bare_yuv and not options.in_format:
+            warn(f"{name} does not name its format, so I420 is a guess. If colours are wrong, give --in-format.")
+        source = RawSource(name, file, picture, options, warn)
+        stack.pop_all()
+        return source
+
+
+def _open(file: int | str, name: str) -> io.FileIO:
+    try:
+        return io.FileIO(file, closefd=file != 0)
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist. Check the name and the folder.") from None
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder. Name a video or a raw file.") from None
+    except OSError as error:
+        raise InputError(f"{name} cannot be opened: {error.strerror}. Check the name and its permissions.") from None
+
+
+def _is_raw(name: str, length: int, signature: Signature | None, clues: NameClues, options: Options) -> bool:
+    if signature is None:
+        named_raw = clues.bare_yuv or Path(name).suffix.lower() in _RAW_EXTENSIONS
+        return bool(named_raw or clues.formats or options.in_size)
+    try:
+        return not signature.certain and length % _describe_raw(name, clues, options).layout.frame_bytes == 0
+    except Error:
+        return False
+
+
+def _check_video(name: str, signature: Signature | None, options: Options) -> None:
+    if signature and signature.still:
+        raise InputError(f"{name} is a {signature.name} file, which gpuconv does not read. Give a video or raw frames.")
+    if options.in_size:
+        raise UsageError(
+            f"--in-size describes raw frames, but {name} is a video. "
+            "Use --resize to change its size, or add --in-format to read its bytes as raw."
+        )
+
+
+def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
+    format = options.in_format or (FORMATS["i420"] if clues.bare_yuv else None)
+    if not format and len(clues.formats) > 1:
+        raise UsageError(f"The name {name} mentions {listed(clues.formats, 'and')}. Choose with --in-format.")
+    if not format and clues.formats:
+        format = find_format(clues.formats[0])
+        if format not in READABLE:
+            raise InputError(
+                f"{name} is named as {clues.formats[0]}, and gpuconv reads raw frames only as 8-bit {_READABLE_NAMES}. "
+                "If the name is wrong, give --in-format."
+            )
+    if not options.in_size and len(clues.sizes) > 1:
+        raise UsageError(f"The name {name} mentions {listed(map(str, clues.sizes), 'and')}. Choose with --in-size.")
+    size = options.in_size or next(iter(clues.sizes), None)
+    if not format or not size:
+        missing = [f"--in-format ({_READABLE_NAMES})"] * (not format) + ["--in-size WxH"] * (not size)
+        raise UsageError(f"Raw frames have no header to describe them. For {name}, give {listed(missing, 'and')}.")
+    check_limits(size, f"The size in the name {name}", InputError)
+    return Picture.packed(format, size)

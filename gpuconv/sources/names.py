@@ -1,0 +1,47 @@
+"""What a file's name says of raw frames: `cam_1920x1080.NV12`, `dump_nv12_640x480.yuv`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from gpuconv.planning.formats import find_format
+from gpuconv.planning.geometry import Size
+
+_SIZE = re.compile(r"(?<![0-9])([1-9][0-9]{0,9})[xX\N{MULTIPLICATION SIGN}]([1-9][0-9]{0,9})(?![0-9])")
+
+# Formats that the table lacks. Their names must be known too, or `dump_nv21.yuv` would pass for I420.
+_OTHER_FORMAT = re.compile(
+    r"yv(12|16|24)|nv(16|21|24|42|61)|i(411|422|444|[024]1[026])|p[024]1[026]|yuyv(422)?|uyvy(422)?|yvyu(422)?|yuy2"
+    r"|y(8|16|800|210)|v210|gr[ae]y[0-9]*|(bgra?|argb|abgr|rgb[ax]?|bgrx|gbrp)[0-9]*"
+    r"|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
+)
+# Words that name no one format, but rule out 8-bit 4:2:0.
+_OTHER_DEPTH = re.compile(r"1[0246]b(its?)?")
+_OTHER_SUBSAMPLING = re.compile(r"p?4(22|44)p?")
+
+
+@dataclass(frozen=True)
+class NameClues:
+    formats: tuple[str, ...]  # more than one is a contradiction
+    sizes: tuple[Size, ...]
+    bare_yuv: bool
+
+
+def is_format_word(word: str) -> bool:
+    return bool(find_format(word) or _OTHER_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))
+
+
+def read_name(name: str) -> NameClues:
+    path = PurePath(name)
+    extension = path.suffix[1:].lower()
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", _SIZE.sub(" ", path.name))
+    words = re.findall("[a-z0-9]+", spaced.lower())
+
+    formats = [extension] if is_format_word(extension) else [word for word in words if is_format_word(word)]
+    formats = [found.name if (found := find_format(word)) else word for word in formats]
+    if extension == "yuv" and not formats:
+        formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
+    if formats or extension == "yuv":
+        formats = [word for word in words if _OTHER_DEPTH.fullmatch(word)] or formats
+    sizes = [Size(int(width), int(height)) for width, height in _SIZE.findall(path.name)]
+    return NameClues(tuple(dict.fromkeys(formats)), tuple(dict.fromkeys(sizes)), extension == "yuv" and not formats)

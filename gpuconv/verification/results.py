@@ -1,0 +1,70 @@
+"""What `verify` returns."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Position:
+    frame: int
+    x: int
+    y: int
+
+
+@dataclass(frozen=True)
+class PlaneResult:
+    """One output component against the unrounded reference, in the output's units."""
+
+    name: str
+    samples: int
+    max_error: float
+    differing: int  # samples that are not the reference's, rounded
+    bias: float  # the mean error
+    psnr: float  # dB; infinite with no error at all
+    worst: Position
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """One case of the self-test."""
+
+    name: str
+    passed: bool
+    max_error: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    """The outcome of `verify`. Its fields are the keys of `--json`."""
+
+    passed: bool
+    input: str | None  # None for the self-test
+    frames: int
+    device: str
+    device_detail: str
+    tolerance: float
+    planes: list[PlaneResult]
+    causes: list[Cause]  # why it failed
+    checks: list[Check]
+    seconds: float
+    source_summary: str | None
+    plan: str | None
+    notes: list[str]
+    warnings: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        """JSON has no infinity and no NaN, so those become null."""
+
+        def finite(members: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {
+                key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in members
+            }
+
+        return asdict(self, dict_factory=finite)

@@ -1,0 +1,74 @@
+"""`gpuconv.verify`."""
+
+import os
+import time
+from collections.abc import Callable
+
+from gpuconv.backends.select import choose_backend
+from gpuconv.errors import UsageError
+from gpuconv.job import Warnings, open_job
+from gpuconv.options import DECLARATIONS, Options, flag
+from gpuconv.planning.describe import plan_text, source_text
+from gpuconv.report import Progress
+from gpuconv.values import usable_cores
+from gpuconv.verification.compare import TOLERANCE, ComparingSink
+from gpuconv.verification.results import Check, Verification
+from gpuconv.verification.selftest import FRAMES, run_selftest
+
+_SELFTEST_OPTIONS = ("device", "threads")
+
+
+def verify(
+    input: str | os.PathLike[str] | None = None,
+    *,
+    progress: Callable[[Progress], None] | None = None,
+    **options: object,
+) -> Verification:
+    """Convert on the chosen device, and measure the result against the float64 reference.
+
+    It takes the options of `convert`. With no input it is a self-test over seeded noise. A GPU must also
+    give the CPU's bytes. A mismatch is a result whose `passed` is false, and no exception; so is
+    `explain=True`, which compares nothing.
+    """
+    started = time.perf_counter()
+    parsed = Options.parse(options)
+    if parsed.overwrite:
+        raise UsageError("--overwrite does not apply to verify, which writes nothing. Leave it out.")
+
+    checks: list[Check] = []
+    summary = plan = None
+    # Neither branch falls back from a failing GPU, since that would hide what is being looked for.
+    if input is None:
+        for name in DECLARATIONS:
+            if name not in _SELFTEST_OPTIONS and getattr(parsed, name) is not getattr(Options, name):
+                raise UsageError(f"{flag(name)} does not apply to the self-test. Name an input, or leave it out.")
+        gathered = Warnings()
+        backend, notes = choose_backend(parsed.device, None, gathered.add, fall_back=False)
+        threads = parsed.threads or usable_cores()
+        findings, checks = run_selftest(backend, threads, progress, against_cpu=backend.name.startswith("cuda"))
+        frames = FRAMES * len(checks)
+    else:
+        with open_job(input, parsed, fall_back=False) as job:
+            sink = ComparingSink(against_cpu=job.backend.name.startswith("cuda"))
+            if not parsed.explain:
+                job.run(sink, progress)
+        backend, notes, gathered, findings, frames = job.backend, job.notes, job.warnings, sink.findings, job.frames
+        summary, plan = source_text(job.spec), plan_text(job.plan)
+
+    causes = findings.causes()
+    return Verification(
+        passed=frames > 0 and not causes,
+        input=None if input is None else os.fspath(input),
+        frames=frames,
+        device=backend.name,
+        device_detail=backend.detail,
+        tolerance=TOLERANCE,
+        planes=findings.planes(),
+        causes=causes,
+        checks=checks,
+        seconds=time.perf_counter() - started,
+        source_summary=summary,
+        plan=plan,
+        notes=notes,
+        warnings=gathered.messages,
+    )

@@ -1,0 +1,92 @@
+"""Makes the files in this folder: python samples/make_samples.py"""
+
+import subprocess
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[np.float64]  # (height, width, 3), RGB in 0..1
+Plane = NDArray[np.uint8]
+
+BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)
+
+
+def planes(rgb: Image, luma_shares: tuple[float, float]) -> tuple[Plane, Plane, Plane]:
+    """Limited-range 4:2:0 with chroma sited left, which is what gpuconv guesses of an untagged file."""
+    kr, kb = luma_shares
+    red, green, blue = np.moveaxis(rgb, 2, 0)
+    luma = kr * red + (1 - kr - kb) * green + kb * blue
+
+    def subsampled(full: Image) -> Plane:
+        padded = np.pad(full, ((0, len(full) % 2), (1, 1)), mode="edge")
+        across = (padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:])[:, ::2] / 4
+        return np.rint(128 + 112 * (across[::2] + across[1::2])).astype(np.uint8)
+
+    cb, cr = (blue - luma) / (2 - 2 * kb), (red - luma) / (2 - 2 * kr)
+    return np.rint(16 + 219 * luma).astype(np.uint8), subsampled(cb), subsampled(cr)
+
+
+def i420(rgb: Image, luma_shares: tuple[float, float] = BT601) -> bytes:
+    return b"".join(plane.tobytes() for plane in planes(rgb, luma_shares))
+
+
+def nv12(rgb: Image) -> bytes:
+    y, u, v = planes(rgb, BT601)
+    return y.tobytes() + np.dstack([u, v]).tobytes()
+
+
+def bars(width: int, height: int) -> Image:
+    """White, yellow, cyan, green, magenta, red, blue, black."""
+    colours = np.array([(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1), (0, 0, 0)], float)
+    return np.tile(colours[np.arange(width) * 8 // width], (height, 1, 1))
+
+
+def gradients(width: int, height: int) -> Image:
+    down, across = np.mgrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
+    return np.dstack([across, down, 1 - (across + down) / 2])
+
+
+def zone_plate(side: int) -> Image:
+    """Rings that reach the finest detail possible at the edges. Aliasing shows as more rings."""
+    y, x = np.mgrid[:side, :side] - (side - 1) / 2
+    return np.dstack([0.5 + 0.5 * np.cos(np.pi * (x * x + y * y) / side)] * 3)
+
+
+def motion(width: int, height: int, phase: float) -> Image:
+    """A ball that circles over gradients, above colour bars."""
+    picture = gradients(width, height)
+    picture[-height // 5 :] = bars(width, height)[-height // 5 :]
+    y, x = np.mgrid[:height, :width]
+    angle = 2 * np.pi * phase
+    distance = np.hypot(x - width * (0.5 + 0.35 * np.cos(angle)), y - height * (0.4 + 0.22 * np.sin(angle)))
+    cover = np.clip(height / 9 - distance, 0, 1)[..., None]
+    return picture * (1 - cover) + cover
+
+
+def raw_samples() -> dict[str, bytes]:
+    return {
+        "bars_256x144.nv12": nv12(bars(256, 144)),
+        "gradients_255x143.i420": i420(gradients(255, 143)),
+        "zone_plate_192x192.i420": i420(zone_plate(192)),
+    }
+
+
+def main() -> None:
+    folder = Path(__file__).parent
+    for name, data in raw_samples().items():
+        (folder / name).write_bytes(data)
+    tags = "setparams=range=tv:colorspace=bt709:color_primaries=bt709:color_trc=bt709:chroma_location=left"
+    subprocess.run(
+        [
+            *(imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-f", "rawvideo", "-s", "960x540", "-r", "24"),
+            *("-i", "-", "-vf", tags, "-crf", "24", "-bitexact", folder / "motion.mp4"),
+        ],
+        input=b"".join(i420(motion(960, 540, frame / 48), BT709) for frame in range(48)),
+        check=True,
+    )
+
+
+if __name__ == "__main__":
+    main()
