@@ -4,13 +4,15 @@ import json
 import os
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
 
 import gpuconv
 from gpuconv.cli.flags import GroupedCommand, conversion_options, json_option
+from gpuconv.cli.text import printable
+from gpuconv.sinks.atomic import OutputFile
+from gpuconv.sinks.target import parse_target
 
 DONE, FAILED, WRONG_USAGE = 0, 1, 2
 
@@ -21,7 +23,7 @@ def program() -> None:
     """Convert video and raw frames exactly, with the same bytes on CUDA and on the CPU."""
 
 
-@program.command(cls=GroupedCommand, params=conversion_options())
+@program.command(cls=GroupedCommand, params=[*conversion_options()])
 @click.argument("input")
 @click.argument("output")
 def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any) -> int:
@@ -39,7 +41,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     """
     from gpuconv.cli.display import Display
 
-    if as_json and not options["explain"] and _is_standard_output(output):
+    if as_json and not options["explain"] and parse_target(output).path is None:
         raise gpuconv.UsageError("--json and the frames would both go to standard output. Write the frames to a file.")
     with Display(quiet=quiet) as display:
         report = gpuconv.convert(input, output, progress=display.progress, **options)
@@ -52,7 +54,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     return DONE
 
 
-@program.command(cls=GroupedCommand, params=conversion_options())
+@program.command(cls=GroupedCommand, params=[*conversion_options()])
 @click.argument("input", required=False)
 def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
     """Check a device against the float64 reference.
@@ -89,18 +91,7 @@ def devices(as_json: bool) -> int:
     return DONE
 
 
-def _is_standard_output(output: str) -> bool:
-    try:
-        return output == "-" or (
-            not Path(output).is_char_device() and os.path.samestat(Path(output).stat(), os.fstat(1))
-        )
-    except OSError:
-        return False
-
-
 def _print(text: str) -> None:
-    from gpuconv.sinks.atomic import OutputFile
-
     OutputFile(None, overwrite=True).write([os.fsencode(text + "\n")])
 
 
@@ -121,7 +112,5 @@ def run(arguments: list[str]) -> int:
     except gpuconv.OutputClosedError:
         return DONE  # as after `| head`: the reader has what it wanted
     except gpuconv.Error as error:
-        from gpuconv.cli.text import printable
-
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return WRONG_USAGE if isinstance(error, gpuconv.UsageError) else FAILED

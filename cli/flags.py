@@ -20,7 +20,7 @@ def json_option() -> GroupedOption:
     )
 
 
-def conversion_options() -> list[click.Parameter]:
+def conversion_options() -> list[GroupedOption]:
     """Values stay text here: the library parses them, as it does for Python callers."""
     return [
         *(

@@ -13,7 +13,7 @@ GRIDS = 2
 
 def struct(**members: object) -> np.dtype[np.void]:
     """A type with C's padding. A member is a type, or (type, shape)."""
-    return np.dtype({"names": list(members), "formats": list(members.values())}, align=True)  # type: ignore[call-overload,no-any-return]
+    return np.dtype({"names": list(members), "formats": list(members.values())}, align=True)
 
 
 COMPONENT = struct(plane="i4", offset="i4", step="i4", grid="i4")

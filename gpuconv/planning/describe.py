@@ -106,7 +106,7 @@ def _sampler_lines(spec: Spec, one: Pass) -> list[str]:
 
 
 def _step_lines(spec: Spec, one: Pass) -> list[str]:
-    lines = []
+    lines: list[str] = []
     for step in (step.name.lower() for step in one.structure.steps):
         if step == "matrix":
             lines += (

@@ -36,7 +36,7 @@ def writing(name: object) -> Iterator[None]:
 
 def is_stream(path: Path) -> bool:
     """Whether it is a pipe or a device, which cannot be replaced and is written directly."""
-    return path.exists() and not (path.is_file() or path.is_dir())
+    return os.path.exists(path) and not (path.is_file() or path.is_dir())
 
 
 def refuse_input(name: object, found: os.stat_result, source: os.stat_result) -> None:
@@ -73,7 +73,7 @@ class OutputFile:
         written = 0
         with writing(self._name):
             self._file = self._file or self._open()
-            for piece in map(memoryview, pieces):
+            for piece in (memoryview(piece) for piece in pieces):
                 written += len(piece)
                 while piece:
                     count = self._file.write(piece)

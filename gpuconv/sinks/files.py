@@ -13,7 +13,7 @@ class _FileSink(Sink[Payload]):
     def __init__(self, path: Path | None, source: os.stat_result, overwrite: bool) -> None:
         self._path = path
         # The file that a link points to is replaced, and the link stays.
-        linked = path and os.path.islink(path) and os.path.isfile(path)  # noqa: PTH113, PTH114
+        linked = path and os.path.islink(path) and os.path.isfile(path)
         self._file = OutputFile(path.resolve() if path and linked else path, overwrite=overwrite)
         self._file.check(source)
 

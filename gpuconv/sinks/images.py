@@ -65,7 +65,7 @@ class ImagesSink(Sink[list[bytes]]):
     def _existing(self) -> list[Path]:
         """The files that this run could replace, its record first."""
         try:
-            names = sorted(filter(self._pattern.matches, os.listdir(self._folder)))  # noqa: PTH208
+            names = sorted(filter(self._pattern.matches, os.listdir(self._folder)))
         except FileNotFoundError:
             return []
         records = [path for path in (self._record.manifest, self._record.marker) if path.exists()]

@@ -8,6 +8,7 @@ from typing import Literal
 
 from gpuconv.errors import UsageError
 from gpuconv.planning.formats import WRITABLE, Format, find_format
+from gpuconv.sinks.atomic import is_stream
 from gpuconv.wording import listed
 
 _NUMBER = re.compile(r"%([0-9]{0,3})d")
@@ -39,14 +40,13 @@ class Target:
 
 
 def parse_target(argument: str | os.PathLike[str]) -> Target:
-    if argument == "-":
+    if argument == "-" or os.fspath(argument) in ("/dev/stdout", "/dev/fd/1"):
         return Target("raw", None)
     text = os.fspath(argument)
     if not text:
         raise UsageError("The output's name is empty. Name a folder or a file, or - for standard output.")
     path = Path(text)
-    # os.path answers False where Path would raise, such as for a name that is too long; writing reports that.
-    if text.endswith("/") or os.path.isdir(text):  # noqa: PTH112
+    if text.endswith("/") or os.path.isdir(text):
         return Target("images", path)
 
     extension = path.suffix[1:].lower()
@@ -59,7 +59,7 @@ def parse_target(argument: str | os.PathLike[str]) -> Target:
     if extension == "png":
         return Target("image", path)
     if not extension:
-        return Target("raw" if os.path.exists(text) else "images", path)  # noqa: PTH110
+        return Target("raw" if is_stream(path) else "images", path)
     format = find_format(extension)
     if extension == "raw" or format in WRITABLE:
         return Target("raw", path, format=format)

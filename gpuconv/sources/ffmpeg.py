@@ -63,8 +63,8 @@ class Decoder:
                 self._process = subprocess.Popen(
                     [imageio_ffmpeg.get_ffmpeg_exe(), *arguments(sizes.fileno())],
                     stdin=subprocess.DEVNULL,
-                    stdout=frames,
-                    stderr=log,
+                    stdout=frames.fileno(),
+                    stderr=log.fileno(),
                     pass_fds=[sizes.fileno()],
                     env={name: value for name, value in os.environ.items() if name != "FFREPORT"}
                     | {"AV_LOG_FORCE_NOCOLOR": "1"},

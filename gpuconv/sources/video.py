@@ -30,7 +30,6 @@ _BT709_TRANSFER = 1
 _FAILURES = (
     ("matches no streams", "has no video stream (cover art does not count). Give a file with video in it."),
     ("Picture size", f"declares frames past the limit of {LIMITS}."),
-    ("moov atom not found", "has no index: it was cut short, or its recording never finished. Copy it again."),
     ("not on whitelist", "is not a video that gpuconv reads. Playlists, scripts and still images are not supported."),
 )
 # A typical stream's bits a pixel, for a length that no header gives.
@@ -44,6 +43,7 @@ class VideoSource(Source):
         self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None], *, is_mp4: bool
     ) -> None:
         super().__init__(name, identity, options, warn)
+        self._is_mp4 = is_mp4
         self._missing_bytes = missing_bytes(Path(name)) if is_mp4 else 0
         self._log = Log(self.selection)
         self._last: Header | None = None
@@ -143,6 +143,8 @@ class VideoSource(Source):
         for complaint, meaning in _FAILURES:
             if any(complaint in error for error in errors):
                 return meaning
+        if self._is_mp4 and "moov atom not found" in errors:
+            return "has no index: it was cut short, or its recording never finished. Copy it again."
         said = f" ({errors[0].partition(': ')[2] or errors[0]})" if errors else ""
         return f"holds no video that can be decoded{said}. If it is raw frames, give --in-format and --in-size."
 

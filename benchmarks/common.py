@@ -1,0 +1,56 @@
+"""What the benchmarks share. Each prints a Markdown table, and exits 1 if it misses a target."""
+
+import os
+import platform
+import re
+import statistics
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from gpuconv.options import Options
+from gpuconv.planning.formats import FORMATS
+from gpuconv.planning.geometry import Size
+from gpuconv.planning.picture import Picture
+from gpuconv.planning.plan import Plan, build_plan
+from gpuconv.planning.spec import build_spec
+
+FULL_HD = Size(1920, 1080)
+
+
+def street_clip() -> Path:
+    media = Path(os.environ.get("GPUCONV_TEST_MEDIA", Path(__file__).parents[2] / "shared" / "media"))
+    clip = media / "video" / "street_1080p.264"
+    if not clip.is_file():
+        sys.exit(f"{clip} is missing. Set GPUCONV_TEST_MEDIA to the folder of public test files.")
+    return clip
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return model[1] if model else platform.machine()
+
+
+def plan_for(in_format: str, size: Size = FULL_HD, **options: object) -> Plan:
+    return build_plan(build_spec(Picture.packed(FORMATS[in_format], size), Options.parse(options)))
+
+
+def interleaved(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+    """The seconds that each reports, taking turns so that a busy moment hits all alike. A warm-up round is dropped."""
+    turns = [{name: run() for name, run in contenders.items()} for _ in range(rounds + 1)][1:]
+    return {name: [turn[name] for turn in turns] for name in contenders}
+
+
+def median_ratio(above: Sequence[float], below: Sequence[float]) -> float:
+    return statistics.median(a / b for a, b in zip(above, below, strict=True))
+
+
+class Table:
+    def __init__(self, title: str) -> None:
+        self.missed = False
+        print(f"\n{title}\n\n| Work | Measured | Target |\n|---|---|---|")
+
+    def row(self, work: str, measured: str, target: str = "", met: bool = True) -> None:
+        self.missed |= not met
+        print(f"| {work} | {measured} | {target}{'' if met else ' (MISSED)'} |", flush=True)

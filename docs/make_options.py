@@ -1,0 +1,23 @@
+"""Rewrites the table of options in docs/commands.md from their declarations: make docs"""
+
+import re
+from pathlib import Path
+
+from gpuconv.cli.flags import conversion_options
+
+PAGE = Path(__file__).with_name("commands.md")
+
+
+def updated_page() -> str:
+    rows = [
+        f"| {option.group} | `{option.opts[0]}{f' {option.metavar}' if option.metavar else ''}` | {option.help} |\n"
+        for option in conversion_options()
+    ]
+    head = "| Group | Option | Meaning |\n|---|---|---|\n"
+    page, tables = re.subn(re.escape(head) + r"(\|.*\n)*", lambda _: head + "".join(rows), PAGE.read_text("utf-8"))
+    assert tables == 1
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(updated_page(), "utf-8")

@@ -1,0 +1,73 @@
+"""One set of tests serves the CPU at each instruction set, the emulator and, with --gpu, a real GPU."""
+
+import numpy as np
+import pytest
+
+from gpuconv import _native
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.planning.plan import build_plan
+from tests.emulator import fake_cupy
+from tests.guarded import guarded
+
+
+class CpuTarget:
+    def __init__(self, isa):
+        self.backend = CpuBackend(isa)
+
+    def run(self, spec, source, result):
+        """Convert into a copy of `result`, twice, with the buffers against each of their guard pages."""
+        outcomes = []
+        for at_end, threads in ((True, 1), (False, 3)):
+            buffers = [guarded(array.size, at_end=at_end).reshape(array.shape) for array in (source, result)]
+            buffers[0][:], buffers[1][:] = source, result
+            self.backend.program(build_plan(spec)).run(*buffers, threads)
+            assert np.array_equal(buffers[0], source)
+            outcomes.append(buffers[1].copy())
+        assert np.array_equal(*outcomes)
+        return outcomes[0]
+
+
+class CudaTarget:
+    def __init__(self):
+        self.backend = CudaBackend()
+
+    def run(self, spec, source, result):
+        gpu, program = self.backend.gpu, self.backend.program(build_plan(spec))
+        source_after, result_after = np.empty_like(source), np.empty_like(result)
+        with gpu.current():
+            on_device = [gpu.allocate(size) for size in (source.nbytes, result.nbytes, program.workspace_bytes)]
+            source_at, result_at, workspace = (memory.ptr for memory in on_device)
+            stream = gpu.stream()
+            gpu.upload(source, source_at, stream)
+            gpu.upload(result, result_at, stream)
+            program.launch(source_at, result_at, len(source), workspace, stream)
+            gpu.download(source_at, source_after, stream)
+            gpu.download(result_at, result_after, stream)
+            stream.synchronize()
+        assert np.array_equal(source_after, source)
+        return result_after
+
+
+def pytest_generate_tests(metafunc):
+    on_gpu = metafunc.config.getoption("gpu")
+    cuda = ["gpu" if on_gpu else "emulator"]
+    for fixture, names in (("target", cuda if on_gpu else _native.instruction_sets() + cuda), ("cuda", cuda)):
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, names, indirect=True)
+
+
+def _open(name, monkeypatch):
+    if name == "emulator":
+        fake_cupy.install(monkeypatch)
+    return CudaTarget() if name in ("emulator", "gpu") else CpuTarget(name)
+
+
+@pytest.fixture
+def target(request, monkeypatch):
+    return _open(request.param, monkeypatch)
+
+
+@pytest.fixture
+def cuda(request, monkeypatch):
+    return _open(request.param, monkeypatch)

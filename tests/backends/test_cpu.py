@@ -1,0 +1,120 @@
+"""Which CPU loop runs, and that no argument can make one leave its planes."""
+
+import numpy as np
+import pytest
+
+from gpuconv import DeviceError, _native
+from gpuconv.backends import abi
+from gpuconv.backends.base import plane_views
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.planning.plan import build_plan
+from tests.guarded import guarded
+from tests.support import noise, spec_for
+
+each_isa = pytest.mark.parametrize("isa", _native.instruction_sets())
+
+
+@each_isa
+@pytest.mark.parametrize(
+    ("options", "with_avx2", "otherwise"),
+    [
+        ({}, "fused", "direct"),
+        ({"in_format": "nv12", "format": "rgba", "chroma_filter": "nearest"}, "fused", "direct"),
+        ({"blend": "#ffffff"}, "direct", "direct"),
+        ({"chroma_filter": "bicubic"}, "separable", "separable"),
+        ({"resize": "50%"}, "separable", "separable"),
+    ],
+)
+def test_the_expected_loop_runs(isa, options, with_avx2, otherwise):
+    program = CpuBackend(isa).program(build_plan(spec_for((16, 16), **options)))
+    assert program.path == (with_avx2 if isa == "avx2" else otherwise)
+
+
+def test_the_environment_forces_an_instruction_set(monkeypatch):
+    assert CpuBackend().isa == _native.instruction_sets()[0]
+    monkeypatch.setenv("GPUCONV_CPU_ISA", "Portable")
+    assert CpuBackend().isa == "portable"
+    monkeypatch.setenv("GPUCONV_CPU_ISA", "mmx")
+    with pytest.raises(DeviceError, match=r"'mmx'.*portable"):
+        CpuBackend()
+
+
+def native_pass(spec, edit_structure=None, edit_start=None):
+    (one,) = build_plan(spec).passes
+    structure = abi.pack_structure(one.structure)
+    grids = [[(axis.samples, axis.taps.start.copy(), axis.taps.weights) for axis in grid] for grid in one.grids]
+    if edit_structure:
+        edit_structure(structure[0])
+    if edit_start is not None:
+        grids[1][0][1][-1] = edit_start
+    values = abi.pack_values(one.values).tobytes()
+    return _native.Pass("portable", structure.tobytes(), values, *spec.result.size, [tuple(grid) for grid in grids])
+
+
+@pytest.mark.parametrize("start", [-1, 7, 2**31 - 1])
+def test_a_tap_outside_its_plane_is_refused(start):
+    with pytest.raises(ValueError, match="outside its plane"):
+        native_pass(spec_for((16, 16), resize="8x8"), edit_start=start)
+
+
+@pytest.mark.parametrize("side", ["source", "result"])
+@pytest.mark.parametrize("member", ["plane", "offset", "step"])
+@pytest.mark.parametrize("value", [-1, 9])
+def test_an_impossible_component_is_refused(side, member, value):
+    def edit(structure):
+        structure[side]["components"][1][member] = value
+
+    with pytest.raises(ValueError, match=r"the (reader|writer)"):
+        native_pass(spec_for((16, 16), resize="8x8"), edit)
+
+
+@pytest.mark.parametrize("cut", [np.s_[:1], np.s_[:, 1:], np.s_[:, :, 1:], np.s_[:, :, ::-1]])
+@pytest.mark.parametrize("which", range(4))
+def test_a_plane_of_the_wrong_shape_is_refused(cut, which):
+    spec = spec_for((16, 16), resize="8x8")
+    planes = plane_views(noise(spec, 2), spec.source.layout) + plane_views(
+        np.zeros((2, 192), np.uint8), spec.result.layout
+    )
+    planes[which] = planes[which][cut]
+    with pytest.raises(ValueError, match=r"wrong shape|contiguous"):
+        native_pass(spec).run(planes[:3], planes[3:], 1)
+
+
+def test_the_callers_floating_point_rules_are_restored():
+    spec = spec_for((16, 16), resize="8x8")
+    CpuBackend().lane(build_plan(spec), 1, 1).run(1)
+    assert np.float32(1e-38) / np.float32(100) > 0
+
+
+def paeth_by_the_standard(image):
+    padded = np.pad(image.astype(int), ((1, 0), (1, 0), (0, 0)))
+    left, above, corner = padded[1:, :-1], padded[:-1, 1:], padded[:-1, :-1]
+    a, b, c = (np.abs(left + above - corner - neighbour) for neighbour in (left, above, corner))
+    predicted = np.where((a <= b) & (a <= c), left, np.where(b <= c, above, corner))
+    return ((image - predicted) % 256).reshape(len(image), -1)
+
+
+@each_isa
+def test_paeth_for_every_three_neighbours(isa):
+    image = np.zeros((2, 2 * 65536, 1), np.uint8)
+    image[0, 1::2, 0], image[1, ::2, 0] = np.divmod(np.arange(65536), 256)
+    filtered = np.empty((2, image.shape[1] + 1), np.uint8)
+    for corner in range(256):
+        image[0, ::2] = corner
+        _native.paeth_filter(isa, image, 0, filtered)
+        assert np.array_equal(filtered[:, 1:], paeth_by_the_standard(image))
+
+
+@each_isa
+@pytest.mark.parametrize("at_end", [True, False])
+def test_paeth_stays_inside_its_rows(isa, at_end):
+    for width in (1, 2, 5, 11, 32, 33):
+        image = guarded(4 * width * 3, at_end=at_end).reshape(4, width, 3)
+        image[:] = np.random.default_rng(width).integers(0, 256, image.shape)
+        filtered = guarded(2 * (3 * width + 1), at_end=at_end).reshape(2, -1)
+        for top in (0, 2):
+            _native.paeth_filter(isa, image, top, filtered)
+            assert np.array_equal(filtered[:, 1:], paeth_by_the_standard(image)[top : top + 2])
+            assert (filtered[:, 0] == 4).all()
+        with pytest.raises(ValueError, match="do not match"):
+            _native.paeth_filter(isa, image, 3, filtered)

@@ -1,0 +1,134 @@
+"""Every target is within the promise of the reference, gives the portable build's bytes, and writes nowhere else."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+from gpuconv.backends.base import plane_views
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.planning.colour import SITINGS
+from gpuconv.planning.filters import FILTERS
+from gpuconv.planning.formats import READABLE, WRITABLE
+from gpuconv.planning.plan import build_plan
+from tests.support import PROMISED, channels, exact, noise, padded, spec_for
+
+FORMAT_PAIRS = [{"in_format": source.name, "format": result.name} for source, result in product(READABLE, WRITABLE)]
+each_pair = pytest.mark.parametrize("formats", FORMAT_PAIRS, ids=lambda pair: "-".join(pair.values()))
+
+# 1 to 3, and either side of each vector, patch, tile, strip and block.
+WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 132)
+HEIGHTS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33)
+SIZES = [(width, HEIGHTS[(5 * i + turn) % len(HEIGHTS)]) for turn in (0, 3) for i, width in enumerate(WIDTHS)]
+
+
+def check(target, spec, frames=2, source=None):
+    source = noise(spec, frames) if source is None else source
+    before = np.random.default_rng(1).integers(0, 256, (len(source), spec.result.layout.frame_bytes), np.uint8)
+    result = target.run(spec, source, before)
+
+    for frame in {0, len(source) - 1}:
+        assert np.abs(channels(spec, result[frame]) - exact(spec, source[frame])).max() <= PROMISED, spec
+    portable = np.empty_like(before)
+    CpuBackend("portable").program(build_plan(spec)).run(source, portable, 1)
+    expected = before.copy()  # whatever lies outside the planes must be as it was
+    for into, plane in zip(*(plane_views(each, spec.result.layout) for each in (expected, portable)), strict=True):
+        into[:] = plane
+    assert np.array_equal(result, expected), spec
+
+
+@each_pair
+@pytest.mark.parametrize("options", [{}, {"chroma_filter": "nearest"}, {"blend": "#ff8000", "alpha": 0.2}], ids=str)
+def test_conversion_at_every_awkward_size(target, formats, options):
+    for size in SIZES:
+        check(target, spec_for(size, **formats, **options))
+
+
+@each_pair
+def test_resizing_between_awkward_sizes(target, formats):
+    for size, resize in zip(SIZES, SIZES[13:] + SIZES[:13], strict=True):
+        check(target, spec_for(size, resize=resize, **formats))
+
+
+@pytest.mark.parametrize("siting", SITINGS)
+@pytest.mark.parametrize("filter", FILTERS)
+def test_chroma_filters_at_each_siting(target, filter, siting):
+    for size, formats in product([(1, 1), (2, 2), (37, 23), (40, 20)], (FORMAT_PAIRS[1], FORMAT_PAIRS[2])):
+        check(target, spec_for(size, chroma_filter=filter, in_siting=siting, **formats))
+
+
+@pytest.mark.parametrize("no_antialias", [False, True])
+@pytest.mark.parametrize("filter", FILTERS)
+def test_resize_filters(target, filter, no_antialias):
+    jobs = [((64, 48), "50%"), ((61, 47), "20x31"), ((10, 6), "93x50"), ((2, 2), "35x17"), ((40, 30), "40x11")]
+    for (size, resize), siting in product(jobs, SITINGS):
+        check(target, spec_for(size, resize=resize, filter=filter, no_antialias=no_antialias, in_siting=siting))
+
+
+@each_pair
+def test_resize_with_another_chroma_filter_and_a_blend(target, formats):
+    options = {"resize": "45x19", "filter": "lanczos", "chroma_filter": "nearest", "blend": "#102030", "alpha": 0.7}
+    check(target, spec_for((100, 60), **options, **formats))
+
+
+@pytest.mark.parametrize(
+    ("size", "resize"),
+    [
+        ((1, 1), (300, 70)),
+        ((301, 71), (1, 1)),
+        ((1280, 40), (70, 20)),  # each of these needs a shorter shared tile than the last
+        ((2400, 24), (70, 12)),
+        ((8000, 22), (70, 11)),
+        ((65535, 2), (1, 1)),
+        ((2, 65535), (1, 1)),
+        ((1, 2), (65535, 1)),
+        ((2, 1), (1, 4099)),
+    ],
+)
+def test_extreme_ratios(target, size, resize):
+    check(target, spec_for(size, "nv12", resize=resize, format="rgba"))
+
+
+@pytest.mark.parametrize("filter", ["area", "lanczos"])
+def test_sums_of_thousands_of_taps_do_not_drift(target, filter):
+    for size in ((65535, 1), (1, 65535)):
+        spec = spec_for(size, resize="1x1", filter=filter)
+        check(target, spec, source=np.repeat(np.array([[131], [150], [173]], np.uint8), len(noise(spec)[0]), axis=1))
+
+
+@each_pair
+@pytest.mark.parametrize("options", [{}, {"resize": "36x10"}, {"blend": "#00ff00"}], ids=str)
+def test_padded_and_misaligned_planes(target, formats, options):
+    paddings = [(0, 0), (1, 0), (0, 1), (2, 2), (4, 4), (8, 8), (16, 16), (3, 61)]
+    for size, source_padding, result_padding in product([(48, 20), (19, 5)], paddings, paddings[::3] + paddings[4:5]):
+        spec = spec_for(size, **formats, **options)
+        spec = replace(spec, source=padded(spec.source, *source_padding), result=padded(spec.result, *result_padding))
+        check(target, spec)
+
+
+@pytest.mark.parametrize("options", [{}, {"resize": "21x9"}], ids=str)
+def test_a_frame_is_the_same_in_any_batch(target, options):
+    spec = spec_for((33, 35), **options)
+    source = noise(spec, 7)
+    blank = np.zeros((7, spec.result.layout.frame_bytes), np.uint8)
+    singly = [target.run(spec, source[i : i + 1], blank[:1]) for i in range(7)]
+    assert np.array_equal(target.run(spec, source, blank), np.vstack(singly))
+
+
+def test_more_frames_than_a_grid_is_deep(target):
+    check(target, spec_for((1, 1)), frames=65_540)
+
+
+@pytest.mark.parametrize("options", [{"format": "rgba"}, {"resize": "224x224"}], ids=str)
+def test_a_full_size_frame(target, options):
+    check(target, spec_for((1920, 1080), "nv12", **options), frames=1)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-42, 0.5, 1])
+def test_ties_and_the_ends_of_a_blend(target, alpha):
+    """Full-range grey is a whole number, so half of it and black is a tie at every odd level."""
+    spec = spec_for((256, 2), in_range="full", blend="#000000", alpha=alpha)
+    source = np.full((1, spec.source.layout.frame_bytes), 128, np.uint8)
+    source[0, :512] = np.tile(np.arange(256), 2)
+    check(target, spec, source=source)

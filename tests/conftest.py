@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.emulator import build, fake_cupy
+from tests.support import ROOT
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the backend tests on a real GPU; a skip is a failure")
+    parser.addoption("--sanitize", action="store_true", help="insist that the native code is built with sanitizers")
+
+
+def pytest_configure(config):
+    if config.getoption("sanitize"):
+        from gpuconv import _native
+
+        if not build.SANITIZED or b"__asan_report" not in Path(_native.__file__).read_bytes():
+            raise pytest.UsageError("--sanitize needs the build and the environment of `make sanitize`")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Where everything is meant to be present, a skipped test would hide a gap."""
+    report = yield
+    if report.skipped and (item.config.getoption("gpu") or os.environ.get("GPUCONV_TEST_NO_SKIPS")):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def named_device(monkeypatch):
+    """`auto` would hide a failure, and would differ between machines."""
+    monkeypatch.setenv("GPUCONV_DEVICE", "cpu")
+    monkeypatch.delenv("GPUCONV_CPU_ISA", raising=False)
+
+
+@pytest.fixture(scope="session")
+def media():
+    folder = Path(os.environ.get("GPUCONV_TEST_MEDIA", ROOT.parent / "shared" / "media")).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no public test files in {folder}; set GPUCONV_TEST_MEDIA")
+    return folder
+
+
+@pytest.fixture
+def emulator(monkeypatch):
+    """Makes `--device cuda` the emulator, and gives its knobs."""
+    return fake_cupy.install(monkeypatch)

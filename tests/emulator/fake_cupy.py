@@ -1,0 +1,249 @@
+"""The CuPy calls that the backend makes, over host memory, and as strict as hardware.
+
+Queued work runs only when something waits for it. Fresh memory is poisoned and lies against a guard page.
+Each call takes the real one's parameters; tests/test_fake_cupy.py checks that.
+"""
+
+import ctypes
+import itertools
+import math
+import sys
+import threading
+import time
+import weakref
+from collections import deque
+from types import SimpleNamespace
+
+import numpy as np
+
+from gpuconv.backends.cuda import driver
+from gpuconv.backends.cuda.source import LAUNCH
+from tests.emulator import build
+from tests.guarded import guarded
+
+POISON = 0xFF  # as floats, NaN
+HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
+MAX_GRID = (2**31 - 1, 65_535, 65_535)
+MAX_SHARED_BYTES = 48 * 1024
+
+_lock = threading.RLock()  # the emulator's state is global, so one thing runs at a time
+_current = threading.local()
+
+
+class CudaError(RuntimeError):
+    pass
+
+
+class Machine:
+    """The state behind the fake, and the knobs of a test."""
+
+    def __init__(self, cards):
+        self.cards = cards
+        self.allocations = weakref.WeakSet()
+        self.streams = weakref.WeakValueDictionary()  # by pointer
+        self.launches = []  # kernel names
+        self.compiled = []  # sources
+        self.streams_used = set()
+        self.fail_after_launches = math.inf
+        self.out_of_memory = False
+        self.edit_source = lambda source: source
+        self.turns = itertools.count()  # varies which guard page memory touches
+
+    def check_range(self, address, size, device):
+        if not any(
+            memory.ptr <= address <= memory.ptr + memory.size - size and memory.device_id == device
+            for memory in list(self.allocations)
+        ):
+            raise CudaError("cudaErrorIllegalAddress: not inside a live allocation of this device")
+
+
+machine = None
+
+
+def _device():
+    return getattr(_current, "device", 0)
+
+
+class Device:
+    def __init__(self, device=None):
+        self.id = device
+
+    def __enter__(self):
+        if not 0 <= self.id < machine.cards:
+            raise CudaError("cudaErrorInvalidDevice")
+        self._before, _current.device = _device(), self.id
+
+    def __exit__(self, *_):
+        _current.device = self._before
+
+
+class Memory:
+    def __init__(self, size):
+        if machine.out_of_memory:
+            raise CudaError("cudaErrorMemoryAllocation: out of memory")
+        self._bytes = guarded(size, at_end=next(machine.turns) % 5 != 0)
+        self._bytes[:] = POISON
+        self.ptr, self.size, self.device_id = self._bytes.ctypes.data if size else 0, size, _device()
+        with _lock:
+            machine.allocations.add(self)
+
+
+class PinnedMemory:
+    def __init__(self, size, flags=0):
+        self.bytes = guarded(size, at_end=True)
+        self.bytes[:] = POISON
+
+
+def PinnedMemoryPointer(mem, offset):
+    return mem.bytes[offset:].data
+
+
+class Stream:
+    def __init__(self, null=False, non_blocking=False):
+        assert non_blocking and not null, "a blocking stream would wait for every other"
+        self.ptr, self.device_id, self.queue = id(self), _device(), deque()
+        machine.streams[self.ptr] = self
+
+    def __enter__(self):
+        self._check_device()
+        _current.stream = self
+
+    def __exit__(self, *_):
+        _current.stream = None
+
+    def add(self, work):
+        self._check_device()
+        self.queue.append(work)
+
+    def synchronize(self):
+        self.run_until(lambda: False)
+
+    def run_until(self, done):
+        with _lock:
+            while self.queue and not done():
+                self.queue.popleft()()
+
+    def _check_device(self):
+        if self.device_id != _device():
+            raise CudaError("cudaErrorInvalidResourceHandle: the stream is another device's")
+
+
+class Event:
+    def __init__(self, block=False):
+        self.time = self._stream = None
+
+    def record(self, stream=None):
+        self.time, self._stream = None, stream
+        stream.add(lambda: setattr(self, "time", time.perf_counter()))
+
+    def synchronize(self):
+        self._stream.run_until(lambda: self.time is not None)
+
+
+def get_elapsed_time(start_event, end_event):
+    if start_event.time is None or end_event.time is None:
+        raise CudaError("cudaErrorNotReady")
+    return 1000 * (end_event.time - start_event.time)
+
+
+def getDeviceCount():
+    if machine.cards == 0:
+        raise CudaError("cudaErrorNoDevice: no CUDA-capable device is detected")
+    return machine.cards
+
+
+def getDeviceProperties(device):
+    return {"name": b"Emulator (no GPU)", "major": 9, "minor": 0, "totalGlobalMem": 2**30}
+
+
+def memcpyAsync(dst, src, size, kind, stream):
+    queue = machine.streams[stream]
+
+    def copy():
+        for address in {HOST_TO_DEVICE: [dst], DEVICE_TO_HOST: [src], DEVICE_TO_DEVICE: [dst, src]}[kind]:
+            machine.check_range(address, size, queue.device_id)
+        ctypes.memmove(dst, src, size)
+
+    queue.add(copy)
+
+
+class RawModule:
+    def __init__(self, *, code=None, options=()):
+        assert isinstance(options, tuple) and "--fmad=false" in options, "the host build assumes no contraction"
+        assert "#include" not in code, "CuPy's cache would not see an included file change"
+        self._code = machine.edit_source(code)
+        machine.compiled.append(code)
+
+    def get_function(self, name):
+        return RawKernel(build.kernels(self._code), name)
+
+
+class RawKernel:
+    def __init__(self, library, name):
+        self._library, self._name = library, name
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        assert all(type(number) is int for number in (*grid, *block, shared_mem))
+        grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
+        if not (
+            all(1 <= side <= limit for side, limit in zip(grid, MAX_GRID, strict=True))
+            and 1 <= math.prod(block) <= min(1024, self._library[f"most_threads_{self._name}"]())
+            and shared_mem <= MAX_SHARED_BYTES
+        ):
+            raise CudaError("CUDA_ERROR_INVALID_VALUE: the launch is past a limit")
+        (launch,) = args
+        assert isinstance(launch, np.ndarray) and launch.size == 1, "only such an array is passed by value"
+        assert launch.nbytes == self._library.argument_bytes()
+        launch, stream = launch.copy(), _current.stream
+        stream.add(lambda: self._run(grid, block, launch, shared_mem, stream))
+
+    def _run(self, grid, block, launch, shared_mem, stream):
+        if len(machine.launches) >= machine.fail_after_launches:
+            raise CudaError("cudaErrorLaunchFailure: unspecified launch failure")
+        for address in filter(None, _addresses(launch[0], LAUNCH)):
+            machine.check_range(address, 1, stream.device_id)
+        ordering = len(machine.launches) % 3 and len(machine.launches) % 7
+        machine.launches.append(self._name)
+        machine.streams_used.add(stream.ptr)
+        shared = guarded(shared_mem, at_end=next(machine.turns) % 5 != 0)
+        dimensions = [(ctypes.c_uint * 3)(*shape) for shape in (grid, block)]
+        entry = self._library[f"enter_{self._name}"]
+        if fault := build.runtime().emulate(
+            entry, launch.ctypes.data, *dimensions, shared.ctypes.data, shared_mem, ordering
+        ):
+            raise CudaError(fault.decode())
+
+
+def _addresses(value, dtype):
+    if dtype.names:
+        for name in dtype.names:
+            for element in np.ravel(value[name]):
+                yield from _addresses(element, dtype[name].base)
+    elif dtype == np.uint64:
+        yield int(value)
+
+
+def _namespace(*members, **named):
+    return SimpleNamespace(**{member.__name__: member for member in members}, **named)
+
+
+cupy = _namespace(
+    RawModule,
+    cuda=_namespace(
+        *(Device, Memory, PinnedMemory, PinnedMemoryPointer, Stream, Event, get_elapsed_time),
+        runtime=_namespace(
+            *(getDeviceCount, getDeviceProperties, memcpyAsync),
+            memcpyHostToDevice=HOST_TO_DEVICE,
+            memcpyDeviceToHost=DEVICE_TO_HOST,
+            memcpyDeviceToDevice=DEVICE_TO_DEVICE,
+        ),
+    ),
+)
+
+
+def install(monkeypatch, cards=2):
+    """Put a fresh machine behind `import cupy`, until `monkeypatch` is undone."""
+    monkeypatch.setattr(sys.modules[__name__], "machine", Machine(cards))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr(driver, "driver_version", lambda: 13_000)
+    return machine

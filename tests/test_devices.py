@@ -1,0 +1,164 @@
+"""Choosing a device, the check on first use, and carrying on when a GPU fails."""
+
+import sys
+
+import pytest
+
+import gpuconv
+from gpuconv import ConversionWarning, DeviceError
+from gpuconv.backends import select
+from gpuconv.backends.cuda import driver
+from gpuconv.backends.cuda.backend import TRIAL_FRAMES, TRIAL_SIZES, CudaBackend
+from gpuconv.backends.cuda.program import plan_tile
+from gpuconv.planning.plan import build_plan
+from tests.emulator import fake_cupy
+from tests.support import noise, on_cpu, spec_for
+
+SPEC = spec_for((320, 240))
+FRAMES = noise(SPEC, 40)
+
+
+@pytest.fixture
+def convert(tmp_path):
+    """Converts a clip of several batches, and checks its bytes."""
+    FRAMES.tofile(tmp_path / "in_320x240.i420")
+
+    def run(**options):
+        report = gpuconv.convert(tmp_path / "in_320x240.i420", tmp_path / "out.rgb", overwrite=True, **options)
+        assert (tmp_path / "out.rgb").read_bytes() == on_cpu(SPEC, FRAMES).tobytes()
+        return report
+
+    return run
+
+
+@pytest.fixture
+def any_job_is_large(monkeypatch):
+    monkeypatch.setattr(select, "PIXELS_WORTH_A_GPU", 0)
+
+
+def test_auto_without_a_driver_is_the_cpu_and_says_nothing(convert, monkeypatch, any_job_is_large):
+    monkeypatch.setattr(driver, "driver_version", lambda: 0)
+    report = convert(device="auto")
+    assert (report.device, report.notes, report.warnings) == ("cpu", [], [])
+
+
+def test_auto_keeps_a_small_job_on_the_cpu_and_says_so(convert, emulator):
+    report = convert(device="auto")
+    assert report.device == "cpu"
+    assert "too small" in report.notes[0]
+    assert not emulator.compiled
+
+
+def test_auto_takes_the_gpu_for_a_large_job(convert, emulator, any_job_is_large):
+    assert convert(device="auto").device == "cuda:0"
+
+
+def test_a_flag_beats_the_environment(convert, emulator, monkeypatch):
+    monkeypatch.setenv("GPUCONV_DEVICE", "CUDA:1")
+    assert convert().device == "cuda:1"
+    assert {memory.device_id for memory in emulator.allocations} <= {1}
+    assert convert(device="cpu").device == "cpu"
+    monkeypatch.setenv("GPUCONV_DEVICE", "tpu")
+    with pytest.raises(gpuconv.UsageError, match="GPUCONV_DEVICE takes auto"):
+        convert()
+
+
+def test_batches_go_to_several_streams(convert, emulator):
+    backend = CudaBackend()
+    lanes = [backend.lane(build_plan(SPEC), 1, 1) for _ in range(3)]
+    emulator.streams_used.clear()
+    for lane in lanes:
+        lane.run(1)
+    assert len(emulator.streams_used) == 3
+
+
+def break_kernels(machine):
+    machine.edit_source = lambda source: source.replace("0x5410", "0x1054")
+
+
+def break_compiler(machine):
+    machine.edit_source = lambda source: source + "#error no headers\n"
+
+
+FAILURES = {
+    "first-use check": break_kernels,
+    "do not compile": break_compiler,
+    "out of memory": lambda machine: setattr(machine, "out_of_memory", True),
+    "launch failure": lambda machine: setattr(machine, "fail_after_launches", 5),  # some batches after the check
+}
+
+
+@pytest.mark.parametrize("cause", FAILURES)
+def test_after_a_failure_auto_warns_and_carries_on(convert, emulator, any_job_is_large, cause):
+    FAILURES[cause](emulator)
+    with pytest.warns(ConversionWarning, match=f"{cause}.*Carrying on with the CPU"):
+        report = convert(device="auto")
+    assert (report.device, report.frames, len(report.warnings)) == ("cpu", 40, 1)
+
+
+@pytest.mark.parametrize("cause", FAILURES)
+def test_after_a_failure_cuda_stops_with_the_cause(convert, emulator, tmp_path, cause):
+    FAILURES[cause](emulator)
+    with pytest.raises(DeviceError, match=cause):
+        convert(device="cuda")
+    assert [path.name for path in tmp_path.iterdir()] == ["in_320x240.i420"]
+
+
+def test_verify_never_hides_a_failing_gpu(emulator):
+    break_kernels(emulator)
+    with pytest.raises(DeviceError, match="first-use check"):
+        gpuconv.verify(device="auto")
+    assert "first-use check" in gpuconv.devices()[0].detail
+
+
+def test_a_variant_is_compiled_and_checked_once(emulator):
+    backend = CudaBackend()
+    for resize in ("9x9", "200x100"):
+        backend.lane(build_plan(spec_for((64, 48), resize=resize)), 1, 1)
+    assert len(emulator.compiled) == 1
+    assert emulator.launches == ["tiled", *["columns", "rows"] * TRIAL_FRAMES] * len(TRIAL_SIZES)
+
+
+@pytest.mark.parametrize(
+    ("size", "resize", "kernels", "tile_rows"),
+    [
+        ((64, 48), None, ["direct"], None),
+        ((64, 48), "50%", ["tiled"], 16),
+        ((1280, 40), "70x20", ["tiled"], 8),
+        ((2400, 24), "70x12", ["tiled"], 4),
+        ((8000, 22), "70x11", ["columns", "rows"], 11),
+    ],
+)
+def test_the_expected_kernels_run(emulator, size, resize, kernels, tile_rows):
+    plan = build_plan(spec_for(size, resize=resize))
+    lane = CudaBackend().lane(plan, 1, 1)
+    emulator.launches.clear()
+    lane.run(1)
+    assert emulator.launches == kernels
+    assert tile_rows == (resize and plan_tile(plan.passes[0]).rows)
+
+
+@pytest.mark.parametrize(
+    ("version", "cupy", "cards", "explanation"),
+    [
+        (0, None, 0, "No NVIDIA driver.*Install an NVIDIA driver"),
+        (12_040, None, 1, r"CuPy is not installed.*'\.\[cuda12\]'"),
+        (13_000, None, 1, r"CuPy is not installed.*'\.\[cuda13\]'"),
+        (13_000, fake_cupy.cupy, 0, "cudaErrorNoDevice.*CUDA_VISIBLE_DEVICES"),
+    ],
+)
+def test_unusable_cuda_is_explained(convert, monkeypatch, any_job_is_large, version, cupy, cards, explanation):
+    fake_cupy.install(monkeypatch, cards)
+    monkeypatch.setattr(driver, "driver_version", lambda: version)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(DeviceError, match=f"{explanation}.*--device cpu") as raised:
+        convert(device="cuda")
+    cuda, cpu, reference = gpuconv.devices()
+    assert (cuda.usable, cpu.usable, reference.usable) == (False, True, True)
+    assert cuda.detail in str(raised.value)
+    assert convert(device="auto").device == "cpu"
+
+
+def test_a_card_that_is_not_there(convert, emulator):
+    with pytest.raises(DeviceError, match="no cuda:2; the last is cuda:1"):
+        convert(device="cuda:2")

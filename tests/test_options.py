@@ -1,0 +1,94 @@
+"""Option values as people type them, and as Python gives them."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpuconv import UsageError
+from gpuconv.options import DECLARATIONS, Options, flag
+from gpuconv.planning.selection import Selection
+
+
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        (
+            "in_size",
+            ["640x360", "640X360", " 640 x 360 ", "640\N{MULTIPLICATION SIGN}360", (640, 360), [np.int64(640), 360]],
+        ),
+        ("in_format", ["i420", "I420", "yuv420p", "YU12", "IYUV"]),
+        ("format", ["rgb", "RGB24"]),
+        ("in_matrix", ["bt709", "BT709"]),
+        ("resize", ["640x", "640X", (640, None)]),
+        ("resize", ["x360", (None, 360)]),
+        ("resize", ["50%", "50.0 %", "50.%"]),
+        ("frames", ["10", 10, ":10", "0:10", "0:10:1", ":10:", slice(10), range(10), (0, 10)]),
+        ("frames", ["2::3", "2 : : 3", slice(2, None, 3)]),
+        ("frame", ["7", 7, np.int32(7), "007"]),
+        ("blend", ["#ff8000", "#FF8000", (255, 128, 0), tuple(np.array([255, 128, 0], np.uint8))]),
+        ("threads", ["4", 4]),
+    ],
+)
+def test_spellings_of_one_value(name, spellings):
+    parsed = {getattr(Options.parse({name: spelling}), name) for spelling in spellings}
+    assert len(parsed) == 1 and None not in parsed
+
+
+@pytest.mark.parametrize(("given", "alpha"), [(".25", 0.25), ("1", 1), (0, 0), (1e-7, 1e-7), (np.float32(0.5), 0.5)])
+def test_alpha(given, alpha):
+    assert Options.parse({"blend": "#000000", "alpha": given}).alpha == alpha
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("in_size", ["640", "0x0", "-4x4", "640x", "1.5x2", (1, 2, 3), "9" * 5000 + "x1"]),
+        ("in_format", ["nv21", "rgb", ""]),
+        ("format", ["i420", "bgr"]),
+        ("resize", ["x", "640", 640, "0x", "10x0", "0%", "-5%", "nan%", "50,5%"]),
+        ("frames", ["", "-1", "1:-1", "5:5", "5:2", "0", "::0", "1:2:3:4", "1.5", "1 2", True]),
+        ("frame", ["-1", "1:2", 1.0, False]),
+        ("blend", ["ff8000", "#f80", "#ff800080", "other.png", (256, 0, 0), (1, 2), (0.5, 0.5, 0.5)]),
+        ("alpha", ["nan", "inf", "1.01", "-0.1", "0,5", "20%"]),
+        ("device", ["gpu", "cuda:", "cuda:-1"]),
+        ("threads", [0, "-1", 10**6]),
+        ("overwrite", ["no", 2, np.zeros(2)]),
+    ],
+)
+def test_a_bad_value_is_named_with_its_flag(name, values):
+    for value in values:
+        with pytest.raises(UsageError, match=f"^{flag(name)} takes .*, not ") as raised:
+            Options.parse({name: value})
+        assert repr(value) in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"frame": 0, "frames": "1"}, "Give one of them"),
+        ({"alpha": 0}, "Add --blend"),
+        ({"in_size": "65536x2"}, "limit of 65,535"),
+        ({"resise": "2x2"}, "Did you mean 'resize'"),
+    ],
+)
+def test_wrong_usage(options, message):
+    with pytest.raises(UsageError, match=message):
+        Options.parse(options)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=500)
+@given(st.sampled_from(list(DECLARATIONS)), st.text("0123456789x:%#.e- ", max_size=12) | st.text(max_size=6))
+def test_any_text_parses_or_is_wrong_usage(name, text):
+    with contextlib.suppress(UsageError):
+        assert getattr(Options.parse({name: text}), name) is not None
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.integers(0, 9), st.none() | st.integers(0, 20), st.integers(1, 5), st.integers(0, 25))
+def test_a_selection_is_a_python_slice(start, stop, step, total):
+    selection, expected = Selection(start, stop, step), list(range(total))[start:stop:step]
+    assert [index for index in range(total) if index in selection] == expected
+    assert selection.count(total) == len(expected)

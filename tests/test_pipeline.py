@@ -1,0 +1,100 @@
+"""Order, bounded memory, and that a failure in any stage stops them all and leaves nothing behind."""
+
+import os
+import threading
+import time
+import weakref
+from pathlib import Path
+
+import pytest
+
+import gpuconv
+from gpuconv.backends.cpu import CpuBackend, CpuLane
+from gpuconv.sinks.files import RawSink
+from gpuconv.sources.video import VideoSource
+from tests.outputs import names
+from tests.support import SAMPLES, noise, on_cpu, spec_for
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_frames_stay_in_order_when_workers_do_not(tmp_path, monkeypatch, threads):
+    spec = spec_for((400, 300))
+    frames = noise(spec, 50)
+    frames.tofile(tmp_path / "400x300.i420")
+    monkeypatch.setattr(RawSink, "encode", lambda _, frame: time.sleep(0.02 * (frame.index % 7 == 0)))
+    seen = []
+    gpuconv.convert(tmp_path / "400x300.i420", tmp_path / "out.rgb", threads=threads, progress=seen.append)
+    assert (tmp_path / "out.rgb").read_bytes() == on_cpu(spec, frames).tobytes()
+    assert (seen[0], seen[-1]) == (gpuconv.Progress(0, 50), gpuconv.Progress(50, 50))
+
+
+def test_a_slow_sink_does_not_make_buffers_pile_up(monkeypatch):
+    lanes, make_lane = [], CpuBackend.lane
+
+    def counting(*arguments):
+        lane = make_lane(*arguments)
+        lanes.append(weakref.ref(lane.source))
+        return lane
+
+    monkeypatch.setattr(CpuBackend, "lane", counting)
+    report = gpuconv.convert(SAMPLES / "motion.mp4", os.devnull, threads=2, progress=lambda _: time.sleep(0.01))
+    assert report.frames == 48 and len(lanes) <= 4
+
+
+class PlantedError(Exception):
+    pass
+
+
+def resources():
+    return threading.active_count(), len(list(Path("/dev/fd").iterdir()))
+
+
+@pytest.mark.parametrize(
+    ("owner", "method"),
+    [
+        (VideoSource, "next_header"),
+        (VideoSource, "read_into"),
+        (CpuLane, "run"),
+        (RawSink, "encode"),
+        (RawSink, "write"),
+    ],
+)
+def test_a_failure_in_any_stage_stops_them_all(tmp_path, monkeypatch, owner, method):
+    sound, calls = getattr(owner, method), iter(range(100))
+
+    def failing(*arguments):
+        if next(calls) == 5:
+            raise PlantedError
+        return sound(*arguments)
+
+    monkeypatch.setattr(owner, method, failing)
+    before = resources()
+    with pytest.raises(PlantedError):
+        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out.rgb")
+    assert (resources(), names(tmp_path)) == (before, [])
+    with pytest.raises(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)
+
+
+def test_runs_leave_nothing_behind(tmp_path):
+    before = resources()
+    for options in ({"frame": 1}, {"explain": True}, {"resize": "8x"}):
+        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path, overwrite=True, **options)
+    assert resources() == before
+    with pytest.raises(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)
+
+
+def test_a_lack_of_memory_is_an_error_of_gpuconvs(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(CpuBackend, "lane", refuse)
+    with pytest.raises(gpuconv.Error, match="not enough memory"):
+        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path)
+
+
+def test_the_library_prints_nothing(tmp_path, capfd):
+    gpuconv.convert(SAMPLES / "motion.mp4", tmp_path, frames=2)
+    gpuconv.verify(SAMPLES / "bars_256x144.nv12")
+    assert capfd.readouterr() == ("", "")

@@ -1,0 +1,70 @@
+"""The manual's examples run, and what is generated is up to date."""
+
+import re
+import runpy
+import shlex
+
+import numpy as np
+import pytest
+
+import gpuconv
+from benchmarks import gpu_kernels
+from gpuconv.cli.commands import run
+from gpuconv.planning.geometry import Size
+from tests.outputs import names, pixels
+from tests.support import ROOT, SAMPLES
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    (tmp_path / "samples").symlink_to(SAMPLES)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_readmes_commands(checkout):
+    commands = re.findall(r"^\$ gpuconv (.*)", PAGES[0].read_text(), re.MULTILINE)
+    assert [run(shlex.split(command)) for command in commands] == [0] * 5
+    assert names(checkout) == ["bars.png", "clip.rgba", "frames", "samples"]
+
+
+def test_the_python_examples(checkout):
+    for page in PAGES:
+        for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+            exec(example, {})
+    assert names(checkout) == ["samples", "small", "thumbnails"]
+
+
+def test_links_lead_somewhere():
+    links = [page.parent / link for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
+    assert links and [link for link in links if not link.exists()] == []
+
+
+def test_the_table_of_options_is_current():
+    page = runpy.run_path(ROOT / "docs/make_options.py")["updated_page"]()
+    assert page == (ROOT / "docs/commands.md").read_text(), "run make docs"
+
+
+def test_every_public_name_exists_and_is_in_the_manual():
+    manual = (ROOT / "docs/python.md").read_text()
+    assert [name for name in gpuconv.__all__ if not (getattr(gpuconv, name) and f"`{name}" in manual)] == []
+
+
+def test_the_samples_are_what_their_script_makes():
+    for name, data in runpy.run_path(SAMPLES / "make_samples.py")["raw_samples"]().items():
+        assert (SAMPLES / name).read_bytes() == data
+
+
+def test_the_bars_have_their_colours(tmp_path):
+    gpuconv.convert(SAMPLES / "bars_256x144.nv12", tmp_path / "bars.png")
+    colours = [(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1), (0, 0, 0)]
+    assert np.abs(pixels(tmp_path / "bars.png")[70, 16::32] - 255 * np.array(colours)).max() <= 1
+
+
+def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys):
+    """Its figures mean nothing here. This keeps it from rotting between the rare runs on a card."""
+    gpu_kernels.main(Size(64, 32), frames=2, rounds=1)
+    out = capsys.readouterr().out
+    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(gpu_kernels.JOBS)
