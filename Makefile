@@ -10,8 +10,9 @@ CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheade
 TEST_CUDA_EXTRA = $(or $(CUDA_EXTRA),$(if $(filter Linux,$(shell uname)),cuda13))
 
 comma := ,
+PIP_INSTALL = -m pip install --quiet --disable-pip-version-check
 # An editable install keeps stale C++, so every target installs again. The kept build folder makes that quick.
-EDITABLE = -m pip install --quiet --disable-pip-version-check --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
+EDITABLE = $(PIP_INSTALL) --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
 install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])'
 
 .PHONY: demo test lint sanitize wheel-check bench gpu-check docs clean
@@ -19,7 +20,7 @@ install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])'
 $(VENV)/ready:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpuconv needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check scikit-build-core nanobind cmake ninja
+	$(BIN)/python $(PIP_INSTALL) scikit-build-core nanobind cmake ninja
 	touch $@
 
 demo: $(VENV)/ready
@@ -44,9 +45,9 @@ lint: $(VENV)/ready
 # The backend tests, on the CPU and the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
 sanitize:
 	$(MAKE) build/sanitize/ready VENV=build/sanitize
-	build/sanitize/bin/python $(EDITABLE) -Cbuild-dir=build/sanitize/native -Ccmake.define.GPUCONV_SANITIZE=ON \
-		-Cinstall.strip=false --no-deps -e .
-	build/sanitize/bin/python -m pip install --quiet --disable-pip-version-check numpy pytest pytest-xdist
+	build/sanitize/bin/python $(PIP_INSTALL) --no-build-isolation -Cbuild-dir=build/sanitize/native \
+		-Ccmake.define.GPUCONV_SANITIZE=ON -Cinstall.strip=false --no-deps -e .
+	build/sanitize/bin/python $(PIP_INSTALL) numpy pytest pytest-xdist
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends
 
