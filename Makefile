@@ -45,9 +45,9 @@ lint: $(VENV)/ready
 # The backend tests, on the CPU and the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
 sanitize:
 	$(MAKE) build/sanitize/ready VENV=build/sanitize
+	build/sanitize/bin/python $(PIP_INSTALL) numpy pytest pytest-xdist
 	build/sanitize/bin/python $(PIP_INSTALL) --no-build-isolation -Cbuild-dir=build/sanitize/native \
 		-Ccmake.define.GPUCONV_SANITIZE=ON -Cinstall.strip=false --no-deps -e .
-	build/sanitize/bin/python $(PIP_INSTALL) numpy pytest pytest-xdist
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends
 
@@ -59,18 +59,13 @@ bench: $(VENV)/ready
 	$(BIN)/python -m benchmarks.cpu_kernels
 	$(BIN)/python -m benchmarks.commands
 
-# Needs no network. It uses $(VENV) if `make test` has made it, and otherwise $(PYTHON), which must then have
-# NumPy, CuPy, pytest, scikit-build-core and nanobind.
-GPU_PYTHON = $(if $(wildcard $(VENV)/ready),$(BIN)/python,$(PYTHON))
+# Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have
+# NumPy, CuPy, pytest, scikit-build-core, nanobind and CMake.
+GPU_PYTHON = $(if $(wildcard $(BIN)/pytest),$(BIN)/python,$(PYTHON))
 gpu-check:
 	$(GPU_PYTHON) $(EDITABLE) --no-deps -e .
 	$(GPU_PYTHON) -m pytest --gpu tests/backends
-	@if command -v compute-sanitizer >/dev/null; then \
-		for tool in memcheck racecheck; do \
-			compute-sanitizer --tool $$tool --error-exitcode 1 $(GPU_PYTHON) -c \
-				'import gpuconv, sys; sys.exit(not gpuconv.verify(device="cuda").passed)' || exit 1; \
-		done; \
-	else echo "compute-sanitizer is not installed, so it did not run."; fi
+	bash .ci/compute-sanitizer $(GPU_PYTHON)
 	$(GPU_PYTHON) -m benchmarks.gpu_kernels
 
 docs: $(VENV)/ready

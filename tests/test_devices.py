@@ -1,5 +1,6 @@
 """Choosing a device, the check on first use, and carrying on when a GPU fails."""
 
+import gc
 import sys
 
 import pytest
@@ -56,7 +57,7 @@ def test_auto_takes_the_gpu_for_a_large_job(convert, emulator, any_job_is_large)
 def test_a_flag_beats_the_environment(convert, emulator, monkeypatch):
     monkeypatch.setenv("GPUCONV_DEVICE", "CUDA:1")
     assert convert().device == "cuda:1"
-    assert {memory.device_id for memory in emulator.allocations} <= {1}
+    assert emulator.contexts == {1}
     assert convert(device="cpu").device == "cpu"
     monkeypatch.setenv("GPUCONV_DEVICE", "tpu")
     with pytest.raises(gpuconv.UsageError, match="GPUCONV_DEVICE takes auto"):
@@ -80,7 +81,16 @@ def break_compiler(machine):
     machine.edit_source = lambda source: source + "#error no headers\n"
 
 
+def raising(error):
+    def fail(_):
+        raise error
+
+    return lambda machine: setattr(machine, "edit_source", fail)
+
+
 FAILURES = {
+    "CUPY_CACHE_DIR": raising(PermissionError(13, "Permission denied")),
+    "CUDA failed.*cudaErrorDevicesUnavailable": raising(fake_cupy.CUDARuntimeError("cudaErrorDevicesUnavailable")),
     "first-use check": break_kernels,
     "do not compile": break_compiler,
     "out of memory": lambda machine: setattr(machine, "out_of_memory", True),
@@ -102,6 +112,30 @@ def test_after_a_failure_cuda_stops_with_the_cause(convert, emulator, tmp_path, 
     with pytest.raises(DeviceError, match=cause):
         convert(device="cuda")
     assert [path.name for path in tmp_path.iterdir()] == ["in_320x240.i420"]
+
+
+def test_nothing_is_freed_in_a_context_that_is_lost(convert, emulator, monkeypatch):
+    gc.collect()
+    complaints = []
+    monkeypatch.setattr(sys, "unraisablehook", complaints.append)
+    emulator.fail_after_launches = 3
+    with pytest.raises(DeviceError):
+        convert(device="cuda")
+    gc.collect()
+    assert (complaints, list(emulator.allocations)) == ([], [])
+
+
+def test_a_caller_gets_its_own_card_back(convert, emulator):
+    fake_cupy.setDevice(0)
+    convert(device="cuda:1")
+    assert fake_cupy.getDevice() == 0
+
+
+def test_a_cupy_that_cannot_make_its_cache(emulator, monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("import os; os.makedirs(os.devnull + '/.cupy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy")
+    assert "Set CUPY_CACHE_DIR" in gpuconv.devices()[0].detail
 
 
 def test_verify_never_hides_a_failing_gpu(emulator):

@@ -47,13 +47,16 @@ def test_every_faked_call_has_the_real_parameters():
         if not callable(fake):
             assert fake == real, name
             continue
+        if fake is fake_cupy.CUDARuntimeError:
+            assert real.__bases__ == fake.__bases__
+            continue
         ours = [parameter for parameter in inspect.signature(fake).parameters.values() if parameter.name != "self"]
         positional = [parameter.name for parameter in ours if parameter.kind is not parameter.KEYWORD_ONLY]
         theirs = parameters_of(real)
         assert positional == theirs[: len(positional)], name
         for keyword in (parameter.name for parameter in ours):
             assert keyword in theirs or ("**kwargs" in theirs and f"{keyword} (" in real.__doc__), name
-    assert all(hasattr(kind, "__enter__") for kind in (cupy.cuda.Device, cupy.cuda.Stream))
+    assert hasattr(cupy.cuda.Stream, "__enter__")
 
 
 def test_queued_work_waits_to_be_waited_for(emulator):

@@ -30,7 +30,7 @@ _lock = threading.RLock()  # the emulator's state is global, so one thing runs a
 _current = threading.local()
 
 
-class CudaError(RuntimeError):
+class CUDARuntimeError(RuntimeError):
     pass
 
 
@@ -39,6 +39,9 @@ class Machine:
 
     def __init__(self, cards):
         self.cards = cards
+        self.threads = threading.local()
+        self.contexts = set()  # the cards that have one
+        self.fault = None
         self.allocations = weakref.WeakSet()
         self.streams = weakref.WeakValueDictionary()  # by pointer
         self.launches = []  # kernel names
@@ -49,59 +52,83 @@ class Machine:
         self.edit_source = lambda source: source
         self.turns = itertools.count()  # varies which guard page memory touches
 
+    def check_alive(self):
+        if self.fault:
+            raise CUDARuntimeError(self.fault)
+
     def check_range(self, address, size, device):
         if not any(
             memory.ptr <= address <= memory.ptr + memory.size - size and memory.device_id == device
             for memory in list(self.allocations)
         ):
-            raise CudaError("cudaErrorIllegalAddress: not inside a live allocation of this device")
+            raise CUDARuntimeError("cudaErrorIllegalAddress: not inside a live allocation of this device")
 
 
 machine = None
 
 
-def _device():
-    return getattr(_current, "device", 0)
+def getDevice():
+    return getattr(machine.threads, "device", 0)
 
 
-class Device:
-    def __init__(self, device=None):
-        self.id = device
-
-    def __enter__(self):
-        if not 0 <= self.id < machine.cards:
-            raise CudaError("cudaErrorInvalidDevice")
-        self._before, _current.device = _device(), self.id
-
-    def __exit__(self, *_):
-        _current.device = self._before
+def setDevice(device):
+    if not 0 <= device < machine.cards:
+        raise CUDARuntimeError("cudaErrorInvalidDevice")
+    machine.threads.device = device
+    machine.contexts.add(device)
 
 
-class Memory:
+def ctxGetCurrent():
+    return int(hasattr(machine.threads, "device"))
+
+
+def deviceSynchronize():
+    machine.check_alive()
+
+
+class _Resource:
+    """Freeing one fails, as every call does, once a kernel has faulted."""
+
+    ptr = 0
+
+    def __init__(self, ptr):
+        self.ptr, self.device_id, self._machine = ptr, getDevice(), machine
+
+    def __del__(self):
+        if self.ptr:
+            self._machine.check_alive()
+
+
+class Memory(_Resource):
     def __init__(self, size):
         if machine.out_of_memory:
-            raise CudaError("cudaErrorMemoryAllocation: out of memory")
+            raise CUDARuntimeError("cudaErrorMemoryAllocation: out of memory")
         self._bytes = guarded(size, at_end=next(machine.turns) % 5 != 0)
         self._bytes[:] = POISON
-        self.ptr, self.size, self.device_id = self._bytes.ctypes.data if size else 0, size, _device()
+        super().__init__(self._bytes.ctypes.data if size else 0)
+        self.size = size
         with _lock:
             machine.allocations.add(self)
 
 
-class PinnedMemory:
+class PinnedMemory(_Resource):
     def __init__(self, size, flags=0):
         self.bytes = guarded(size, at_end=True)
         self.bytes[:] = POISON
+        super().__init__(self.bytes.ctypes.data)
 
 
 def PinnedMemoryPointer(mem, offset):
-    return mem.bytes[offset:].data
+    buffer = (ctypes.c_ubyte * (len(mem.bytes) - offset)).from_buffer(mem.bytes, offset)
+    buffer.owner = mem
+    return buffer
 
 
-class Stream:
+class Stream(_Resource):
     def __init__(self, null=False, non_blocking=False):
         assert non_blocking and not null, "a blocking stream would wait for every other"
-        self.ptr, self.device_id, self.queue = id(self), _device(), deque()
+        super().__init__(id(self))
+        self.queue = deque()
         machine.streams[self.ptr] = self
 
     def __enter__(self):
@@ -124,12 +151,13 @@ class Stream:
                 self.queue.popleft()()
 
     def _check_device(self):
-        if self.device_id != _device():
-            raise CudaError("cudaErrorInvalidResourceHandle: the stream is another device's")
+        if self.device_id != getDevice():
+            raise CUDARuntimeError("cudaErrorInvalidResourceHandle: the stream is another device's")
 
 
-class Event:
+class Event(_Resource):
     def __init__(self, block=False):
+        super().__init__(id(self))
         self.time = self._stream = None
 
     def record(self, stream=None):
@@ -142,13 +170,13 @@ class Event:
 
 def get_elapsed_time(start_event, end_event):
     if start_event.time is None or end_event.time is None:
-        raise CudaError("cudaErrorNotReady")
+        raise CUDARuntimeError("cudaErrorNotReady")
     return 1000 * (end_event.time - start_event.time)
 
 
 def getDeviceCount():
     if machine.cards == 0:
-        raise CudaError("cudaErrorNoDevice: no CUDA-capable device is detected")
+        raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
     return machine.cards
 
 
@@ -190,7 +218,7 @@ class RawKernel:
             and 1 <= math.prod(block) <= min(1024, self._library[f"most_threads_{self._name}"]())
             and shared_mem <= MAX_SHARED_BYTES
         ):
-            raise CudaError("CUDA_ERROR_INVALID_VALUE: the launch is past a limit")
+            raise CUDARuntimeError("CUDA_ERROR_INVALID_VALUE: the launch is past a limit")
         (launch,) = args
         assert isinstance(launch, np.ndarray) and launch.size == 1, "only such an array is passed by value"
         assert launch.nbytes == self._library.argument_bytes()
@@ -199,7 +227,8 @@ class RawKernel:
 
     def _run(self, grid, block, launch, shared_mem, stream):
         if len(machine.launches) >= machine.fail_after_launches:
-            raise CudaError("cudaErrorLaunchFailure: unspecified launch failure")
+            machine.fault = "cudaErrorLaunchFailure: unspecified launch failure"
+        machine.check_alive()
         for address in filter(None, _addresses(launch[0], LAUNCH)):
             machine.check_range(address, 1, stream.device_id)
         ordering = len(machine.launches) % 3 and len(machine.launches) % 7
@@ -211,7 +240,7 @@ class RawKernel:
         if fault := build.runtime().emulate(
             entry, launch.ctypes.data, *dimensions, shared.ctypes.data, shared_mem, ordering
         ):
-            raise CudaError(fault.decode())
+            raise CUDARuntimeError(fault.decode())
 
 
 def _addresses(value, dtype):
@@ -230,9 +259,18 @@ def _namespace(*members, **named):
 cupy = _namespace(
     RawModule,
     cuda=_namespace(
-        *(Device, Memory, PinnedMemory, PinnedMemoryPointer, Stream, Event, get_elapsed_time),
+        *(Memory, PinnedMemory, PinnedMemoryPointer, Stream, Event, get_elapsed_time),
+        driver=_namespace(ctxGetCurrent),
         runtime=_namespace(
-            *(getDeviceCount, getDeviceProperties, memcpyAsync),
+            *(
+                CUDARuntimeError,
+                getDevice,
+                setDevice,
+                deviceSynchronize,
+                getDeviceCount,
+                getDeviceProperties,
+                memcpyAsync,
+            ),
             memcpyHostToDevice=HOST_TO_DEVICE,
             memcpyDeviceToHost=DEVICE_TO_HOST,
             memcpyDeviceToDevice=DEVICE_TO_DEVICE,

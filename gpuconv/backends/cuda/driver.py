@@ -1,6 +1,7 @@
 """The few CuPy calls that the backend makes, and why CUDA is unusable when it is."""
 
 import ctypes
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,10 +47,17 @@ def _import_cupy() -> Any:
         raise DeviceError(f"No NVIDIA driver was found. {_remedy(version)}.")
     try:
         import cupy
-    except ImportError as error:
-        cause = "is not installed" if error.name == "cupy" else f"does not load ({_first_line(error)})"
+    except OSError as error:  # importing it makes the cache's folder
+        raise _no_cache(error) from error
+    except Exception as error:
+        absent = isinstance(error, ImportError) and error.name == "cupy"
+        cause = "is not installed" if absent else f"does not load ({_first_line(error)})"
         raise DeviceError(f"CuPy {cause}. {_remedy(version)}.") from error
     return cupy
+
+
+def _no_cache(error: OSError) -> DeviceError:
+    return DeviceError(f"CuPy cannot write its kernel cache ({error}). Set CUPY_CACHE_DIR to a writable folder.")
 
 
 def _first_line(error: BaseException) -> str:
@@ -73,6 +81,18 @@ def find_cards() -> list[Card]:
     ]
 
 
+def _quietened(kind: type[Any], lost: threading.Event) -> type[Any]:
+    """A CuPy resource that is abandoned once its context is `lost`. Freeing it then would only print a traceback."""
+
+    def finalise(resource: Any) -> None:
+        if lost.is_set():
+            resource.ptr = 0
+        elif hasattr(kind, "__del__"):
+            kind.__del__(resource)
+
+    return type(kind.__name__, (kind,), {"__del__": finalise})
+
+
 class Gpu:
     """One card. Every other method must be called inside `with gpu.current()`."""
 
@@ -82,22 +102,52 @@ class Gpu:
             raise DeviceError(f"There is no cuda:{index}; the last is cuda:{len(cards) - 1}. See `gpuconv devices`.")
         self.card = cards[index]
         self._cupy = _import_cupy()
+        self._lost = threading.Event()
+        cuda = self._cupy.cuda
+        self._memory, self._pinned_memory, self._stream, self._event = (
+            _quietened(kind, self._lost) for kind in (cuda.Memory, cuda.PinnedMemory, cuda.Stream, cuda.Event)
+        )
+        with self.current():
+            pass  # opens the context, or freeing memory from this thread would open one on card 0
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Make this card the thread's current one, and turn whatever CUDA raises into a DeviceError."""
+        """Make this card the thread's current one, and turn whatever CUDA raises into a DeviceError.
+
+        A thread that was using another card gets it back. One that was using none stays on this card,
+        because going back to card 0 would open a context there, on a card that may be someone else's.
+        """
+        cuda = self._cupy.cuda
         try:
-            with self._cupy.cuda.Device(self.card.index):
+            before = cuda.runtime.getDevice() if cuda.driver.ctxGetCurrent() else self.card.index
+            cuda.runtime.setDevice(self.card.index)
+            try:
                 yield
+            except Exception:
+                self._check_context()
+                raise
+            finally:
+                cuda.runtime.setDevice(before)
         except Error:
             raise
         except Exception as error:  # CuPy's errors share no base class
-            raise DeviceError(f"CUDA failed on {self.card.name} ({_first_line(error)}).") from error
+            raise DeviceError(f"CUDA failed on {self.card.name} ({_first_line(error)}). Check nvidia-smi.") from error
+
+    def _check_context(self) -> None:
+        """After a fault in a kernel, every later call fails too. After a lack of memory, it does not."""
+        try:
+            self._cupy.cuda.runtime.deviceSynchronize()
+        except RuntimeError:
+            self._lost.set()
 
     def compile(self, source: str, options: tuple[str, ...], names: tuple[str, ...]) -> dict[str, Any]:
         try:
             module = self._cupy.RawModule(code=source, options=options)
             return {name: module.get_function(name) for name in names}
+        except self._cupy.cuda.runtime.CUDARuntimeError:
+            raise  # the card's fault, and not the installation's
+        except OSError as error:
+            raise _no_cache(error) from error
         except Exception as error:
             raise DeviceError(
                 f"The kernels do not compile for {self.card.name} ({_first_line(error)}). {_remedy(driver_version())}."
@@ -105,20 +155,19 @@ class Gpu:
 
     def allocate(self, size: int) -> Any:
         """Device memory, with its address as `.ptr`. It is not pooled: a pool hides overruns from compute-sanitizer."""
-        return self._cupy.cuda.Memory(size)
+        return self._memory(size)
 
     def pinned(self, frames: int, frame_bytes: int) -> Bytes:
         """Page-locked host memory. It is not pooled either: that pool rounds sizes up to powers of two."""
-        cuda = self._cupy.cuda
-        memory = cuda.PinnedMemoryPointer(cuda.PinnedMemory(frames * frame_bytes), 0)
+        memory = self._cupy.cuda.PinnedMemoryPointer(self._pinned_memory(frames * frame_bytes), 0)
         return np.frombuffer(memory, np.uint8, frames * frame_bytes).reshape(frames, frame_bytes)
 
     def stream(self) -> Any:
-        return self._cupy.cuda.Stream(non_blocking=True)
+        return self._stream(non_blocking=True)
 
     def event(self) -> Any:
         """An event that a thread waits for asleep, which leaves its core to the encoders."""
-        return self._cupy.cuda.Event(block=True)
+        return self._event(block=True)
 
     def seconds_between(self, first: Any, second: Any) -> float:
         return float(self._cupy.cuda.get_elapsed_time(first, second)) / 1000
