@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -92,7 +93,8 @@ def devices(as_json: bool) -> int:
 
 
 def _print(text: str) -> None:
-    OutputFile(None, overwrite=True).write([os.fsencode(text + "\n")])
+    with suppress(gpuconv.OutputClosedError):  # the exit code still tells how the work went
+        OutputFile(None, overwrite=True).write([os.fsencode(text + "\n")])
 
 
 def _print_plan(result: "gpuconv.Report | gpuconv.Verification") -> None:
@@ -104,13 +106,11 @@ def run(arguments: list[str]) -> int:
     """Run one command, and give its exit code."""
     try:
         return int(program.main(arguments, "gpuconv", standalone_mode=False))
-    except click.Abort as abort:  # click's name for an interrupt
-        raise (abort.__cause__ or KeyboardInterrupt()) from None
     except click.ClickException as error:
         error.show()
         return error.exit_code
     except gpuconv.OutputClosedError:
         return DONE  # as after `| head`: the reader has what it wanted
-    except gpuconv.Error as error:
+    except (gpuconv.Error, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return WRONG_USAGE if isinstance(error, gpuconv.UsageError) else FAILED

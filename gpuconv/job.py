@@ -102,6 +102,7 @@ def open_job(input: str | os.PathLike[str], options: Options, *, fall_back: bool
     gathered = Warnings()
     try:
         with closing(open_source(input, options, gathered.add)) as source:
+            source.start()
             yield Job(source, options, gathered, fall_back=fall_back)
     except MemoryError as error:
         raise Error("There is not enough memory for frames of this size. Try a smaller size or --threads 1.") from error

@@ -87,8 +87,8 @@ def index(value: object) -> int:
 def frames(value: object) -> Selection:
     expected = "START:STOP[:STEP] with no negative numbers, or a count, such as 10:20, ::5 or 100"
     if isinstance(value, slice | range):
-        value = (value.start, value.stop, value.step)
-    text = re.sub(r"\s*:\s*", ":", _text(value, ":"))
+        value = _text((value.start, value.stop, value.step), ":")
+    text = re.sub(r"\s*:\s*", ":", _text(value))
     start, stop, step = _match(
         f"({_WHOLE})?:({_WHOLE})?(?::({_WHOLE})?)?", text if ":" in text else f"0:{text or '?'}", expected
     )

@@ -156,6 +156,45 @@ def test_a_reader_that_closes_the_pipe_ends_the_run_quietly():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "2>&1 >/dev/null | true"])
+def test_a_standard_error_that_cannot_be_written_changes_nothing(here, redirection):
+    (here / "guessed_2x2.yuv").write_bytes(bytes(6))
+
+    def shell(*arguments):
+        line = ["bash", "-o", "pipefail", "-c", f'"$@" {redirection}', "bash", GPUCONV, *arguments]
+        done = subprocess.run(line, stdout=subprocess.PIPE, check=False)
+        return done.returncode, done.stdout
+
+    assert shell("convert", "guessed_2x2.yuv", "x.rgb") == (0, b"") and (here / "x.rgb").exists()
+    assert shell("verify", "guessed_2x2.yuv") == (0, b"")
+    assert shell("convert", "absent", "-") == (1, b"")
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "import fragile",  # an import that would swallow the exception
+        "type('Doomed', (), {'__del__': lambda _: os.kill(os.getpid(), signal.SIGTERM) or time.sleep(0)})()",
+    ],
+    ids=["import", "finaliser"],
+)
+def test_a_signal_is_never_lost(here, where):
+    (here / "fragile.py").write_text(
+        "import contextlib, os, signal, time\n"
+        "with contextlib.suppress(BaseException): os.kill(os.getpid(), signal.SIGTERM); time.sleep(0.05)"
+    )
+    script = f"""if True:
+        import os, signal, time
+        from gpuconv.cli.process import Interruptions
+        with Interruptions():
+            {where}
+            time.sleep(20)
+            os._exit(0)
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (143, b"Interrupted.\n")
+
+
 @pytest.fixture(scope="module")
 def long_clip(tmp_path_factory):
     path = tmp_path_factory.mktemp("long") / "long.mkv"

@@ -49,7 +49,22 @@ def test_a_bare_yuv_is_a_reported_guess(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "word", ["nv21", "YV12", "p010le", "yuv420p10le", "yuv422p", "yuyv", "444", "10bit", "yuv420sp", "rgb"]
+    "word",
+    [
+        "nv21",
+        "YV12",
+        "p010le",
+        "yuv420p10le",
+        "yuv422p",
+        "yuyv",
+        "444",
+        "10bit",
+        "yuv420sp",
+        "rgb",
+        "422p10",
+        "Y444",
+        "NV12M",
+    ],
 )
 def test_a_format_that_is_not_read_never_passes_for_i420(tmp_path, word):
     with pytest.raises(InputError, match=f"named as {word.lower()}"):
@@ -70,6 +85,12 @@ def test_a_format_that_is_not_read_never_passes_for_i420(tmp_path, word):
 def test_what_is_missing_or_ambiguous_is_asked_for(tmp_path, name, options, message):
     with pytest.raises(UsageError, match=message):
         described(tmp_path, name, **options)
+
+
+@pytest.mark.parametrize("words", ["I420_10LE", "nv12_10le32", "10-bit", "i420 12 bit"])
+def test_a_depth_in_the_name_beats_its_format(tmp_path, words):
+    with pytest.raises(InputError, match=r"named as 1[02]"):
+        described(tmp_path, f"a_6x4_{words}.yuv")
 
 
 def test_the_folders_name_says_nothing(tmp_path):

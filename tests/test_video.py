@@ -155,7 +155,7 @@ def test_any_name_is_just_a_name(tmp_path, monkeypatch, name):
 def test_a_playlist_opens_nothing(tmp_path):
     numbered_clip(tmp_path / "other.mp4")
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
-    with pytest.raises(InputError, match="Playlists, scripts"):
+    with pytest.raises(InputError, match="is a playlist"):
         gpuconv.convert(tmp_path / "list.mp4", tmp_path / "out")
 
 
@@ -179,12 +179,59 @@ def test_a_cut_file_fails_and_keeps_its_whole_frames(tmp_path, container):
     clip = tmp_path / f"in.{container}"
     ffmpeg("-i", SAMPLES / "motion.mp4", "-c", "copy", "-movflags", "+faststart", clip)
     os.truncate(clip, clip.stat().st_size * 2 // 3)
-    with pytest.raises(InputError, match=r"damaged after \d+ good frames(.|\n)*--keep-going"):
+    with pytest.raises(InputError, match=r"damaged after at least \d+ good frames(.|\n)*--keep-going"):
         gpuconv.convert(clip, tmp_path / "out", resize="16x")
     assert "manifest.json" not in names(tmp_path / "out") and "000001.png" in names(tmp_path / "out")
     assert gpuconv.convert(clip, tmp_path / "start", resize="16x", frames=3).frames == 3
     with pytest.warns(ConversionWarning, match="damaged after"):
         assert 3 < gpuconv.convert(clip, tmp_path / "all", resize="16x", keep_going=True).frames < 48
+
+
+@pytest.mark.parametrize("container", ["y4m", "flv"])
+def test_frames_well_before_a_cut_are_good(tmp_path, container):
+    clip = numbered_clip(
+        tmp_path / f"in.{container}", *(("-c:v", "libx264") if container == "flv" else ("-sn",)), frames=60
+    )
+    os.truncate(clip, clip.stat().st_size - 30)
+    with pytest.raises(InputError, match="damaged after"):
+        gpuconv.convert(clip, tmp_path / "all")
+    assert gpuconv.convert(clip, tmp_path / "one", frame=47).frames == 1
+
+
+def test_a_gap_in_a_transport_stream_keeps_its_times(tmp_path):
+    gap = ("-vf", r"setpts=N+600*gte(N\,5)", "-fps_mode", "passthrough")
+    gpuconv.convert(numbered_clip(tmp_path / "in.ts", *gap, *B_FRAMES, frames=8), tmp_path / "out")
+    assert [frame["time"] for frame in manifest(tmp_path / "out")["frames"]] == [
+        0,
+        0.1,
+        0.2,
+        0.3,
+        0.4,
+        60.5,
+        60.6,
+        60.7,
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*joined from pieces")
+def test_joined_transport_streams_are_one_clip(tmp_path):
+    (tmp_path / "in.ts").write_bytes(numbered_clip(tmp_path / "part.ts", *B_FRAMES).read_bytes() * 2)
+    gpuconv.convert(tmp_path / "in.ts", tmp_path / "out")
+    assert numbers(tmp_path / "out") == [(index, index % 12) for index in range(24)]
+    assert [frame["time"] for frame in manifest(tmp_path / "out")["frames"]] == [index / 10 for index in range(24)]
+
+
+@pytest.mark.parametrize("name", ["grey_heron", "foreman_64x48_yuv420p.obu"])
+def test_a_stream_with_no_signature_is_not_raw_for_a_word_in_its_name(tmp_path, name):
+    assert (
+        gpuconv.convert(numbered_clip(tmp_path / name, "-f", "obu", frames=2), tmp_path / "out").source["kind"]
+        == "video"
+    )
+
+
+def test_an_animated_avif_is_not_taken_for_its_cover(tmp_path):
+    with pytest.raises(InputError, match="AVIF"):
+        gpuconv.convert(numbered_clip(tmp_path / "in.avif", "-f", "avif", frames=2), tmp_path / "out")
 
 
 def test_corruption_fails(tmp_path):

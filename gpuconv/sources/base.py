@@ -35,6 +35,9 @@ class Source(ABC):
         self.selection = options.selection
         self.warn = warn
 
+    def start(self) -> None:  # noqa: B027
+        """Begin whatever `close` must end."""
+
     @abstractmethod
     def next_header(self) -> Header | None:
         """Describe the next selected frame, or give None at the end."""

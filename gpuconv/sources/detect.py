@@ -5,7 +5,6 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 from gpuconv.errors import Error, InputError, UsageError
 from gpuconv.options import Options
@@ -20,7 +19,8 @@ from gpuconv.sources.video import VideoSource
 from gpuconv.wording import listed
 
 STANDARD_INPUT = "standard input"
-_RAW_EXTENSIONS = (".raw", ".bin")
+# Streams that start with no signature, or may have been cut anywhere. Their names often tell of their source.
+_STREAM_EXTENSIONS = (".264", ".h264", ".265", ".h265", ".hevc", ".263", ".h263", ".obu", ".dv", ".rm", ".ts", ".m2v")
 _READABLE_NAMES = listed(row.name for row in READABLE)
 
 
@@ -40,7 +40,7 @@ def open_source(argument: str | os.PathLike[str], options: Options, warn: Callab
             signature = identify(os.pread(file.fileno(), HEAD_BYTES, 0))
             if not _is_raw(name, identity.st_size, signature, clues, options):
                 _check_video(name, signature, options)
-                return VideoSource(name, identity, options, warn, is_mp4=bool(signature and signature.name == "MP4"))
+                return VideoSource(name, identity, options, warn, signature.name if signature else None)
 
         picture = _describe_raw(name, clues, options)
         if clues.bare_yuv and not options.in_format:
@@ -63,8 +63,8 @@ def _open(file: int | str, name: str) -> io.FileIO:
 
 def _is_raw(name: str, length: int, signature: Signature | None, clues: NameClues, options: Options) -> bool:
     if signature is None:
-        named_raw = clues.bare_yuv or Path(name).suffix.lower() in _RAW_EXTENSIONS
-        return bool(named_raw or clues.formats or options.in_size)
+        described = options.in_size or (clues.formats and clues.sizes)
+        return clues.raw_extension or (bool(described) and not name.lower().endswith(_STREAM_EXTENSIONS))
     try:
         return not signature.certain and length % _describe_raw(name, clues, options).layout.frame_bytes == 0
     except Error:
@@ -97,6 +97,9 @@ def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
     size = options.in_size or next(iter(clues.sizes), None)
     if not format or not size:
         missing = [f"--in-format ({_READABLE_NAMES})"] * (not format) + ["--in-size WxH"] * (not size)
-        raise UsageError(f"Raw frames have no header to describe them. For {name}, give {listed(missing, 'and')}.")
+        raise UsageError(
+            f"Raw frames have no header to describe them. For {name}, give {listed(missing, 'and')}."
+            + (" A video cannot be piped in: name its file." if name == STANDARD_INPUT else "")
+        )
     check_limits(size, f"The size in the name {name}", InputError)
     return Picture.packed(format, size)

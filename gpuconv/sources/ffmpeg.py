@@ -23,7 +23,7 @@ MAX_LINE = 64 * 1024
 
 
 def decode_arguments(path: Path, selection: Selection, threads: int | None, log_name: str, sizes_fd: int) -> list[str]:
-    """Deliver each selected frame once, as it is stored, with its length on `sizes_fd`."""
+    """Deliver each selected frame once, as it is stored, with its length on `sizes_fd`. `path` is absolute."""
     filters = [f"showinfo@{log_name}=checksum=0"]  # ahead of the selection, so that it counts every frame
     if selection.start or selection.stop is not None:
         filters.append(
@@ -36,7 +36,8 @@ def decode_arguments(path: Path, selection: Selection, threads: int | None, log_
         *("-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info", "-noauto_conversion_filters"),
         *("-protocol_whitelist", "file", "-format_whitelist", DEMUXERS, "-max_pixels", str(MAX_PIXELS)),
         *(("-threads", str(threads)) if threads else ()),
-        *("-noautorotate", "-reinit_filter", "0", "-i", f"file:{path.absolute()}"),
+        # Without -copyts, FFmpeg closes gaps in a transport stream, and at the wrong frame.
+        *("-copyts", "-noautorotate", "-reinit_filter", "0", "-i", f"file:{path}"),
         *("-map", "0:V:0", "-map_metadata", "-1", "-map_chapters", "-1", "-vf", ",".join(filters)),
         *("-fps_mode", "passthrough", "-enc_time_base", "filter", "-noautoscale", "-pix_fmt", "+"),
         *("-c:v", "rawvideo", "-threads", "1", "-stats_mux_pre", f"pipe:{sizes_fd}", "-stats_mux_pre_fmt", "{size}"),
@@ -47,16 +48,25 @@ def decode_arguments(path: Path, selection: Selection, threads: int | None, log_
 class Decoder:
     """Read from one thread, with no helper: the log is drained whenever a frame is waited for."""
 
-    def __init__(self, arguments: Callable[[int], list[str]], on_line: Callable[[str], None]) -> None:
-        import imageio_ffmpeg
-
+    def __init__(self, on_line: Callable[[str], None]) -> None:
         self.seconds = 0.0
         self._on_line = on_line
+        self._process: subprocess.Popen[bytes] | None = None
         self._interrupted = False
         self._partial_line = b""
         self._lengths = b""
         # Sockets move a frame for a quarter less than pipes do, and shutting one down wakes its reader.
-        (self._frames, frames), (self._sizes, sizes), (self._log, log) = (socket.socketpair() for _ in range(3))
+        ours, self._theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+        self._frames, self._sizes, self._log = ours
+        self._ready = select.poll()
+        for watched in (self._sizes, self._log):
+            self._ready.register(watched, select.POLLIN)
+
+    def start(self, arguments: Callable[[int], list[str]]) -> None:
+        import imageio_ffmpeg
+
+        frames, sizes, log = self._theirs
+        environment = {name: value for name, value in os.environ.items() if name != "FFREPORT"}
         with frames, sizes, log:
             frames.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * 2**20)
             try:
@@ -66,16 +76,11 @@ class Decoder:
                     stdout=frames.fileno(),
                     stderr=log.fileno(),
                     pass_fds=[sizes.fileno()],
-                    env={name: value for name, value in os.environ.items() if name != "FFREPORT"}
-                    | {"AV_LOG_FORCE_NOCOLOR": "1"},
+                    env=environment | {"AV_LOG_FORCE_NOCOLOR": "1"},
                     start_new_session=True,  # Ctrl-C is this process's to handle
                 )
             except (OSError, RuntimeError) as error:
-                self._close_sockets()
                 raise InputError(f"FFmpeg does not start ({error}). Reinstall imageio-ffmpeg.") from error
-        self._ready = select.poll()
-        for ours in (self._sizes, self._log):
-            self._ready.register(ours, select.POLLIN)
 
     def next_length(self) -> int | None:
         """The bytes in the next frame, whose log lines have all been handed on. None at the end."""
@@ -115,13 +120,15 @@ class Decoder:
                 ours.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        if self._process.returncode is None:
+        if self._process and self._process.returncode is None:
             with suppress(ProcessLookupError):
                 os.kill(self._process.pid, signal.SIGKILL)  # Popen.kill could reap it, and lose its times
             self._reap()
-        self._close_sockets()
+        for end in (self._frames, self._sizes, self._log, *self._theirs):
+            end.close()
 
     def _reap(self) -> int:
+        assert self._process
         if self._process.returncode is None:
             try:
                 _, status, usage = os.wait4(self._process.pid, 0)
@@ -141,7 +148,3 @@ class Decoder:
         for line in lines:
             self._on_line(line.decode(errors="replace"))
         return bool(received)
-
-    def _close_sockets(self) -> None:
-        for ours in (self._frames, self._sizes, self._log):
-            ours.close()

@@ -13,6 +13,7 @@ from fractions import Fraction
 
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.selection import Selection
+from gpuconv.sources.base import DEFAULT_FPS
 
 _CONFIG = re.compile(r"config in time_base: (\d{1,10})/(\d{1,10}), frame_rate: (\d{1,10})/(\d{1,10})")
 _FRAME = re.compile(
@@ -23,13 +24,13 @@ _FRAME = re.compile(
 _TAG = re.compile(
     r"color_(range|space|primaries|trc):(unknown|reserved|tv|pc|bt709|bt470bg|bt2020nc|smpte170m|smpte2084|[\w-]+)"
 )
-_LEVELLED = re.compile(r"(?:\[[^\]]* @ 0x[0-9a-f]+\] )*\[(warning|error|fatal|panic)\] *(.*)")
+_LEVELLED = re.compile(r"((?:\[[^\]]* @ 0x[0-9a-f]+\] )*)\[(warning|error|fatal|panic)\] *(.*)")
 _INPUT = re.compile(r"\[info\] Input #0, ([\w,]+), from ")
 _DURATION = re.compile(r"\[info\]   Duration: (\d{1,9}):(\d\d):(\d\d\.\d+),")
 _ALPHA = re.compile(r"\[info\] {7}alpha_mode *: 1$", re.IGNORECASE)
 
 _CUT = re.compile("File ended prematurely|partial file")
-_CORRUPT = re.compile("corrupt (decoded frame|input packet)|Error submitting packet to decoder|Decoding error")
+_CORRUPT = re.compile("corrupt decoded frame|Error submitting packet to decoder|Decoding error")
 # Said of healthy files, such as those with an open first GOP or a maker's own SEI.
 _HARMLESS = re.compile("mmco: unref short failure|co located POCs unavailable|SEI|number of reference frames")
 # A capture in these may begin between keyframes, and its first packets then fail to decode.
@@ -60,14 +61,17 @@ class Log:
         self.frame_rate: Fraction | None = None
         self.has_alpha = False
         self.errors: list[str] = []  # the first few
-        self.cut: str | None = None
+        # The demuxer reads far ahead, so what it says of the container tells nothing of the frame at hand.
+        self.bad_container: str | None = None
+        self.discontinuous = False
         self.corruption: tuple[int, str] | None = None  # how many frames came before it, and the complaint
         self._selection = selection
         self._prefix = f"[showinfo@{self.name} @ "
         self._container = ""
         self._decoding = False
         self._time_base = Fraction(0)
-        self._first_pts: int | None = None
+        self._origin: Fraction | None = None  # the clock's reading at time 0
+        self._latest = Fraction(0)
         self._open: Described | None = None
 
     def feed(self, line: str) -> None:
@@ -82,7 +86,7 @@ class Log:
         elif line == "[info] Stream mapping:":
             self._decoding = True
         if match := _LEVELLED.match(line):
-            self._complain(match[1], "".join(filter(str.isprintable, match[2][:200])).strip(" ."))
+            self._complain(match[1], match[2], "".join(filter(str.isprintable, match[3][:200])).strip(" ."))
 
     def _describe(self, line: str) -> None:
         if not self.decoded and (match := _CONFIG.search(line)):
@@ -109,19 +113,28 @@ class Log:
     def _time(self, pts: str) -> float | None:
         if pts == "NOPTS":
             return None
-        if self._first_pts is None:
-            self._first_pts = int(pts)
-        return float((int(pts) - self._first_pts) * self._time_base)
+        clock = int(pts) * self._time_base
+        if self._origin is None:
+            self._origin = clock
+        elif clock - self._origin < self._latest:  # a joined stream's clock has started again
+            self._origin = clock - self._latest - 1 / (self.frame_rate or Fraction(DEFAULT_FPS))
+        self._latest = clock - self._origin
+        return float(self._latest)
 
-    def _complain(self, level: str, message: str) -> None:
+    def _complain(self, speaker: str, level: str, message: str) -> None:
         is_error = level != "warning"
         if is_error and len(self.errors) < 20:
             self.errors.append(message)
-        if _CUT.search(message):
-            self.cut = self.cut or message
-        elif self.corruption is None:
-            in_earnest = self.decoded or (self._decoding and self._container not in _JOINED_ANYWHERE)
-            if in_earnest and (_CORRUPT.search(message) or (is_error and not _HARMLESS.search(message))):
+        in_earnest = self.decoded or (self._decoding and self._container not in _JOINED_ANYWHERE)
+        if speaker.startswith("[in#0"):
+            if self._container == "mpegts" and "corrupt" in message:
+                self.discontinuous = True  # whether a picture suffered is for the decoder to say
+            elif _CUT.search(message) or (in_earnest and (is_error or "corrupt" in message)):
+                self.bad_container = self.bad_container or message
+        elif in_earnest and self.corruption is None:
+            # After the demuxer has complained, so does its parser, under the codec's name and just as far ahead.
+            codec_error = is_error and not self.bad_container and not _HARMLESS.search(message)
+            if codec_error or _CORRUPT.search(message):
                 self.corruption = self.decoded, message
 
 

@@ -11,13 +11,13 @@ _SIZE = re.compile(r"(?<![0-9])([1-9][0-9]{0,9})[xX\N{MULTIPLICATION SIGN}]([1-9
 
 # Formats that the table lacks. Their names must be known too, or `dump_nv21.yuv` would pass for I420.
 _OTHER_FORMAT = re.compile(
-    r"yv(12|16|24)|nv(16|21|24|42|61)|i(411|422|444|[024]1[026])|p[024]1[026]|yuyv(422)?|uyvy(422)?|yvyu(422)?|yuy2"
-    r"|y(8|16|800|210)|v210|gr[ae]y[0-9]*|(bgra?|argb|abgr|rgb[ax]?|bgrx|gbrp)[0-9]*"
+    r"yv(12|16|24)|nv[0-9]{2}[a-z]*|i(411|422|444|[024]1[026])|p[024]1[026]|yuyv(422)?|uyvy(422)?|yvyu(422)?|yuy2"
+    r"|y(8|16|800|210|410|444|42b)|v210|gr[ae]y[0-9]*|(bgra?|argb|abgr|rgb[ax]?|bgrx|gbrp)[0-9]*"
     r"|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
 )
 # Words that name no one format, but rule out 8-bit 4:2:0.
-_OTHER_DEPTH = re.compile(r"1[0246]b(its?)?")
-_OTHER_SUBSAMPLING = re.compile(r"p?4(22|44)p?")
+_OTHER_DEPTH = re.compile(r"1[0246](b|bits?|[lb]e(32|40)?)")
+_OTHER_SUBSAMPLING = re.compile(r"p?4(22|44)(p[0-9]*([lb]e)?)?")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class NameClues:
     formats: tuple[str, ...]  # more than one is a contradiction
     sizes: tuple[Size, ...]
     bare_yuv: bool
+    raw_extension: bool
 
 
 def is_format_word(word: str) -> bool:
@@ -35,7 +36,7 @@ def read_name(name: str) -> NameClues:
     path = PurePath(name)
     extension = path.suffix[1:].lower()
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", _SIZE.sub(" ", path.name))
-    words = re.findall("[a-z0-9]+", spaced.lower())
+    words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
 
     formats = [extension] if is_format_word(extension) else [word for word in words if is_format_word(word)]
     formats = [found.name if (found := find_format(word)) else word for word in formats]
@@ -44,4 +45,9 @@ def read_name(name: str) -> NameClues:
     if formats or extension == "yuv":
         formats = [word for word in words if _OTHER_DEPTH.fullmatch(word)] or formats
     sizes = [Size(int(width), int(height)) for width, height in _SIZE.findall(path.name)]
-    return NameClues(tuple(dict.fromkeys(formats)), tuple(dict.fromkeys(sizes)), extension == "yuv" and not formats)
+    return NameClues(
+        tuple(dict.fromkeys(formats)),
+        tuple(dict.fromkeys(sizes)),
+        bare_yuv=extension == "yuv" and not formats,
+        raw_extension=extension in ("yuv", "raw", "bin") or is_format_word(extension),
+    )

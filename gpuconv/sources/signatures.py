@@ -16,7 +16,7 @@ class Signature:
 
 
 _SIGNATURES = (
-    Signature("HEIF or AVIF", rb"....ftyp(heic|heix|heim|heis|mif1|avif)", still=True),
+    Signature("HEIF or AVIF", rb"....ftyp(heic|heix|heim|heis|mif1|msf1|avif|avis)", still=True),
     Signature("PNG", rb"\x89PNG\r\n\x1a\n", still=True),
     Signature("WebP", rb"RIFF....WEBP", still=True),
     Signature("TIFF", rb"II\*\0|MM\0\*", still=True, certain=False),

@@ -1,6 +1,7 @@
 """Video files: each stored frame once, as native planes with their colour tags."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from gpuconv.planning.formats import READABLE, find_format
 from gpuconv.planning.geometry import LIMITS
 from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import DEFAULT_FPS, Header, Source
-from gpuconv.sources.boxes import missing_bytes
+from gpuconv.sources.cuts import missing_from_mp4, missing_from_y4m
 from gpuconv.sources.ffmpeg import Decoder, decode_arguments
 from gpuconv.sources.ffmpeg_log import Described, Log
 from gpuconv.wording import counted
@@ -26,11 +27,12 @@ _WIDE_PRIMARIES = {"bt2020": 9, "smpte431": 11, "smpte432": 12}
 _TRANSFERS = {"bt470m": 4, "bt470bg": 5, "smpte240m": 7, "linear": 8, "iec61966-2-1": 13, "smpte428": 17}
 _BT709_TRANSFER = 1
 
+_IF_RAW = "If it is raw frames, give --in-format and --in-size."
 # What FFmpeg says when it gives no frame, and what that means.
 _FAILURES = (
     ("matches no streams", "has no video stream (cover art does not count). Give a file with video in it."),
-    ("Picture size", f"declares frames past the limit of {LIMITS}."),
-    ("not on whitelist", "is not a video that gpuconv reads. Playlists, scripts and still images are not supported."),
+    ("Picture size [1-9]", f"declares frames past the limit of {LIMITS}."),
+    ("not on whitelist", f"is a playlist, a still or a rare container, which gpuconv does not read. {_IF_RAW}"),
 )
 # A typical stream's bits a pixel, for a length that no header gives.
 _BITS_A_PIXEL = 0.05
@@ -40,16 +42,18 @@ class VideoSource(Source):
     kind = "video"
 
     def __init__(
-        self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None], *, is_mp4: bool
+        self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None], signature: str | None
     ) -> None:
         super().__init__(name, identity, options, warn)
-        self._is_mp4 = is_mp4
-        self._missing_bytes = missing_bytes(Path(name)) if is_mp4 else 0
+        self._path = Path(name).resolve()  # /dev/stdin and its like would mean something else to FFmpeg
+        self._signature = signature
         self._log = Log(self.selection)
         self._last: Header | None = None
         self._ended = False
-        arguments = partial(decode_arguments, Path(name), self.selection, options.threads, self._log.name)
-        self._decoder = Decoder(arguments, self._log.feed)
+        self._decoder = Decoder(self._log.feed)
+
+    def start(self) -> None:
+        self._decoder.start(partial(decode_arguments, self._path, self.selection, self.options.threads, self._log.name))
 
     def next_header(self) -> Header | None:
         if self._ended or (self._last and self.selection.ends_at(self._last.index)):
@@ -129,24 +133,32 @@ class VideoSource(Source):
             raise InputError(f"FFmpeg was killed by signal {-status} while decoding {self.name}. Is memory short?")
         if not log.decoded:
             raise InputError(f"{self.name} {self._why_no_frames()}")
-        if self._missing_bytes:
-            self._report_damage(log.decoded, f"the file ends {counted(self._missing_bytes, 'byte')} early")
+        if log.discontinuous:
+            self.warn(f"{self.name} was joined from pieces, or has lost packets. Frames may be missing.")
+        if missing := self._missing_bytes():
+            self._report_damage(log.decoded, f"the file ends {counted(missing, 'byte')} early")
         elif log.corruption:
             self._report_damage(*log.corruption)
-        elif log.cut or status or mid_frame:
-            self._report_damage(log.decoded, log.cut or f"FFmpeg stopped with status {status}")
+        elif log.bad_container or status or mid_frame:
+            self._report_damage(log.decoded, log.bad_container or f"FFmpeg stopped with status {status}")
         if self._last is None:
             raise self.nothing_selected(log.decoded)
+
+    def _missing_bytes(self) -> int:
+        if self._signature == "y4m" and self._last:
+            return missing_from_y4m(self._path, self._last.picture.layout.frame_bytes)
+        return missing_from_mp4(self._path) if self._signature == "MP4" else 0
 
     def _why_no_frames(self) -> str:
         errors = self._log.errors
         for complaint, meaning in _FAILURES:
-            if any(complaint in error for error in errors):
+            if any(re.search(complaint, error) for error in errors):
                 return meaning
-        if self._is_mp4 and "moov atom not found" in errors:
+        if self._signature == "MP4" and "moov atom not found" in errors:
             return "has no index: it was cut short, or its recording never finished. Copy it again."
         said = f" ({errors[0].partition(': ')[2] or errors[0]})" if errors else ""
-        return f"holds no video that can be decoded{said}. If it is raw frames, give --in-format and --in-size."
+        return f"holds no video that can be decoded{said}. {_IF_RAW}"
 
     def _report_damage(self, good: int, complaint: str) -> None:
-        self.damaged(f"{self.name} is damaged after {counted(good, 'good frame')} ({complaint}).")
+        # The decoder works a few frames ahead of the descriptions, so the damage may lie a little further on.
+        self.damaged(f"{self.name} is damaged after at least {counted(good, 'good frame')} ({complaint}).")
