@@ -7,7 +7,8 @@ struct RowPair {
     int quarters;
 };
 
-INLINE RowPair rows_under(const Structure& structure, const Arguments& pass, const Component& component, size_t frame, int y) {
+INLINE RowPair rows_under(const Structure& structure, const Arguments& pass, const Component& component, size_t frame,
+                          int y) {
     const Upsampling& down = structure.down[component.grid];
     const Plane& plane = pass.source[component.plane];
     const int own = y >> down.shift;
@@ -21,11 +22,13 @@ INLINE void double_across(const Upsampling across, float* line, int samples, flo
     line[samples] = line[samples - 1];
     for (int j = 0; j < samples; j += LANES) {
         const Floats own = load(line + j);
-        interleave(towards(own, load(line + j - 1), across.before), towards(own, load(line + j + 1), across.after), into + 2 * j);
+        interleave(towards(own, load(line + j - 1), across.before), towards(own, load(line + j + 1), across.after),
+                   into + 2 * j);
     }
 }
 
-void convert_direct(const Structure& structure, const Arguments& pass, size_t frame, int top, int bottom, float* scratch) {
+void convert_direct(const Structure& structure, const Arguments& pass, size_t frame, int top, int bottom,
+                    float* scratch) {
     const size_t pitch = row_pitch(pass.width);
     float* line = scratch + structure.source.count * pitch + LANES;
     for (int y = top; y < bottom; ++y) {

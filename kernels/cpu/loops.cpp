@@ -12,7 +12,6 @@
 
 namespace {
 
-// clang-format off
 #include "vector.h"
 #include "../common/maths.h"
 #include "rows.h"
@@ -22,7 +21,6 @@ namespace {
 #ifdef GPUCONV_AVX2
 #include "fused_avx2.h"
 #endif
-// clang-format on
 
 struct Path {
     const char* name;

@@ -117,7 +117,8 @@ class Pass {
         require(result.size() == 1, "the result has one plane");
         const size_t frames = result[0].shape(0);
         Arguments arguments = arguments_;
-        arguments.result[0] = checked_plane(result[0], frames, arguments.height, arguments.width * structure_.result.count);
+        arguments.result[0] =
+            checked_plane(result[0], frames, arguments.height, arguments.width * structure_.result.count);
         for (int c = 0; c < structure_.source.count; ++c) {
             const Component& component = structure_.source.components[c];
             const Grid& grid = arguments.grids[component.grid];
@@ -134,8 +135,8 @@ class Pass {
         const nb::gil_scoped_release released;
         for_each_strip(frames * strips_a_frame, threads, [&](size_t strip, size_t thread) {
             const int top = int(strip % strips_a_frame) * STRIP_ROWS;
-            loops_.convert(structure_, arguments, strip / strips_a_frame, top, std::min(top + STRIP_ROWS, arguments.height),
-                           scratch + thread * floats);
+            loops_.convert(structure_, arguments, strip / strips_a_frame, top,
+                           std::min(top + STRIP_ROWS, arguments.height), scratch + thread * floats);
         });
     }
 

@@ -33,7 +33,9 @@ template <int Step>
 void sum_rows_of(const Stack stack, int offset, int samples, float* into) {
     constexpr int BATCH = 8;  // enough independent sums to hide the latency of a multiply-add
     int x = 0;
-    const auto whole = [&](const unsigned char* row, int n) { return load_bytes<Step>(row + (x + n * LANES) * Step, offset); };
+    const auto whole = [&](const unsigned char* row, int n) {
+        return load_bytes<Step>(row + (x + n * LANES) * Step, offset);
+    };
     for (; x + BATCH * LANES <= samples; x += BATCH * LANES) sum_vectors<BATCH>(stack, whole, into + x);
     for (; x + LANES <= samples; x += LANES) sum_vectors<1>(stack, whole, into + x);
     if (x == samples) return;
@@ -61,8 +63,8 @@ void finish_row_of(const Structure& structure, const Values values, const float*
     int shifts[Step];
     UNROLL for (int c = 0; c < Step; ++c) shifts[c] = 8 * structure.result.components[c].offset;
     for (int x = 0; x < width; x += LANES) {
-        Floats pixel[MAX_COMPONENTS] = {load(row + x), load(row + component_pitch + x), load(row + 2 * component_pitch + x),
-                                        splat<Floats>(values.white)};
+        Floats pixel[MAX_COMPONENTS] = {load(row + x), load(row + component_pitch + x),
+                                        load(row + 2 * component_pitch + x), splat<Floats>(values.white)};
         for (int s = 0; s < step_count; ++s) apply_step(structure.steps[s], values, pixel);
         Ints words = {};
         UNROLL for (int c = 0; c < Step; ++c) words |= (round_to_byte(pixel[c]) & 255) << shifts[c];

@@ -28,7 +28,8 @@ void sum_across(const Axis axis, const float* columns, int width, float* band, s
     }
 }
 
-void convert_separable(const Structure& structure, const Arguments& pass, size_t frame, int top, int bottom, float* scratch) {
+void convert_separable(const Structure& structure, const Arguments& pass, size_t frame, int top, int bottom,
+                       float* scratch) {
     const size_t source_pitch = row_pitch(widest_source(pass));
     const size_t pitch = row_pitch(pass.width);
     float* summed = scratch;
@@ -45,7 +46,8 @@ void convert_separable(const Structure& structure, const Arguments& pass, size_t
                                      grid.y.weights + size_t(y + r) * grid.y.taps, grid.y.taps};
                 sum_rows(stack, component, grid.x.samples, summed + r * source_pitch);
             }
-            for (int x = 0; x < grid.x.samples; x += LANES) transpose(summed + x, source_pitch, columns + x * LANES, LANES);
+            for (int x = 0; x < grid.x.samples; x += LANES)
+                transpose(summed + x, source_pitch, columns + x * LANES, LANES);
             sum_across(grid.x, columns, pass.width, bands + c * LANES * pitch, pitch);
         }
         for (int r = 0; r < rows; ++r) finish_row(structure, pass, frame, y + r, bands + r * pitch, LANES * pitch);

@@ -70,7 +70,8 @@ INLINE void transpose(const float* from, size_t from_pitch, float* into, size_t 
         __m256 rows[4];
         UNROLL for (int r = 0; r < 4; ++r) {
             const float* low = from + r * from_pitch + 4 * half;
-            rows[r] = _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(low + 4 * from_pitch), 1);
+            rows[r] =
+                _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(low + 4 * from_pitch), 1);
         }
         const __m256 a = _mm256_unpacklo_ps(rows[0], rows[1]), b = _mm256_unpacklo_ps(rows[2], rows[3]);
         const __m256 c = _mm256_unpackhi_ps(rows[0], rows[1]), d = _mm256_unpackhi_ps(rows[2], rows[3]);
@@ -99,7 +100,8 @@ INLINE Floats load_bytes(const unsigned char* groups, int offset) {
 
 template <int Step>
 INLINE void store_bytes(unsigned char* into, Ints words) {
-    UNROLL for (int i = 0; i < LANES * Step; ++i) into[i] = static_cast<unsigned char>(words[i / Step] >> (8 * (i % Step)));
+    UNROLL for (int i = 0; i < LANES * Step; ++i) into[i] =
+        static_cast<unsigned char>(words[i / Step] >> (8 * (i % Step)));
 }
 
 INLINE void interleave(Floats even, Floats odd, float* into) {

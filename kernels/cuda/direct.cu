@@ -5,8 +5,10 @@
 template <int Shift, int Before, int After, class Samples>
 INLINE float upsample(int i, Samples samples) {
     const int j = i >> Shift;
-    if constexpr (Shift == 0) return samples(j);
-    else return i % 2 == 0 ? towards(samples(j), samples(j - 1), Before) : towards(samples(j), samples(j + 1), After);
+    if constexpr (Shift == 0)
+        return samples(j);
+    else
+        return i % 2 == 0 ? towards(samples(j), samples(j - 1), Before) : towards(samples(j), samples(j + 1), After);
 }
 
 template <int C, bool Wide>

@@ -46,7 +46,8 @@ INLINE void sum_columns(const Launch& launch, int frame, int x, int y, float* in
 }
 
 // Finishes output pixel (x, y) from its row of the tile, which starts at source column origins[grid].
-INLINE void finish_pixel(const Launch& launch, int frame, int x, int y, const float* tile_row, const int (&origins)[GRIDS]) {
+INLINE void finish_pixel(const Launch& launch, int frame, int x, int y, const float* tile_row,
+                         const int (&origins)[GRIDS]) {
     const Arguments& pass = launch.pass;
     float pixels[1][MAX_COMPONENTS];
     for_each_index<PASS.source.count>([&](auto index) {

@@ -91,7 +91,8 @@ extern "C" const char* emulate(void (*entry)(const void*), const void* launch, c
     const size_t blocks = size_t(grid->x) * grid->y * grid->z;
     for (size_t i = 0; i < blocks && !fault; ++i) {
         const size_t index = ordering == 0 ? i : blocks - 1 - i;
-        blockIdx = {unsigned(index % grid->x), unsigned(index / grid->x % grid->y), unsigned(index / grid->x / grid->y)};
+        blockIdx = {unsigned(index % grid->x), unsigned(index / grid->x % grid->y),
+                    unsigned(index / grid->x / grid->y)};
         if (shared_bytes) {
             memset(shared, 0xff, shared_bytes);  // NaN
             run_with_barriers(order, *block);
