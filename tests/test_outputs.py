@@ -158,7 +158,8 @@ def test_overwrite_removes_the_earlier_run_and_nothing_else(here):
     gpuconv.convert(CLIP, "out/b_%d.png", frame=0)
     for name in ("notes.txt", "000099.png", "3.png"):
         (here / "out" / name).write_text("someone's")
-    gpuconv.convert(CLIP, "out/", frame=1, overwrite=True)
+    with pytest.warns(ConversionWarning, match=r"1 file named like frames, such as 000099\.png"):
+        gpuconv.convert(CLIP, "out/", frame=1, overwrite=True)
     assert names(here / "out") == [
         "000001.png",
         "000099.png",

@@ -13,6 +13,7 @@ from gpuconv.sinks.manifest import Record
 from gpuconv.sinks.png import encode_png
 from gpuconv.sinks.target import Pattern
 from gpuconv.sources.base import Source
+from gpuconv.wording import counted
 
 
 class ImagesSink(Sink[list[bytes]]):
@@ -20,6 +21,7 @@ class ImagesSink(Sink[list[bytes]]):
         self._folder, self._pattern, self._source, self._overwrite = folder, pattern, source, overwrite
         self._record = Record(folder, pattern.prefix)
         self._first: Spec | None = None
+        self._strays: set[str] = set()  # files that look like this run's, and are no run's that is known
         with writing(folder):
             for path in self._existing():
                 if path.is_file():
@@ -42,11 +44,17 @@ class ImagesSink(Sink[list[bytes]]):
             elif frame.spec != self._first:
                 entry |= self._description(frame.spec, {}, {})
             self._record.add(entry)
+        self._strays.discard(name)
         self.bytes_written += write_whole(self._folder / name, payload, overwrite=self._overwrite)
 
     def finish(self) -> None:
         assert self._first
         source = self._source
+        if self._strays:
+            source.warn(
+                f"{self._folder} also holds {counted(len(self._strays), 'file')} named like frames, such as "
+                f"{min(self._strays)}. No earlier manifest lists them, so they were left alone."
+            )
         with writing(self._record.manifest):
             origin = {"path": source.name, "kind": source.kind}
             self._record.finish(self._description(self._first, origin, {"frames": str(source.selection)}))
@@ -79,4 +87,5 @@ class ImagesSink(Sink[list[bytes]]):
             for name in earlier:
                 (self._folder / name).unlink(missing_ok=True)
             self._record.marker.unlink()
+            self._strays = {path.name for path in self._existing()}
         self._record.start()
