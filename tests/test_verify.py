@@ -64,8 +64,8 @@ FAULTS = {
     "truncation": ("clamp_to(value, 255.0f) + splat", "__builtin_floorf(clamp_to(value, 255.0f)) + splat"),
     "swapped U and V": ("second = pixel[1], third = pixel[2]", "second = pixel[2], third = pixel[1]"),
     "a quarter-pixel shift": (
-        "if constexpr (Shift == 0) return samples(j);",
-        "if constexpr (Shift == 0) return towards(samples(j), samples(j + 1), 1);",
+        "return samples(j);",
+        "return towards(samples(j), samples(j + 1), 1);",
     ),
     "one unwritten pixel": (
         "store_run<PATCH, Wide>(row_of(pass.result[0], frame, y + r), x, pass.width, patch[r]);",
