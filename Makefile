@@ -15,7 +15,7 @@ PIP_INSTALL = -m pip install --quiet --disable-pip-version-check
 EDITABLE = $(PIP_INSTALL) --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
 install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])'
 
-.PHONY: demo test lint sanitize wheel-check bench gpu-check docs clean
+.PHONY: demo test test-cuda12 lint sanitize wheel-check bench gpu-check docs clean
 
 $(VENV)/ready:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpuconv needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -31,7 +31,11 @@ demo: $(VENV)/ready
 
 test: $(VENV)/ready
 	$(call install,test$(addprefix $(comma),$(TEST_CUDA_EXTRA)))
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 $(TESTS)
+
+# NVRTC 12 is stricter than 13, and the two CuPy builds cannot share an environment.
+test-cuda12:
+	$(MAKE) test VENV=build/cuda12 CUDA_EXTRA=cuda12 TESTS='tests/test_nvrtc.py tests/test_fake_cupy.py'
 
 # mypy cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
 lint: $(VENV)/ready

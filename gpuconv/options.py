@@ -74,7 +74,9 @@ class Options:
     device: str | None = _value(
         "Running", "DEVICE", values.device, "auto, cuda, cuda:N, cpu or reference. Default: GPUCONV_DEVICE, else auto."
     )
-    threads: int | None = _value("Running", "N", values.threads, "Threads for each stage. Default: one a core.")
+    threads: int | None = _value(
+        "Running", "N", values.threads, "Threads for each stage. Default: one a core, and at most 8 to decode."
+    )
     overwrite: bool = _switch("Running", "Replace existing output, and remove an earlier run's frames.")
     explain: bool = _switch("Running", "Print the plan, and write nothing.")
 

@@ -88,7 +88,7 @@ def fault(request, emulator):
 
 def test_the_first_use_check_catches_a_planted_fault(clip, fault):
     with pytest.raises(gpuconv.DeviceError, match="first-use check"):
-        gpuconv.verify(clip, device="cuda")
+        gpuconv.verify(clip, device="cuda", blend="#000000", alpha=1)  # which by itself would hide most faults
 
 
 def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):

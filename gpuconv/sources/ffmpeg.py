@@ -12,6 +12,7 @@ from pathlib import Path
 from gpuconv.errors import InputError
 from gpuconv.planning.geometry import MAX_PIXELS
 from gpuconv.planning.selection import Selection
+from gpuconv.values import usable_cores
 
 # Demuxers that read one file and no other. A playlist or a concat script is thereby refused. The audio ones
 # are here so that such a file fails for the right reason.
@@ -19,6 +20,8 @@ DEMUXERS = (
     "mov,matroska,avi,mpegts,mpeg,flv,ogg,asf,mxf,nut,ivf,yuv4mpegpipe,h264,hevc,obu,gif,"
     "mpegvideo,m4v,h263,vc1,dv,rm,mp3,wav,flac,aac,aiff,ac3"
 )
+# Each decoding thread holds frames of its own, some 10 MB at 1080p.
+MOST_DEFAULT_THREADS = 8
 MAX_LINE = 64 * 1024
 
 
@@ -35,7 +38,7 @@ def decode_arguments(path: Path, selection: Selection, threads: int | None, log_
     return [
         *("-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info", "-noauto_conversion_filters"),
         *("-protocol_whitelist", "file", "-format_whitelist", DEMUXERS, "-max_pixels", str(MAX_PIXELS)),
-        *(("-threads", str(threads)) if threads else ()),
+        *("-threads", str(threads or min(usable_cores() + 1, MOST_DEFAULT_THREADS))),
         # Without -copyts, FFmpeg closes gaps in a transport stream, and at the wrong frame.
         *("-copyts", "-noautorotate", "-reinit_filter", "0", "-i", f"file:{path}"),
         *("-map", "0:V:0", "-map_metadata", "-1", "-map_chapters", "-1", "-vf", ",".join(filters)),

@@ -15,7 +15,7 @@ void emulated_fault(const char* message);
 #define __launch_bounds__(threads)
 
 // `extern __shared__ float shared_tile[];` becomes a declaration of this pointer.
-extern float (*emulated_shared)[];
+extern "C" float (*emulated_shared)[];
 #define __shared__
 #define shared_tile (*emulated_shared)
 

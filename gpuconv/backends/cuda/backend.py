@@ -97,10 +97,11 @@ class CudaBackend:
 
 
 def _shrunk(spec: Spec, source: Size, resized: Size) -> Spec:
-    """The same structure at a tiny size."""
+    """The same structure at a tiny size, with a blend that leaves the picture showing."""
     return replace(
         spec,
         source=Picture.packed(spec.source.format, source),
         upright=source,
+        blend=spec.blend and replace(spec.blend, alpha=0.3),
         result=Picture.packed(spec.result.format, resized if spec.resizes else source),
     )

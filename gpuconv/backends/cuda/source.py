@@ -8,7 +8,8 @@ from gpuconv.backends import abi
 from gpuconv.planning.plan import Sampler, Structure
 
 # Contraction is off because a fused multiply-add that the CPU does not make changes the bytes.
-NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
+# NVRTC 12 takes a generic lambda for host code unless told otherwise.
+NVRTC_OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
 
 BLOCK_WIDTH = 32
 DIRECT_BLOCK_HEIGHT = 4
