@@ -200,6 +200,7 @@ void paeth_filter(const std::string& isa, const Image& image, size_t top, const 
 }  // namespace
 
 NB_MODULE(_native, module) {
+    nb::set_leak_warnings(false);  // cached passes may outlive the interpreter, and the library prints nothing
     module.def("instruction_sets", instruction_sets);
     module.def("paeth_filter", paeth_filter, "isa"_a, "image"_a, "top"_a, "filtered"_a.noconvert());
     nb::class_<Pass>(module, "Pass")
