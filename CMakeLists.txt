@@ -12,7 +12,9 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
+set(OPTIMISATION -O3)
 if(GPUCONV_SANITIZE)
+  set(OPTIMISATION -O1)  # which builds several times as fast
   add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
@@ -21,18 +23,23 @@ nanobind_add_module(_native kernels/cpu/module.cpp)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
 
-# One copy of the loops for each instruction set; the module picks among them at run time.
+# One copy of the loops for each instruction set and precision; the module picks among them at run time.
 # Contraction is off because a fused multiply-add that the GPU does not make changes the bytes.
+# No vector crosses the boundary of a unit, so warnings of how one would be passed are idle.
 function(add_loops isa)
-  add_library(loops_${isa} OBJECT kernels/cpu/loops.cpp)
-  target_compile_definitions(loops_${isa} PRIVATE LOOPS=${isa}_loops)
-  target_compile_options(loops_${isa} PRIVATE -O3 -ffp-contract=off -fno-fast-math -fno-strict-aliasing -Wall -Wextra ${ARGN})
-  target_link_libraries(_native PRIVATE loops_${isa})
+  foreach(real float double)
+    set(name ${isa}_${real}_loops)
+    add_library(${name} OBJECT kernels/cpu/loops.cpp)
+    target_compile_definitions(${name} PRIVATE LOOPS=${name} $<$<STREQUAL:${real},double>:GPUCONV_DOUBLE>)
+    target_compile_options(${name} PRIVATE ${OPTIMISATION} -ffp-contract=off -fno-fast-math -fno-strict-aliasing
+                           -Wall -Wextra -Wno-psabi ${ARGN})
+    target_link_libraries(_native PRIVATE ${name})
+  endforeach()
 endfunction()
 
 add_loops(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  add_loops(avx2 -mavx2 -mfma -DGPUCONV_AVX2)
+  add_loops(avx2 -mavx2 -mfma -mf16c -DGPUCONV_AVX2)
   target_compile_definitions(_native PRIVATE GPUCONV_HAS_AVX2)
 endif()
 

@@ -8,12 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from gpuconv.options import Options
-from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.plan import Plan, build_plan
-from gpuconv.planning.spec import build_spec
 
 FULL_HD = Size(1920, 1080)
 
@@ -30,10 +25,6 @@ def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return model[1] if model else platform.machine()
-
-
-def plan_for(in_format: str, size: Size = FULL_HD, **options: object) -> Plan:
-    return build_plan(build_spec(Picture.packed(FORMATS[in_format], size), Options.parse(options)))
 
 
 def interleaved(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:

@@ -1,4 +1,4 @@
-"""Kernels on a batch in device memory, beside a device-to-device copy: python -m benchmarks.gpu_kernels"""
+"""Each operation on a batch in device memory, beside a device-to-device copy: python -m benchmarks.gpu_kernels"""
 
 import statistics
 import sys
@@ -6,72 +6,66 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benchmarks.common import FULL_HD, Table, interleaved, median_ratio, plan_for
-from gpuconv.backends.base import convert_frames
-from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.cuda.backend import CudaBackend
+import gpuconv
+from benchmarks.common import FULL_HD, Table, interleaved, median_ratio
+from benchmarks.jobs import Job, all_jobs, make_input
+from gpuconv.arrays.call import cuda_backend
+from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.planning.geometry import Size
-from gpuconv.planning.plan import Plan
 
-FRAMES = 64  # over 700 MB to RGBA, far more than any card's cache
-ROUNDS = 20
-TARGET = 0.8
-JOBS: dict[str, tuple[str, dict[str, object], bool]] = {  # format, options, whether the target applies
-    "I420 to RGBA": ("i420", {"format": "rgba"}, True),
-    "NV12 to RGBA": ("nv12", {"format": "rgba"}, True),
-    "I420 to RGBA, nearest chroma": ("i420", {"format": "rgba", "chroma_filter": "nearest"}, False),
-    "NV12 to RGB": ("nv12", {}, False),
-    "NV12 to half-size RGB, bicubic": ("nv12", {"resize": "50%"}, False),
-    "NV12 to 224x224 RGB, bicubic": ("nv12", {"resize": "224x224"}, False),
-}
+FRAMES = 48  # over 500 MB to RGBA, far more than any card's cache
+ROUNDS = 10
+QUEUED_AHEAD = 8  # calls that keep the card busy, so that the time is not Python's to launch
+TARGETS = {"I420 to RGBA": 0.8, "NV12 to RGBA": 0.8}
 
 
-def measure(backend: CudaBackend, plan: Plan, frames: int, rounds: int) -> tuple[float, float, int]:
-    """Median seconds for the batch, its share of a copy's bandwidth, and the bytes that it reads and writes."""
+def measure(gpu: Gpu, job: Job, inputs: list[np.ndarray], rounds: int) -> tuple[float, float, int]:
+    """Median seconds for the batch, its share of a copy's bandwidth, and the bytes of its inputs and its result."""
     from cupy import cuda
 
-    gpu, program = backend.gpu, backend.program(plan)
-    source = np.random.default_rng(0).integers(0, 256, (frames, plan.spec.source.layout.frame_bytes), np.uint8)
-    result = np.empty((frames, plan.spec.result.layout.frame_bytes), np.uint8)
-    moved = source.nbytes + result.nbytes
+    expected = job.call(*inputs)
+    moved = sum(array.nbytes for array in (expected, *inputs))
     with gpu.current():
-        memories = [gpu.allocate(size) for size in (source.nbytes, result.nbytes, program.workspace_bytes, moved)]
-        source_at, result_at, workspace, spare = (memory.ptr for memory in memories)
-        stream, started, ended = gpu.stream(), gpu.event(), gpu.event()
-        gpu.upload(source, source_at, stream)
-
-        def kernel() -> None:
-            program.launch(source_at, result_at, frames, workspace, stream)
+        stream, started, ended, spare = gpu.stream(), gpu.event(), gpu.event(), gpu.allocate(moved)
 
         def copy() -> None:  # reads and writes as many bytes in all
-            cuda.runtime.memcpyAsync(
-                spare + moved // 2, spare, moved // 2, cuda.runtime.memcpyDeviceToDevice, stream.ptr
-            )
+            runtime = cuda.runtime
+            runtime.memcpyAsync(spare.ptr + moved // 2, spare.ptr, moved // 2, runtime.memcpyDeviceToDevice, stream.ptr)
 
-        def timed(work: Callable[[], None]) -> float:
-            for _ in range(3):
-                work()  # keeps the card busy, so that the time is not Python's to launch
+        def timed(work: Callable[[], object]) -> float:
+            for _ in range(QUEUED_AHEAD):
+                work()
             started.record(stream)
             work()
             ended.record(stream)
             ended.synchronize()
             return gpu.seconds_between(started, ended)
 
-        times = interleaved(rounds, {"kernel": lambda: timed(kernel), "copy": lambda: timed(copy)})
-        gpu.download(result_at, result, stream)
-        stream.synchronize()
-    if not np.array_equal(result, convert_frames(CpuBackend(), plan, source, threads=8)):
-        sys.exit("The GPU's bytes are not the CPU's.")
+        with stream:
+            on_device = [gpu.array_of(array) for array in inputs]
+            result = job.call(*on_device)
+            contenders = {
+                "kernel": lambda: timed(lambda: job.call(*on_device, out=result)),
+                "copy": lambda: timed(copy),
+            }
+            times = interleaved(rounds, contenders)
+            if result.get().tobytes() != expected.tobytes():
+                sys.exit(f"{job.work}: the GPU's bytes are not the CPU's.")
     return statistics.median(times["kernel"]), median_ratio(times["copy"], times["kernel"]), moved
 
 
 def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> int:
-    backend = CudaBackend()
+    backend = cuda_backend(0)
+    noise = np.random.default_rng(0).integers(0, 256, (frames, size.pixels * 3 // 2), np.uint8)
     table = Table(f"{backend.detail}, {frames} frames of {size} in a batch")
-    for work, (format, options, has_target) in JOBS.items():
-        seconds, share, moved = measure(backend, plan_for(format, size, **options), frames, rounds)
+    for job in all_jobs(size, device="auto"):
+        inputs = [make_input(kind, noise, size) for kind in job.inputs]
+        if not isinstance(job.call, gpuconv.Converter):  # the functions take no batch, but one tall picture
+            inputs = [batch.reshape(-1, *batch.shape[2:]) for batch in inputs]
+        seconds, share, moved = measure(backend.gpu, job, inputs, rounds)
         measured = f"{1e6 * seconds / frames:.1f} us a frame; {moved / seconds / 1e9:,.0f} GB/s; {share:.0%} of a copy"
-        table.row(work, measured, f"{TARGET:.0%}" if has_target else "", share >= TARGET or not has_target)
+        target = TARGETS.get(job.work, 0)
+        table.row(job.work, measured, f"{target:.0%}" if target else "", share >= target)
     return table.missed
 
 

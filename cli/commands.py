@@ -28,16 +28,19 @@ def program() -> None:
 @click.argument("input")
 @click.argument("output")
 def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any) -> int:
-    """Convert a video or raw frames to PNG or raw RGB.
+    """Convert a video, a picture, an array or raw frames.
 
-    INPUT is a video, a raw I420 or NV12 file, or - for raw frames on standard input. OUTPUT is a folder, a
-    pattern such as frames/%06d.png, one .png, a .rgb, .rgba or .raw file, or - for standard output.
+    INPUT is a video, a PNG or JPEG, a .npy array, a raw file, or - for raw frames on standard input. OUTPUT is a
+    folder, a pattern such as frames/%06d.jpg, one .png, .jpg or .npy, raw frames (.raw, .yuv, .nv12, .rgba, ...),
+    or - for standard output.
 
     \b
     Examples:
       gpuconv convert clip.mp4 frames/ --resize 640x
       gpuconv convert clip.mp4 poster.png --frame 100
-      gpuconv convert dump.bin out.png --in-format nv12 --in-size 1920x1080
+      gpuconv convert dump.bin out.png --in-format nv12 --in-size 1920x1080 --in-stride 2048
+      gpuconv convert clip.mp4 clip.npy --resize 224x224 --fit cover --layout chw --dtype float32
+      gpuconv convert a.mp4 mix/ --blend b.mp4 --alpha 0.3 --overlay logo.png --at 20,20
       gpuconv convert cam_1280x720.nv12 - --format rgba --in-range full | viewer
     """
     from gpuconv.cli.display import Display

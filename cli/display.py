@@ -100,13 +100,20 @@ class Display:
             self._say(f"\n{'plane':<6}{'max error':>10}{'differing':>28}{'bias':>10}{'PSNR':>11}   worst", "bold")
             for plane in result.planes:
                 differing = f"{plane.differing:,} of {plane.samples:,}"
+                digits = ".4f" if plane.tolerance > 0.1 else ".2e"
                 self._say(
-                    f"{plane.name:<6}{plane.max_error:>10.4f}{differing:>28}{plane.bias:>+10.4f}{plane.psnr:>8.2f} dB"
+                    f"{plane.name:<6}{plane.max_error:>10{digits}}{differing:>28}{plane.bias:>+10{digits}}"
+                    f"{plane.psnr:>8.2f} dB"
                     f"   frame {plane.worst.frame}, x={plane.worst.x}, y={plane.worst.y}"
                 )
             self._say("")
             if result.passed:
-                self._say(f"Passed: every sample is within {result.tolerance} of the exact value.", "green")
+                others = " Deep, float and warped ones are within their own limits." if result.checks else ""
+                self._say(
+                    f"Passed: every {'8-bit ' if others else ''}sample is within {result.tolerance:.3g} of the exact "
+                    f"value.{others}",
+                    "green",
+                )
         for cause in result.causes:
             self._say(f"Mismatch: {cause.message}", "red")
         for check in result.checks:

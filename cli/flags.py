@@ -25,7 +25,12 @@ def conversion_options() -> list[GroupedOption]:
     return [
         *(
             GroupedOption(
-                [flag(name)], declared.group, is_flag=not declared.metavar, metavar=declared.metavar, help=declared.help
+                [flag(name)],
+                declared.group,
+                is_flag=not declared.arguments,
+                nargs=declared.arguments or 1,
+                metavar=declared.metavar,
+                help=declared.help,
             )
             for name, declared in DECLARATIONS.items()
         ),

@@ -1,4 +1,4 @@
-"""Convert video and raw frames exactly, with the same bytes on CUDA and on the CPU.
+"""Convert video, pictures and raw frames exactly, with the same bytes on CUDA and on the CPU.
 
 The names in `__all__` are the public interface. The modules behind them are not.
 """
@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING
 from gpuconv.errors import ConversionWarning, DeviceError, Error, InputError, OutputClosedError, OutputError, UsageError
 
 if TYPE_CHECKING:
+    from gpuconv.arrays.converter import Converter
+    from gpuconv.arrays.functions import add_weighted, blend_linear, resize
     from gpuconv.conversion import convert
     from gpuconv.inventory import Device, devices
+    from gpuconv.reading import Frame, Reader, read
     from gpuconv.report import Progress, Report
     from gpuconv.verification.results import Verification
     from gpuconv.verification.run import verify
@@ -19,24 +22,38 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConversionWarning",
+    "Converter",
     "Device",
     "DeviceError",
     "Error",
+    "Frame",
     "InputError",
     "OutputClosedError",
     "OutputError",
     "Progress",
+    "Reader",
     "Report",
     "UsageError",
     "Verification",
+    "add_weighted",
+    "blend_linear",
     "convert",
     "devices",
+    "read",
+    "resize",
     "verify",
 ]
 
 # Imported on first use, so that `gpuconv --help` does not wait for NumPy.
 _HOMES = {
+    "Converter": "arrays.converter",
+    "add_weighted": "arrays.functions",
+    "blend_linear": "arrays.functions",
+    "resize": "arrays.functions",
     "convert": "conversion",
+    "Frame": "reading",
+    "Reader": "reading",
+    "read": "reading",
     "Device": "inventory",
     "devices": "inventory",
     "Progress": "report",
@@ -50,7 +67,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'gpuconv' has no attribute {name!r}")
-        return getattr(import_module(f"gpuconv.{_HOMES[name]}"), name)
+        globals()[name] = getattr(import_module(f"gpuconv.{_HOMES[name]}"), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -3,12 +3,13 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 from gpuconv.job import open_job
 from gpuconv.options import Options
-from gpuconv.planning.describe import plan_text, settings_json, source_json, source_text
+from gpuconv.planning.describe import result_text, settings_json, source_json, source_text
 from gpuconv.report import Progress, Report
+from gpuconv.sinks.suiting import check_result, depth_notes, result_warnings, suit_options
 from gpuconv.sinks.target import parse_target
 
 
@@ -19,7 +20,7 @@ def convert(
     progress: Callable[[Progress], None] | None = None,
     **options: object,
 ) -> Report:
-    """Convert a video or raw frames to PNG files or raw RGB, as `gpuconv convert` does.
+    """Convert a video, a picture, an array or raw frames to images, an array or raw frames, as `gpuconv convert` does.
 
     The keywords are that command's flags with `_` for `-`. Each takes the flag's text or the natural
     value: `resize="640x360"` or `resize=(640, 360)`. `progress` is called from the calling thread as frames
@@ -30,16 +31,17 @@ def convert(
     started = time.perf_counter()
     parsed = Options.parse(options)
     target = parse_target(output)
-    parsed = replace(parsed, format=parsed.format or target.format)
-    with open_job(input, parsed) as job:
+    with open_job(input, parsed, partial(suit_options, target)) as job:
+        from gpuconv.planning.explain import plan_text
         from gpuconv.sinks.select import open_sink
 
-        result = job.spec.result
-        if target.format not in (None, result.format):
-            job.warnings.add(f"{output} will hold {result.format.name}, which is not what its extension says.")
+        check_result(target, job.spec)
+        for message in result_warnings(target, job.spec):
+            job.warnings.add(message)
+        job.warnings.issue()
         written = 0
         if not parsed.explain:
-            sink = open_sink(target, job.source, parsed.overwrite)
+            sink = open_sink(target, job.feed, parsed)
             job.run(sink, progress)
             written = sink.bytes_written
         job.warnings.issue()
@@ -56,8 +58,8 @@ def convert(
         settings=settings_json(job.spec),
         transform=job.spec.transform,
         source_summary=source_text(job.spec),
-        output_summary=f"{result.size} {result.format.name} {'raw' if target.kind == 'raw' else 'PNG'}",
+        output_summary=f"{result_text(job.spec)} {target.file_type}",
         plan=plan_text(job.plan),
-        notes=job.notes,
+        notes=depth_notes(target, job.spec) + job.notes,
         warnings=job.warnings.messages,
     )

@@ -7,7 +7,7 @@ from gpuconv.backends.cuda import driver
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.errors import DeviceError
 from gpuconv.options import Options
-from gpuconv.planning.formats import READABLE
+from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
@@ -39,7 +39,7 @@ def devices() -> list[Device]:
 def _tried(card: driver.Card) -> Device:
     name = f"cuda:{card.index}"
     try:
-        CudaBackend(card.index).program(build_plan(build_spec(Picture.packed(READABLE[0], Size(2, 2)), Options())))
+        CudaBackend(card.index).program(build_plan(build_spec(Picture.packed(FORMATS["i420"], Size(2, 2)), Options())))
     except DeviceError as error:
         return Device(name, False, str(error))
     major, minor = divmod(driver.driver_version() // 10, 100)

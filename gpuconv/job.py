@@ -1,4 +1,4 @@
-"""What `convert` and `verify` share: one source, planned, and run through a device into a sink."""
+"""What `convert`, `read` and `verify` share: one input, planned, and run through a device into a sink."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gpuconv.errors import ConversionWarning, Error
 from gpuconv.options import Options
-from gpuconv.planning.describe import geometry_notes
+from gpuconv.planning.describe import notes, warnings_of
 from gpuconv.planning.picture import Picture
-from gpuconv.planning.spec import build_spec
+from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.report import Progress
-from gpuconv.sources.base import Source
-from gpuconv.sources.detect import open_source
+from gpuconv.sources.base import Header
+from gpuconv.sources.feed import Feed
 from gpuconv.values import usable_cores
 
 if TYPE_CHECKING:
-    from gpuconv.planning.plan import Plan
+    from gpuconv.planning.passes import FramePlan
     from gpuconv.sinks.base import Sink
 
 _STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
@@ -45,27 +45,31 @@ class Warnings:
             warnings.warn(self.messages[self._issued - 1], ConversionWarning, stacklevel=2)
 
 
+# Settles what the options leave to the output, once the source's first picture is known.
+Suit: TypeAlias = Callable[[Options, Picture], Options]
+
+
 class Job:
     """Making one reads the first frame's description and plans for it, so a refusal comes before any output."""
 
-    def __init__(self, source: Source, options: Options, gathered: Warnings, *, fall_back: bool) -> None:
+    def __init__(self, feed: Feed, options: Options, gathered: Warnings, suit: Suit | None, *, fall_back: bool) -> None:
         # Imported only now, so that NumPy loads while the decoder starts.
         from gpuconv.backends.select import choose_backend
         from gpuconv.planning.plan import build_plan
 
-        self.source, self.options, self.warnings = source, options, gathered
-        first = source.next_header()
+        self.feed, self.source, self.warnings = feed, feed.source, gathered
+        first = feed.next_header()
         assert first, "a source refuses an empty selection"
-        self._first = first
-        self.plan = build_plan(build_spec(first.picture, options))
+        self.first = first
+        self.options = suit(options, first.picture) if suit else options
+        self.plan = build_plan(self._spec_for(first, first=True))
         self.spec = self.plan.spec
-        frames = source.estimated_frames(first.picture)
+        frames = self.source.estimated_frames(first.picture)
         pixels = None if frames is None else frames * (self.spec.source.size.pixels + self.spec.result.size.pixels)
         self.backend, device_notes = choose_backend(options.device, pixels, gathered.add, fall_back=fall_back)
-        self.notes = geometry_notes(self.spec) + device_notes
+        self.notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
         self.stages: dict[str, float] = {}
-        gathered.issue()
 
     def run(self, sink: Sink[Any], progress: Callable[[Progress], None] | None) -> None:
         from gpuconv.pipeline import Pipeline
@@ -76,33 +80,47 @@ class Job:
                 source = self.source
                 progress(Progress(frames, source.selection.count(source.total)))
 
-        pipeline = Pipeline(self.source, self._plan_for, self.backend, sink, self.options.threads or usable_cores())
+        pipeline = Pipeline(self.feed, self.plan_for, self.backend, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
-            pipeline.run(self._first, on_written)
-            self.source.close()
+            pipeline.run(self.first, on_written)
+            self.feed.close()
             self.warnings.issue()
             if not pipeline.frames:  # the only selected frame was cut short, and --keep-going accepted that
-                raise self.source.nothing_selected(self._first.index)
+                raise self.source.nothing_selected(self.first.index)
             sink.finish()
         self.frames = pipeline.frames
-        pipeline.seconds["decode"] += self.source.decoder_seconds()
+        pipeline.seconds["decode"] += sum(source.decoder_seconds() for source in self.feed.sources)
         self.stages = {stage: pipeline.seconds[stage] for stage in _STAGES if stage in pipeline.seconds}
 
-    def _plan_for(self, picture: Picture) -> Plan:
+    def plan_for(self, header: Header) -> FramePlan:
         from gpuconv.planning.plan import build_plan
 
-        if picture.size != self.spec.source.size:
+        if header.alike(self.first):
+            return self.plan
+        if header.picture.size != self.spec.source.size:
             self.warnings.add(f"{self.source.name} changes size along the way, from {self.spec.source.size}.")
-        return build_plan(build_spec(picture, self.options, first=False))
+        return build_plan(self._spec_for(header, first=False))
+
+    def _spec_for(self, header: Header, *, first: bool) -> Spec:
+        spec = build_spec(header.picture, self.options, header.layers, first=first)
+        for message in warnings_of(spec):
+            self.warnings.add(message)
+        return spec
 
 
 @contextmanager
-def open_job(input: str | os.PathLike[str], options: Options, *, fall_back: bool = True) -> Iterator[Job]:
-    gathered = Warnings()
+def enough_memory() -> Iterator[None]:
     try:
-        with closing(open_source(input, options, gathered.add)) as source:
-            source.start()
-            yield Job(source, options, gathered, fall_back=fall_back)
+        yield
     except MemoryError as error:
         raise Error("There is not enough memory for frames of this size. Try a smaller size or --threads 1.") from error
+
+
+@contextmanager
+def open_job(
+    input: str | os.PathLike[str], options: Options, suit: Suit | None = None, *, fall_back: bool = True
+) -> Iterator[Job]:
+    gathered = Warnings()
+    with enough_memory(), closing(Feed(input, options, gathered.add)) as feed:
+        yield Job(feed, options, gathered, suit, fall_back=fall_back)

@@ -2,20 +2,57 @@
 
 import difflib
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from gpuconv import values
 from gpuconv.errors import UsageError
 from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
-from gpuconv.planning.filters import DEFAULT_FILTER, FILTERS
-from gpuconv.planning.formats import READABLE, WRITABLE, Format
-from gpuconv.planning.geometry import Resize, Size, check_limits
+from gpuconv.planning.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
+from gpuconv.planning.formats import COMMON, TENSOR_LAYOUTS, Format
+from gpuconv.planning.geometry import (
+    ANCHORS,
+    BORDERS,
+    FITS,
+    FLIPS,
+    MAX_SIDE,
+    ROTATIONS,
+    Box,
+    Resize,
+    Size,
+    check_limits,
+)
+from gpuconv.planning.matrices import Matrix
 from gpuconv.planning.selection import Selection
+from gpuconv.values import GivenPicture
 from gpuconv.wording import listed
 
 DEFAULT_ALPHA = 0.5
+DEFAULT_QUALITY = 95
+
+# An option, the one that it depends on, and what it is to that one.
+_DEPENDENT = (
+    ("fit", "resize", "says how the picture fits a --resize WxH"),
+    ("no_enlarge", "resize", "limits a resize"),
+    ("warp_inverse", "warp", "describes a warp's matrix"),
+    ("warp_size", "warp", "is the size of a warp's output"),
+    ("border", "warp", "is the border of a warp"),
+    ("alpha", "blend", "is the share of a blend"),
+    ("mask", "blend", "gives the shares of a blend"),
+    ("weights", "blend", "gives the weights of a blend"),
+    ("anchor", "overlay", "places an overlay"),
+    ("at", "overlay", "places an overlay"),
+    ("overlay_size", "overlay", "is the size of an overlay"),
+    ("opacity", "overlay", "is the opacity of an overlay"),
+)
+_EXCLUSIVE = (
+    (("frame", "frames"), "both select frames"),
+    (("in_rows", "in_planes"), "both say where the planes start"),
+    (("warp", "crop"), "both choose what the output shows, and the matrix can crop"),
+    (("warp", "resize"), "both set the scale, and a warp's size is --warp-size"),
+    (("alpha", "mask", "weights"), "both give the shares of the blend"),
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +61,10 @@ class Declaration:
     metavar: str | None  # None for a switch
     help: str
     parse: Callable[[object], object]
+
+    @property
+    def arguments(self) -> int:
+        return len(self.metavar.split()) if self.metavar else 0
 
 
 def _value(group: str, metavar: str, parse: Callable[[object], object], help: str) -> Any:
@@ -34,10 +75,6 @@ def _choice(group: str, names: Collection[str], help: str) -> Any:
     return _value(group, "NAME", values.choice(names), f"{listed(names)}. {help}")
 
 
-def _format(group: str, allowed: tuple[Format, ...], help: str) -> Any:
-    return _value(group, "FORMAT", values.pixel_format(allowed), f"{listed(row.name for row in allowed)}. {help}")
-
-
 def _switch(group: str, help: str) -> Any:
     return field(default=False, metadata={"declared": Declaration(group, None, help, values.switch)})
 
@@ -46,8 +83,36 @@ def _switch(group: str, help: str) -> Any:
 class Options:
     """Parsed options. None means not given: the default is settled where the source is known."""
 
-    in_format: Format | None = _format("Raw input", READABLE, "Reads any file as raw. Default: from the name.")
+    in_format: Format | None = _value(
+        "Raw input", "FORMAT", values.pixel_format, "Any --format. Reads any file as raw. Default: from the name."
+    )
     in_size: Size | None = _value("Raw input", "WxH", values.size, "Frame size. Default: from the name.")
+    in_stride: tuple[int, ...] | None = _value(
+        "Raw input",
+        "BYTES[,...]",
+        values.byte_counts("the bytes from one row to the next, such as 2048 or 2048,1024,1024", 1),
+        "From one row to the next, for each plane. One value scales to the chroma planes.",
+    )
+    in_rows: int | None = _value(
+        "Raw input",
+        "N",
+        values.whole("a number of rows, such as 1088", 1, 2 * MAX_SIDE),
+        "The luma rows that are stored, padding included.",
+    )
+    in_planes: tuple[int, ...] | None = _value(
+        "Raw input",
+        "OFFSET,...",
+        values.byte_counts("the byte at which each plane starts, such as 0,2228224", 0),
+        "The byte of a frame at which each plane starts.",
+    )
+    in_frame_bytes: int | None = _value(
+        "Raw input", "N", values.whole("a number of bytes above zero", 1), "From one frame to the next."
+    )
+    in_offset: int | None = _value(
+        "Raw input", "BYTES", values.whole("a number of bytes", 0), "Skipped once, before the first frame."
+    )
+    in_dtype: str | None = _value("Raw input", "NAME", values.dtype(["float32"]), "float32. For RGB or grey floats.")
+    in_white: float | None = _value("Raw input", "W", values.white, "The value of white in float input. Default: 1.")
 
     in_matrix: str | None = _choice("Input colour", MATRICES, "Default: the tag, else guessed from the size.")
     in_range: str | None = _choice("Input colour", RANGES, "Default: the tag, else limited.")
@@ -56,26 +121,85 @@ class Options:
     as_stored: bool = _switch("Decoding", "Take the stored pixels: no turning upright, no aspect correction.")
     keep_going: bool = _switch("Decoding", "Accept a damaged input, with a warning.")
 
-    frame: int | None = _value("Selection", "N", values.index, "That one frame, counted from 0.")
+    frame: int | None = _value(
+        "Selection", "N", values.whole("a frame number, counted from 0", 0), "That one frame, counted from 0."
+    )
     frames: Selection | None = _value(
         "Selection", "START:STOP[:STEP]", values.frames, "As a Python slice. A bare N is the first N."
     )
 
-    resize: Resize | None = _value("Resizing", "SIZE", values.resize, "WxH, or Wx, xH or P% to keep the shape.")
-    filter: str | None = _choice("Resizing", FILTERS, f"Default: {DEFAULT_FILTER}.")
-    chroma_filter: str | None = _choice("Resizing", FILTERS, "Default: bilinear, or --filter when resizing.")
-    no_antialias: bool = _switch("Resizing", "Do not widen the filter when shrinking, as in OpenCV.")
+    rotate: str | None = _choice("Geometry", ROTATIONS, "Clockwise, in degrees.")
+    flip: str | None = _choice("Geometry", FLIPS, "Mirror left to right, or top to bottom, after any rotation.")
+    crop: Box | None = _value("Geometry", "WxH+X+Y", values.box, "Keep this part of the turned picture.")
+    resize: Resize | None = _value("Geometry", "SIZE", values.resize, "WxH, or Wx, xH or P% to keep the shape.")
+    fit: str | None = _choice("Geometry", FITS, "For WxH: distort, pad, crop, or be no larger or no smaller.")
+    no_enlarge: bool = _switch("Geometry", "Never make the picture larger than it is.")
+    fill: tuple[int, ...] | None = _value(
+        "Geometry", "'#RRGGBB[AA]'", values.fill, "For margins, borders and behind transparency. Default: black."
+    )
 
-    blend: tuple[int, int, int] | None = _value("Blend", "'#RRGGBB'", values.colour, "Mix every pixel with a colour.")
-    alpha: float | None = _value("Blend", "A", values.share, f"The colour's share, 0 to 1. Default: {DEFAULT_ALPHA}.")
+    filter: str | None = _choice("Filters", FILTERS, f"Default: {DEFAULT_FILTER}.")
+    chroma_filter: str | None = _choice("Filters", FILTERS, "Default: bilinear, or --filter when resizing or warping.")
+    no_antialias: bool = _switch("Filters", "Do not widen the filter when shrinking, as in OpenCV.")
 
-    format: Format | None = _format("Output pixels", WRITABLE, "Default: from the output's extension, else rgb.")
+    warp: Matrix | None = _value(
+        "Warp", "A,B,C,D,E,F[,G,H,I]", values.warp, "A matrix from source to output, as OpenCV takes it."
+    )
+    warp_inverse: bool = _switch("Warp", "The matrix goes from output to source, as MNN takes it.")
+    warp_size: Size | None = _value("Warp", "WxH", values.size, "The output's size. Default: the source's.")
+    border: str | None = _choice("Warp", BORDERS, "What lies outside the picture. Default: fill.")
+
+    blend: tuple[int, int, int] | GivenPicture | None = _value(
+        "Blend", "PATH|'#RRGGBB'", values.colour_or_picture, "Mix with a picture, a second video or a colour."
+    )
+    alpha: float | None = _value("Blend", "A", values.share, f"Its share, 0 to 1. Default: {DEFAULT_ALPHA}.")
+    mask: GivenPicture | None = _value(
+        "Blend", "PATH", values.picture, "Its share of each pixel: grey, or a float .npy."
+    )
+    weights: tuple[GivenPicture, GivenPicture] | None = _value(
+        "Blend", "PATH PATH", values.two_pictures, "The input's weight and its weight, for each pixel."
+    )
+
+    overlay: GivenPicture | None = _value("Overlay", "PATH", values.picture, "Lay a picture or a video on top.")
+    anchor: str | None = _choice("Overlay", ANCHORS, "Default: top-left.")
+    at: tuple[int, int] | None = _value("Overlay", "X,Y", values.point, "Pixels inwards from the anchor. Default: 0,0.")
+    overlay_size: Resize | None = _value("Overlay", "SIZE", values.resize, "As --resize. P% is of the output's width.")
+    opacity: float | None = _value("Overlay", "A", values.share, "0 to 1. Default: 1.")
+
+    format: Format | None = _value(
+        "Output pixels",
+        "FORMAT",
+        values.pixel_format,
+        f"{listed(row.name for row in COMMON)}, FFmpeg's names and FourCCs. Default: to suit the output.",
+    )
+    out_matrix: str | None = _choice("Output pixels", MATRICES, "Default: the source's, else guessed from the size.")
+    out_range: str | None = _choice("Output pixels", RANGES, "Default: the source's, else limited.")
+    out_siting: str | None = _choice("Output pixels", SITINGS, "Default: the source's, else left.")
+    layout: str | None = _choice("Output pixels", TENSOR_LAYOUTS, "Default: hwc.")
+    dtype: str | None = _value("Output pixels", "NAME", values.dtype(["float16", "float32"]), "float16 or float32.")
+    white: float | None = _value("Output pixels", "W", values.white, "The value of white. Implies floats. Default: 1.")
+    mean: tuple[float, ...] | None = _value(
+        "Output pixels", "M[,...]", values.means, "Subtracted from each channel, in output order. Implies floats."
+    )
+    std: tuple[float, ...] | None = _value(
+        "Output pixels", "S[,...]", values.deviations, "Then divides each channel. Implies floats."
+    )
+
+    quality: int | None = _value(
+        "Encoding",
+        "N",
+        values.whole("a whole number from 1 to 100", 1, 100),
+        f"For JPEG, 1 to 100, with full chroma from 90 up. Default: {DEFAULT_QUALITY}.",
+    )
 
     device: str | None = _value(
         "Running", "DEVICE", values.device, "auto, cuda, cuda:N, cpu or reference. Default: GPUCONV_DEVICE, else auto."
     )
     threads: int | None = _value(
-        "Running", "N", values.threads, "Threads for each stage. Default: one a core, and at most 8 to decode."
+        "Running",
+        "N",
+        values.whole(f"a whole number from 1 to {values.MAX_THREADS}", 1, values.MAX_THREADS),
+        "Threads for each stage. Default: one a core, and at most 8 to decode.",
     )
     overwrite: bool = _switch("Running", "Replace existing output, and remove an earlier run's frames.")
     explain: bool = _switch("Running", "Print the plan, and write nothing.")
@@ -88,18 +212,61 @@ class Options:
                 close = difflib.get_close_matches(name, DECLARATIONS, 1)
                 raise UsageError(f"There is no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
             if value is not None:
-                parsed[name] = _parse_one(flag(name), DECLARATIONS[name], value)
+                parsed[name] = parse_value(name, value)
         if "device" not in parsed and (device := os.environ.get("GPUCONV_DEVICE")):
-            parsed["device"] = _parse_one("GPUCONV_DEVICE", DECLARATIONS["device"], device)
+            parsed["device"] = parse_value("device", device, "GPUCONV_DEVICE")
         return cls(**parsed)
 
     def __post_init__(self) -> None:
-        if self.frame is not None and self.frames is not None:
-            raise UsageError("--frame and --frames both select frames. Give one of them.")
-        if self.alpha is not None and self.blend is None:
-            raise UsageError("--alpha is the share of a blend, and there is none. Add --blend '#RRGGBB'.")
+        for names, reason in _EXCLUSIVE:
+            if len(both := [flag(name) for name in names if self.given(name)]) > 1:
+                raise UsageError(f"{both[0]} and {both[1]} {reason}. Give one of them.")
+        for name, needed, what in _DEPENDENT:
+            if self.given(name) and not self.given(needed):
+                raise UsageError(f"{flag(name)} {what}, and there is none. Add {flag(needed)}, or leave it out.")
+        if self.fit and self.resize and not (self.resize.width and self.resize.height):
+            raise UsageError("--fit needs both sides, as in --resize 224x224. With one, the shape is kept anyway.")
+        for name in ("filter", "chroma_filter"):
+            if self.warp and getattr(self, name) not in (None, *WARP_TAPS):
+                raise UsageError(f"A warp takes {flag(name)} {listed(WARP_TAPS)}, not {getattr(self, name)}.")
+        if self.mean and max(self.mean) > (self.white or 1):
+            raise UsageError(
+                f"--mean {max(self.mean):g} is above white, which is {self.white or 1:g}. "
+                "If it is on a scale of 0 to 255, add --white 255."
+            )
         if self.in_size:
             check_limits(self.in_size, "--in-size", UsageError)
+
+    def given(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is not None and value is not False
+
+    def given_in(self, *groups: str) -> list[str]:
+        """The names of those in these groups that were given."""
+        return [name for name, declared in DECLARATIONS.items() if declared.group in groups and self.given(name)]
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        for name in filter(self.given, names):
+            raise UsageError(f"{flag(name)} {reason}")
+
+    @property
+    def blend_colour(self) -> tuple[int, int, int] | None:
+        return self.blend if isinstance(self.blend, tuple) else None
+
+    @property
+    def pictures(self) -> dict[str, GivenPicture]:
+        """The layers, by role."""
+        roles = {"blend": self.blend, "mask": self.mask, "overlay": self.overlay}
+        roles |= dict(zip(("weights_a", "weights_b"), self.weights or (), strict=False))
+        return {role: given for role, given in roles.items() if isinstance(given, GivenPicture)}
+
+    @property
+    def result_dtype(self) -> str | None:
+        return self.dtype or ("float32" if self.white or self.mean or self.std else None)
+
+    @property
+    def tensor_flags(self) -> list[str]:
+        return [flag(name) for name in ("layout", "dtype", "white", "mean", "std") if self.given(name)]
 
     @property
     def selection(self) -> Selection:
@@ -113,8 +280,8 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _parse_one(label: str, declaration: Declaration, value: object) -> object:
+def parse_value(name: str, value: object, label: str | None = None) -> Any:
     try:
-        return declaration.parse(value)
+        return DECLARATIONS[name].parse(value)
     except ValueError as expected:
-        raise UsageError(f"{label} takes {expected}, not {value!r}.") from None
+        raise UsageError(f"{label or flag(name)} takes {expected}, not {value!r}.") from None

@@ -16,10 +16,10 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from gpuconv.backends.base import Backend, Lane, Seconds
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.plan import Plan
+from gpuconv.planning.passes import FramePlan
 from gpuconv.sinks.base import Converted, Sink
-from gpuconv.sources.base import Header, Source
+from gpuconv.sources.base import Header
+from gpuconv.sources.feed import Feed
 
 BATCH_BYTES = 2 * 2**20  # small frames travel together, which spreads the cost of a hand-over or a launch
 MAX_BATCH_FRAMES = 256
@@ -41,15 +41,9 @@ class Pipeline:
     """Runs once. An error or an interrupt in any stage stops them all, and is raised by `run`."""
 
     def __init__(
-        self, source: Source, plan_for: Callable[[Picture], Plan], backend: Backend, sink: Sink[Any], threads: int
+        self, feed: Feed, plan_for: Callable[[Header], FramePlan], backend: Backend, sink: Sink[Any], threads: int
     ) -> None:
-        self._source, self._plan_for, self._backend, self._sink, self._threads = (
-            source,
-            plan_for,
-            backend,
-            sink,
-            threads,
-        )
+        self._feed, self._plan_for, self._backend, self._sink, self._threads = feed, plan_for, backend, sink, threads
         self.frames = 0
         self.seconds: Seconds = defaultdict(float)
         self._workers = ThreadPoolExecutor(threads, "gpuconv-worker")
@@ -75,7 +69,7 @@ class Pipeline:
         finally:
             self._stopped = True
             self._free.put(None)
-            self._source.interrupt()
+            self._feed.interrupt()
             if reader.is_alive():
                 reader.join()
             # Workers touch nothing but their own lanes, so an impatient user need not wait for them.
@@ -93,11 +87,11 @@ class Pipeline:
 
     def _read_alike(self, first: Header) -> Header | None:
         """Submit frames while their description stays the same, and give the first that differs."""
-        plan = self._plan_for(first.picture)
+        plan = self._plan_for(first)
         batch_frames, most_lanes, kernel_threads = self._shape(plan)
         lanes = 0
         header: Header | None = first
-        while header and header.picture == first.picture:
+        while header and header.alike(first):
             if lanes < most_lanes and self._free.empty():
                 lanes += 1
                 lane = self._backend.lane(plan, batch_frames, kernel_threads)
@@ -108,10 +102,10 @@ class Pipeline:
             self._take_lane()
         return header
 
-    def _shape(self, plan: Plan) -> tuple[int, int, int]:
+    def _shape(self, plan: FramePlan) -> tuple[int, int, int]:
         """Frames in a batch, lanes, and threads for each lane's kernel."""
-        source = self._source
-        frame_bytes = plan.spec.source.layout.frame_bytes + plan.spec.result.layout.frame_bytes
+        source = self._feed.source
+        frame_bytes = plan.spec.input_bytes + plan.spec.result.layout.frame_bytes
         expected = source.selection.count(source.total)
         frames = 1 if source.live else max(1, min(BATCH_BYTES // frame_bytes, MAX_BATCH_FRAMES))
         lanes = min(self._threads + 2, max(MIN_LANES, RING_BYTES // (frames * frame_bytes)))
@@ -123,29 +117,29 @@ class Pipeline:
             raise _StoppedError
         return lane
 
-    def _fill(self, lane: Lane, plan: Plan, first: Header) -> Header | None:
+    def _fill(self, lane: Lane, plan: FramePlan, first: Header) -> Header | None:
         """Read one batch and submit it, even if the source then fails: its whole frames are still good."""
         headers: list[Header] = []
         header: Header | None = first
         try:
-            while header and header.picture == first.picture:
-                if not self._source.read_into(lane.source[len(headers)].data):
+            while header and header.alike(first):
+                if not self._feed.read_into(lane.source[len(headers)].data, plan.spec):
                     return None
                 headers.append(header)
                 if len(headers) == len(lane.source):
                     break
-                header = self._source.next_header()
+                header = self._feed.next_header()
             else:
                 return header
         finally:
             self._submitted.put(self._workers.submit(self._convert, lane, plan, headers))
-        return self._source.next_header()
+        return self._feed.next_header()
 
-    def _convert(self, lane: Lane, plan: Plan, headers: list[Header]) -> _Batch:
+    def _convert(self, lane: Lane, plan: FramePlan, headers: list[Header]) -> _Batch:
         seconds = lane.run(len(headers)) if headers else {}
         started = time.perf_counter()
         frames = [
-            Converted(header.index, header.time, plan.spec, source, result)
+            Converted(header.index, header.time, plan, source, result)
             for header, source, result in zip(headers, lane.source, lane.result, strict=False)
         ]
         encoded = [(frame, self._sink.encode(frame)) for frame in frames]

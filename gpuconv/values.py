@@ -3,14 +3,18 @@
 A parser raises ValueError with what it expected; `Options.parse` adds the flag and what was given.
 """
 
+import math
 import numbers
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
-from gpuconv.planning.formats import Format, find_format
-from gpuconv.planning.geometry import Resize, Size
+from gpuconv.planning import matrices
+from gpuconv.planning.formats import COMMON, Format, find_format
+from gpuconv.planning.geometry import MAX_SIDE, Box, Resize, Size
 from gpuconv.planning.selection import Selection
 from gpuconv.wording import listed
 
@@ -18,12 +22,25 @@ from gpuconv.wording import listed
 _WHOLE = r"[0-9]{1,15}"
 _DECIMAL = rf"(?:{_WHOLE}\.?|\.(?=[0-9]))(?:(?<=\.)[0-9]{{1,30}})?"
 _BY = r"\s*[x\N{MULTIPLICATION SIGN}]\s*"
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
+_COMMA = re.compile(r"\s*[,;]\s*|\s+")
 
 MAX_THREADS = 1024
+# Whites, means and deviations stay within this and its inverse, so that their ratios fit a float32.
+MAX_SCALE = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPicture:
+    """A file's name, or an array."""
+
+    source: Any
 
 
 def _text(value: object, separator: str = "") -> str:
     """The value as it would be typed. With a separator, a sequence is joined by it, and None is a gap."""
+    if separator and hasattr(value, "tolist"):
+        value = value.tolist()
     if separator and isinstance(value, tuple | list):
         return separator.join("" if part is None else str(part) for part in value)
     return str(value).strip().lower()
@@ -34,6 +51,50 @@ def _match(pattern: str, text: str, expected: str) -> Sequence[str]:
     if not match:
         raise ValueError(expected)
     return match.groups("")
+
+
+def _is_modest(number: Any) -> bool:
+    """Neither NaN nor too large for a float."""
+    return bool(abs(number) < 1e300)
+
+
+def _numbers(value: object, expected: str) -> tuple[float, ...]:
+    """Finite numbers, from a list as it is typed or printed, or from any nest of sequences."""
+    if isinstance(value, str):
+        parts = _COMMA.split(re.sub(r"[][()]", "", value.lower().replace("\N{MINUS SIGN}", "-")).strip())
+        found = tuple(float(part) if _NUMBER.fullmatch(part) else math.nan for part in parts)
+    elif isinstance(value, float | numbers.Real) and not isinstance(value, bool) and _is_modest(value):
+        return (float(value),)
+    elif isinstance(value, tuple | list):
+        found = tuple(number for part in value for number in _numbers(part, expected))
+    elif hasattr(value, "tolist") and math.prod(getattr(value, "shape", ())) <= 16:
+        return _numbers(value.tolist(), expected)
+    else:
+        found = ()
+    if not found or not all(map(math.isfinite, found)):
+        raise ValueError(expected)
+    return found
+
+
+def _wholes(value: object, expected: str, low: float, high: float = 1e15) -> tuple[int, ...]:
+    found = _numbers(value, expected)
+    if not all(number.is_integer() and low <= number <= high for number in found):
+        raise ValueError(expected)
+    return tuple(map(int, found))
+
+
+def whole(expected: str, low: int, high: float = 1e15) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        number = int(_match(f"({_WHOLE})", _text(value), expected)[0])
+        if not low <= number <= high:
+            raise ValueError(expected)
+        return number
+
+    return parse
+
+
+def byte_counts(expected: str, low: int) -> Callable[[object], tuple[int, ...]]:
+    return lambda value: _wholes(value, expected, low)
 
 
 def switch(value: object) -> bool:
@@ -51,14 +112,11 @@ def choice(names: Collection[str]) -> Callable[[object], str]:
     return parse
 
 
-def pixel_format(allowed: Sequence[Format]) -> Callable[[object], Format]:
-    def parse(value: object) -> Format:
-        found = find_format(_text(value))
-        if found is None or found not in allowed:
-            raise ValueError(f"{listed(row.name for row in allowed)} (no other format is supported here)")
-        return found
-
-    return parse
+def pixel_format(value: object) -> Format:
+    found = find_format(_text(value))
+    if found is None:
+        raise ValueError(f"{', '.join(row.name for row in COMMON)}, or a planar format by FFmpeg's name")
+    return found
 
 
 def size(value: object) -> Size:
@@ -80,8 +138,36 @@ def resize(value: object) -> Resize:
     return Resize(int(width) if width else None, int(height) if height else None)
 
 
-def index(value: object) -> int:
-    return int(_match(f"({_WHOLE})", _text(value), "a frame number, counted from 0")[0])
+def box(value: object) -> Box:
+    expected = "WIDTHxHEIGHT+LEFT+TOP, such as 640x360+100+50, with no negative numbers and no empty side"
+    if isinstance(value, str):
+        value = ",".join(
+            _match(rf"({_WHOLE}){_BY}({_WHOLE})\s*\+\s*({_WHOLE})\s*\+\s*({_WHOLE})", _text(value), expected)
+        )
+    found = _wholes(value, expected, 0)
+    if len(found) != 4 or min(found[:2]) < 1:
+        raise ValueError(expected)
+    return Box(*found)
+
+
+def point(value: object) -> tuple[int, ...]:
+    expected = f"X,Y in whole pixels, such as 20,20, within {MAX_SIDE:,} either way"
+    found = _wholes(value, expected, -MAX_SIDE, MAX_SIDE)
+    if len(found) != 2:
+        raise ValueError(expected)
+    return found
+
+
+def warp(value: object) -> matrices.Matrix:
+    expected = "six finite numbers a,b,c,d,e,f, or nine for a perspective, row by row"
+    found = _numbers(value, expected)
+    if len(found) not in (6, 9) or getattr(value, "shape", ()) == (3, 2):
+        raise ValueError(expected)
+    matrix = (*found, 0.0, 0.0, 1.0)[:9]
+    inverse = matrices.inverse(matrix)
+    if not inverse or not matrices.inverse(inverse):
+        raise ValueError("a matrix that can be inverted, since a singular one flattens the picture to a line")
+    return matrix
 
 
 def frames(value: object) -> Selection:
@@ -100,14 +186,72 @@ def frames(value: object) -> Selection:
     return selection
 
 
-def colour(value: object) -> tuple[int, int, int]:
-    expected = "a colour, as '#RRGGBB' with the quotes (blending with a picture is not supported)"
-    if isinstance(value, tuple | list):
-        if not all(isinstance(part, numbers.Integral) and 0 <= int(part) <= 255 for part in value):
-            raise ValueError("three whole numbers from 0 to 255")
-        value = "#" + bytes(value).hex()
-    red, green, blue = bytes.fromhex(_match("#([0-9a-f]{6})", _text(value), expected)[0])
-    return red, green, blue
+def _colour(value: object, pattern: str, expected: str) -> tuple[int, ...]:
+    if not isinstance(value, str):
+        parts = value.tolist() if hasattr(value, "tolist") else value
+        if not isinstance(parts, tuple | list) or not all(
+            isinstance(part, numbers.Integral) and 0 <= int(part) <= 255 for part in parts
+        ):
+            raise ValueError("a colour, as whole numbers from 0 to 255")
+        value = "#" + bytes(map(int, parts)).hex()
+    return tuple(bytes.fromhex(_match(pattern, _text(value), expected)[0]))
+
+
+def fill(value: object) -> tuple[int, ...]:
+    return (*_colour(value, "#((?:[0-9a-f]{2}){3,4})", "a colour, as '#RRGGBB' or '#RRGGBBAA' with the quotes"), 255)[
+        :4
+    ]
+
+
+def picture(value: object) -> GivenPicture:
+    if isinstance(value, str | os.PathLike) and os.fspath(value) not in ("", "-"):
+        return GivenPicture(os.fspath(value))
+    if getattr(value, "ndim", 0) not in (2, 3):
+        raise ValueError("the name of a picture or a video, or an array of (height, width[, channels])")
+    return GivenPicture(value)
+
+
+def colour_or_picture(value: object) -> tuple[int, ...] | GivenPicture:
+    """A file that exists is always that file."""
+    spelt = isinstance(value, str) and re.fullmatch("#[^./]*|[0-9a-f]{6}", _text(value)) and not os.path.exists(value)
+    if spelt or isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1:
+        return _colour(value, "#([0-9a-f]{6})", "a colour, as '#RRGGBB' with the quotes, or the name of a picture")
+    return picture(value)
+
+
+def two_pictures(value: object) -> tuple[GivenPicture, ...]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise ValueError("two pictures, one for each side of the blend")
+    return tuple(map(picture, value))
+
+
+def white(value: object) -> float:
+    expected = "a number above zero, such as 255"
+    found = _numbers(value, expected)
+    if len(found) != 1 or not 1 / MAX_SCALE <= found[0] <= MAX_SCALE:
+        raise ValueError(expected)
+    return found[0]
+
+
+def means(value: object) -> tuple[float, ...]:
+    expected = "one number, or one for each channel, such as .485,.456,.406"
+    found = _numbers(value, expected)
+    if max(map(abs, found)) > MAX_SCALE:
+        raise ValueError(expected)
+    return found
+
+
+def deviations(value: object) -> tuple[float, ...]:
+    expected = "one number above zero, or one for each channel, such as .229,.224,.225"
+    found = _numbers(value, expected)
+    if not all(1 / MAX_SCALE <= number <= MAX_SCALE for number in found):
+        raise ValueError(expected)
+    return found
+
+
+def dtype(names: Collection[str]) -> Callable[[object], str]:
+    """By name, or as the type of NumPy, CuPy or PyTorch."""
+    return lambda value: choice(names)(str(getattr(value, "__name__", value)).removeprefix("torch."))
 
 
 def share(value: object) -> float:
@@ -120,14 +264,6 @@ def share(value: object) -> float:
 
 def device(value: object) -> str:
     return _match("(auto|cpu|reference|cuda(?::[0-9]{1,4})?)", _text(value), "auto, cuda, cuda:N, cpu or reference")[0]
-
-
-def threads(value: object) -> int:
-    expected = f"a whole number from 1 to {MAX_THREADS}"
-    count = int(_match(f"({_WHOLE})", _text(value), expected)[0])
-    if not 1 <= count <= MAX_THREADS:
-        raise ValueError(expected)
-    return count
 
 
 def usable_cores() -> int:

@@ -7,13 +7,13 @@ import numpy as np
 
 from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.reference import component_view, evaluate
+from gpuconv.backends.reference import component_view, evaluate, values_of
 from gpuconv.options import Options
-from gpuconv.planning.formats import FORMATS, FrameLayout
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
+from gpuconv.planning.formats import FrameLayout
+from gpuconv.planning.padding import raw_picture
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
+from gpuconv.verification import cases
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "samples"
@@ -22,12 +22,18 @@ SAMPLES = ROOT / "samples"
 PROMISED = 0.52
 
 
-def spec_for(size, in_format="i420", **options):
-    return build_spec(Picture.packed(FORMATS[in_format], Size(*size)), Options.parse(options))
+def spec_for(size, in_format="i420", decoded=False, **given):
+    options = Options.parse(given | {"in_size": size, "in_format": in_format})
+    picture = replace(raw_picture(options.in_format, options.in_size, options), decoded=decoded)
+    if not options.pictures:
+        return build_spec(picture, options)
+    from gpuconv.sources.layers import still_layers
+
+    return build_spec(picture, options, still_layers(options, print))
 
 
 def noise(spec, frames=1, seed=0):
-    return np.random.default_rng(seed).integers(0, 256, (frames, spec.source.layout.frame_bytes), np.uint8)
+    return cases.noise(spec.source, frames, np.random.default_rng(seed))
 
 
 def frame_of(spec, *planes):
@@ -45,7 +51,23 @@ def channels(spec, frame):
 
 def exact(spec, frame):
     """The unrounded reference, as (height, width, channels)."""
-    return np.vstack([np.dstack(planes) for _, planes in evaluate(spec, frame)])
+    bands = list(evaluate(spec, frame))
+    parts = spec.result.format.components
+    return np.dstack([np.vstack([band.exact for band in bands if band.component == part]) for part in parts])
+
+
+def assert_promised(spec, source, result):
+    """The first promise of docs/pixels.md, for one frame."""
+    format, white = spec.result.format, spec.result.white
+    for part, rows, wanted, trust in evaluate(spec, source):
+        actual = values_of(result, spec.result, part)[rows]
+        if format.is_float:
+            std = dict(zip(format.components, spec.std, strict=True)).get(part, 1)
+            limit = white / abs(std) * (1 / 255 if spec.framing.warp else 1e-5) + np.spacing(np.abs(actual)) / 2.0
+        else:
+            limit = white / 255 if spec.framing.warp else PROMISED if format.depth == 8 else 1
+        errors = np.abs(actual - wanted) * trust
+        assert (errors <= limit).all(), (part.name, errors.max(), np.argwhere(~(errors <= limit))[:3], rows)
 
 
 def on_cpu(spec, frames):

@@ -9,8 +9,9 @@ import gpuconv
 from gpuconv import ConversionWarning, DeviceError
 from gpuconv.backends import select
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.cuda.backend import TRIAL_FRAMES, TRIAL_SIZES, CudaBackend
-from gpuconv.backends.cuda.program import plan_tile
+from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.cuda.tiles import plan_tile
+from gpuconv.backends.cuda.trial import TRIAL_FRAMES, TRIAL_SIZES
 from gpuconv.planning.plan import build_plan
 from tests.emulator import fake_cupy
 from tests.support import noise, on_cpu, spec_for

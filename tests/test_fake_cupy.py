@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from gpuconv import DeviceError
-from gpuconv.backends.cuda import program
+from gpuconv.backends.cuda import program, tiles
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.planning.plan import build_plan
@@ -47,6 +47,11 @@ def test_every_faked_call_has_the_real_parameters():
         if not callable(fake):
             assert fake == real, name
             continue
+        if fake is fake_cupy.ndarray:  # only the fake itself makes one
+            assert all(
+                hasattr(real, member) for member in vars(fake) if member.strip("_") not in ("module", "dict", "weakref")
+            )
+            continue
         if fake is fake_cupy.CUDARuntimeError:
             assert real.__bases__ == fake.__bases__
             continue
@@ -78,9 +83,10 @@ def test_a_copy_outside_live_memory_fails(emulator, size, freed):
     gpu, host = Gpu(0), np.zeros(size, np.uint8)
     with pytest.raises(DeviceError, match="IllegalAddress"), gpu.current():
         memory, stream = gpu.allocate(8), gpu.stream()
-        gpu.upload(host, memory.ptr, stream)
+        address = memory.ptr
         if freed:
             del memory
+        gpu.upload(host, address, stream)
         stream.synchronize()
 
 
@@ -89,7 +95,7 @@ def run_once(spec, frames=1):
 
 
 def test_a_misaligned_wide_access_fails(emulator):
-    emulator.edit_source = lambda source: source.replace("launch.wide_source && launch.wide_result && ", "")
+    emulator.edit_source = lambda source: source.replace("if (wide && ", "if (")
     with pytest.raises(DeviceError, match="misaligned"):
         run_once(spec_for((8, 8)))
 
@@ -111,7 +117,7 @@ def test_a_barrier_that_some_threads_miss_fails(emulator):
     [("MAX_GRID_DEPTH", spec_for((1, 1)), 65_536), ("SHARED_BYTES", spec_for((2400, 24), resize="70x12"), 1)],
 )
 def test_a_launch_past_a_limit_fails(emulator, monkeypatch, limit, spec, frames):
-    monkeypatch.setattr(program, limit, 10**6)
+    monkeypatch.setattr(program if limit == "MAX_GRID_DEPTH" else tiles, limit, 10**6)
     with pytest.raises(DeviceError, match="past a limit"):
         run_once(spec, frames)
 
@@ -119,12 +125,15 @@ def test_a_launch_past_a_limit_fails(emulator, monkeypatch, limit, spec, frames)
 def test_a_read_past_a_plane_hits_a_guard_page():
     script = """if True:
         import resource, pytest
+        from gpuconv.backends.cuda import backend
         from tests.emulator import fake_cupy
         from tests.test_fake_cupy import run_once, spec_for
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         machine = fake_cupy.install(pytest.MonkeyPatch())
         machine.edit_source = lambda source: source.replace("smaller(left + columns, last_column)", "left + columns")
-        run_once(spec_for((8, 8)))
+        backend.try_kernels = lambda *_: None
+        for _ in range(2):  # one allocation in five lies against the other guard
+            run_once(spec_for((8, 8)))
     """
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=False).returncode in (
         -signal.SIGSEGV,

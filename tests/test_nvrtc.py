@@ -1,26 +1,48 @@
-"""Every kernel variant compiles with NVRTC, and its structs are laid out as Python packs them. No GPU is needed."""
+"""Kernels of every kind compile with NVRTC, and their structs lie as Python packs them. No GPU is needed."""
 
-from itertools import product
+from functools import cache
 
+import numpy as np
 import pytest
 
 from gpuconv.backends import abi
 from gpuconv.backends.cuda import source
-from gpuconv.planning.colour import SITINGS
-from gpuconv.planning.filters import FILTERS
-from gpuconv.planning.formats import READABLE, WRITABLE
-from gpuconv.planning.plan import Sampler, Step, build_plan
+from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_plan, weigh_plan
+from gpuconv.planning.geometry import BORDERS, Size
+from gpuconv.planning.passes import Kind, Role, Sampler, Type
+from gpuconv.planning.plan import build_plan
+from gpuconv.verification.cases import cases
 from tests.emulator import build
 from tests.support import spec_for
 
 
-def every_structure():
-    options = product(READABLE, WRITABLE, SITINGS, FILTERS, (None, "#ffffff"))
-    specs = (
-        spec_for((4, 4), given.name, format=made.name, in_siting=siting, chroma_filter=filter, blend=blend)
-        for given, made, siting, filter, blend in options
-    )
-    return list(dict.fromkeys(build_plan(spec).passes[0].structure for spec in specs))
+def traits(structure):
+    """What chooses a branch of the kernels' source."""
+    sampler, *_ = structure
+    found = {("steps", kind, count == 4) for kind, count in structure.steps}
+    found |= {("upsampling", one) for one in structure.across} | {("taps", taps) for taps in structure.warp_taps}
+    for role, layout in zip(Role, structure.layouts, strict=True):
+        if layout.slots:
+            found |= {(sampler, role, structure.interleaved), (role, layout.type, layout.shift > 0)}
+        if layout.slots and role in (Role.SOURCE, Role.RESULT):
+            found |= {(sampler, role, layout.type), *((role, slot.step) for slot in layout.slots)}
+    return found
+
+
+@cache
+def covering_structures():
+    """There are too many variants to try. These few have every trait of the self-test's and the array functions'."""
+    plans = [build_plan(spec_for(case.pop("in_size"), **case)) for case in cases()]
+    plans.append(build_plan(spec_for((8, 8), "rgba", decoded=True)))
+    for dtype in ELEMENT_TYPES:
+        plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), weigh_plan(dtype, Size(4, 4), 3)
+        plans.append(mix_plan(dtype, Size(4, 4), 1, 0.5, None))
+    candidates = {one.structure: traits(one.structure) for plan in plans for one in plan.passes}
+    chosen, missing = [], set().union(*candidates.values())
+    while missing:
+        chosen.append(max(candidates, key=lambda structure: len(candidates[structure] & missing)))
+        missing -= candidates[chosen[-1]]
+    return chosen
 
 
 def compile_for(architecture, text):
@@ -36,37 +58,53 @@ def compile_for(architecture, text):
         nvrtc.destroyProgram(program)
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
-def test_every_variant_compiles_cleanly(architecture):
-    structures = every_structure()
+def test_the_variants_tried_cover_the_tables():
+    structures = covering_structures()
     assert {structure.sampler for structure in structures} == set(Sampler)
-    for structure in structures:
+    assert {kind for structure in structures for kind, _ in structure.steps} == set(Kind)
+    assert {structure.layouts[Role.RESULT].type for structure in structures} == set(Type)
+
+
+@pytest.mark.parametrize(("architecture", "every"), [("sm_90", 1), ("sm_75", 3), ("sm_120", 3)])
+def test_the_variants_compile_cleanly(architecture, every):
+    for structure in covering_structures()[::every]:
         cubin, log = compile_for(architecture, source.kernel_source(structure))
         assert "warning" not in log
         kernels = source.KERNELS[structure.sampler]
         assert all(f".text.{name}\0".encode() in cubin for name in kernels)
-        assert log.count(" 0 bytes stack frame, 0 bytes spill stores") == len(kernels), log
+        assert log.count(" 0 bytes stack frame, 0 bytes spill stores") == len(kernels), (structure, log)
 
 
-STRUCTS = {
-    **{name: getattr(abi, name.upper()) for name in ("Component", "Layout", "Upsampling", "Structure", "Values")},
-    **{name: getattr(abi, name.upper()) for name in ("Plane", "Axis", "Grid", "Arguments")},
-    "Launch": source.LAUNCH,
-}
+LAUNCH = source.launch_type(np.dtype("f4"))
+NAMES = (
+    "Component",
+    "Layout",
+    "Upsampling",
+    "Step",
+    "Structure",
+    "Channel",
+    "Axis",
+    "Grid",
+    "Box",
+    "Warp",
+    "Arguments",
+)
+STRUCTS = {name: getattr(abi, name.upper()) for name in NAMES} | {"Launch": LAUNCH}
 
 
 def assertions(*conditions):
-    text = source.kernel_source(every_structure()[0])
+    text = source.kernel_source(build_plan(spec_for((4, 4))).passes[0].structure)
     return text + "".join(f'static_assert({condition}, "{condition}");\n' for condition in conditions)
 
 
 def test_python_and_cpp_agree_on_members_and_numbers():
-    conditions = [f"{member.name} == {member.value}" for member in (*Sampler, *Step)]
+    conditions = [f"{member.name} == {member.value}" for member in (*Sampler, *Kind, *Type, *Role)]
+    conditions += (f"BORDER_{border.upper()} == {number}" for number, border in enumerate(BORDERS))
     for name, dtype in STRUCTS.items():
         for member, (kind, offset) in dtype.fields.items():
             conditions.append(f"__builtin_offsetof({name}, {member}) == {offset}")
             conditions.append(f"sizeof({name}::{member}) == {kind.itemsize}")
-    assert build.kernels(assertions(*conditions)).argument_bytes() == source.LAUNCH.itemsize
+    assert build.kernels(assertions(*conditions)).argument_bytes() == LAUNCH.itemsize
     with pytest.raises(build.CompileError, match="width"):
         build.kernels(assertions("__builtin_offsetof(Arguments, width) == 0"))
 

@@ -85,6 +85,13 @@ def test_the_manifest(here):
         "settings": {
             "size": [5, 3],
             "format": "rgb",
+            **dict.fromkeys(["matrix", "range", "siting", "mean", "std", "border", "mask", "weights"]),
+            **dict.fromkeys(["overlay", "overlay_box", "opacity"]),
+            "dtype": "uint8",
+            "layout": "hwc",
+            "white": 255,
+            "crop": [10, 6, 0, 0],
+            "fill": "#000000ff",
             "filter": "bicubic",
             "chroma_filter": "bicubic",
             "antialias": True,
@@ -118,9 +125,7 @@ def test_a_format_that_contradicts_the_extension_is_pointed_out():
         assert gpuconv.convert(CLIP, "x.rgb", format="rgba").bytes == 4 * 10 * 6 * 4
 
 
-@pytest.mark.parametrize(
-    "output", ["x.jpg", "x.yuv", "x.nv12", "x.npy", "x.mp4", "v1.2", "%d.jpg", "%d_%d.png", "%d", "%999d.png", ""]
-)
+@pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.mp4", "v1.2", "%d.npy", "%d_%d.png", "%d", "%999d.png", ""])
 def test_other_outputs_are_refused(here, output):
     with pytest.raises(UsageError, match=r"does not write|A pattern takes|is empty"):
         gpuconv.convert(CLIP, output)
@@ -203,7 +208,7 @@ def test_an_unfinished_run_is_known_and_replaced(here):
 def test_the_input_is_never_written_to(here, name, output):
     (here / CLIP).rename(name)
     (here / "link.raw").symlink_to(name)
-    with pytest.raises(OutputError, match="is the input"):
+    with pytest.raises(OutputError, match="is an input"):
         gpuconv.convert(name, output, in_format="i420", in_size="10x6", overwrite=True)
     assert (here / name).read_bytes() == FRAMES.tobytes()
 

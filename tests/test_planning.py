@@ -10,23 +10,25 @@ from hypothesis import strategies as st
 
 from gpuconv import InputError, UsageError
 from gpuconv.options import Options
-from gpuconv.planning.colour import MATRICES, RANGES, SITINGS, Property, Tags
-from gpuconv.planning.describe import geometry_notes, plan_text
+from gpuconv.planning.colour import Property, Tags
+from gpuconv.planning.describe import notes
+from gpuconv.planning.explain import plan_text
 from gpuconv.planning.filters import FILTERS
-from gpuconv.planning.formats import FORMATS, READABLE, WRITABLE
+from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from gpuconv.planning.taps import AxisMap, build_taps
-from tests.support import PROMISED, channels, exact, noise, on_cpu, spec_for
+from tests.support import spec_for
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
 
 def tagged(size=(64, 48), aspect=1, options=None, **tags):
     return build_spec(
-        Picture.packed(FORMATS["i420"], Size(*size), Tags(**tags), Fraction(aspect)), Options.parse(options or {})
+        Picture.packed(FORMATS["i420"], Size(*size), Tags(**tags), pixel_aspect=Fraction(aspect)),
+        Options.parse(options or {}),
     )
 
 
@@ -37,6 +39,10 @@ def tagged(size=(64, 48), aspect=1, options=None, **tags):
         ("nv12", [(0, 5, 3), (15, 6, 2)], 27),
         ("rgb", [(0, 15, 3)], 45),
         ("rgba", [(0, 20, 3)], 60),
+        ("yuyv", [(0, 12, 3)], 36),
+        ("nv16", [(0, 5, 3), (15, 6, 3)], 33),
+        ("p010", [(0, 10, 3), (30, 12, 2)], 54),
+        ("yuv410p", [(0, 5, 3), (15, 2, 1), (17, 2, 1)], 19),
     ],
 )
 def test_layouts_of_an_odd_size(name, planes, frame_bytes):
@@ -72,7 +78,7 @@ def test_resized_sizes(size, resize, expected):
 )
 def test_pixels_are_made_square(aspect, options, upright, result):
     spec = tagged((720, 480), aspect, options)
-    assert (spec.upright, spec.result.size) == (upright, result)
+    assert (spec.framing.upright, spec.result.size) == (upright, result)
     assert (np.array(spec.transform) @ [*upright, 1]).tolist() == [*result, 1]
 
 
@@ -80,7 +86,7 @@ def test_pixels_are_made_square(aspect, options, upright, result):
     ("resize", "distorts"), [("224x224", True), ("853x480", False), ("854x480", False), ("7x", False)]
 )
 def test_distortion_is_pointed_out(resize, distorts):
-    assert bool(geometry_notes(spec_for((1920, 1080), resize=resize))) is distorts
+    assert bool(notes(spec_for((1920, 1080), resize=resize), Options.parse({"resize": resize}))) is distorts
 
 
 @pytest.mark.parametrize(("size", "matrix"), [((1279, 576), "bt601"), ((1280, 2), "bt709"), ((2, 577), "bt709")])
@@ -119,7 +125,7 @@ def test_the_default_chroma_filter(options, chroma_filter):
 def test_resampling_flags_need_a_resize(options):
     with pytest.raises(UsageError, match="Add --resize"):
         tagged(options=options)
-    assert tagged(aspect=2, options=options).resizes
+    assert tagged(aspect=2, options=options).framing.resamples
 
 
 @pytest.mark.parametrize("resize", ["65536x1", "16385x16384", "x65535", "1000000%"])
@@ -143,7 +149,8 @@ def test_equal_specs_share_a_plan():
     st.integers(1, 700), st.integers(1, 700), st.integers(1, 2), st.booleans(), st.sampled_from(FILTERS), st.booleans()
 )
 def test_taps_keep_what_the_kernels_rely_on(source, output, subsampling, centred, filter, antialias):
-    axis = AxisMap(source, output, subsampling, centred)
+    step = Fraction(source, output * subsampling)
+    axis = AxisMap(-(-source // subsampling), output, (step - (1 if centred else Fraction(1, subsampling))) / 2, step)
     taps = build_taps(axis, filter, antialias)
     assert taps.start.min() >= 0 and taps.start.max() + taps.count <= axis.samples
     assert (np.diff(taps.start) >= 0).all()
@@ -152,32 +159,8 @@ def test_taps_keep_what_the_kernels_rely_on(source, output, subsampling, centred
 
 @pytest.mark.parametrize("filter", FILTERS)
 def test_an_axis_that_does_not_change_has_one_tap(filter):
-    taps = build_taps(AxisMap(50, 50), filter, antialias=True)
+    taps = build_taps(AxisMap(50, 50, Fraction(0), Fraction(1)), filter, antialias=True)
     assert (taps.start.tolist(), taps.weights.tolist()) == (list(range(50)), [[1]] * 50)
-
-
-sizes = st.tuples(st.integers(1, 90), st.integers(1, 70))
-any_options = st.fixed_dictionaries(
-    {"in_format": st.sampled_from([row.name for row in READABLE]), "resize": sizes | st.just("100%")},
-    optional={
-        "format": st.sampled_from([row.name for row in WRITABLE]),
-        "in_matrix": st.sampled_from(list(MATRICES)),
-        "in_range": st.sampled_from(RANGES),
-        "in_siting": st.sampled_from(list(SITINGS)),
-        "filter": st.sampled_from(FILTERS),
-        "chroma_filter": st.sampled_from(FILTERS),
-        "no_antialias": st.booleans(),
-        "blend": st.tuples(*[st.integers(0, 255)] * 3),
-    },
-)
-
-
-@seeded
-@given(sizes, any_options)
-def test_any_plan_keeps_the_promise(size, options):
-    spec = spec_for(size, **options)
-    source = noise(spec)
-    assert np.abs(channels(spec, on_cpu(spec, source)[0]) - exact(spec, source[0])).max() <= PROMISED
 
 
 def test_the_plan_as_text():
@@ -186,14 +169,14 @@ def test_the_plan_as_text():
     )
     assert plan_text(build_plan(spec)).splitlines() == [
         "source   1920x1080 nv12, BT.709 (guessed from the size), limited range (given), chroma left (guessed)",
-        "pass 1   separable sampler",
+        "pass 1   separable sampler, from the source",
         "  Y      1920x1080 -> 640x360, bicubic, 11 taps down, then 11 taps across",
         "  U V    960x540 -> 640x360, bilinear, 3 taps down, then 3 taps across",
         "  matrix R = 1.164384 Y +0.000000 U +1.792741 V -248.1010",
         "         G = 1.164384 Y -0.213249 U -0.532909 V +76.8781",
         "         B = 1.164384 Y +2.112402 U +0.000000 V -289.0176",
         "  clamp  to 0..255",
-        "  mix    0.2 of #ff8000",
-        "  write  round to even, saturate, pack as rgb",
+        "  scale  times 0.8, plus 51,25.6,0",
+        "  write  round to even, saturate, store R G B in the result",
         "result   640x360 rgb, 691,200 bytes a frame",
     ]

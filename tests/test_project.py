@@ -9,6 +9,7 @@ import pytest
 
 import gpuconv
 from benchmarks import gpu_kernels
+from benchmarks.jobs import all_jobs
 from gpuconv.cli.commands import run
 from gpuconv.planning.geometry import Size
 from tests.outputs import names, pixels
@@ -63,8 +64,9 @@ def test_the_bars_have_their_colours(tmp_path):
     assert np.abs(pixels(tmp_path / "bars.png")[70, 16::32] - 255 * np.array(colours)).max() <= 1
 
 
-def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys):
+def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys, monkeypatch):
     """Its figures mean nothing here. This keeps it from rotting between the rare runs on a card."""
-    gpu_kernels.main(Size(64, 32), frames=2, rounds=1)
+    monkeypatch.setattr(gpu_kernels, "QUEUED_AHEAD", 0)
+    gpu_kernels.main(Size(96, 48), frames=2, rounds=1)
     out = capsys.readouterr().out
-    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(gpu_kernels.JOBS)
+    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48)))

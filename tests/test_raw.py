@@ -49,23 +49,14 @@ def test_a_bare_yuv_is_a_reported_guess(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "word",
-    [
-        "nv21",
-        "YV12",
-        "p010le",
-        "yuv420p10le",
-        "yuv422p",
-        "yuyv",
-        "444",
-        "10bit",
-        "yuv420sp",
-        "rgb",
-        "422p10",
-        "Y444",
-        "NV12M",
-    ],
+    ("word", "format"),
+    [("NV21", "nv21"), ("p010le", "p010"), ("yuv420p10le", "i010"), ("YUY2", "yuyv"), ("rgb", "rgb"), ("Y444", "i444")],
 )
+def test_a_word_names_the_format_of_a_yuv_file(tmp_path, word, format):
+    assert described(tmp_path, f"dump_{word}_6x4.yuv", bytes(144)) == (format, 6, 4)
+
+
+@pytest.mark.parametrize("word", ["444", "10bit", "yuv420sp", "422p10", "NV12M", "v210", "p010be"])
 def test_a_format_that_is_not_read_never_passes_for_i420(tmp_path, word):
     with pytest.raises(InputError, match=f"named as {word.lower()}"):
         described(tmp_path, f"dump_{word}_6x4.yuv")
@@ -74,7 +65,7 @@ def test_a_format_that_is_not_read_never_passes_for_i420(tmp_path, word):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("dump.bin", {}, r"give --in-format \(i420 or nv12\) and --in-size WxH"),
+        ("dump.bin", {}, r"give --in-format \(such as .*\) and --in-size WxH"),
         ("dump.nv12", {}, "give --in-size WxH"),
         ("dump_6x4.raw", {}, "give --in-format"),
         ("dump", {"in_size": "6x4"}, "give --in-format"),
@@ -187,9 +178,7 @@ def test_keep_going_takes_the_whole_frames(supply, tmp_path):
     assert (tmp_path / "out.rgb").read_bytes() == EXPECTED[:2].tobytes()
 
 
-def test_a_camera_dump(media, tmp_path):
-    with pytest.raises(InputError, match="named as p010"):
-        gpuconv.convert(media / "raw/photo_1280x720.p010", tmp_path / "out")
-    for name, frames in (("clip_424x232.nv12", 16), ("photo_318x240.yu12", 1)):
+def test_a_camera_dump(media):
+    for name, frames in (("clip_424x232.nv12", 16), ("photo_318x240.yu12", 1), ("photo_1280x720.p010", 1)):
         verification = gpuconv.verify(media / "raw" / name)
         assert (verification.passed, verification.frames) == (True, frames)

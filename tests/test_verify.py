@@ -8,13 +8,13 @@ import pytest
 
 import gpuconv
 from gpuconv.backends.cpu import CpuLane
-from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.cuda import backend
 from gpuconv.cli.commands import run
 from gpuconv.planning.filters import FILTERS
 from gpuconv.planning.formats import FORMATS
+from gpuconv.verification.cases import cases
 from gpuconv.verification.compare import Findings, measure
 from gpuconv.verification.results import Position
-from gpuconv.verification.selftest import cases
 from tests.support import noise, spec_for
 
 
@@ -60,16 +60,13 @@ def test_a_sound_device_passes(clip, emulator, device):
 
 # Each is an edit to the kernels' source.
 FAULTS = {
-    "NaN": ("pixel[c] = fused(splat<F>(values.matrix[c][0]), first, sum);", 'pixel[c] = __builtin_nanf("");'),
-    "truncation": ("clamp_to(value, 255.0f) + splat", "__builtin_floorf(clamp_to(value, 255.0f)) + splat"),
+    "NaN": ("pixel[c] = fused(number(4 * c), first, sum);", 'pixel[c] = __builtin_nanf("");'),
+    "truncation": ("clamp_to(value, 255) + splat", "__builtin_floorf(clamp_to(value, 255)) + splat"),
     "swapped U and V": ("second = pixel[1], third = pixel[2]", "second = pixel[2], third = pixel[1]"),
-    "a quarter-pixel shift": (
-        "return samples(j);",
-        "return towards(samples(j), samples(j + 1), 1);",
-    ),
+    "a quarter-pixel shift": ("return samples(j);", "return towards(samples(j), samples(j + 1), 1);"),
     "one unwritten pixel": (
-        "store_run<PATCH, Wide>(row_of(pass.result[0], frame, y + r), x, pass.width, patch[r]);",
-        "store_run<PATCH, false>(row_of(pass.result[0], frame, y + r), x, pass.width - (y + r == 9), patch[r]);",
+        "store_run<PATCH, Wide>(pass, frame, x, y + r, patch[r]);",
+        "Arguments cut = pass; cut.width -= y + r == 9; store_run<PATCH, false>(cut, frame, x, y + r, patch[r]);",
     ),
 }
 
@@ -92,7 +89,7 @@ def test_the_first_use_check_catches_a_planted_fault(clip, fault):
 
 
 def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
-    monkeypatch.setattr(CudaBackend, "_try", lambda *_: None)
+    monkeypatch.setattr(backend, "try_kernels", lambda *_: None)
     verification = gpuconv.verify(clip, device="cuda")
     assert not verification.passed
     assert [cause.id for cause in verification.causes] == ["inexact"] * 3 + ["unlike-cpu"]
@@ -134,11 +131,11 @@ def test_the_self_test_passes_and_its_json_is_strict(capfd):
     assert run(["verify", "--json"]) == 0
     report = json.loads(capfd.readouterr().out, parse_constant=pytest.fail)
     assert report["passed"] and len(report["checks"]) == len(cases())
-    assert report["planes"][3]["psnr"] is None  # alpha has no error at all
+    assert all(check["max_error"] <= check["tolerance"] for check in report["checks"])
 
 
 def test_the_self_test_covers_the_tables():
-    used = {value for case in cases() for value in case.values()}
+    used = {value for case in cases() for value in case.values() if isinstance(value, str)}
     assert used >= {*FORMATS, *FILTERS}
 
 

@@ -266,7 +266,7 @@ def test_files_that_give_no_frame(tmp_path, data, message):
         gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out")
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WebP", "TIFF", "BMP"])
+@pytest.mark.parametrize("kind", ["WebP", "TIFF", "BMP"])
 def test_a_still_is_refused_by_its_content(tmp_path, kind):
     Image.new("RGB", (16, 16)).save(tmp_path / "in.mp4", kind)
     with pytest.raises(InputError, match=f"is a {kind} file"):
@@ -292,6 +292,8 @@ def test_a_decoder_that_will_not_start(tmp_path, monkeypatch):
         ("late_start_anamorphic.mp4", 120, [1137, 640]),
         ("interlaced_anamorphic.mov", 25, [1888, 1062]),
         ("size_change.h264", 96, [848, 464]),
+        ("ten_bit_untagged.mp4", 30, [200, 200]),
+        ("yuv444_edit_list.mp4", 12, [704, 576]),
     ],
 )
 def test_real_footage_converts(media, tmp_path, name, frames, size):
@@ -308,13 +310,10 @@ def test_real_footage_converts(media, tmp_path, name, frames, size):
     ("name", "message"),
     [
         ("video/audio_with_cover.mp3", "no video stream"),
-        ("video/ten_bit_untagged.mp4", "yuv420p10le"),
-        ("video/yuv444_edit_list.mp4", "yuv444p"),
         ("video/vp9_alpha.webm", "with alpha"),
         ("video/phone_pq.mp4", "PQ"),
         ("video/phone_hlg_rotated.mp4", "HLG"),
         ("video/rotated_180.mov", "rotated"),
-        ("video/animated.gif", "bgra"),
         ("still/photo.heic", "HEIF"),
     ],
 )

@@ -1,14 +1,20 @@
 """The structs of kernels/common/pass.h, as NumPy types that both native backends fill."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.formats import Format
-from gpuconv.planning.plan import Structure, Values
+from gpuconv.planning.filters import KEYS_A
+from gpuconv.planning.geometry import BORDERS, Box
+from gpuconv.planning.passes import Axis, Grid, Pass, Role, Structure, Type, Warp
 
 MAX_COMPONENTS = 4
-MAX_STEPS = 8
+MAX_STEPS = 12
+STEP_NUMBERS = 12
 GRIDS = 2
+ROLES = len(Role)
 
 
 def struct(**members: object) -> np.dtype[np.void]:
@@ -17,41 +23,88 @@ def struct(**members: object) -> np.dtype[np.void]:
 
 
 COMPONENT = struct(plane="i4", offset="i4", step="i4", grid="i4")
-LAYOUT = struct(count="i4", components=(COMPONENT, MAX_COMPONENTS))
+LAYOUT = struct(count="i4", type="i4", shift="i4", components=(COMPONENT, MAX_COMPONENTS))
 UPSAMPLING = struct(shift="i4", before="i4", after="i4")
+STEP = struct(kind="i4", count="i4")
 STRUCTURE = struct(
     sampler="i4",
-    source=LAYOUT,
-    result=LAYOUT,
+    layouts=(LAYOUT, ROLES),
     across=(UPSAMPLING, GRIDS),
     down=(UPSAMPLING, GRIDS),
+    warp_taps=("i4", GRIDS),
+    interleaved="i4",
     step_count="i4",
-    steps=("i4", MAX_STEPS),
+    steps=(STEP, MAX_STEPS),
 )
-VALUES = struct(matrix=("f4", (3, 4)), white="f4", mix_keep="f4", mix_add=("f4", MAX_COMPONENTS))
-PLANE = struct(data="u8", row_stride="i8", frame_stride="i8")
-AXIS = struct(start="u8", weights="u8", taps="i4", samples="i4")
+CHANNEL = struct(data="u8", column_stride="i8", row_stride="i8", frame_stride="i8")
+AXIS = struct(start="u8", weights="u8", taps="i4", samples="i4", origin="i4", shift="i4", offset="f4")
 GRID = struct(x=AXIS, y=AXIS)
+BOX = struct(left="i4", top="i4", right="i4", bottom="i4")
+WARP = struct(matrix=("f8", 9), projective="i4", border="i4", cubic=("f4", GRIDS))
 ARGUMENTS = struct(
-    source=(PLANE, MAX_COMPONENTS),
-    result=(PLANE, MAX_COMPONENTS),
+    channels=(CHANNEL, (ROLES, MAX_COMPONENTS)),
     grids=(GRID, GRIDS),
-    values=VALUES,
+    warp=WARP,
+    picture=BOX,
+    overlay=BOX,
     width="i4",
     height="i4",
+    interleave="i4",
+    opaque="f4",
+    top="f4",
 )
 
 
-def pack_structure(structure: Structure) -> NDArray[np.void]:
-    def layout(format: Format) -> tuple[int, list[tuple[int, ...]]]:
-        rows: list[tuple[int, ...]] = [(c.plane, c.offset, c.step, c.subsampled) for c in format.components]
-        return len(rows), rows + [(0, 0, 0, 0)] * (MAX_COMPONENTS - len(rows))
-
-    steps = [*structure.steps, *[0] * (MAX_STEPS - len(structure.steps))]
-    sides = layout(structure.source), layout(structure.result)
-    members = structure.sampler, *sides, list(structure.across), list(structure.down), len(structure.steps), steps
-    return np.array([members], STRUCTURE)
+def real_type(structure: Structure) -> np.dtype[Any]:
+    """`Real`: float32 cannot hold a 32-bit integer."""
+    return np.dtype("f8" if structure.layouts[Role.SOURCE].type is Type.INT32 else "f4")
 
 
-def pack_values(values: Values) -> NDArray[np.void]:
-    return np.array([(values.matrix, values.white, values.mix_keep, values.mix_add)], VALUES)
+@lru_cache(maxsize=64)
+def pack_structure(structure: Structure) -> bytes:
+    layouts = [
+        (len(slots), kind, shift, [*slots, *[(0, 0, 0, 0)] * (MAX_COMPONENTS - len(slots))])
+        for kind, shift, slots in structure.layouts
+    ]
+    steps = [*structure.steps, *[(0, 0)] * (MAX_STEPS - len(structure.steps))]
+    sampler = list(structure.across), list(structure.down), structure.warp_taps, structure.interleaved
+    return np.array([(structure.sampler, layouts, *sampler, len(structure.steps), steps)], STRUCTURE).tobytes()
+
+
+def pack_warp(warp: Warp, grids: tuple[Grid, ...]) -> NDArray[np.void]:
+    projective = warp.matrix[6:] != (0, 0, 1)
+    cubic = [KEYS_A.get(grid.filter, 0) for grid in grids]
+    return np.array([(warp.matrix, projective, BORDERS.index(warp.border), cubic)], WARP)
+
+
+def pack_arguments(one: Pass) -> NDArray[np.void]:
+    """All but the addresses."""
+
+    def axis(of: Axis) -> tuple[float, ...]:
+        return 0, 0, of.taps.count if of.taps else 0, of.samples, of.origin, of.shift, of.offset
+
+    def edges(box: Box) -> tuple[int, ...]:
+        return box.left, box.top, box.left + box.width, box.top + box.height
+
+    sampling, arguments = one.sampling, np.zeros(1, ARGUMENTS)
+    arguments["grids"][0] = [(axis(grid.x), axis(grid.y)) for grid in sampling.grids]
+    if sampling.warp:
+        arguments["warp"] = pack_warp(sampling.warp, sampling.grids)
+    arguments["picture"], arguments["overlay"] = edges(sampling.picture), edges(one.overlay)
+    arguments["width"], arguments["height"] = sampling.size
+    arguments["interleave"], arguments["opaque"], arguments["top"] = sampling.interleave, one.opaque, one.top
+    return arguments
+
+
+def pack_numbers(one: Pass) -> NDArray[np.floating]:
+    numbers = np.zeros((MAX_STEPS, STEP_NUMBERS), real_type(one.structure))
+    for row, step in zip(numbers, one.steps, strict=False):
+        row[: len(step.numbers)] = step.numbers
+    return numbers
+
+
+def tap_tables(one: Pass) -> list[tuple[NDArray[np.int32], NDArray[np.floating]]]:
+    """The starts and the weights of each grid, across and then down. Only the separable sampler has any."""
+    real = real_type(one.structure)
+    axes = (axis for grid in one.sampling.grids for axis in (grid.x, grid.y))
+    return [(axis.taps.start, axis.taps.weights.astype(real)) for axis in axes if axis.taps]

@@ -5,8 +5,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.formats import FrameLayout
-from gpuconv.planning.plan import Plan
+from gpuconv.planning.passes import FramePlan
 
 Bytes: TypeAlias = NDArray[np.uint8]
 Seconds: TypeAlias = dict[str, float]  # busy time, by stage
@@ -34,31 +33,15 @@ class Backend(Protocol):
     def detail(self) -> str:
         """The instruction set, or the card."""
 
-    def lane(self, plan: Plan, frames: int, threads: int) -> Lane: ...
+    def lane(self, plan: FramePlan, frames: int, threads: int) -> Lane: ...
 
 
-def host_buffers(plan: Plan, frames: int) -> tuple[Bytes, Bytes]:
-    source, result = (
-        np.empty((frames, side.layout.frame_bytes), np.uint8) for side in (plan.spec.source, plan.spec.result)
-    )
-    return source, result
+def host_buffers(plan: FramePlan, frames: int) -> tuple[Bytes, Bytes]:
+    spec = plan.spec
+    return np.empty((frames, spec.input_bytes), np.uint8), np.empty((frames, spec.result.layout.frame_bytes), np.uint8)
 
 
-def plane_views(frames: Bytes, layout: FrameLayout) -> list[Bytes]:
-    """Each plane of a contiguous batch as (frames, rows, bytes of a row). NumPy checks that it fits."""
-    return [
-        np.ndarray(
-            (len(frames), plane.rows, plane.row_bytes),
-            np.uint8,
-            frames,
-            plane.offset,
-            (layout.frame_bytes, plane.stride, 1),
-        )
-        for plane in layout.planes
-    ]
-
-
-def convert_frames(backend: Backend, plan: Plan, source: Bytes, threads: int = 1) -> Bytes:
+def convert_frames(backend: Backend, plan: FramePlan, source: Bytes, threads: int = 1) -> Bytes:
     """Convert one batch, in a lane of its own."""
     lane = backend.lane(plan, len(source), threads)
     lane.source[:] = source

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from gpuconv.backends.base import Backend, Lane, Seconds
+from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend, CpuLane
 from gpuconv.backends.cuda import driver
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.reference import ReferenceBackend
 from gpuconv.errors import DeviceError
-from gpuconv.planning.plan import Plan
+from gpuconv.planning.passes import FramePlan
 
 # Starting CUDA takes about a second, in which one core reads and writes about this many pixels.
 PIXELS_WORTH_A_GPU = 2 * 10**9
@@ -20,10 +21,15 @@ def open_backend(device: str) -> Backend:
         return CpuBackend()
     if device == "reference":
         return ReferenceBackend()
+    return open_cuda(int(device.partition(":")[2] or 0))
+
+
+def open_cuda(index: int) -> CudaBackend:
     try:
-        return CudaBackend(int(device.partition(":")[2] or 0))
+        return CudaBackend(index)
     except DeviceError as error:
-        raise DeviceError(f"--device {device} is unusable. {error} Or use --device cpu, for the same bytes.") from error
+        name = f"cuda:{index}" if index else "cuda"
+        raise DeviceError(f"--device {name} is unusable. {error} Or use --device cpu, for the same bytes.") from error
 
 
 def choose_backend(
@@ -66,7 +72,7 @@ class FallbackBackend:
             self.active = self.cpu
             self._warn(f"{error} Carrying on with the CPU, which gives the same bytes.")
 
-    def lane(self, plan: Plan, frames: int, threads: int) -> Lane:
+    def lane(self, plan: FramePlan, frames: int, threads: int) -> Lane:
         if self.active is not self.cpu:
             try:
                 return _FallbackLane(self, self.active.lane(plan, frames, threads), plan, threads)
@@ -76,10 +82,10 @@ class FallbackBackend:
 
 
 class _FallbackLane:
-    def __init__(self, backend: FallbackBackend, on_gpu: Lane, plan: Plan, threads: int) -> None:
+    def __init__(self, backend: FallbackBackend, on_gpu: Lane, plan: FramePlan, threads: int) -> None:
         self.source, self.result = on_gpu.source, on_gpu.result
         self._backend, self._on_gpu = backend, on_gpu
-        self._on_cpu = CpuLane(backend.cpu.program(plan), self.source, self.result, threads)
+        self._on_cpu = CpuLane(backend.cpu.program(plan), batch_buffers(plan.spec), self.source, self.result, threads)
 
     def run(self, frames: int) -> Seconds:
         if self._backend.active is not self._backend.cpu:

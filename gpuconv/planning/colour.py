@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, TypeAlias
 
 from gpuconv.errors import InputError
+from gpuconv.planning.formats import Format
 from gpuconv.planning.geometry import Size
 from gpuconv.wording import listed
 
@@ -36,16 +37,24 @@ class Tags:
     siting: str | None = None
     # The H.273 codes of the primaries and transfer, where the gamut is wider than sRGB's.
     wide_gamut: tuple[int, int] | None = None
+    icc_profile: bytes | None = None
 
 
 @dataclass(frozen=True)
 class Colour:
-    matrix: Property
-    range: Property
-    siting: Property
+    """RGB has none of these, and grey only a range."""
+
+    matrix: Property | None = None
+    range: Property | None = None
+    siting: Property | None = None
+
+    @property
+    def values(self) -> Tags:
+        matrix, range_, siting = (part.value if part else None for part in (self.matrix, self.range, self.siting))
+        return Tags(matrix, range_, siting)
 
 
-def resolve_colour(size: Size, tags: Tags, flags: Tags) -> Colour:
+def resolve_colour(format: Format, size: Size, tags: Tags, flags: Tags) -> Colour:
     """A flag beats a tag, and a tag beats a guess. No other place guesses at colour."""
 
     def choose(name: str, flag: str | None, tag: str | None, guess: str, known: Collection[str]) -> Property:
@@ -58,24 +67,61 @@ def resolve_colour(size: Size, tags: Tags, flags: Tags) -> Colour:
             )
         return Property(tag, "tag") if tag else Property(guess, "guess")
 
+    if format.model == "rgb":
+        return Colour()
+    if format.model == "gray":
+        return Colour(range=choose("range", flags.range, tags.range, "full", RANGES))
     high_definition = size.width >= 1280 or size.height > 576
     return Colour(
         choose("matrix", flags.matrix, tags.matrix, "bt709" if high_definition else "bt601", MATRICES),
         choose("range", flags.range, tags.range, "limited", RANGES),
-        choose("siting", flags.siting, tags.siting, "left", SITINGS),
+        choose("siting", flags.siting, tags.siting if format.is_subsampled else None, "left", SITINGS),
     )
 
 
-def yuv_to_rgb_matrix(colour: Colour, depth: int, white: float) -> tuple[tuple[float, ...], ...]:
-    """Rows of (Y, U, V, 1) coefficients, from stored codes straight to R, G and B in 0..white."""
-    kr, kb = MATRICES[colour.matrix.value]
-    kg = 1 - kr - kb
+# Three coefficients and a bias for each channel.
+Rows: TypeAlias = tuple[tuple[float, float, float, float], ...]
+
+
+class Coding(NamedTuple):
+    """A stored code is `zero + span * value`."""
+
+    zero: float
+    span: float
+
+
+def codings(colour: Colour, depth: int) -> tuple[Coding, Coding]:
+    """For luma, and for chroma."""
     unit, top = 2 ** (depth - 8), 2**depth - 1
-    black, luma_span, chroma_span = (
-        (0, top, top) if colour.range.value == "full" else (16 * unit, 219 * unit, 224 * unit)
-    )
+    if colour.values.range == "limited":
+        return Coding(16 * unit, 219 * unit), Coding(128 * unit, 224 * unit)
+    return Coding(0, top), Coding(128 * unit, top)
+
+
+def luma_weights(matrix: str | None) -> tuple[float, float, float]:
+    """With no matrix, those that make grey of RGB."""
+    kr, kb = MATRICES[matrix or "bt601"]
+    return kr, 1 - kr - kb, kb
+
+
+def yuv_to_rgb(colour: Colour, depth: int, white: float) -> Rows:
+    """From stored codes straight to R, G and B in 0..white."""
+    kr, kg, kb = luma_weights(colour.values.matrix)
+    luma, chroma = codings(colour, depth)
     rows = []
     for per_cb, per_cr in ((0, 2 * (1 - kr)), (-2 * kb * (1 - kb) / kg, -2 * kr * (1 - kr) / kg), (2 * (1 - kb), 0)):
-        y, u, v = white / luma_span, white * per_cb / chroma_span, white * per_cr / chroma_span
-        rows.append((y, u, v, -(y * black + (u + v) * 128 * unit)))
+        y, u, v = white / luma.span, white * per_cb / chroma.span, white * per_cr / chroma.span
+        rows.append((y, u, v, -(y * luma.zero + (u + v) * chroma.zero)))
     return tuple(rows)
+
+
+def rgb_to_yuv(colour: Colour, depth: int, white: float) -> Rows:
+    """From R, G and B in 0..white straight to stored codes."""
+    kr, kg, kb = luma_weights(colour.values.matrix)
+    luma, chroma = codings(colour, depth)
+    y, u, v = luma.span / white, chroma.span / white / (2 - 2 * kb), chroma.span / white / (2 - 2 * kr)
+    return (
+        (y * kr, y * kg, y * kb, luma.zero),
+        (-u * kr, -u * kg, u * (1 - kb), chroma.zero),
+        (v * (1 - kr), -v * kg, -v * kb, chroma.zero),
+    )

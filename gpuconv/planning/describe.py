@@ -1,53 +1,72 @@
-"""Specs and Plans as text for people, and as JSON for programs."""
+"""A Spec as text for people, and as JSON for programs."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from gpuconv.planning.colour import Property
-from gpuconv.planning.geometry import distorts
+from gpuconv.options import Options
+from gpuconv.planning.colour import Colour, Property
+from gpuconv.planning.geometry import AS_IT_IS, distorts
+from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
-from gpuconv.wording import counted
 
-if TYPE_CHECKING:
-    from gpuconv.planning.plan import Axis, Pass, Plan, Upsampling
-
-_MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
+MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
 _ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
 
 
 def source_text(spec: Spec) -> str:
-    matrix, range_, siting = spec.colour.matrix, spec.colour.range, spec.colour.siting
-    matrix_origin = "guessed from the size" if matrix.origin == "guess" else _ORIGINS[matrix.origin]
-    return (
-        f"{spec.source.size} {spec.source.format.name}, {_MATRIX_TITLES[matrix.value]} ({matrix_origin}), "
-        f"{range_.value} range ({_ORIGINS[range_.origin]}), chroma {siting.value} ({_ORIGINS[siting.origin]})"
-    )
+    return _picture_text(spec.source, spec.colour, origins=True)
 
 
-def geometry_notes(spec: Spec) -> list[str]:
-    """What was done to the picture's shape, where that may surprise."""
-    notes = []
-    if spec.upright != spec.source.size:
+def result_text(spec: Spec) -> str:
+    return _picture_text(spec.result, spec.result_colour if spec.result.format.model == "yuv" else Colour())
+
+
+def _picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> str:
+    def told(text: str, property: Property, guessed: str = "guessed") -> str:
+        return f"{text} ({guessed if property.origin == 'guess' else _ORIGINS[property.origin]})" if origins else text
+
+    parts = [f"{picture.size} {picture.format.title}"]
+    if colour.matrix:
+        parts.append(told(MATRIX_TITLES[colour.matrix.value], colour.matrix, "guessed from the size"))
+    if colour.range:
+        parts.append(told(f"{colour.range.value} range", colour.range))
+    if colour.siting and picture.format.is_subsampled:
+        parts.append(told(f"chroma {colour.siting.value}", colour.siting))
+    return ", ".join(parts)
+
+
+def notes(spec: Spec, options: Options) -> list[str]:
+    """What was done to the picture, where that may surprise."""
+    framing, size, found = spec.framing, spec.result.size, []
+    if framing.righting != AS_IT_IS:
+        found.append("The picture is stored turned or mirrored, and is made upright; --as-stored keeps it as it is.")
+    if framing.upright != framing.righting.apply(framing.stored):
         aspect = spec.source.pixel_aspect
-        notes.append(
-            f"The stored pixels are {aspect.numerator}:{aspect.denominator}, so the picture is {spec.upright} "
+        found.append(
+            f"The stored pixels are {aspect.numerator}:{aspect.denominator}, so the picture is {framing.upright} "
             "with square ones; --as-stored keeps them as they are."
         )
-    if distorts(spec.upright, spec.result.size):
-        notes.append(
-            f"Stretching {spec.upright} to {spec.result.size} distorts the picture; "
-            f"--resize {spec.result.size.width}x keeps its shape."
+    if options.resize and options.fit in (None, "stretch") and distorts(framing.crop.size, size):
+        found.append(
+            f"Stretching {framing.crop.size} to {size} distorts the picture; "
+            f"--resize {size.width}x, --fit contain or --fit cover keeps its shape."
         )
-    return notes
+    return found
+
+
+def warnings_of(spec: Spec) -> list[str]:
+    box, size = spec.overlay_at, spec.result.size
+    if box and not (-box.width < box.left < size.width and -box.height < box.top < size.height):
+        return [f"The overlay lies at {box}, wholly outside the {size} output. Check --at."]
+    return []
 
 
 def source_json(spec: Spec) -> dict[str, Any]:
-    def origin(property: Property) -> dict[str, str]:
-        return {"value": property.value, "from": property.origin}
+    def origin(property: Property | None) -> dict[str, str] | None:
+        return {"value": property.value, "from": property.origin} if property else None
 
     return {
-        "size": list(spec.upright),
+        "size": list(spec.framing.upright),
         "stored_size": list(spec.source.size),
         "format": spec.source.format.name,
         "matrix": origin(spec.colour.matrix),
@@ -57,64 +76,38 @@ def source_json(spec: Spec) -> dict[str, Any]:
 
 
 def settings_json(spec: Spec) -> dict[str, Any]:
+    made, colour = spec.result.format, spec.result_colour.values
+    names = {layer.role: layer.name for layer in spec.layers}
+
+    def in_output_order(values: Sequence[float]) -> list[float] | None:
+        return [values[made.components.index(part)] for part in made.in_memory_order] if values else None
+
     return {
         "size": list(spec.result.size),
-        "format": spec.result.format.name,
+        "format": made.name,
+        "matrix": colour.matrix,
+        "range": colour.range,
+        "siting": colour.siting,
+        "dtype": made.dtype,
+        "layout": None if made.model == "yuv" else made.tensor_layout,
+        "white": spec.result.white,
+        "mean": in_output_order(spec.mean),
+        "std": in_output_order(spec.std),
         "filter": spec.filter,
         "chroma_filter": spec.chroma_filter,
         "antialias": spec.antialias,
-        "blend": _colour_text(spec.blend.colour) if spec.blend else None,
-        "alpha": spec.blend.alpha if spec.blend else None,
+        "crop": list(spec.framing.crop),
+        "border": spec.framing.border if spec.framing.warp else None,
+        "fill": colour_text(spec.fill),
+        "blend": colour_text(spec.blend_colour) if spec.blend_colour else names.get("blend"),
+        "alpha": spec.alpha,
+        "mask": names.get("mask"),
+        "weights": [names["weights_a"], names["weights_b"]] if "weights_a" in names else None,
+        "overlay": names.get("overlay"),
+        "overlay_box": list(spec.overlay_at) if spec.overlay_at else None,
+        "opacity": spec.opacity if spec.overlay_at else None,
     }
 
 
-def plan_text(plan: Plan) -> str:
-    spec = plan.spec
-    lines = [f"source   {source_text(spec)}"]
-    for number, one in enumerate(plan.passes, 1):
-        lines.append(f"pass {number}   {one.structure.sampler.name.lower()} sampler")
-        lines += (f"  {line}" for line in (*_sampler_lines(spec, one), *_step_lines(spec, one)))
-        lines.append(f"  write  round to even, saturate, pack as {one.result.format.name}")
-    lines.append(
-        f"result   {spec.result.size} {spec.result.format.name}, {spec.result.layout.frame_bytes:,} bytes a frame"
-    )
-    return "\n".join(lines)
-
-
-def _colour_text(colour: tuple[int, int, int]) -> str:
+def colour_text(colour: Sequence[int]) -> str:
     return "#" + bytes(colour).hex()
-
-
-def _sampler_lines(spec: Spec, one: Pass) -> list[str]:
-    def reach(axis: Axis, upsampling: Upsampling) -> str:
-        return counted(axis.taps.count if axis.taps else 2 if upsampling.after else 1, "tap")
-
-    lines = []
-    for subsampled, filter in enumerate((spec.filter, spec.chroma_filter)):
-        grid = one.grids[subsampled]
-        names = " ".join(part.name for part in one.source.format.components if part.subsampled == subsampled)
-        line = f"{names:<6} {grid.x.samples}x{grid.y.samples}"
-        if subsampled or spec.resizes:
-            down, across = (
-                reach(grid.y, one.structure.down[subsampled]),
-                reach(grid.x, one.structure.across[subsampled]),
-            )
-            line += f" -> {one.result.size}, {filter}{'' if spec.antialias else ' without antialiasing'}"
-            line += f", {down} down, then {across} across"
-        lines.append(line)
-    return lines
-
-
-def _step_lines(spec: Spec, one: Pass) -> list[str]:
-    lines: list[str] = []
-    for step in (step.name.lower() for step in one.structure.steps):
-        if step == "matrix":
-            lines += (
-                f"{'matrix' if name == 'R' else '':<6} {name} = {y:.6f} Y {u:+.6f} U {v:+.6f} V {bias:+.4f}"
-                for name, (y, u, v, bias) in zip("RGB", one.values.matrix, strict=True)
-            )
-        elif step == "mix" and spec.blend:
-            lines.append(f"mix    {spec.blend.alpha:g} of {_colour_text(spec.blend.colour)}")
-        else:
-            lines.append(f"{step:<6} to 0..{one.values.white:g}")
-    return lines

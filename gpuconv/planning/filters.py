@@ -4,3 +4,9 @@
 KERNEL_RADII = {"bilinear": 1, "bicubic": 2, "bicubic-opencv": 2, "lanczos": 3}
 FILTERS = ("nearest", *KERNEL_RADII, "area")
 DEFAULT_FILTER = "bicubic"
+
+# What a warp takes, and the samples that each reads along an axis.
+WARP_TAPS = {"nearest": 1, "bilinear": 2, "bicubic": 4, "bicubic-opencv": 4}
+KEYS_A = {"bicubic": -0.5, "bicubic-opencv": -0.75}
+# These have negative weights, so their results can leave the range of their samples.
+OVERSHOOTING = (*KEYS_A, "lanczos")

@@ -1,4 +1,4 @@
-"""Sizes and their limits. Width always comes first."""
+"""Sizes, boxes, turns and their limits. Width always comes first."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -25,6 +25,55 @@ class Size(NamedTuple):
         return self.width * self.height
 
 
+class Box(NamedTuple):
+    """As `WxH+X+Y` spells it. Index 0 or 1 gives a length, and 2 more its start."""
+
+    width: int
+    height: int
+    left: int = 0
+    top: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}{self.left:+}{self.top:+}"
+
+    @property
+    def size(self) -> Size:
+        return Size(self.width, self.height)
+
+
+class Orientation(NamedTuple):
+    """One of the eight: swap the axes or not, and then mirror either of the new ones."""
+
+    transposed: bool = False
+    flips: tuple[bool, bool] = (False, False)
+
+    def then(self, other: "Orientation") -> "Orientation":
+        across, down = self.flips[::-1] if other.transposed else self.flips
+        return Orientation(self.transposed != other.transposed, (across != other.flips[0], down != other.flips[1]))
+
+    def apply(self, size: Size) -> Size:
+        return Size(size.height, size.width) if self.transposed else size
+
+    def undo(self, box: Box, size: Size) -> Box:
+        """Where a box in an oriented picture of this size lay before."""
+        left, top = (size[d] - box[d] - box[2 + d] if self.flips[d] else box[2 + d] for d in (0, 1))
+        return Box(box.height, box.width, top, left) if self.transposed else Box(box.width, box.height, left, top)
+
+
+AS_IT_IS = Orientation()
+ROTATIONS = {
+    "90": Orientation(True, (True, False)),
+    "180": Orientation(False, (True, True)),
+    "270": Orientation(True, (False, True)),
+}
+FLIPS = {"h": Orientation(False, (True, False)), "v": Orientation(False, (False, True))}
+
+FITS = ("stretch", "contain", "cover", "inside", "outside")
+BORDERS = ("fill", "clamp", "repeat", "mirror")
+# How far across and down the room that an overlay leaves.
+ANCHORS = {"top-left": (0, 0), "top-right": (1, 0), "bottom-left": (0, 1), "bottom-right": (1, 1), "center": (0.5, 0.5)}
+
+
 def check_limits(size: Size, subject: str, error: type[Error]) -> None:
     if max(size) > MAX_SIDE or size.pixels > MAX_PIXELS:
         raise error(f"{subject} is {size}, past the limit of {LIMITS}. Use a smaller size.")
@@ -33,6 +82,10 @@ def check_limits(size: Size, subject: str, error: type[Error]) -> None:
 def derived_side(exact: Fraction) -> int:
     """Round half up, to at least 1."""
     return max(1, int(exact + Fraction(1, 2)))
+
+
+def scaled(size: Size, scale: Fraction) -> Size:
+    return Size(derived_side(size.width * scale), derived_side(size.height * scale))
 
 
 def squared(stored: Size, pixel_aspect: Fraction) -> Size:
@@ -58,7 +111,7 @@ class Resize:
             scale = Fraction(self.width, size.width)
         elif self.height:
             scale = Fraction(self.height, size.height)
-        return Size(derived_side(size.width * scale), derived_side(size.height * scale))
+        return scaled(size, scale)
 
 
 def distorts(before: Size, after: Size) -> bool:

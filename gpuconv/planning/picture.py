@@ -1,12 +1,17 @@
 """The description that travels with every frame."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gpuconv.planning.colour import Tags
 from gpuconv.planning.formats import Format, FrameLayout
-from gpuconv.planning.geometry import Size
+from gpuconv.planning.geometry import AS_IT_IS, Orientation, Size
+
+if TYPE_CHECKING:
+    from gpuconv.backends.base import Bytes
 
 
 @dataclass(frozen=True)
@@ -16,8 +21,33 @@ class Picture:
     layout: FrameLayout
     tags: Tags = field(default_factory=Tags)
     pixel_aspect: Fraction = Fraction(1)
+    righting: Orientation = AS_IT_IS  # what turns it upright
+    float_white: float = 1.0
+    decoded: bool = False  # so that its alpha means something; that of raw frames and arrays is often junk
+    still: bool = False  # from an image file
 
     @classmethod
-    def packed(cls, format: Format, size: Size, tags: Tags | None = None, pixel_aspect: Fraction = Fraction(1)) -> Self:
+    def packed(cls, format: Format, size: Size, tags: Tags | None = None, **details: Any) -> Self:
         """A picture with no padding."""
-        return cls(format, size, format.layout(size), tags or Tags(), pixel_aspect)
+        return cls(format, size, format.layout(size), tags or Tags(), **details)
+
+    @property
+    def white(self) -> float:
+        """Full scale, in its samples' units."""
+        return self.float_white if self.format.is_float else 2.0**self.format.depth - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Still:
+    """One frame that serves a whole run. It equals only itself."""
+
+    frame: Bytes
+
+
+@dataclass(frozen=True)
+class LayerPicture:
+    """A second picture, a mask, a weight or an overlay. One that is no still arrives anew with every frame."""
+
+    name: str
+    picture: Picture
+    still: Still | None

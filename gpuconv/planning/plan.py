@@ -1,134 +1,272 @@
-"""The Plan: a Spec as passes of  sampler -> per-pixel steps -> writer.  kernels/common/pass.h is the other side."""
+"""The Plan for a Spec: a short list of passes, joined by float planes. The common jobs are one pass."""
 
-from dataclasses import dataclass
-from enum import IntEnum
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from gpuconv.planning.colour import SITINGS, yuv_to_rgb_matrix
-from gpuconv.planning.formats import Format
+from gpuconv.planning import steps
+from gpuconv.planning.colour import Coding, codings, rgb_to_yuv, yuv_to_rgb
+from gpuconv.planning.filters import OVERSHOOTING
+from gpuconv.planning.formats import FORMATS
+from gpuconv.planning.framing import Framing
+from gpuconv.planning.geometry import Size
+from gpuconv.planning.passes import FramePlan, Layout, Operand, Pass, Slot, Type
 from gpuconv.planning.picture import Picture
-from gpuconv.planning.spec import Spec
-from gpuconv.planning.taps import AxisMap, Taps, build_taps
-
-# With no resize, these give each pixel whole quarters of at most two samples, which needs no table.
-DIRECT_FILTERS = ("nearest", "bilinear", "area")
+from gpuconv.planning.sampling import PIXELS, Lattice, copying, plan_sampling
+from gpuconv.planning.spec import Layer, Spec
+from gpuconv.planning.steps import Recipe
 
 
-class Sampler(IntEnum):
-    DIRECT = 0
-    SEPARABLE = 1
+def build_plan(spec: Spec) -> FramePlan:
+    """Cached, unless the cache would keep a still's pixels alive."""
+    return _build(spec) if any(layer.still for layer in spec.layers) else _cached(spec)
 
 
-class Step(IntEnum):
-    MATRIX = 0
-    CLAMP = 1
-    MIX = 2
+def _build(spec: Spec) -> FramePlan:
+    builder = _Builder()
+    builder.convert(spec, _Buffer("source", spec.source), _Buffer("result", spec.result))
+    return FramePlan(tuple(builder.passes), builder.temporaries, builder.stills, builder.colour, spec=spec)
 
 
-class Upsampling(NamedTuple):
-    """For the direct sampler: log2 of the subsampling, and the quarters that each pixel takes of a neighbour."""
-
-    shift: int = 0
-    before: int = 0
-    after: int = 0
+_cached = lru_cache(maxsize=16)(_build)
 
 
-@dataclass(frozen=True)
-class Structure:
-    """What a CUDA kernel is specialised by. No size is among it, so a new size never recompiles."""
+class _Buffer(NamedTuple):
+    name: str
+    picture: Picture
 
-    sampler: Sampler
-    source: Format
-    result: Format
-    across: tuple[Upsampling, ...]  # by grid
-    down: tuple[Upsampling, ...]
-    steps: tuple[Step, ...]
+    def operand(self, numbers: Iterable[int], *, whole_words: bool = False) -> Operand:
+        return _operand([(self, number) for number in numbers], whole_words)
 
-
-@dataclass(frozen=True)
-class Values:
-    """The steps' numbers, in the output's units."""
-
-    matrix: tuple[tuple[float, ...], ...]
-    white: float
-    mix_keep: float = 1.0
-    mix_add: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+    def channels(self, colours: int, alpha: bool) -> Operand:
+        """Its components in a Recipe's order. Grey serves for each colour that is needed."""
+        gray = colours == 1 or self.picture.format.model == "gray"
+        return self.operand([*([0, 0, 0] if gray else [0, 1, 2]), 3][: 4 if alpha else colours])
 
 
-@dataclass(frozen=True)
-class Axis:
-    samples: int
-    taps: Taps | None  # None for the direct sampler
-
-
-class Grid(NamedTuple):
-    """How the components of one resolution reach the output. Grid 0 is full resolution, grid 1 subsampled."""
-
-    x: Axis
-    y: Axis
-
-
-@dataclass(frozen=True)
-class Pass:
-    source: Picture
-    result: Picture
-    structure: Structure
-    grids: tuple[Grid, ...]
-    values: Values
-
-
-@dataclass(frozen=True)
-class Plan:
-    spec: Spec
-    passes: tuple[Pass, ...]
-
-
-@lru_cache(maxsize=16)
-def build_plan(spec: Spec) -> Plan:
-    sampler = Sampler.DIRECT if not spec.resizes and spec.chroma_filter in DIRECT_FILTERS else Sampler.SEPARABLE
-    (luma_x, luma_across), (chroma_x, chroma_across) = _plan_axes(spec, sampler, 0)
-    (luma_y, luma_down), (chroma_y, chroma_down) = _plan_axes(spec, sampler, 1)
-    steps, values = _plan_steps(spec)
-    structure = Structure(
-        sampler, spec.source.format, spec.result.format, (luma_across, chroma_across), (luma_down, chroma_down), steps
+def _operand(parts: Sequence[tuple[_Buffer, int]], whole_words: bool = False) -> Operand:
+    """Planes and grids are numbered as they come, so that I420 and YV12, say, share a kernel."""
+    format = parts[0][0].picture.format
+    found = [(b.name, (*b.picture.format.components, *b.picture.format.padding)[number]) for b, number in parts]
+    planes = list(dict.fromkeys((name, part.plane) for name, part in found))
+    slots = tuple(
+        Slot(planes.index((name, part.plane)), part.offset, part.step, int(part.subsampled != found[0][1].subsampled))
+        for name, part in found
     )
-    grids = (Grid(luma_x, luma_y), Grid(chroma_x, chroma_y))
-    return Plan(spec, (Pass(spec.source, spec.result, structure, grids, values),))
+    return Operand(
+        Layout(Type[format.dtype.upper()], 0 if whole_words else format.shift, slots),
+        tuple((buffer.name, number) for buffer, number in parts),
+        " ".join(part.name for _, part in found),
+    )
 
 
-def _plan_axes(spec: Spec, sampler: Sampler, dimension: int) -> list[tuple[Axis, Upsampling]]:
-    """Both grids, across (0) or down (1)."""
-    lengths = spec.source.size[dimension], spec.result.size[dimension]
-    chroma = AxisMap(*lengths, spec.source.format.subsampling[dimension], SITINGS[spec.colour.siting.value][dimension])
-    return [
-        (Axis(axis.samples, None), _upsampling(axis, filter))
-        if sampler is Sampler.DIRECT
-        else (Axis(axis.samples, build_taps(axis, filter, spec.antialias)), Upsampling())
-        for axis, filter in ((AxisMap(*lengths), spec.filter), (chroma, spec.chroma_filter))
-    ]
+def _stays_in_range(spec: Spec) -> bool:
+    """Whether every code that the source can hold is a colour from black to white."""
+    format = spec.source.format
+    full = format.model != "yuv" and spec.colour.values.range != "limited"
+    return full and not format.is_float and format.depth == 8 * format.sample_bytes
 
 
-def _upsampling(axis: AxisMap, filter: str) -> Upsampling:
-    """Read the direct sampler's weights off a tap table, at the two pixels of a sample far from the edges."""
-    if axis.subsampling == 1:
-        return Upsampling()
-    taps = build_taps(AxisMap(10, 10, axis.subsampling, axis.centred), filter, antialias=True)
-
-    def quarters(pixel: int, sample: int) -> int:
-        return round(4 * float(taps.weights[pixel][taps.start[pixel] + np.arange(taps.count) == sample].sum()))
-
-    return Upsampling(1, quarters(pixel=4, sample=1), quarters(pixel=5, sample=3))
+def _is_ready(layer: Layer) -> bool:
+    """Whether a step can read the layer as it is."""
+    spec = layer.spec
+    given, made = spec.source.format, spec.result.format
+    # The two weights must be of one type.
+    usable = _stays_in_range(spec) if spec.clamps else given.is_float and spec.source.white == 1
+    channels = given.model in (made.model, "gray") and spec.reads_alpha == made.has_alpha
+    return usable and channels and spec.framing.changes_nothing
 
 
-def _plan_steps(spec: Spec) -> tuple[tuple[Step, ...], Values]:
-    white = 2.0**spec.result.format.depth - 1
-    matrix = yuv_to_rgb_matrix(spec.colour, spec.source.format.depth, white)
-    if spec.blend is None:
-        # The writer saturates, which is all that a clamp would do here.
-        return (Step.MATRIX,), Values(matrix, white)
-    alpha = spec.blend.alpha
-    added = tuple(alpha * white * channel / 255 for channel in (*spec.blend.colour, 255))
-    return (Step.MATRIX, Step.CLAMP, Step.MIX), Values(matrix, white, 1 - alpha, added)
+class _Builder:
+    def __init__(self) -> None:
+        self.passes: list[Pass] = []
+        self.temporaries: dict[str, Picture] = {}
+        self.stills: dict[str, tuple[Layer, bool]] = {}
+        self.colour: tuple[float, ...] = ()
+
+    def convert(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
+        made, (width, height) = spec.result.format, spec.result.size
+        if spec.plane_by_plane:
+            self._plane_by_plane(spec, source, result)
+        elif made.is_subsampled:
+            self._subsample(spec, self._full_grid(spec, source), result)
+        else:
+            self._through_rgb(spec, source, result)
+        packed = made.is_subsampled and made.components[0].step > made.sample_bytes
+        if packed and width % 2:  # the spare luma sample repeats the one before it
+            last, spare = (result.operand([0])._replace(left=left) for left in (width - 1, width))
+            self.passes.append(Pass(copying(Size(1, height)), last, spare))
+
+    def _floats(self, name: str, recipe: Recipe, size: Size) -> _Buffer:
+        format = FORMATS["rgba" if recipe.alpha else "rgb"].as_tensor("float32", "chw")
+        self.temporaries[name] = Picture.packed(format, size, float_white=recipe.white)
+        return _Buffer(name, self.temporaries[name])
+
+    def _plane_by_plane(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
+        given, made, white = spec.source.format, spec.result.format, spec.result.white
+        before, after = codings(spec.colour, given.depth), codings(spec.result_colour, made.depth)
+        red, green, blue, alpha = spec.fill
+        fill = [
+            r * red + g * green + b * blue + bias for r, g, b, bias in rgb_to_yuv(spec.result_colour, made.depth, 255)
+        ]
+        fill.append(alpha * white / 255)
+        chroma = Lattice.of_chroma(given, spec.colour), Lattice.of_chroma(made, spec.result_colour)
+        chroma_filter = spec.chroma_filter if given.is_subsampled or made.is_subsampled else spec.filter
+        # Each: what is read, what is written, their lattices, the filter, and their codings.
+        jobs = [
+            ([0], [0], (PIXELS, PIXELS), spec.filter, before[0], after[0]),
+            ([1, 2], [1, 2], chroma, chroma_filter, before[1], after[1]),
+        ]
+        if made.has_alpha:  # a source without any is opaque, whatever is read
+            read, coding = ([3], Coding(0, white)) if given.has_alpha else ([0], Coding(white, 0))
+            jobs.append((read, [3], (PIXELS, PIXELS), spec.filter, Coding(0, spec.source.white), coding))
+        for read, written, (lattice, target), filter, old, new in jobs:
+            gain = new.span / old.span
+            work = steps.scale([gain] * len(read), [new.zero - gain * old.zero] * len(read))
+            if spec.framing.pads:
+                work += (steps.fill([fill[number] for number in written]),)
+            self.passes.append(
+                Pass(
+                    plan_sampling(spec.framing, [(lattice, filter)], target, antialias=spec.antialias),
+                    source.operand(read, whole_words=spec.repacks),
+                    result.operand(written, whole_words=spec.repacks),
+                    work,
+                    top=65535 if spec.repacks else white,
+                )
+            )
+
+    def _through_rgb(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
+        made = spec.result.format
+        one, recipe = self._compose(spec, source, result.name)
+        gain = spec.result.white / recipe.white
+        if made.model == "yuv":
+            recipe.transform(rgb_to_yuv(spec.result_colour, made.depth, recipe.white))
+            recipe.steps += steps.scale([1, 1, 1, gain] if made.has_alpha else [])
+        elif made.is_float:
+            factors = [gain / std for std in spec.std] + [0] * len(made.padding)
+            recipe.steps += steps.scale(factors, [-mean / std for mean, std in zip(spec.mean, spec.std, strict=True)])
+        else:
+            recipe.steps += steps.scale([gain] * len(made.components) + [0] * len(made.padding))
+        written = result.operand(range(len(made.components) + len(made.padding)))
+        top = 65535 if spec.repacks else spec.result.white
+        self.passes.append(replace(one, result=written, steps=tuple(recipe.steps), top=top))
+
+    def _full_grid(self, spec: Spec, source: _Buffer) -> _Buffer:
+        """RGB at the output's size: the source itself, if it needs no work."""
+        plain = spec.framing.changes_nothing and not (spec.blend_colour or spec.layers)
+        if plain and _stays_in_range(spec) and spec.reads_alpha == spec.result.format.has_alpha:
+            return source
+        one, recipe = self._compose(spec, source, "source")
+        rgb = self._floats("RGB", recipe, spec.result.size)
+        self.passes.append(replace(one, result=rgb.channels(3, recipe.alpha), steps=tuple(recipe.steps)))
+        return rgb
+
+    def _subsample(self, spec: Spec, rgb: _Buffer, result: _Buffer) -> None:
+        made, white, size = spec.result.format, spec.result.white, spec.result.size
+        rows = rgb_to_yuv(spec.result_colour, made.depth, rgb.picture.white)
+        lattice = Lattice.of_chroma(made, spec.result_colour)
+        chroma = plan_sampling(
+            Framing.whole(size), [(PIXELS, spec.subsampling_filter)], lattice, antialias=spec.antialias
+        )
+        for sampling, written in ((copying(size), [0]), (chroma, [1, 2])):
+            recipe = Recipe(rgb.picture.white, 1 if rgb.picture.format.model == "gray" else 3)
+            recipe.transform(tuple(rows[number] for number in written))
+            read = rgb.channels(recipe.colours, alpha=False)
+            self.passes.append(Pass(sampling, read, result.operand(written), tuple(recipe.steps), top=white))
+        if made.has_alpha:
+            work = steps.scale([white / rgb.picture.white])
+            self.passes.append(Pass(copying(size), rgb.operand([3]), result.operand([3]), work, top=white))
+
+    def _compose(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, Recipe]:
+        """All from the source to the overlay: a pass that lacks its result, and the steps so far."""
+        made, framing = spec.result.format, spec.framing
+        one, recipe = self._sample(spec, source, name)
+        clamp, clamp_at = recipe.clamping(), len(recipe.steps)
+        colours = 1 if made.model == "gray" else 3
+        recipe.set_colours(colours)
+        if spec.flattens:
+            recipe.flatten(spec.fill)
+        recipe.alpha = made.has_alpha
+        if framing.pads or framing.warp:
+            recipe.fill(spec.fill, len(one.source.parts))
+        one = self._blend(spec, one, recipe)
+        if overlay := spec.layer("overlay"):
+            assert spec.overlay_at
+            buffer = self._layer(overlay)
+            recipe.set_colours(3)
+            recipe.overlay(buffer.picture.white, spec.opacity)
+            recipe.set_colours(colours)
+            box = one.sampling.orientation.undo(spec.overlay_at, framing.size)
+            one = replace(one, overlaid=buffer.channels(3, alpha=True), overlay=box)
+
+        strays = framing.resamples and (spec.filter in OVERSHOOTING or made.is_float or spec.premultiplies)
+        # An integer writer saturates, which is all that a clamp would do if nothing came between.
+        saturates = len(recipe.steps) == clamp_at and made.model != "yuv" and not made.is_float
+        if spec.clamps and not saturates and (strays or not _stays_in_range(spec)):
+            recipe.steps.insert(clamp_at, clamp)
+        return one, recipe
+
+    def _sample(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, Recipe]:
+        given, alpha = spec.source.format, spec.reads_alpha
+        luma_alone = given.model == "gray" or (given.model == "yuv" and spec.result.format.model == "gray")
+        coded = given.model == "yuv" or spec.colour.values.range == "limited"
+        recipe = Recipe(spec.result.white if coded else spec.source.white, 1 if luma_alone else 3, alpha)
+        grids = [(PIXELS, spec.filter)]
+        if coded:
+            luma = codings(spec.colour, given.depth)[0]
+            gain, alpha_gain = recipe.white / luma.span, [recipe.white / spec.source.white] * alpha
+            if luma_alone:
+                recipe.steps += steps.scale([gain] * (3 if alpha else 1) + alpha_gain, [-gain * luma.zero])
+            else:
+                recipe.transform(yuv_to_rgb(spec.colour, given.depth, recipe.white))
+                recipe.steps += steps.scale([1, 1, 1, *alpha_gain])
+                grids += [(Lattice.of_chroma(given, spec.colour), spec.chroma_filter)] * given.is_subsampled
+        read = source.channels(recipe.colours, alpha)
+
+        if spec.premultiplies:
+            recipe.premultiply()
+            weighted = self._floats(f"{name}, times alpha", recipe, spec.source.size)
+            sampling = plan_sampling(Framing.whole(spec.source.size), grids, antialias=spec.antialias)
+            self.passes.append(Pass(sampling, read, weighted.channels(3, alpha), tuple(recipe.steps)))
+            read, grids, recipe.steps = weighted.channels(recipe.colours, alpha), grids[:1], []
+            recipe.unpremultiply()
+        sampling = plan_sampling(spec.framing, grids, antialias=spec.antialias)
+        return Pass(sampling, read, Operand(), opaque=recipe.white), recipe
+
+    def _blend(self, spec: Spec, one: Pass, recipe: Recipe) -> Pass:
+        if spec.blend_colour and spec.alpha is not None:
+            recipe.steps.append(steps.mix_colour(recipe.values_of(spec.blend_colour), spec.alpha))
+            return one
+        second_white = recipe.white
+        if blend := spec.layer("blend"):
+            second = self._layer(blend)
+            one, second_white = replace(one, second=second.channels(recipe.colours, recipe.alpha)), second.picture.white
+        elif spec.blend_colour:
+            one = replace(one, second=self._constant(recipe, spec.blend_colour))
+        shares = [self._layer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]
+        if len(shares) == 2:
+            recipe.steps += steps.weigh(recipe.channels, recipe.white / second_white), recipe.clamping()
+        elif shares:
+            recipe.mask(second_white, shares[0].picture.white)
+        elif spec.alpha is not None:
+            recipe.steps.append(steps.mix(recipe.channels, spec.alpha, recipe.white / second_white))
+        return replace(one, shares=_operand([(share, 0) for share in shares])) if shares else one
+
+    def _constant(self, recipe: Recipe, colour: Sequence[int]) -> Operand:
+        """A picture of one colour: a single pixel, with no strides."""
+        self.colour = tuple(recipe.values_of(colour))
+        pixel = _Buffer("colour", Picture.packed(FORMATS["rgba"].as_tensor("float32"), Size(1, 1)))
+        return pixel.operand(range(recipe.channels))
+
+    def _layer(self, layer: Layer) -> _Buffer:
+        ready, given = _is_ready(layer), _Buffer(layer.role, layer.spec.source)
+        if layer.still:
+            self.stills[layer.role] = layer, not ready
+            return given if ready else _Buffer(layer.role, layer.spec.result)
+        if ready:
+            return given
+        planes = _Buffer(f"{layer.role}, converted", layer.spec.result)
+        self.temporaries[planes.name] = planes.picture
+        self.convert(layer.spec, given, planes)
+        return planes

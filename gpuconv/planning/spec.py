@@ -1,70 +1,218 @@
 """The Spec: a request with every default and guess settled."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from gpuconv.errors import InputError, UsageError
 from gpuconv.options import DEFAULT_ALPHA, Options
 from gpuconv.planning.colour import Colour, Tags, resolve_colour
 from gpuconv.planning.filters import DEFAULT_FILTER
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.geometry import Size, check_limits, squared
-from gpuconv.planning.picture import Picture
+from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.framing import Framing, build_framing
+from gpuconv.planning.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
+from gpuconv.planning.idle import refuse_idle_flags
+from gpuconv.planning.picture import LayerPicture, Picture, Still
+from gpuconv.wording import counted
+
+BLACK = (0, 0, 0, 255)
+# In a frame's buffer, each layer that is no still follows the source at a multiple of this.
+LAYER_ALIGNMENT = 256
 
 
 @dataclass(frozen=True)
-class Blend:
-    colour: tuple[int, int, int]
-    alpha: float
+class Layer:
+    """Another picture that the output needs. Its `spec` brings it to float planes in 0..1, at the size that is used."""
+
+    role: str  # blend, mask, weights_a, weights_b or overlay
+    name: str
+    spec: "Spec"
+    still: Still | None
+    offset: int  # in each frame's buffer, if it is no still
 
 
 @dataclass(frozen=True)
 class Spec:
     source: Picture
     colour: Colour
-    upright: Size  # the source with square pixels, which is what sizes and transforms speak of
+    framing: Framing
     result: Picture
+    result_colour: Colour
     filter: str
     chroma_filter: str
+    subsampling_filter: str  # for chroma that is made from RGB on the output's grid
     antialias: bool
-    blend: Blend | None
-
-    @property
-    def resizes(self) -> bool:
-        return self.result.size != self.source.size
+    fill: tuple[int, ...] = BLACK
+    blend_colour: tuple[int, int, int] | None = None
+    alpha: float | None = None  # of a blend with neither mask nor weights
+    layers: tuple[Layer, ...] = ()
+    overlay_at: Box | None = None
+    opacity: float = 1.0
+    mean: tuple[float, ...] = ()  # for each of the result's components, if they are floats
+    std: tuple[float, ...] = ()
+    clamps: bool = True  # all but weights do
 
     @property
     def transform(self) -> list[list[float]]:
-        """From the upright source to the output, with pixel edges at whole numbers."""
-        width, height = self.result.size
-        return [[width / self.upright.width, 0.0, 0.0], [0.0, height / self.upright.height, 0.0], [0.0, 0.0, 1.0]]
+        return self.framing.transform
+
+    def layer(self, role: str) -> Layer | None:
+        return next((layer for layer in self.layers if layer.role == role), None)
+
+    @property
+    def input_bytes(self) -> int:
+        """Of each frame's buffer: the source, then the layers that are no stills."""
+        moving = [layer.offset + layer.spec.input_bytes for layer in self.layers if not layer.still]
+        return aligned(max(moving)) if moving else self.source.layout.frame_bytes
+
+    @property
+    def flattens(self) -> bool:
+        """Whether the source's alpha lays it over the fill."""
+        return self.source.format.has_alpha and self.source.decoded and not self.result.format.has_alpha
+
+    @property
+    def reads_alpha(self) -> bool:
+        return self.flattens or (self.source.format.has_alpha and self.result.format.has_alpha)
+
+    @property
+    def premultiplies(self) -> bool:
+        return self.reads_alpha and self.framing.resamples and self.filter != "nearest"
+
+    @property
+    def plane_by_plane(self) -> bool:
+        """Whether YUV goes to YUV without passing through RGB."""
+        return (
+            self.source.format.model == self.result.format.model == "yuv"
+            and self.colour.values.matrix == self.result_colour.values.matrix
+            and not (self.framing.warp or self.blend_colour or self.layers or self.flattens or self.premultiplies)
+        )
+
+    @property
+    def repacks(self) -> bool:
+        """Whether samples only move, so that even their unused bits are kept."""
+        given, made, framing = self.source.format, self.result.format, self.framing
+        return (
+            all(
+                getattr(given, key) == getattr(made, key) for key in ("model", "subsampling", "dtype", "depth", "shift")
+            )
+            and self.colour.values == self.result_colour.values
+            and (framing.changes_nothing if given.is_subsampled else not (framing.resamples or framing.pads))
+            and not (given.is_float or self.blend_colour or self.layers or self.flattens)
+        )
 
 
-def build_spec(source: Picture, options: Options, *, first: bool = True) -> Spec:
+def build_spec(
+    source: Picture, options: Options, layers: Mapping[str, LayerPicture] | None = None, *, first: bool = True
+) -> Spec:
     """Settle `options` for one description of the source, and raise every usage error.
 
     A flag that applied to a stream's `first` description may be idle for a later one.
     """
+    layers = layers or {}
     check_limits(source.size, "The input", InputError)
-    upright = source.size if options.as_stored else squared(source.size, source.pixel_aspect)
-    size = options.resize.apply(upright) if options.resize else upright
-    check_limits(size, "The output", UsageError if options.resize else InputError)
+    framing = build_framing(source, options)
+    format = _result_format(options)
+    if first:
+        refuse_idle_flags(source, format, framing, options, [layer.picture for layer in layers.values()])
 
-    resizes = size != source.size
-    if first and not resizes and not options.resize:
-        if options.filter:
-            raise UsageError("--filter applies to a resize, and there is none. Add --resize, or use --chroma-filter.")
-        if options.no_antialias:
-            raise UsageError("--no-antialias applies to a resize, and there is none. Add --resize.")
-
-    main_filter = options.filter or DEFAULT_FILTER
-    alpha = DEFAULT_ALPHA if options.alpha is None else options.alpha
-    return Spec(
+    flags = Tags(options.in_matrix, options.in_range, options.in_siting)
+    colour = resolve_colour(source.format, source.size, source.tags, flags)
+    filter = options.filter or DEFAULT_FILTER
+    profile = source.tags.icc_profile if format.model == "rgb" else None
+    tags = Tags(wide_gamut=source.tags.wide_gamut, icc_profile=profile)
+    mixes = options.blend is not None and options.mask is None and options.weights is None
+    spec = Spec(
         source=source,
-        colour=resolve_colour(source.size, source.tags, Tags(options.in_matrix, options.in_range, options.in_siting)),
-        upright=upright,
-        result=Picture.packed(options.format or FORMATS["rgb"], size, Tags(wide_gamut=source.tags.wide_gamut)),
-        filter=main_filter,
-        chroma_filter=options.chroma_filter or (main_filter if resizes else "bilinear"),
+        colour=colour,
+        framing=framing,
+        result=Picture.packed(format, framing.size, tags, float_white=options.white or 1.0),
+        result_colour=_result_colour(format, framing.size, source.format, colour, options),
+        filter=filter,
+        chroma_filter=options.chroma_filter or (filter if framing.resamples else "bilinear"),
+        subsampling_filter=options.chroma_filter or "bilinear",
         antialias=not options.no_antialias,
-        blend=Blend(options.blend, alpha) if options.blend else None,
+        fill=options.fill or BLACK,
+        blend_colour=options.blend_colour,
+        alpha=(DEFAULT_ALPHA if options.alpha is None else options.alpha) if mixes else None,
+        opacity=1.0 if options.opacity is None else options.opacity,
+        mean=_by_component("--mean", options.mean, format, 0.0),
+        std=_by_component("--std", options.std, format, 1.0),
     )
+    for role, layer in layers.items():
+        spec = _with_layer(spec, role, layer, options)
+    return spec
+
+
+def aligned(offset: int) -> int:
+    return -(-offset // LAYER_ALIGNMENT) * LAYER_ALIGNMENT
+
+
+def _result_format(options: Options) -> Format:
+    format = options.format or FORMATS["rgb"]
+    flags = options.tensor_flags
+    if flags and format.model == "yuv":
+        raise UsageError(f"{flags[0]} applies to RGB and grey output, and the output is {format.name}.")
+    if options.result_dtype and format.depth != 8:
+        raise UsageError(
+            f"Floats have no depth, so they cannot be {format.name}. Choose rgb, rgba, gray or another order of those."
+        )
+    return format.as_tensor(options.result_dtype, options.layout) if flags else format
+
+
+def _result_colour(format: Format, size: Size, source: Format, colour: Colour, options: Options) -> Colour:
+    """YUV keeps a YUV source's colour, and otherwise takes the guesses that reading it would make."""
+    kept = colour.values if source.model == format.model == "yuv" else Tags()
+    return resolve_colour(format, size, kept, Tags(options.out_matrix, options.out_range, options.out_siting))
+
+
+def _by_component(flag: str, given: tuple[float, ...] | None, format: Format, neutral: float) -> tuple[float, ...]:
+    """From output order to that of the format's components."""
+    if not format.is_float:
+        return ()
+    channels = [part.name for part in format.in_memory_order]
+    given = given or (neutral,)
+    if len(given) == 1:
+        given *= len(channels)
+    elif len(given) == 3 and format.has_alpha:
+        channels.remove("A")
+    if len(given) != len(channels):
+        raise UsageError(
+            f"{flag} has {counted(len(given), 'value')} ({','.join(f'{value:g}' for value in given)}), and "
+            f"{format.name} has {counted(len(channels), 'channel')}. Give one value, or one for each."
+        )
+    named = dict(zip(channels, given, strict=True))
+    return tuple(named.get(part.name, neutral) for part in format.components)
+
+
+def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) -> Spec:
+    made, size = spec.result.format, spec.result.size
+    resize, name = Resize(*size), "gray"
+    if role == "overlay":
+        resize, name = options.overlay_size or Resize(), "rgba"
+        if options.overlay_size and not (resize.width or resize.height):
+            resize = Resize(derived_side(size.width * resize.scale))
+    elif role == "blend" and made.model != "gray":
+        name = "rgba" if made.has_alpha else "rgb"
+    check_limits(layer.picture.size, layer.name, InputError)
+    stretching = Options(
+        resize=resize,
+        filter=spec.filter,
+        chroma_filter=options.chroma_filter,
+        no_antialias=not spec.antialias,
+        format=FORMATS[name],
+        dtype="float32",
+        layout="chw",
+    )
+    own = replace(
+        build_spec(layer.picture, stretching, first=False),
+        fill=spec.fill if role == "blend" else BLACK,
+        clamps=not role.startswith("weights"),
+    )
+    added = Layer(role, layer.name, own, layer.still, 0 if layer.still else aligned(spec.input_bytes))
+    at = _overlay_box(own.result.size, size, options) if role == "overlay" else spec.overlay_at
+    return replace(spec, layers=(*spec.layers, added), overlay_at=at)
+
+
+def _overlay_box(overlay: Size, output: Size, options: Options) -> Box:
+    shares, inwards = ANCHORS[options.anchor or "top-left"], options.at or (0, 0)
+    left, top = (int(shares[d] * (output[d] - overlay[d])) + (-1 if shares[d] == 1 else 1) * inwards[d] for d in (0, 1))
+    return Box(*overlay, left, top)

@@ -1,11 +1,13 @@
 """The one tap builder: scale, siting and edges become a start index and a row of weights for each output."""
 
+import math
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.filters import KERNEL_RADII
+from gpuconv.planning.filters import KERNEL_RADII, KEYS_A
 
 # Weights below this are the float64 noise of a filter's zero crossings.
 NEGLIGIBLE = 1e-9
@@ -13,16 +15,12 @@ NEGLIGIBLE = 1e-9
 
 @dataclass(frozen=True)
 class AxisMap:
-    """One axis of one plane. `source` and `output` are lengths in luma pixels."""
+    """Output i reads around `first + i * step`, where the plane's samples lie at whole numbers."""
 
-    source: int
-    output: int
-    subsampling: int = 1
-    centred: bool = False
-
-    @property
-    def samples(self) -> int:
-        return -(-self.source // self.subsampling)
+    samples: int
+    outputs: int
+    first: Fraction
+    step: Fraction
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +31,27 @@ class Taps:
     """
 
     start: NDArray[np.int32]
-    weights: NDArray[np.float32]
+    weights: NDArray[np.float64]
 
     @property
     def count(self) -> int:
         return int(self.weights.shape[1])
 
+    def padded(self, before: int, after: int) -> "Taps":
+        """With more outputs at each end, which repeat the first and the last."""
+        outputs = np.clip(np.arange(-before, len(self.start) + after), 0, len(self.start) - 1)
+        return Taps(self.start[outputs], self.weights[outputs])
+
 
 def build_taps(axis: AxisMap, filter: str, antialias: bool) -> Taps:
-    outputs = np.arange(axis.output, dtype=np.int64)
     if filter == "nearest":
-        nearest = (2 * outputs + 1) * axis.source // (2 * axis.output * axis.subsampling)
-        return Taps(nearest.astype(np.int32), np.ones((axis.output, 1), np.float32))
+        unit = 2 * math.lcm(axis.first.denominator, axis.step.denominator)
+        start, stride = int(axis.first * unit) + unit // 2, int(axis.step * unit)
+        nearest = np.clip([(start + i * stride) // unit for i in range(axis.outputs)], 0, axis.samples - 1)
+        return Taps(nearest.astype(np.int32), np.ones((axis.outputs, 1)))
 
-    ratio = axis.source / axis.output
-    first_sample_at = axis.subsampling / 2 if axis.centred else 0.5
-    centres = ((outputs + 0.5) * ratio - first_sample_at) / axis.subsampling
-    step = ratio / axis.subsampling
+    step = float(axis.step)
+    centres = float(axis.first) + np.arange(axis.outputs) * step
     widening = max(1.0, step) if antialias else 1.0
     reach = (step + 1) / 2 if filter == "area" else KERNEL_RADII[filter] * widening
 
@@ -74,7 +76,7 @@ def _kernel(filter: str, x: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.maximum(0.0, 1 - x)
     if filter == "lanczos":
         return np.where(x < 3, np.sinc(x) * np.sinc(x / 3), 0.0)
-    a = {"bicubic": -0.5, "bicubic-opencv": -0.75}[filter]
+    a = KEYS_A[filter]
     return np.select([x < 1, x < 2], [((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)], 0.0)
 
 
@@ -87,4 +89,4 @@ def _compact(taps: NDArray[np.int64], weights: NDArray[np.float64], samples: int
     start = np.minimum(lowest, samples - count)
     cells = np.arange(len(start))[:, None] * count + taps - start[:, None]
     table = np.bincount(cells[used], weights[used], minlength=len(start) * count)
-    return Taps(start.astype(np.int32), table.reshape(-1, count).astype(np.float32))
+    return Taps(start.astype(np.int32), table.reshape(-1, count).astype(np.float64))

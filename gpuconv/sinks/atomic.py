@@ -6,7 +6,7 @@ import os
 import secrets
 import select
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,9 +39,9 @@ def is_stream(path: Path) -> bool:
     return os.path.exists(path) and not (path.is_file() or path.is_dir())
 
 
-def refuse_input(name: object, found: os.stat_result, source: os.stat_result) -> None:
-    if stat.S_ISREG(found.st_mode) and os.path.samestat(found, source):
-        raise OutputError(f"{name} is the input, which is never written to. Choose another output.")
+def refuse_input(name: object, found: os.stat_result, inputs: Sequence[os.stat_result]) -> None:
+    if stat.S_ISREG(found.st_mode) and any(os.path.samestat(found, one) for one in inputs):
+        raise OutputError(f"{name} is an input, which is never written to. Choose another output.")
 
 
 def refuse_existing(path: Path) -> OutputError:
@@ -58,14 +58,14 @@ class OutputFile:
         self._file: io.FileIO | None = None
         self._partial: Path | None = None
 
-    def check(self, source: os.stat_result) -> None:
+    def check(self, inputs: Sequence[os.stat_result]) -> None:
         with writing(self._name):
             if self._path is None:
                 if os.isatty(1):
                     raise UsageError("Standard output is a terminal. Redirect it, or name an output file.")
-                refuse_input(self._name, os.fstat(1), source)
+                refuse_input(self._name, os.fstat(1), inputs)
             elif self._path.is_file():
-                refuse_input(self._name, self._path.stat(), source)
+                refuse_input(self._name, self._path.stat(), inputs)
                 if not self._overwrite:
                     raise refuse_existing(self._path)
 
@@ -81,6 +81,13 @@ class OutputFile:
                         select.select([], [self._file], [])
                     piece = piece[count:]
         return written
+
+    def rewrite_start(self, piece: bytes) -> None:
+        """Not for a stream."""
+        assert self._file
+        with writing(self._name):
+            self._file.seek(0)
+        self.write([piece])
 
     def commit(self) -> None:
         with writing(self._name):

@@ -1,13 +1,18 @@
 """What the pipeline asks of a sink."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from gpuconv.backends.base import Bytes
+from gpuconv.planning.passes import FramePlan
+from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
 
 Payload = TypeVar("Payload")
+# From one packed frame to an image file, in pieces.
+Encoder: TypeAlias = Callable[[Bytes, Picture], list[bytes]]
 
 
 @dataclass(frozen=True)
@@ -16,9 +21,13 @@ class Converted:
 
     index: int
     time: float
-    spec: Spec
+    plan: FramePlan
     source: Bytes
     result: Bytes
+
+    @property
+    def spec(self) -> Spec:
+        return self.plan.spec
 
 
 class Sink(ABC, Generic[Payload]):

@@ -1,4 +1,4 @@
-"""A PNG for each frame, and their manifest."""
+"""An image for each frame, and their manifest."""
 
 import os
 from pathlib import Path
@@ -8,31 +8,31 @@ from gpuconv.errors import OutputError
 from gpuconv.planning.describe import settings_json, source_json
 from gpuconv.planning.spec import Spec
 from gpuconv.sinks.atomic import refuse_input, write_whole, writing
-from gpuconv.sinks.base import Converted, Sink
+from gpuconv.sinks.base import Converted, Encoder, Sink
 from gpuconv.sinks.manifest import Record
-from gpuconv.sinks.png import encode_png
 from gpuconv.sinks.target import Pattern
-from gpuconv.sources.base import Source
+from gpuconv.sources.feed import Feed
 from gpuconv.wording import counted
 
 
 class ImagesSink(Sink[list[bytes]]):
-    def __init__(self, folder: Path, pattern: Pattern, source: Source, overwrite: bool) -> None:
-        self._folder, self._pattern, self._source, self._overwrite = folder, pattern, source, overwrite
+    def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, feed: Feed, overwrite: bool) -> None:
+        self._folder, self._pattern, self._source, self._overwrite = folder, pattern, feed.source, overwrite
+        self._encoder = encoder
         self._record = Record(folder, pattern.prefix)
         self._first: Spec | None = None
         self._strays: set[str] = set()  # files that look like this run's, and are no run's that is known
         with writing(folder):
             for path in self._existing():
                 if path.is_file():
-                    refuse_input(path, path.lstat(), source.identity)
+                    refuse_input(path, path.lstat(), feed.identities)
                 if not overwrite:
                     raise OutputError(
                         f"{path} exists. Add --overwrite to replace the earlier run, or choose another output."
                     )
 
     def encode(self, frame: Converted) -> list[bytes]:
-        return encode_png(frame.result, frame.spec.result)
+        return self._encoder(frame.result, frame.spec.result)
 
     def write(self, frame: Converted, payload: list[bytes]) -> None:
         name = self._pattern.name(frame.index)

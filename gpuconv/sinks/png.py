@@ -13,7 +13,7 @@ from gpuconv.backends.cpu import chosen_isa
 from gpuconv.planning.picture import Picture
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-COLOUR_TYPES = {"rgb": 2, "rgba": 6}
+COLOUR_TYPES = {"gray": 0, "gray16": 0, "rgb": 2, "rgb48": 2, "rgba": 6, "rgba64": 6}
 # Rows are filtered and deflated a band at a time, so that they are still in cache for the second step.
 BAND_BYTES = 256 * 1024
 
@@ -35,7 +35,11 @@ def encode_png(pixels: Bytes, picture: Picture) -> list[bytes]:
     )
     if picture.tags.wide_gamut:
         add_chunk(b"cICP", bytes([*picture.tags.wide_gamut, 0, 1]))  # no matrix, full range
+    if picture.tags.icc_profile:
+        add_chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(picture.tags.icc_profile))
 
+    if picture.format.depth == 16:
+        pixels = pixels.view(np.uint16).byteswap().view(np.uint8)
     image = pixels.reshape(height, width, -1)
     line_bytes = image[0].nbytes + 1
     band = np.empty((min(height, BAND_BYTES // line_bytes + 1), line_bytes), np.uint8)

@@ -1,16 +1,26 @@
 """From a target to its sink."""
 
+from functools import partial
 from typing import Any
 
-from gpuconv.sinks.base import Sink
-from gpuconv.sinks.files import ImageSink, RawSink
+from gpuconv.options import DEFAULT_QUALITY, Options
+from gpuconv.sinks.base import Encoder, Sink
+from gpuconv.sinks.files import ArraySink, ImageSink, RawSink
 from gpuconv.sinks.images import ImagesSink
+from gpuconv.sinks.png import encode_png
 from gpuconv.sinks.target import Target
-from gpuconv.sources.base import Source
+from gpuconv.sources.feed import Feed
 
 
-def open_sink(target: Target, source: Source, overwrite: bool) -> Sink[Any]:
+def open_sink(target: Target, feed: Feed, options: Options) -> Sink[Any]:
+    if target.kind in ("raw", "array"):
+        return (RawSink if target.kind == "raw" else ArraySink)(target.path, feed.identities, options.overwrite)
+    assert target.path
+    encoder: Encoder = encode_png
+    if target.file_type == "JPEG":
+        from gpuconv.sinks.jpeg import encode_jpeg
+
+        encoder = partial(encode_jpeg, quality=options.quality or DEFAULT_QUALITY)
     if target.kind == "images":
-        assert target.path
-        return ImagesSink(target.path, target.pattern, source, overwrite)
-    return (ImageSink if target.kind == "image" else RawSink)(target.path, source.identity, overwrite)
+        return ImagesSink(target.path, target.pattern, encoder, feed, options.overwrite)
+    return ImageSink(target.path, encoder, feed.identities, options.overwrite)

@@ -2,12 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from gpuconv.errors import InputError
 from gpuconv.options import Options
-from gpuconv.planning.picture import Picture
+from gpuconv.planning.picture import LayerPicture, Picture
 from gpuconv.wording import counted
 
 # For frames that carry no times.
@@ -19,6 +19,11 @@ class Header:
     index: int  # in the source, from 0 in display order
     time: float  # seconds from the source's first frame
     picture: Picture
+    layers: Mapping[str, LayerPicture] = field(default_factory=dict)
+
+    def alike(self, other: "Header") -> bool:
+        """Whether one plan serves both."""
+        return (self.picture, self.layers) == (other.picture, other.layers)
 
 
 class Source(ABC):
@@ -26,6 +31,7 @@ class Source(ABC):
 
     kind: str
     total: int | None = None  # frames in the source, selected or not; for a video, an estimate
+    timed = False  # whether its frames carry times of their own
     live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:

@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakSet
 
 from gpuconv.errors import InputError
 from gpuconv.planning.geometry import MAX_PIXELS
@@ -64,6 +65,7 @@ class Decoder:
         self._ready = select.poll()
         for watched in (self._sizes, self._log):
             self._ready.register(watched, select.POLLIN)
+        _DECODERS.add(self)
 
     def start(self, arguments: Callable[[int], list[str]]) -> None:
         import imageio_ffmpeg
@@ -130,6 +132,12 @@ class Decoder:
         for end in (self._frames, self._sizes, self._log, *self._theirs):
             end.close()
 
+    def disown(self) -> None:
+        """In a forked child: the process is the parent's, and would outlive it if its sockets stayed open here."""
+        if self._process:
+            self._process.returncode = 0
+        self.close()
+
     def _reap(self) -> int:
         assert self._process
         if self._process.returncode is None:
@@ -151,3 +159,12 @@ class Decoder:
         for line in lines:
             self._on_line(line.decode(errors="replace"))
         return bool(received)
+
+
+def _disown_decoders() -> None:
+    for decoder in _DECODERS:
+        decoder.disown()
+
+
+_DECODERS: WeakSet[Decoder] = WeakSet()
+os.register_at_fork(after_in_child=_disown_decoders)

@@ -9,14 +9,13 @@ from gpuconv.planning.geometry import Size
 
 _SIZE = re.compile(r"(?<![0-9])([1-9][0-9]{0,9})[xX\N{MULTIPLICATION SIGN}]([1-9][0-9]{0,9})(?![0-9])")
 
-# Formats that the table lacks. Their names must be known too, or `dump_nv21.yuv` would pass for I420.
+# Formats that the table lacks. Their names must be known too, or `dump_v210.yuv` would pass for I420.
 _OTHER_FORMAT = re.compile(
-    r"yv(12|16|24)|nv[0-9]{2}[a-z]*|i(411|422|444|[024]1[026])|p[024]1[026]|yuyv(422)?|uyvy(422)?|yvyu(422)?|yuy2"
-    r"|y(8|16|800|210|410|444|42b)|v210|gr[ae]y[0-9]*|(bgra?|argb|abgr|rgb[ax]?|bgrx|gbrp)[0-9]*"
-    r"|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
+    r"nv[0-9]{2}[a-z]*|i(411|[024]1[26])|p41[026]|y(210|410)|v210|gr[ae]y[0-9]+|(bgra?|argb|abgr|rgba?|gbrp)[0-9]+"
+    r"|rgbx|bgrx|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
 )
 # Words that name no one format, but rule out 8-bit 4:2:0.
-_OTHER_DEPTH = re.compile(r"1[0246](b|bits?|[lb]e(32|40)?)")
+_OTHER_DEPTH = re.compile(r"(1[0246])(b|bits?|[lb]e(32|40)?)")
 _OTHER_SUBSAMPLING = re.compile(r"p?4(22|44)(p[0-9]*([lb]e)?)?")
 
 
@@ -29,7 +28,18 @@ class NameClues:
 
 
 def is_format_word(word: str) -> bool:
-    return bool(find_format(word) or _OTHER_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))
+    return bool(find_format(word) or _OTHER_FORMAT.fullmatch(re.sub("[lb]e$", "", word)) or _is_big_endian(word))
+
+
+def _is_big_endian(word: str) -> bool:
+    return word.endswith("be") and bool(find_format(word.removesuffix("be") + "le"))
+
+
+def _contradicts(word: str, formats: list[str]) -> bool:
+    """Whether the word gives a depth that the named formats lack."""
+    depth = _OTHER_DEPTH.fullmatch(word)
+    depths = {row.depth for row in map(find_format, formats) if row}
+    return bool(depth and (depths != {int(depth[1])} or depth[2] not in ("b", "bit", "bits", "le")))
 
 
 def read_name(name: str) -> NameClues:
@@ -43,7 +53,7 @@ def read_name(name: str) -> NameClues:
     if extension == "yuv" and not formats:
         formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
     if formats or extension == "yuv":
-        formats = [word for word in words if _OTHER_DEPTH.fullmatch(word)] or formats
+        formats = [word for word in words if _contradicts(word, formats)] or formats
     sizes = [Size(int(width), int(height)) for width, height in _SIZE.findall(path.name)]
     return NameClues(
         tuple(dict.fromkeys(formats)),

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from gpuconv.errors import InputError
 from gpuconv.options import Options
+from gpuconv.planning.padding import count_frames, misfit_text
 from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import DEFAULT_FPS, Header, Source
 
@@ -24,21 +25,22 @@ class RawSource(Source):
         super().__init__(name, os.fstat(file.fileno()), options, warn)
         self.live = not stat.S_ISREG(self.identity.st_mode)
         self._file, self._picture = file, picture
-        self._frame_bytes = picture.layout.frame_bytes
+        self._offset = options.in_offset or 0
         self._index: int | None = self.selection.start  # of the next selected frame; None past the last
         self._interrupted = False
-        self._consumed = 0  # bytes of a pipe
+        self._consumed = -self._offset  # bytes of a pipe, from its first frame
         self._first_byte = bytearray(1)
         self._ready = select.poll()
         self._ready.register(file, select.POLLIN)
         if not self.live:
-            self._origin = file.tell()  # standard input may be a file that is partly read
-            length = self.identity.st_size - self._origin
-            self.total = length // self._frame_bytes
-            if length % self._frame_bytes:
-                self._misfit(length)
+            self._origin = file.tell() + self._offset  # standard input may be a file that is partly read
+            self.total = self._count(self.identity.st_size - self._origin)
             if not self.selection.count(self.total):
                 raise self.nothing_selected(self.total)
+
+    @property
+    def _frame_bytes(self) -> int:
+        return self._picture.layout.frame_bytes
 
     def next_header(self) -> Header | None:
         index = self._index
@@ -48,13 +50,15 @@ class RawSource(Source):
         return Header(index, index / DEFAULT_FPS, self._picture)
 
     def read_into(self, buffer: memoryview) -> bool:
+        """The padding that ends a frame is skipped with the next, since the last frame may lack it."""
+        buffer = buffer[: len(buffer) - self._picture.layout.frame_bytes + self._picture.layout.extent]
         if self.live:
             buffer[:1] = self._first_byte
         if self._fill(buffer[1:] if self.live else buffer):
             return True
         self._index = None
         if self.live:
-            self._misfit(self._consumed)
+            self._count(self._consumed)
         else:
             self.damaged(f"{self.name} became shorter while it was being read.")
         return False
@@ -80,10 +84,9 @@ class RawSource(Source):
             ended = not self._fill(dropped[: start - self._consumed])
         if not ended and self._fill(memoryview(self._first_byte)):
             return True
-        if self._consumed % self._frame_bytes:
-            self._misfit(self._consumed)
+        total = self._count(self._consumed)
         if index == self.selection.start:
-            raise self.nothing_selected(self._consumed // self._frame_bytes)
+            raise self.nothing_selected(total)
         return False
 
     def _fill(self, buffer: memoryview) -> bool:
@@ -102,12 +105,18 @@ class RawSource(Source):
             buffer = buffer[count or 0 :]
         return True
 
-    def _misfit(self, length: int) -> None:
-        picture = self._picture
-        message = (
-            f"{self.name} holds {length:,} bytes, which is not a whole number of {picture.size} "
-            f"{picture.format.name.upper()} frames ({self._frame_bytes:,} bytes each). Check --in-size and --in-format."
-        )
-        if length < self._frame_bytes:
-            raise InputError(message)
-        self.damaged(message)
+    def _count(self, length: int) -> int:
+        """The frames in all of the input's bytes after the offset. Anything left over is damage."""
+        if self._offset and length <= 0:
+            raise InputError(
+                f"--in-offset {self._offset} skips all {length + self._offset:,} bytes of {self.name}. Check it."
+            )
+        frames, whole = count_frames(self._picture.layout, length)
+        if not whole:
+            message = misfit_text(
+                f"{self.name}, after its offset," if self._offset else self.name, length, self._picture
+            )
+            if not frames:
+                raise InputError(message)
+            self.damaged(message)
+        return frames

@@ -10,7 +10,7 @@ HEAD_BYTES = 1024
 class Signature:
     name: str
     pattern: bytes
-    still: bool = False
+    still: bool = False  # or an array: anything that is not for FFmpeg
     # Short patterns also turn up in raw pixels, so they yield to a name and a length that describe raw frames.
     certain: bool = True
 

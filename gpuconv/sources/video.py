@@ -9,7 +9,7 @@ from pathlib import Path
 from gpuconv.errors import InputError
 from gpuconv.options import Options
 from gpuconv.planning.colour import Tags
-from gpuconv.planning.formats import READABLE, find_format
+from gpuconv.planning.formats import find_format
 from gpuconv.planning.geometry import LIMITS
 from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import DEFAULT_FPS, Header, Source
@@ -40,6 +40,7 @@ _BITS_A_PIXEL = 0.05
 
 class VideoSource(Source):
     kind = "video"
+    timed = True
 
     def __init__(
         self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None], signature: str | None
@@ -104,15 +105,15 @@ class VideoSource(Source):
         if hdr := _HDR_TRANSFERS.get(tags.get("trc", "")):
             raise InputError(f"{self.name} is HDR ({hdr}), which gpuconv does not convert. Tone-map it to SDR first.")
         format = find_format(frame.format.replace("yuvj", "yuv"))
-        if format is None or format not in READABLE or self._log.has_alpha:
+        if format is None or self._log.has_alpha:
             raise InputError(
-                f"{self.name} is stored as {frame.format}{' with alpha' if self._log.has_alpha else ''}, and gpuconv "
-                "reads only opaque 8-bit 4:2:0 video. Re-encode it as yuv420p first."
+                f"{self.name} is stored as {frame.format}{' with alpha' if self._log.has_alpha else ''}, which gpuconv "
+                "does not read. Re-encode it as planar YUV or RGB first."
             )
         if frame.turned and not self.options.as_stored:
             raise InputError(
-                f"{self.name} is stored rotated or mirrored, and gpuconv does not turn pictures upright. "
-                "To convert its frames as they are stored, add --as-stored."
+                f"{self.name} is stored rotated or mirrored, and gpuconv does not turn video upright. "
+                "To convert its frames as they are stored, add --as-stored, and then --rotate turns them."
             )
         if frame.interlaced:
             self.warn(f"{self.name} is interlaced, and is converted as it is: whatever moves will show combing.")
@@ -123,7 +124,7 @@ class VideoSource(Source):
             siting=None if frame.siting in _UNTAGGED else frame.siting,
             wide_gamut=(primaries, _TRANSFERS.get(tags.get("trc", ""), _BT709_TRANSFER)) if primaries else None,
         )
-        return Picture.packed(format, frame.size, colour, frame.pixel_aspect)
+        return Picture.packed(format, frame.size, colour, pixel_aspect=frame.pixel_aspect, decoded=True)
 
     def _finish(self, *, mid_frame: bool) -> None:
         """Damage has no single signal, so weigh them all."""

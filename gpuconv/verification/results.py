@@ -23,6 +23,7 @@ class PlaneResult:
     bias: float  # the mean error
     psnr: float  # dB; infinite with no error at all
     worst: Position
+    tolerance: float = 0.52  # the largest error that passes
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Check:
 
     name: str
     passed: bool
-    max_error: float
+    max_error: float  # of the plane that is nearest its limit, or furthest past it
+    tolerance: float = 0.52
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +51,7 @@ class Verification:
     frames: int
     device: str
     device_detail: str
-    tolerance: float
+    tolerance: float  # the widest of the planes'
     planes: list[PlaneResult]
     causes: list[Cause]  # why it failed
     checks: list[Check]

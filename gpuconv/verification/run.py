@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 
 from gpuconv.backends.select import choose_backend
-from gpuconv.errors import UsageError
 from gpuconv.job import Warnings, open_job
-from gpuconv.options import DECLARATIONS, Options, flag
-from gpuconv.planning.describe import plan_text, source_text
+from gpuconv.options import DECLARATIONS, Options
+from gpuconv.planning.describe import source_text
+from gpuconv.planning.explain import plan_text
 from gpuconv.report import Progress
 from gpuconv.values import usable_cores
 from gpuconv.verification.compare import TOLERANCE, ComparingSink
@@ -32,16 +32,14 @@ def verify(
     """
     started = time.perf_counter()
     parsed = Options.parse(options)
-    if parsed.overwrite:
-        raise UsageError("--overwrite does not apply to verify, which writes nothing. Leave it out.")
+    parsed.refuse(["overwrite", "quality"], "does not apply to verify, which writes nothing. Leave it out.")
 
     checks: list[Check] = []
     summary = plan = None
     # Neither branch falls back from a failing GPU, since that would hide what is being looked for.
     if input is None:
-        for name in DECLARATIONS:
-            if name not in _SELFTEST_OPTIONS and getattr(parsed, name) is not getattr(Options, name):
-                raise UsageError(f"{flag(name)} does not apply to the self-test. Name an input, or leave it out.")
+        idle = (name for name in DECLARATIONS if name not in _SELFTEST_OPTIONS)
+        parsed.refuse(idle, "does not apply to the self-test. Name an input, or leave it out.")
         gathered = Warnings()
         backend, notes = choose_backend(parsed.device, None, gathered.add, fall_back=False)
         threads = parsed.threads or usable_cores()
@@ -50,20 +48,21 @@ def verify(
     else:
         with open_job(input, parsed, fall_back=False) as job:
             sink = ComparingSink(against_cpu=job.backend.name.startswith("cuda"))
+            job.warnings.issue()
             if not parsed.explain:
                 job.run(sink, progress)
         backend, notes, gathered, findings, frames = job.backend, job.notes, job.warnings, sink.findings, job.frames
         summary, plan = source_text(job.spec), plan_text(job.plan)
 
-    causes = findings.causes()
+    causes, planes = findings.causes(), findings.planes()
     return Verification(
         passed=frames > 0 and not causes,
         input=None if input is None else os.fspath(input),
         frames=frames,
         device=backend.name,
         device_detail=backend.detail,
-        tolerance=TOLERANCE,
-        planes=findings.planes(),
+        tolerance=max((plane.tolerance for plane in planes), default=TOLERANCE),
+        planes=planes,
         causes=causes,
         checks=checks,
         seconds=time.perf_counter() - started,

@@ -1,40 +1,76 @@
-// Every operation that can round, in the one order that both backends follow.
+// Rounding and summing. With steps.h and warp.h, this is every operation that can round, in the one order
+// that both backends follow.
 //
-// F is `float` on the GPU and a vector of floats on the CPU. Whoever includes this file first defines
+// F is `Real` on the GPU and a vector of them on the CPU; I is likewise `int`. Whoever includes this first defines
+//     Real               float, or double for 32-bit integer samples
 //     INLINE, UNROLL     how to inline a function and unroll a loop
 //     fused(a, b, c)     a * b + c, rounded once
-//     bits_of(f)         the bits of f, as an integer
+//     bits_of(f)         the low 32 bits of f, as an I
+//     from_bits(i)       the float with those bits
 // Both compilers are told never to contract a product and a sum themselves, and both processors
-// flush subnormals to zero.
+// flush subnormal floats to zero.
 
-template <class F>
-INLINE F splat(float value) {
+template <class F, class Number>
+INLINE F splat(Number value) {
     return value - F{};  // `+` would turn -0 into +0
 }
 
 // NaN and -0 both give +0.
 template <class F>
-INLINE F clamp_to(F value, float top) {
+INLINE F clamp_to(F value, Real top) {
     const F low = value > F{} ? value : F{};
     return low < splat<F>(top) ? low : splat<F>(top);
 }
 
-// At 2^23 a float's last place is worth 1, so adding that rounds to nearest, ties to even, and leaves
-// the integer in the low bits. A GPU adds eight times as fast as it converts.
-constexpr float ROUNDER = 8388608.0f;
+// At this size a last place is worth 1, so adding it rounds to nearest, ties to even, and leaves the
+// integer in the low bits, in two's complement. A GPU adds eight times as fast as it converts.
+constexpr Real ROUNDER = Real(sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52);
 
-// The rounded and saturated sample is the low byte of the result.
+// One zero, no subnormals and one NaN, however the value came about.
 template <class F>
-INLINE auto round_to_byte(F value) {
-    return bits_of(clamp_to(value, 255.0f) + splat<F>(ROUNDER));
+INLINE auto single_bits(F value) {
+    using I = decltype(bits_of(value));
+    return value == value ? bits_of(value + F{}) : splat<I>(0x7fc00000);
+}
+
+template <class F>
+INLINE auto half_bits(F value) {
+    using I = decltype(bits_of(value));
+    const I single = single_bits(value);
+    const F size = from_bits(single & 0x7fffffff);
+    const I bits = bits_of(clamp_to(size, 65536));
+    // Beside 0.5 a last place is worth 2^-24, as in a subnormal half.
+    const I subnormal = bits_of(size + splat<F>(0.5f)) - 0x3f000000;
+    const I normal = (bits - (112 << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+    const I half = (size < splat<F>(0x1p-14f) ? subnormal : normal) | (single >> 16 & 0x8000);
+    return value == value ? half : splat<I>(0x7e00);
+}
+
+// The sample of type T for a value, in the low bytes of the result. The other bytes are junk.
+template <int T, class F>
+INLINE auto stored(F value, Real top, int shift) {
+    if constexpr (T == FLOAT32) {
+        return single_bits(value);
+    } else if constexpr (T == FLOAT16) {
+        return half_bits(value);
+    } else if constexpr (T == UINT8) {
+        return bits_of(clamp_to(value, 255) + splat<F>(ROUNDER));
+    } else if constexpr (T == UINT16) {
+        return (bits_of(clamp_to(value, top) + splat<F>(ROUNDER)) & 0xffff) << shift;
+    } else {
+        const F high = splat<F>(Real(T == INT8 ? 127 : T == INT16 ? 32767 : 2147483647)), low = -1 - high;
+        const F number = value == value ? value : F{};
+        const F floored = number > low ? number : low;
+        return bits_of((floored < high ? floored : high) + splat<F>(ROUNDER));
+    }
 }
 
 // Exact for integer samples, even when applied twice, so a fast path may use integers instead.
 template <class F>
 INLINE F towards(F sample, F neighbour, int quarters) {
     if (quarters == 0) return sample;
-    const float share = 0.25f * float(quarters);
-    return fused(neighbour, splat<F>(share), sample * splat<F>(1.0f - share));
+    const Real share = Real(0.25) * Real(quarters);
+    return fused(neighbour, splat<F>(share), sample * splat<F>(1 - share));
 }
 
 constexpr int TAP_BLOCK = 32;
@@ -62,25 +98,6 @@ INLINE void weighted_sums(int taps, Weight weight, Sample sample, F (&sums)[N]) 
             const F total = sums[n] + term;
             lost[n] = (total - sums[n]) - term;
             sums[n] = total;
-        }
-    }
-}
-
-template <class F>
-INLINE void apply_step(int step, const Values& values, F (&pixel)[MAX_COMPONENTS]) {
-    if (step == MATRIX) {
-        const F first = pixel[0], second = pixel[1], third = pixel[2];
-        // Chroma comes first, so that pixels which share it can share that part of the sum.
-        UNROLL for (int c = 0; c < 3; ++c) {
-            F sum = fused(splat<F>(values.matrix[c][1]), second, splat<F>(values.matrix[c][3]));
-            sum = fused(splat<F>(values.matrix[c][2]), third, sum);
-            pixel[c] = fused(splat<F>(values.matrix[c][0]), first, sum);
-        }
-    } else if (step == CLAMP) {
-        UNROLL for (int c = 0; c < MAX_COMPONENTS; ++c) pixel[c] = clamp_to(pixel[c], values.white);
-    } else if (step == MIX) {
-        UNROLL for (int c = 0; c < MAX_COMPONENTS; ++c) {
-            pixel[c] = fused(pixel[c], splat<F>(values.mix_keep), splat<F>(values.mix_add[c]));
         }
     }
 }

@@ -6,13 +6,27 @@
 #define GPUCONV_PASS_H
 
 constexpr int MAX_COMPONENTS = 4;
-constexpr int MAX_STEPS = 8;
-constexpr int GRIDS = 2;  // 0: components at full resolution, 1: subsampled ones
+constexpr int MAX_STEPS = 12;
+constexpr int STEP_NUMBERS = 12;
+constexpr int GRIDS = 2;  // a pass samples components of at most two resolutions
+constexpr int ROLES = 5;
 
-enum Sampler { DIRECT, SEPARABLE };
-enum Step { MATRIX, CLAMP, MIX };
+enum Sampler { DIRECT, SEPARABLE, WARP };
+enum Kind { SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY };
+enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 };
+enum Border { BORDER_FILL, BORDER_CLAMP, BORDER_REPEAT, BORDER_MIRROR };
 
-// Sample x of a row is the byte at `x * step + offset`.
+// The pictures that a pass touches. Only SOURCE is resampled. SECOND (of a blend) and SHARES (a mask, or
+// two weights) have the result's size, and OVERLAID that of `Arguments::overlay`.
+enum Role { SOURCE, RESULT, SECOND, SHARES, OVERLAID };
+
+static constexpr int sample_bytes(int type) { return type == UINT8 || type == INT8 ? 1 : type == INT32 || type == FLOAT32 ? 4 : 2; }
+
+template <int T>
+constexpr int SAMPLE_BYTES = sample_bytes(T);
+
+// How a component lies when nothing is turned or strided: sample x of a row is at byte `x * step + offset`
+// of its plane. CUDA's wide accesses count on that, and the host says at each launch whether it holds.
 struct Component {
     int plane;
     int offset;
@@ -22,6 +36,8 @@ struct Component {
 
 struct Layout {
     int count;
+    int type;
+    int shift;  // unused bits below a 16-bit sample
     Component components[MAX_COMPONENTS];
 };
 
@@ -37,39 +53,42 @@ struct Upsampling {
     int after;
 };
 
+struct Step {
+    int kind;
+    int count;  // it changes the first so many channels
+};
+
 // The part of a pass that CUDA compiles in. The CPU reads it at run time.
 struct Structure {
     int sampler;
-    Layout source;
-    Layout result;
+    Layout layouts[ROLES];
     Upsampling across[GRIDS];
     Upsampling down[GRIDS];
+    int warp_taps[GRIDS];  // along each axis: 1, 2 or 4
+    int interleaved;       // whether `Arguments::interleave` may be more than 1
     int step_count;
-    int steps[MAX_STEPS];
+    Step steps[MAX_STEPS];
 };
 
-// The numbers that the steps use, in the output's units: 0..255 for 8 bits.
-struct Values {
-    float matrix[3][4];  // three coefficients and a bias for each channel
-    float white;
-    float mix_keep;
-    float mix_add[MAX_COMPONENTS];
-};
-
-// Strides are in bytes.
-struct Plane {
+// Where one component really lies. Strides are in bytes; their signs and order give the eight orientations.
+struct Channel {
     unsigned char* data;
+    long long column_stride;
     long long row_stride;
     long long frame_stride;
 };
 
-// For the separable sampler, output i sums samples start[i] .. start[i] + taps - 1. Every one of
-// them lies inside the plane, and `start` never decreases.
 struct Axis {
+    // Separable: output i sums samples start[i] .. start[i] + taps - 1. Every one of them lies inside
+    // the plane, and `start` never decreases.
     const int* start;
-    const float* weights;  // CPU: [output][tap]. CUDA: [tap][output].
+    const void* weights;  // of type Real. CPU: [output][tap]. CUDA: [tap][output].
     int taps;
     int samples;
+    int origin;  // direct: the sample under the first output
+    // Warp: the point x of the full-resolution grid is at (x + offset) / 2^shift on this one.
+    int shift;
+    float offset;
 };
 
 struct Grid {
@@ -77,13 +96,34 @@ struct Grid {
     Axis y;
 };
 
+// The pixels left <= x < right, top <= y < bottom. It may reach outside the result.
+struct Box {
+    int left;
+    int top;
+    int right;
+    int bottom;
+};
+
+struct Warp {
+    double matrix[9];  // from the output to grid 0, with centres at whole numbers
+    int projective;    // if not, the last row is 0, 0, 1
+    int border;
+    float cubic[GRIDS];  // Keys' a
+};
+
 struct Arguments {
-    Plane source[MAX_COMPONENTS];
-    Plane result[MAX_COMPONENTS];
+    Channel channels[ROLES][MAX_COMPONENTS];
     Grid grids[GRIDS];
-    Values values;
-    int width;  // of the output
+    Warp warp;
+    Box picture;  // outside it, a FILL step gives the fill; a warp has its own coverage
+    Box overlay;
+    int width;  // of the output, in samples of one component
     int height;
+    // Separable: a row of the one component holds so many channels in turn, each resampled on its own.
+    // `width` counts them all; the tap tables count pixels.
+    int interleave;
+    float opaque;  // the fourth channel of a source that has none
+    float top;     // where an unsigned 16-bit result saturates
 };
 
 #endif

@@ -3,20 +3,27 @@
 // Chroma is upsampled in 16-bit integers, in sixteenths, which is as exact as `towards`. The matrix takes
 // the factor back out; a power of two changes no rounding, so the bytes are those of the general loop.
 
-INLINE bool fits_fused(const Structure& structure) {
-    const Component* source = structure.source.components;
-    return structure.sampler == DIRECT && structure.step_count == 1 && structure.steps[0] == MATRIX &&
-           source[0].step == 1 && structure.across[source[0].grid].shift == 0 &&
-           structure.down[source[0].grid].shift == 0 && source[1].grid == source[2].grid &&
-           structure.across[source[1].grid].shift == 1;
+INLINE bool fits_fused(const Work& work) {
+    const Structure& structure = work.structure;
+    const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
+    const Channel* channels = work.pass.channels[SOURCE];
+    const int luma = source.components[0].grid, chroma = source.components[1].grid;
+    const long long stride = channels[1].column_stride;
+    return structure.sampler == DIRECT && structure.step_count == 1 && structure.steps[0].kind == MATRIX &&
+           structure.steps[0].count == 3 && source.type == UINT8 && source.count == 3 && result.type == UINT8 &&
+           packing_of(work).count >= 3 && work.pass.opaque == 255 &&
+           (channels[0].column_stride == 1 || channels[0].column_stride == 2) &&
+           (stride == 1 || stride == 2 || stride == 4) && channels[2].column_stride == stride &&
+           structure.across[luma].shift == 0 && structure.down[luma].shift == 0 &&
+           source.components[2].grid == chroma && structure.across[chroma].shift == 1;
 }
 
-// One chroma row in quarters, with its edge samples repeated at -1 and at `samples`.
+// Samples left .. right - 1 of one chroma row, in quarters, with the first and the last repeated beyond them.
 template <int Step>
-void mix_chroma_rows(const RowPair rows, int offset, int samples, short* __restrict into) {
-    const unsigned char* own = rows.own + offset;
-    const unsigned char* neighbour = rows.neighbour + offset;
+void mix_chroma_rows(const RowPair rows, int left, int right, short* __restrict into) {
+    const Byte *own = rows.own + left * Step, *neighbour = rows.neighbour + left * Step;
     const short share = short(rows.quarters), keep = short(4 - rows.quarters);
+    const int samples = right - left;
     if (share == 0) {
         for (int j = 0; j < samples; ++j) into[j] = short(own[j * Step] * 4);
     } else {
@@ -28,57 +35,58 @@ void mix_chroma_rows(const RowPair rows, int offset, int samples, short* __restr
 
 // What is the same for every vector of a pass.
 struct FusedConstants {
-    Values values;
+    float matrix[STEP_NUMBERS];
     __m256i shares;  // of the two chroma samples that each pixel reads, in quarters
-    __m256i order;   // from four of each channel in turn, as packing leaves them, to pixels
+    Ints order;      // from four of each channel in turn, as packing leaves them, to pixels
 };
 
-INLINE FusedConstants fused_constants(const Structure& structure, Values values) {
-    for (auto& row : values.matrix) {
-        row[1] /= 16;
-        row[2] /= 16;
+INLINE FusedConstants fused_constants(const Strip& strip) {
+    FusedConstants constants;
+    for (int i = 0; i < STEP_NUMBERS; ++i) {
+        constants.matrix[i] = static_cast<const float*>(strip.work.numbers)[i] / (i % 4 == 1 || i % 4 == 2 ? 16 : 1);
     }
-    const Upsampling& across = structure.across[structure.source.components[1].grid];
+    const Structure& structure = strip.work.structure;
+    const Upsampling& across = structure.across[structure.layouts[SOURCE].components[1].grid];
     const int even = across.before | (4 - across.before) << 16, odd = (4 - across.after) | across.after << 16;
+    constants.shares = _mm256_setr_epi32(even, odd, even, odd, even, odd, even, odd);
     int first_pixel = 0;
-    for (int c = 0; c < structure.result.count; ++c) first_pixel |= 4 * c << 8 * structure.result.components[c].offset;
-    return {values, _mm256_setr_epi32(even, odd, even, odd, even, odd, even, odd),
-            reinterpret_cast<__m256i>(Ints{0, 1, 2, 3, 0, 1, 2, 3} * 0x01010101 + first_pixel)};
+    for (int slot = 0; slot < strip.writer.packing.count; ++slot) {
+        first_pixel |= 4 * strip.writer.packing.order[slot] << 8 * slot;
+    }
+    constants.order = (LANE_NUMBERS & 3) * 0x01010101 + first_pixel;
+    return constants;
 }
 
 // The eight pixels that `samples[0..3]` serve.
-INLINE Floats double_chroma(const short* samples, __m256i shares) {
+INLINE Reals double_chroma(const short* samples, __m256i shares) {
     // Of samples -1 .. 4, pixel i multiplies and adds the pair that starts at (i + 1) / 2.
-    const __m256i pairs = _mm256_setr_epi8(0, 1, 2, 3, 2, 3, 4, 5, 2, 3, 4, 5, 4, 5, 6, 7,  //
-                                           4, 5, 6, 7, 6, 7, 8, 9, 6, 7, 8, 9, 8, 9, 10, 11);
-    const __m256i both = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(samples - 1)));
-    return _mm256_cvtepi32_ps(_mm256_madd_epi16(_mm256_shuffle_epi8(both, pairs), shares));
+    const Ints pairs = (LANE_NUMBERS + 1) / 2 * 0x02020202 + 0x03020100;
+    const __m256i both = _mm256_broadcastsi128_si256(load<__m128i>(samples - 1));
+    return _mm256_cvtepi32_ps(_mm256_madd_epi16(raw(pick_bytes(both, pairs)), shares));
 }
 
 // N vectors, stage by stage, so that their long chains of dependent instructions overlap.
 template <int Step, int N>
-INLINE void fused_vectors(const FusedConstants& constants, const unsigned char* luma, const short* u, const short* v,
-                          unsigned char* into) {
-    Floats pixels[N][MAX_COMPONENTS];
+INLINE void fused_vectors(const FusedConstants& constants, const Byte* luma, const short* u, const short* v, Byte* into) {
+    Reals pixels[N][MAX_COMPONENTS];
     UNROLL for (int n = 0; n < N; ++n) pixels[n][1] = double_chroma(u + n * LANES / 2, constants.shares);
     UNROLL for (int n = 0; n < N; ++n) pixels[n][2] = double_chroma(v + n * LANES / 2, constants.shares);
-    UNROLL for (int n = 0; n < N; ++n) pixels[n][0] = load_bytes<1>(luma + n * LANES, 0);
+    UNROLL for (int n = 0; n < N; ++n) pixels[n][0] = to_real(load_elements<1>(luma + n * LANES));
     // The conversion rounds to even, and the packs saturate. A colour matrix stays far inside 32 bits.
     __m256i rounded[N][3];
     UNROLL for (int n = 0; n < N; ++n) {
-        apply_step(MATRIX, constants.values, pixels[n]);
+        apply_step<MATRIX, 3>(constants.matrix, pixels[n], Operands<Reals>{});
         UNROLL for (int c = 0; c < 3; ++c) rounded[n][c] = _mm256_cvtps_epi32(pixels[n][c]);
     }
     UNROLL for (int n = 0; n < N; ++n) {
-        const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(rounded[n][0], rounded[n][1]),
-                                                  _mm256_packs_epi32(rounded[n][2], _mm256_set1_epi32(255)));
-        store_bytes<Step>(into + n * LANES * Step, reinterpret_cast<Ints>(_mm256_shuffle_epi8(bytes, constants.order)));
+        const __m256i bytes = pack_bytes(rounded[n][0], rounded[n][1], rounded[n][2], _mm256_set1_epi32(255));
+        store_elements<Step>(into + n * LANES * Step, pick_bytes(bytes, constants.order));
     }
 }
 
 template <int Step>
-void fused_row(const FusedConstants constants, const unsigned char* luma, const short* u, const short* v, size_t width,
-               unsigned char* into) {
+void fused_row(const FusedConstants constants, const Byte* luma, const short* u, const short* v, size_t width,
+               Byte* into) {
     constexpr int BATCH = 3;
     size_t x = 0;
     for (; x + BATCH * LANES <= width; x += BATCH * LANES) {
@@ -86,29 +94,38 @@ void fused_row(const FusedConstants constants, const unsigned char* luma, const 
     }
     for (; x < width; x += LANES) {
         const size_t count = width - x < LANES ? width - x : LANES;
-        unsigned char lumas[LANES] = {}, pixels[LANES * Step];
+        Byte lumas[LANES] = {}, pixels[LANES * Step];
         memcpy(lumas, luma + x, count);
         fused_vectors<Step, 1>(constants, lumas, u + x / 2, v + x / 2, pixels);
         memcpy(into + x * Step, pixels, count * Step);
     }
 }
 
-void convert_fused(const Structure& structure, const Arguments& pass, size_t frame, int top, int bottom,
-                   float* scratch) {
-    const FusedConstants constants = fused_constants(structure, pass.values);
-    short* lines[2] = {reinterpret_cast<short*>(scratch + LANES),
-                       reinterpret_cast<short*>(scratch + LANES + row_pitch(pass.width))};
-    const Component* source = structure.source.components;
-    for (int y = top; y < bottom; ++y) {
+INLINE const Byte* every_other_byte(const Byte* __restrict from, int count, Byte* __restrict into) {
+    for (int x = 0; x < count; ++x) into[x] = from[2 * x];
+    return into;
+}
+
+void convert_fused(Strip& strip) {
+    const Arguments& pass = strip.work.pass;
+    const Component* components = strip.work.structure.layouts[SOURCE].components;
+    const FusedConstants constants = fused_constants(strip);
+    const Axis& chroma = pass.grids[components[1].grid].x;
+    const int left = larger(chroma.origin - 1, 0);
+    const int right = smaller(chroma.origin + (pass.width + 1) / 2 + 1, chroma.samples);
+    short* lines[2];
+    for (short*& line : lines) line = strip.arena.take<short>(pass.width / 2 + 8 * LANES) + 2 * LANES;
+    Byte* lumas = strip.arena.take<Byte>(pass.width);
+    const long long luma_stride = pass.channels[SOURCE][0].column_stride;
+    for (int y = strip.top; y < strip.bottom; ++y) {
         for (int i = 0; i < 2; ++i) {
-            const Component& component = source[1 + i];
-            (component.step == 1 ? mix_chroma_rows<1>
-                                 : mix_chroma_rows<2>)(rows_under(structure, pass, component, frame, y),
-                                                       component.offset, pass.grids[component.grid].x.samples,
-                                                       lines[i]);
+            with_constant<1, 2, 4>(int(pass.channels[SOURCE][1].column_stride), [&](auto Step) {
+                mix_chroma_rows<Step.value>(rows_under(strip, 1 + i, y), left, right, lines[i] + (left - chroma.origin));
+            });
         }
-        (structure.result.count == 3 ? fused_row<3>
-                                     : fused_row<4>)(constants, row_of(pass.source[source[0].plane], frame, y),
-                                                     lines[0], lines[1], pass.width, row_of(pass.result[0], frame, y));
+        const Byte* luma = rows_under(strip, 0, y).own + pass.grids[components[0].grid].x.origin * luma_stride;
+        if (luma_stride == 2) luma = every_other_byte(luma, pass.width, lumas);
+        (strip.writer.packing.count == 3 ? fused_row<3> : fused_row<4>)(constants, luma, lines[0], lines[1], pass.width,
+                                                                        strip.writer.row(0, y));
     }
 }

@@ -1,4 +1,4 @@
-// The CPU loops. CMake compiles this file once for each instruction set, and names the table LOOPS.
+// The CPU loops. CMake compiles this file for each instruction set and precision, and names the table LOOPS.
 //
 // Everything else here is private to the unit, and none of it uses a standard template: the linker
 // could otherwise keep an AVX2 copy of a function for code that must run without AVX2.
@@ -6,7 +6,9 @@
 
 #include <string.h>
 
-#ifdef GPUCONV_AVX2
+// Float64 serves only 32-bit integer arrays, and leaves its vectors to the compiler.
+#if defined(GPUCONV_AVX2) && !defined(GPUCONV_DOUBLE)
+#define WITH_AVX2
 #include <immintrin.h>
 #endif
 
@@ -14,37 +16,56 @@ namespace {
 
 #include "vector.h"
 #include "../common/maths.h"
-#include "rows.h"
+#include "../common/steps.h"
+#include "scratch.h"
+#include "read.h"
+#include "place.h"
+#include "write.h"
+#include "finish.h"
 #include "direct.h"
 #include "separable.h"
 #include "paeth.h"
-#ifdef GPUCONV_AVX2
+#ifndef GPUCONV_DOUBLE
+#include "../common/warp.h"
+#include "warp.h"
+#endif
+#ifdef WITH_AVX2
 #include "fused_avx2.h"
 #endif
 
 struct Path {
     const char* name;
-    decltype(Loops::convert) convert;
+    void (*convert)(Strip&);
 };
 
-Path choose(const Structure& structure) {
-#ifdef GPUCONV_AVX2
-    if (fits_fused(structure)) return {"fused", convert_fused};
+Path choose(const Work& work) {
+#ifdef WITH_AVX2
+    if (fits_fused(work)) return {"fused", convert_fused};
 #endif
-    return structure.sampler == DIRECT ? Path{"direct", convert_direct} : Path{"separable", convert_separable};
+#ifndef GPUCONV_DOUBLE
+    if (work.structure.sampler == WARP) return {"warp", convert_warp};
+#endif
+    return work.structure.sampler == DIRECT ? Path{"direct", convert_direct} : Path{"separable", convert_separable};
 }
 
-const char* path(const Structure& structure) { return choose(structure).name; }
+const char* path(const Work& work) { return only_moves(work) ? "move" : choose(work).name; }
 
-// What the separable loop needs, which is the most.
-size_t scratch_floats(const Arguments& pass) {
-    return LANES * (2 * row_pitch(widest_source(pass)) + MAX_COMPONENTS * row_pitch(pass.width));
+size_t scratch_bytes(const Work& work, int rows) {
+    if (only_moves(work)) return 0;
+    // The operands, the pixels and a warp's points take under 32 rows of a chunk; the fused loop 3 bytes a pixel.
+    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + odd_lines(4 * size_t(work.pass.width));
+    const Packing packing = packing_of(work);
+    for (int p = 0; p < packing.planes; ++p) bytes += Writer::staged_pitch(work, packing, p) * rows;
+    return bytes + (work.structure.sampler == SEPARABLE ? separable_scratch_bytes(work) : 0);
 }
 
-void convert(const Structure& structure, const Arguments& pass, size_t frame, int top, int bottom, float* scratch) {
-    choose(structure).convert(structure, pass, frame, top, bottom, scratch);
+void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch) {
+    if (only_moves(work)) return move_elements(work, frame, top, bottom);
+    Strip strip(work, frame, top, bottom, scratch);
+    choose(work).convert(strip);
+    strip.writer.place_staged();
 }
 
 }  // namespace
 
-const Loops LOOPS = {path, scratch_floats, convert, paeth_row};
+const Loops LOOPS = {path, scratch_bytes, convert, paeth_row};

@@ -1,21 +1,27 @@
-// The boundary between the module and the loops, which are compiled once for each instruction set.
+// The boundary between the module and the loops, which are compiled for each instruction set and precision.
 #pragma once
 
 #include <cstddef>
 
 #include "../common/pass.h"
 
+struct Work {
+    Structure structure;
+    Arguments pass;
+    const void* numbers;  // Real[MAX_STEPS][STEP_NUMBERS]
+};
+
 struct Loops {
-    // Which loop serves this structure.
-    const char* (*path)(const Structure&);
-    // How many floats of scratch one thread needs.
-    size_t (*scratch_floats)(const Arguments&);
+    // Which loop serves this work.
+    const char* (*path)(const Work&);
+    // How much scratch one thread needs for strips of so many rows.
+    size_t (*scratch_bytes)(const Work&, int rows);
     // Converts output rows top .. bottom - 1 of one frame. `scratch` is aligned to a cache line.
-    void (*convert)(const Structure&, const Arguments&, size_t frame, int top, int bottom, float* scratch);
+    void (*convert)(const Work&, size_t frame, int top, int bottom, unsigned char* scratch);
     // Writes one row under PNG's Paeth filter.
     void (*paeth)(const unsigned char* row, const unsigned char* above, size_t bytes, size_t pixel_bytes,
                   unsigned char* filtered);
 };
 
-extern const Loops portable_loops;
-extern const Loops avx2_loops;
+extern const Loops portable_float_loops, portable_double_loops;
+extern const Loops avx2_float_loops, avx2_double_loops;

@@ -1,15 +1,17 @@
-// The Python face of the CPU loops. It checks every extent, so that the loops need not.
+// The Python face of the CPU loops.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <stdexcept>
 
+#include "checks.h"
 #include "loops.h"
 #include "threads.h"
 
@@ -19,34 +21,37 @@ using namespace nb::literals;
 namespace {
 
 constexpr int STRIP_ROWS = 32;
-constexpr int MAX_SIDE = 65535;
+constexpr int TURNED_STRIP_ROWS = 64;  // they become columns, and so many bytes fill a cache line
 constexpr size_t CACHE_LINE = 64;
+constexpr size_t MAX_ARRAYS = 16;
 
-void require(bool condition, const char* message) {
-    if (!condition) throw std::invalid_argument(message);
-}
-
-bool within(int value, int low, int high) { return low <= value && value <= high; }
+struct InstructionSet {
+    std::string name;
+    const Loops *in_float32, *in_float64;
+};
 
 // Best first.
-std::vector<std::pair<std::string, const Loops*>> usable_loops() {
-    std::vector<std::pair<std::string, const Loops*>> usable;
+std::vector<InstructionSet> usable_sets() {
+    std::vector<InstructionSet> usable;
 #ifdef GPUCONV_HAS_AVX2
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) usable.emplace_back("avx2", &avx2_loops);
+    // Every processor with these two has F16C as well.
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        usable.push_back({"avx2", &avx2_float_loops, &avx2_double_loops});
+    }
 #endif
-    usable.emplace_back("portable", &portable_loops);
+    usable.push_back({"portable", &portable_float_loops, &portable_double_loops});
     return usable;
 }
 
 std::vector<std::string> instruction_sets() {
     std::vector<std::string> names;
-    for (const auto& usable : usable_loops()) names.push_back(usable.first);
+    for (const auto& usable : usable_sets()) names.push_back(usable.name);
     return names;
 }
 
-const Loops& loops_for(const std::string& isa) {
-    for (const auto& usable : usable_loops()) {
-        if (usable.first == isa) return *usable.second;
+const Loops& loops_for(const std::string& isa, bool float64 = false) {
+    for (const auto& usable : usable_sets()) {
+        if (usable.name == isa) return *(float64 ? usable.in_float64 : usable.in_float32);
     }
     throw std::invalid_argument("this processor does not run " + isa);
 }
@@ -59,123 +64,119 @@ Struct from_bytes(const nb::bytes& bytes) {
     return value;
 }
 
-void check_structure(const Structure& structure) {
-    require(within(structure.sampler, DIRECT, SEPARABLE), "unknown sampler");
-    require(within(structure.step_count, 0, MAX_STEPS), "too many steps");
-    require(structure.source.count == 3, "the reader takes three components");
-    for (int c = 0; c < structure.source.count; ++c) {
-        const Component& component = structure.source.components[c];
-        require(within(component.plane, 0, MAX_COMPONENTS - 1) && within(component.grid, 0, GRIDS - 1) &&
-                    within(component.step, 1, 2) && within(component.offset, 0, component.step - 1),
-                "the reader does not take this component");
-    }
-    require(within(structure.result.count, 3, 4), "the writer takes three or four channels");
-    for (int c = 0; c < structure.result.count; ++c) {
-        const Component& component = structure.result.components[c];
-        require(component.plane == 0 && component.step == structure.result.count &&
-                    within(component.offset, 0, component.step - 1),
-                "the writer takes packed channels");
-    }
-}
+// Where one channel lies: a Channel whose address is an offset into one of the arrays of a call.
+struct Place {
+    long long array, offset, column_stride, row_stride, frame_stride;
+};
 
-// `plane` is (frames, rows, bytes of a row).
-template <class Array>
-Plane checked_plane(const Array& plane, size_t frames, int rows, int row_bytes) {
-    require(plane.shape(0) == frames && plane.shape(1) == size_t(rows) && plane.shape(2) == size_t(row_bytes),
-            "a plane has the wrong shape");
-    require(row_bytes == 1 || plane.stride(2) == 1, "a row must be contiguous");
-    return {const_cast<unsigned char*>(plane.data()), plane.stride(1), plane.stride(0)};
-}
+struct Places {
+    Place of[ROLES][MAX_COMPONENTS];
+};
 
-using Starts = nb::ndarray<const int, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Weights = nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
-using AxisTables = std::tuple<int, Starts, Weights>;  // samples, start, weights
-using SourcePlane = nb::ndarray<const unsigned char, nb::ndim<3>, nb::device::cpu>;
-using ResultPlane = nb::ndarray<unsigned char, nb::ndim<3>, nb::device::cpu>;
+using Table = std::pair<nb::bytes, nb::bytes>;  // start, weights
 
 class Pass {
   public:
-    Pass(const std::string& isa, const nb::bytes& structure, const nb::bytes& values, int width, int height,
-         const std::vector<std::tuple<AxisTables, AxisTables>>& grids)
-        : loops_(loops_for(isa)), structure_(from_bytes<Structure>(structure)) {
-        check_structure(structure_);
-        require(within(width, 1, MAX_SIDE) && within(height, 1, MAX_SIDE), "the size is past the limits");
-        require(grids.size() == GRIDS, "wrong number of grids");
-        arguments_.values = from_bytes<Values>(values);
-        arguments_.width = width;
-        arguments_.height = height;
-        for (int g = 0; g < GRIDS; ++g) {
-            arguments_.grids[g].x = keep_axis(std::get<0>(grids[g]), structure_.across[g], width);
-            arguments_.grids[g].y = keep_axis(std::get<1>(grids[g]), structure_.down[g], height);
+    // The tables are copied, so that nothing can change them once they are checked.
+    Pass(const std::string& isa, const nb::bytes& structure, const nb::bytes& arguments, const nb::bytes& numbers,
+         const std::vector<Table>& tables)
+        : work_{from_bytes<Structure>(structure), from_bytes<Arguments>(arguments), nullptr},
+          loops_(loops_for(isa, in_float64(work_.structure))) {
+        const Structure& shape = work_.structure;
+        Arguments& pass = work_.pass;
+        check_structure(shape);
+        check_arguments(shape, pass);
+        const size_t real_bytes = in_float64(shape) ? sizeof(double) : sizeof(float);
+        work_.numbers = keep(numbers, MAX_STEPS * STEP_NUMBERS * real_bytes);
+        require(tables.size() == (shape.sampler == SEPARABLE ? 2 * GRIDS : 0), "wrong number of tables");
+        for (int i = 0; i < 2 * GRIDS; ++i) {
+            const bool down = i % 2;
+            Axis& axis = down ? pass.grids[i / 2].y : pass.grids[i / 2].x;
+            const int outputs = down ? pass.height : pass.width / pass.interleave;
+            if (shape.sampler == SEPARABLE) {
+                require(within(axis.taps, 1, axis.samples), "a tap table has the wrong shape");
+                axis.start = static_cast<const int*>(keep(tables[i].first, outputs * sizeof(int)));
+                axis.weights = keep(tables[i].second, size_t(outputs) * axis.taps * real_bytes);
+            }
+            check_axis(shape.sampler, axis, (down ? shape.down : shape.across)[i / 2], outputs, down ? 1 : pass.interleave);
         }
     }
     Pass(const Pass&) = delete;
 
-    const char* path() const { return loops_.path(structure_); }
-
-    void run(const std::vector<SourcePlane>& source, const std::vector<ResultPlane>& result, size_t threads) const {
-        require(result.size() == 1, "the result has one plane");
-        const size_t frames = result[0].shape(0);
-        Arguments arguments = arguments_;
-        arguments.result[0] =
-            checked_plane(result[0], frames, arguments.height, arguments.width * structure_.result.count);
-        for (int c = 0; c < structure_.source.count; ++c) {
-            const Component& component = structure_.source.components[c];
-            const Grid& grid = arguments.grids[component.grid];
-            require(size_t(component.plane) < source.size(), "a source plane is missing");
-            arguments.source[component.plane] =
-                checked_plane(source[component.plane], frames, grid.y.samples, grid.x.samples * component.step);
+    const char* run(const nb::bytes& places, const nb::list& arrays, size_t frames, size_t threads,
+                    const std::optional<nb::bytes>& warp) const {
+        require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS, "too many frames or arrays, or no frames");
+        Work work = work_;
+        if (warp) {
+            work.pass.warp = from_bytes<Warp>(*warp);
+            check_arguments(work.structure, work.pass);
         }
+        Memory read[MAX_ARRAYS], written[MAX_ARRAYS];
+        bind(work, from_bytes<Places>(places), arrays, frames, read, written);
 
-        const size_t strips_a_frame = (arguments.height + STRIP_ROWS - 1) / STRIP_ROWS;
+        const Channel& result = work.pass.channels[RESULT][0];
+        const int rows = std::llabs(result.row_stride) < std::llabs(result.column_stride) ? TURNED_STRIP_ROWS : STRIP_ROWS;
+        const size_t strips_a_frame = (work.pass.height + rows - 1) / rows;
         threads = std::max<size_t>(1, std::min(threads, frames * strips_a_frame));
-        const size_t floats = loops_.scratch_floats(arguments);
-        float* scratch = aligned_scratch(threads * floats);
+        const size_t bytes = loops_.scratch_bytes(work, std::min(rows, work.pass.height));
+        unsigned char* scratch = aligned_scratch(threads * bytes);
 
         const nb::gil_scoped_release released;
         for_each_strip(frames * strips_a_frame, threads, [&](size_t strip, size_t thread) {
-            const int top = int(strip % strips_a_frame) * STRIP_ROWS;
-            loops_.convert(structure_, arguments, strip / strips_a_frame, top,
-                           std::min(top + STRIP_ROWS, arguments.height), scratch + thread * floats);
+            const int top = int(strip % strips_a_frame) * rows;
+            loops_.convert(work, strip / strips_a_frame, top, std::min(top + rows, work.pass.height),
+                           scratch + thread * bytes);
         });
+        return loops_.path(work);
     }
 
   private:
-    // Kept by the calling thread, so that converting a frame allocates nothing.
-    static float* aligned_scratch(size_t floats) {
-        thread_local std::vector<float> kept;
-        kept.resize(std::max(kept.size(), floats + CACHE_LINE / sizeof(float)));
-        void* start = kept.data();
-        size_t space = kept.size() * sizeof(float);
-        return static_cast<float*>(std::align(CACHE_LINE, floats * sizeof(float), start, space));
-    }
+    static void bind(Work& work, const Places& places, const nb::list& arrays, size_t frames, Memory* read,
+                     Memory* written) {
+        Arguments& pass = work.pass;
+        for (int role = 0; role < ROLES; ++role) {
+            const Layout& layout = work.structure.layouts[role];
+            for (int c = 0; c < layout.count; ++c) {
+                const Place& place = places.of[role][c];
+                require(within(place.array, 0, static_cast<long long>(arrays.size()) - 1), "an array is missing");
+                Memory& memory = (role == RESULT ? written : read)[place.array];
+                if (!memory.hold(arrays[size_t(place.array)].ptr(), role == RESULT)) throw nb::python_error();
 
-    // Copies the tables, so that nothing can change them once they are checked.
-    Axis keep_axis(const AxisTables& tables, const Upsampling& upsampling, int outputs) {
-        const auto& [samples, start, weights] = tables;
-        require(within(samples, 1, MAX_SIDE), "a plane is past the limits");
-        if (structure_.sampler == DIRECT) {
-            require(within(upsampling.shift, 0, 1) && within(upsampling.before, 0, 4 * upsampling.shift) &&
-                        within(upsampling.after, 0, 4 * upsampling.shift),
-                    "unknown upsampling");
-            require(samples == (outputs + upsampling.shift) >> upsampling.shift, "a plane does not cover the output");
-            return {nullptr, nullptr, 0, samples};
+                const Grid& grid = pass.grids[layout.components[c].grid];
+                const int columns = role == SOURCE     ? grid.x.samples * pass.interleave
+                                    : role == OVERLAID ? pass.overlay.right - pass.overlay.left
+                                                       : pass.width;
+                const int rows = role == SOURCE     ? grid.y.samples
+                                 : role == OVERLAID ? pass.overlay.bottom - pass.overlay.top
+                                                    : pass.height;
+                require(columns > 0 && rows > 0, "a plane is empty");
+                Extent samples;
+                samples.add(columns, place.column_stride);
+                samples.add(rows, place.row_stride);
+                samples.add(static_cast<long long>(frames), place.frame_stride);
+                pass.channels[role][c] = {memory.start_of(place.offset, samples, sample_bytes(layout.type)),
+                                          place.column_stride, place.row_stride, place.frame_stride};
+            }
         }
-        require(start.shape(0) == size_t(outputs) && weights.shape(0) == size_t(outputs) && weights.shape(1) >= 1 &&
-                    weights.shape(1) <= size_t(samples),
-                "a tap table has the wrong shape");
-        const int taps = int(weights.shape(1));
-        const auto& kept_start = starts_.emplace_back(start.data(), start.data() + start.size());
-        const auto& kept_weights = weights_.emplace_back(weights.data(), weights.data() + weights.size());
-        for (const int first : kept_start) require(within(first, 0, samples - taps), "a tap lies outside its plane");
-        return {kept_start.data(), kept_weights.data(), taps, samples};
     }
 
+    // Kept by the calling thread, so that converting a frame allocates nothing.
+    static unsigned char* aligned_scratch(size_t bytes) {
+        thread_local std::vector<unsigned char> kept;
+        kept.resize(std::max(kept.size(), bytes + CACHE_LINE));
+        void* start = kept.data();
+        size_t space = kept.size();
+        return static_cast<unsigned char*>(std::align(CACHE_LINE, bytes, start, space));
+    }
+
+    const void* keep(const nb::bytes& bytes, size_t expected) {
+        require(bytes.size() == expected, "a table has the wrong size");
+        return kept_.emplace_back(bytes.c_str(), bytes.c_str() + expected).data();
+    }
+
+    Work work_;
     const Loops& loops_;
-    Structure structure_;
-    Arguments arguments_{};
-    std::vector<std::vector<int>> starts_;
-    std::vector<std::vector<float>> weights_;
+    std::vector<std::vector<char>> kept_;
 };
 
 using Image = nb::ndarray<const unsigned char, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
@@ -204,9 +205,8 @@ NB_MODULE(_native, module) {
     module.def("instruction_sets", instruction_sets);
     module.def("paeth_filter", paeth_filter, "isa"_a, "image"_a, "top"_a, "filtered"_a.noconvert());
     nb::class_<Pass>(module, "Pass")
-        .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, int, int,
-                      const std::vector<std::tuple<AxisTables, AxisTables>>&>(),
-             "isa"_a, "structure"_a, "values"_a, "width"_a, "height"_a, "grids"_a)
-        .def_prop_ro("path", &Pass::path)
-        .def("run", &Pass::run, "source"_a.noconvert(), "result"_a.noconvert(), "threads"_a);
+        .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const nb::bytes&,
+                      const std::vector<Table>&>(),
+             "isa"_a, "structure"_a, "arguments"_a, "numbers"_a, "tables"_a)
+        .def("run", &Pass::run, "places"_a, "arrays"_a, "frames"_a, "threads"_a, "warp"_a.none());
 }

@@ -1,7 +1,5 @@
 // PNG's Paeth filter, in byte arithmetic that compilers vectorise. Included by loops.cpp.
 
-typedef unsigned char Byte;
-
 INLINE Byte low_byte(Byte a, Byte b) { return a < b ? a : b; }
 INLINE Byte high_byte(Byte a, Byte b) { return a > b ? a : b; }
 INLINE Byte distance(Byte a, Byte b) { return Byte(high_byte(a, b) - low_byte(a, b)); }

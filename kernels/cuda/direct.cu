@@ -3,7 +3,7 @@
 
 // Pixel i of a patch along one axis, from `samples`, which has a neighbour before index 0 and after the last.
 template <int Shift, int Before, int After, class Samples>
-INLINE float upsample(int i, Samples samples) {
+INLINE Real upsample(int i, Samples samples) {
     const int j = i >> Shift;
     if constexpr (Shift == 0)
         return samples(j);
@@ -12,28 +12,28 @@ INLINE float upsample(int i, Samples samples) {
 }
 
 template <int C, bool Wide>
-INLINE void sample_patch(const Arguments& pass, int frame, int x, int y, float (&patch)[PATCH][PATCH][MAX_COMPONENTS]) {
-    constexpr Component component = PASS.source.components[C];
-    constexpr Upsampling across = PASS.across[component.grid];
-    constexpr Upsampling down = PASS.down[component.grid];
+INLINE void sample_patch(const Arguments& pass, int frame, int x, int y, Real (&patch)[PATCH][PATCH][MAX_COMPONENTS]) {
+    constexpr int g = PASS.layouts[SOURCE].components[C].grid;
+    constexpr Upsampling across = PASS.across[g];
+    constexpr Upsampling down = PASS.down[g];
     constexpr int columns = PATCH >> across.shift;
     constexpr int rows = PATCH >> down.shift;
-    const int left = x >> across.shift;
-    const int top = y >> down.shift;
-    const int last_column = pass.grids[component.grid].x.samples - 1;
-    const int last_row = pass.grids[component.grid].y.samples - 1;
+    const Grid& grid = pass.grids[g];
+    const int left = grid.x.origin + (x >> across.shift);
+    const int top = grid.y.origin + (y >> down.shift);
+    const int last_column = grid.x.samples - 1;
+    const int last_row = grid.y.samples - 1;
 
     // The patch's samples with a border of one. The compiler drops the loads whose weight is zero.
-    float samples[rows + 2][columns + 2];
+    Real samples[rows + 2][columns + 2];
     UNROLL for (int r = 0; r < rows + 2; ++r) {
-        const int source_row = r == 0 ? larger(top - 1, 0) : smaller(top + r - 1, last_row);
-        const unsigned char* row = row_of(pass.source[component.plane], frame, source_row);
-        samples[r][0] = load_sample<C>(row, larger(left - 1, 0));
-        load_run<C, columns, Wide>(row, left, last_column, &samples[r][1]);
-        samples[r][columns + 1] = load_sample<C>(row, smaller(left + columns, last_column));
+        const Row<SOURCE, C, Wide> row(pass, frame, r == 0 ? larger(top - 1, 0) : smaller(top + r - 1, last_row));
+        samples[r][0] = row.load(larger(left - 1, 0));
+        row.template load_run<columns>(left, last_column, &samples[r][1]);
+        samples[r][columns + 1] = row.load(smaller(left + columns, last_column));
     }
     UNROLL for (int r = 0; r < PATCH; ++r) {
-        float line[columns + 2];
+        Real line[columns + 2];
         UNROLL for (int i = 0; i < columns + 2; ++i) {
             line[i] = upsample<down.shift, down.before, down.after>(r, [&](int j) { return samples[j + 1][i]; });
         }
@@ -44,14 +44,15 @@ INLINE void sample_patch(const Arguments& pass, int frame, int x, int y, float (
 }
 
 template <bool Wide>
-INLINE void convert_patch(const Arguments& pass, int frame, int x, int y) {
-    float patch[PATCH][PATCH][MAX_COMPONENTS];
-    for_each_index<PASS.source.count>(
+INLINE void convert_patch(const Launch& launch, int frame, int x, int y) {
+    const Arguments& pass = launch.pass;
+    Real patch[PATCH][PATCH][MAX_COMPONENTS];
+    for_each_index<PASS.layouts[SOURCE].count>(
         [&](auto index) { sample_patch<decltype(index)::value, Wide>(pass, frame, x, y, patch); });
     UNROLL for (int r = 0; r < PATCH; ++r) {
         if (!Wide && y + r >= pass.height) break;
-        UNROLL for (int i = 0; i < PATCH; ++i) apply_steps(pass.values, patch[r][i]);
-        store_run<PATCH, Wide>(row_of(pass.result[0], frame, y + r), x, pass.width, patch[r]);
+        apply_steps<PATCH, Wide>(launch, frame, x, y + r, patch[r]);
+        store_run<PATCH, Wide>(pass, frame, x, y + r, patch[r]);
     }
 }
 
@@ -59,9 +60,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) d
     const Arguments& pass = launch.pass;
     const int x = (blockIdx.x * BLOCK_WIDTH + threadIdx.x) * PATCH;
     const int y = (blockIdx.y * DIRECT_BLOCK_HEIGHT + threadIdx.y) * PATCH;
-    if (launch.wide_source && launch.wide_result && x + PATCH <= pass.width && y + PATCH <= pass.height) {
-        convert_patch<true>(pass, blockIdx.z, x, y);
+    const bool wide = launch.wide[SOURCE] & launch.wide[RESULT] & launch.wide[SECOND] & launch.wide[SHARES];
+    if (wide && x + PATCH <= pass.width && y + PATCH <= pass.height) {
+        convert_patch<true>(launch, blockIdx.z, x, y);
     } else if (x < pass.width && y < pass.height) {
-        convert_patch<false>(pass, blockIdx.z, x, y);
+        convert_patch<false>(launch, blockIdx.z, x, y);
     }
 }

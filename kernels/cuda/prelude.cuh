@@ -1,26 +1,37 @@
-// What common/maths.h asks of a target, and the launch arguments.
+// What common/ asks of a target, and the launch arguments.
 //
 // gpuconv/backends/cuda/source.py joins these files into one text, because CuPy's cache does not see
-// changes in included files. It also defines PASS_STRUCTURE and the block shapes.
+// changes in included files. It also defines REAL, PASS_STRUCTURE and the block shapes.
 
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 
+using Real = REAL;
+
 INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }
-INLINE unsigned bits_of(float value) { return __float_as_uint(value); }
+INLINE double fused(double a, double b, double c) { return fma(a, b, c); }
+INLINE int bits_of(float value) { return __float_as_int(value); }
+INLINE int bits_of(double value) { return __double2loint(value); }
+INLINE float from_bits(int bits) { return __int_as_float(bits); }
+INLINE float floor_of(float value) { return floorf(value); }
+INLINE double floor_of(double value) { return floor(value); }
+INLINE int to_int(float value) { return static_cast<int>(value); }
+INLINE Real to_real(int value) { return static_cast<Real>(value); }
+INLINE bool any_lane(bool condition) { return condition; }
 
 constexpr Structure PASS = PASS_STRUCTURE;
 
 struct Launch {
     Arguments pass;
-    int wide_source;  // whether every row is aligned for the widest access that a kernel makes
-    int wide_result;
+    // For each role: whether it lies as its Layout says, with every row aligned for the widest access.
+    int wide[ROLES];
     // The separable sampler keeps vertical sums in a tile of `tile_rows` rows. A row holds each source
-    // component in turn, `spans[grid]` floats apiece.
+    // component in turn, `spans[grid]` sums apiece.
     int spans[GRIDS];
     int tile_rows;
     int first_row;  // for a tile in global memory: the output row at which it starts
-    float* tile;
+    Real* tile;
+    Real numbers[MAX_STEPS][STEP_NUMBERS];
 };
 
 template <int N>
@@ -39,7 +50,3 @@ INLINE void for_each_index(Body body) {
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }
-
-INLINE unsigned char* row_of(const Plane& plane, int frame, int y) {
-    return plane.data + frame * plane.frame_stride + y * plane.row_stride;
-}

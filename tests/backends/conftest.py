@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gpuconv import _native
+from gpuconv.arrays.call import cuda_backend
+from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.planning.plan import build_plan
 from tests.emulator import fake_cupy
 from tests.guarded import guarded
@@ -14,6 +15,17 @@ from tests.guarded import guarded
 class CpuTarget:
     def __init__(self, isa):
         self.backend = CpuBackend(isa)
+        self.device = "cpu"
+
+    def put(self, array):
+        """A copy on the device, which ends at a guard page."""
+        copy = guarded(array.nbytes, at_end=True).view(array.dtype).reshape(array.shape)
+        copy[...] = array
+        return copy
+
+    def get(self, array):
+        assert type(array) is np.ndarray
+        return array
 
     def run(self, spec, source, result):
         """Convert into a copy of `result`, twice, with the buffers against each of their guard pages."""
@@ -21,7 +33,7 @@ class CpuTarget:
         for at_end, threads in ((True, 1), (False, 3)):
             buffers = [guarded(array.size, at_end=at_end).reshape(array.shape) for array in (source, result)]
             buffers[0][:], buffers[1][:] = source, result
-            self.backend.program(build_plan(spec)).run(*buffers, threads)
+            self.backend.program(build_plan(spec)).run(batch_buffers(spec), buffers[::-1], len(source), threads)
             assert np.array_equal(buffers[0], source)
             outcomes.append(buffers[1].copy())
         assert np.array_equal(*outcomes)
@@ -30,18 +42,29 @@ class CpuTarget:
 
 class CudaTarget:
     def __init__(self):
-        self.backend = CudaBackend()
+        self.backend = cuda_backend(0)
+        self.device = "cuda"
+
+    def put(self, array):
+        with self.backend.gpu.current():
+            return self.backend.gpu.array_of(array)
+
+    def get(self, array):
+        return array.get()
 
     def run(self, spec, source, result):
         gpu, program = self.backend.gpu, self.backend.program(build_plan(spec))
         source_after, result_after = np.empty_like(source), np.empty_like(result)
         with gpu.current():
-            on_device = [gpu.allocate(size) for size in (source.nbytes, result.nbytes, program.workspace_bytes)]
+            on_device = [
+                gpu.allocate(size) for size in (source.nbytes, result.nbytes, program.workspace_bytes(len(source)))
+            ]
             source_at, result_at, workspace = (memory.ptr for memory in on_device)
             stream = gpu.stream()
             gpu.upload(source, source_at, stream)
             gpu.upload(result, result_at, stream)
-            program.launch(source_at, result_at, len(source), workspace, stream)
+            with stream:
+                program.launch(batch_buffers(spec), [result_at, source_at], len(source), workspace)
             gpu.download(source_at, source_after, stream)
             gpu.download(result_at, result_after, stream)
             stream.synchronize()
@@ -60,6 +83,8 @@ def pytest_generate_tests(metafunc):
 def _open(name, monkeypatch):
     if name == "emulator":
         fake_cupy.install(monkeypatch)
+    elif name != "gpu":
+        monkeypatch.setenv("GPUCONV_CPU_ISA", name)
     return CudaTarget() if name in ("emulator", "gpu") else CpuTarget(name)
 
 

@@ -39,6 +39,5 @@ def test_every_yuv_triple(target, matrix, range_):
     assert np.array_equal(results, on_cpu(spec, source))
     for frame, result in zip(source, results, strict=True):
         pixels = result.reshape(512, 512, 4)
-        for rows, planes in evaluate(spec, frame):
-            for channel, plane in enumerate(planes):
-                assert np.abs(pixels[rows, :, channel] - plane).max() <= PROMISED
+        for band in evaluate(spec, frame):
+            assert np.abs(pixels[band.rows, :, band.component.offset] - band.exact).max() <= PROMISED

@@ -5,8 +5,9 @@ import pytest
 
 from gpuconv import DeviceError, _native
 from gpuconv.backends import abi
-from gpuconv.backends.base import plane_views
+from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend
+from gpuconv.planning.passes import Role
 from gpuconv.planning.plan import build_plan
 from tests.guarded import guarded
 from tests.support import noise, spec_for
@@ -23,11 +24,15 @@ each_isa = pytest.mark.parametrize("isa", _native.instruction_sets())
         ({"blend": "#ffffff"}, "direct", "direct"),
         ({"chroma_filter": "bicubic"}, "separable", "separable"),
         ({"resize": "50%"}, "separable", "separable"),
+        ({"in_format": "rgb", "rotate": 90}, "move", "move"),
+        ({"warp": "1,0,3,0,1,2"}, "warp", "warp"),
     ],
 )
 def test_the_expected_loop_runs(isa, options, with_avx2, otherwise):
-    program = CpuBackend(isa).program(build_plan(spec_for((16, 16), **options)))
-    assert program.path == (with_avx2 if isa == "avx2" else otherwise)
+    spec = spec_for((16, 16), **options)
+    arrays = [np.empty(spec.result.layout.frame_bytes, np.uint8), noise(spec)]
+    paths = CpuBackend(isa).program(build_plan(spec)).run(batch_buffers(spec), arrays, 1)
+    assert paths == [with_avx2 if isa == "avx2" else otherwise]
 
 
 def test_the_environment_forces_an_instruction_set(monkeypatch):
@@ -41,43 +46,45 @@ def test_the_environment_forces_an_instruction_set(monkeypatch):
 
 def native_pass(spec, edit_structure=None, edit_start=None):
     (one,) = build_plan(spec).passes
-    structure = abi.pack_structure(one.structure)
-    grids = [[(axis.samples, axis.taps.start.copy(), axis.taps.weights) for axis in grid] for grid in one.grids]
+    structure = np.frombuffer(abi.pack_structure(one.structure), abi.STRUCTURE).copy()
+    tables = [(start.copy(), weights) for start, weights in abi.tap_tables(one)]
     if edit_structure:
         edit_structure(structure[0])
     if edit_start is not None:
-        grids[1][0][1][-1] = edit_start
-    values = abi.pack_values(one.values).tobytes()
-    return _native.Pass("portable", structure.tobytes(), values, *spec.result.size, [tuple(grid) for grid in grids])
+        tables[2][0][-1] = edit_start
+    packed = (structure, abi.pack_arguments(one), abi.pack_numbers(one))
+    tables = [(start.tobytes(), weights.tobytes()) for start, weights in tables]
+    return _native.Pass("portable", *(part.tobytes() for part in packed), tables)
 
 
 @pytest.mark.parametrize("start", [-1, 7, 2**31 - 1])
 def test_a_tap_outside_its_plane_is_refused(start):
-    with pytest.raises(ValueError, match="outside its plane"):
+    native_pass(spec_for((16, 16), resize="8x8"))
+    with pytest.raises(ValueError, match="outside"):
         native_pass(spec_for((16, 16), resize="8x8"), edit_start=start)
 
 
-@pytest.mark.parametrize("side", ["source", "result"])
-@pytest.mark.parametrize("member", ["plane", "offset", "step"])
-@pytest.mark.parametrize("value", [-1, 9])
-def test_an_impossible_component_is_refused(side, member, value):
+@pytest.mark.parametrize("role", [Role.SOURCE, Role.RESULT])
+@pytest.mark.parametrize("member", ["type", "count", "shift"])
+@pytest.mark.parametrize("value", [-1, 99])
+def test_an_impossible_layout_is_refused(role, member, value):
     def edit(structure):
-        structure[side]["components"][1][member] = value
+        structure["layouts"][role][member] = value
 
-    with pytest.raises(ValueError, match=r"the (reader|writer)"):
+    with pytest.raises(ValueError, match=r"type|components"):
         native_pass(spec_for((16, 16), resize="8x8"), edit)
 
 
-@pytest.mark.parametrize("cut", [np.s_[:1], np.s_[:, 1:], np.s_[:, :, 1:], np.s_[:, :, ::-1]])
-@pytest.mark.parametrize("which", range(4))
-def test_a_plane_of_the_wrong_shape_is_refused(cut, which):
-    spec = spec_for((16, 16), resize="8x8")
-    planes = plane_views(noise(spec, 2), spec.source.layout) + plane_views(
-        np.zeros((2, 192), np.uint8), spec.result.layout
-    )
-    planes[which] = planes[which][cut]
-    with pytest.raises(ValueError, match=r"wrong shape|contiguous"):
-        native_pass(spec).run(planes[:3], planes[3:], 1)
+@pytest.mark.parametrize("options", [{}, {"resize": "8x8"}, {"rotate": 90}, {"warp": "1,0,3,0,1,2"}], ids=str)
+@pytest.mark.parametrize("which", range(2))
+def test_an_array_that_is_a_byte_short_is_refused(options, which):
+    spec = spec_for((16, 16), **options)
+    arrays = [np.zeros(2 * picture.layout.frame_bytes, np.uint8) for picture in (spec.result, spec.source)]
+    program = CpuBackend().program(build_plan(spec))
+    program.run(batch_buffers(spec), arrays, 2)
+    arrays[which] = arrays[which][:-1]
+    with pytest.raises(ValueError, match="outside"):
+        program.run(batch_buffers(spec), arrays, 2)
 
 
 def test_the_callers_floating_point_rules_are_restored():

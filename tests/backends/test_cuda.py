@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.backends.cuda import program
+from gpuconv.backends.cuda import tiles
 from gpuconv.planning.plan import build_plan
 from tests.support import noise, on_cpu, spec_for
 
@@ -45,9 +45,9 @@ def test_lanes_of_one_plan_run_side_by_side(cuda):
 
 
 def test_a_global_tile_takes_a_frame_in_bands(cuda, monkeypatch):
-    monkeypatch.setattr(program, "GLOBAL_TILE_BYTES", 500_000)
+    monkeypatch.setattr(tiles, "GLOBAL_TILE_BYTES", 500_000)
     spec = spec_for((6000, 50), resize="64x27")
-    tile = program.plan_tile(build_plan(spec).passes[0])
+    tile = tiles.plan_tile(build_plan(spec).passes[0], True)
     assert (tile.shared, tile.rows) == (False, 10)
     expected = on_cpu(spec, noise(spec, 2))
     assert np.array_equal(cuda.run(spec, noise(spec, 2), np.zeros_like(expected)), expected)

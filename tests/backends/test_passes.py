@@ -1,4 +1,4 @@
-"""Every target is within the promise of the reference, gives the portable build's bytes, and writes nowhere else."""
+"""The samplers, from YUV to RGB, at the sizes and ratios at which loops go wrong."""
 
 from dataclasses import replace
 from itertools import product
@@ -6,36 +6,13 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gpuconv.backends.base import plane_views
-from gpuconv.backends.cpu import CpuBackend
 from gpuconv.planning.colour import SITINGS
 from gpuconv.planning.filters import FILTERS
-from gpuconv.planning.formats import READABLE, WRITABLE
-from gpuconv.planning.plan import build_plan
-from tests.support import PROMISED, channels, exact, noise, padded, spec_for
+from tests.backends.checking import SIZES, check
+from tests.support import noise, padded, spec_for
 
-FORMAT_PAIRS = [{"in_format": source.name, "format": result.name} for source, result in product(READABLE, WRITABLE)]
+FORMAT_PAIRS = [{"in_format": given, "format": made} for given, made in product(("i420", "nv12"), ("rgb", "rgba"))]
 each_pair = pytest.mark.parametrize("formats", FORMAT_PAIRS, ids=lambda pair: "-".join(pair.values()))
-
-# 1 to 3, and either side of each vector, patch, tile, strip and block.
-WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 132)
-HEIGHTS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33)
-SIZES = [(width, HEIGHTS[(5 * i + turn) % len(HEIGHTS)]) for turn in (0, 3) for i, width in enumerate(WIDTHS)]
-
-
-def check(target, spec, frames=2, source=None):
-    source = noise(spec, frames) if source is None else source
-    before = np.random.default_rng(1).integers(0, 256, (len(source), spec.result.layout.frame_bytes), np.uint8)
-    result = target.run(spec, source, before)
-
-    for frame in {0, len(source) - 1}:
-        assert np.abs(channels(spec, result[frame]) - exact(spec, source[frame])).max() <= PROMISED, spec
-    portable = np.empty_like(before)
-    CpuBackend("portable").program(build_plan(spec)).run(source, portable, 1)
-    expected = before.copy()  # whatever lies outside the planes must be as it was
-    for into, plane in zip(*(plane_views(each, spec.result.layout) for each in (expected, portable)), strict=True):
-        into[:] = plane
-    assert np.array_equal(result, expected), spec
 
 
 @each_pair

@@ -12,12 +12,14 @@ import threading
 import time
 import weakref
 from collections import deque
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
+from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.cuda.source import LAUNCH
+from gpuconv.backends.cuda.source import launch_type
 from tests.emulator import build
 from tests.guarded import guarded
 
@@ -44,9 +46,13 @@ class Machine:
         self.fault = None
         self.allocations = weakref.WeakSet()
         self.streams = weakref.WeakValueDictionary()  # by pointer
+        self.events = weakref.WeakValueDictionary()
         self.launches = []  # kernel names
         self.compiled = []  # sources
         self.streams_used = set()
+        self.default_streams = {}  # by card
+        self.downloads = 0  # of arrays
+        self.running = False
         self.fail_after_launches = math.inf
         self.out_of_memory = False
         self.edit_source = lambda source: source
@@ -55,6 +61,12 @@ class Machine:
     def check_alive(self):
         if self.fault:
             raise CUDARuntimeError(self.fault)
+
+    def drain(self, device):
+        with _lock:
+            for stream in [] if self.running else list(self.streams.values()):
+                if stream.device_id == device:
+                    stream.drain()
 
     def check_range(self, address, size, device):
         if not any(
@@ -83,6 +95,7 @@ def ctxGetCurrent():
 
 
 def deviceSynchronize():
+    machine.drain(getDevice())
     machine.check_alive()
 
 
@@ -109,6 +122,12 @@ class Memory(_Resource):
         self.size = size
         with _lock:
             machine.allocations.add(self)
+
+    def __del__(self):
+        """As cudaFree does, it waits for the card."""
+        super().__del__()
+        if self.ptr and self._machine is machine:
+            machine.drain(self.device_id)
 
 
 class PinnedMemory(_Resource):
@@ -147,17 +166,45 @@ class Stream(_Resource):
 
     def run_until(self, done):
         with _lock:
-            while self.queue and not done():
-                self.queue.popleft()()
+            before, self._machine.running = self._machine.running, True
+            try:
+                while self.queue and not done():
+                    self.queue.popleft()()
+            finally:
+                self._machine.running = before
+
+    def drain(self):
+        """A failure is left for the next wait to report."""
+        try:
+            self.synchronize()
+        except CUDARuntimeError as error:
+            self.queue.appendleft(partial(_raise, str(error)))
 
     def _check_device(self):
         if self.device_id != getDevice():
             raise CUDARuntimeError("cudaErrorInvalidResourceHandle: the stream is another device's")
 
 
+def _raise(message):
+    raise CUDARuntimeError(message)
+
+
+def get_current_stream():
+    if stream := getattr(_current, "stream", None):
+        return stream
+    if getDevice() not in machine.default_streams:
+        machine.default_streams[getDevice()] = Stream(non_blocking=True)
+    return machine.default_streams[getDevice()]
+
+
+def streamWaitEvent(stream, event):
+    machine.streams[stream].add(machine.events[event].synchronize)
+
+
 class Event(_Resource):
-    def __init__(self, block=False):
+    def __init__(self, block=False, disable_timing=False):
         super().__init__(id(self))
+        machine.events[self.ptr] = self
         self.time = self._stream = None
 
     def record(self, stream=None):
@@ -222,14 +269,14 @@ class RawKernel:
         (launch,) = args
         assert isinstance(launch, np.ndarray) and launch.size == 1, "only such an array is passed by value"
         assert launch.nbytes == self._library.argument_bytes()
-        launch, stream = launch.copy(), _current.stream
+        launch, stream = launch.copy(), get_current_stream()
         stream.add(lambda: self._run(grid, block, launch, shared_mem, stream))
 
     def _run(self, grid, block, launch, shared_mem, stream):
         if len(machine.launches) >= machine.fail_after_launches:
             machine.fault = "cudaErrorLaunchFailure: unspecified launch failure"
         machine.check_alive()
-        for address in filter(None, _addresses(launch[0], LAUNCH)):
+        for address in filter(None, _addresses(launch[0], launch_type(np.dtype("f4")))):
             machine.check_range(address, 1, stream.device_id)
         ordering = len(machine.launches) % 3 and len(machine.launches) % 7
         machine.launches.append(self._name)
@@ -252,14 +299,76 @@ def _addresses(value, dtype):
         yield int(value)
 
 
+class ndarray:
+    """Device memory with a shape. Its work is queued on the current stream, and it cannot be read but by `get`."""
+
+    def __init__(self, view, owner):
+        self._view, self._owner = view, owner
+        self.data = SimpleNamespace(ptr=view.ctypes.data)
+        for name in ("shape", "strides", "dtype", "itemsize", "ndim", "size", "nbytes"):
+            setattr(self, name, getattr(view, name))
+
+    def __dlpack_device__(self):
+        return 2, self._owner.memory.device_id
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __getitem__(self, key):
+        return ndarray(self._view[key], self._owner)
+
+    def __setitem__(self, key, value):
+        get_current_stream().add(lambda: np.copyto(self._view[key], value._view))
+
+    def transpose(self, *axes):
+        return ndarray(self._view.transpose(*axes), self._owner)
+
+    def copy(self):
+        copied = empty(self.shape, self.dtype)
+        copied[...] = self
+        return copied
+
+    def get(self):
+        machine.downloads += 1
+        get_current_stream().synchronize()
+        return self._view.copy()
+
+
+class _Pooled:
+    """The pool hands a block on only in the order of the stream that it was taken on."""
+
+    def __init__(self, size):
+        self.memory, self._stream = Memory(size), get_current_stream()
+
+    def __del__(self):
+        if hasattr(self, "memory"):
+            self._stream.queue.append(partial(id, self.memory))
+
+
+def empty(shape, dtype=float):
+    owner = _Pooled(math.prod(shape) * np.dtype(dtype).itemsize)
+    return ndarray(owner.memory._bytes.view(dtype).reshape(shape), owner)
+
+
+def array(obj, dtype=None, copy=True, order="K", *, blocking=False):
+    assert order == "C" and blocking, "or the host array would have to outlive the copy"
+    made = empty(obj.shape, obj.dtype)
+    made._view[...] = obj
+    return made
+
+
+def from_dlpack(array):
+    return array.__dlpack__(stream=get_current_stream().ptr)
+
+
 def _namespace(*members, **named):
     return SimpleNamespace(**{member.__name__: member for member in members}, **named)
 
 
 cupy = _namespace(
-    RawModule,
+    *(RawModule, ndarray, empty, array, from_dlpack),
     cuda=_namespace(
-        *(Memory, PinnedMemory, PinnedMemoryPointer, Stream, Event, get_elapsed_time),
+        *(Memory, PinnedMemory, PinnedMemoryPointer, Stream, Event, get_elapsed_time, get_current_stream),
         driver=_namespace(ctxGetCurrent),
         runtime=_namespace(
             *(
@@ -270,6 +379,7 @@ cupy = _namespace(
                 getDeviceCount,
                 getDeviceProperties,
                 memcpyAsync,
+                streamWaitEvent,
             ),
             memcpyHostToDevice=HOST_TO_DEVICE,
             memcpyDeviceToHost=DEVICE_TO_HOST,
@@ -284,4 +394,6 @@ def install(monkeypatch, cards=2):
     monkeypatch.setattr(sys.modules[__name__], "machine", Machine(cards))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(driver, "driver_version", lambda: 13_000)
+    monkeypatch.setattr(driver, "_started_in", None)
+    cuda_backend.cache_clear()
     return machine

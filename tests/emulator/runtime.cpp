@@ -13,7 +13,7 @@
 #include "shim.h"
 
 Dim3 threadIdx, blockIdx;
-float (*emulated_shared)[];
+void* emulated_shared;
 
 namespace {
 
@@ -81,7 +81,7 @@ extern "C" const char* emulate(void (*entry)(const void*), const void* launch, c
     kernel = entry;
     argument = launch;
     fault = nullptr;
-    emulated_shared = static_cast<float (*)[]>(shared);
+    emulated_shared = shared;
 
     std::vector<unsigned> order(block->x * block->y * block->z);
     std::iota(order.begin(), order.end(), 0u);

@@ -14,14 +14,17 @@ void emulated_fault(const char* message);
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 
-// `extern __shared__ float shared_tile[];` becomes a declaration of this pointer.
-extern "C" float (*emulated_shared)[];
+// `extern __shared__ Real shared_tile[];` becomes a declaration of the runtime's pointer to the block's memory.
 #define __shared__
 #define shared_tile (*emulated_shared)
 
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
-inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline float floorf(float value) { return __builtin_floorf(value); }
+inline double floor(double value) { return __builtin_floor(value); }
+inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __double2loint(double value) { return static_cast<int>(__builtin_bit_cast(long long, value)); }
 
 // Each nibble of `selector` picks one of the eight bytes of (low, high).
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

@@ -4,35 +4,25 @@ Lanes run side by side, so one's upload overlaps another's kernel and a third's 
 """
 
 import threading
-from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from gpuconv.backends.base import Seconds, convert_frames
-from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.base import Seconds
+from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.program import CudaProgram
+from gpuconv.backends.cuda.program import CudaProgram, Kernels
 from gpuconv.backends.cuda.source import KERNELS, NVRTC_OPTIONS, kernel_source
-from gpuconv.errors import DeviceError
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.plan import Plan, Sampler, Structure, build_plan
-from gpuconv.planning.spec import Spec
-
-# (source, resized) for the check on first use. Odd sizes take the narrow loads and stores, even ones the wide.
-TRIAL_SIZES = ((Size(37, 23), Size(35, 11)), (Size(40, 22), Size(44, 19)))
-TRIAL_FRAMES = 2
+from gpuconv.backends.cuda.trial import try_kernels
+from gpuconv.planning.passes import FramePlan, Plan, Structure
 
 
 class CudaLane:
-    def __init__(self, gpu: Gpu, program: CudaProgram, plan: Plan, frames: int) -> None:
-        self._gpu, self._program = gpu, program
-        self.source = gpu.pinned(frames, plan.spec.source.layout.frame_bytes)
+    def __init__(self, gpu: Gpu, program: CudaProgram, plan: FramePlan, frames: int) -> None:
+        self._gpu, self._program, self._buffers = gpu, program, batch_buffers(plan.spec)
+        self.source = gpu.pinned(frames, plan.spec.input_bytes)
         self.result = gpu.pinned(frames, plan.spec.result.layout.frame_bytes)
         self._source, self._result = gpu.allocate(self.source.nbytes), gpu.allocate(self.result.nbytes)
-        self._workspace = gpu.allocate(program.workspace_bytes)
+        self._workspace = gpu.allocate(program.workspace_bytes(frames))
         self._stream = gpu.stream()
         self._events = [gpu.event() for _ in range(4)]
 
@@ -43,7 +33,8 @@ class CudaLane:
             started.record(stream)
             gpu.upload(self.source[:frames], self._source.ptr, stream)
             uploaded.record(stream)
-            self._program.launch(self._source.ptr, self._result.ptr, frames, self._workspace.ptr, stream)
+            with stream:
+                self._program.launch(self._buffers, [self._result.ptr, self._source.ptr], frames, self._workspace.ptr)
             converted.record(stream)
             gpu.download(self._result.ptr, self.result[:frames], stream)
             downloaded.record(stream)
@@ -57,51 +48,24 @@ class CudaBackend:
         self.gpu = Gpu(index)
         self.name = f"cuda:{index}"
         self.detail = self.gpu.card.name
-        self._kernels: dict[Structure, dict[str, Any]] = {}
-        self._latest: tuple[Plan, CudaProgram] | None = None
+        self._kernels: dict[Structure, Kernels] = {}
+        self._programs: WeakKeyDictionary[Plan, CudaProgram] = WeakKeyDictionary()
         self._lock = threading.Lock()
 
     def program(self, plan: Plan) -> CudaProgram:
-        with self._lock, self.gpu.current():
-            if self._latest is None or self._latest[0] is not plan:
-                self._latest = plan, CudaProgram(self.gpu, self._checked_kernels(plan), plan)
-            return self._latest[1]
+        """It lives as long as the plan does. Each new kernel is checked before it touches a user's frame."""
+        with self.gpu.current(), self._lock:
+            if plan not in self._programs:
+                for one in plan.passes:
+                    if one.structure not in self._kernels:
+                        names = KERNELS[one.sampling.sampler]
+                        kernels = self.gpu.compile(kernel_source(one.structure), NVRTC_OPTIONS, names)
+                        try_kernels(self.gpu, kernels, one)
+                        self._kernels[one.structure] = kernels
+                self._programs[plan] = CudaProgram(self.gpu, self._kernels, plan)
+            return self._programs[plan]
 
-    def lane(self, plan: Plan, frames: int, threads: int) -> CudaLane:
+    def lane(self, plan: FramePlan, frames: int, threads: int) -> CudaLane:
         program = self.program(plan)
         with self.gpu.current():
             return CudaLane(self.gpu, program, plan, frames)
-
-    def _checked_kernels(self, plan: Plan) -> dict[str, Any]:
-        structure = plan.passes[0].structure
-        if structure not in self._kernels:
-            kernels = self.gpu.compile(kernel_source(structure), NVRTC_OPTIONS, KERNELS[structure.sampler])
-            for sizes in TRIAL_SIZES:
-                self._try(kernels, build_plan(_shrunk(plan.spec, *sizes)))
-            self._kernels[structure] = kernels
-        return self._kernels[structure]
-
-    def _try(self, kernels: dict[str, Any], plan: Plan) -> None:
-        """Hold each newly compiled kernel to the CPU's bytes, before it touches a user's frame."""
-        noise = np.random.default_rng(0).integers(0, 256, (TRIAL_FRAMES, plan.spec.source.layout.frame_bytes), np.uint8)
-        expected = convert_frames(CpuBackend(), plan, noise)
-        for allow_shared in (True, False) if plan.passes[0].structure.sampler is Sampler.SEPARABLE else (True,):
-            lane = CudaLane(self.gpu, CudaProgram(self.gpu, kernels, plan, allow_shared), plan, TRIAL_FRAMES)
-            lane.source[:] = noise
-            lane.run(TRIAL_FRAMES)
-            if wrong := np.count_nonzero(lane.result != expected):
-                raise DeviceError(
-                    f"A kernel failed its first-use check on {self.detail}: {wrong:,} of {expected.size:,} bytes "
-                    "differ from the CPU's. Please report this, with the output of `gpuconv devices`."
-                )
-
-
-def _shrunk(spec: Spec, source: Size, resized: Size) -> Spec:
-    """The same structure at a tiny size, with a blend that leaves the picture showing."""
-    return replace(
-        spec,
-        source=Picture.packed(spec.source.format, source),
-        upright=source,
-        blend=spec.blend and replace(spec.blend, alpha=0.3),
-        result=Picture.packed(spec.result.format, resized if spec.resizes else source),
-    )

@@ -1,6 +1,8 @@
 """The few CuPy calls that the backend makes, and why CUDA is unusable when it is."""
 
 import ctypes
+import multiprocessing
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,12 @@ import numpy as np
 
 from gpuconv.backends.base import Bytes
 from gpuconv.errors import DeviceError, Error
+
+_FORKED = (
+    "CUDA was started before this process was forked, and cannot be used in it. In a data loader's workers use "
+    'device="cpu", or start them with multiprocessing_context="spawn".'
+)
+_started_in: int | None = None  # a process id
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,18 @@ def _remedy(version: int) -> str:
     return f"This driver needs gpuconv's {extra} extra: run pip install '.[{extra}]' in the source folder"
 
 
+def _inherited() -> bool:
+    return _started_in not in (None, os.getpid())
+
+
+def refuse_inherited() -> None:
+    """To be called before any lock or call of CUDA's: in a forked child, either may never return."""
+    if _inherited():
+        raise DeviceError(_FORKED)
+
+
 def _import_cupy() -> Any:
+    refuse_inherited()
     version = driver_version()
     if version == 0:
         raise DeviceError(f"No NVIDIA driver was found. {_remedy(version)}.")
@@ -66,10 +85,14 @@ def _first_line(error: BaseException) -> str:
 
 def find_cards() -> list[Card]:
     """At least one card, or a DeviceError that says why there is none."""
+    global _started_in
     runtime = _import_cupy().cuda.runtime
+    _started_in = os.getpid()
     try:
         found = [runtime.getDeviceProperties(index) for index in range(runtime.getDeviceCount())]
     except RuntimeError as error:
+        if "InitializationError" in str(error) and multiprocessing.parent_process():  # another library started it
+            raise DeviceError(_FORKED) from error
         too_old = "InsufficientDriver" in str(error)
         remedy = _remedy(driver_version()) if too_old else "Check nvidia-smi and CUDA_VISIBLE_DEVICES"
         raise DeviceError(f"CUDA does not start ({_first_line(error)}). {remedy}.") from error
@@ -85,7 +108,7 @@ def _quietened(kind: type[Any], lost: threading.Event) -> type[Any]:
     """A CuPy resource that is abandoned once its context is `lost`. Freeing it then would only print a traceback."""
 
     def finalise(resource: Any) -> None:
-        if lost.is_set():
+        if lost.is_set() or _inherited():
             resource.ptr = 0
         elif hasattr(kind, "__del__"):
             kind.__del__(resource)
@@ -117,6 +140,7 @@ class Gpu:
         A thread that was using another card gets it back. One that was using none stays on this card,
         because going back to card 0 would open a context there, on a card that may be someone else's.
         """
+        refuse_inherited()
         cuda = self._cupy.cuda
         try:
             before = cuda.runtime.getDevice() if cuda.driver.ctxGetCurrent() else self.card.index
@@ -180,3 +204,32 @@ class Gpu:
     def download(self, address: int, host: np.ndarray[Any, Any], stream: Any) -> None:
         runtime = self._cupy.cuda.runtime
         runtime.memcpyAsync(host.ctypes.data, address, host.nbytes, runtime.memcpyDeviceToHost, stream.ptr)
+
+    def copy_of(self, host: np.ndarray[Any, Any]) -> Any:
+        """Device memory that holds a contiguous array, ready for any stream."""
+        memory = self.allocate(host.nbytes)
+        if host.nbytes:
+            stream = self.stream()
+            self.upload(host, memory.ptr, stream)
+            stream.synchronize()
+        return memory
+
+    # These three give CuPy arrays, from the caller's pool and in the order of the caller's current stream.
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return self._cupy.empty(shape, dtype)
+
+    def array_of(self, host: np.ndarray[Any, Any]) -> Any:
+        return self._cupy.array(host, order="C", blocking=True)
+
+    def adopt(self, array: Any) -> Any:
+        """Another library's array, without a copy."""
+        return array if isinstance(array, self._cupy.ndarray) else self._cupy.from_dlpack(array)
+
+    def hold(self, stream: int) -> None:
+        """Make another library's stream wait for what the current one has queued."""
+        current = self._cupy.cuda.get_current_stream()
+        if current.ptr != stream:
+            queued = self._event(disable_timing=True)
+            queued.record(current)
+            self._cupy.cuda.runtime.streamWaitEvent(stream, queued.ptr)

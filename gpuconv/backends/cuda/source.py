@@ -1,11 +1,13 @@
 """The text that NVRTC compiles for one structure, and the constants that kernels and launches share."""
 
+from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
 from gpuconv.backends import abi
-from gpuconv.planning.plan import Sampler, Structure
+from gpuconv.planning.passes import Sampler, Structure
 
 # Contraction is off because a fused multiply-add that the CPU does not make changes the bytes.
 # NVRTC 12 takes a generic lambda for host code unless told otherwise.
@@ -17,32 +19,39 @@ TILE_BLOCK_HEIGHT = 8
 PATCH = 4  # the side of the square that a thread of the direct sampler converts
 RUN = 4  # the source columns that a thread of the separable sampler sums
 
-KERNELS = {Sampler.DIRECT: ("direct",), Sampler.SEPARABLE: ("tiled", "columns", "rows")}
+KERNELS = {Sampler.DIRECT: ("direct",), Sampler.SEPARABLE: ("tiled", "columns", "rows"), Sampler.WARP: ("warp",)}
 
-# `Launch` in kernels/cuda/prelude.cuh. The C++ member `pass` cannot be a keyword argument.
-LAUNCH = abi.struct(
-    **{"pass": abi.ARGUMENTS},
-    wide_source="i4",
-    wide_result="i4",
-    spans=("i4", abi.GRIDS),
-    tile_rows="i4",
-    first_row="i4",
-    tile="u8",
-)
+
+@cache
+def launch_type(real: np.dtype[Any]) -> np.dtype[np.void]:
+    """`Launch` in kernels/cuda/prelude.cuh. The C++ member `pass` cannot be a keyword argument."""
+    return abi.struct(
+        **{"pass": abi.ARGUMENTS},
+        wide=("i4", abi.ROLES),
+        spans=("i4", abi.GRIDS),
+        tile_rows="i4",
+        first_row="i4",
+        tile="u8",
+        numbers=(real, (abi.MAX_STEPS, abi.STEP_NUMBERS)),
+    )
 
 
 def kernel_source(structure: Structure) -> str:
     """One text with no #include, since CuPy's cache would not see a change in an included file."""
     defines = {
-        "PASS_STRUCTURE": "{" + ", ".join(map(str, abi.pack_structure(structure).view(np.int32))) + "}",
+        "REAL": "double" if abi.real_type(structure) == np.float64 else "float",
+        "PASS_STRUCTURE": "{" + ", ".join(map(str, np.frombuffer(abi.pack_structure(structure), np.int32))) + "}",
         "BLOCK_WIDTH": BLOCK_WIDTH,
         "DIRECT_BLOCK_HEIGHT": DIRECT_BLOCK_HEIGHT,
         "TILE_BLOCK_HEIGHT": TILE_BLOCK_HEIGHT,
         "PATCH": PATCH,
         "RUN": RUN,
     }
-    sampler = structure.sampler.name.lower()
-    names = ("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "cuda/pixels.cuh", f"cuda/{sampler}.cu")
+    names = [
+        *("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/steps.h"),
+        *["common/warp.h"] * (structure.sampler is Sampler.WARP),
+        *("cuda/access.cuh", "cuda/finish.cuh", f"cuda/{structure.sampler.name.lower()}.cu"),
+    ]
     root = files("gpuconv.kernels")
     return "".join(f"#define {name} {value}\n" for name, value in defines.items()) + "".join(
         f'#line 1 "{name}"\n{root.joinpath(name).read_text("utf-8")}' for name in names

@@ -1,0 +1,186 @@
+"""The operations that the kernel benchmarks time, each through the public calls, with the peers that do the same."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+
+import gpuconv
+from benchmarks import libyuv
+from gpuconv.planning.geometry import Size
+
+Call = Callable[..., Any]  # takes the inputs, and `out`
+HEAT_MAPS = 57
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+# What libyuv and OpenCV do with chroma.
+TO_RGB = {"in_matrix": "bt601", "chroma_filter": "nearest"}
+TO_YUV = {"out_matrix": "bt601", "chroma_filter": "area", "out_siting": "center"}
+
+
+@dataclass(frozen=True)
+class Job:
+    work: str
+    inputs: tuple[str, ...]  # see `make_input`
+    call: Call
+    peers: Mapping[str, Call] = field(default_factory=dict)
+
+
+def make_input(kind: str, frames: np.ndarray, size: Size) -> np.ndarray:
+    """From a batch of I420 frames, one of a format, of `weights` or of `heat maps`."""
+    convert = partial(gpuconv.Converter, in_format="i420", in_size=size, in_matrix="bt601", device="cpu")
+    if kind == "weights":
+        return convert(format="gray", mean=-0.1)(frames)[..., 0]
+    if kind == "heat maps":  # as a network makes them of a 656x368 picture, if the frames are 1080p
+        maps = convert(format="gray", resize=(size.width * 82 // 1920, size.height * 46 // 1080), mean=0.5)(frames)
+        return maps * np.linspace(-1, 1, HEAT_MAPS, dtype=np.float32)
+    return convert(format=kind)(frames)
+
+
+def all_jobs(size: Size, **running: object) -> list[Job]:
+    def converting(work: str, given: str, peers: Mapping[str, Call] | None = None, **options: object) -> Job:
+        return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=size, **options, **running), peers or {})
+
+    return [*_formats(size, converting), *_geometry(size, converting), *_mixing(size, converting, running)]
+
+
+def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
+    def between(given: str, made: str, code: int | None = None, **options: object) -> Job:
+        def opencv(frame: np.ndarray, out: np.ndarray) -> None:
+            cv2.cvtColor(shaped(frame, given), code, shaped(out, made))
+
+        peers = {libyuv.convert_name(given, made): partial(libyuv.convert, given, made, size)}
+        peers |= {} if code is None else {"cvtColor": opencv}
+        work = f"{given.upper()} to {made.upper()}" + (f", {options['chroma_filter']} chroma" if options else "")
+        return converting(work, given, peers, format=made, **options)
+
+    def shaped(frame: np.ndarray, format: str) -> np.ndarray:
+        return frame if frame.ndim == 3 else frame.reshape(-1, size.width, 2 if format == "yuyv" else 1)
+
+    return [
+        between("i420", "rgba", cv2.COLOR_YUV2RGBA_I420, **TO_RGB),
+        between("nv12", "bgr", cv2.COLOR_YUV2BGR_NV12, **TO_RGB),
+        between("yuyv", "bgra", cv2.COLOR_YUV2BGRA_YUY2, **TO_RGB),
+        between("i010", "bgra", **TO_RGB),
+        between("bgr", "i420", cv2.COLOR_BGR2YUV_I420, **TO_YUV),
+        between("bgra", "nv12", **TO_YUV),
+        between("i420", "nv12"),
+        between("nv12", "i420"),
+        between("yuyv", "i422"),
+        between("i422", "yuyv"),
+        between("i010", "p010"),
+        between("rgb", "bgra", cv2.COLOR_RGB2BGRA),
+        between("bgra", "rgb", cv2.COLOR_BGRA2RGB),
+        converting("RGB to grey", "rgb", {"cvtColor": _into(cv2.cvtColor, cv2.COLOR_RGB2GRAY)}, format="gray"),
+        converting("I420 to RGBA", "i420", format="rgba"),
+        converting("NV12 to RGBA", "nv12", format="rgba"),
+        converting("I420 to RGB", "i420"),
+        converting("P010 to RGB48", "p010", format="rgb48"),
+        converting("RGB to I420", "rgb", format="i420"),
+        converting("I420 to float RGBA", "i420", format="rgba", white=255),
+    ]
+
+
+def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
+    third, small = Size(size.width // 3, size.height // 3), Size(224, 224)
+    affine = cv2.getRotationMatrix2D((size.width / 2, size.height / 2), 10, 1.1)
+    perspective = np.vstack([affine, [0.1 / size.width, 0.05 / size.height, 1]])
+    face = cv2.getRotationMatrix2D((112, 112), 15, size.height / 400)
+
+    def resizing(name: str, to: Size, flag: int, **options: object) -> Job:
+        peer = {"resize": lambda frame, out: cv2.resize(frame, to, out, interpolation=flag)}
+        return converting(f"RGB to {to}, {name}", "rgb", peer, resize=to, **options)
+
+    def warping(name: str, matrix: np.ndarray, filter: str, flag: int) -> Job:
+        peer = cv2.warpAffine if len(matrix) == 2 else cv2.warpPerspective
+        peers = {peer.__name__: lambda frame, out: peer(frame, matrix, size, out, flag)}
+        return converting(f"RGB, {name} warp, {filter}", "rgb", peers, warp=matrix, filter=filter)
+
+    def blob(frame: np.ndarray, out: np.ndarray) -> None:
+        out[:] = cv2.dnn.blobFromImage(frame, 1 / 255)[0]
+
+    return [
+        converting("RGB, turned", "rgb", {"rotate": _into(cv2.rotate, cv2.ROTATE_90_CLOCKWISE)}, rotate=90),
+        converting("RGB, mirrored", "rgb", {"flip": _into(cv2.flip, 1)}, flip="h"),
+        converting(
+            "I420, turned",
+            "i420",
+            {"I420Rotate": partial(libyuv.rotate_i420, size)},
+            format="i420",
+            rotate=90,
+            in_siting="center",
+        ),
+        resizing("area", third, cv2.INTER_AREA, filter="area"),
+        resizing("bilinear, no antialiasing", small, cv2.INTER_LINEAR, filter="bilinear", no_antialias=True),
+        resizing(
+            "bicubic-opencv", Size(size.width * 4 // 3, size.height * 4 // 3), cv2.INTER_CUBIC, filter="bicubic-opencv"
+        ),
+        converting(
+            f"I420 to {third} I420, area",
+            "i420",
+            {"I420Scale": partial(libyuv.shrink_i420, size, third)},
+            format="i420",
+            resize=third,
+            filter="area",
+            in_siting="center",
+        ),
+        converting(f"I420 to {third} RGB", "i420", resize=third),
+        converting("NV12 to a 224x224 tensor, `cover`", "nv12", resize=small, fit="cover", layout="chw", **IMAGENET),
+        converting(
+            "NV12 to a 640x640 tensor, `contain`",
+            "nv12",
+            resize="640x640",
+            fit="contain",
+            layout="chw",
+            dtype="float16",
+        ),
+        converting("RGB to a `chw` tensor", "rgb", {"blobFromImage": blob}, layout="chw", dtype="float32"),
+        warping("affine", affine, "bilinear", cv2.INTER_LINEAR),
+        warping("affine", affine, "bicubic-opencv", cv2.INTER_CUBIC),
+        warping("perspective", perspective, "bilinear", cv2.INTER_LINEAR),
+        converting(
+            "NV21, warped to a 224x224 tensor",
+            "nv21",
+            warp=face,
+            warp_inverse=True,
+            warp_size=small,
+            filter="bilinear",
+            layout="nc4hw4",
+            **IMAGENET,
+        ),
+    ]
+
+
+def _mixing(size: Size, converting: Callable[..., Job], running: Mapping[str, Any]) -> list[Job]:
+    random = np.random.default_rng(0)
+    picture = random.integers(0, 256, (size.height, size.width, 3), np.uint8)
+    logo = random.integers(0, 256, (size.height // 4, size.width // 4, 4), np.uint8)
+    return [
+        Job(
+            "`add_weighted`, RGB",
+            ("rgb", "bgr"),
+            partial(gpuconv.add_weighted, alpha=0.3, **running),
+            {"addWeighted": lambda a, b, out: cv2.addWeighted(a, 0.7, b, 0.3, 0, out)},
+        ),
+        Job(
+            "`blend_linear`, RGB",
+            ("rgb", "bgr", "weights", "weights"),
+            partial(gpuconv.blend_linear, **running),
+            {"blendLinear": lambda *inputs, out: cv2.blendLinear(*inputs, out)},
+        ),
+        Job(
+            f"`resize`, {HEAT_MAPS} float channels, 8 times",
+            ("heat maps",),
+            partial(gpuconv.resize, size="800%", filter="bicubic-opencv", antialias=False, **running),
+            {"resize": lambda maps, out: cv2.resize(maps, out.shape[1::-1], out, interpolation=cv2.INTER_CUBIC)},
+        ),
+        converting("I420 to RGB, mixed with a colour", "i420", blend="#ff8000"),
+        converting("I420 to RGB, mixed by a mask", "i420", blend=picture, mask=picture[..., 0]),
+        converting("I420 to RGB, with an overlay", "i420", overlay=logo, anchor="bottom-right"),
+    ]
+
+
+def _into(function: Call, argument: int) -> Call:
+    return lambda frame, out: function(frame, argument, out)

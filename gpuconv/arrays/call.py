@@ -1,0 +1,152 @@
+"""One call on arrays: where it runs, where its result goes, and the checks that keep kernels in bounds."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpuconv.arrays import views
+from gpuconv.arrays.views import Array
+from gpuconv.backends.binding import Buffers
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.select import open_cuda
+from gpuconv.errors import UsageError
+from gpuconv.options import parse_value
+from gpuconv.planning.passes import Plan, Warp
+
+# One for each card, so that a kernel is compiled and tried once in a process.
+cuda_backend = cache(open_cuda)
+
+
+def card_named(device: str | None) -> int | None:
+    return int(device.partition(":")[2] or 0) if device and device.startswith("cuda") else None
+
+
+def host_device(device: str | None) -> str:
+    """Where host arrays are converted. A round trip to a GPU costs more than it saves, so `auto` is the CPU."""
+    if device is None and (named := os.environ.get("GPUCONV_DEVICE")):
+        device = parse_value("device", named, "GPUCONV_DEVICE")
+    return "cpu" if device in (None, "auto") else device or "cpu"
+
+
+class Call:
+    """`inputs` are the caller's arrays, on the device that does the work. Then `result`, `run` and `finish`."""
+
+    def __init__(self, given: Mapping[str, object], out: object, device: str | None, threads: int | None) -> None:
+        self._given = given if out is None else {**given, "out": out}
+        self._threads = threads
+        held = _card_holding(self._given, device)
+        self.device = host_device(device) if held is None else f"cuda:{held}"
+        card = card_named(self.device)
+        self._cuda: CudaBackend | None = None if card is None else cuda_backend(card)
+        self._on_device = held is not None
+        self._own = {name: self._take(array, name) for name, array in self._given.items()}
+        self._out = self._own.pop("out", None)
+        self.inputs = [self._upload(array) for array in self._own.values()]
+
+    def result(self, shape: tuple[int, ...], dtype: str, *, dense: int = 0, in_place: bool = False) -> Array:
+        """The array to compute into: `out` where it can be, with its last `dense` axes back to back.
+
+        `in_place` says that the work is safe when `out` is one of the inputs.
+        """
+        out = self._out
+        if out is not None:
+            is_input = self._check_out(shape, np.dtype(dtype))
+            if self._on_device == bool(self._cuda) and views.is_dense(out, dense) and (in_place or not is_input):
+                return out
+        if not self._cuda:
+            return np.empty(shape, dtype)
+        with self._cuda.gpu.current():
+            return self._cuda.gpu.empty(shape, dtype)
+
+    def dense(self, array: Array) -> Array:
+        """A copy in C order."""
+        if not self._cuda:
+            return array.copy()
+        with self._cuda.gpu.current():
+            return array.copy()
+
+    def run(self, plan: Plan, buffers: Buffers, arrays: Sequence[Array], frames: int, warp: Warp | None = None) -> None:
+        """`arrays` are the result and then the inputs. On a GPU, the work is only queued."""
+        if not self._cuda:
+            CpuBackend().program(plan).run(buffers, arrays, frames, self._threads, warp)
+            return
+        gpu, program = self._cuda.gpu, self._cuda.program(plan)
+        with gpu.current():
+            workspace = gpu.empty((program.workspace_bytes(frames),), "uint8")
+            program.launch(buffers, [*map(views.address_of, arrays)], frames, views.address_of(workspace), warp)
+
+    def finish(self, result: Array, *, download: bool = True) -> Any:
+        """What the caller gets: its own `out`, if it gave one."""
+        out = self._out
+        if self._cuda:
+            with self._cuda.gpu.current():
+                if download and not self._on_device:
+                    result = result.get()
+                if out is not None and out is not result:
+                    out[...] = result
+                self._hold_torch()
+        elif out is not None and out is not result:
+            out[...] = result
+        return self._given.get("out", result)
+
+    def _take(self, given: object, name: str) -> Array:
+        if not (self._cuda and self._on_device):
+            array = views.host_array(given, name)
+        else:
+            with self._cuda.gpu.current():
+                try:
+                    array = self._cuda.gpu.adopt(given)
+                except (BufferError, TypeError, ValueError) as error:
+                    raise UsageError(f"{name} cannot be shared with CuPy ({error}).") from error
+            if not views.is_aligned(array, array.itemsize):
+                raise UsageError(f"{name} is not aligned to its {array.dtype} elements, which a GPU needs. Copy it.")
+        if array.dtype.kind not in "uif" or not array.dtype.isnative:
+            raise UsageError(f"{name} holds {array.dtype}. Give integers or floats, in this machine's byte order.")
+        return array
+
+    def _upload(self, array: Array) -> Array:
+        if self._on_device or not self._cuda:
+            return array
+        with self._cuda.gpu.current():
+            return self._cuda.gpu.array_of(array)
+
+    def _check_out(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+        """Whether it is one of the inputs."""
+        out = self._out
+        assert out is not None
+        if (out.shape, out.dtype) != (shape, dtype):
+            raise UsageError(f"out is {out.shape} {out.dtype}, and the result is {shape} {dtype}.")
+        if not self._on_device and not out.flags.writeable:
+            raise UsageError("out is read-only. Give an array that can be written.")
+        if out.size and views.overlaps_itself(out):
+            raise UsageError(f"out has the strides {out.strides}, so its elements overlap. Give an ordinary array.")
+        shared = [name for name, array in self._own.items() if views.overlap(out, array)]
+        for name in shared:
+            if not views.coincide(out, self._own[name]):
+                raise UsageError(f"out partly overlaps {name}. Give that same array, or one apart from it.")
+        return bool(shared)
+
+    def _hold_torch(self) -> None:
+        """DLPack made CuPy's stream wait for PyTorch's. This is the way back, for `out` and for inputs it may reuse."""
+        torch = sys.modules.get("torch")
+        if self._cuda and self._on_device and torch and any(map(torch.is_tensor, self._given.values())):
+            self._cuda.gpu.hold(torch.cuda.current_stream(self._cuda.gpu.card.index).cuda_stream)
+
+
+def _card_holding(given: Mapping[str, object], device: str | None) -> int | None:
+    (first, card), *others = ((name, views.card_of(array, name)) for name, array in given.items())
+    for name, other in others:
+        if other != card:
+            raise UsageError(f"{first} is on {_title(card)} and {name} is on {_title(other)}. Put them on one device.")
+    if card is not None and device not in (None, "auto", "cuda", f"cuda:{card}"):
+        raise UsageError(f"{first} is on cuda:{card}, and device is {device!r}. Move it there, or leave device out.")
+    return card
+
+
+def _title(card: int | None) -> str:
+    return "the host" if card is None else f"cuda:{card}"

@@ -1,0 +1,128 @@
+"""Finding a picture's components in the arrays that a converter is given, and in those that it fills."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuconv.arrays import views
+from gpuconv.arrays.views import Array
+from gpuconv.backends.binding import INPUT, RESULT, Place, places_of
+from gpuconv.errors import UsageError
+from gpuconv.planning.formats import Component, Format
+from gpuconv.planning.padding import misfit_text
+from gpuconv.planning.picture import Picture
+from gpuconv.wording import counted, listed
+
+Shape = tuple[int, ...]
+
+
+class Found(NamedTuple):
+    places: tuple[Place, ...]
+    batch: Shape  # empty, or the one leading axis
+    dense: int = 0  # how many of the last axes must lie back to back for the places to hold
+
+
+def find_frames(picture: Picture, array: Array, offset: int) -> Found:
+    """In one array: shaped as the picture is, or flat and laid out as raw frames are, after `offset` bytes."""
+    format, layout = picture.format, picture.layout
+    shapes = _plane_shapes(picture, 0) if len(layout.planes) == 1 else []
+    planar = (len(format.components), picture.size.height, picture.size.width)
+    for leading in (0, 1):
+        batch, shape, strides = array.shape[:leading], array.shape[leading:], array.strides[leading:]
+        frame = array.strides[0] if batch else 0
+        if array.dtype == format.dtype:
+            if shape in shapes:
+                return Found(
+                    tuple(_in_plane(format, part, INPUT, shape, strides, frame) for part in format.components), batch
+                )
+            if shape == planar and format.model == "rgb":
+                return Found(_in_tensor(format, INPUT, (*strides[1:], strides[0]), frame), batch)
+        if array.dtype in (format.dtype, "uint8") and _is_flat(picture, shape, array.itemsize, offset):
+            return Found(places_of(picture, INPUT, offset, frame), batch, len(shape))
+
+    if array.dtype not in (format.dtype, "uint8"):
+        floats = ' For floats, make the converter with in_dtype="float32".' * (
+            array.dtype.kind == "f" and not format.is_float
+        )
+        raise UsageError(f"The frame holds {array.dtype}, and {format.title} is {format.dtype}.{floats}")
+    if array.ndim == 1 and (array.nbytes - offset) % layout.frame_bytes and array.nbytes > offset:
+        raise UsageError(misfit_text("The buffer", array.nbytes - offset, picture))
+    forms = [f"{offset + layout.frame_bytes:,} flat bytes", *(f"{shape} {format.dtype}" for shape in shapes[:1])]
+    raise UsageError(
+        f"The frame is {array.shape} {array.dtype}, and {picture.size} {format.title} takes "
+        f"{listed([*forms, 'a tuple of planes'])}, with or without a batch axis in front."
+    )
+
+
+def find_planes(picture: Picture, planes: Sequence[Array]) -> Found:
+    """In an array for each plane, in their order in memory."""
+    format, count = picture.format, len(picture.layout.planes)
+    if len(planes) != count:
+        raise UsageError(
+            f"{format.name} has {counted(count, 'plane')}, and the tuple holds {len(planes)}. "
+            "For a batch of frames, stack them in one array."
+        )
+    batch = () if planes[0].shape in _plane_shapes(picture, 0) else planes[0].shape[:1]
+    for number, plane in enumerate(planes):
+        shapes = [batch + shape for shape in _plane_shapes(picture, number)]
+        if plane.shape not in shapes or plane.dtype != format.dtype:
+            wanted = shapes if number else _plane_shapes(picture, 0)
+            raise UsageError(
+                f"Plane {number} is {plane.shape} {plane.dtype}, and for {picture.size} {format.title} it must be "
+                f"{listed(map(str, wanted))} {format.dtype}. Slice any padding off: that copies nothing."
+            )
+    leading = len(batch)
+    places = (
+        _in_plane(
+            format, part, INPUT + part.plane, plane.shape[leading:], plane.strides[leading:], plane.strides[0] * leading
+        )
+        for part in format.components
+        for plane in [planes[part.plane]]
+    )
+    return Found(tuple(places), batch)
+
+
+def result_places(picture: Picture, result: Array, batch: Shape) -> tuple[Place, ...]:
+    """In an array of the format's own shape, which is dense if it is flat."""
+    format, strides, frame = picture.format, result.strides[-3:], result.strides[0] if batch else 0
+    if format.model == "yuv":
+        return places_of(picture, RESULT, 0, frame)
+    return _in_tensor(format, RESULT, (*strides[1:], strides[0]) if format.tensor_layout == "chw" else strides, frame)
+
+
+def component_at(arrays: Sequence[Array], place: Place, picture: Picture, part: Component, frame: int) -> Array:
+    """For host arrays, which must outlive it."""
+    columns, rows = picture.format.samples(part, picture.size)
+    address = views.address_of(arrays[place.array - INPUT]) + place.offset + frame * place.frame
+    return views.view_at(address, (rows, columns), (place.row, place.column), picture.format.dtype)
+
+
+def _plane_shapes(picture: Picture, number: int) -> list[Shape]:
+    """Rows of groups of samples, such as UV pairs, or else rows of samples."""
+    format, plane = picture.format, picture.layout.planes[number]
+    samples = plane.row_bytes // format.sample_bytes
+    group = min(part.step for part in format.components if part.plane == number) // format.sample_bytes
+    return [(plane.rows, samples // group, group), (plane.rows, samples)][:: 1 if group > 1 else -1]
+
+
+def _is_flat(picture: Picture, shape: Shape, item: int, offset: int) -> bool:
+    """All of a frame's bytes in one row or, as OpenCV holds YUV, in rows as long as luma's."""
+    layout = picture.layout
+    if len(shape) == 2 and shape[1] * item == layout.planes[0].stride:
+        shape = (shape[0] * shape[1],)
+    return len(shape) == 1 and layout.extent <= shape[0] * item - offset <= layout.frame_bytes
+
+
+def _in_plane(format: Format, part: Component, array: int, shape: Shape, strides: Shape, frame: int) -> Place:
+    group, within = (shape[2], strides[2]) if len(shape) == 3 else (1, 0)
+    column, slot = divmod(part.offset // format.sample_bytes, group)
+    step = part.step // format.sample_bytes // group
+    return Place(array, column * strides[1] + slot * within, step * strides[1], strides[0], frame)
+
+
+def _in_tensor(format: Format, array: int, strides: Shape, frame: int) -> tuple[Place, ...]:
+    """`strides` are those of a row, a column and a channel."""
+    row, column, channel = strides
+    order = (*format.in_memory_order, *format.padding)
+    return tuple(
+        Place(array, order.index(part) * channel, column, row, frame) for part in (*format.components, *format.padding)
+    )

@@ -1,0 +1,193 @@
+"""`resize`, `add_weighted` and `blend_linear`: arithmetic on channels that have no meaning."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuconv.arrays import views
+from gpuconv.arrays.call import Call
+from gpuconv.arrays.views import Array
+from gpuconv.backends.abi import MAX_COMPONENTS
+from gpuconv.backends.binding import RESULT, Buffers, Place
+from gpuconv.backends.reference import arrays as reference
+from gpuconv.backends.reference import stored
+from gpuconv.errors import UsageError
+from gpuconv.job import enough_memory
+from gpuconv.options import parse_value
+from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_plan, weigh_plan
+from gpuconv.planning.filters import DEFAULT_FILTER
+from gpuconv.planning.geometry import Size, check_limits
+from gpuconv.wording import counted, listed
+
+# Beyond so many channels, a row of them all outgrows a cache, and they are taken one by one.
+MOST_INTERLEAVED = 128
+
+
+@enough_memory()
+def resize(
+    array: Any,
+    size: tuple[int, int] | str,
+    filter: str = DEFAULT_FILTER,
+    antialias: bool = True,
+    out: Any = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Any:
+    """Resize an `(h, w)` or `(h, w, c)` array to `size`, which is `(width, height)`.
+
+    There may be any number of channels, and none is taken for alpha. For a `(c, h, w)` stack, pass
+    `stack.transpose(1, 2, 0)`. Elements are uint8, int8, uint16, int16, int32 or float32, with any strides;
+    integers are rounded and saturated, and floats are not clamped.
+
+    Host arrays give a NumPy array, and device arrays a CuPy array. Given `out`, it fills that and returns it.
+    """
+    call = _call({"array": array}, out, device, threads)
+    (source,) = call.inputs
+    before, channels = _picture(source, "array")
+    after = parse_value("resize", size, "size").apply(before)
+    check_limits(after, "size", UsageError)
+    filter, antialias = parse_value("filter", filter, "filter"), parse_value("no_antialias", antialias, "antialias")
+    result = call.result((after.height, after.width, *source.shape[2:]), source.dtype.name)
+    if call.device == "reference":
+        return _by_reference(call, result, reference.resize(np.atleast_3d(source), after, filter, antialias))
+
+    interleaved = 1 < channels <= MOST_INTERLEAVED and views.is_dense(result, 2)
+    if interleaved and not views.is_dense(source, 2):
+        interleaved = source.size <= result.size
+        source = call.dense(source) if interleaved else source
+
+    def place(number: int, one: Array) -> tuple[Place]:
+        row, column, channel = _strides(one)
+        return (Place(number, 0, one.itemsize, row) if interleaved else Place(number, 0, column, row, channel),)
+
+    plan = resize_plan(source.dtype.name, before, after, filter, antialias, channels if interleaved else 1)
+    buffers = ("result", place(RESULT, result)), ("source", place(RESULT + 1, source))
+    call.run(plan, buffers, [result, source], 1 if interleaved else channels)
+    return call.finish(result)
+
+
+@enough_memory()
+def add_weighted(
+    a: Any, b: Any, alpha: float, out: Any = None, *, device: str | None = None, threads: int | None = None
+) -> Any:
+    """Mix two pictures: `(1 - alpha) * a + alpha * b`, with `alpha` from 0 to 1.
+
+    `a` is `(h, w)` or `(h, w, c)` with up to 4 channels, of any type that `resize` takes. `b` is an array of the
+    same shape and type, or one colour in `a`'s units: a number, or one for each channel. `out` may be `a` or `b`.
+    """
+    is_colour = isinstance(b, str | tuple | list | int | float) or (
+        isinstance(b, np.ndarray | np.generic) and b.ndim < 2
+    )
+    call = _call({"a": a} if is_colour else {"a": a, "b": b}, out, device, threads)
+    size, channels = _blended(call.inputs)
+    share, first = parse_value("alpha", alpha, "alpha"), call.inputs[0]
+    colour = _colour(b, channels, first.dtype) if is_colour else None
+    result = call.result(first.shape, first.dtype.name, in_place=True)
+    if call.device == "reference":
+        return _by_reference(call, result, reference.add_weighted(first, colour or call.inputs[1], share))
+
+    named = dict(zip(("result", "source", "second"), (result, *call.inputs), strict=False))
+    buffers = _buffers(named)
+    if channels > 1 and not colour and all(views.is_dense(one, 2) for one in named.values()):
+        size, channels = Size(size.width * channels, size.height), 1  # every sample is treated alike
+        buffers = tuple((name, (places[0]._replace(column=first.itemsize),)) for name, places in buffers)
+    call.run(mix_plan(first.dtype.name, size, channels, share, colour), buffers, [*named.values()], 1)
+    return call.finish(result)
+
+
+@enough_memory()
+def blend_linear(
+    a: Any,
+    b: Any,
+    weights_a: Any,
+    weights_b: Any,
+    out: Any = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Any:
+    """Mix two pictures by weights for each pixel: `(wa * a + wb * b) / (wa + wb + 1e-5)`, as OpenCV's `blendLinear`.
+
+    `a` and `b` are as for `add_weighted`. The weights are float32, of shape `(h, w)`, and serve every channel.
+    Each array may be a region of a larger one, and nothing outside `out` is written.
+    """
+    call = _call({"a": a, "b": b, "weights_a": weights_a, "weights_b": weights_b}, out, device, threads)
+    first, second, *weights = call.inputs
+    size, channels = _blended([first, second])
+    for name, one in zip(("weights_a", "weights_b"), weights, strict=True):
+        if one.dtype != np.float32 or one.shape not in (first.shape[:2], (*first.shape[:2], 1)):
+            raise UsageError(f"{name} is {one.shape} {one.dtype}, and must be {first.shape[:2]} float32.")
+    result = call.result(first.shape, first.dtype.name, in_place=True)
+    if call.device == "reference":
+        return _by_reference(call, result, reference.blend_linear(*map(np.atleast_3d, call.inputs))[0])
+
+    named = dict(zip(("result", "source", "second", "weights_a", "weights_b"), (result, *call.inputs), strict=True))
+    call.run(weigh_plan(first.dtype.name, size, channels), _buffers(named), [*named.values()], 1)
+    return call.finish(result)
+
+
+def _call(given: Mapping[str, object], out: object, device: str | None, threads: int | None) -> Call:
+    return Call(
+        given,
+        out,
+        None if device is None else parse_value("device", device, "device"),
+        None if threads is None else parse_value("threads", threads, "threads"),
+    )
+
+
+def _picture(array: Array, name: str) -> tuple[Size, int]:
+    """Its size and channels."""
+    if array.ndim not in (2, 3) or not array.size:
+        raise UsageError(f"{name} has the shape {array.shape}. Give (height, width) or (height, width, channels).")
+    if array.dtype.name not in ELEMENT_TYPES:
+        raise UsageError(f"{name} holds {array.dtype}. Convert it to {listed(ELEMENT_TYPES)}.")
+    size = Size(array.shape[1], array.shape[0])
+    check_limits(size, name, UsageError)
+    return size, math.prod(array.shape[2:])
+
+
+def _blended(pictures: Sequence[Array]) -> tuple[Size, int]:
+    first, last = pictures[0], pictures[-1]
+    size, channels = _picture(first, "a")
+    if channels > MAX_COMPONENTS:
+        raise UsageError(f"a has the shape {first.shape}, and a blend takes 1 to 4 channels, on the last axis.")
+    if (first.shape, first.dtype) != (last.shape, last.dtype):
+        raise UsageError(f"a is {first.shape} {first.dtype} and b is {last.shape} {last.dtype}. They must be alike.")
+    return size, channels
+
+
+def _colour(given: Any, channels: int, dtype: np.dtype[Any]) -> tuple[float, ...]:
+    if isinstance(given, str) and (channels, dtype.name) == (3, "uint8"):
+        given = parse_value("fill", given, "b")[:3]
+    limits = np.finfo(np.float32) if dtype.kind == "f" else np.iinfo(dtype)
+    try:
+        colour = np.broadcast_to(np.asarray(given, np.float64), (channels,))
+        if np.all((limits.min <= colour) & (colour <= limits.max)):
+            return tuple(colour.tolist())
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise UsageError(
+        f"b is {given!r}, which is no colour for {counted(channels, 'channel')} of {dtype}. "
+        "Give one number or one for each, within that type's range, or an array like a."
+    )
+
+
+def _strides(array: Array) -> tuple[int, int, int]:
+    """Of a row, a column and a channel."""
+    return array.strides[0], array.strides[1], array.strides[2] if array.ndim == 3 else 0
+
+
+def _buffers(named: Mapping[str, Array]) -> Buffers:
+    def places(number: int, array: Array) -> tuple[Place, ...]:
+        row, column, channel = _strides(array)
+        return tuple(Place(number, slot * channel, column, row) for slot in range(math.prod(array.shape[2:])))
+
+    return tuple((name, places(number, array)) for number, (name, array) in enumerate(named.items(), RESULT))
+
+
+def _by_reference(call: Call, result: Array, exact: Array) -> Any:
+    result[...] = stored(exact, result.dtype).reshape(result.shape)
+    return call.finish(result)

@@ -1,0 +1,105 @@
+"""Callers' arrays as shapes, strides and addresses. NumPy's and CuPy's look alike in these."""
+
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuconv.errors import UsageError
+
+Array: TypeAlias = Any  # of NumPy or of CuPy
+
+# DLPack's device types.
+_HOST_TYPES = (1, 3)
+_CUDA_TYPES = (2, 13)
+# Steps that NumPy may spend on whether two arrays share an element. Regions of a picture take a handful.
+_OVERLAP_WORK = 10**6
+
+
+def card_of(given: object, name: str) -> int | None:
+    """The index of the GPU that holds it, or None for the host."""
+    if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack_device__"):
+        return None
+    try:
+        kind, index = given.__dlpack_device__()
+    except (ValueError, BufferError) as error:
+        raise UsageError(f"{name} cannot be read ({error}).") from error
+    if kind not in _HOST_TYPES + _CUDA_TYPES:
+        raise UsageError(f"{name} is on a device that is neither the CPU nor CUDA. Move it to one of those.")
+    return int(index) if kind in _CUDA_TYPES else None
+
+
+def host_array(given: Any, name: str) -> NDArray[Any]:
+    """The same memory, as a NumPy array."""
+    if not isinstance(given, np.ndarray):
+        with suppress(TypeError):
+            given = memoryview(given)
+        if not any(hasattr(given, protocol) for protocol in ("strides", "__array__", "__array_interface__")):
+            raise UsageError(f"{name} is a {type(given).__name__}. Give an array or a buffer.")
+    try:
+        return np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} cannot be read as an array ({error}).") from error
+
+
+def address_of(array: Array) -> int:
+    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+
+
+def view_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """It owns nothing. With a device's address it can be measured, but never read."""
+    interface = {
+        "version": 3,
+        "data": (address, True),
+        "shape": shape,
+        "strides": strides,
+        "typestr": np.dtype(dtype).str,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def is_dense(array: Array, axes: int) -> bool:
+    """Whether its last so many axes lie back to back, in C order."""
+    expected = array.itemsize
+    for length, stride in zip(array.shape[: -axes - 1 : -1], array.strides[::-1], strict=False):
+        if length > 1 and stride != expected:
+            return False
+        expected *= length
+    return True
+
+
+def is_aligned(array: Array, unit: int, axes: int | None = None) -> bool:
+    """Whether every step along its first so many axes lands on a multiple of `unit` bytes."""
+    steps = (stride for length, stride in zip(array.shape[:axes], array.strides, strict=False) if length > 1)
+    return not any(number % unit for number in (address_of(array), *steps))
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether two elements may share bytes, as in a broadcast."""
+    reach = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < reach:
+            return True
+        reach += (length - 1) * stride
+    return False
+
+
+def overlap(first: Array, second: Array) -> bool:
+    first, second = (
+        one if isinstance(one, np.ndarray) else view_at(address_of(one), one.shape, one.strides, one.dtype)
+        for one in (first, second)
+    )
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def coincide(first: Array, second: Array) -> bool:
+    """Whether they are the same elements, in the same order."""
+    return (address_of(first), first.shape, first.dtype) == (address_of(second), second.shape, second.dtype) and all(
+        one == other or length == 1
+        for one, other, length in zip(first.strides, second.strides, first.shape, strict=True)
+    )

@@ -1,0 +1,97 @@
+"""The check on first use: a new kernel converts a tiny batch of noise, and must give the CPU's bytes."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from gpuconv.backends.base import Bytes
+from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.program import CudaProgram, Kernels
+from gpuconv.errors import DeviceError
+from gpuconv.planning.geometry import Box, Size
+from gpuconv.planning.passes import Axis, Grid, Layout, Pass, Plan, Role, Sampler, Sampling, Warp
+from gpuconv.planning.taps import AxisMap, build_taps
+
+# An odd size takes the narrow loads and stores, and an even one the wide.
+TRIAL_SIZES = (Size(37, 11), Size(40, 20))
+TRIAL_FRAMES = 2
+_WARP = Warp((0.9, 0.2, -1.3, -0.1, 1.1, 0.6, 0.002, 0.001, 1.0), "fill")
+
+
+def try_kernels(gpu: Gpu, kernels: Kernels, one: Pass) -> None:
+    for size in TRIAL_SIZES:
+        trial = _shrunk(one, size)
+        plan, (buffers, arrays) = Plan((trial,)), _noise(trial)
+        expected = arrays[0].copy()
+        CpuBackend().program(plan).run(buffers, [expected, *arrays[1:]], TRIAL_FRAMES, 1)
+        for allow_shared in (True, False) if one.sampling.sampler is Sampler.SEPARABLE else (True,):
+            program = CudaProgram(gpu, {trial.structure: kernels}, plan, allow_shared)
+            memories, stream = [gpu.copy_of(array) for array in arrays], gpu.stream()
+            workspace, result = gpu.allocate(program.workspace_bytes(TRIAL_FRAMES)), np.empty_like(expected)
+            with stream:
+                program.launch(buffers, [memory.ptr for memory in memories], TRIAL_FRAMES, workspace.ptr)
+            gpu.download(memories[0].ptr, result, stream)
+            stream.synchronize()
+            if wrong := np.count_nonzero(result != expected):
+                raise DeviceError(
+                    f"A kernel failed its first-use check on {gpu.card.name}: {wrong:,} of {expected.size:,} bytes "
+                    "differ from the CPU's. Please report this, with the output of `gpuconv devices`."
+                )
+
+
+def _shrunk(one: Pass, size: Size) -> Pass:
+    """The same structure at a tiny size, with no number that is zero, so that every operand shows."""
+    sampler, interleave = one.sampling.sampler, min(one.sampling.interleave, 3)
+
+    def axis(old: Axis, outputs: int, grid: int) -> Axis:
+        if sampler is not Sampler.SEPARABLE:
+            return old._replace(samples=-(-outputs >> (old.upsampling.shift + old.shift)), origin=0)
+        samples = (outputs + 8) >> grid
+        return Axis(
+            samples, build_taps(AxisMap(samples, outputs, Fraction(0), Fraction(samples, outputs)), "bicubic", True)
+        )
+
+    grids = tuple(
+        Grid(axis(grid.x, size.width, number), axis(grid.y, size.height, number), grid.filter)
+        for number, grid in enumerate(one.sampling.grids)
+    )
+    size = Size(size.width * interleave, size.height)
+    picture, warp = Box(size.width - 3, size.height - 2, 1, 1), one.sampling.warp and _WARP
+    source, result, second, shares, overlaid = (
+        operand._replace(parts=tuple((role.name, n) for n in range(len(operand.parts))), left=0)
+        for role, operand in zip(Role, one.operands, strict=True)
+    )
+    sampling = Sampling(sampler, grids, size, picture, warp=warp, interleave=interleave)
+    steps = tuple(step._replace(numbers=tuple(number or 0.3 for number in step.numbers)) for step in one.steps)
+    return Pass(sampling, source, result, steps, second, shares, overlaid, Box(21, 9, 5, -2), one.opaque, one.top)
+
+
+def _noise(one: Pass) -> tuple[Buffers, list[Bytes]]:
+    """An array for each role, the result's first."""
+    sampling, buffers, arrays = one.sampling, [], []
+    roles = [Role.RESULT, *(role for role in Role if role is not Role.RESULT and one.operands[role].parts)]
+    for number, role in zip([RESULT, *range(INPUT, INPUT + len(Role))], roles, strict=False):
+        layout, grid = one.operands[role].layout, sampling.grids[0]
+        columns, rows = sampling.size
+        if role is Role.SOURCE:
+            columns, rows = grid.x.samples * sampling.interleave, grid.y.samples
+        stride = (columns + columns % 2 * 2) * max(slot.step for slot in layout.slots)
+        frame = stride * rows * (1 + max(slot.plane for slot in layout.slots))
+        places = (
+            Place(number, slot.plane * stride * rows + slot.offset, slot.step, stride, frame) for slot in layout.slots
+        )
+        buffers.append((role.name, tuple(places)))
+        arrays.append(_samples(layout, frame * TRIAL_FRAMES, seed=number))
+    return tuple(buffers), arrays
+
+
+def _samples(layout: Layout, length: int, seed: int) -> Bytes:
+    """Of every magnitude, since what counts as white is not known here."""
+    random, dtype = np.random.default_rng(seed), np.dtype(layout.type.name.lower())
+    count = length // dtype.itemsize
+    if dtype.kind == "f":
+        return (random.random(count) * 2.0 ** random.integers(0, 9, count)).astype(dtype).view(np.uint8)
+    words = np.frombuffer(random.bytes(length), dtype)
+    return np.asarray(words >> random.integers(0, 8 * dtype.itemsize - 7, count, dtype)).view(np.uint8)

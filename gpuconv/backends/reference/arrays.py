@@ -1,0 +1,33 @@
+"""The array functions, unrounded. Arrays are (height, width, channels)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpuconv.backends.reference.composing import weighed
+from gpuconv.backends.reference.resampling import Resampler
+from gpuconv.backends.reference.samples import Floats
+from gpuconv.planning.framing import Framing
+from gpuconv.planning.geometry import Box, Size
+
+
+@np.errstate(all="ignore")
+def resize(array: NDArray[Any], size: Size, filter: str, antialias: bool) -> Floats:
+    framing = replace(Framing.whole(Size(array.shape[1], array.shape[0])), placed=Box(*size), size=size)
+    resampler = Resampler(framing, filter, antialias)
+    return np.dstack([resampler.of_plane(plane, range(size.height)) for plane in array.transpose(2, 0, 1)])
+
+
+@np.errstate(all="ignore")
+def add_weighted(a: ArrayLike, b: ArrayLike, alpha: float) -> Floats:
+    return (1 - alpha) * np.asarray(a, np.float64) + alpha * np.asarray(b, np.float64)
+
+
+@np.errstate(all="ignore")
+def blend_linear(
+    a: ArrayLike, b: ArrayLike, weights_a: ArrayLike, weights_b: ArrayLike
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """With where the promise holds."""
+    return weighed(*(np.asarray(array, np.float64) for array in (a, b, weights_a, weights_b)))

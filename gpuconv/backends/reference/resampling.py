@@ -1,0 +1,145 @@
+"""Turning, cropping and resizing one plane."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuconv.backends.reference.samples import Floats
+from gpuconv.planning.colour import Colour
+from gpuconv.planning.formats import Component, Format
+from gpuconv.planning.framing import Framing
+
+Position = TypeVar("Position", Fraction, Floats)
+
+# Outputs to a dense block of weights. It keeps memory small at any size.
+BLOCK = 32
+
+
+class Spacing(NamedTuple):
+    """How a plane's samples lie among the pixels."""
+
+    subsampling: tuple[int, int] = (1, 1)
+    siting: str | None = None
+
+    @classmethod
+    def of(cls, component: Component, format: Format, colour: Colour) -> "Spacing":
+        return cls(format.subsampling, colour.values.siting) if component.subsampled else cls()
+
+    def first(self, axis: int, filter: str) -> Fraction:
+        """Where its first sample sits."""
+        centred = self.siting == "center" or (self.siting == "left" and axis == 1) or filter == "nearest"
+        return Fraction(self.subsampling[axis], 2) if centred else Fraction(1, 2)
+
+
+def in_stored(framing: Framing, axis: int, at: Position) -> tuple[int, Position]:
+    """From a position along an axis of the turned picture to the stored axis, and the position along that."""
+    share = at / framing.turned[axis]
+    for orientation in (framing.turn, framing.righting):
+        share = 1 - share if orientation.flips[axis] else share
+        axis = 1 - axis if orientation.transposed else axis
+    return axis, share * framing.stored[axis]
+
+
+class Resampler(NamedTuple):
+    framing: Framing
+    filter: str
+    antialias: bool
+    source: Spacing = Spacing()
+    target: Spacing = Spacing()
+
+    def of_plane(self, plane: NDArray[Any], rows: range) -> Floats:
+        """These rows of the output."""
+        turned = plane.T if in_stored(self.framing, 0, Fraction(0))[0] else plane
+        return self.of_rows(lambda wanted: turned[wanted.start : wanted.stop], rows)
+
+    def of_rows(self, read: Callable[[range], NDArray[Any]], rows: range, *, absolute: bool = False) -> Floats:
+        """The same, from whatever gives rows of the plane. With `absolute`, no weight is negative."""
+        down = _blocks(self, 1)[rows.start // BLOCK : -(-rows.stop // BLOCK)]
+        summed = np.vstack([block.apply(read(block.samples), absolute) for block in down])
+        summed = summed[rows.start % BLOCK :][: len(rows)].T
+        return np.vstack(
+            [block.apply(summed[block.samples.start : block.samples.stop], absolute) for block in _blocks(self, 0)]
+        ).T
+
+    def in_picture(self, rows: range) -> NDArray[np.bool_]:
+        """False for the margin. A subsampled sample goes with its first pixel."""
+        placed, (across, down) = self.framing.placed, self.target.subsampling
+        x, y = np.arange(0, self.framing.size.width, across) - placed.left, down * np.array(rows) - placed.top
+        return np.outer((y >= 0) & (y < placed.height), (x >= 0) & (x < placed.width))
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some neighbouring outputs: the source samples that they read, and a row of weights for each."""
+
+    samples: range
+    weights: Floats
+
+    def apply(self, samples: NDArray[Any], absolute: bool) -> Floats:
+        if np.count_nonzero(self.weights) == len(self.weights):  # a copy, in which a NaN must not spread
+            return np.asarray(samples[self.weights.argmax(axis=1)], np.float64)
+        return np.asarray((np.abs(self.weights) if absolute else self.weights) @ samples)
+
+
+@lru_cache(maxsize=32)
+def _blocks(resampler: Resampler, axis: int) -> list[_Block]:
+    framing, filter, antialias, source, target = resampler
+    stored_axis = in_stored(framing, axis, Fraction(0))[0]
+    s_in, s_out = source.subsampling[stored_axis], target.subsampling[axis]
+    ratio = Fraction(framing.crop[axis], framing.placed[axis])
+
+    def centre(i: int) -> Fraction:
+        turned = framing.crop[2 + axis] + (s_out * i + target.first(axis, filter) - framing.placed[2 + axis]) * ratio
+        return (in_stored(framing, axis, turned)[1] - source.first(stored_axis, filter)) / s_in
+
+    first, step = centre(0), centre(1) - centre(0)
+    last, outputs = math.ceil(framing.stored[stored_axis] / s_in) - 1, math.ceil(framing.size[axis] / s_out)
+    blocks = []
+    for start in range(0, outputs, BLOCK):
+        rows = [
+            _weights(first + i * step, abs(step), last, filter, antialias)
+            for i in range(start, min(start + BLOCK, outputs))
+        ]
+        low, high = min(min(row) for row in rows), max(max(row) for row in rows)
+        dense = np.zeros((len(rows), high - low + 1))
+        for into, row in zip(dense, rows, strict=True):
+            into[[sample - low for sample in row]] = list(row.values())
+        blocks.append(_Block(range(low, high + 1), dense / dense.sum(axis=1, keepdims=True)))
+    return blocks
+
+
+def _weights(exact_u: Fraction, exact_step: Fraction, last: int, filter: str, antialias: bool) -> dict[int, float]:
+    """The weight of each source sample, before normalising, for the output that reads around u."""
+    nearest = {min(max(math.floor(exact_u + Fraction(1, 2)), 0), last): 1.0}
+    u, step = float(exact_u), float(exact_step)
+    drops = antialias or filter == "area"
+    scale = max(1.0, step) if drops else 1.0
+    if filter == "nearest" or not -3 * scale < u < last + 3 * scale:
+        return nearest
+    weights: dict[int, float] = {}
+    for j in range(math.floor(u - 3 * scale), math.ceil(u + 3 * scale) + 1):
+        if filter == "area":
+            weight = max(0.0, min(j + 0.5, u + step / 2) - max(j - 0.5, u - step / 2))
+        else:
+            weight = _curve(filter, abs(j - u) / scale)
+        if abs(weight) > 1e-12 and (0 <= j <= last or not drops):
+            clamped = min(max(j, 0), last)
+            weights[clamped] = weights.get(clamped, 0.0) + weight
+    return weights or nearest
+
+
+def _curve(filter: str, x: float) -> float:
+    if filter == "bilinear":
+        return max(0.0, 1 - x)
+    if filter == "lanczos":
+        return 1.0 if x == 0 else 3 * math.sin(math.pi * x) * math.sin(math.pi * x / 3) / (math.pi * x) ** 2 * (x < 3)
+    a = -0.75 if filter == "bicubic-opencv" else -0.5
+    if x <= 1:
+        return (a + 2) * x**3 - (a + 3) * x**2 + 1
+    return a * x**3 - 5 * a * x**2 + 8 * a * x - 4 * a if x < 2 else 0.0

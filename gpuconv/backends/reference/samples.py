@@ -1,0 +1,35 @@
+"""Samples in memory: finding them, and rounding to them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuconv.backends.base import Bytes
+from gpuconv.planning.formats import Component
+from gpuconv.planning.picture import Picture
+
+Floats: TypeAlias = NDArray[np.float64]
+
+
+def component_view(frame: Bytes, picture: Picture, component: Component) -> NDArray[Any]:
+    """The words of one component of one flat frame, as (rows, columns)."""
+    plane, format = picture.layout.planes[component.plane], picture.format
+    columns, rows = format.samples(component, picture.size)
+    return np.ndarray(
+        (rows, columns), format.dtype, frame, plane.offset + component.offset, (plane.stride, component.step)
+    )
+
+
+def values_of(frame: Bytes, picture: Picture, component: Component) -> NDArray[Any]:
+    words = component_view(frame, picture, component)
+    return words >> picture.format.shift if picture.format.shift else words
+
+
+def stored(exact: Floats, dtype: DTypeLike) -> NDArray[Any]:
+    """Integers round to nearest, ties to even, and saturate. NaN gives 0."""
+    if np.dtype(dtype).kind == "f":
+        with np.errstate(over="ignore"):
+            return exact.astype(np.float32).astype(dtype)
+    limits = np.iinfo(np.dtype(dtype).name)
+    return np.clip(np.rint(np.nan_to_num(exact)), limits.min, limits.max).astype(dtype)

@@ -1,0 +1,52 @@
+"""Plans for the array functions, whose channels mean nothing: no colour, no alpha, and no clamp but the type's."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from gpuconv.planning import steps
+from gpuconv.planning.formats import SAMPLE_BYTES
+from gpuconv.planning.framing import Framing
+from gpuconv.planning.geometry import Box, Size
+from gpuconv.planning.passes import Layout, Operand, Pass, Plan, Slot, Step, Type
+from gpuconv.planning.sampling import PIXELS, copying, plan_sampling
+
+ELEMENT_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "float32")
+
+
+def _packed(name: str, dtype: str, channels: int) -> Operand:
+    size = SAMPLE_BYTES[dtype]
+    slots = tuple(Slot(0, channel * size, channels * size, 0) for channel in range(channels))
+    return Operand(Layout(Type[dtype.upper()], 0, slots), tuple((name, channel) for channel in range(channels)))
+
+
+def _pointwise(dtype: str, size: Size, channels: int, step: Step) -> Pass:
+    return Pass(copying(size), _packed("source", dtype, channels), _packed("result", dtype, channels), (step,))
+
+
+@lru_cache(maxsize=32)
+def resize_plan(dtype: str, size: Size, resized: Size, filter: str, antialias: bool, interleave: int) -> Plan:
+    """One component, whose rows hold `interleave` channels in turn."""
+    framing = replace(Framing.whole(size), placed=Box(*resized), size=resized)
+    sampling = plan_sampling(framing, [(PIXELS, filter)], antialias=antialias, tables=True)
+    width = resized.width * interleave
+    sampling = sampling._replace(
+        size=Size(width, resized.height), picture=Box(width, resized.height), interleave=interleave
+    )
+    return Plan((Pass(sampling, _packed("source", dtype, 1), _packed("result", dtype, 1)),))
+
+
+@lru_cache(maxsize=32)
+def mix_plan(dtype: str, size: Size, channels: int, share: float, colour: tuple[float, ...] | None) -> Plan:
+    """With a second array, or else with one colour."""
+    if colour:
+        return Plan((_pointwise(dtype, size, channels, steps.mix_colour(colour, share)),))
+    one = _pointwise(dtype, size, channels, steps.mix(channels, share))
+    return Plan((replace(one, second=_packed("second", dtype, channels)),))
+
+
+@lru_cache(maxsize=32)
+def weigh_plan(dtype: str, size: Size, channels: int) -> Plan:
+    weights = Layout(Type.FLOAT32, 0, (Slot(0, 0, 4, 0), Slot(1, 0, 4, 0)))
+    shares = Operand(weights, (("weights_a", 0), ("weights_b", 0)))
+    one = _pointwise(dtype, size, channels, steps.weigh(channels))
+    return Plan((replace(one, second=_packed("second", dtype, channels), shares=shares),))

@@ -1,0 +1,86 @@
+"""A Plan as `--explain` prints it."""
+
+from collections.abc import Iterator, Sequence
+
+from gpuconv.planning.describe import result_text, source_text
+from gpuconv.planning.filters import WARP_TAPS
+from gpuconv.planning.geometry import AS_IT_IS
+from gpuconv.planning.passes import Axis, FramePlan, Kind, Operand, Pass, Sampler, Step, Type
+from gpuconv.wording import counted
+
+
+def plan_text(plan: FramePlan) -> str:
+    spec = plan.spec
+    lines = [f"source   {source_text(spec)}"]
+    for layer in spec.layers:
+        how = "converted once" if layer.still else "frame by frame"
+        lines.append(f"{layer.role:<8} {layer.name}: {source_text(layer.spec)}; {how}")
+    for number, one in enumerate(plan.passes, 1):
+        lines.append(f"pass {number:<3} {one.sampling.sampler.name.lower()} sampler, from {_buffer(one.source)}")
+        body = [*_sampler_lines(one, spec.antialias)]
+        body += (line for step in one.steps for line in _step_lines(step, one))
+        rounding = "" if one.result.layout.type in (Type.FLOAT16, Type.FLOAT32) else "round to even, saturate, "
+        turning = "" if one.sampling.orientation == AS_IT_IS else "turn, "
+        body.append(("write", f"{rounding}{turning}store {one.result.names} in {_buffer(one.result)}"))
+        lines += (f"  {label:<6} {text}" for label, text in body)
+    lines.append(f"result   {result_text(spec)}, {spec.result.layout.frame_bytes:,} bytes a frame")
+    return "\n".join(lines)
+
+
+def _buffer(operand: Operand) -> str:
+    name = operand.parts[0][0]
+    return f"the {name}" if name in ("source", "result") else f'"{name}"'
+
+
+def _sampler_lines(one: Pass, antialias: bool) -> Iterator[tuple[str, str]]:
+    def reach(axis: Axis) -> str:
+        return counted(axis.taps.count if axis.taps else 2 if axis.upsampling.after else 1, "tap")
+
+    sampling = one.sampling
+    for number, grid in enumerate(sampling.grids):
+        slots = zip(one.source.names.split(), one.source.layout.slots, strict=True)
+        names = " ".join(dict.fromkeys(name for name, slot in slots if slot.grid == number))
+        line = f"{grid.x.samples}x{grid.y.samples}"
+        if sampling.warp:
+            taps = WARP_TAPS[grid.filter]
+            line += f" -> {sampling.size}, {grid.filter}, {taps}x{taps} taps, border {sampling.warp.border}"
+        elif sampling.sampler is Sampler.SEPARABLE or grid.x.upsampling.shift or grid.y.upsampling.shift:
+            line += f" -> {sampling.picture.size}, {grid.filter}{'' if antialias else ' without antialiasing'}"
+            line += f", {reach(grid.y)} down, then {reach(grid.x)} across"
+        elif (grid.x.samples, grid.y.samples) != sampling.picture.size:
+            line += f" -> {sampling.picture.size}, from {grid.x.origin},{grid.y.origin}"
+        yield names, line
+
+
+def _step_lines(step: Step, one: Pass) -> Iterator[tuple[str, str]]:
+    numbers, channels = step.numbers, step.channels
+    if step.kind is Kind.MATRIX:
+        given = "YUV" if step is one.steps[0] and "U" in one.source.names else "RGB"
+        writes_yuv = step is _last_matrix(one) and "R" not in one.result.names
+        made = one.result.names.split() if writes_yuv else "RGB" if channels == 3 else "Y"
+        for row in range(channels):
+            first, second, third, bias = numbers[4 * row : 4 * row + 4]
+            terms = f"{first:.6f} {given[0]} {second:+.6f} {given[1]} {third:+.6f} {given[2]} {bias:+.4f}"
+            yield "" if row else "matrix", f"{made[row]} = {terms}"
+        return
+    first_four, second_four = _listed(numbers[:4][:channels]), _listed(numbers[4:][:channels])
+    yield {
+        Kind.SCALE: ("scale", f"times {first_four}, plus {second_four}"),
+        Kind.CLAMP: ("clamp", f"to 0..{numbers[0]:g}"),
+        Kind.PREMULTIPLY: ("alpha", "multiply colour by it"),
+        Kind.UNPREMULTIPLY: ("alpha", "divide colour by it"),
+        Kind.FLATTEN: ("alpha", f"lay over {first_four}"),
+        Kind.FILL: ("fill", f"outside the picture with {first_four}"),
+        Kind.MIX: ("mix", f"{1 - numbers[0]:g} of the second picture"),
+        Kind.MASK: ("mix", "with the second picture, by the mask"),
+        Kind.WEIGH: ("mix", "with the second picture, by the two weights"),
+        Kind.OVERLAY: ("over", f"the overlay, at {one.overlay}"),
+    }[step.kind]
+
+
+def _last_matrix(one: Pass) -> Step:
+    return [step for step in one.steps if step.kind is Kind.MATRIX][-1]
+
+
+def _listed(numbers: Sequence[float]) -> str:
+    return ",".join(f"{number:g}" for number in (numbers if len(set(numbers)) > 1 else numbers[:1]))

@@ -1,0 +1,117 @@
+"""Where the source lands in the output: turning, cropping, fitting and warping, all settled."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from gpuconv.errors import InputError, UsageError
+from gpuconv.options import Options
+from gpuconv.planning import matrices
+from gpuconv.planning.geometry import (
+    AS_IT_IS,
+    FLIPS,
+    ROTATIONS,
+    Box,
+    Orientation,
+    Resize,
+    Size,
+    check_limits,
+    scaled,
+    squared,
+)
+from gpuconv.planning.matrices import Matrix
+from gpuconv.planning.picture import Picture
+
+
+@dataclass(frozen=True)
+class Framing:
+    """stored -> `righting`, square pixels -> upright -> `turn` -> turned -> `crop` to `placed`, or `warp` -> output"""
+
+    stored: Size
+    righting: Orientation
+    upright: Size  # what sizes and transforms speak of
+    turn: Orientation
+    crop: Box  # of the turned picture
+    placed: Box  # of the output: it leaves a margin for `contain`, and overhangs for `cover`
+    size: Size
+    warp: Matrix | None = None  # from the output to the turned picture, with pixel centres at whole numbers
+    border: str = "fill"
+
+    @classmethod
+    def whole(cls, size: Size) -> "Framing":
+        """One that changes nothing."""
+        return cls(size, AS_IT_IS, size, AS_IT_IS, Box(*size), Box(*size), size)
+
+    @property
+    def orientation(self) -> Orientation:
+        return self.righting.then(self.turn)
+
+    @property
+    def turned(self) -> Size:
+        return self.turn.apply(self.upright)
+
+    @property
+    def resamples(self) -> bool:
+        """Whether any output pixel is more than a copy of a stored one."""
+        return bool(self.warp) or self.placed.size != self.crop.size or self.righting.apply(self.stored) != self.upright
+
+    @property
+    def pads(self) -> bool:
+        return self.placed.width < self.size.width or self.placed.height < self.size.height
+
+    @property
+    def changes_nothing(self) -> bool:
+        whole = self.size == self.stored and self.crop == self.placed == Box(*self.stored)
+        return whole and self.orientation == AS_IT_IS and not self.resamples
+
+    def with_warp(self, matrix: Matrix, is_inverse: bool) -> "Framing":
+        backwards = matrix if is_inverse else matrices.inverse(matrix)
+        assert backwards, "a singular matrix does not parse"
+        return replace(self, warp=matrices.facing(backwards, self.size))
+
+    @property
+    def transform(self) -> list[list[float]]:
+        """From the upright source to the output, with pixel edges at whole numbers."""
+        crop, placed = self.crop, self.placed
+        if self.warp:
+            forwards = matrices.inverse(self.warp)
+            assert forwards
+            onwards = matrices.chain(matrices.EDGES_TO_CENTRES, forwards, matrices.CENTRES_TO_EDGES)
+        else:
+            across, down = placed.width / crop.width, placed.height / crop.height
+            onwards = matrices.scaling(across, down, placed.left - crop.left * across, placed.top - crop.top * down)
+        whole = matrices.chain(matrices.turning(self.turn, self.upright), onwards)
+        return [[number + 0.0 for number in whole[row : row + 3]] for row in (0, 3, 6)]  # the sum ends any -0.0
+
+
+def build_framing(source: Picture, options: Options) -> Framing:
+    righting = AS_IT_IS if options.as_stored else source.righting
+    upright = righting.apply(source.size if options.as_stored else squared(source.size, source.pixel_aspect))
+    turn = ROTATIONS.get(options.rotate or "", AS_IT_IS).then(FLIPS.get(options.flip or "", AS_IT_IS))
+    turned = turn.apply(upright)
+    crop = options.crop or Box(*turned)
+    if crop.left + crop.width > turned.width or crop.top + crop.height > turned.height:
+        raise UsageError(
+            f"--crop {crop} reaches outside the picture, which is {turned}{' once turned' * (turned != upright)}. "
+            "It is WIDTHxHEIGHT+LEFT+TOP: make it smaller, or move it."
+        )
+    size, placed = options.warp_size or crop.size, crop.size
+    if options.resize:
+        size, placed = _fit(crop.size, options.resize, options.fit or "stretch", enlarge=not options.no_enlarge)
+    check_limits(size, "The output", UsageError if options.resize or options.warp_size else InputError)
+    if options.warp:
+        framing = Framing(source.size, righting, upright, turn, crop, Box(*size), size, border=options.border or "fill")
+        return framing.with_warp(options.warp, options.warp_inverse)
+    # Rounding towards zero puts the odd pixel, of margin or of overhang, at the right or the bottom.
+    left, top = (int(Fraction(size[axis] - placed[axis], 2)) for axis in (0, 1))
+    return Framing(source.size, righting, upright, turn, crop, Box(*placed, left, top), size)
+
+
+def _fit(size: Size, resize: Resize, fit: str, *, enlarge: bool) -> tuple[Size, Size]:
+    """The output's size, and the picture's in it."""
+    wanted = resize.apply(size)
+    if fit == "stretch":
+        stretched = wanted if enlarge else Size(*map(min, wanted, size))
+        return stretched, stretched
+    scale = (min if fit in ("contain", "inside") else max)(map(Fraction, wanted, size))
+    placed = scaled(size, scale if enlarge else min(scale, Fraction(1)))
+    return {"contain": wanted, "cover": Size(*map(min, wanted, placed))}.get(fit, placed), placed

@@ -1,0 +1,55 @@
+"""A flag that cannot apply to this input and output is wrong usage. Options refuses those that never could."""
+
+from collections.abc import Iterator, Sequence
+
+from gpuconv.errors import UsageError
+from gpuconv.options import Options, flag
+from gpuconv.planning.formats import Format
+from gpuconv.planning.framing import Framing
+from gpuconv.planning.picture import Picture
+
+
+def refuse_idle_flags(
+    source: Picture, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
+) -> None:
+    for name, applies, reason in _rules(source, result, framing, options, layers):
+        if not applies and options.given(name):
+            raise UsageError(f"{flag(name)} {reason}")
+
+
+def _rules(
+    source: Picture, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
+) -> Iterator[tuple[str, bool, str]]:
+    given = source.format
+    for side, other, format, other_format in (("in", "out", given, result), ("out", "in", result, given)):
+        for name in ("matrix", "range", "siting"):
+            remedy = f"Did you mean --{other}-{name}?" if other_format.model == "yuv" else "Leave it out."
+            applies = format.model == "yuv" or (side, name, format.model) == ("in", "range", "gray")
+            yield f"{side}_{name}", applies, f"describes YUV {side}put, and the {side}put is {format.name}. {remedy}"
+        yield (
+            f"{side}_siting",
+            format.is_subsampled,
+            f"places subsampled chroma, and {format.name} has none. Leave it out.",
+        )
+
+    resizes = bool(options.resize or layers or framing.resamples)
+    yield "filter", resizes, "applies to a resize or a warp, and there is none. Add --resize, or use --chroma-filter."
+    shrinks_chroma = any(map(int.__gt__, result.subsampling, given.subsampling))
+    yield "no_antialias", resizes or shrinks_chroma, "applies to a resize, and there is none. Add --resize."
+    yield "no_antialias", bool(layers) or shrinks_chroma or not framing.warp, "is how every warp works. Leave it out."
+    subsampled = any(format.is_subsampled for format in (given, result, *(layer.format for layer in layers)))
+    yield (
+        "chroma_filter",
+        subsampled,
+        f"applies to subsampled chroma, and neither {given.name} nor {result.name} has any. Use --filter.",
+    )
+
+    flattens = not result.has_alpha and any(one.decoded and one.format.has_alpha for one in (source, *layers))
+    yield (
+        "fill",
+        flattens or options.fit == "contain" or bool(framing.warp),
+        "colours the margin of --fit contain, the border of a warp, or what lies behind a transparent picture, "
+        "and there is none. Leave it out.",
+    )
+    opaque = not options.fill or options.fill[3] == 255
+    yield "fill", opaque or result.has_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."

@@ -1,0 +1,81 @@
+"""The input and its layers, read in step."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gpuconv.options import Options
+from gpuconv.planning.spec import Spec
+from gpuconv.sources.base import DEFAULT_FPS, Header, Source
+from gpuconv.sources.detect import open_source
+
+if TYPE_CHECKING:
+    from gpuconv.sources.layers import Track
+
+
+class Feed:
+    """As a source: `next_header`, then `read_into`, in turn."""
+
+    def __init__(self, input: str | os.PathLike[str], options: Options, warn: Callable[[str], None]) -> None:
+        self._tracks: dict[str, Track] = {}
+        self._scale_checked = False
+        with ExitStack() as stack:
+            self.source = stack.enter_context(closing(open_source(input, options, warn)))
+            self.source.start()
+            for role, given in options.pictures.items():
+                from gpuconv.sources import layers
+
+                self._tracks[role] = stack.enter_context(closing(layers.Track(role, given.source, options, warn)))
+            self._opened = stack.pop_all()
+        for track in self._tracks.values():
+            if track.timed and not self.source.timed and self.source.total != 1:
+                warn(f"{self.source.name} has no times, so it is matched with {track.name} at {DEFAULT_FPS} a second.")
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.source, *(track.source for track in self._tracks.values() if track.source)]
+
+    @property
+    def identities(self) -> list[os.stat_result]:
+        return [source.identity for source in self.sources]
+
+    def next_header(self) -> Header | None:
+        header = self.source.next_header()
+        if header is None or not self._tracks:
+            return header
+        for track in self._tracks.values():
+            track.advance(header)
+        return replace(header, layers={role: track.layer for role, track in self._tracks.items()})
+
+    def read_into(self, buffer: memoryview, spec: Spec) -> bool:
+        """Fill the `spec.input_bytes` of the frame just described."""
+        if not self.source.read_into(buffer[: spec.source.layout.frame_bytes]):
+            return False
+        for layer in spec.layers:
+            if not layer.still:
+                frame = self._tracks[layer.role].frame.data
+                buffer[layer.offset : layer.offset + len(frame)] = frame
+        if spec.source.format.is_float and not self._scale_checked:
+            self._check_scale(buffer, spec)
+        return True
+
+    def interrupt(self) -> None:
+        for source in self.sources:
+            source.interrupt()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _check_scale(self, buffer: memoryview, spec: Spec) -> None:
+        from gpuconv.sources.layers import peak_past_white
+
+        self._scale_checked = True
+        if peak := peak_past_white(spec.source, buffer):
+            self.source.warn(
+                f"The floats of {self.source.name} reach {peak:g}, and white is {spec.source.white:g}, so they are "
+                "clipped. If they run to 255, add --in-white 255."
+            )

@@ -1,0 +1,67 @@
+// The per-pixel steps. Each has numbers of its own, from gpuconv/planning/steps.py, which fold in the units.
+
+// What a step may read besides the pixel.
+template <class F>
+struct Operands {
+    F second[MAX_COMPONENTS];
+    F shares[2];
+    F overlaid[MAX_COMPONENTS];  // all zero outside the overlay
+    F coverage;
+};
+
+// Exactly `a` where keep is 1 and take is 0.
+template <class F>
+INLINE F mix(F a, F keep, F b, F take) {
+    return fused(b, take, a * keep);
+}
+
+template <int K, int Count, class F>
+INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Operands<F>& with) {
+    const auto number = [&](int index) { return splat<F>(numbers[index]); };
+    const F one = splat<F>(Real(1));
+    if constexpr (K == SCALE) {  // four factors, four biases
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = fused(pixel[c], number(c), number(4 + c));
+    } else if constexpr (K == MATRIX) {  // three coefficients and a bias for each channel
+        const F first = pixel[0], second = pixel[1], third = pixel[2];
+        // Chroma comes first, so that pixels which share it can share that part of the sum.
+        UNROLL for (int c = 0; c < Count && c < 3; ++c) {
+            F sum = fused(number(4 * c + 1), second, number(4 * c + 3));
+            sum = fused(number(4 * c + 2), third, sum);
+            pixel[c] = fused(number(4 * c), first, sum);
+        }
+    } else if constexpr (K == CLAMP) {  // white
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = clamp_to(pixel[c], numbers[0]);
+    } else if constexpr (K == PREMULTIPLY) {  // 1 / white
+        const F alpha = pixel[3] * number(0);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = pixel[c] * alpha;
+    } else if constexpr (K == UNPREMULTIPLY) {  // white, the least alpha that has a colour
+        const F gain = pixel[3] >= number(1) ? number(0) / pixel[3] : F{};
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = pixel[c] * gain;
+    } else if constexpr (K == FLATTEN) {  // the fill's four channels, 1 / white
+        const F alpha = pixel[3] * number(4);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], alpha, number(c), one - alpha);
+    } else if constexpr (K == FILL) {  // the fill's four channels. An uncovered pixel may hold anything.
+        UNROLL for (int c = 0; c < Count; ++c) {
+            pixel[c] = mix(with.coverage > F{} ? pixel[c] : F{}, with.coverage, number(c), one - with.coverage);
+        }
+    } else if constexpr (K == MIX) {  // the shares of the pixel and of the second picture
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], number(0), with.second[c], number(1));
+    } else if constexpr (K == MASK) {  // the second picture's gain, 1 / the mask's white
+        const F share = with.shares[0] * number(1);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], one - share, with.second[c], share * number(0));
+    } else if constexpr (K == WEIGH) {  // the second picture's gain, what keeps the sum from zero
+        const F inverse = one / (with.shares[0] + with.shares[1] + number(1));
+        const F keep = with.shares[0] * inverse, take = with.shares[1] * inverse * number(0);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], keep, with.second[c], take);
+    } else if constexpr (K == OVERLAY) {  // the overlay's gain, its opacity over its white, white
+        const F alpha = with.overlaid[3] * number(1);
+        F share = alpha;
+        if constexpr (Count == 4) {
+            pixel[3] = mix(pixel[3], one - alpha, number(2), alpha);
+            share = pixel[3] > F{} ? alpha * number(2) / pixel[3] : F{};
+        }
+        UNROLL for (int c = 0; c < Count && c < 3; ++c) {
+            pixel[c] = mix(pixel[c], one - share, with.overlaid[c], share * number(0));
+        }
+    }
+}

@@ -1,0 +1,128 @@
+// Where a warp reads, and with what weights.
+//
+// A point is found in float64 (D), which no size or perspective exhausts, and is then kept as a whole
+// number and a float fraction. Besides what maths.h asks for, the target defines
+//     floor_of(f or d), to_int(f), to_real(i), any_lane(comparison)
+
+// Farther points are held here, so that every index fits an int.
+constexpr double FARTHEST = 0x1p30;
+// Simple matrices put many points on a cell's edge, give or take the last bit. All of them round up.
+constexpr float HALF_WAY = 0.5f - 0x1p-20f;
+
+template <class D>
+struct Point {
+    D x;
+    D y;
+    D ahead;  // 1, or 0 at and behind the horizon
+};
+
+template <class D>
+INLINE Point<D> source_point(const Warp& warp, D x, double y) {
+    const auto row = [&](int r) {
+        const double* m = warp.matrix + 3 * r;
+        return fused(splat<D>(m[0]), x, splat<D>(fused(m[1], y, m[2])));
+    };
+    const auto held = [](D value) {
+        const D low = value > splat<D>(-FARTHEST) ? value : splat<D>(-FARTHEST);
+        return low < splat<D>(FARTHEST) ? low : splat<D>(FARTHEST);
+    };
+    if (!warp.projective) return {held(row(0)), held(row(1)), splat<D>(1.0)};
+    const D denominator = row(2), inverse = 1.0 / denominator;
+    return {held(row(0) * inverse), held(row(1) * inverse), denominator > D{} ? splat<D>(1.0) : D{}};
+}
+
+template <class F, class I>
+struct Coordinate {
+    I whole;
+    F fraction;
+};
+
+template <class F, class I>
+INLINE F coverage_along(Coordinate<F, I> at, int samples, bool nearest) {
+    if (nearest) {
+        const I index = at.fraction >= splat<F>(HALF_WAY) ? at.whole + 1 : at.whole;
+        return (index >= 0) & (index < samples) ? splat<F>(1.0f) : F{};
+    }
+    const F from_start = to_real(at.whole + 1) + at.fraction, to_end = to_real(samples - at.whole) - at.fraction;
+    return clamp_to(from_start < to_end ? from_start : to_end, 1);
+}
+
+template <class F, class I>
+INLINE F coverage_at(const Arguments& pass, Coordinate<F, I> x, Coordinate<F, I> y, F ahead, bool nearest) {
+    if (pass.warp.border != BORDER_FILL) return ahead;
+    const Grid& grid = pass.grids[0];
+    return coverage_along(x, grid.x.samples, nearest) * coverage_along(y, grid.y.samples, nearest) * ahead;
+}
+
+template <int Taps, class F, class I>
+struct Reach {
+    I index[Taps];  // inside the plane
+    F weight[Taps];
+    bool folded;  // if not, the indices are consecutive
+};
+
+template <int Taps, class F, class I>
+INLINE void fold(Reach<Taps, F, I>& reach, int samples, int border) {
+    if (border == BORDER_FILL || border == BORDER_CLAMP) {
+        UNROLL for (int t = 0; t < Taps; ++t) {
+            const I low = reach.index[t] > 0 ? reach.index[t] : I{};
+            reach.index[t] = low < samples ? low : splat<I>(samples - 1);
+        }
+        return;
+    }
+    const int period = border == BORDER_MIRROR ? 2 * samples : samples;
+    I phase = reach.index[0] % period;
+    phase = phase < 0 ? phase + period : phase;
+    UNROLL for (int t = 0; t < Taps; ++t) {
+        reach.index[t] = phase < samples ? phase : period - 1 - phase;
+        phase = phase + 1 < period ? phase + 1 : I{};
+    }
+}
+
+template <int Taps, class F, class I>
+INLINE Reach<Taps, F, I> reach_along(Coordinate<F, I> at, const Axis& axis, int border, float cubic) {
+    if (axis.shift) {
+        const int block = 1 << axis.shift;
+        const float scale = axis.shift == 1 ? 0.5f : 0.25f;
+        const F within = (to_real(at.whole & (block - 1)) + at.fraction + axis.offset) * scale;
+        const F whole = floor_of(within);
+        at = {(at.whole >> axis.shift) + to_int(whole), within - whole};
+    }
+    Reach<Taps, F, I> reach;
+    const F after = at.fraction, before = 1.0f - after;
+    if constexpr (Taps == 1) {
+        reach.index[0] = after >= splat<F>(HALF_WAY) ? at.whole + 1 : at.whole;
+        reach.weight[0] = splat<F>(1.0f);
+    } else if constexpr (Taps == 2) {
+        reach.weight[0] = before;
+        reach.weight[1] = after;
+    } else {
+        const auto inner = [&](F x) {
+            return fused(fused(splat<F>(cubic + 2), x, splat<F>(-3 - cubic)), x * x, splat<F>(1.0f));
+        };
+        const F outer = after * before * cubic;
+        reach.weight[0] = outer * before;
+        reach.weight[1] = inner(after);
+        reach.weight[2] = inner(before);
+        reach.weight[3] = outer * after;
+    }
+    if constexpr (Taps > 1) {
+        UNROLL for (int t = 0; t < Taps; ++t) reach.index[t] = at.whole + (t + 1 - Taps / 2);
+    }
+    reach.folded = any_lane((reach.index[0] < 0) | (reach.index[Taps - 1] >= axis.samples));
+    if (reach.folded) fold(reach, axis.samples, border);
+    return reach;
+}
+
+// sample(i, j) is the one at x.index[i], y.index[j].
+template <int Taps, class F, class I, class Sample>
+INLINE F interpolate(const Reach<Taps, F, I>& x, const Reach<Taps, F, I>& y, Sample sample) {
+    if constexpr (Taps == 1) return sample(0, 0);
+    F total = {};
+    UNROLL for (int j = 0; j < Taps; ++j) {
+        F line = x.weight[0] * sample(0, j);
+        UNROLL for (int i = 1; i < Taps; ++i) line = fused(x.weight[i], sample(i, j), line);
+        total = j == 0 ? y.weight[0] * line : fused(y.weight[j], line, total);
+    }
+    return total;
+}

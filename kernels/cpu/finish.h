@@ -1,0 +1,131 @@
+// What follows every sampler: the operands, the steps and the writer. Included by loops.cpp.
+//
+// A GPU takes a pixel through all the steps, compiled in. Here each step in turn takes a chunk of pixels.
+
+struct Chunk {
+    Real* pixels[MAX_COMPONENTS];
+    Real* operands;  // a row for each member of Operands
+    int count;
+};
+
+constexpr int SECOND_ROW = 0, SHARES_ROW = 4, OVERLAID_ROW = 6, COVERAGE_ROW = 10, OPERAND_ROWS = 11;
+
+template <int K, int Count>
+void run_step(const Real* given, const Chunk chunk) {
+    Real numbers[STEP_NUMBERS];  // a copy, which the stores below cannot change
+    memcpy(numbers, given, sizeof numbers);
+    for (int x = 0; x < chunk.count; x += LANES) {
+        // The compiler drops the loads that this step does not use.
+        const auto operand = [&](int row) { return load(chunk.operands + row * CHUNK_PITCH + x); };
+        Reals pixel[MAX_COMPONENTS];
+        Operands<Reals> with;
+        UNROLL for (int c = 0; c < MAX_COMPONENTS; ++c) {
+            pixel[c] = load(chunk.pixels[c] + x);
+            with.second[c] = operand(SECOND_ROW + c);
+            with.overlaid[c] = operand(OVERLAID_ROW + c);
+        }
+        UNROLL for (int c = 0; c < 2; ++c) with.shares[c] = operand(SHARES_ROW + c);
+        with.coverage = operand(COVERAGE_ROW);
+        apply_step<K, Count>(numbers, pixel, with);
+        UNROLL for (int c = 0; c < Count; ++c) store(chunk.pixels[c] + x, pixel[c]);
+    }
+}
+
+INLINE void fill_row(Real* row, int count, Real value) {
+    for (int x = 0; x < count; x += LANES) store(row + x, splat<Reals>(value));
+}
+
+// Rows top .. bottom - 1 of one frame.
+class Strip {
+  public:
+    const Work& work;
+    const size_t frame;
+    const int top, bottom;
+    Arena arena;
+    const Writer writer;
+
+    INLINE Strip(const Work& work, size_t frame, int top, int bottom, Byte* scratch)
+        : work(work), frame(frame), top(top), bottom(bottom), arena(scratch), writer(work, frame, top, bottom, arena),
+          operands_(arena.take<Real>(OPERAND_ROWS * CHUNK_PITCH)) {
+        const Structure& structure = work.structure;
+        used_ = structure.layouts[RESULT].count;
+        for (int s = 0; s < structure.step_count; ++s) {
+            const Step& step = structure.steps[s];
+            const bool reads_alpha = step.kind == PREMULTIPLY || step.kind == UNPREMULTIPLY || step.kind == FLATTEN;
+            used_ = larger(used_, reads_alpha ? 4 : step.kind == MATRIX ? larger(step.count, 3) : step.count);
+            with_constant<SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY>(
+                step.kind, [&](auto K) {
+                    with_constant<1, 2, 3, 4>(step.count, [&](auto N) { steps_[s] = run_step<K.value, N.value>; });
+                });
+        }
+    }
+
+    INLINE Real* coverage() const { return operands_ + COVERAGE_ROW * CHUNK_PITCH; }
+
+    // Takes the source's components of pixels x .. x + count - 1 of row y, in rows `pitch` apart.
+    INLINE void finish(Real* rows, size_t pitch, int x, int y, int count) const {
+        const Structure& structure = work.structure;
+        const Chunk chunk = {{rows, rows + pitch, rows + 2 * pitch, rows + 3 * pitch}, operands_, count};
+        for (int c = structure.layouts[SOURCE].count; c < used_; ++c) {
+            fill_row(chunk.pixels[c], count, c == 3 ? work.pass.opaque : 0);
+        }
+        read_operand(SECOND, x, y, count, operands_ + SECOND_ROW * CHUNK_PITCH);
+        read_operand(SHARES, x, y, count, operands_ + SHARES_ROW * CHUNK_PITCH);
+        for (int s = 0; s < structure.step_count; ++s) {
+            // Where these two have nothing to add, they would change nothing.
+            const int kind = structure.steps[s].kind;
+            if (kind == FILL && structure.sampler != WARP && !find_coverage(x, y, count)) continue;
+            if (kind == OVERLAY && !read_overlay(x, y, count)) continue;
+            steps_[s](static_cast<const Real*>(work.numbers) + s * STEP_NUMBERS, chunk);
+        }
+        writer.write(chunk.pixels, x, y, count);
+    }
+
+  private:
+    INLINE void read_operand(int role, int x, int y, int count, Real* rows) const {
+        const Layout& layout = work.structure.layouts[role];
+        for (int c = 0; c < layout.count; ++c) {
+            const Channel& channel = work.pass.channels[role][c];
+            const Stack row = {sample_at(channel, frame, x, y), channel.column_stride, 0, layout.shift, nullptr, 1};
+            sum_rows(layout.type, row, count, rows + c * CHUNK_PITCH);
+        }
+    }
+
+    struct Span {
+        int left, right;  // in the chunk
+    };
+
+    static INLINE Span span_of(const Box& box, int x, int y, int count) {
+        if (y < box.top || y >= box.bottom) return {0, 0};
+        const int left = smaller(larger(box.left - x, 0), count);
+        return {left, larger(smaller(box.right - x, count), left)};
+    }
+
+    // Whether any pixel lies outside the picture.
+    INLINE bool find_coverage(int x, int y, int count) const {
+        const Span inside = span_of(work.pass.picture, x, y, count);
+        if (inside.right - inside.left == count) return false;
+        fill_row(coverage(), count, 0);
+        fill_row(coverage() + inside.left, inside.right - inside.left, 1);
+        fill_row(coverage() + inside.right, LANES, 0);
+        return true;
+    }
+
+    // Whether any pixel lies under the overlay.
+    INLINE bool read_overlay(int x, int y, int count) const {
+        const Box& box = work.pass.overlay;
+        const Span under = span_of(box, x, y, count);
+        if (under.left == under.right) return false;
+        Real* rows = operands_ + OVERLAID_ROW * CHUNK_PITCH;
+        if (under.right - under.left < count) {
+            for (int c = 0; c < MAX_COMPONENTS; ++c) fill_row(rows + c * CHUNK_PITCH, count, 0);
+        }
+        // A read of less than a vector writes zeros after it.
+        read_operand(OVERLAID, x + under.left - box.left, y - box.top, under.right - under.left, rows + under.left);
+        return true;
+    }
+
+    Real* const operands_;
+    int used_;  // channels that a step or the writer reads
+    void (*steps_[MAX_STEPS])(const Real*, Chunk) = {};
+};

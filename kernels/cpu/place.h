@@ -1,0 +1,104 @@
+// Moves finished pixels to where they belong: mirrored, turned, or between the samples of others.
+// Included by loops.cpp.
+
+// Dense rows of elements, and where they go.
+struct Placement {
+    const Byte* from;
+    long long from_pitch;
+    Byte* into;
+    long long column_stride;
+    long long row_stride;
+    bool woven;  // the bytes between elements are this conversion's too, so they may be read and written back
+};
+
+template <int E>
+INLINE void place_singly(const Placement& at, int left, int right, int top, int bottom) {
+    for (int y = top; y < bottom; ++y) {
+        const Byte* from = at.from + y * at.from_pitch;
+        Byte* into = at.into + y * at.row_stride;
+        for (int x = left; x < right; ++x) memcpy(into + x * at.column_stride, from + x * E, E);
+    }
+}
+
+// Each byte becomes the low one of a Word.
+template <class Word>
+INLINE void weave_row(const Byte* __restrict from, int width, Byte* __restrict into) {
+    for (int x = 0; x < width - 1; ++x) {
+        store(into + x * sizeof(Word), Word((load<Word>(into + x * sizeof(Word)) & ~0xffu) | from[x]));
+    }
+    into[(width - 1) * sizeof(Word)] = from[width - 1];
+}
+
+#ifdef WITH_AVX2
+
+template <int E>
+INLINE int mirror_row(const Byte* from, int width, Byte* into) {
+    int x = 0;
+    if constexpr (E == 3) {
+        for (; x + LANES <= width; x += LANES) {
+            store_elements<E>(into - (x + LANES - 1) * E, permute(load_elements<E>(from + x * E), 7 - LANE_NUMBERS));
+        }
+    } else {
+        constexpr int COUNT = 32 / E, WORD = E == 1 ? 0x00010203 : E == 2 ? 0x01000302 : 0x03020100;
+        for (; x + COUNT <= width; x += COUNT) {
+            const Ints halves = pick_bytes(load<__m256i>(from + x * E), (3 - (LANE_NUMBERS & 3)) * 0x04040404 + WORD);
+            store(into - (x + COUNT - 1) * E, _mm256_permute4x64_epi64(raw(halves), 0x4e));
+        }
+    }
+    return x;
+}
+
+// LANES columns of LANES rows.
+template <int E>
+INLINE void turn_square(const Placement& at, int x, int y) {
+    const int step = at.row_stride > 0 ? 1 : -1, first = step > 0 ? y : y + LANES - 1;
+    alignas(32) float square[LANES * LANES], turned[LANES * LANES];
+    UNROLL for (int r = 0; r < LANES; ++r) {
+        store(square + r * LANES, load_elements<E>(at.from + (first + r * step) * at.from_pitch + x * E));
+    }
+    transpose(square, LANES, turned, LANES);
+    UNROLL for (int c = 0; c < LANES; ++c) {
+        store_elements<E>(at.into + (x + c) * at.column_stride + first * at.row_stride, load<Ints>(turned + c * LANES));
+    }
+}
+
+#endif
+
+template <int E>
+void place_of(const Placement at, int width, int rows) {
+    if (magnitude(at.row_stride) < magnitude(at.column_stride)) {  // turned: finish each of its rows in one visit
+        for (int x = 0; x < width; x += LANES) {
+            int y = 0;
+#ifdef WITH_AVX2
+            if constexpr (E <= 4) {
+                if (magnitude(at.row_stride) == E && x + LANES <= width) {
+                    for (; y + LANES <= rows; y += LANES) turn_square<E>(at, x, y);
+                }
+            }
+#endif
+            place_singly<E>(at, x, smaller(x + LANES, width), y, rows);
+        }
+        return;
+    }
+    for (int y = 0; y < rows; ++y) {
+        const Byte* from = at.from + y * at.from_pitch;
+        Byte* into = at.into + y * at.row_stride;
+        if (at.column_stride == E) {
+            memmove(into, from, size_t(width) * E);
+        } else if (E == 1 && at.woven && at.column_stride == 2) {
+            weave_row<unsigned short>(from, width, into);
+        } else if (E == 1 && at.woven && at.column_stride == 4) {
+            weave_row<unsigned>(from, width, into);
+        } else {
+            int x = 0;
+#ifdef WITH_AVX2
+            if constexpr (E <= 4) x = at.column_stride == -E ? mirror_row<E>(from, width, into) : 0;
+#endif
+            place_singly<E>(at, x, width, y, y + 1);
+        }
+    }
+}
+
+INLINE void place(int element_bytes, const Placement& at, int width, int rows) {
+    with_constant<1, 2, 3, 4, 6, 8, 12, 16>(element_bytes, [&](auto E) { place_of<E.value>(at, width, rows); });
+}

@@ -1,0 +1,151 @@
+// From samples to rows of Reals. Included by loops.cpp.
+//
+// Scratch rows are padded to whole vectors. Planes are not, so a row's last vector overlaps the one before.
+
+template <int N>
+struct Constant {
+    static constexpr int value = N;
+};
+
+// Calls body(Constant<n>{}) for the n among Ns.
+template <int... Ns, class Body>
+INLINE void with_constant(int n, Body body) {
+    ((n == Ns ? body(Constant<Ns>{}) : void()), ...);
+}
+
+template <class Body>
+INLINE void with_readable_type(int type, Body body) {
+#ifdef GPUCONV_DOUBLE
+    with_constant<INT32, FLOAT32>(type, body);
+#else
+    with_constant<UINT8, INT8, UINT16, INT16, FLOAT32>(type, body);
+#endif
+}
+
+INLINE Byte* sample_at(const Channel& channel, size_t frame, int x, int y) {
+    return channel.data + static_cast<long long>(frame) * channel.frame_stride + y * channel.row_stride +
+           x * channel.column_stride;
+}
+
+INLINE bool same_strides(const Channel& a, const Channel& b) {
+    return a.column_stride == b.column_stride && a.row_stride == b.row_stride && a.frame_stride == b.frame_stride;
+}
+
+// The channels may be in different arrays, whose pointers C++ cannot subtract.
+INLINE long long bytes_after(const Channel& channel, const Channel& first) {
+    return static_cast<long long>(reinterpret_cast<size_t>(channel.data) - reinterpret_cast<size_t>(first.data));
+}
+
+template <int T>
+INLINE Reals value_of(Ints element, int shift) {
+    if constexpr (T == FLOAT32) return __builtin_convertvector(from_bits(element), Reals);
+    if constexpr (T == UINT16) return to_real(element >> shift);
+    if constexpr (T == INT8) return to_real((element ^ 0x80) - 0x80);
+    if constexpr (T == INT16) return to_real((element ^ 0x8000) - 0x8000);
+    return to_real(element);
+}
+
+// Rows of samples to be summed into one. With no weights it is one row, as it is.
+struct Stack {
+    const Byte* top;
+    long long column_stride;
+    long long row_stride;
+    int shift;
+    const Real* weights;
+    int taps;
+};
+
+template <int T, int N, class Load>
+INLINE void sum_vectors(const Stack& stack, const Byte* top, long long stride, Load load_vector, Real* into) {
+    const auto sample = [&](int n, int tap) {
+        return value_of<T>(load_vector(top + tap * stack.row_stride + n * LANES * stride), stack.shift);
+    };
+    Reals sums[N];
+    if (stack.weights) {
+        weighted_sums(stack.taps, [&](int, int tap) { return splat<Reals>(stack.weights[tap]); }, sample, sums);
+        UNROLL for (int n = 0; n < N; ++n) store(into + n * LANES, sums[n]);
+    } else {
+        UNROLL for (int n = 0; n < N; ++n) store(into + n * LANES, sample(n, 0));
+    }
+}
+
+// A batch holds enough independent sums to hide the latency of a multiply-add.
+template <int T, int Batch, class Load>
+INLINE void sum_whole_vectors(const Stack& stack, long long stride, Load load_vector, int samples, Real* into) {
+    int x = 0;
+    for (; x + Batch * LANES <= samples; x += Batch * LANES) {
+        sum_vectors<T, Batch>(stack, stack.top + x * stride, stride, load_vector, into + x);
+    }
+    for (; x < samples; x += LANES) {
+        const int left = smaller(x, samples - LANES);
+        sum_vectors<T, 1>(stack, stack.top + left * stride, stride, load_vector, into + left);
+    }
+}
+
+template <int T>
+void sum_rows_of(const Stack stack, int samples, Real* into) {
+    constexpr int SIZE = SAMPLE_BYTES<T>;
+    const long long stride = stack.column_stride;
+    const auto first_lanes = [=](int lanes) {
+        return [=](const Byte* from) {
+            Ints elements = {};
+            UNROLL for (int i = 0; i < LANES; ++i) elements[i] = i < lanes ? load_element<SIZE>(from + i * stride) : 0;
+            return elements;
+        };
+    };
+    if (samples < LANES) return sum_vectors<T, 1>(stack, stack.top, stride, first_lanes(samples), into);
+    if (stride == SIZE) {
+        return sum_whole_vectors<T, 8>(stack, SIZE, [](const Byte* at) { return load_elements<SIZE>(at); }, samples, into);
+    }
+#ifdef WITH_AVX2
+    if constexpr (SIZE == 1) {
+        if (stride == 2) return sum_whole_vectors<T, 4>(stack, 2, Picker<1, 8>(2), samples, into);
+    }
+    if constexpr (SIZE <= 2) {
+        if (stride == 3 || stride == 4) {
+            return sum_whole_vectors<T, 4>(stack, stride, Picker<SIZE, 16>(int(stride)), samples, into);
+        }
+    }
+#endif
+    sum_whole_vectors<T, 2>(stack, stride, first_lanes(LANES), samples, into);
+}
+
+INLINE void sum_rows(int type, const Stack& stack, int samples, Real* into) {
+    with_readable_type(type, [&](auto T) { sum_rows_of<T.value>(stack, samples, into); });
+}
+
+// Source components that take turns along a row, as those of RGB or of NV12's chroma do, and so can be read
+// together. A component that has no such neighbours is a bundle by itself.
+struct Bundle {
+    Channel channel;  // of its first slot
+    int grid;
+    int period;  // samples from one pixel to the next; 0 if the stride is no small number of them
+    int slots;   // up to the last that holds a component
+    int components[MAX_COMPONENTS];  // for each slot; -1 if none
+};
+
+INLINE int find_bundles(const Work& work, Bundle (&bundles)[MAX_COMPONENTS]) {
+    const Layout& layout = work.structure.layouts[SOURCE];
+    const Channel* channels = work.pass.channels[SOURCE];
+    const int size = sample_bytes(layout.type);
+    bool taken[MAX_COMPONENTS] = {};
+    for (int count = 0;; ++count) {
+        int first = -1;
+        for (int c = 0; c < layout.count; ++c) {
+            if (!taken[c] && (first < 0 || bytes_after(channels[c], channels[first]) < 0)) first = c;
+        }
+        if (first < 0) return count;
+        const long long stride = channels[first].column_stride;
+        const int period = stride > 0 && stride <= MAX_COMPONENTS * size && stride % size == 0 ? int(stride / size) : 0;
+        Bundle& bundle = bundles[count] = {channels[first], layout.components[first].grid, period, 1, {first, -1, -1, -1}};
+        taken[first] = true;
+        for (int c = 0; c < layout.count; ++c) {
+            const long long offset = bytes_after(channels[c], bundle.channel), slot = offset / size;
+            if (taken[c] || offset % size != 0 || slot >= period || bundle.components[slot] >= 0) continue;
+            if (layout.components[c].grid != bundle.grid || !same_strides(channels[c], bundle.channel)) continue;
+            taken[c] = true;
+            bundle.components[slot] = c;
+            bundle.slots = larger(bundle.slots, int(slot) + 1);
+        }
+    }
+}

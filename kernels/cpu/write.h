@@ -1,0 +1,170 @@
+// From rows of Reals to samples. Included by loops.cpp.
+
+template <int T, int Count>
+INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, Real top, int shift, Byte* into) {
+    constexpr int SIZE = SAMPLE_BYTES<T>;
+    Ints samples[Count];
+    UNROLL for (int c = 0; c < Count; ++c) {
+        const Reals value = load(channels[c] + x);
+#ifdef WITH_AVX2
+        if constexpr (T == FLOAT16) {  // the instruction rounds as `half_bits` does, and that NaN becomes 0x7e00
+            samples[c] = ints(_mm256_cvtepu16_epi32(_mm256_cvtps_ph(from_bits(single_bits(value)), 0)));
+            continue;
+        }
+#endif
+        samples[c] = stored<T>(value, top, shift);
+    }
+    if constexpr (Count > 1 && Count * SIZE <= 4) {
+        Words words = {};
+        UNROLL for (int c = 0; c < Count; ++c) {
+            words |= (reinterpret_cast<Words>(samples[c]) & ((1u << 8 * SIZE) - 1)) << 8 * SIZE * c;
+        }
+        store_elements<Count * SIZE>(into, reinterpret_cast<Ints>(words));
+    } else {
+        interleave(samples);
+        UNROLL for (int v = 0; v < Count; ++v) store_elements<SIZE>(into + v * LANES * SIZE, samples[v]);
+    }
+}
+
+#ifdef WITH_AVX2
+// Bytes by way of the saturating packs, and how many pixels that made. NaN converts to the lowest integer.
+template <int Count>
+INLINE int write_bytes(const Real* const (&channels)[MAX_COMPONENTS], int pixels, Byte* into) {
+    constexpr int VECTORS = Count == 1 ? 4 : Count == 2 ? 2 : 1;
+    int x = 0;
+    for (; x + VECTORS * LANES <= pixels; x += VECTORS * LANES) {
+        const auto rounded = [&](int c, int v) {
+            return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255), load(channels[c] + x + v * LANES)));
+        };
+        if constexpr (Count == 1) {
+            const __m256i bytes = pack_bytes(rounded(0, 0), rounded(0, 1), rounded(0, 2), rounded(0, 3));
+            store(into + x, permute(ints(bytes), Ints{0, 4, 1, 5, 2, 6, 3, 7}));
+        } else if constexpr (Count == 2) {
+            const __m256i bytes = pack_bytes(rounded(0, 0), rounded(1, 0), rounded(0, 1), rounded(1, 1));
+            const Ints pairs = pick_bytes(bytes, Ints{0, 2, 8, 10, 0, 2, 8, 10} * 0x01010101 + 0x05010400);
+            store(into + 2 * x, _mm256_permute4x64_epi64(raw(pairs), 0xd8));
+        } else {
+            const __m256i bytes = pack_bytes(rounded(0, 0), rounded(1, 0), rounded(2, 0), rounded(Count - 1, 0));
+            store_elements<Count>(into + Count * x, pick_bytes(bytes, TO_PIXELS));
+        }
+    }
+    return x;
+}
+#endif
+
+struct Rows {
+    const Real* channels[MAX_COMPONENTS];
+};
+
+// Writes Count channels in turn, densely.
+template <int T, int Count>
+void write_pixels(const Rows rows, int pixels, Real top, int shift, Byte* into) {
+    constexpr int E = Count * SAMPLE_BYTES<T>;
+    int x = 0;
+#ifdef WITH_AVX2
+    if constexpr (T == UINT8) x = write_bytes<Count>(rows.channels, pixels, into);
+#endif
+    for (; x + LANES <= pixels; x += LANES) write_vector<T, Count>(rows.channels, x, top, shift, into + x * E);
+    if (x < pixels) {
+        Byte copy[LANES * E];
+        write_vector<T, Count>(rows.channels, x, top, shift, copy);
+        memcpy(into + x * E, copy, size_t(pixels - x) * E);
+    }
+}
+
+// How the result lies: either all its channels side by side in one element, or each in a plane of its own.
+struct Packing {
+    int planes;
+    int count;  // channels in an element
+    int element_bytes;
+    int order[MAX_COMPONENTS];  // plane p has channels order[p * count] onwards, in memory order
+};
+
+INLINE Packing packing_of(const Work& work) {
+    const Layout& layout = work.structure.layouts[RESULT];
+    const Channel* channels = work.pass.channels[RESULT];
+    const int size = sample_bytes(layout.type);
+    int first = 0;
+    for (int c = 1; c < layout.count; ++c) first = bytes_after(channels[c], channels[first]) < 0 ? c : first;
+    Packing packed = {1, layout.count, layout.count * size, {}};
+    int filled = 0;
+    for (int slot = 0; slot < layout.count; ++slot) {
+        for (int c = 0; c < layout.count; ++c) {
+            if (bytes_after(channels[c], channels[first]) == slot * size && same_strides(channels[c], channels[first])) {
+                packed.order[slot] = c;
+                ++filled;
+                break;
+            }
+        }
+    }
+    return filled == layout.count ? packed : Packing{layout.count, 1, size, {0, 1, 2, 3}};
+}
+
+INLINE const Channel& plane_of(const Work& work, const Packing& packing, int plane) {
+    return work.pass.channels[RESULT][packing.order[plane * packing.count]];
+}
+
+INLINE Placement placement(const Work& work, const Packing& packing, int plane, size_t frame, int top, const Byte* from,
+                           long long from_pitch) {
+    const Channel& channel = plane_of(work, packing, plane);
+    const Layout& layout = work.structure.layouts[RESULT];
+    const int step = layout.components[0].step;
+    const bool woven = channel.column_stride == step && step > layout.count * sample_bytes(layout.type);
+    return {from, from_pitch, sample_at(channel, frame, 0, top), channel.column_stride, channel.row_stride, woven};
+}
+
+// The rows of one strip. Those of a plane that is not dense are staged, and placed once the strip is done.
+class Writer {
+  public:
+    const Packing packing;
+
+    static INLINE size_t staged_pitch(const Work& work, const Packing& packing, int plane) {
+        const bool dense = plane_of(work, packing, plane).column_stride == packing.element_bytes;
+        return dense ? 0 : odd_lines(size_t(work.pass.width) * packing.element_bytes);
+    }
+
+    INLINE Writer(const Work& work, size_t frame, int top, int bottom, Arena& arena)
+        : packing(packing_of(work)), work_(work), frame_(frame), top_(top), bottom_(bottom) {
+        for (int p = 0; p < packing.planes; ++p) {
+            const Channel& channel = plane_of(work, packing, p);
+            const size_t staged = staged_pitch(work, packing, p);
+            rows_[p] = staged ? arena.take<Byte>(staged * (bottom - top)) : sample_at(channel, frame, 0, top);
+            pitches_[p] = staged ? static_cast<long long>(staged) : channel.row_stride;
+        }
+        const auto choose = [&](auto T) {
+            with_constant<1, 2, 3, 4>(packing.count, [&](auto Count) { write_ = write_pixels<T.value, Count.value>; });
+        };
+#ifdef GPUCONV_DOUBLE
+        choose(Constant<INT32>{});
+#else
+        with_constant<UINT8, INT8, UINT16, INT16, FLOAT16, FLOAT32>(work.structure.layouts[RESULT].type, choose);
+#endif
+    }
+
+    INLINE Byte* row(int plane, int y) const { return rows_[plane] + (y - top_) * pitches_[plane]; }
+
+    INLINE void write(Real* const (&channels)[MAX_COMPONENTS], int x, int y, int pixels) const {
+        for (int p = 0; p < packing.planes; ++p) {
+            Rows rows = {};
+            for (int c = 0; c < packing.count; ++c) rows.channels[c] = channels[packing.order[p * packing.count + c]];
+            write_(rows, pixels, work_.pass.top, work_.structure.layouts[RESULT].shift,
+                   row(p, y) + size_t(x) * packing.element_bytes);
+        }
+    }
+
+    INLINE void place_staged() const {
+        for (int p = 0; p < packing.planes; ++p) {
+            if (!staged_pitch(work_, packing, p)) continue;
+            place(packing.element_bytes, placement(work_, packing, p, frame_, top_, rows_[p], pitches_[p]),
+                  work_.pass.width, bottom_ - top_);
+        }
+    }
+
+  private:
+    const Work& work_;
+    const size_t frame_;
+    const int top_, bottom_;
+    Byte* rows_[MAX_COMPONENTS] = {};
+    long long pitches_[MAX_COMPONENTS] = {};
+    void (*write_)(Rows, int, Real, int, Byte*) = nullptr;
+};
