@@ -6,7 +6,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ContextDecorator, closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gpuconv.errors import ConversionWarning, Error
@@ -109,12 +109,17 @@ class Job:
         return spec
 
 
-@contextmanager
-def enough_memory() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError as error:
-        raise Error("There is not enough memory for frames of this size. Try a smaller size or --threads 1.") from error
+class enough_memory(ContextDecorator):
+    """Gives a lack of memory a remedy. It is around every call on arrays, for which a generator would be slow."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, MemoryError):
+            raise Error(
+                "There is not enough memory for frames of this size. Try a smaller size or --threads 1."
+            ) from error
 
 
 @contextmanager

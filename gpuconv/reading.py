@@ -115,7 +115,7 @@ class Reader:
         self._previous = header
 
         call = Call({"the frame": self._source}, None, self._device, job.options.threads)
-        result = call.result(spec.result.format.shape(spec.result.size), spec.result.format.dtype)
+        result = call.result(spec.result.shape, spec.result.format.dtype)
         if self._device == "reference":
             convert_frame(spec, self._source, result.reshape(-1).view(np.uint8))
         else:

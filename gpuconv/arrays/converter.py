@@ -12,7 +12,8 @@ import numpy as np
 from gpuconv.arrays import views
 from gpuconv.arrays.call import Call
 from gpuconv.arrays.frames import Found, component_at, find_frames, find_planes, result_places
-from gpuconv.arrays.views import Array
+from gpuconv.arrays.views import Array, Form, form_of
+from gpuconv.backends.binding import Place
 from gpuconv.backends.reference import component_view
 from gpuconv.backends.reference.backend import convert_frame
 from gpuconv.errors import ConversionWarning, UsageError
@@ -30,6 +31,7 @@ from gpuconv.planning.sampling import plan_warp
 from gpuconv.planning.spec import Spec, build_spec
 
 KEPT_CROPS = 16
+KEPT_FORMS = 8
 
 
 class Converter:
@@ -71,6 +73,9 @@ class Converter:
         self._picture, self._options, self._layers = state
         self._plan = build_plan(build_spec(*state))
         self._cropped = lru_cache(KEPT_CROPS)(partial(_plan_cropped, *state))
+        self._frames_in = lru_cache(KEPT_FORMS)(partial(find_frames, self._picture))
+        self._planes_in = lru_cache(KEPT_FORMS)(partial(find_planes, self._picture))
+        self._places_in = lru_cache(KEPT_FORMS)(_result_places)
 
     @enough_memory()
     def __call__(self, frame: Any, out: Any = None, *, warp: Any = None, crop: Any = None) -> Any:
@@ -87,22 +92,21 @@ class Converter:
         is_planes = isinstance(frame, tuple | list) and bool(frame)
         given = {f"plane {number}": plane for number, plane in enumerate(frame)} if is_planes else {"the frame": frame}
         call = Call(given, out, self._options.device, self._options.threads)
-        found = find_planes(self._picture, call.inputs) if is_planes else self._find_frames(call)
+        found = self._planes_in(tuple(map(form_of, call.inputs))) if is_planes else self._find_frames(call)
 
         made, frames = plan.spec.result, math.prod(found.batch)
-        shape = made.format.shape(made.size)
-        result = call.result(found.batch + shape, made.format.dtype, dense=int(len(shape) == 1))
+        result = call.result(found.batch + made.shape, made.format.dtype, dense=int(len(made.shape) == 1))
         if call.device == "reference":
             _by_reference(replace(plan.spec, framing=framing), call.inputs, found, result)
         elif frames:
-            buffers = ("result", result_places(made, result, found.batch)), ("source", found.places)
+            buffers = ("result", self._places_in(plan, form_of(result), found.batch)), ("source", found.places)
             call.run(plan, buffers, [result, *call.inputs], frames, None if warp is None else plan_warp(framing))
         return call.finish(result)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one converted frame: `(h, w, c)`, `(c, h, w)` or `(1, h, w, 4)` by layout, and flat for YUV."""
-        return self._plan.spec.result.format.shape(self._plan.spec.result.size)
+        return self._plan.spec.result.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -144,13 +148,13 @@ class Converter:
         if offset % unit:
             raise UsageError(f"in_offset {offset} splits a sample. Slice the buffer instead.")
         (array,) = call.inputs
-        found = find_frames(self._picture, array, offset)
+        found = self._frames_in(form_of(array), offset)
         # A GPU reads a sample only where it is aligned, which an array of bytes need not be.
         aligned = call.device in ("cpu", "reference") or views.is_aligned(array, unit, len(found.batch))
         if aligned and views.is_dense(array, found.dense):
             return found
         call.inputs[0] = call.dense(array)
-        found = find_frames(self._picture, call.inputs[0], offset)
+        found = self._frames_in(form_of(call.inputs[0]), offset)
         if found.places[0].frame % unit and not aligned:
             raise UsageError(f"Frames of {found.places[0].frame:,} bytes split a sample. Slice the last byte off each.")
         return found
@@ -158,6 +162,11 @@ class Converter:
 
 def _plan_cropped(picture: Picture, options: Options, layers: Mapping[str, LayerPicture], crop: Box) -> FramePlan:
     return build_plan(build_spec(picture, replace(options, crop=crop), layers, first=False))
+
+
+def _result_places(plan: FramePlan, result: Form, batch: tuple[int, ...]) -> tuple[Place, ...]:
+    """A plan is quick to hash, and its picture is not."""
+    return result_places(plan.spec.result, result, batch)
 
 
 def _by_reference(spec: Spec, arrays: Sequence[Array], found: Found, result: Array) -> None:

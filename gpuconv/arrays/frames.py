@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuconv.arrays import views
-from gpuconv.arrays.views import Array
+from gpuconv.arrays.views import Array, Form
 from gpuconv.backends.binding import INPUT, RESULT, Place, places_of
 from gpuconv.errors import UsageError
 from gpuconv.planning.formats import Component, Format
@@ -21,7 +21,7 @@ class Found(NamedTuple):
     dense: int = 0  # how many of the last axes must lie back to back for the places to hold
 
 
-def find_frames(picture: Picture, array: Array, offset: int) -> Found:
+def find_frames(picture: Picture, array: Form, offset: int) -> Found:
     """In one array: shaped as the picture is, or flat and laid out as raw frames are, after `offset` bytes."""
     format, layout = picture.format, picture.layout
     shapes = _plane_shapes(picture, 0) if len(layout.planes) == 1 else []
@@ -36,7 +36,7 @@ def find_frames(picture: Picture, array: Array, offset: int) -> Found:
                 )
             if shape == planar and format.model == "rgb":
                 return Found(_in_tensor(format, INPUT, (*strides[1:], strides[0]), frame), batch)
-        if array.dtype in (format.dtype, "uint8") and _is_flat(picture, shape, array.itemsize, offset):
+        if array.dtype in (format.dtype, "uint8") and _is_flat(picture, shape, array.dtype.itemsize, offset):
             return Found(places_of(picture, INPUT, offset, frame), batch, len(shape))
 
     if array.dtype not in (format.dtype, "uint8"):
@@ -44,8 +44,9 @@ def find_frames(picture: Picture, array: Array, offset: int) -> Found:
             array.dtype.kind == "f" and not format.is_float
         )
         raise UsageError(f"The frame holds {array.dtype}, and {format.title} is {format.dtype}.{floats}")
-    if array.ndim == 1 and (array.nbytes - offset) % layout.frame_bytes and array.nbytes > offset:
-        raise UsageError(misfit_text("The buffer", array.nbytes - offset, picture))
+    held = array.shape[0] * array.dtype.itemsize - offset if len(array.shape) == 1 else 0
+    if held > 0 and held % layout.frame_bytes:
+        raise UsageError(misfit_text("The buffer", held, picture))
     forms = [f"{offset + layout.frame_bytes:,} flat bytes", *(f"{shape} {format.dtype}" for shape in shapes[:1])]
     raise UsageError(
         f"The frame is {array.shape} {array.dtype}, and {picture.size} {format.title} takes "
@@ -53,7 +54,7 @@ def find_frames(picture: Picture, array: Array, offset: int) -> Found:
     )
 
 
-def find_planes(picture: Picture, planes: Sequence[Array]) -> Found:
+def find_planes(picture: Picture, planes: Sequence[Form]) -> Found:
     """In an array for each plane, in their order in memory."""
     format, count = picture.format, len(picture.layout.planes)
     if len(planes) != count:
@@ -81,7 +82,7 @@ def find_planes(picture: Picture, planes: Sequence[Array]) -> Found:
     return Found(tuple(places), batch)
 
 
-def result_places(picture: Picture, result: Array, batch: Shape) -> tuple[Place, ...]:
+def result_places(picture: Picture, result: Form, batch: Shape) -> tuple[Place, ...]:
     """In an array of the format's own shape, which is dense if it is flat."""
     format, strides, frame = picture.format, result.strides[-3:], result.strides[0] if batch else 0
     if format.model == "yuv":

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gpuconv.arrays import views
 from gpuconv.arrays.call import Call
-from gpuconv.arrays.views import Array
+from gpuconv.arrays.views import Array, Form, form_of
 from gpuconv.backends.abi import MAX_COMPONENTS
 from gpuconv.backends.binding import RESULT, Buffers, Place
 from gpuconv.backends.reference import arrays as reference
@@ -46,11 +47,11 @@ def resize(
     """
     call = _call({"array": array}, out, device, threads)
     (source,) = call.inputs
-    before, channels = _picture(source, "array")
+    before, channels, dtype = _picture(form_of(source), "array")
     after = parse_value("resize", size, "size").apply(before)
     check_limits(after, "size", UsageError)
     filter, antialias = parse_value("filter", filter, "filter"), parse_value("no_antialias", antialias, "antialias")
-    result = call.result((after.height, after.width, *source.shape[2:]), source.dtype.name)
+    result = call.result((after.height, after.width, *source.shape[2:]), dtype)
     if call.device == "reference":
         return _by_reference(call, result, reference.resize(np.atleast_3d(source), after, filter, antialias))
 
@@ -60,10 +61,10 @@ def resize(
         source = call.dense(source) if interleaved else source
 
     def place(number: int, one: Array) -> tuple[Place]:
-        row, column, channel = _strides(one)
+        row, column, channel = _strides(form_of(one))
         return (Place(number, 0, one.itemsize, row) if interleaved else Place(number, 0, column, row, channel),)
 
-    plan = resize_plan(source.dtype.name, before, after, filter, antialias, channels if interleaved else 1)
+    plan = resize_plan(dtype, before, after, filter, antialias, channels if interleaved else 1)
     buffers = ("result", place(RESULT, result)), ("source", place(RESULT + 1, source))
     call.run(plan, buffers, [result, source], 1 if interleaved else channels)
     return call.finish(result)
@@ -82,19 +83,18 @@ def add_weighted(
         isinstance(b, np.ndarray | np.generic) and b.ndim < 2
     )
     call = _call({"a": a} if is_colour else {"a": a, "b": b}, out, device, threads)
-    size, channels = _blended(call.inputs)
+    size, channels, dtype = _blended(call.inputs)
     share, first = parse_value("alpha", alpha, "alpha"), call.inputs[0]
     colour = _colour(b, channels, first.dtype) if is_colour else None
-    result = call.result(first.shape, first.dtype.name, in_place=True)
+    result = call.result(first.shape, dtype, in_place=True)
     if call.device == "reference":
         return _by_reference(call, result, reference.add_weighted(first, colour or call.inputs[1], share))
 
-    named = dict(zip(("result", "source", "second"), (result, *call.inputs), strict=False))
-    buffers = _buffers(named)
-    if channels > 1 and not colour and all(views.is_dense(one, 2) for one in named.values()):
-        size, channels = Size(size.width * channels, size.height), 1  # every sample is treated alike
-        buffers = tuple((name, (places[0]._replace(column=first.itemsize),)) for name, places in buffers)
-    call.run(mix_plan(first.dtype.name, size, channels, share, colour), buffers, [*named.values()], 1)
+    arrays = [result, *call.inputs]
+    flat = not colour and all(views.is_dense(one, 2) for one in arrays)  # every sample is treated alike
+    if flat:
+        size, channels = Size(size.width * channels, size.height), 1
+    call.run(mix_plan(dtype, size, channels, share, colour), _buffers(tuple(map(form_of, arrays)), flat), arrays, 1)
     return call.finish(result)
 
 
@@ -116,16 +116,16 @@ def blend_linear(
     """
     call = _call({"a": a, "b": b, "weights_a": weights_a, "weights_b": weights_b}, out, device, threads)
     first, second, *weights = call.inputs
-    size, channels = _blended([first, second])
+    size, channels, dtype = _blended([first, second])
     for name, one in zip(("weights_a", "weights_b"), weights, strict=True):
         if one.dtype != np.float32 or one.shape not in (first.shape[:2], (*first.shape[:2], 1)):
             raise UsageError(f"{name} is {one.shape} {one.dtype}, and must be {first.shape[:2]} float32.")
-    result = call.result(first.shape, first.dtype.name, in_place=True)
+    result = call.result(first.shape, dtype, in_place=True)
     if call.device == "reference":
         return _by_reference(call, result, reference.blend_linear(*map(np.atleast_3d, call.inputs))[0])
 
-    named = dict(zip(("result", "source", "second", "weights_a", "weights_b"), (result, *call.inputs), strict=True))
-    call.run(weigh_plan(first.dtype.name, size, channels), _buffers(named), [*named.values()], 1)
+    arrays = [result, *call.inputs]
+    call.run(weigh_plan(dtype, size, channels), _buffers(tuple(map(form_of, arrays)), False), arrays, 1)
     return call.finish(result)
 
 
@@ -138,25 +138,26 @@ def _call(given: Mapping[str, object], out: object, device: str | None, threads:
     )
 
 
-def _picture(array: Array, name: str) -> tuple[Size, int]:
-    """Its size and channels."""
-    if array.ndim not in (2, 3) or not array.size:
+@lru_cache(maxsize=32)
+def _picture(array: Form, name: str) -> tuple[Size, int, str]:
+    """Its size, its channels and its type."""
+    if len(array.shape) not in (2, 3) or 0 in array.shape:
         raise UsageError(f"{name} has the shape {array.shape}. Give (height, width) or (height, width, channels).")
     if array.dtype.name not in ELEMENT_TYPES:
         raise UsageError(f"{name} holds {array.dtype}. Convert it to {listed(ELEMENT_TYPES)}.")
     size = Size(array.shape[1], array.shape[0])
     check_limits(size, name, UsageError)
-    return size, math.prod(array.shape[2:])
+    return size, math.prod(array.shape[2:]), array.dtype.name
 
 
-def _blended(pictures: Sequence[Array]) -> tuple[Size, int]:
+def _blended(pictures: Sequence[Array]) -> tuple[Size, int, str]:
     first, last = pictures[0], pictures[-1]
-    size, channels = _picture(first, "a")
+    size, channels, dtype = _picture(form_of(first), "a")
     if channels > MAX_COMPONENTS:
         raise UsageError(f"a has the shape {first.shape}, and a blend takes 1 to 4 channels, on the last axis.")
     if (first.shape, first.dtype) != (last.shape, last.dtype):
         raise UsageError(f"a is {first.shape} {first.dtype} and b is {last.shape} {last.dtype}. They must be alike.")
-    return size, channels
+    return size, channels, dtype
 
 
 def _colour(given: Any, channels: int, dtype: np.dtype[Any]) -> tuple[float, ...]:
@@ -175,17 +176,23 @@ def _colour(given: Any, channels: int, dtype: np.dtype[Any]) -> tuple[float, ...
     )
 
 
-def _strides(array: Array) -> tuple[int, int, int]:
+def _strides(array: Form) -> tuple[int, int, int]:
     """Of a row, a column and a channel."""
-    return array.strides[0], array.strides[1], array.strides[2] if array.ndim == 3 else 0
+    return array.strides[0], array.strides[1], array.strides[2] if len(array.shape) == 3 else 0
 
 
-def _buffers(named: Mapping[str, Array]) -> Buffers:
-    def places(number: int, array: Array) -> tuple[Place, ...]:
-        row, column, channel = _strides(array)
-        return tuple(Place(number, slot * channel, column, row) for slot in range(math.prod(array.shape[2:])))
+@lru_cache(maxsize=32)
+def _buffers(forms: tuple[Form, ...], flat: bool) -> Buffers:
+    """For a blend's arrays. A `flat` row is one component, which holds all the channels."""
 
-    return tuple((name, places(number, array)) for number, (name, array) in enumerate(named.items(), RESULT))
+    def places(number: int, form: Form) -> tuple[Place, ...]:
+        row, column, channel = _strides(form)
+        if flat:
+            return (Place(number, 0, form.dtype.itemsize, row),)
+        return tuple(Place(number, slot * channel, column, row) for slot in range(math.prod(form.shape[2:])))
+
+    names = ("result", "source", "second", "weights_a", "weights_b")
+    return tuple((names[number], places(RESULT + number, form)) for number, form in enumerate(forms))
 
 
 def _by_reference(call: Call, result: Array, exact: Array) -> Any:

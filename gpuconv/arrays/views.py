@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,6 +16,18 @@ _HOST_TYPES = (1, 3)
 _CUDA_TYPES = (2, 13)
 # Steps that NumPy may spend on whether two arrays share an element. Regions of a picture take a handful.
 _OVERLAP_WORK = 10**6
+
+
+class Form(NamedTuple):
+    """How an array's elements lie. It is hashable, so that what follows from it can be kept."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def form_of(array: Array) -> Form:
+    return Form(array.shape, array.strides, array.dtype)
 
 
 def card_of(given: object, name: str) -> int | None:
@@ -62,6 +74,8 @@ def view_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtyp
 
 def is_dense(array: Array, axes: int) -> bool:
     """Whether its last so many axes lie back to back, in C order."""
+    if array.flags.c_contiguous:
+        return True
     expected = array.itemsize
     for length, stride in zip(array.shape[: -axes - 1 : -1], array.strides[::-1], strict=False):
         if length > 1 and stride != expected:
@@ -78,6 +92,8 @@ def is_aligned(array: Array, unit: int, axes: int | None = None) -> bool:
 
 def overlaps_itself(array: Array) -> bool:
     """Whether two elements may share bytes, as in a broadcast."""
+    if array.flags.c_contiguous:
+        return False
     reach = array.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if length > 1 and stride < reach:
@@ -87,10 +103,10 @@ def overlaps_itself(array: Array) -> bool:
 
 
 def overlap(first: Array, second: Array) -> bool:
-    first, second = (
-        one if isinstance(one, np.ndarray) else view_at(address_of(one), one.shape, one.strides, one.dtype)
-        for one in (first, second)
-    )
+    if not (first.size and second.size):
+        return False
+    if not isinstance(first, np.ndarray):
+        first, second = (view_at(address_of(one), *form_of(one)) for one in (first, second))
     try:
         return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:

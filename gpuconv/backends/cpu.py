@@ -26,15 +26,15 @@ KEPT_WORKSPACE_BYTES = 256 * 2**20
 SAMPLES_WORTH_A_THREAD = 2**20  # some 100 microseconds
 
 _ISA_TITLES = {"avx2": "AVX2"}
+_ISAS = _native.instruction_sets()  # best first
 _NOTHING = np.empty(0, np.uint8)
 _threads = threading.local()
 
 
 def chosen_isa() -> str:
-    usable = _native.instruction_sets()
-    isa = os.environ.get("GPUCONV_CPU_ISA", "").strip().lower() or usable[0]
-    if isa not in usable:
-        raise DeviceError(f"GPUCONV_CPU_ISA is {isa!r}, but this processor runs {listed(usable)}. Change or unset it.")
+    isa = os.environ.get("GPUCONV_CPU_ISA", "").strip().lower() or _ISAS[0]
+    if isa not in _ISAS:
+        raise DeviceError(f"GPUCONV_CPU_ISA is {isa!r}, but this processor runs {listed(_ISAS)}. Change or unset it.")
     return isa
 
 

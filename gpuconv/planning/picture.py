@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from gpuconv.planning.colour import Tags
@@ -30,6 +31,11 @@ class Picture:
     def packed(cls, format: Format, size: Size, tags: Tags | None = None, **details: Any) -> Self:
         """A picture with no padding."""
         return cls(format, size, format.layout(size), tags or Tags(), **details)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Of one frame as an array."""
+        return self.format.shape(self.size)
 
     @property
     def white(self) -> float:

@@ -20,7 +20,9 @@ enum Border { BORDER_FILL, BORDER_CLAMP, BORDER_REPEAT, BORDER_MIRROR };
 // two weights) have the result's size, and OVERLAID that of `Arguments::overlay`.
 enum Role { SOURCE, RESULT, SECOND, SHARES, OVERLAID };
 
-static constexpr int sample_bytes(int type) { return type == UINT8 || type == INT8 ? 1 : type == INT32 || type == FLOAT32 ? 4 : 2; }
+static constexpr int sample_bytes(int type) {
+    return type == UINT8 || type == INT8 ? 1 : type == INT32 || type == FLOAT32 ? 4 : 2;
+}
 
 template <int T>
 constexpr int SAMPLE_BYTES = sample_bytes(T);

@@ -22,7 +22,8 @@ inline void check_structure(const Structure& structure) {
     require(within(structure.sampler, DIRECT, WARP), "unknown sampler");
     for (int role = 0; role < ROLES; ++role) {
         const Layout& layout = structure.layouts[role];
-        require(within(layout.count, role <= RESULT, role == SHARES ? 2 : MAX_COMPONENTS), "wrong number of components");
+        require(within(layout.count, role <= RESULT, role == SHARES ? 2 : MAX_COMPONENTS),
+                "wrong number of components");
         if (layout.count == 0) continue;
         const bool readable = role == RESULT || layout.type != FLOAT16;
         const bool fits = role == SHARES ? layout.type == FLOAT32 || !in_float64(structure) : true;

@@ -30,25 +30,28 @@ INLINE void double_across(const Upsampling across, const Real* line, int samples
     }
 }
 
-INLINE void sample_chunk(const Strip& strip, int c, int x, int y, int count, Real* line, Real* into) {
+// The samples of component c under outputs x .. x + count - 1 of row y. If each serves two outputs, the one
+// before the first and the one after the last are there too.
+INLINE void read_line(const Strip& strip, int c, int x, int y, int count, Real* line) {
     const Layout& layout = strip.work.structure.layouts[SOURCE];
-    const Upsampling& across = strip.work.structure.across[layout.components[c].grid];
+    const int shift = strip.work.structure.across[layout.components[c].grid].shift;
     const Axis& axis = strip.work.pass.grids[layout.components[c].grid].x;
     const long long stride = strip.work.pass.channels[SOURCE][c].column_stride;
     const RowPair rows = rows_under(strip, c, y);
     const Real share = Real(0.25) * Real(rows.quarters), weights[] = {1 - share, share};
-    const auto read = [&](int left, int right, Real* row) {
-        const Stack stack = {rows.own + left * stride,          stride, rows.neighbour - rows.own, layout.shift,
-                             rows.quarters ? weights : nullptr, 2};
-        sum_rows(layout.type, stack, right - left, row);
-    };
-    if (across.shift == 0) return read(axis.origin + x, axis.origin + x + count, into);
-    const int first = axis.origin + x / 2, samples = (count + 1) / 2;
-    const int left = larger(first - 1, 0), right = smaller(first + samples + 1, axis.samples);
-    read(left, right, line + (left - first));
-    if (left == first) line[-1] = line[0];
-    if (right == first + samples) line[samples] = line[samples - 1];
-    double_across(across, line, samples, into);
+    const int first = axis.origin + (x >> shift), samples = (count + shift) >> shift;
+    const int left = larger(first - shift, 0), right = smaller(first + samples + shift, axis.samples);
+    const Stack stack = {rows.own + left * stride,          stride, rows.neighbour - rows.own, layout.shift,
+                         rows.quarters ? weights : nullptr, 2};
+    sum_rows(layout.type, stack, right - left, line + (left - first));
+    if (shift && left == first) line[-1] = line[0];
+    if (shift && right == first + samples) line[samples] = line[samples - 1];
+}
+
+INLINE void sample_chunk(const Strip& strip, int c, int x, int y, int count, Real* line, Real* into) {
+    const Upsampling& across = strip.work.structure.across[strip.work.structure.layouts[SOURCE].components[c].grid];
+    read_line(strip, c, x, y, count, across.shift ? line : into);
+    if (across.shift) double_across(across, line, (count + 1) / 2, into);
 }
 
 void convert_direct(Strip& strip) {
@@ -66,19 +69,29 @@ void convert_direct(Strip& strip) {
     }
 }
 
+// Whether each output takes one sample of each component, as it is.
+INLINE bool is_plain_read(const Work& work) {
+    const Structure& structure = work.structure;
+    const Layout& source = structure.layouts[SOURCE];
+    const int g = source.components[0].grid;
+    for (int c = 1; c < source.count; ++c) {
+        if (source.components[c].grid != g) return false;
+    }
+    return structure.sampler == DIRECT && structure.across[g].shift == 0 && structure.down[g].shift == 0;
+}
+
 // Whether the result's elements lie ready, in dense rows of the source.
 INLINE bool only_moves(const Work& work) {
     const Structure& structure = work.structure;
     const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
-    if (structure.sampler != DIRECT || structure.step_count > 0 || source.count != result.count) return false;
+    if (!is_plain_read(work) || structure.step_count > 0 || source.count != result.count) return false;
     if (source.type != result.type || source.type == FLOAT32 || source.shift || result.shift) return false;
     if (source.type == UINT16 && work.pass.top != 65535) return false;
     const Packing packing = packing_of(work);
     for (int i = 0; i < source.count; ++i) {
-        const int slot = i % packing.count, g = source.components[i].grid;
+        const int slot = i % packing.count;
         const Channel& channel = work.pass.channels[SOURCE][packing.order[i]];
         const Channel& first = work.pass.channels[SOURCE][packing.order[i - slot]];
-        if (g != source.components[0].grid || structure.across[g].shift || structure.down[g].shift) return false;
         if (channel.column_stride != packing.element_bytes || !same_strides(channel, first)) return false;
         if (bytes_after(channel, first) != slot * sample_bytes(source.type)) return false;
     }

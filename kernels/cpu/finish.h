@@ -45,7 +45,12 @@ class Strip {
     const Writer writer;
 
     INLINE Strip(const Work& work, size_t frame, int top, int bottom, Byte* scratch)
-        : work(work), frame(frame), top(top), bottom(bottom), arena(scratch), writer(work, frame, top, bottom, arena),
+        : work(work),
+          frame(frame),
+          top(top),
+          bottom(bottom),
+          arena(scratch),
+          writer(work, frame, top, bottom, arena),
           operands_(arena.take<Real>(OPERAND_ROWS * CHUNK_PITCH)) {
         const Structure& structure = work.structure;
         used_ = structure.layouts[RESULT].count;

@@ -1,54 +1,49 @@
 // The hottest pass in one loop: subsampled YUV through the matrix to packed bytes. Included by loops.cpp.
 //
-// Chroma is upsampled in 16-bit integers, in sixteenths, which is as exact as `towards`. The matrix takes
-// the factor back out; a power of two changes no rounding, so the bytes are those of the general loop.
+// A vector of chroma serves one of even pixels and one of odd pixels. Where neither takes any of a neighbour,
+// they share chroma's part of the matrix too.
+
+constexpr int FUSED_PIXELS = 2 * LANES;
 
 INLINE bool fits_fused(const Work& work) {
     const Structure& structure = work.structure;
     const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
-    const Channel* channels = work.pass.channels[SOURCE];
     const int luma = source.components[0].grid, chroma = source.components[1].grid;
-    const long long stride = channels[1].column_stride;
+    const long long stride = work.pass.channels[SOURCE][0].column_stride;
+    const float* matrix = static_cast<const float*>(work.numbers);
     return structure.sampler == DIRECT && structure.step_count == 1 && structure.steps[0].kind == MATRIX &&
-           structure.steps[0].count == 3 && source.type == UINT8 && source.count == 3 && result.type == UINT8 &&
-           packing_of(work).count >= 3 && work.pass.opaque == 255 &&
-           (channels[0].column_stride == 1 || channels[0].column_stride == 2) &&
-           (stride == 1 || stride == 2 || stride == 4) && channels[2].column_stride == stride &&
+           matrix[1] == 0 && matrix[10] == 0 && structure.steps[0].count == 3 && source.count == 3 &&
+           result.type == UINT8 && packing_of(work).count >= 3 && work.pass.opaque == 255 &&
+           (source.type == UINT8 || source.type == UINT16) && (stride == 2 || stride == sample_bytes(source.type)) &&
            structure.across[luma].shift == 0 && structure.down[luma].shift == 0 &&
            source.components[2].grid == chroma && structure.across[chroma].shift == 1;
-}
-
-// Samples left .. right - 1 of one chroma row, in quarters, with the first and the last repeated beyond them.
-template <int Step>
-void mix_chroma_rows(const RowPair rows, int left, int right, short* __restrict into) {
-    const Byte *own = rows.own + left * Step, *neighbour = rows.neighbour + left * Step;
-    const short share = short(rows.quarters), keep = short(4 - rows.quarters);
-    const int samples = right - left;
-    if (share == 0) {
-        for (int j = 0; j < samples; ++j) into[j] = short(own[j * Step] * 4);
-    } else {
-        for (int j = 0; j < samples; ++j) into[j] = short(own[j * Step] * keep + neighbour[j * Step] * share);
-    }
-    into[-1] = into[0];
-    into[samples] = into[samples - 1];
 }
 
 // What is the same for every vector of a pass.
 struct FusedConstants {
     float matrix[STEP_NUMBERS];
-    __m256i shares;  // of the two chroma samples that each pixel reads, in quarters
-    Ints order;      // from four of each channel in turn, as packing leaves them, to pixels
+    Upsampling across;
+    long long luma_stride, luma_pitch;
+    long long upper;  // where the load starts that ends with the last luma sample
+    int luma_shift;
+    Ints luma_picks[2];  // even pixels, odd pixels
+    Ints order;          // from four of each channel in turn, as packing leaves them, to pixels
 };
 
 INLINE FusedConstants fused_constants(const Strip& strip) {
+    const Layout& source = strip.work.structure.layouts[SOURCE];
+    const int size = sample_bytes(source.type), stride = int(strip.work.pass.channels[SOURCE][0].column_stride);
     FusedConstants constants;
-    for (int i = 0; i < STEP_NUMBERS; ++i) {
-        constants.matrix[i] = static_cast<const float*>(strip.work.numbers)[i] / (i % 4 == 1 || i % 4 == 2 ? 16 : 1);
+    memcpy(constants.matrix, strip.work.numbers, sizeof constants.matrix);
+    constants.across = strip.work.structure.across[source.components[1].grid];
+    constants.luma_stride = stride;
+    constants.luma_pitch = strip.work.pass.channels[SOURCE][0].row_stride;
+    constants.upper = (FUSED_PIXELS - 1) * stride + size - 16;
+    constants.luma_shift = source.shift;
+    for (int odd = 0; odd < 2; ++odd) {
+        const Ints first = (2 * LANE_NUMBERS + odd) * stride - ((LANE_NUMBERS > 3) & int(constants.upper));
+        constants.luma_picks[odd] = (first * 0x0101 + 0x0100) | int(0x80808080u << 8 * size);
     }
-    const Structure& structure = strip.work.structure;
-    const Upsampling& across = structure.across[structure.layouts[SOURCE].components[1].grid];
-    const int even = across.before | (4 - across.before) << 16, odd = (4 - across.after) | across.after << 16;
-    constants.shares = _mm256_setr_epi32(even, odd, even, odd, even, odd, even, odd);
     int first_pixel = 0;
     for (int slot = 0; slot < strip.writer.packing.count; ++slot) {
         first_pixel |= 4 * strip.writer.packing.order[slot] << 8 * slot;
@@ -57,75 +52,139 @@ INLINE FusedConstants fused_constants(const Strip& strip) {
     return constants;
 }
 
-// The eight pixels that `samples[0..3]` serve.
-INLINE Reals double_chroma(const short* samples, __m256i shares) {
-    // Of samples -1 .. 4, pixel i multiplies and adds the pair that starts at (i + 1) / 2.
-    const Ints pairs = (LANE_NUMBERS + 1) / 2 * 0x02020202 + 0x03020100;
-    const __m256i both = _mm256_broadcastsi128_si256(load<__m128i>(samples - 1));
-    return _mm256_cvtepi32_ps(_mm256_madd_epi16(raw(pick_bytes(both, pairs)), shares));
-}
-
-// N vectors, stage by stage, so that their long chains of dependent instructions overlap.
-template <int Step, int N>
-INLINE void fused_vectors(const FusedConstants& constants, const Byte* luma, const short* u, const short* v, Byte* into) {
-    Reals pixels[N][MAX_COMPONENTS];
-    UNROLL for (int n = 0; n < N; ++n) pixels[n][1] = double_chroma(u + n * LANES / 2, constants.shares);
-    UNROLL for (int n = 0; n < N; ++n) pixels[n][2] = double_chroma(v + n * LANES / 2, constants.shares);
-    UNROLL for (int n = 0; n < N; ++n) pixels[n][0] = to_real(load_elements<1>(luma + n * LANES));
+// N times FUSED_PIXELS, stage by stage, so that their long chains of dependent instructions overlap.
+// Sides is how many of a pair of pixels take any of a neighbour: none, the odd one, or both.
+// Pixels of three bytes are followed by four of junk.
+template <int Step, int Sides, bool Shifted, int N>
+INLINE void fused_pixels(const FusedConstants& constants, const Byte* luma, const Real* u, const Real* v, Byte* into) {
+    Reals pixels[2 * N][MAX_COMPONENTS];
+    UNROLL for (int i = 0; i < 2 * N; ++i) {
+        const int odd = i % 2;
+        const auto chroma = [&](const Real* line) {
+            if (Sides + odd < 2) return load(line);
+            const Real share = Real(0.25) * Real(odd ? constants.across.after : constants.across.before);
+            return mix(load(line), splat<Reals>(1 - share), load(line + 2 * odd - 1), splat<Reals>(share));
+        };
+        const Byte* from = luma + i / 2 * FUSED_PIXELS * constants.luma_stride;
+        const Ints samples = pick_bytes(load_halves(from, from + constants.upper), constants.luma_picks[odd]);
+        pixels[i][0] = to_real(Shifted ? samples >> constants.luma_shift : samples);
+        pixels[i][1] = chroma(u + i / 2 * LANES);
+        pixels[i][2] = chroma(v + i / 2 * LANES);
+    }
     // The conversion rounds to even, and the packs saturate. A colour matrix stays far inside 32 bits.
-    __m256i rounded[N][3];
-    UNROLL for (int n = 0; n < N; ++n) {
-        apply_step<MATRIX, 3>(constants.matrix, pixels[n], Operands<Reals>{});
-        UNROLL for (int c = 0; c < 3; ++c) rounded[n][c] = _mm256_cvtps_epi32(pixels[n][c]);
+    __m256i rounded[2 * N][3], words[2 * N];
+    UNROLL for (int i = 0; i < 2 * N; ++i) {
+        UNROLL for (int c = 0; c < 3; ++c) {  // the MATRIX step, less its two products that are zero
+            const auto number = [&](int index) { return splat<Reals>(constants.matrix[4 * c + index]); };
+            Reals sum = c == 0 ? number(3) : fused(number(1), pixels[i][1], number(3));
+            sum = c == 2 ? sum : fused(number(2), pixels[i][2], sum);
+            rounded[i][c] = _mm256_cvtps_epi32(fused(number(0), pixels[i][0], sum));
+        }
     }
-    UNROLL for (int n = 0; n < N; ++n) {
-        const __m256i bytes = pack_bytes(rounded[n][0], rounded[n][1], rounded[n][2], _mm256_set1_epi32(255));
-        store_elements<Step>(into + n * LANES * Step, pick_bytes(bytes, constants.order));
+    UNROLL for (int i = 0; i < 2 * N; ++i) {
+        words[i] = raw(pick_bytes(pack_bytes(rounded[i][0], rounded[i][1], rounded[i][2], _mm256_set1_epi32(255)),
+                                  constants.order));
+    }
+    UNROLL for (int n = 0; n < N; ++n, into += FUSED_PIXELS * Step) {
+        // Pixels 0 .. 3 and 8 .. 11, then 4 .. 7 and 12 .. 15.
+        __m256i fours[] = {_mm256_unpacklo_epi32(words[2 * n], words[2 * n + 1]),
+                           _mm256_unpackhi_epi32(words[2 * n], words[2 * n + 1])};
+        if constexpr (Step == 4) {
+            store(into, _mm256_permute2x128_si256(fours[0], fours[1], 0x20));
+            store(into + 32, _mm256_permute2x128_si256(fours[0], fours[1], 0x31));
+        } else {
+            UNROLL for (int i = 0; i < 2; ++i) fours[i] = raw(pick_bytes(fours[i], LOW_BYTES[2]));
+            UNROLL for (int i = 0; i < 2; ++i) store(into + 12 * i, _mm256_castsi256_si128(fours[i]));
+            UNROLL for (int i = 0; i < 2; ++i) store(into + 24 + 12 * i, _mm256_extracti128_si256(fours[i], 1));
+        }
     }
 }
 
-template <int Step>
-void fused_row(const FusedConstants constants, const Byte* luma, const short* u, const short* v, size_t width,
+template <int Step, int Sides, bool Shifted>
+void fused_row(const FusedConstants constants, const Byte* luma, const Real* u, const Real* v, size_t width,
                Byte* into) {
-    constexpr int BATCH = 3;
+    const size_t stride = constants.luma_stride;
     size_t x = 0;
-    for (; x + BATCH * LANES <= width; x += BATCH * LANES) {
-        fused_vectors<Step, BATCH>(constants, luma + x, u + x / 2, v + x / 2, into + x * Step);
+    for (; x + 2 * FUSED_PIXELS + (Step == 3 ? 2 : 0) <= width; x += 2 * FUSED_PIXELS) {
+        fetch_ahead(luma + x * stride, 1, constants.luma_pitch);
+        fetch_ahead(into + x * Step, 2 * FUSED_PIXELS * Step);
+        fused_pixels<Step, Sides, Shifted, 2>(constants, luma + x * stride, u + x / 2, v + x / 2, into + x * Step);
     }
-    for (; x < width; x += LANES) {
-        const size_t count = width - x < LANES ? width - x : LANES;
-        Byte lumas[LANES] = {}, pixels[LANES * Step];
-        memcpy(lumas, luma + x, count);
-        fused_vectors<Step, 1>(constants, lumas, u + x / 2, v + x / 2, pixels);
+    for (; x < width; x += FUSED_PIXELS) {
+        const size_t count = width - x < FUSED_PIXELS ? width - x : FUSED_PIXELS;
+        Byte lumas[2 * FUSED_PIXELS] = {}, pixels[4 * FUSED_PIXELS];
+        memcpy(lumas, luma + x * stride, constants.upper + 16 - (FUSED_PIXELS - count) * stride);
+        fused_pixels<Step, Sides, Shifted, 1>(constants, lumas, u + x / 2, v + x / 2, pixels);
         memcpy(into + x * Step, pixels, count * Step);
     }
 }
 
-INLINE const Byte* every_other_byte(const Byte* __restrict from, int count, Byte* __restrict into) {
-    for (int x = 0; x < count; ++x) into[x] = from[2 * x];
-    return into;
+// Eight-bit U and V that lie Stride apart in one plane, read together as `read_line` would read each.
+template <int Stride, bool Mixed>
+void read_pairs(const RowPair rows, size_t samples, Real* first, Real* second) {
+    // The upper half is loaded so as to end with the last sample.
+    constexpr int gap = Stride / 2, upper = 7 * Stride + gap + 1 - 16;
+    const Ints picks =
+        (LANE_NUMBERS * Stride - ((LANE_NUMBERS > 3) & upper)) * 0x00010001 + (gap << 16) + int(0x80008000);
+    const __m256i keep = _mm256_set1_epi16(short(4 - rows.quarters)), share = _mm256_set1_epi16(short(rows.quarters));
+    for (size_t next = 0; next < samples; next += LANES) {
+        const size_t x = next < samples - LANES ? next : samples - LANES;
+        const auto read = [&](const Byte* row) {
+            const Byte* from = row + x * Stride;
+            return raw(pick_bytes(Stride == 2 ? in_both_halves(from) : load_halves(from, from + upper), picks));
+        };
+        __m256i pairs = read(rows.own);
+        if (Mixed)
+            pairs = _mm256_add_epi16(_mm256_mullo_epi16(pairs, keep), _mm256_mullo_epi16(read(rows.neighbour), share));
+        const Reals own = to_real(ints(pairs) & 0xffff), other = to_real(ints(pairs) >> 16);
+        store(first + x, Mixed ? own * 0.25f : own);
+        store(second + x, Mixed ? other * 0.25f : other);
+    }
+}
+
+INLINE void read_chroma(const Strip& strip, int y, Real* const (&lines)[2]) {
+    const Layout& layout = strip.work.structure.layouts[SOURCE];
+    const Channel* channels = strip.work.pass.channels[SOURCE] + 1;
+    const Axis& axis = strip.work.pass.grids[layout.components[1].grid].x;
+    const long long stride = channels[0].column_stride, gap = bytes_after(channels[1], channels[0]);
+    const int width = strip.work.pass.width, samples = (width + 1) / 2;
+    const int left = larger(axis.origin - 1, 0), right = smaller(axis.origin + samples + 1, axis.samples);
+    const bool paired =
+        (stride == 2 || stride == 4) && 2 * magnitude(gap) == stride && same_strides(channels[0], channels[1]);
+    if (!paired || layout.type != UINT8 || right - left < LANES) {
+        for (int i = 0; i < 2; ++i) read_line(strip, 1 + i, 0, y, width, lines[i]);
+        return;
+    }
+    const int first = gap < 0;
+    RowPair rows = rows_under(strip, 1 + first, y);
+    rows.own += left * stride, rows.neighbour += left * stride;
+    const auto read = stride == 2 ? (rows.quarters ? read_pairs<2, true> : read_pairs<2, false>)
+                                  : (rows.quarters ? read_pairs<4, true> : read_pairs<4, false>);
+    read(rows, right - left, lines[first] + (left - axis.origin), lines[1 - first] + (left - axis.origin));
+    for (Real* line : lines) {
+        if (left == axis.origin) line[-1] = line[0];
+        if (right == axis.origin + samples) line[samples] = line[samples - 1];
+    }
 }
 
 void convert_fused(Strip& strip) {
     const Arguments& pass = strip.work.pass;
-    const Component* components = strip.work.structure.layouts[SOURCE].components;
     const FusedConstants constants = fused_constants(strip);
-    const Axis& chroma = pass.grids[components[1].grid].x;
-    const int left = larger(chroma.origin - 1, 0);
-    const int right = smaller(chroma.origin + (pass.width + 1) / 2 + 1, chroma.samples);
-    short* lines[2];
-    for (short*& line : lines) line = strip.arena.take<short>(pass.width / 2 + 8 * LANES) + 2 * LANES;
-    Byte* lumas = strip.arena.take<Byte>(pass.width);
-    const long long luma_stride = pass.channels[SOURCE][0].column_stride;
+    auto loop = fused_row<4, 0, false>;
+    with_constant<3, 4>(strip.writer.packing.count, [&](auto Step) {
+        with_constant<0, 1, 2>(constants.across.before ? 2 : constants.across.after != 0, [&](auto Sides) {
+            constexpr int STEP = decltype(Step)::value;
+            loop = constants.luma_shift ? fused_row<STEP, Sides.value, true> : fused_row<STEP, Sides.value, false>;
+        });
+    });
+    const int luma_origin = pass.grids[strip.work.structure.layouts[SOURCE].components[0].grid].x.origin;
+    Real* lines[2];
+    for (Real*& line : lines) line = strip.arena.take<Real>(row_pitch(pass.width / 2 + LANES)) + LANES;
+    const Upsampling& down = strip.work.structure.down[strip.work.structure.layouts[SOURCE].components[1].grid];
+    const bool rows_share = down.shift && !down.before && !down.after;
     for (int y = strip.top; y < strip.bottom; ++y) {
-        for (int i = 0; i < 2; ++i) {
-            with_constant<1, 2, 4>(int(pass.channels[SOURCE][1].column_stride), [&](auto Step) {
-                mix_chroma_rows<Step.value>(rows_under(strip, 1 + i, y), left, right, lines[i] + (left - chroma.origin));
-            });
-        }
-        const Byte* luma = rows_under(strip, 0, y).own + pass.grids[components[0].grid].x.origin * luma_stride;
-        if (luma_stride == 2) luma = every_other_byte(luma, pass.width, lumas);
-        (strip.writer.packing.count == 3 ? fused_row<3> : fused_row<4>)(constants, luma, lines[0], lines[1], pass.width,
-                                                                        strip.writer.row(0, y));
+        if (y == strip.top || y % 2 == 0 || !rows_share) read_chroma(strip, y, lines);
+        const Byte* luma = rows_under(strip, 0, y).own + luma_origin * constants.luma_stride;
+        loop(constants, luma, lines[0], lines[1], pass.width, strip.writer.row(0, y));
     }
 }

@@ -31,6 +31,9 @@ namespace {
 #endif
 #ifdef WITH_AVX2
 #include "fused_avx2.h"
+#include "mix_avx2.h"
+#include "packed_avx2.h"
+#include "repack_avx2.h"
 #endif
 
 struct Path {
@@ -41,6 +44,10 @@ struct Path {
 Path choose(const Work& work) {
 #ifdef WITH_AVX2
     if (fits_fused(work)) return {"fused", convert_fused};
+    if (fits_repack(work)) return {"repack", convert_repack};
+    if (fits_luma(work)) return {"luma", convert_luma};
+    if (fits_halving(work)) return {"halving", convert_halving};
+    if (fits_mix(work)) return {"mix", convert_mix};
 #endif
 #ifndef GPUCONV_DOUBLE
     if (work.structure.sampler == WARP) return {"warp", convert_warp};
@@ -52,8 +59,8 @@ const char* path(const Work& work) { return only_moves(work) ? "move" : choose(w
 
 size_t scratch_bytes(const Work& work, int rows) {
     if (only_moves(work)) return 0;
-    // The operands, the pixels and a warp's points take under 32 rows of a chunk; the fused loop 3 bytes a pixel.
-    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + odd_lines(4 * size_t(work.pass.width));
+    // The operands, the pixels and a warp's points take under 32 rows of a chunk; the fused loop a Real a pixel.
+    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + odd_lines(sizeof(Real) * work.pass.width);
     const Packing packing = packing_of(work);
     for (int p = 0; p < packing.planes; ++p) bytes += Writer::staged_pitch(work, packing, p) * rows;
     return bytes + (work.structure.sampler == SEPARABLE ? separable_scratch_bytes(work) : 0);

@@ -98,7 +98,8 @@ class Pass {
                 axis.start = static_cast<const int*>(keep(tables[i].first, outputs * sizeof(int)));
                 axis.weights = keep(tables[i].second, size_t(outputs) * axis.taps * real_bytes);
             }
-            check_axis(shape.sampler, axis, (down ? shape.down : shape.across)[i / 2], outputs, down ? 1 : pass.interleave);
+            check_axis(shape.sampler, axis, (down ? shape.down : shape.across)[i / 2], outputs,
+                       down ? 1 : pass.interleave);
         }
     }
     Pass(const Pass&) = delete;
@@ -115,7 +116,8 @@ class Pass {
         bind(work, from_bytes<Places>(places), arrays, frames, read, written);
 
         const Channel& result = work.pass.channels[RESULT][0];
-        const int rows = std::llabs(result.row_stride) < std::llabs(result.column_stride) ? TURNED_STRIP_ROWS : STRIP_ROWS;
+        const int rows =
+            std::llabs(result.row_stride) < std::llabs(result.column_stride) ? TURNED_STRIP_ROWS : STRIP_ROWS;
         const size_t strips_a_frame = (work.pass.height + rows - 1) / rows;
         threads = std::max<size_t>(1, std::min(threads, frames * strips_a_frame));
         const size_t bytes = loops_.scratch_bytes(work, std::min(rows, work.pass.height));

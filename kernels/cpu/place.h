@@ -20,6 +20,13 @@ INLINE void place_singly(const Placement& at, int left, int right, int top, int 
     }
 }
 
+// The C library's copy is slow to start, for a row that is not in cache.
+INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
+    size_t at = 0;
+    for (; at + sizeof(Words) <= bytes; at += sizeof(Words)) store(into + at, load<Words>(from + at));
+    memmove(into + at, from + at, bytes - at);
+}
+
 // Each byte becomes the low one of a Word.
 template <class Word>
 INLINE void weave_row(const Byte* __restrict from, int width, Byte* __restrict into) {
@@ -84,7 +91,7 @@ void place_of(const Placement at, int width, int rows) {
         const Byte* from = at.from + y * at.from_pitch;
         Byte* into = at.into + y * at.row_stride;
         if (at.column_stride == E) {
-            memmove(into, from, size_t(width) * E);
+            copy_row(from, size_t(width) * E, into);
         } else if (E == 1 && at.woven && at.column_stride == 2) {
             weave_row<unsigned short>(from, width, into);
         } else if (E == 1 && at.woven && at.column_stride == 4) {

@@ -74,6 +74,7 @@ template <int T, int Batch, class Load>
 INLINE void sum_whole_vectors(const Stack& stack, long long stride, Load load_vector, int samples, Real* into) {
     int x = 0;
     for (; x + Batch * LANES <= samples; x += Batch * LANES) {
+        if (!stack.weights) fetch_ahead(stack.top + x * stride, Batch * LANES * SAMPLE_BYTES<T>);
         sum_vectors<T, Batch>(stack, stack.top + x * stride, stride, load_vector, into + x);
     }
     for (; x < samples; x += LANES) {
@@ -95,7 +96,8 @@ void sum_rows_of(const Stack stack, int samples, Real* into) {
     };
     if (samples < LANES) return sum_vectors<T, 1>(stack, stack.top, stride, first_lanes(samples), into);
     if (stride == SIZE) {
-        return sum_whole_vectors<T, 8>(stack, SIZE, [](const Byte* at) { return load_elements<SIZE>(at); }, samples, into);
+        return sum_whole_vectors<T, 8>(
+            stack, SIZE, [](const Byte* at) { return load_elements<SIZE>(at); }, samples, into);
     }
 #ifdef WITH_AVX2
     if constexpr (SIZE == 1) {
@@ -119,8 +121,8 @@ INLINE void sum_rows(int type, const Stack& stack, int samples, Real* into) {
 struct Bundle {
     Channel channel;  // of its first slot
     int grid;
-    int period;  // samples from one pixel to the next; 0 if the stride is no small number of them
-    int slots;   // up to the last that holds a component
+    int period;                      // samples from one pixel to the next; 0 if the stride is no small number of them
+    int slots;                       // up to the last that holds a component
     int components[MAX_COMPONENTS];  // for each slot; -1 if none
 };
 
@@ -137,7 +139,8 @@ INLINE int find_bundles(const Work& work, Bundle (&bundles)[MAX_COMPONENTS]) {
         if (first < 0) return count;
         const long long stride = channels[first].column_stride;
         const int period = stride > 0 && stride <= MAX_COMPONENTS * size && stride % size == 0 ? int(stride / size) : 0;
-        Bundle& bundle = bundles[count] = {channels[first], layout.components[first].grid, period, 1, {first, -1, -1, -1}};
+        Bundle& bundle =
+            bundles[count] = {channels[first], layout.components[first].grid, period, 1, {first, -1, -1, -1}};
         taken[first] = true;
         for (int c = 0; c < layout.count; ++c) {
             const long long offset = bytes_after(channels[c], bundle.channel), slot = offset / size;

@@ -68,7 +68,8 @@ INLINE void sum_down(const Strip& strip, const Bundle& bundle, const Window& win
     const Axis& axis = strip.work.pass.grids[bundle.grid].y;
     const size_t pitch = row_pitch(window.samples);
     for (int r = 0; r < rows; ++r) {
-        const Byte* top = sample_at(bundle.channel, strip.frame, window.left * strip.work.pass.interleave, axis.start[y + r]);
+        const Byte* top =
+            sample_at(bundle.channel, strip.frame, window.left * strip.work.pass.interleave, axis.start[y + r]);
         const Real* weights = static_cast<const Real*>(axis.weights) + size_t(y + r) * axis.taps;
         sum_rows(layout.type, {top, window.stride, bundle.channel.row_stride, layout.shift, weights, axis.taps},
                  window.samples, summed + r * pitch);
@@ -101,9 +102,10 @@ void convert_separable(Strip& strip) {
                 for (int slot = 0; slot < bundles[b].slots; ++slot) {
                     const int c = bundles[b].components[slot];
                     if (c < 0) continue;
-                    (pass.interleave > 1 ? sum_across<true> : sum_across<false>)(
-                        pass.grids[bundles[b].grid].x, windows[b], columns[b] + slot * LANES, x, count,
-                        bands + c * LANES * BAND_PITCH);
+                    (pass.interleave > 1 ? sum_across<true> : sum_across<false>)(pass.grids[bundles[b].grid].x,
+                                                                                 windows[b], columns[b] + slot * LANES,
+                                                                                 x, count,
+                                                                                 bands + c * LANES * BAND_PITCH);
                 }
             }
             for (int r = 0; r < rows; ++r) strip.finish(bands + r * BAND_PITCH, LANES * BAND_PITCH, x, y + r, count);

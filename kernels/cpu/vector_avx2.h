@@ -15,6 +15,11 @@ INLINE Ints permute(Ints value, Ints lanes) { return ints(_mm256_permutevar8x32_
 // An index with its top bit set gives zero. The two halves do not mix.
 INLINE Ints pick_bytes(__m256i value, Ints bytes) { return ints(_mm256_shuffle_epi8(value, raw(bytes))); }
 
+INLINE __m256i in_both_halves(const Byte* from) { return _mm256_broadcastsi128_si256(load<__m128i>(from)); }
+INLINE __m256i load_halves(const Byte* low, const Byte* high) {
+    return _mm256_set_m128i(load<__m128i>(high), load<__m128i>(low));
+}
+
 INLINE Floats joined_floats(Doubles low, Doubles high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
 }
@@ -42,7 +47,7 @@ struct Picker {
     }
 
     INLINE Ints operator()(const Byte* from) const {
-        if constexpr (Half == 16) return pick_bytes(_mm256_set_m128i(load<__m128i>(from + upper), load<__m128i>(from)), bytes);
+        if constexpr (Half == 16) return pick_bytes(load_halves(from, from + upper), bytes);
         const __m256i low = _mm256_set1_epi64x(load<long long>(from));
         return pick_bytes(_mm256_blend_epi32(low, _mm256_set1_epi64x(load<long long>(from + upper)), 0xf0), bytes);
     }
@@ -57,16 +62,18 @@ INLINE Ints load_elements(const Byte* from) {
     if constexpr (E == 4) return load<Ints>(from);
 }
 
+// Picks the low one, two or three bytes of each lane, to the start of its half.
+constexpr Ints LOW_BYTES[] = {{0x0c080400, 0, 0, 0, 0x0c080400},
+                              {0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908},
+                              {0x04020100, 0x09080605, 0x0e0d0c0a, 0, 0x04020100, 0x09080605, 0x0e0d0c0a}};
+
 // The low E bytes of each lane, back to back.
 template <int E>
 INLINE void store_elements(Byte* into, Ints elements) {
     if constexpr (E == 4) {
         store(into, elements);
     } else {
-        constexpr Ints picks[] = {{0x0c080400, 0, 0, 0, 0x0c080400},
-                                  {0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908},
-                                  {0x04020100, 0x09080605, 0x0e0d0c0a, 0, 0x04020100, 0x09080605, 0x0e0d0c0a}};
-        const __m256i halves = raw(pick_bytes(raw(elements), picks[E - 1]));
+        const __m256i halves = raw(pick_bytes(raw(elements), LOW_BYTES[E - 1]));
         const __m128i low = _mm256_castsi256_si128(halves), high = _mm256_extracti128_si256(halves, 1);
         if constexpr (E == 1) _mm_storeu_si64(into, _mm_unpacklo_epi32(low, high));
         if constexpr (E == 2) store(into, _mm_unpacklo_epi64(low, high));
@@ -102,3 +109,5 @@ INLINE __m256i pack_bytes(__m256i a, __m256i b, __m256i c, __m256i d) {
 
 // From that order to four bytes a pixel.
 constexpr Ints TO_PIXELS = (LANE_NUMBERS & 3) * 0x01010101 + 0x0c080400;
+// From that order, as words, to all of a, then of b, of c and of d.
+constexpr Ints TO_ROW = {0, 4, 1, 5, 2, 6, 3, 7};

@@ -27,7 +27,9 @@ INLINE Ints permute(Ints value, Ints at) { return Ints{value[at[0]], value[at[1]
 INLINE Floats joined_floats(Doubles low, Doubles high) {
     return Floats{float(low[0]), float(low[1]), float(high[0]), float(high[1])};
 }
-INLINE Ints joined_ints(Doubles low, Doubles high) { return Ints{int(low[0]), int(low[1]), int(high[0]), int(high[1])}; }
+INLINE Ints joined_ints(Doubles low, Doubles high) {
+    return Ints{int(low[0]), int(low[1]), int(high[0]), int(high[1])};
+}
 
 template <class Vector>
 INLINE void zip(Vector& even, Vector& odd) {

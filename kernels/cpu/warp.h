@@ -38,6 +38,7 @@ struct Warped {
     Grid grid;
     int border;
     float cubic;
+    long long ahead;  // roughly where a point will be, some output rows further down
     Real* rows[MAX_COMPONENTS];
 };
 
@@ -62,8 +63,9 @@ void warp_singly(const Warped source, const Spot* spots, int count) {
             store(source.rows[slot] + x, interpolate(across, down, [&](int i, int j) {
                       Ints elements = {};
                       for (int lane = 0; lane < LANES; ++lane) {
-                          elements[lane] = load_element<SAMPLE_BYTES<T>>(origin + down.index[j][lane] * source.row_stride +
-                                                                         across.index[i][lane] * source.column_stride);
+                          elements[lane] =
+                              load_element<SAMPLE_BYTES<T>>(origin + down.index[j][lane] * source.row_stride +
+                                                            across.index[i][lane] * source.column_stride);
                       }
                       return value_of<T>(elements, source.shift);
                   }));
@@ -81,11 +83,32 @@ struct Gathered {
 
     // A word that would pass the row's end is read from earlier, and shifted.
     INLINE void read(const Warped& source, Ints column, Ints row_offset) {
+        if constexpr (WORDS % 2 == 0) {
+            const Ints first = column * (Period * SIZE);
+            if (!any_lane(first > source.row_bytes - 4 * WORDS)) return read_pairs(source.origin, row_offset + first);
+        }
         UNROLL for (int w = 0; w < WORDS; ++w) {
             const Ints wanted = column * (Period * SIZE) + 4 * w;
             const Ints held = wanted < source.row_bytes - 4 ? wanted : splat<Ints>(source.row_bytes - 4);
-            const __m256i word = _mm256_i32gather_epi32(reinterpret_cast<const int*>(source.origin), raw(row_offset + held), 1);
+            const __m256i word =
+                _mm256_i32gather_epi32(reinterpret_cast<const int*>(source.origin), raw(row_offset + held), 1);
             words[w] = ints(_mm256_srlv_epi32(word, raw((wanted - held) * 8)));
+        }
+    }
+
+    // Plain loads of two words are quicker than two gathers.
+    INLINE void read_pairs(const Byte* origin, Ints offsets) {
+        alignas(32) volatile int at[LANES];  // through memory, which is quicker than extracting lanes
+        *reinterpret_cast<volatile Ints*>(at) = offsets;
+        UNROLL for (int w = 0; w < WORDS; w += 2) {
+            const auto pair = [&](int lane) { return _mm256_set1_epi64x(load<long long>(origin + at[lane] + 4 * w)); };
+            const auto four = [&](int lane) {
+                return ints(_mm256_blend_epi32(_mm256_blend_epi32(pair(lane), pair(lane + 1), 0xcc),
+                                               _mm256_blend_epi32(pair(lane + 4), pair(lane + 5), 0xcc), 0xf0));
+            };
+            const Ints low = four(0), high = four(2);
+            words[w] = SHUFFLE(low, high, 0, 2, 8, 10, 4, 6, 12, 14);
+            words[w + 1] = SHUFFLE(low, high, 1, 3, 9, 11, 5, 7, 13, 15);
         }
     }
 
@@ -102,12 +125,17 @@ void warp_gathering(const Warped source, const Spot* spots, int count) {
         const auto finish = [&](auto sample) {
             UNROLL for (int slot = 0; slot < Period; ++slot) {
                 if (!source.rows[slot]) continue;
-                store(source.rows[slot] + x, interpolate(across, down, [&](int i, int j) { return sample(i, j, slot); }));
+                store(source.rows[slot] + x,
+                      interpolate(across, down, [&](int i, int j) { return sample(i, j, slot); }));
             }
         };
+        const Ints offsets =
+            down.index[Taps / 2] * int(source.row_stride) + across.index[0] * int(source.column_stride);
+        UNROLL for (int lane = 0; lane < LANES; lane += 4) fetch_ahead(source.origin + offsets[lane], 1, source.ahead);
         if (Taps == 1 || !across.folded) {
             Gathered<T, Period, Taps> rows[Taps];
-            UNROLL for (int j = 0; j < Taps; ++j) rows[j].read(source, across.index[0], down.index[j] * int(source.row_stride));
+            UNROLL for (int j = 0; j < Taps; ++j) rows[j].read(source, across.index[0],
+                                                               down.index[j] * int(source.row_stride));
             finish([&](int i, int j, int slot) { return rows[j].sample(source, i, slot); });
         } else {
             Gathered<T, Period, 1> pixels[Taps * Taps];
@@ -123,7 +151,8 @@ void warp_gathering(const Warped source, const Spot* spots, int count) {
 
 typedef void (*WarpLoop)(Warped, const Spot*, int);
 
-INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period, [[maybe_unused]] const Warped& source) {
+INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period,
+                                 [[maybe_unused]] const Warped& source) {
     WarpLoop loop = nullptr;
     with_constant<UINT8, UINT16, FLOAT32>(type, [&](auto T) {
         with_constant<1, 2, 4>(taps, [&](auto Taps) {
@@ -137,6 +166,16 @@ INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period
         });
     });
     return loop;
+}
+
+// No processor foresees a slanting walk through rows. Perspective is ignored here, which can only cost time.
+INLINE long long bytes_ahead(const Warp& warp, const Grid& grid, const Channel& channel) {
+    const auto along = [&](int row, const Axis& axis, long long stride) {
+        const double pixels = 4 * warp.matrix[3 * row + 1] / (warp.projective ? warp.matrix[8] : 1);
+        const bool near = pixels > -axis.samples && pixels < axis.samples;
+        return near ? static_cast<long long>(pixels) / (1 << axis.shift) * stride : 0;
+    };
+    return along(0, grid.x, channel.column_stride) + along(1, grid.y, channel.row_stride);
 }
 
 void convert_warp(Strip& strip) {
@@ -154,8 +193,16 @@ void convert_warp(Strip& strip) {
         const Channel& channel = bundle.channel;
         const Grid& grid = work.pass.grids[bundle.grid];
         const int row_bytes = ((grid.x.samples - 1) * bundle.period + bundle.slots) * sample_bytes(layout.type);
-        sources[b] = {sample_at(channel, strip.frame, 0, 0), channel.column_stride, channel.row_stride, layout.shift,
-                      row_bytes, grid, work.pass.warp.border, work.pass.warp.cubic[bundle.grid], {}};
+        sources[b] = {sample_at(channel, strip.frame, 0, 0),
+                      channel.column_stride,
+                      channel.row_stride,
+                      layout.shift,
+                      row_bytes,
+                      grid,
+                      work.pass.warp.border,
+                      work.pass.warp.cubic[bundle.grid],
+                      bytes_ahead(work.pass.warp, grid, channel),
+                      {}};
         for (int slot = 0; slot < bundle.slots; ++slot) {
             if (bundle.components[slot] >= 0) sources[b].rows[slot] = rows + bundle.components[slot] * CHUNK_PITCH;
         }

@@ -33,12 +33,13 @@ INLINE int write_bytes(const Real* const (&channels)[MAX_COMPONENTS], int pixels
     constexpr int VECTORS = Count == 1 ? 4 : Count == 2 ? 2 : 1;
     int x = 0;
     for (; x + VECTORS * LANES <= pixels; x += VECTORS * LANES) {
+        fetch_ahead(into + Count * x);
         const auto rounded = [&](int c, int v) {
             return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255), load(channels[c] + x + v * LANES)));
         };
         if constexpr (Count == 1) {
             const __m256i bytes = pack_bytes(rounded(0, 0), rounded(0, 1), rounded(0, 2), rounded(0, 3));
-            store(into + x, permute(ints(bytes), Ints{0, 4, 1, 5, 2, 6, 3, 7}));
+            store(into + x, permute(ints(bytes), TO_ROW));
         } else if constexpr (Count == 2) {
             const __m256i bytes = pack_bytes(rounded(0, 0), rounded(1, 0), rounded(0, 1), rounded(1, 1));
             const Ints pairs = pick_bytes(bytes, Ints{0, 2, 8, 10, 0, 2, 8, 10} * 0x01010101 + 0x05010400);
@@ -90,7 +91,8 @@ INLINE Packing packing_of(const Work& work) {
     int filled = 0;
     for (int slot = 0; slot < layout.count; ++slot) {
         for (int c = 0; c < layout.count; ++c) {
-            if (bytes_after(channels[c], channels[first]) == slot * size && same_strides(channels[c], channels[first])) {
+            if (bytes_after(channels[c], channels[first]) == slot * size &&
+                same_strides(channels[c], channels[first])) {
                 packed.order[slot] = c;
                 ++filled;
                 break;

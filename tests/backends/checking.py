@@ -15,11 +15,15 @@ SIZES = [(width, HEIGHTS[(5 * i + turn) % len(HEIGHTS)]) for turn in (0, 3) for 
 
 def check(target, spec, frames=2, source=None):
     source = noise(spec, frames) if source is None else source
-    before = np.random.default_rng(1).integers(0, 256, (len(source), spec.result.layout.frame_bytes), np.uint8)
-    result = target.run(spec, source, before)
-
+    result = check_bytes(target, spec, source)
     for frame in {0, len(source) - 1}:
         assert_promised(spec, source[frame], result[frame])
+    return result
+
+
+def check_bytes(target, spec, source):
+    before = np.random.default_rng(1).integers(0, 256, (len(source), spec.result.layout.frame_bytes), np.uint8)
+    result = target.run(spec, source, before)
     portable = ~before  # so that a byte which neither writes shows too
     CpuBackend("portable").program(build_plan(spec)).run(batch_buffers(spec), [portable, source], len(source), 1)
     inside = np.zeros(before.shape[1], bool)

@@ -1,38 +1,93 @@
 """Which CPU loop runs, and that no argument can make one leave its planes."""
 
+from dataclasses import replace
+from itertools import cycle
+
 import numpy as np
 import pytest
 
 from gpuconv import DeviceError, _native
 from gpuconv.backends import abi
-from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.binding import RESULT, Place, batch_buffers
 from gpuconv.backends.cpu import CpuBackend
+from gpuconv.planning.arrays import mix_plan
+from gpuconv.planning.geometry import Size
 from gpuconv.planning.passes import Role
 from gpuconv.planning.plan import build_plan
+from tests.backends.checking import check_bytes
+from tests.backends.conftest import CpuTarget
 from tests.guarded import guarded
-from tests.support import noise, spec_for
+from tests.support import noise, padded, spec_for
 
 each_isa = pytest.mark.parametrize("isa", _native.instruction_sets())
 
 
+def between(given, made, **options):
+    return {"in_format": given, "format": made, **options}
+
+
+# Requests, and the loops that serve their passes with AVX2.
+SHORT_CUTS = [
+    *(
+        (between(given, made, **chroma), "fused")
+        for given, made in zip(("i420", "nv12", "nv21", "yuyv", "uyvy", "i010", "p010"), cycle(("rgb", "abgr")))
+        for chroma in ({}, {"chroma_filter": "nearest"}, {"in_siting": "center"})
+    ),
+    *((between(*pair.split()), "repack") for pair in ("rgb bgra", "argb rgb", "bgr rgb", "gbrp rgba", "rgba gbrap")),
+    *((between(*pair.split()), "repack") for pair in ("rgb gbrap", "rgb48 bgra64", "rgba64 gbrp16", "bgra64 rgb48")),
+    *((between(*pair.split()), "move repack") for pair in ("i420 nv21", "nv12 i420")),
+    *((between(*pair.split()), "repack repack") for pair in ("yuyv i422", "uyvy yvyu", "i010 p010", "p010 i010")),
+    (between("argb", "gray"), "luma"),
+    (between("bgr", "i420", chroma_filter="area", out_siting="center"), "luma halving"),
+    (between("rgb", "nv12"), "luma halving"),
+    (between("abgr", "i420", out_siting="center"), "luma halving"),
+    (between("bgra", "yuyv"), "luma halving"),
+    (between("rgb", "p010", out_siting="topleft"), "direct halving"),
+    (between("rgba", "rgb", resize="50%", filter="bilinear"), "halving"),
+]
+GENERAL = {"fused": "direct", "repack": "direct", "luma": "direct", "halving": "separable"}
+
+
 @each_isa
 @pytest.mark.parametrize(
-    ("options", "with_avx2", "otherwise"),
+    ("options", "with_avx2"),
     [
-        ({}, "fused", "direct"),
-        ({"in_format": "nv12", "format": "rgba", "chroma_filter": "nearest"}, "fused", "direct"),
-        ({"blend": "#ffffff"}, "direct", "direct"),
-        ({"chroma_filter": "bicubic"}, "separable", "separable"),
-        ({"resize": "50%"}, "separable", "separable"),
-        ({"in_format": "rgb", "rotate": 90}, "move", "move"),
-        ({"warp": "1,0,3,0,1,2"}, "warp", "warp"),
+        *SHORT_CUTS,
+        ({"blend": "#ffffff"}, "direct"),
+        ({"chroma_filter": "bicubic"}, "separable"),
+        ({"resize": "50%"}, "separable"),
+        ({"in_format": "rgb", "rotate": 90}, "move"),
+        ({"warp": "1,0,3,0,1,2"}, "warp"),
     ],
 )
-def test_the_expected_loop_runs(isa, options, with_avx2, otherwise):
-    spec = spec_for((16, 16), **options)
+def test_the_expected_loop_runs(isa, options, with_avx2):
+    spec = spec_for((80, 16), **options)
     arrays = [np.empty(spec.result.layout.frame_bytes, np.uint8), noise(spec)]
     paths = CpuBackend(isa).program(build_plan(spec)).run(batch_buffers(spec), arrays, 1)
-    assert paths == [with_avx2 if isa == "avx2" else otherwise]
+    assert paths == [path if isa == "avx2" else GENERAL.get(path, path) for path in with_avx2.split()]
+
+
+@pytest.mark.parametrize("options", [options for options, _ in SHORT_CUTS], ids=str)
+def test_a_short_cut_gives_the_general_loops_bytes(options):
+    """Every code is tried, legal or not, at widths that leave each remainder of a vector."""
+    random, target = np.random.default_rng(0), CpuTarget(_native.instruction_sets()[0])
+    extras = cycle([{}, {"flip": "h"}, {}, {"crop": "2"}, {"rotate": 90}, {}, {"flip": "v"}])
+    for width, extra in zip((*range(3, 8), *range(30, 36), *range(63, 84), 1100), extras, strict=False):
+        height = int(random.choice([3, 6, 7, 35 if width < 99 else 4]))
+        extra = {"crop": f"{width - 2}x{height - 2}+2+2"} if "crop" in extra else extra
+        spec = spec_for((width, height), **options, **extra)
+        if width % 3 == 0:
+            spec = replace(spec, source=padded(spec.source, 2, 6), result=padded(spec.result, 6, 2))
+        frames = (2, spec.source.layout.frame_bytes)
+        check_bytes(target, spec, random.integers(0, 256, frames, np.uint8))
+
+
+@each_isa
+def test_bytes_are_mixed_by_their_own_loop(isa):
+    arrays, places = [np.zeros(64, np.uint8)] * 3, [(Place(RESULT + number, 0, 1, 64),) for number in range(3)]
+    buffers = tuple(zip(("result", "source", "second"), places, strict=True))
+    paths = CpuBackend(isa).program(mix_plan("uint8", Size(64, 1), 1, 0.3, None)).run(buffers, arrays, 1)
+    assert paths == ["mix" if isa == "avx2" else "direct"]
 
 
 def test_the_environment_forces_an_instruction_set(monkeypatch):

@@ -305,7 +305,7 @@ class ndarray:
     def __init__(self, view, owner):
         self._view, self._owner = view, owner
         self.data = SimpleNamespace(ptr=view.ctypes.data)
-        for name in ("shape", "strides", "dtype", "itemsize", "ndim", "size", "nbytes"):
+        for name in ("shape", "strides", "dtype", "itemsize", "ndim", "size", "nbytes", "flags"):
             setattr(self, name, getattr(view, name))
 
     def __dlpack_device__(self):

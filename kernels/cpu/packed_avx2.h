@@ -1,0 +1,207 @@
+// The two passes from packed 8-bit RGB to YUV: its luma, and its halving for chroma. Included by loops.cpp.
+
+// Whether the source is three components of 8 bits, within pixels of three or four bytes.
+INLINE bool is_packed_rgb(const Work& work, Bundle& bundle) {
+    const Layout& source = work.structure.layouts[SOURCE];
+    Bundle bundles[MAX_COMPONENTS];
+    if (source.type != UINT8 || source.count != 3 || find_bundles(work, bundles) != 1) return false;
+    bundle = bundles[0];
+    return true;
+}
+
+INLINE int slot_of(const Bundle& bundle, int component) {
+    int slot = 0;
+    while (bundle.components[slot] != component) ++slot;
+    return slot;
+}
+
+constexpr int LUMA_PIXELS = 4 * LANES;
+
+INLINE bool fits_luma(const Work& work) {
+    const Structure& structure = work.structure;
+    const Layout& result = structure.layouts[RESULT];
+    Bundle bundle;
+    return structure.step_count == 1 && structure.steps[0].kind == MATRIX && structure.steps[0].count == 1 &&
+           result.type == UINT8 && result.count == 1 && work.pass.width >= LUMA_PIXELS && is_plain_read(work) &&
+           is_packed_rgb(work, bundle);
+}
+
+void convert_luma(Strip& strip) {
+    const Arguments& pass = strip.work.pass;
+    Bundle bundle;
+    is_packed_rgb(strip.work, bundle);
+    const Grid& grid = pass.grids[bundle.grid];
+    float matrix[STEP_NUMBERS];
+    memcpy(matrix, strip.work.numbers, sizeof matrix);
+    // The upper half is loaded so as to end with the eighth pixel's last sample.
+    const long long period = bundle.period, upper = 7 * period + bundle.slots - 16;
+    Ints picks[3];
+    UNROLL for (int c = 0; c < 3; ++c) {
+        picks[c] =
+            (LANE_NUMBERS * int(period) + slot_of(bundle, c) - ((LANE_NUMBERS > 3) & int(upper))) | int(0x80808000);
+    }
+    const int width = pass.width;
+    for (int y = strip.top; y < strip.bottom; ++y) {
+        const Byte* row = sample_at(bundle.channel, strip.frame, grid.x.origin, grid.y.origin + y);
+        Byte* into = strip.writer.row(0, y);
+        for (int next = 0; next < width; next += LUMA_PIXELS) {
+            const int x = smaller(next, width - LUMA_PIXELS);
+            fetch_ahead(row + x * period, 4 * LUMA_PIXELS);
+            __m256i rounded[4];
+            UNROLL for (int n = 0; n < 4; ++n) {
+                const Byte* from = row + (x + n * LANES) * period;
+                const __m256i bytes = load_halves(from, from + upper);
+                Reals pixel[MAX_COMPONENTS];
+                UNROLL for (int c = 0; c < 3; ++c) pixel[c] = to_real(pick_bytes(bytes, picks[c]));
+                apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
+                rounded[n] = _mm256_cvtps_epi32(pixel[0]);  // a colour matrix stays far inside 32 bits
+            }
+            store(into + x, permute(ints(pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3])), TO_ROW));
+        }
+    }
+}
+
+// Halving: the separable sampler, where an output's taps start two pixels after those of the one before. Weights in
+// whole eighths make every sum exact, so integers give the same values. The edges have other weights, and use floats.
+
+constexpr int HALVING_TAPS = 4;
+
+// An output's weights in eighths, if they are whole.
+INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[HALVING_TAPS]) {
+    const Real* weights = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
+    int total = 0;
+    for (int tap = 0; tap < HALVING_TAPS; ++tap) {
+        const Real scaled = tap < axis.taps ? 8 * weights[tap] : 0;
+        if (!(scaled >= 0 && scaled <= 8) || scaled != Real(int(scaled))) return false;
+        total += eighths[tap] = int(scaled);
+    }
+    return total == 8;
+}
+
+INLINE bool fits_halving(const Work& work) {
+    Bundle bundle;
+    if (work.structure.sampler != SEPARABLE || work.pass.width < 4 * LANES || !is_packed_rgb(work, bundle))
+        return false;
+    const Grid& grid = work.pass.grids[bundle.grid];
+    const int middle = work.pass.width / 2;
+    int eighths[HALVING_TAPS];
+    return grid.x.taps <= HALVING_TAPS && grid.y.taps <= HALVING_TAPS && find_eighths(grid.x, middle, eighths) &&
+           grid.x.start[middle + 1] == grid.x.start[middle] + 2 && find_eighths(grid.y, work.pass.height / 2, eighths);
+}
+
+class Halver {
+  public:
+    INLINE explicit Halver(const Strip& strip) : strip_(strip) {
+        is_packed_rgb(strip.work, bundle_);
+        grid_ = strip.work.pass.grids[bundle_.grid];
+        const Axis& axis = grid_.x;
+        const int width = strip.work.pass.width, middle = width / 2;
+        find_eighths(axis, middle, across_);
+        const Real* weights = static_cast<const Real*>(axis.weights);
+        const auto is_regular = [&](int x) {
+            bool same = axis.start[x] == axis.start[middle] + 2 * (x - middle);
+            for (int t = 0; t < axis.taps; ++t) same &= weights[x * axis.taps + t] == weights[middle * axis.taps + t];
+            return same;
+        };
+        for (left_ = middle; left_ > 0 && is_regular(left_ - 1);) --left_;
+        for (right_ = middle; right_ < width && is_regular(right_);) ++right_;
+        // Two outputs share a load of 16 bytes, which must end within the row's samples.
+        const long long row_bytes = (axis.samples - 1ll) * bundle_.period + bundle_.slots;
+        const int last_pair = axis.taps > 2 ? 2 : 0;
+        while (right_ - left_ >= 2 && (axis.start[right_ - 2] + last_pair) * 1ll * bundle_.period + 16 > row_bytes)
+            --right_;
+    }
+
+    // Outputs x .. x + count - 1 of row y, in a row for each component.
+    INLINE void sample(int x, int y, int count, Real* rows) const {
+        int down[HALVING_TAPS];
+        int left = larger(x, left_), right = smaller(x + count, right_);
+        if (right - left >= LANES && find_eighths(grid_.y, y, down)) {
+            with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
+                if (grid_.x.taps > 2)
+                    return sum_integers<Rows.value, 2>(left, y, right - left, down, rows + (left - x));
+                sum_integers<Rows.value, 1>(left, y, right - left, down, rows + (left - x));
+            });
+        } else {
+            left = right = x;
+        }
+        for (int i = x; i < left; ++i) sum_floats(i, y, rows + (i - x));
+        for (int i = right; i < x + count; ++i) sum_floats(i, y, rows + (i - x));
+    }
+
+  private:
+    template <int Rows, int Pairs>
+    void sum_integers(int left, int y, int count, const int (&down)[HALVING_TAPS], Real* into) const {
+        const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
+        const long long period = bundle_.period, row_stride = bundle_.channel.row_stride;
+        // A half becomes RR GG BB 00 of one pair of pixels, and then of the next.
+        const auto pair = [&](int c) { return slot_of(bundle_, c) * 0x0101 + (int(period) << 8); };
+        const Ints picks =
+            ((LANE_NUMBERS & 1) ? splat<Ints>(pair(2) | int(0x80800000)) : splat<Ints>(pair(0) | pair(1) << 16)) +
+            (LANE_NUMBERS & 2) * int(period) * 0x01010101;
+        __m256i weights[Rows][Pairs];
+        UNROLL for (int r = 0; r < Rows; ++r) {
+            UNROLL for (int p = 0; p < Pairs; ++p) {
+                weights[r][p] = _mm256_set1_epi16(short(down[r] * (across_[2 * p] | across_[2 * p + 1] << 8)));
+            }
+        }
+        for (int next = 0; next < count; next += LANES) {
+            const int x = smaller(next, count - LANES);
+            __m256i sums[2] = {};  // outputs 0, 1, 4, 5 and 2, 3, 6, 7
+            UNROLL for (int r = 0; r < Rows; ++r) {
+                if (r + 2 >= Rows) fetch_ahead(top + r * row_stride + 2 * x * period, 1, 2 * row_stride);
+                UNROLL for (int n = 0; n < 2 * Pairs; ++n) {
+                    const Byte* from = top + r * row_stride + (2 * x + n % 2 * 4 + n / 2 * 2) * period;
+                    const __m256i pairs = raw(pick_bytes(load_halves(from, from + 8 * period), picks));
+                    sums[n % 2] = _mm256_add_epi16(sums[n % 2], _mm256_maddubs_epi16(pairs, weights[r][n / 2]));
+                }
+            }
+            const Ints red_green = SHUFFLE(ints(sums[0]), ints(sums[1]), 0, 2, 8, 10, 4, 6, 12, 14);
+            const Ints blue = SHUFFLE(ints(sums[0]), ints(sums[1]), 1, 3, 9, 11, 5, 7, 13, 15);
+            const Ints channels[] = {red_green & 0xffff, red_green >> 16, blue};
+            UNROLL for (int c = 0; c < 3; ++c) store(into + c * CHUNK_PITCH + x, to_real(channels[c]) * (1 / 64.0f));
+        }
+    }
+
+    // One output as the separable sampler sums it, with a lane for each component.
+    void sum_floats(int x, int y, Real* into) const {
+        const Channel* channels = strip_.work.pass.channels[SOURCE];
+        const auto weight_of = [](const Axis& axis, int output) {
+            const Real* weights = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
+            return [=](int, int tap) { return splat<Reals>(weights[tap]); };
+        };
+        const auto column = [&](int, int i) {
+            const auto pixel = [&](int, int j) {
+                const auto of = [&](int c) {
+                    return *sample_at(channels[c], strip_.frame, grid_.x.start[x] + i, grid_.y.start[y] + j);
+                };
+                return to_real(Ints{of(0), of(1), of(2)});
+            };
+            Reals sum[1];
+            sum_block(0, grid_.y.taps, weight_of(grid_.y, y), pixel, sum);
+            return sum[0];
+        };
+        Reals sum[1];
+        sum_block(0, grid_.x.taps, weight_of(grid_.x, x), column, sum);
+        UNROLL for (int c = 0; c < 3; ++c) into[c * CHUNK_PITCH] = sum[0][c];
+    }
+
+    const Strip& strip_;
+    Bundle bundle_;
+    Grid grid_;
+    int across_[HALVING_TAPS];
+    int left_, right_;  // the outputs that integers can serve
+};
+
+void convert_halving(Strip& strip) {
+    const Halver halver(strip);
+    const int width = strip.work.pass.width;
+    Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
+    for (int y = strip.top; y < strip.bottom; ++y) {
+        for (int x = 0; x < width; x += CHUNK) {
+            const int count = smaller(CHUNK, width - x);
+            halver.sample(x, y, count, rows);
+            strip.finish(rows, CHUNK_PITCH, x, y, count);
+        }
+    }
+}
