@@ -40,7 +40,7 @@ def faked(fake, real):
 def test_every_faked_call_has_the_real_parameters():
     cupy = pytest.importorskip("cupy")
     pairs = [*faked(fake_cupy.cupy, cupy), ("launch", fake_cupy.RawKernel.__call__, cupy.RawKernel.__call__)]
-    for owner, method in [("Event", "record"), ("Event", "synchronize"), ("Stream", "synchronize")]:
+    for owner, method in [("Event", "record"), ("Event", "synchronize"), ("Stream", "synchronize"), ("Stream", "use")]:
         pairs.append((method, getattr(getattr(fake_cupy, owner), method), getattr(getattr(cupy.cuda, owner), method)))
     pairs.append(("get_function", fake_cupy.RawModule.get_function, cupy.RawModule.get_function))
     for name, fake, real in pairs:

@@ -15,6 +15,8 @@ from gpuconv.verification.cases import cases
 from tests.emulator import build
 from tests.support import spec_for
 
+ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
+
 
 def traits(structure):
     """What chooses a branch of the kernels' source."""
@@ -46,11 +48,11 @@ def covering_structures():
 
 
 def compile_for(architecture, text):
-    """The cubin and the compiler's log. CuPy adds -ftz=true to the product's options."""
+    """The cubin and the compiler's log."""
     nvrtc = pytest.importorskip("cupy").cuda.nvrtc
     program = nvrtc.createProgram(text, "pass.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [*source.NVRTC_OPTIONS, "-ftz=true", f"-arch={architecture}", "-Xptxas=-v"])
+        nvrtc.compileProgram(program, [*source.NVRTC_OPTIONS, *ADDED_BY_CUPY, f"-arch={architecture}", "-Xptxas=-v"])
         return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
@@ -73,6 +75,14 @@ def test_the_variants_compile_cleanly(architecture, every):
         kernels = source.KERNELS[structure.sampler]
         assert all(f".text.{name}\0".encode() in cubin for name in kernels)
         assert log.count(" 0 bytes stack frame, 0 bytes spill stores") == len(kernels), (structure, log)
+
+
+def test_a_kernel_compiles_with_the_options_that_cupy_adds(monkeypatch):
+    compiler = pytest.importorskip("cupy").cuda.compiler
+    monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=sm_90", "cubin"))  # no card
+    cubin, _ = compiler.compile_using_nvrtc(source.kernel_source(covering_structures()[0]), source.NVRTC_OPTIONS, "90")
+    assert cubin.startswith(b"\x7fELF")
+    assert not set(source.NVRTC_OPTIONS) & set(ADDED_BY_CUPY)
 
 
 LAUNCH = source.launch_type(np.dtype("f4"))

@@ -89,7 +89,7 @@ class Call:
                     result = result.get()
                 if out is not None and out is not result:
                     out[...] = result
-                self._hold_torch()
+                self._hold_owners()
         elif out is not None and out is not result:
             out[...] = result
         return self._given.get("out", result)
@@ -101,7 +101,7 @@ class Call:
             with self._cuda.gpu.current():
                 try:
                     array = self._cuda.gpu.adopt(given)
-                except (BufferError, TypeError, ValueError) as error:
+                except BufferError as error:
                     raise UsageError(f"{name} cannot be shared with CuPy ({error}).") from error
             if not views.is_aligned(array, array.itemsize):
                 raise UsageError(f"{name} is not aligned to its {array.dtype} elements, which a GPU needs. Copy it.")
@@ -121,7 +121,8 @@ class Call:
         assert out is not None
         if (out.shape, out.dtype) != (shape, dtype):
             raise UsageError(f"out is {out.shape} {out.dtype}, and the result is {shape} {dtype}.")
-        if not self._on_device and not out.flags.writeable:
+        is_jax = type(self._given["out"]).__module__.startswith("jax")  # CuPy takes its arrays for writable
+        if is_jax or not (self._on_device or out.flags.writeable):
             raise UsageError("out is read-only. Give an array that can be written.")
         if out.size and views.overlaps_itself(out):
             raise UsageError(f"out has the strides {out.strides}, so its elements overlap. Give an ordinary array.")
@@ -131,11 +132,19 @@ class Call:
                 raise UsageError(f"out partly overlaps {name}. Give that same array, or one apart from it.")
         return bool(shared)
 
-    def _hold_torch(self) -> None:
-        """DLPack made CuPy's stream wait for PyTorch's. This is the way back, for `out` and for inputs it may reuse."""
-        torch = sys.modules.get("torch")
-        if self._cuda and self._on_device and torch and any(map(torch.is_tensor, self._given.values())):
-            self._cuda.gpu.hold(torch.cuda.current_stream(self._cuda.gpu.card.index).cuda_stream)
+    def _hold_owners(self) -> None:
+        """DLPack made CuPy's stream wait for other libraries. This is the way back, for `out` and for inputs.
+
+        PyTorch's stream can be made to wait. Any other library could reuse an input as soon as the call returns.
+        """
+        assert self._cuda
+        gpu, torch = self._cuda.gpu, sys.modules.get("torch")
+        taken = {**self._own, "out": self._out}
+        foreign = [array for name, array in self._given.items() if self._on_device and array is not taken[name]]
+        if foreign and torch and all(map(torch.is_tensor, foreign)):
+            gpu.hold(torch.cuda.current_stream(gpu.card.index).cuda_stream)
+        elif foreign:
+            gpu.wait()
 
 
 def _card_holding(given: Mapping[str, object], device: str | None) -> int | None:

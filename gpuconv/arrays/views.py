@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from gpuconv.backends.cuda.driver import refuse_inherited
 from gpuconv.errors import UsageError
 
 Array: TypeAlias = Any  # of NumPy or of CuPy
@@ -34,6 +35,8 @@ def card_of(given: object, name: str) -> int | None:
     """The index of the GPU that holds it, or None for the host."""
     if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack_device__"):
         return None
+    if type(given).__module__.startswith("cupy"):
+        refuse_inherited()  # its answer comes from CUDA
     try:
         kind, index = given.__dlpack_device__()
     except (ValueError, BufferError) as error:

@@ -152,10 +152,16 @@ class Stream(_Resource):
 
     def __enter__(self):
         self._check_device()
-        _current.stream = self
+        vars(_current).setdefault("entered", []).append(self)
+        self.use()
 
     def __exit__(self, *_):
-        _current.stream = None
+        """As in CuPy, back to the enclosing `with`, whatever `use` had chosen."""
+        _current.entered.pop()
+        _current.stream = _current.entered[-1] if _current.entered else None
+
+    def use(self):
+        _current.stream = self
 
     def add(self, work):
         self._check_device()
@@ -190,7 +196,7 @@ def _raise(message):
 
 
 def get_current_stream():
-    if stream := getattr(_current, "stream", None):
+    if (stream := getattr(_current, "stream", None)) and stream.device_id == getDevice():
         return stream
     if getDevice() not in machine.default_streams:
         machine.default_streams[getDevice()] = Stream(non_blocking=True)
@@ -392,6 +398,7 @@ cupy = _namespace(
 def install(monkeypatch, cards=2):
     """Put a fresh machine behind `import cupy`, until `monkeypatch` is undone."""
     monkeypatch.setattr(sys.modules[__name__], "machine", Machine(cards))
+    monkeypatch.setattr(sys.modules[__name__], "_current", threading.local())
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(driver, "driver_version", lambda: 13_000)
     monkeypatch.setattr(driver, "_started_in", None)

@@ -33,7 +33,7 @@ class CudaLane:
             started.record(stream)
             gpu.upload(self.source[:frames], self._source.ptr, stream)
             uploaded.record(stream)
-            with stream:
+            with gpu.queueing_on(stream):
                 self._program.launch(self._buffers, [self._result.ptr, self._source.ptr], frames, self._workspace.ptr)
             converted.record(stream)
             gpu.download(self._result.ptr, self.result[:frames], stream)

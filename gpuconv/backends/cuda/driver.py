@@ -189,6 +189,18 @@ class Gpu:
     def stream(self) -> Any:
         return self._stream(non_blocking=True)
 
+    @contextmanager
+    def queueing_on(self, stream: Any) -> Iterator[None]:
+        """CuPy's own `with stream` forgets a stream that the caller chose by `use`."""
+        current = self._cupy.cuda.get_current_stream
+        before = current()
+        try:
+            with stream:
+                yield
+        finally:
+            if current().ptr != before.ptr:
+                before.use()
+
     def event(self) -> Any:
         """An event that a thread waits for asleep, which leaves its core to the encoders."""
         return self._event(block=True)
@@ -223,8 +235,17 @@ class Gpu:
         return self._cupy.array(host, order="C", blocking=True)
 
     def adopt(self, array: Any) -> Any:
-        """Another library's array, without a copy."""
-        return array if isinstance(array, self._cupy.ndarray) else self._cupy.from_dlpack(array)
+        """Another library's array, without a copy. A refusal by either library is a BufferError."""
+        try:
+            return array if isinstance(array, self._cupy.ndarray) else self._cupy.from_dlpack(array)
+        except self._cupy.cuda.runtime.CUDARuntimeError:
+            raise
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise BufferError(_first_line(error)) from error
+
+    def wait(self) -> None:
+        """For all that the current stream has queued."""
+        self._cupy.cuda.get_current_stream().synchronize()
 
     def hold(self, stream: int) -> None:
         """Make another library's stream wait for what the current one has queued."""

@@ -10,8 +10,8 @@ from gpuconv.backends import abi
 from gpuconv.planning.passes import Sampler, Structure
 
 # Contraction is off because a fused multiply-add that the CPU does not make changes the bytes.
-# NVRTC 12 takes a generic lambda for host code unless told otherwise.
-NVRTC_OPTIONS = ("--std=c++17", "--fmad=false", "--device-as-default-execution-space")
+# CuPy adds -ftz=true and --device-as-default-execution-space, and NVRTC 12 refuses an option that comes twice.
+NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
 
 BLOCK_WIDTH = 32
 DIRECT_BLOCK_HEIGHT = 4

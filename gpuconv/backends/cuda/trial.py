@@ -30,7 +30,7 @@ def try_kernels(gpu: Gpu, kernels: Kernels, one: Pass) -> None:
             program = CudaProgram(gpu, {trial.structure: kernels}, plan, allow_shared)
             memories, stream = [gpu.copy_of(array) for array in arrays], gpu.stream()
             workspace, result = gpu.allocate(program.workspace_bytes(TRIAL_FRAMES)), np.empty_like(expected)
-            with stream:
+            with gpu.queueing_on(stream):
                 program.launch(buffers, [memory.ptr for memory in memories], TRIAL_FRAMES, workspace.ptr)
             gpu.download(memories[0].ptr, result, stream)
             stream.synchronize()
