@@ -19,7 +19,7 @@ if(GPUCONV_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-nanobind_add_module(_native NOSTRIP kernels/cpu/module.cpp)
+nanobind_add_module(_native kernels/cpu/module.cpp)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
 

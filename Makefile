@@ -64,7 +64,7 @@ bench: $(VENV)/ready
 	$(BIN)/python -m benchmarks.commands
 
 # Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have
-# NumPy, CuPy, pytest, scikit-build-core, nanobind and CMake.
+# NumPy, CuPy, OpenCV, pytest, scikit-build-core, nanobind and CMake.
 GPU_PYTHON = $(if $(wildcard $(BIN)/pytest),$(BIN)/python,$(PYTHON))
 gpu-check:
 	$(GPU_PYTHON) $(EDITABLE) --no-deps -e .

@@ -27,7 +27,7 @@ def conversion_options() -> list[GroupedOption]:
             GroupedOption(
                 [flag(name)],
                 declared.group,
-                is_flag=not declared.arguments,
+                is_flag=None if declared.arguments else True,  # False would refuse a value that starts with a minus
                 nargs=declared.arguments or 1,
                 metavar=declared.metavar,
                 help=declared.help,

@@ -81,3 +81,10 @@ def padded(picture, lead, row_padding):
         planes.append(replace(plane, offset=end + lead, stride=plane.row_bytes + row_padding))
         end += lead + plane.rows * planes[-1].stride
     return replace(picture, layout=FrameLayout(tuple(planes), end - row_padding))
+
+
+def elements(random, shape, dtype):
+    """Over the whole of an integer type, or floats of either sign."""
+    if dtype == "float32":
+        return random.uniform(-300, 300, shape).astype(dtype)
+    return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)

@@ -149,6 +149,16 @@ def _row(name: str, planes: str, subsampling: tuple[int, int] = (1, 1), depth: i
 
 
 _SUBSAMPLINGS = {"420": (2, 2), "422": (2, 1), "444": (1, 1), "440": (1, 2), "411": (4, 1), "410": (4, 4)}
+# FFmpeg's planar formats.
+_DEPTHS = {
+    **dict.fromkeys(("gray", "gbrp", "yuv420p", "yuv422p", "yuv444p"), (8, 9, 10, 12, 14, 16)),
+    **dict.fromkeys(("yuva422p", "yuva444p"), (8, 9, 10, 12, 16)),
+    "yuva420p": (8, 9, 10, 16),
+    "gbrap": (8, 10, 12, 14, 16),
+    "yuv440p": (8, 10, 12),
+    "yuv411p": (8,),
+    "yuv410p": (8,),
+}
 
 COMMON = (
     _row("i420", "Y U V", (2, 2), aliases="yuv420p yu12 iyuv"),
@@ -191,16 +201,10 @@ def _further_rows() -> Iterator[Format]:
     yield _row("p216", "Y UV", (2, 1), 16)
     yield _row("bgr48", "BGR", depth=16)
     yield _row("bgra64", "BGRA", depth=16)
-    for depth in (8, 9, 10, 12, 14, 16):
-        bits = "" if depth == 8 else str(depth)
-        yield _row(f"gray{bits}", "Y", depth=depth)
-        yield _row(f"gbrp{bits}", "G B R", depth=depth)
-        yield _row(f"gbrap{bits}", "G B R A", depth=depth)
-        for digits, subsampling in _SUBSAMPLINGS.items():
-            if depth == 8 or digits[1] != "1":
-                yield _row(f"yuv{digits}p{bits}", "Y U V", subsampling, depth)
-            if digits in ("420", "422", "444"):
-                yield _row(f"yuva{digits}p{bits}", "Y U V A", subsampling, depth)
+    for stem, depths in _DEPTHS.items():
+        planes = {"gray": "Y", "gbrp": "G B R", "gbrap": "G B R A"}.get(stem, "Y U V A" if "a" in stem else "Y U V")
+        for depth in depths:
+            yield _row(stem + ("" if depth == 8 else str(depth)), planes, _SUBSAMPLINGS.get(stem[-4:-1], (1, 1)), depth)
 
 
 _COMMON_NAMES = {name: row for row in COMMON for name in (row.name, *row.aliases)}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import imageio.v3
+import numpy as np
 from PIL import Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from gpuconv.errors import InputError
@@ -46,6 +47,7 @@ class StillSource(Source):
         if not self.selection.count(self.total):
             raise self.nothing_selected(1)
         self._file, self._kind = io.BufferedReader(file), kind
+        self._clear_grey: int | None = None
         with self._decoding():
             self._picture = self._describe(_OPENERS[kind](self._file), os.pread(file.fileno(), 1, _PNG_DEPTH_AT))
         self._read = False
@@ -59,6 +61,8 @@ class StillSource(Source):
         mode = _MODES[self._picture.format.name]
         with self._decoding(), _allowing(self._picture.size.pixels):
             pixels = imageio.v3.imread(self._file, plugin="pillow", index=0, mode=mode, writeable_output=False)
+        if self._clear_grey is not None:
+            pixels = np.dstack([pixels[..., :3], (pixels[..., 0] != self._clear_grey) * np.uint8(255)])
         buffer[:] = pixels.astype(self._picture.format.dtype, copy=False).data.cast("B")
         return True
 
@@ -82,6 +86,9 @@ class StillSource(Source):
                     "Save it with 8 bits, or as a .npy array of uint16."
                 )
             name = "gray16"
+        if name == "rgba" and png_depth in (b"\2", b"\4") and grey:  # Pillow scales the samples, and not this level
+            top = 2 ** png_depth[0] - 1
+            self._clear_grey = (image.info["transparency"] & top) * 255 // top
         profile = image.info.get("icc_profile") or b""
         tags = Tags(icc_profile=profile if profile[16:20] == b"RGB " else None)
         return Picture.packed(FORMATS[name], size, tags, righting=_righting(image), decoded=True, still=True)

@@ -1,0 +1,100 @@
+"""Arrays in files, in and out."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import gpuconv
+from tests.outputs import names
+from tests.support import SAMPLES, elements
+
+FRAMES = elements(np.random.default_rng(0), (5, 6, 7, 3), "uint8")
+
+
+def through(tmp_path, array, **options):
+    np.save(tmp_path / "in.npy", array)
+    gpuconv.convert(tmp_path / "in.npy", tmp_path / "out.npy", overwrite=True, **options)
+    return np.load(tmp_path / "out.npy")
+
+
+@pytest.mark.parametrize(
+    ("array", "options", "expected"),
+    [
+        (FRAMES, {}, FRAMES),
+        (FRAMES, {"frames": "1::3"}, FRAMES[1::3]),
+        (FRAMES[0], {}, FRAMES[:1]),
+        (np.asfortranarray(FRAMES[0]), {}, FRAMES[:1]),
+        (FRAMES.transpose(0, 3, 1, 2), {}, FRAMES),
+        (FRAMES[0].transpose(2, 0, 1), {"in_format": "bgr"}, FRAMES[:1, ..., ::-1]),
+        (FRAMES[..., 0], {"format": "gray"}, FRAMES[..., :1]),
+        (FRAMES[0, ..., 0], {}, FRAMES[:1, ..., [0, 0, 0]]),
+        (FRAMES[0, ..., 0] > 9, {"format": "gray"}, (FRAMES[:1, ..., :1] > 9) * np.uint8(255)),
+        (FRAMES / 255, {}, FRAMES),
+        (FRAMES.astype(np.float16), {"in_white": 255}, FRAMES),
+        ((FRAMES.astype(np.uint16) * 256).astype(">u2"), {"format": "rgb48"}, FRAMES.astype(np.uint16) * 256),
+    ],
+)
+def test_arrays_as_people_save_them(tmp_path, array, options, expected):
+    found = through(tmp_path, array, **options)
+    assert found.dtype == expected.dtype and np.array_equal(found, expected)
+
+
+def test_a_normalised_tensor(tmp_path):
+    mean, std = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+    expected = (FRAMES[..., ::-1] / 255 - mean) / std
+    planar = through(tmp_path, FRAMES, format="bgr", layout="chw", mean=mean, std=".229, .224, .225")
+    assert planar.dtype == np.float32 and np.abs(planar - expected.transpose(0, 3, 1, 2)).max() < 1e-6
+    padded = through(tmp_path, FRAMES, format="bgr", layout="nc4hw4", dtype="float16", mean=mean, std=std)
+    assert padded.shape == (5, 1, 6, 7, 4) and not padded[..., 3].any()
+    assert np.array_equal(padded[:, 0, ..., :3], planar.transpose(0, 2, 3, 1).astype(np.float16))
+    assert (through(tmp_path, FRAMES, format="rgba", white=255, mean=(1, 2, 3))[..., 3] == 255).all()
+
+
+def test_yuv_goes_out_flat_and_comes_back(tmp_path):
+    flat = through(tmp_path, FRAMES, format="nv12")
+    assert flat.shape == (5, 42 + 24)
+    assert np.array_equal(through(tmp_path, flat, in_format="nv12", in_size=(7, 6), format="nv12"), flat)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (FRAMES.astype(np.int64), "holds int64"),
+        (np.array([{}], object), "holds object"),
+        (FRAMES[0].transpose(2, 0, 1), "one colour picture or 3 grey ones"),
+        (FRAMES[..., :2], r"\(5, 6, 7, 2\), which is no picture"),
+        (FRAMES[:0], "no pixels"),
+        (np.asfortranarray(FRAMES), "Fortran order"),
+    ],
+)
+def test_an_array_that_is_unclear_is_refused(tmp_path, array, cause):
+    with pytest.raises(gpuconv.Error, match=cause):
+        through(tmp_path, array)
+    assert names(tmp_path) == ["in.npy"]
+
+
+@pytest.mark.parametrize(("kept", "cause"), [(40, "damaged"), (128 + 300, "cut short")])
+def test_a_cut_file_is_refused(tmp_path, kept, cause):
+    np.save(tmp_path / "a.npy", FRAMES)
+    (tmp_path / "a.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:kept])
+    with pytest.raises(gpuconv.InputError, match=cause):
+        gpuconv.convert(tmp_path / "a.npy", tmp_path / "b.npy")
+
+
+def test_a_video_becomes_the_frames_that_read_yields(tmp_path):
+    options = {"resize": "24x24", "fit": "cover", "layout": "chw", "dtype": "float32"}
+    gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "a.npy", **options)
+    frames = [frame.data for frame in gpuconv.read(SAMPLES / "motion.mp4", **options)]
+    assert np.array_equal(np.load(tmp_path / "a.npy", mmap_mode="r"), frames)
+
+
+def test_memory_does_not_follow_the_length(tmp_path):
+    peaks = []
+    for frames in (100, 100, 1000):  # the first run imports
+        np.lib.format.open_memmap(tmp_path / "in.npy", "w+", np.uint8, (frames, 180, 320, 1))
+        tracemalloc.start()
+        gpuconv.convert(tmp_path / "in.npy", tmp_path / "out.npy", format="gray", threads=1, overwrite=True)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 900 * 180 * 320 / 10
