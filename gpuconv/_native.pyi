@@ -15,5 +15,8 @@ class Pass:
     def __init__(
         self, isa: str, structure: bytes, arguments: bytes, numbers: bytes, tables: Sequence[tuple[bytes, bytes]]
     ) -> None: ...
-    def run(self, places: bytes, arrays: list[object], frames: int, threads: int, warp: bytes | None) -> str:
-        """Convert without the GIL, and name the loop that ran."""
+
+def run(
+    passes: Sequence[tuple[Pass, bytes]], arrays: list[object], frames: int, threads: int, warp: bytes | None
+) -> list[str]:
+    """Run independent passes, each with its places, without the GIL, and name the loop that served each."""

@@ -3,9 +3,10 @@
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,9 +14,9 @@ import numpy as np
 from gpuconv import _native
 from gpuconv.backends import abi
 from gpuconv.backends.base import Bytes, Seconds, host_buffers
-from gpuconv.backends.binding import Buffers, Storage, batch_buffers, from_frame, runs
+from gpuconv.backends.binding import Buffers, Places, Storage, batch_buffers, from_frame, runs
 from gpuconv.errors import DeviceError
-from gpuconv.planning.passes import FramePlan, Plan, Warp
+from gpuconv.planning.passes import FramePlan, Grid, Pass, Plan, Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Layer
 from gpuconv.values import usable_cores
@@ -55,14 +56,30 @@ def _workspace(size: int) -> Bytes:
     return kept
 
 
-class CpuProgram:
-    """A plan, ready to run on any arrays, from any number of threads at once."""
+def _independent(passes: Sequence[Pass]) -> list[list[Pass]]:
+    """Runs of passes that write parts of one buffer, none of which reads it: luma, chroma and alpha.
 
-    def __init__(self, plan: Plan, isa: str) -> None:
-        self._passes = plan.passes
-        self._storage = Storage(plan, convert_still)
-        self._locate = lru_cache(maxsize=8)(self._storage.locate)
-        self._natives = [
+    A pass that weaves its samples among another's has as many rows as that one, so the two share their strips.
+    """
+    groups: list[list[Pass]] = []
+    for one in passes:
+        written, read = one.result.parts[0][0], one.source.parts[0][0]
+        last = groups[-1][0] if groups else None
+        if last and last.result.parts[0][0] == written != read and not one.sampling.orientation.transposed:
+            groups[-1].append(one)
+        else:
+            groups.append([one])
+    return groups
+
+
+class _Group(NamedTuple):
+    natives: list[_native.Pass]
+    samples: int
+    warped: tuple[Grid, ...] | None
+
+    @classmethod
+    def of(cls, passes: Sequence[Pass], isa: str) -> Self:
+        natives = [
             _native.Pass(
                 isa,
                 abi.pack_structure(one.structure),
@@ -70,9 +87,19 @@ class CpuProgram:
                 abi.pack_numbers(one).tobytes(),
                 [(start.tobytes(), weights.tobytes()) for start, weights in abi.tap_tables(one)],
             )
-            for one in plan.passes
+            for one in passes
         ]
-        self._samples = [one.samples for one in plan.passes]
+        sampling = passes[0].sampling
+        return cls(natives, sum(one.samples for one in passes), sampling.grids if sampling.warp else None)
+
+
+class CpuProgram:
+    """A plan, ready to run on any arrays, from any number of threads at once."""
+
+    def __init__(self, plan: Plan, isa: str) -> None:
+        self._storage = Storage(plan, convert_still)
+        self._groups = [_Group.of(passes, isa) for passes in _independent(plan.passes)]
+        self._placed = lru_cache(maxsize=64)(partial(_place, lru_cache(maxsize=8)(self._storage.locate), self._groups))
 
     def run(
         self,
@@ -86,22 +113,23 @@ class CpuProgram:
 
         With no count of `threads`, each pass takes as many as repay their start. `warp` replaces the plan's.
         """
-        storage, paths = self._storage, []
+        storage, paths = self._storage, list[str]()
         length = storage.frames_within(WORKSPACE_BYTES, frames)
         everything = [_workspace(length * storage.frame_bytes), storage.fixed, *arrays]
-        work = list(zip(self._passes, self._natives, self._locate(buffers), self._samples, strict=True))
         for first, count in runs(frames, length):
-            paths = [
-                native.run(
-                    (from_frame(places, first) if first else places).tobytes(),
-                    everything,
-                    count,
-                    threads or _threads_for(count * samples),
-                    abi.pack_warp(warp, one.sampling.grids).tobytes() if warp and one.sampling.warp else None,
-                )
-                for one, native, places, samples in work
-            ]
+            paths = []
+            for group, placed in zip(self._groups, self._placed(buffers, first), strict=True):
+                packed = abi.pack_warp(warp, group.warped).tobytes() if warp and group.warped else None
+                paths += _native.run(placed, everything, count, threads or _threads_for(count * group.samples), packed)
         return paths
+
+
+def _place(
+    locate: Callable[[Buffers], list[Places]], groups: Sequence[_Group], buffers: Buffers, first: int
+) -> list[list[tuple[_native.Pass, bytes]]]:
+    """Each group's passes, with their places from a first frame on."""
+    places = (from_frame(one, first) for one in locate(buffers))
+    return [[(native, next(places).tobytes()) for native in group.natives] for group in groups]
 
 
 def _threads_for(samples: int) -> int:

@@ -22,8 +22,11 @@ namespace {
 
 constexpr int STRIP_ROWS = 32;
 constexpr int TURNED_STRIP_ROWS = 64;  // they become columns, and so many bytes fill a cache line
+constexpr int ROW_GROUP = 8;           // that the loops take at a time
 constexpr size_t CACHE_LINE = 64;
 constexpr size_t MAX_ARRAYS = 16;
+
+int covering(int length, int piece) { return (length + piece - 1) / piece; }
 
 struct InstructionSet {
     std::string name;
@@ -104,33 +107,19 @@ class Pass {
     }
     Pass(const Pass&) = delete;
 
-    const char* run(const nb::bytes& places, const nb::list& arrays, size_t frames, size_t threads,
-                    const std::optional<nb::bytes>& warp) const {
-        require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS, "too many frames or arrays, or no frames");
+    // The work of one call. `read` and `written` hold its arrays.
+    Work bound(const nb::bytes& places, const nb::list& arrays, size_t frames, const std::optional<nb::bytes>& warp,
+               Memory* read, Memory* written) const {
         Work work = work_;
         if (warp) {
             work.pass.warp = from_bytes<Warp>(*warp);
             check_arguments(work.structure, work.pass);
         }
-        Memory read[MAX_ARRAYS], written[MAX_ARRAYS];
         bind(work, from_bytes<Places>(places), arrays, frames, read, written);
-
-        const Channel& result = work.pass.channels[RESULT][0];
-        const int rows =
-            std::llabs(result.row_stride) < std::llabs(result.column_stride) ? TURNED_STRIP_ROWS : STRIP_ROWS;
-        const size_t strips_a_frame = (work.pass.height + rows - 1) / rows;
-        threads = std::max<size_t>(1, std::min(threads, frames * strips_a_frame));
-        const size_t bytes = loops_.scratch_bytes(work, std::min(rows, work.pass.height));
-        unsigned char* scratch = aligned_scratch(threads * bytes);
-
-        const nb::gil_scoped_release released;
-        for_each_strip(frames * strips_a_frame, threads, [&](size_t strip, size_t thread) {
-            const int top = int(strip % strips_a_frame) * rows;
-            loops_.convert(work, strip / strips_a_frame, top, std::min(top + rows, work.pass.height),
-                           scratch + thread * bytes);
-        });
-        return loops_.path(work);
+        return work;
     }
+
+    const Loops& loops() const { return loops_; }
 
   private:
     static void bind(Work& work, const Places& places, const nb::list& arrays, size_t frames, Memory* read,
@@ -162,15 +151,6 @@ class Pass {
         }
     }
 
-    // Kept by the calling thread, so that converting a frame allocates nothing.
-    static unsigned char* aligned_scratch(size_t bytes) {
-        thread_local std::vector<unsigned char> kept;
-        kept.resize(std::max(kept.size(), bytes + CACHE_LINE));
-        void* start = kept.data();
-        size_t space = kept.size();
-        return static_cast<unsigned char*>(std::align(CACHE_LINE, bytes, start, space));
-    }
-
     const void* keep(const nb::bytes& bytes, size_t expected) {
         require(bytes.size() == expected, "a table has the wrong size");
         return kept_.emplace_back(bytes.c_str(), bytes.c_str() + expected).data();
@@ -180,6 +160,56 @@ class Pass {
     const Loops& loops_;
     std::vector<std::vector<char>> kept_;
 };
+
+// Kept by the calling thread, so that converting a frame allocates none.
+unsigned char* aligned_scratch(size_t bytes) {
+    thread_local std::vector<unsigned char> kept;
+    kept.resize(std::max(kept.size(), bytes + CACHE_LINE));
+    void* start = kept.data();
+    size_t space = kept.size();
+    return static_cast<unsigned char*>(std::align(CACHE_LINE, bytes, start, space));
+}
+
+using Placed = std::pair<const Pass*, nb::bytes>;
+
+// Runs passes that do not depend on each other. They take each strip in turn, so that a plane which several of them
+// touch is fetched once. Gives the name of the loop that served each.
+std::vector<const char*> run(const std::vector<Placed>& passes, const nb::list& arrays, size_t frames, size_t threads,
+                             const std::optional<nb::bytes>& warp) {
+    require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS, "too many frames or arrays, or no frames");
+    require(within(passes.size(), 1, MAX_COMPONENTS), "too many passes, or none");
+    Memory read[MAX_ARRAYS], written[MAX_ARRAYS];
+    Work works[MAX_COMPONENTS];
+    std::vector<const char*> paths;
+    int strips = 1;
+    for (size_t p = 0; p < passes.size(); ++p) {
+        require(passes[p].first, "a pass is missing");
+        works[p] = passes[p].first->bound(passes[p].second, arrays, frames, warp, read, written);
+        paths.push_back(passes[p].first->loops().path(works[p]));
+        const Channel& result = works[p].pass.channels[RESULT][0];
+        const bool turned = std::llabs(result.row_stride) < std::llabs(result.column_stride);
+        strips = std::max(strips, covering(works[p].pass.height, turned ? TURNED_STRIP_ROWS : STRIP_ROWS));
+    }
+    int rows[MAX_COMPONENTS];
+    size_t bytes = 0;
+    for (size_t p = 0; p < passes.size(); ++p) {
+        const int height = works[p].pass.height;
+        rows[p] = std::min(covering(covering(height, strips), ROW_GROUP) * ROW_GROUP, height);
+        bytes = std::max(bytes, passes[p].first->loops().scratch_bytes(works[p], rows[p]));
+    }
+    threads = std::max<size_t>(1, std::min(threads, frames * strips));
+    unsigned char* scratch = aligned_scratch(threads * bytes);
+
+    const nb::gil_scoped_release released;
+    for_each_strip(frames * strips, threads, [&](size_t strip, size_t thread) {
+        for (size_t p = 0; p < passes.size(); ++p) {
+            const int top = int(strip % strips) * rows[p], bottom = std::min(top + rows[p], works[p].pass.height);
+            if (top >= bottom) continue;
+            passes[p].first->loops().convert(works[p], strip / strips, top, bottom, scratch + thread * bytes);
+        }
+    });
+    return paths;
+}
 
 using Image = nb::ndarray<const unsigned char, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 using Filtered = nb::ndarray<unsigned char, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
@@ -209,6 +239,6 @@ NB_MODULE(_native, module) {
     nb::class_<Pass>(module, "Pass")
         .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const nb::bytes&,
                       const std::vector<Table>&>(),
-             "isa"_a, "structure"_a, "arguments"_a, "numbers"_a, "tables"_a)
-        .def("run", &Pass::run, "places"_a, "arrays"_a, "frames"_a, "threads"_a, "warp"_a.none());
+             "isa"_a, "structure"_a, "arguments"_a, "numbers"_a, "tables"_a);
+    module.def("run", run, "passes"_a, "arrays"_a, "frames"_a, "threads"_a, "warp"_a.none());
 }
