@@ -21,7 +21,7 @@ DONE, FAILED, WRONG_USAGE = 0, 1, 2
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(gpuconv.__version__, prog_name="gpuconv")
 def program() -> None:
-    """Convert video and raw frames exactly, with the same bytes on CUDA and on the CPU."""
+    """Convert video, pictures and raw frames exactly, with the same bytes on CUDA and on the CPU."""
 
 
 @program.command(cls=GroupedCommand, params=[*conversion_options()])

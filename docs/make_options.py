@@ -10,8 +10,9 @@ PAGE = Path(__file__).with_name("commands.md")
 
 def updated_page() -> str:
     rows = [
-        f"| {option.group} | `{option.opts[0]}{f' {option.metavar}' if option.metavar else ''}` | {option.help} |\n"
+        f"| {option.group} | `{usage}` | {option.help} |\n"
         for option in conversion_options()
+        for usage in [f"{option.opts[0]} {option.metavar or ''}".strip().replace("|", r"\|")]
     ]
     head = "| Group | Option | Meaning |\n|---|---|---|\n"
     page, tables = re.subn(re.escape(head) + r"(\|.*\n)*", lambda _: head + "".join(rows), PAGE.read_text("utf-8"))

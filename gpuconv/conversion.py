@@ -58,7 +58,7 @@ def convert(
         settings=settings_json(job.spec),
         transform=job.spec.transform,
         source_summary=source_text(job.spec),
-        output_summary=f"{result_text(job.spec)} {target.file_type}",
+        output_summary=f"{result_text(job.spec)}{',' * (job.spec.result.format.model == 'yuv')} {target.file_type}",
         plan=plan_text(job.plan),
         notes=depth_notes(target, job.spec) + job.notes,
         warnings=job.warnings.messages,

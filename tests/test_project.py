@@ -27,15 +27,31 @@ def checkout(tmp_path, monkeypatch):
 
 def test_the_readmes_commands(checkout):
     commands = re.findall(r"^\$ gpuconv (.*)", PAGES[0].read_text(), re.MULTILINE)
-    assert [run(shlex.split(command)) for command in commands] == [0] * 5
-    assert names(checkout) == ["bars.png", "clip.rgba", "frames", "samples"]
+    assert [run(shlex.split(command)) for command in commands] == [0] * 6
+    assert names(checkout) == ["bars.png", "clip.npy", "frames", "marked", "samples"]
+
+
+def test_the_recipes_commands(checkout):
+    for name, length in {
+        "camera.bin": 1536 * 1080,
+        "camera_1164x874.bgr": 1164 * 874 * 3,
+        "camera_640x480.nv21": 640 * 720,
+    }.items():
+        (checkout / name).write_bytes(bytes(length))
+    for name in "ab":
+        gpuconv.convert(SAMPLES / "bars_256x144.nv12", f"{name}.png")
+        np.save(f"weights_{name}.npy", np.ones((144, 256), np.float32))
+    page = (ROOT / "docs/recipes.md").read_text().replace("\\\n", "")
+    assert [run(shlex.split(command)) for command in re.findall(r"^gpuconv (convert .*)", page, re.MULTILINE)] == [
+        0
+    ] * 5
 
 
 def test_the_python_examples(checkout):
     for page in PAGES:
         for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
             exec(example, {})
-    assert names(checkout) == ["samples", "small", "thumbnails"]
+    assert names(checkout) == ["samples", "small"]
 
 
 def test_links_lead_somewhere():

@@ -49,7 +49,8 @@ def _sampler_lines(one: Pass, antialias: bool) -> Iterator[tuple[str, str]]:
             line += f", {reach(grid.y)} down, then {reach(grid.x)} across"
         elif (grid.x.samples, grid.y.samples) != sampling.picture.size:
             line += f" -> {sampling.picture.size}, from {grid.x.origin},{grid.y.origin}"
-        yield names, line
+        if names:
+            yield names, line
 
 
 def _step_lines(step: Step, one: Pass) -> Iterator[tuple[str, str]]:
@@ -74,7 +75,7 @@ def _step_lines(step: Step, one: Pass) -> Iterator[tuple[str, str]]:
         Kind.MIX: ("mix", f"{1 - numbers[0]:g} of the second picture"),
         Kind.MASK: ("mix", "with the second picture, by the mask"),
         Kind.WEIGH: ("mix", "with the second picture, by the two weights"),
-        Kind.OVERLAY: ("over", f"the overlay, at {one.overlay}"),
+        Kind.OVERLAY: ("over", f"the {one.sampling.orientation.apply(one.overlay.size)} overlay"),
     }[step.kind]
 
 
