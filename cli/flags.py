@@ -7,6 +7,9 @@ import click
 
 from gpuconv.options import DECLARATIONS, flag
 
+# Whoever repeats one of these wants both done. Any other flag is a setting, and its last value stands.
+_OPERATIONS = ("rotate", "flip", "crop", "warp", "blend", "overlay")
+
 
 class GroupedOption(click.Option):
     def __init__(self, names: list[str], group: str, **settings: Any) -> None:
@@ -20,6 +23,13 @@ def json_option() -> GroupedOption:
     )
 
 
+def _only_value(context: click.Context, option: click.Parameter, values: tuple[object, ...]) -> object:
+    if len(set(values)) > 1:
+        remedy = " Both flips are --rotate 180." if option.name == "flip" else ""
+        raise click.UsageError(f"{option.opts[0]} is given more than once, and only one can apply.{remedy}", context)
+    return values[0] if values else None
+
+
 def conversion_options() -> list[GroupedOption]:
     """Values stay text here: the library parses them, as it does for Python callers."""
     return [
@@ -29,6 +39,8 @@ def conversion_options() -> list[GroupedOption]:
                 declared.group,
                 is_flag=None if declared.arguments else True,  # False would refuse a value that starts with a minus
                 nargs=declared.arguments or 1,
+                multiple=name in _OPERATIONS,
+                callback=_only_value if name in _OPERATIONS else None,
                 metavar=declared.metavar,
                 help=declared.help,
             )

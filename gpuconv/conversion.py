@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from gpuconv.job import open_job
+from gpuconv.job import check_call, open_job
 from gpuconv.options import Options
 from gpuconv.planning.describe import result_text, settings_json, source_json, source_text
 from gpuconv.report import Progress, Report
@@ -29,6 +29,7 @@ def convert(
     Warns with `ConversionWarning`, and raises subclasses of `gpuconv.Error`.
     """
     started = time.perf_counter()
+    check_call(progress, output=output)
     parsed = Options.parse(options)
     target = parse_target(output)
     with open_job(input, parsed, partial(suit_options, target)) as job:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, closing, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from gpuconv.errors import ConversionWarning, Error
+from gpuconv.errors import ConversionWarning, Error, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.describe import notes, warnings_of
 from gpuconv.planning.picture import Picture
@@ -122,10 +122,23 @@ class enough_memory(ContextDecorator):
             ) from error
 
 
+def check_call(progress: object = None, **paths: object) -> None:
+    """The arguments that are no options."""
+    if progress is not None and not callable(progress):
+        raise UsageError(f"progress takes a function, such as print, not {progress!r}.")
+    for name, path in paths.items():
+        if not isinstance(os.fspath(path) if isinstance(path, os.PathLike) else path, str):
+            raise UsageError(
+                f"{name} takes a file's name, as a str or a Path, not a {type(path).__name__}. "
+                "For frames in memory, use gpuconv.Converter."
+            )
+
+
 @contextmanager
 def open_job(
     input: str | os.PathLike[str], options: Options, suit: Suit | None = None, *, fall_back: bool = True
 ) -> Iterator[Job]:
+    check_call(input=input)
     gathered = Warnings()
     with enough_memory(), closing(Feed(input, options, gathered.add)) as feed:
         yield Job(feed, options, gathered, suit, fall_back=fall_back)

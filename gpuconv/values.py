@@ -55,7 +55,7 @@ def _match(pattern: str, text: str, expected: str) -> Sequence[str]:
 
 def _is_modest(number: Any) -> bool:
     """Neither NaN nor too large for a float."""
-    return bool(abs(number) < 1e300)
+    return bool(abs(number.item() if hasattr(number, "item") else number) < 1e300)
 
 
 def _numbers(value: object, expected: str) -> tuple[float, ...]:
@@ -115,6 +115,11 @@ def choice(names: Collection[str]) -> Callable[[object], str]:
 def pixel_format(value: object) -> Format:
     found = find_format(_text(value))
     if found is None:
+        text = _text(value)
+        if like := text.startswith("yuvj") and find_format(text.replace("j", "")):
+            raise ValueError(f"{like.name}, with --in-range full or --out-range full")
+        if like := re.fullmatch("[0x]?(rgb|bgr)[0x]?", text) and find_format(re.sub("[0x]", "a", text)):
+            raise ValueError(f"{like.name}, whose alpha takes the unused byte's place")
         raise ValueError(f"{', '.join(row.name for row in COMMON)}, or a planar format by FFmpeg's name")
     return found
 

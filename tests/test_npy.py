@@ -57,6 +57,18 @@ def test_yuv_goes_out_flat_and_comes_back(tmp_path):
     assert np.array_equal(through(tmp_path, flat, in_format="nv12", in_size=(7, 6), format="nv12"), flat)
 
 
+def test_the_flags_that_read_yuv_back_do(tmp_path):
+    with pytest.warns(gpuconv.ConversionWarning, match="--in-range full --in-format nv12 --in-size 7x6"):
+        through(tmp_path, FRAMES, format="nv12", out_range="full")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_range_of_float16(tmp_path):
+    assert through(tmp_path, FRAMES, dtype="float16", white=np.float32(255), std=np.float16(0.5)).max() == 510
+    with pytest.raises(gpuconv.ConversionWarning, match="infinite in float16"):
+        through(tmp_path, FRAMES, dtype="float16", white=65535)
+
+
 @pytest.mark.parametrize(
     ("array", "cause"),
     [

@@ -105,8 +105,10 @@ class Call:
                     raise UsageError(f"{name} cannot be shared with CuPy ({error}).") from error
             if not views.is_aligned(array, array.itemsize):
                 raise UsageError(f"{name} is not aligned to its {array.dtype} elements, which a GPU needs. Copy it.")
-        if array.dtype.kind not in "uif" or not array.dtype.isnative:
-            raise UsageError(f"{name} holds {array.dtype}. Give integers or floats, in this machine's byte order.")
+        if array.dtype.kind not in "uif":
+            raise UsageError(f"{name} holds {array.dtype}. Give integers or floats.")
+        if not array.dtype.isnative:
+            raise UsageError(f"{name} holds {array.dtype}. Convert it to this machine's byte order.")
         return array
 
     def _upload(self, array: Array) -> Array:

@@ -40,7 +40,7 @@ def find_frames(picture: Picture, array: Form, offset: int) -> Found:
             return Found(places_of(picture, INPUT, offset, frame), batch, len(shape))
 
     if array.dtype not in (format.dtype, "uint8"):
-        floats = ' For floats, make the converter with in_dtype="float32".' * (
+        floats = ' For floats, make the converter with in_dtype="float32", and in_white if white is not 1.' * (
             array.dtype.kind == "f" and not format.is_float
         )
         raise UsageError(f"The frame holds {array.dtype}, and {format.title} is {format.dtype}.{floats}")
@@ -60,7 +60,7 @@ def find_planes(picture: Picture, planes: Sequence[Form]) -> Found:
     if len(planes) != count:
         raise UsageError(
             f"{format.name} has {counted(count, 'plane')}, and the tuple holds {len(planes)}. "
-            "For a batch of frames, stack them in one array."
+            "Stack separate channels, or a batch of frames, in one array."
         )
     batch = () if planes[0].shape in _plane_shapes(picture, 0) else planes[0].shape[:1]
     for number, plane in enumerate(planes):

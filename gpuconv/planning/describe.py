@@ -10,6 +10,7 @@ from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
 
 MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
+LARGEST_HALF = 65_504
 _ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
 
 
@@ -55,10 +56,18 @@ def notes(spec: Spec, options: Options) -> list[str]:
 
 
 def warnings_of(spec: Spec) -> list[str]:
-    box, size = spec.overlay_at, spec.result.size
+    box, size, found = spec.overlay_at, spec.result.size, []
     if box and not (-box.width < box.left < size.width and -box.height < box.top < size.height):
-        return [f"The overlay lies at {box}, wholly outside the {size} output. Check --at."]
-    return []
+        found.append(f"The overlay lies at {box}, wholly outside the {size} output. Check --at.")
+    if spec.result.format.dtype == "float16":
+        ends = (
+            (end - mean) / std for mean, std in zip(spec.mean, spec.std, strict=True) for end in (0, spec.result.white)
+        )
+        if (peak := max(map(abs, ends))) > LARGEST_HALF:
+            found.append(
+                f"Values reach {peak:g}, and those past {LARGEST_HALF:,} are infinite in float16. Use float32."
+            )
+    return found
 
 
 def source_json(spec: Spec) -> dict[str, Any]:

@@ -44,12 +44,17 @@ def _rules(
         f"applies to subsampled chroma, and neither {given.name} nor {result.name} has any. Use --filter.",
     )
 
-    flattens = not result.has_alpha and any(one.decoded and one.format.has_alpha for one in (source, *layers))
+    in_layers = any(layer.format.is_subsampled for layer in layers)
+    yield "chroma_filter", result.model != "gray" or in_layers, "applies to chroma, and grey needs none. Use --filter."
+
+    clear = any(one.decoded and one.format.has_alpha for one in (source, *layers))
+    flattens = clear and not result.has_alpha
+    warp_fills = framing.warp is not None and (framing.border == "fill" or any(framing.warp[6:8]))  # past a horizon
     yield (
         "fill",
-        flattens or options.fit == "contain" or bool(framing.warp),
-        "colours the margin of --fit contain, the border of a warp, or what lies behind a transparent picture, "
-        "and there is none. Leave it out.",
+        flattens or options.fit == "contain" or warp_fills,
+        "colours the margin of --fit contain, a warp's --border fill, or what lies behind a transparent picture in "
+        f"an output with no alpha, and there is none. {'Add --format rgb, or leave' if clear else 'Leave'} it out.",
     )
     opaque = not options.fill or options.fill[3] == 255
     yield "fill", opaque or result.has_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."

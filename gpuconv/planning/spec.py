@@ -193,6 +193,7 @@ def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) ->
     elif role == "blend" and made.model != "gray":
         name = "rgba" if made.has_alpha else "rgb"
     check_limits(layer.picture.size, layer.name, InputError)
+    check_limits(resize.apply(layer.picture.size), f"Once resized, {layer.name}", UsageError)
     stretching = Options(
         resize=resize,
         filter=spec.filter,

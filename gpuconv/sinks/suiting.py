@@ -29,6 +29,8 @@ def suit_options(target: Target, options: Options, source: Picture) -> Options:
         )
     if options.format and options.format.name not in held:
         raise UsageError(f"{target.file_type} holds {listed(held)}, not --format {options.format.name}. {elsewhere}")
+    if "rgba" not in held and options.fill and options.fill[3] < 255:
+        raise UsageError(f"--fill is not opaque, and {target.file_type} has no alpha. Write a PNG, or use #RRGGBB.")
     return replace(options, format=options.format or _image_format(held, options, source))
 
 
@@ -62,6 +64,7 @@ def result_warnings(target: Target, spec: Spec) -> list[str]:
             if getattr(written, name) != getattr(guessed, name)
         ]
         if flags:
+            flags += [f"--in-format {made.name} --in-size {spec.result.size}"] * (target.kind == "array")
             found.append(
                 f"{target.path or 'The output'} has no colour tags, and would be guessed wrongly. "
                 f"Read it back with {' '.join(flags)}."

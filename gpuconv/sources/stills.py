@@ -98,9 +98,9 @@ class StillSource(Source):
         try:
             yield
         except _DAMAGE as error:
-            raise InputError(
-                f"{self.name} is a damaged {self._kind} file ({error.__cause__ or error}). Copy or save it again."
-            ) from error
+            cause = error.__cause__ or error
+            why = "it ends early" if isinstance(cause, struct.error | IndexError) else cause
+            raise InputError(f"{self.name} is a damaged {self._kind} file ({why}). Copy or save it again.") from error
 
 
 def _righting(image: ImageFile.ImageFile) -> Orientation:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from gpuconv.backends.select import choose_backend
-from gpuconv.job import Warnings, open_job
+from gpuconv.job import Warnings, check_call, open_job
 from gpuconv.options import DECLARATIONS, Options
 from gpuconv.planning.describe import source_text
 from gpuconv.planning.explain import plan_text
@@ -31,6 +31,7 @@ def verify(
     `explain=True`, which compares nothing.
     """
     started = time.perf_counter()
+    check_call(progress)
     parsed = Options.parse(options)
     parsed.refuse(["overwrite", "quality"], "does not apply to verify, which writes nothing. Leave it out.")
 

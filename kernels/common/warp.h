@@ -6,6 +6,8 @@
 
 // Farther points are held here, so that every index fits an int.
 constexpr double FARTHEST = 0x1p30;
+// A denominator that is this small a share of its terms is zero but for rounding, and so on the horizon.
+constexpr double ON_HORIZON = 0x1p-40;
 // Simple matrices put many points on a cell's edge, give or take the last bit. All of them round up.
 constexpr float HALF_WAY = 0.5f - 0x1p-20f;
 
@@ -28,7 +30,9 @@ INLINE Point<D> source_point(const Warp& warp, D x, double y) {
     };
     if (!warp.projective) return {held(row(0)), held(row(1)), splat<D>(1.0)};
     const D denominator = row(2), inverse = 1.0 / denominator;
-    return {held(row(0) * inverse), held(row(1) * inverse), denominator > D{} ? splat<D>(1.0) : D{}};
+    const auto size = [](double value) { return value < 0 ? -value : value; };
+    const D least = splat<D>(ON_HORIZON * fused(size(warp.matrix[7]), y, size(warp.matrix[8])));
+    return {held(row(0) * inverse), held(row(1) * inverse), denominator > least ? splat<D>(1.0) : D{}};
 }
 
 template <class F, class I>

@@ -123,6 +123,18 @@ def test_no_matrix_reads_outside_the_picture(target, border):
         assert np.array_equal(target.get(converter(target.put(frames), warp=matrix)), expected)
 
 
+@pytest.mark.parametrize("last_row", [(-0.1, 0, 1), (0, -0.1, 1), (-0.05, -0.15, 1), (0.3, -0.1, -0.2)], ids=str)
+def test_the_horizon_itself_gets_the_fill(target, last_row):
+    """In binary, these denominators miss zero by a last place."""
+    options = {"warp": (1, 0, 0, 0, 1, 0, *last_row), "warp_inverse": True, "border": "repeat", "format": "gray"}
+    y, x = np.mgrid[:22, :38]
+    a, b, c = (round(100 * number) for number in last_row)
+    ahead = (a * x + b * y + c) * (a * 18.5 + b * 10.5 + c) > 0
+    for device, white in ((None, target.put(np.full((22, 38), 255, np.uint8))), ("reference", b"\xff" * 836)):
+        result = gpuconv.Converter(in_format="gray", in_size=SIZE, device=device, **options)(white)
+        assert np.array_equal((result if device else target.get(result))[..., 0], 255 * ahead)
+
+
 def test_floats_that_are_no_numbers_become_black_or_white(target):
     converter = gpuconv.Converter(in_format="gray", in_size=(6, 1), in_dtype="float32", format="gray")
     frame = np.array([[np.nan, -np.inf, np.inf, -0.0, 1e-42, 0.5]], np.float32)

@@ -191,6 +191,11 @@ class Stream(_Resource):
             raise CUDARuntimeError("cudaErrorInvalidResourceHandle: the stream is another device's")
 
 
+class _DefaultStream(Stream):
+    def __del__(self):
+        """It is never destroyed."""
+
+
 def _raise(message):
     raise CUDARuntimeError(message)
 
@@ -199,7 +204,7 @@ def get_current_stream():
     if (stream := getattr(_current, "stream", None)) and stream.device_id == getDevice():
         return stream
     if getDevice() not in machine.default_streams:
-        machine.default_streams[getDevice()] = Stream(non_blocking=True)
+        machine.default_streams[getDevice()] = _DefaultStream(non_blocking=True)
     return machine.default_streams[getDevice()]
 
 

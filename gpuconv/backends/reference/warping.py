@@ -10,6 +10,7 @@ from gpuconv.backends.reference.samples import Floats
 from gpuconv.planning.framing import Framing
 
 _FARTHEST = 2.0**30
+_ON_HORIZON = 2.0**-40  # of its terms: so small a denominator is zero, but for rounding
 # A point this near a cell's edge is on it, and so in the later cell. One a little farther off may be in either.
 _ON_EDGE, _NEAR_EDGE = 1e-8, 1e-5
 
@@ -22,7 +23,7 @@ class Points:
         self._framing = framing
         x, y = np.meshgrid(np.arange(framing.size.width), np.array(rows))
         *turned, denominator = (a * x + b * y + c for a, b, c in np.reshape(framing.warp, (3, 3)))
-        self._ahead = denominator > 0
+        self._ahead = denominator > _ON_HORIZON * (abs(framing.warp[7]) * y + abs(framing.warp[8]))
         at = dict(
             in_stored(framing, axis, turned[axis] / np.where(self._ahead, denominator, 1) + 0.5) for axis in (0, 1)
         )
