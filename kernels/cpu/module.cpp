@@ -101,8 +101,9 @@ class Pass {
                 axis.start = static_cast<const int*>(keep(tables[i].first, outputs * sizeof(int)));
                 axis.weights = keep(tables[i].second, size_t(outputs) * axis.taps * real_bytes);
             }
-            check_axis(shape.sampler, axis, (down ? shape.down : shape.across)[i / 2], outputs,
-                       down ? 1 : pass.interleave);
+            // Each array is indexed before the choice: GCC 12's UBSan miscompiles `(c ? a : b)[i]`.
+            const Upsampling& upsampling = down ? shape.down[i / 2] : shape.across[i / 2];
+            check_axis(shape.sampler, axis, upsampling, outputs, down ? 1 : pass.interleave);
         }
     }
     Pass(const Pass&) = delete;
