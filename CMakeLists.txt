@@ -31,8 +31,8 @@ function(add_loops isa)
     set(name ${isa}_${real}_loops)
     add_library(${name} OBJECT kernels/cpu/loops.cpp)
     target_compile_definitions(${name} PRIVATE LOOPS=${name} $<$<STREQUAL:${real},double>:GPUCONV_DOUBLE>)
-    target_compile_options(${name} PRIVATE ${OPTIMISATION} -ffp-contract=off -fno-fast-math -fno-strict-aliasing
-                           -Wall -Wextra -Wno-psabi ${ARGN})
+    target_compile_options(${name} PRIVATE ${OPTIMISATION} -ffp-contract=off -fno-fast-math -fno-math-errno
+                           -fno-strict-aliasing -Wall -Wextra -Wno-psabi ${ARGN})
     target_link_libraries(_native PRIVATE ${name})
   endforeach()
 endfunction()

@@ -10,8 +10,9 @@ from typing import Any
 import click
 
 import gpuconv
-from gpuconv.cli.flags import GroupedCommand, conversion_options, json_option
+from gpuconv.cli.flags import GroupedCommand, conversion_options, declared_options, json_option
 from gpuconv.cli.text import printable
+from gpuconv.options import PROBE_OPTIONS
 from gpuconv.sinks.atomic import OutputFile
 from gpuconv.sinks.target import parse_target
 
@@ -28,19 +29,21 @@ def program() -> None:
 @click.argument("input")
 @click.argument("output")
 def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any) -> int:
-    """Convert a video, a picture, an array or raw frames.
+    """Convert between video, images, arrays and raw frames.
 
-    INPUT is a video, a PNG or JPEG, a .npy array, a raw file, or - for raw frames on standard input. OUTPUT is a
-    folder, a pattern such as frames/%06d.jpg, one .png, .jpg or .npy, raw frames (.raw, .yuv, .nv12, .rgba, ...),
-    or - for standard output.
+    INPUT is a video, an image, a folder or a pattern of images, a .npy array, a raw file, or - for raw frames or y4m
+    on standard input. OUTPUT is a folder, a pattern such as frames/%06d.jpg, one .png, .jpg or .npy, a video (.mp4,
+    .mkv, .mov, .webm, .y4m), raw frames (.raw, .yuv, .nv12, .rgba, ...), or - for standard output.
 
     \b
     Examples:
-      gpuconv convert clip.mp4 frames/ --resize 640x
+      gpuconv convert clip.mp4 frames/ --resize 640x --fps 2
       gpuconv convert clip.mp4 poster.png --frame 100
+      gpuconv convert clip.mov cut.mp4 --start 1:30 --end 1:45
+      gpuconv convert frames/ again.mp4 --like clip.mp4
       gpuconv convert dump.bin out.png --in-format nv12 --in-size 1920x1080 --in-stride 2048
       gpuconv convert clip.mp4 clip.npy --resize 224x224 --fit cover --layout chw --dtype float32
-      gpuconv convert a.mp4 mix/ --blend b.mp4 --alpha 0.3 --overlay logo.png --at 20,20
+      gpuconv convert a.mp4 mix.mp4 --blend b.mp4 --alpha 0.3 --overlay logo.png --at 20,20
       gpuconv convert cam_1280x720.nv12 - --format rgba --in-range full | viewer
     """
     from gpuconv.cli.display import Display
@@ -82,6 +85,25 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
     elif options["explain"]:
         _print_plan(verification)
     return DONE if verification.passed or options["explain"] else FAILED
+
+
+@program.command(cls=GroupedCommand, params=[*declared_options(PROBE_OPTIONS), json_option()])
+@click.argument("input")
+def probe(input: str, as_json: bool, **options: Any) -> int:
+    """Say what an input is, and which of its colour properties are tagged and which are guessed.
+
+    \b
+    Examples:
+      gpuconv probe clip.mp4
+      gpuconv probe clip.mkv --stream 1 --json
+    """
+    from gpuconv.cli.display import Display
+    from gpuconv.cli.probing import probe_text
+
+    with Display(quiet=True):
+        found = gpuconv.probe(input, **options)
+    _print(json.dumps(found.to_json()) if as_json else probe_text(found))
+    return DONE
 
 
 @program.command(cls=GroupedCommand, params=[json_option()])

@@ -34,6 +34,7 @@ class Display:
     def __enter__(self) -> Self:
         self._stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("always", ConversionWarning)
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # of metadata that no conversion needs
         warnings.showwarning = lambda message, *_, **__: self._say(f"Warning: {message}", "yellow")
         return self
 
@@ -108,7 +109,9 @@ class Display:
                 )
             self._say("")
             if result.passed:
-                others = " Deep, float and warped ones are within their own limits." if result.checks else ""
+                others = (
+                    " Deep, float, warped and tone-mapped ones are within their own limits." if result.checks else ""
+                )
                 self._say(
                     f"Passed: every {'8-bit ' if others else ''}sample is within {result.tolerance:.3g} of the exact "
                     f"value.{others}",

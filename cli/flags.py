@@ -1,6 +1,7 @@
 """Click's view of the options that the library declares."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import click
@@ -30,22 +31,27 @@ def _only_value(context: click.Context, option: click.Parameter, values: tuple[o
     return values[0] if values else None
 
 
-def conversion_options() -> list[GroupedOption]:
+def declared_options(names: Collection[str]) -> list[GroupedOption]:
     """Values stay text here: the library parses them, as it does for Python callers."""
     return [
-        *(
-            GroupedOption(
-                [flag(name)],
-                declared.group,
-                is_flag=None if declared.arguments else True,  # False would refuse a value that starts with a minus
-                nargs=declared.arguments or 1,
-                multiple=name in _OPERATIONS,
-                callback=_only_value if name in _OPERATIONS else None,
-                metavar=declared.metavar,
-                help=declared.help,
-            )
-            for name, declared in DECLARATIONS.items()
-        ),
+        GroupedOption(
+            [flag(name)],
+            declared.group,
+            is_flag=None if declared.arguments else True,  # False would refuse a value that starts with a minus
+            nargs=declared.arguments or 1,
+            multiple=name in _OPERATIONS,
+            callback=_only_value if name in _OPERATIONS else None,
+            metavar=declared.metavar,
+            help=declared.help,
+        )
+        for name, declared in DECLARATIONS.items()
+        if name in names
+    ]
+
+
+def conversion_options() -> list[GroupedOption]:
+    return [
+        *declared_options(DECLARATIONS),
         json_option(),
         GroupedOption(
             ["--quiet", "-q"], "Reporting", is_flag=True, help="No progress or summary; only warnings and errors."

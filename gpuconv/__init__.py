@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpuconv.arrays.functions import add_weighted, blend_linear, resize
     from gpuconv.conversion import convert
     from gpuconv.inventory import Device, devices
+    from gpuconv.probing import Probe, probe
     from gpuconv.reading import Frame, Reader, read
     from gpuconv.report import Progress, Report
     from gpuconv.verification.results import Verification
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "OutputClosedError",
     "OutputError",
+    "Probe",
     "Progress",
     "Reader",
     "Report",
@@ -39,6 +41,7 @@ __all__ = [
     "blend_linear",
     "convert",
     "devices",
+    "probe",
     "read",
     "resize",
     "verify",
@@ -51,6 +54,8 @@ _HOMES = {
     "blend_linear": "arrays.functions",
     "resize": "arrays.functions",
     "convert": "conversion",
+    "Probe": "probing",
+    "probe": "probing",
     "Frame": "reading",
     "Reader": "reading",
     "read": "reading",

@@ -3,13 +3,15 @@
 import os
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
 from gpuconv.job import check_call, open_job
 from gpuconv.options import Options
-from gpuconv.planning.describe import result_text, settings_json, source_json, source_text
+from gpuconv.planning.codecs import CODECS
+from gpuconv.planning.describe import reading_json, result_text, settings_json, source_json, source_text
 from gpuconv.report import Progress, Report
-from gpuconv.sinks.suiting import check_result, depth_notes, result_warnings, suit_options
+from gpuconv.sinks.suiting import check_result, depth_notes, profile_notes, result_warnings
+from gpuconv.sinks.suiting_video import check_sides, coded_size
 from gpuconv.sinks.target import parse_target
 
 
@@ -20,7 +22,7 @@ def convert(
     progress: Callable[[Progress], None] | None = None,
     **options: object,
 ) -> Report:
-    """Convert a video, a picture, an array or raw frames to images, an array or raw frames, as `gpuconv convert` does.
+    """Convert between video, images, arrays and raw frames, as `gpuconv convert` does.
 
     The keywords are that command's flags with `_` for `-`. Each takes the flag's text or the natural
     value: `resize="640x360"` or `resize=(640, 360)`. `progress` is called from the calling thread as frames
@@ -31,21 +33,27 @@ def convert(
     started = time.perf_counter()
     check_call(progress, output=output)
     parsed = Options.parse(options)
-    target = parse_target(output)
-    with open_job(input, parsed, partial(suit_options, target)) as job:
+    target = parse_target(output, parsed.container)
+    with open_job(input, parsed, target) as job:
         from gpuconv.planning.explain import plan_text
         from gpuconv.sinks.select import open_sink
 
         check_result(target, job.spec)
-        for message in result_warnings(target, job.spec):
+        for message in check_sides(job.spec, job.options) + result_warnings(target, job.spec):
             job.warnings.add(message)
         job.warnings.issue()
         written = 0
         if not parsed.explain:
-            sink = open_sink(target, job.feed, parsed)
+            sink = open_sink(target, job.feed, job.options)
             job.run(sink, progress)
             written = sink.bytes_written
         job.warnings.issue()
+    codec, count = job.options.codec, parsed.count or 0
+    coded = replace(job.spec, result=replace(job.spec.result, size=coded_size(job.spec, job.options)))
+    file_type = f"{CODECS[codec].title} in {target.file_type}" if codec else target.file_type
+    notes = depth_notes(target, job.spec) + profile_notes(target, job.spec) + job.notes
+    if 0 < job.frames < count:
+        notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(
         input=os.fspath(input),
         output=os.fspath(output),
@@ -56,11 +64,11 @@ def convert(
         seconds=time.perf_counter() - started,
         stages=job.stages,
         source={"kind": job.source.kind} | source_json(job.spec),
-        settings=settings_json(job.spec),
+        settings=settings_json(coded) | reading_json(parsed) | {"codec": codec, "crf": job.options.crf},
         transform=job.spec.transform,
         source_summary=source_text(job.spec),
-        output_summary=f"{result_text(job.spec)}{',' * (job.spec.result.format.model == 'yuv')} {target.file_type}",
+        output_summary=f"{result_text(coded)}{',' * (',' in result_text(coded))} {file_type}",
         plan=plan_text(job.plan),
-        notes=depth_notes(target, job.spec) + job.notes,
+        notes=notes,
         warnings=job.warnings.messages,
     )

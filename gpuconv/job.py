@@ -7,14 +7,17 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, closing, contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from gpuconv.errors import ConversionWarning, Error, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.describe import notes, warnings_of
-from gpuconv.planning.picture import Picture
+from gpuconv.planning.geometry import Resize
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.report import Progress
+from gpuconv.sinks.suiting import suit_options
+from gpuconv.sinks.target import Target
 from gpuconv.sources.base import Header
 from gpuconv.sources.feed import Feed
 from gpuconv.values import usable_cores
@@ -45,14 +48,12 @@ class Warnings:
             warnings.warn(self.messages[self._issued - 1], ConversionWarning, stacklevel=2)
 
 
-# Settles what the options leave to the output, once the source's first picture is known.
-Suit: TypeAlias = Callable[[Options, Picture], Options]
-
-
 class Job:
     """Making one reads the first frame's description and plans for it, so a refusal comes before any output."""
 
-    def __init__(self, feed: Feed, options: Options, gathered: Warnings, suit: Suit | None, *, fall_back: bool) -> None:
+    def __init__(
+        self, feed: Feed, options: Options, gathered: Warnings, target: Target | None, *, fall_back: bool
+    ) -> None:
         # Imported only now, so that NumPy loads while the decoder starts.
         from gpuconv.backends.select import choose_backend
         from gpuconv.planning.plan import build_plan
@@ -60,9 +61,10 @@ class Job:
         self.feed, self.source, self.warnings = feed, feed.source, gathered
         first = feed.next_header()
         assert first, "a source refuses an empty selection"
-        self.first = first
-        self.options = suit(options, first.picture) if suit else options
-        self.plan = build_plan(self._spec_for(first, first=True))
+        self.first, self._target, self._given = first, target, options
+        self.options = self._suited(first)
+        self.plan = build_plan(self._spec_for(first, self.options, first=True))
+        feed.warn_of_times(written=bool(target and target.container))
         self.spec = self.plan.spec
         frames = self.source.estimated_frames(first.picture)
         pixels = None if frames is None else frames * (self.spec.source.size.pixels + self.spec.result.size.pixels)
@@ -77,8 +79,7 @@ class Job:
         def on_written(frames: int) -> None:
             self.warnings.issue()
             if progress:
-                source = self.source
-                progress(Progress(frames, source.selection.count(source.total)))
+                progress(Progress(frames, self.source.expected))
 
         pipeline = Pipeline(self.feed, self.plan_for, self.backend, sink, self.options.threads or usable_cores())
         with closing(sink):
@@ -89,8 +90,10 @@ class Job:
             if not pipeline.frames:  # the only selected frame was cut short, and --keep-going accepted that
                 raise self.source.nothing_selected(self.first.index)
             sink.finish()
-        self.frames = pipeline.frames
+        self.frames = pipeline.frames + sink.repeated
         pipeline.seconds["decode"] += sum(source.decoder_seconds() for source in self.feed.sources)
+        pipeline.seconds["encode"] += sink.encoder_seconds
+        pipeline.seconds["write"] -= sink.waited
         self.stages = {stage: pipeline.seconds[stage] for stage in _STAGES if stage in pipeline.seconds}
 
     def plan_for(self, header: Header) -> FramePlan:
@@ -98,12 +101,38 @@ class Job:
 
         if header.alike(self.first):
             return self.plan
-        if header.picture.size != self.spec.source.size:
-            self.warnings.add(f"{self.source.name} changes size along the way, from {self.spec.source.size}.")
-        return build_plan(self._spec_for(header, first=False))
+        target, first, name = self._target, self.spec, self.source.name
+        if target and target.has_one_shape:
+            return build_plan(self._fitted(header))
+        if header.picture.size != first.source.size and self.source.kind == "video":
+            self.warnings.add(f"{name} changes size along the way, from {first.source.size}.")
+        return build_plan(self._spec_for(header, self._suited(header), first=False))
 
-    def _spec_for(self, header: Header, *, first: bool) -> Spec:
-        spec = build_spec(header.picture, self.options, header.layers, first=first)
+    def _fitted(self, header: Header) -> Spec:
+        """With the first result's size and colour."""
+        size, (matrix, range_, siting, _) = self.spec.result.size, self.spec.result_colour.values
+        tonemap = "off" if self.spec.result_colour.is_hdr else "on"
+        options = replace(self.options, out_matrix=matrix, out_range=range_, out_siting=siting, tonemap=tonemap)
+        spec = self._spec_for(header, options, first=False)
+        if spec.result_colour.is_hdr != self.spec.result_colour.is_hdr:
+            self.warnings.add(f"{self.source.name} has SDR frames among its HDR ones. Add --tonemap on to match them.")
+        if spec.result.size == size:
+            return spec
+        self.warnings.add(
+            f"{self.source.name} changes size along the way, and this output has one, so the rest is fitted inside "
+            f"the first {size}. Image files follow each size."
+        )
+        fitting = (
+            replace(options, warp_size=size) if options.warp else replace(options, resize=Resize(*size), fit="contain")
+        )
+        return self._spec_for(header, fitting, first=False)
+
+    def _suited(self, header: Header) -> Options:
+        return suit_options(self._target, self._given, header.picture) if self._target else self._given
+
+    def _spec_for(self, header: Header, options: Options, *, first: bool) -> Spec:
+        even = self._target is not None and self._target.kind == "video"
+        spec = build_spec(header.picture, options, header.layers, first=first, even=even)
         for message in warnings_of(spec):
             self.warnings.add(message)
         return spec
@@ -136,9 +165,9 @@ def check_call(progress: object = None, **paths: object) -> None:
 
 @contextmanager
 def open_job(
-    input: str | os.PathLike[str], options: Options, suit: Suit | None = None, *, fall_back: bool = True
+    input: str | os.PathLike[str], options: Options, target: Target | None = None, *, fall_back: bool = True
 ) -> Iterator[Job]:
     check_call(input=input)
     gathered = Warnings()
     with enough_memory(), closing(Feed(input, options, gathered.add)) as feed:
-        yield Job(feed, options, gathered, suit, fall_back=fall_back)
+        yield Job(feed, options, gathered, target, fall_back=fall_back)

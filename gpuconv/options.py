@@ -3,11 +3,13 @@
 import difflib
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from fractions import Fraction
 from typing import Any, Self
 
 from gpuconv import values
 from gpuconv.errors import UsageError
+from gpuconv.planning.codecs import CODECS, CONTAINERS
 from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
 from gpuconv.planning.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
 from gpuconv.planning.formats import COMMON, TENSOR_LAYOUTS, Format
@@ -23,6 +25,7 @@ from gpuconv.planning.geometry import (
     Size,
     check_limits,
 )
+from gpuconv.planning.light import TONEMAPS, TRANSFERS
 from gpuconv.planning.matrices import Matrix
 from gpuconv.planning.selection import Selection
 from gpuconv.values import GivenPicture
@@ -30,9 +33,11 @@ from gpuconv.wording import listed
 
 DEFAULT_ALPHA = 0.5
 DEFAULT_QUALITY = 95
+MAX_COUNT = 10_000_000
 
 # An option, the one that it depends on, and what it is to that one.
 _DEPENDENT = (
+    ("field_order", "deinterlace", "is for deinterlacing"),
     ("fit", "resize", "says how the picture fits a --resize WxH"),
     ("no_enlarge", "resize", "limits a resize"),
     ("warp_inverse", "warp", "describes a warp's matrix"),
@@ -47,7 +52,10 @@ _DEPENDENT = (
     ("opacity", "overlay", "is the opacity of an overlay"),
 )
 _EXCLUSIVE = (
-    (("frame", "frames"), "both select frames"),
+    (("frame", "frames", "start"), "both select frames"),
+    (("frame", "frames", "end"), "both select frames"),
+    (("frame", "fps", "count"), "both say how many frames to take"),
+    (("in_fps", "like"), "both give the frames their times"),
     (("in_rows", "in_planes"), "both say where the planes start"),
     (("warp", "crop"), "both choose what the output shows, and the matrix can crop"),
     (("warp", "resize"), "both set the scale, and a warp's size is --warp-size"),
@@ -117,7 +125,18 @@ class Options:
     in_matrix: str | None = _choice("Input colour", MATRICES, "Default: the tag, else guessed from the size.")
     in_range: str | None = _choice("Input colour", RANGES, "Default: the tag, else limited.")
     in_siting: str | None = _choice("Input colour", SITINGS, "Where chroma sits. Default: the tag, else left.")
+    in_transfer: str | None = _choice("Input colour", TRANSFERS, "Default: the tag, else sdr.")
 
+    in_fps: Fraction | None = _value(
+        "Input time", "R", values.rate, "The rate of frames that have no times, such as 30000/1001. Default: 25."
+    )
+    like: str | None = _value("Input time", "VIDEO", values.path, "Give such frames this video's times and audio.")
+
+    stream: int | None = _value(
+        "Decoding", "N", values.whole("a stream number, counted from 0", 0, 9999), "Among video streams. Default: 0."
+    )
+    deinterlace: bool = _switch("Decoding", "Deinterlace the frames that are marked as interlaced. The rate stays.")
+    field_order: str | None = _choice("Decoding", ("top", "bottom"), "Deinterlace every frame, with this field first.")
     as_stored: bool = _switch("Decoding", "Take the stored pixels: no turning upright, no aspect correction.")
     keep_going: bool = _switch("Decoding", "Accept a damaged input, with a warning.")
 
@@ -126,6 +145,15 @@ class Options:
     )
     frames: Selection | None = _value(
         "Selection", "START:STOP[:STEP]", values.frames, "As a Python slice. A bare N is the first N."
+    )
+    start: Fraction | None = _value("Selection", "T", values.seconds, "From this time: seconds or [H:]M:S.")
+    end: Fraction | None = _value("Selection", "T", values.seconds, "Up to this time, and not at it.")
+    fps: Fraction | None = _value("Selection", "R", values.rate, "Of those, the first at or after each tick.")
+    count: int | None = _value(
+        "Selection",
+        "N",
+        values.whole(f"a number of frames from 1 to {MAX_COUNT}", 1, MAX_COUNT),
+        "Of those, so many, evenly spread. An array repeats frames to hold exactly N.",
     )
 
     rotate: str | None = _choice("Geometry", ROTATIONS, "Clockwise, in degrees.")
@@ -175,6 +203,7 @@ class Options:
     out_matrix: str | None = _choice("Output pixels", MATRICES, "Default: the source's, else guessed from the size.")
     out_range: str | None = _choice("Output pixels", RANGES, "Default: the source's, else limited.")
     out_siting: str | None = _choice("Output pixels", SITINGS, "Default: the source's, else left.")
+    tonemap: str | None = _choice("Output pixels", TONEMAPS, "From HDR to SDR. Default: auto, which spares deep YUV.")
     layout: str | None = _choice("Output pixels", TENSOR_LAYOUTS, "Default: hwc.")
     dtype: str | None = _value("Output pixels", "NAME", values.dtype(["float16", "float32"]), "float16 or float32.")
     white: float | None = _value("Output pixels", "W", values.white, "The value of white. Implies floats. Default: 1.")
@@ -185,12 +214,26 @@ class Options:
         "Output pixels", "S[,...]", values.deviations, "Then divides each channel. Implies floats."
     )
 
+    png: str | None = _choice("Encoding", ("fast", "small"), "Default: fast.")
     quality: int | None = _value(
         "Encoding",
         "N",
         values.whole("a whole number from 1 to 100", 1, 100),
         f"For JPEG, 1 to 100, with full chroma from 90 up. Default: {DEFAULT_QUALITY}.",
     )
+    keep_exif: bool = _switch("Encoding", "Copy a still's EXIF, with its orientation reset once it is upright.")
+    number: str | None = _choice("Encoding", ("source", "sequence"), "What a file's number counts. Default: source.")
+    container: str | None = _choice("Encoding", CONTAINERS, "For video to - or a pipe. Default: from the name.")
+    codec: str | None = _value(
+        "Encoding", "NAME", values.codec, f"{listed(CODECS)}. Default: h264; hevc above 8 bits; vp9 in WebM."
+    )
+    crf: int | None = _value(
+        "Encoding",
+        "N",
+        values.whole("a whole number from 0 to 63", 0, 63),
+        f"Lower is better. Default: {', '.join(f'{row.crf} for {name}' for name, row in CODECS.items() if row.crf)}.",
+    )
+    no_audio: bool = _switch("Encoding", "Leave the audio out of a video.")
 
     device: str | None = _value(
         "Running", "DEVICE", values.device, "auto, cuda, cuda:N, cpu or reference. Default: GPUCONV_DEVICE, else auto."
@@ -234,6 +277,10 @@ class Options:
                 f"--mean {max(self.mean):g} is above white, which is {self.white or 1:g}. "
                 "If it is on a scale of 0 to 255, add --white 255."
             )
+        if self.end is not None and self.end <= (self.start or 0):
+            raise UsageError(
+                f"--end {float(self.end):g} is not after the start, so no frame is selected. Make it later."
+            )
         if self.in_size:
             check_limits(self.in_size, "--in-size", UsageError)
 
@@ -270,10 +317,15 @@ class Options:
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.frame, self.frame + 1) if self.frame is not None else self.frames or Selection()
+        sliced = Selection(self.frame, self.frame + 1) if self.frame is not None else self.frames or Selection()
+        return replace(sliced, begin=self.start or Fraction(0), end=self.end, fps=self.fps, count=self.count)
 
 
 DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declared"] for option in fields(Options)}
+PROBE_OPTIONS = (
+    *(name for name, one in DECLARATIONS.items() if one.group in ("Raw input", "Input colour", "Input time")),
+    *("stream", "threads"),
+)
 
 
 def flag(name: str) -> str:

@@ -106,7 +106,7 @@ class Pipeline:
         """Frames in a batch, lanes, and threads for each lane's kernel."""
         source = self._feed.source
         frame_bytes = plan.spec.input_bytes + plan.spec.result.layout.frame_bytes
-        expected = source.selection.count(source.total)
+        expected = source.expected
         frames = 1 if source.live else max(1, min(BATCH_BYTES // frame_bytes, MAX_BATCH_FRAMES))
         lanes = min(self._threads + 2, max(MIN_LANES, RING_BYTES // (frames * frame_bytes)))
         return frames, lanes, max(1, self._threads // min(lanes, expected or lanes))
@@ -139,7 +139,7 @@ class Pipeline:
         seconds = lane.run(len(headers)) if headers else {}
         started = time.perf_counter()
         frames = [
-            Converted(header.index, header.time, plan, source, result)
+            Converted(header, plan, source, result)
             for header, source, result in zip(headers, lane.source, lane.result, strict=False)
         ]
         encoded = [(frame, self._sink.encode(frame)) for frame in frames]

@@ -120,4 +120,4 @@ class Reader:
             convert_frame(spec, self._source, result.reshape(-1).view(np.uint8))
         else:
             call.run(self._plan, batch_buffers(spec), [result, *call.inputs], 1)
-        return Frame(call.finish(result, download=False), header.index, header.time, spec.transform)
+        return Frame(call.finish(result, download=False), header.index, float(header.time), spec.transform)

@@ -9,10 +9,12 @@ import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from fractions import Fraction
 from typing import Any
 
 from gpuconv.planning import matrices
+from gpuconv.planning.codecs import CODECS
 from gpuconv.planning.formats import COMMON, Format, find_format
 from gpuconv.planning.geometry import MAX_SIDE, Box, Resize, Size
 from gpuconv.planning.selection import Selection
@@ -26,6 +28,8 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
 _COMMA = re.compile(r"\s*[,;]\s*|\s+")
 
 MAX_THREADS = 1024
+MAX_SECONDS = 10**9
+MAX_RATE = 100_000
 # Whites, means and deviations stay within this and its inverse, so that their ratios fit a float32.
 MAX_SCALE = 1e12
 
@@ -186,9 +190,37 @@ def frames(value: object) -> Selection:
     if step and int(step) == 0:
         raise ValueError("a step of at least 1")
     selection = Selection(int(start or 0), int(stop) if stop else None, int(step or 1))
-    if selection.count(None) == 0:
+    if selection.stop is not None and not selection.candidates:
         raise ValueError("at least one frame, with STOP above START")
     return selection
+
+
+def _fraction(text: str, expected: str) -> Fraction:
+    above, below = _match(rf"({_DECIMAL}(?:e-?[0-9]{{1,2}})?)(?:\s*/\s*({_WHOLE}))?", text, expected)
+    if below and not int(below):
+        raise ValueError(expected)
+    return Fraction(above) / int(below or 1)
+
+
+def seconds(value: object) -> Fraction:
+    expected = "seconds or [H:]M:S, such as 90, 1:30 or 0:01:30.5"
+    text = _text(value.total_seconds() if isinstance(value, timedelta) else value)
+    hours, minutes, rest = _match(f"(?:(?:({_WHOLE}):)?({_WHOLE}):)?(.+?) ?s?", text, expected)
+    found = _fraction(rest, expected)
+    if (minutes and found >= 60) or (hours and int(minutes) >= 60):
+        raise ValueError(expected)
+    found += 3600 * int(hours or 0) + 60 * int(minutes or 0)
+    if found > MAX_SECONDS:
+        raise ValueError(expected)
+    return found
+
+
+def rate(value: object) -> Fraction:
+    expected = f"frames a second, such as 2, 0.5 or 30000/1001, from 1/{MAX_RATE} to {MAX_RATE}"
+    found = _fraction(_text(value, "/"), expected)
+    if not Fraction(1, MAX_RATE) <= found <= MAX_RATE:
+        raise ValueError(expected)
+    return found.limit_denominator(min(10**6, 2**30 // math.ceil(found)))  # 1 / 3 as a float means a third
 
 
 def _colour(value: object, pattern: str, expected: str) -> tuple[int, ...]:
@@ -206,6 +238,16 @@ def fill(value: object) -> tuple[int, ...]:
     return (*_colour(value, "#((?:[0-9a-f]{2}){3,4})", "a colour, as '#RRGGBB' or '#RRGGBBAA' with the quotes"), 255)[
         :4
     ]
+
+
+def path(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not isinstance(name := os.fspath(value), str) or name in ("", "-"):
+        raise ValueError("the name of a file")
+    return name
+
+
+def codec(value: object) -> str:
+    return choice(CODECS)(next((name for name, row in CODECS.items() if _text(value) in row.aliases), value))
 
 
 def picture(value: object) -> GivenPicture:

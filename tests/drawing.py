@@ -75,4 +75,6 @@ def _draw_options(draw, arrays):
     if made.model != "yuv" and made.depth == 8 and draw.random() < 0.5:
         options |= maybe(0.6, layout=TENSOR_LAYOUTS, dtype=["float16", "float32"])
         options |= maybe(0.3, white=[255], mean=[0.45, -2], std=[0.225, -3])
+    if draw.random() < 0.15:
+        options |= maybe(1, in_transfer=["pq", "hlg"]) | maybe(0.3, tonemap=["on", "off"])
     return options

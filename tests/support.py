@@ -59,13 +59,14 @@ def exact(spec, frame):
 def assert_promised(spec, source, result):
     """The first promise of docs/pixels.md, for one frame."""
     format, white = spec.result.format, spec.result.white
+    loose = spec.framing.warp or spec.tone
     for part, rows, wanted, trust in evaluate(spec, source):
         actual = values_of(result, spec.result, part)[rows]
         if format.is_float:
             std = dict(zip(format.components, spec.std, strict=True)).get(part, 1)
-            limit = white / abs(std) * (1 / 255 if spec.framing.warp else 1e-5) + np.spacing(np.abs(actual)) / 2.0
+            limit = white / abs(std) * (1 / 255 if loose else 1e-5) + np.spacing(np.abs(actual)) / 2.0
         else:
-            limit = white / 255 if spec.framing.warp else PROMISED if format.depth == 8 else 1
+            limit = white / 255 if loose else PROMISED if format.depth == 8 else 1
         errors = np.abs(actual - wanted) * trust
         assert (errors <= limit).all(), (part.name, errors.max(), np.argwhere(~(errors <= limit))[:3], rows)
 

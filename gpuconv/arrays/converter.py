@@ -49,7 +49,7 @@ class Converter:
     @enough_memory()
     def __init__(self, **options: object) -> None:
         parsed = Options.parse(options)
-        idle = [*parsed.given_in("Decoding", "Selection", "Encoding"), "overwrite", "explain"]
+        idle = [*parsed.given_in("Input time", "Decoding", "Selection", "Encoding"), "overwrite", "explain"]
         parsed.refuse(idle, "applies to files, and a converter has none. Leave it out.")
         if not (parsed.in_format and parsed.in_size):
             raise UsageError('A converter needs in_format and in_size, such as in_format="nv12", in_size=(1920, 1080).')

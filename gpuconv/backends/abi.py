@@ -11,7 +11,7 @@ from gpuconv.planning.geometry import BORDERS, Box
 from gpuconv.planning.passes import Axis, Grid, Pass, Role, Structure, Type, Warp
 
 MAX_COMPONENTS = 4
-MAX_STEPS = 12
+MAX_STEPS = 18
 STEP_NUMBERS = 12
 GRIDS = 2
 ROLES = len(Role)

@@ -1,12 +1,12 @@
 """What samples mean as colours: flags, tags and guesses, and the matrix that follows from them."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from gpuconv.errors import InputError
 from gpuconv.planning.formats import Format
 from gpuconv.planning.geometry import Size
+from gpuconv.planning.light import Light, transfer_of
 from gpuconv.wording import listed
 
 # Kr and Kb.
@@ -35,48 +35,71 @@ class Tags:
     matrix: str | None = None
     range: str | None = None
     siting: str | None = None
-    # The H.273 codes of the primaries and transfer, where the gamut is wider than sRGB's.
-    wide_gamut: tuple[int, int] | None = None
+    primaries: int | None = None  # this and the curve are H.273 codes
+    curve: int | None = None
+    light: Light = Light()
     icc_profile: bytes | None = None
+
+
+class Meaning(NamedTuple):
+    """The properties that flags give, or the values that they were settled to."""
+
+    matrix: str | None = None
+    range: str | None = None
+    siting: str | None = None
+    transfer: str | None = None
 
 
 @dataclass(frozen=True)
 class Colour:
-    """RGB has none of these, and grey only a range."""
+    """RGB has only a transfer, and grey a range too."""
 
     matrix: Property | None = None
     range: Property | None = None
     siting: Property | None = None
+    transfer: Property | None = None
 
     @property
-    def values(self) -> Tags:
-        matrix, range_, siting = (part.value if part else None for part in (self.matrix, self.range, self.siting))
-        return Tags(matrix, range_, siting)
+    def values(self) -> Meaning:
+        return Meaning(
+            *(part.value if part else None for part in (self.matrix, self.range, self.siting, self.transfer))
+        )
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.values.transfer not in (None, "sdr")
 
 
-def resolve_colour(format: Format, size: Size, tags: Tags, flags: Tags) -> Colour:
+def resolve_colour(format: Format, size: Size, tags: Tags, flags: Meaning) -> Colour:
     """A flag beats a tag, and a tag beats a guess. No other place guesses at colour."""
 
-    def choose(name: str, flag: str | None, tag: str | None, guess: str, known: Collection[str]) -> Property:
-        if flag:
-            return Property(flag, "flag")
-        if tag and tag not in known:
+    def choose(flag: str | None, tag: str | None, guess: str) -> Property:
+        return Property(flag, "flag") if flag else Property(tag, "tag") if tag else Property(guess, "guess")
+
+    transfer = choose(flags.transfer, transfer_of(tags.curve), "sdr")
+    if format.model == "rgb":
+        return Colour(transfer=transfer)
+    if format.model == "gray":
+        return Colour(range=choose(flags.range, tags.range, "full"), transfer=transfer)
+    by_size = "bt709" if size.width >= 1280 or size.height > 576 else "bt601"
+    return Colour(
+        choose(flags.matrix, tags.matrix, by_size if transfer.value == "sdr" else "bt2020"),
+        choose(flags.range, tags.range, "limited"),
+        choose(flags.siting, tags.siting if format.is_subsampled else None, "left"),
+        transfer,
+    )
+
+
+def refuse_unknown_tags(colour: Colour) -> None:
+    for name, value, known in (
+        ("matrix", colour.values.matrix, [*MATRICES]),
+        ("siting", colour.values.siting, [*SITINGS]),
+    ):
+        if value and value not in known:
             raise InputError(
-                f"The input is tagged with the {name} {tag}, which gpuconv does not convert. "
+                f"The input is tagged with the {name} {value}, which gpuconv does not convert. "
                 f"If the tag is wrong, give --in-{name} {listed(known)}."
             )
-        return Property(tag, "tag") if tag else Property(guess, "guess")
-
-    if format.model == "rgb":
-        return Colour()
-    if format.model == "gray":
-        return Colour(range=choose("range", flags.range, tags.range, "full", RANGES))
-    high_definition = size.width >= 1280 or size.height > 576
-    return Colour(
-        choose("matrix", flags.matrix, tags.matrix, "bt709" if high_definition else "bt601", MATRICES),
-        choose("range", flags.range, tags.range, "limited", RANGES),
-        choose("siting", flags.siting, tags.siting if format.is_subsampled else None, "left", SITINGS),
-    )
 
 
 # Three coefficients and a bias for each channel.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuconv.options import Options
-from gpuconv.planning.colour import Colour, Property
+from gpuconv.planning.colour import Colour, Meaning, Property
 from gpuconv.planning.geometry import AS_IT_IS, distorts
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
@@ -15,24 +15,28 @@ _ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
 
 
 def source_text(spec: Spec) -> str:
-    return _picture_text(spec.source, spec.colour, origins=True)
+    return picture_text(spec.source, spec.colour, origins=True)
 
 
 def result_text(spec: Spec) -> str:
-    return _picture_text(spec.result, spec.result_colour if spec.result.format.model == "yuv" else Colour())
+    colour = spec.result_colour
+    return picture_text(spec.result, colour if spec.result.format.model == "yuv" else Colour(transfer=colour.transfer))
 
 
-def _picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> str:
+def picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> str:
     def told(text: str, property: Property, guessed: str = "guessed") -> str:
         return f"{text} ({guessed if property.origin == 'guess' else _ORIGINS[property.origin]})" if origins else text
 
     parts = [f"{picture.size} {picture.format.title}"]
     if colour.matrix:
-        parts.append(told(MATRIX_TITLES[colour.matrix.value], colour.matrix, "guessed from the size"))
+        title = MATRIX_TITLES.get(colour.matrix.value, colour.matrix.value)
+        parts.append(told(title, colour.matrix, "guessed for HDR" if colour.is_hdr else "guessed from the size"))
     if colour.range:
         parts.append(told(f"{colour.range.value} range", colour.range))
     if colour.siting and picture.format.is_subsampled:
         parts.append(told(f"chroma {colour.siting.value}", colour.siting))
+    if colour.transfer and (colour.is_hdr or colour.transfer.origin == "flag"):
+        parts.append(told(colour.transfer.value.upper(), colour.transfer))
     return ", ".join(parts)
 
 
@@ -47,6 +51,8 @@ def notes(spec: Spec, options: Options) -> list[str]:
             f"The stored pixels are {aspect.numerator}:{aspect.denominator}, so the picture is {framing.upright} "
             "with square ones; --as-stored keeps them as they are."
         )
+    if spec.tone:
+        found.append(f"HDR is tone-mapped to SDR from a peak of {spec.tone.peak:,g} nits; --tonemap off keeps it.")
     if options.resize and options.fit in (None, "stretch") and distorts(framing.crop.size, size):
         found.append(
             f"Stretching {framing.crop.size} to {size} distorts the picture; "
@@ -59,6 +65,13 @@ def warnings_of(spec: Spec) -> list[str]:
     box, size, found = spec.overlay_at, spec.result.size, []
     if box and not (-box.width < box.left < size.width and -box.height < box.top < size.height):
         found.append(f"The overlay lies at {box}, wholly outside the {size} output. Check --at.")
+    for layer in spec.layers:
+        transfer = layer.spec.result_colour.values.transfer
+        if layer.role in ("blend", "overlay") and transfer != spec.result_colour.values.transfer:
+            found.append(
+                f"{layer.name} is {str(transfer).upper()}, and is mixed into HDR as it is, so its brightness is wrong. "
+                "Add --tonemap on for an SDR result."
+            )
     if spec.result.format.dtype == "float16":
         ends = (
             (end - mean) / std for mean, std in zip(spec.mean, spec.std, strict=True) for end in (0, spec.result.white)
@@ -71,17 +84,17 @@ def warnings_of(spec: Spec) -> list[str]:
 
 
 def source_json(spec: Spec) -> dict[str, Any]:
-    def origin(property: Property | None) -> dict[str, str] | None:
-        return {"value": property.value, "from": property.origin} if property else None
-
     return {
         "size": list(spec.framing.upright),
         "stored_size": list(spec.source.size),
         "format": spec.source.format.name,
-        "matrix": origin(spec.colour.matrix),
-        "range": origin(spec.colour.range),
-        "siting": origin(spec.colour.siting),
+        **colour_json(spec.colour),
     }
+
+
+def colour_json(colour: Colour) -> dict[str, Any]:
+    found: dict[str, Property | None] = {name: getattr(colour, name) for name in Meaning._fields}
+    return {name: part and {"value": part.value, "from": part.origin} for name, part in found.items()}
 
 
 def settings_json(spec: Spec) -> dict[str, Any]:
@@ -97,6 +110,8 @@ def settings_json(spec: Spec) -> dict[str, Any]:
         "matrix": colour.matrix,
         "range": colour.range,
         "siting": colour.siting,
+        "transfer": colour.transfer,
+        "tonemap_peak": spec.tone.peak if spec.tone else None,
         "dtype": made.dtype,
         "layout": None if made.model == "yuv" else made.tensor_layout,
         "white": spec.result.white,
@@ -115,6 +130,17 @@ def settings_json(spec: Spec) -> dict[str, Any]:
         "overlay": names.get("overlay"),
         "overlay_box": list(spec.overlay_at) if spec.overlay_at else None,
         "opacity": spec.opacity if spec.overlay_at else None,
+    }
+
+
+def reading_json(options: Options) -> dict[str, Any]:
+    """The settings that choose the frames."""
+    exact = {name: getattr(options, name) for name in ("start", "end", "fps", "in_fps")}
+    return {
+        "frames": str(options.selection),
+        **{name: None if value is None else float(value) for name, value in exact.items()},
+        **{name: getattr(options, name) for name in ("count", "like", "deinterlace", "field_order")},
+        "stream": options.stream or 0,
     }
 
 

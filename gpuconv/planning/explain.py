@@ -8,6 +8,14 @@ from gpuconv.planning.geometry import AS_IT_IS
 from gpuconv.planning.passes import Axis, FramePlan, Kind, Operand, Pass, Sampler, Step, Type
 from gpuconv.wording import counted
 
+_TONE_STEPS = {
+    Kind.PQ: "from PQ to display light",
+    Kind.HLG: "from HLG to scene light",
+    Kind.GAMMA: "to display light",
+    Kind.ROLL_OFF: "roll the brightest channel off to white",
+    Kind.SRGB: "clip, and apply the sRGB curve",
+}
+
 
 def plan_text(plan: FramePlan) -> str:
     spec = plan.spec
@@ -63,6 +71,9 @@ def _step_lines(step: Step, one: Pass) -> Iterator[tuple[str, str]]:
             first, second, third, bias = numbers[4 * row : 4 * row + 4]
             terms = f"{first:.6f} {given[0]} {second:+.6f} {given[1]} {third:+.6f} {given[2]} {bias:+.4f}"
             yield "" if row else "matrix", f"{made[row]} = {terms}"
+        return
+    if step.kind in _TONE_STEPS:
+        yield "tone", _TONE_STEPS[step.kind]
         return
     first_four, second_four = _listed(numbers[:4][:channels]), _listed(numbers[4:][:channels])
     yield {

@@ -83,7 +83,8 @@ class Framing:
         return [[number + 0.0 for number in whole[row : row + 3]] for row in (0, 3, 6)]  # the sum ends any -0.0
 
 
-def build_framing(source: Picture, options: Options) -> Framing:
+def build_framing(source: Picture, options: Options, *, even: bool = False) -> Framing:
+    """With `even`, the output's sides are rounded to even numbers wherever they are derived."""
     righting = AS_IT_IS if options.as_stored else source.righting
     upright = righting.apply(source.size if options.as_stored else squared(source.size, source.pixel_aspect))
     turn = ROTATIONS.get(options.rotate or "", AS_IT_IS).then(FLIPS.get(options.flip or "", AS_IT_IS))
@@ -96,7 +97,10 @@ def build_framing(source: Picture, options: Options) -> Framing:
         )
     size, placed = options.warp_size or crop.size, crop.size
     if options.resize:
-        size, placed = _fit(crop.size, options.resize, options.fit or "stretch", enlarge=not options.no_enlarge)
+        size, placed = _fit(crop.size, options.resize, options.fit or "stretch", not options.no_enlarge, even)
+    elif even and not (options.crop or options.warp):  # the side that makes the pixels square is derived too
+        exact = turn.apply(righting.apply(source.size))
+        size = placed = Size(*(side + side % 2 * (side != stored) for side, stored in zip(size, exact, strict=True)))
     check_limits(size, "The output", UsageError if options.resize or options.warp_size else InputError)
     if options.warp:
         framing = Framing(source.size, righting, upright, turn, crop, Box(*size), size, border=options.border or "fill")
@@ -106,12 +110,12 @@ def build_framing(source: Picture, options: Options) -> Framing:
     return Framing(source.size, righting, upright, turn, crop, Box(*placed, left, top), size)
 
 
-def _fit(size: Size, resize: Resize, fit: str, *, enlarge: bool) -> tuple[Size, Size]:
+def _fit(size: Size, resize: Resize, fit: str, enlarge: bool, even: bool) -> tuple[Size, Size]:
     """The output's size, and the picture's in it."""
-    wanted = resize.apply(size)
+    wanted = resize.apply(size, even)
     if fit == "stretch":
         stretched = wanted if enlarge else Size(*map(min, wanted, size))
         return stretched, stretched
     scale = (min if fit in ("contain", "inside") else max)(map(Fraction, wanted, size))
-    placed = scaled(size, scale if enlarge else min(scale, Fraction(1)))
+    placed = scaled(size, scale, even and fit in ("inside", "outside")) if enlarge or scale < 1 else size
     return {"contain": wanted, "cover": Size(*map(min, wanted, placed))}.get(fit, placed), placed

@@ -79,13 +79,14 @@ def check_limits(size: Size, subject: str, error: type[Error]) -> None:
         raise error(f"{subject} is {size}, past the limit of {LIMITS}. Use a smaller size.")
 
 
-def derived_side(exact: Fraction) -> int:
-    """Round half up, to at least 1."""
-    return max(1, int(exact + Fraction(1, 2)))
+def derived_side(exact: Fraction, even: bool = False) -> int:
+    """Round half up, to at least 1, or to an even number."""
+    unit = 2 if even else 1
+    return unit * max(1, int(exact / unit + Fraction(1, 2)))
 
 
-def scaled(size: Size, scale: Fraction) -> Size:
-    return Size(derived_side(size.width * scale), derived_side(size.height * scale))
+def scaled(size: Size, scale: Fraction, even: bool = False) -> Size:
+    return Size(derived_side(size.width * scale, even), derived_side(size.height * scale, even))
 
 
 def squared(stored: Size, pixel_aspect: Fraction) -> Size:
@@ -103,15 +104,14 @@ class Resize:
     height: int | None = None
     scale: Fraction = Fraction(1)
 
-    def apply(self, size: Size) -> Size:
-        if self.width and self.height:
-            return Size(self.width, self.height)
+    def apply(self, size: Size, even: bool = False) -> Size:
         scale = self.scale
         if self.width:
             scale = Fraction(self.width, size.width)
         elif self.height:
             scale = Fraction(self.height, size.height)
-        return scaled(size, scale)
+        derived = scaled(size, scale, even)
+        return Size(self.width or derived.width, self.height or derived.height)
 
 
 def distorts(before: Size, after: Size) -> bool:

@@ -3,35 +3,51 @@
 from collections.abc import Iterator, Sequence
 
 from gpuconv.errors import UsageError
-from gpuconv.options import Options, flag
+from gpuconv.options import Options
+from gpuconv.planning.colour import Colour
 from gpuconv.planning.formats import Format
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.picture import Picture
 
+Rule = tuple[str, bool, str]  # an option, whether it applies, and if not, why
+
 
 def refuse_idle_flags(
-    source: Picture, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
+    source: Picture, colour: Colour, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
 ) -> None:
-    for name, applies, reason in _rules(source, result, framing, options, layers):
-        if not applies and options.given(name):
-            raise UsageError(f"{flag(name)} {reason}")
+    if options.tonemap == "on" and not colour.is_hdr:
+        raise UsageError(
+            "--tonemap on maps HDR to SDR, and the input is SDR. If it is not, give --in-transfer pq or hlg."
+        )
+    _refuse(_colour_rules("in", source.format, result), options)
+    _refuse(_colour_rules("out", result, source.format), options)
+    _refuse(_rules(source, colour, result, framing, options, layers), options)
+
+
+def refuse_idle_input_flags(given: Format, options: Options) -> None:
+    _refuse(_colour_rules("in", given, given), options)
+
+
+def _refuse(rules: Iterator[Rule], options: Options) -> None:
+    for name, applies, reason in rules:
+        if not applies:
+            options.refuse([name], reason)
+
+
+def _colour_rules(side: str, format: Format, other: Format) -> Iterator[Rule]:
+    for name in ("matrix", "range", "siting"):
+        remedy = (
+            f"Did you mean --{'out' if side == 'in' else 'in'}-{name}?" if other.model == "yuv" else "Leave it out."
+        )
+        applies = format.model == "yuv" or (side, name, format.model) == ("in", "range", "gray")
+        yield f"{side}_{name}", applies, f"describes YUV {side}put, and the {side}put is {format.name}. {remedy}"
+    yield f"{side}_siting", format.is_subsampled, f"places subsampled chroma, and {format.name} has none. Leave it out."
 
 
 def _rules(
-    source: Picture, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
-) -> Iterator[tuple[str, bool, str]]:
+    source: Picture, colour: Colour, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
+) -> Iterator[Rule]:
     given = source.format
-    for side, other, format, other_format in (("in", "out", given, result), ("out", "in", result, given)):
-        for name in ("matrix", "range", "siting"):
-            remedy = f"Did you mean --{other}-{name}?" if other_format.model == "yuv" else "Leave it out."
-            applies = format.model == "yuv" or (side, name, format.model) == ("in", "range", "gray")
-            yield f"{side}_{name}", applies, f"describes YUV {side}put, and the {side}put is {format.name}. {remedy}"
-        yield (
-            f"{side}_siting",
-            format.is_subsampled,
-            f"places subsampled chroma, and {format.name} has none. Leave it out.",
-        )
-
     resizes = bool(options.resize or layers or framing.resamples)
     yield "filter", resizes, "applies to a resize or a warp, and there is none. Add --resize, or use --chroma-filter."
     shrinks_chroma = any(map(int.__gt__, result.subsampling, given.subsampling))
@@ -45,7 +61,8 @@ def _rules(
     )
 
     in_layers = any(layer.format.is_subsampled for layer in layers)
-    yield "chroma_filter", result.model != "gray" or in_layers, "applies to chroma, and grey needs none. Use --filter."
+    needs_chroma = result.model != "gray" or in_layers or colour.is_hdr
+    yield "chroma_filter", needs_chroma, "applies to chroma, and grey needs none. Use --filter."
 
     clear = any(one.decoded and one.format.has_alpha for one in (source, *layers))
     flattens = clear and not result.has_alpha

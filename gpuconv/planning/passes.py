@@ -20,6 +20,7 @@ class Sampler(IntEnum):
 
 class Kind(IntEnum):
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY = range(11)
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB = range(11, 16)
 
 
 class Type(IntEnum):

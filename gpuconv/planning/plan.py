@@ -16,6 +16,7 @@ from gpuconv.planning.picture import Picture
 from gpuconv.planning.sampling import PIXELS, Lattice, copying, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.steps import Recipe
+from gpuconv.planning.tone import tone_steps
 
 
 def build_plan(spec: Spec) -> FramePlan:
@@ -75,7 +76,7 @@ def _is_ready(layer: Layer) -> bool:
     # The two weights must be of one type.
     usable = _stays_in_range(spec) if spec.clamps else given.is_float and spec.source.white == 1
     channels = given.model in (made.model, "gray") and spec.reads_alpha == made.has_alpha
-    return usable and channels and spec.framing.changes_nothing
+    return usable and channels and not spec.tone and spec.framing.changes_nothing
 
 
 class _Builder:
@@ -154,7 +155,7 @@ class _Builder:
 
     def _full_grid(self, spec: Spec, source: _Buffer) -> _Buffer:
         """RGB at the output's size: the source itself, if it needs no work."""
-        plain = spec.framing.changes_nothing and not (spec.blend_colour or spec.layers)
+        plain = spec.framing.changes_nothing and not (spec.tone or spec.blend_colour or spec.layers)
         if plain and _stays_in_range(spec) and spec.reads_alpha == spec.result.format.has_alpha:
             return source
         one, recipe = self._compose(spec, source, "source")
@@ -182,6 +183,9 @@ class _Builder:
         """All from the source to the overlay: a pass that lacks its result, and the steps so far."""
         made, framing = spec.result.format, spec.framing
         one, recipe = self._sample(spec, source, name)
+        if spec.tone:
+            recipe.set_colours(3)
+            recipe.steps += tone_steps(spec.tone, recipe.white)
         clamp, clamp_at = recipe.clamping(), len(recipe.steps)
         colours = 1 if made.model == "gray" else 3
         recipe.set_colours(colours)
@@ -203,13 +207,16 @@ class _Builder:
         strays = framing.resamples and (spec.filter in OVERSHOOTING or made.is_float or spec.premultiplies)
         # An integer writer saturates, which is all that a clamp would do if nothing came between.
         saturates = len(recipe.steps) == clamp_at and made.model != "yuv" and not made.is_float
-        if spec.clamps and not saturates and (strays or not _stays_in_range(spec)):
+        clamped = spec.tone and not spec.reads_alpha  # a tone map clamps the colours, before and after
+        if spec.clamps and not (saturates or clamped) and (strays or not _stays_in_range(spec)):
             recipe.steps.insert(clamp_at, clamp)
         return one, recipe
 
     def _sample(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, Recipe]:
         given, alpha = spec.source.format, spec.reads_alpha
-        luma_alone = given.model == "gray" or (given.model == "yuv" and spec.result.format.model == "gray")
+        luma_alone = given.model == "gray" or (
+            given.model == "yuv" and spec.result.format.model == "gray" and not spec.tone
+        )
         coded = given.model == "yuv" or spec.colour.values.range == "limited"
         recipe = Recipe(spec.result.white if coded else spec.source.white, 1 if luma_alone else 3, alpha)
         grids = [(PIXELS, spec.filter)]

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from gpuconv.errors import InputError, UsageError
 from gpuconv.options import DEFAULT_ALPHA, Options
-from gpuconv.planning.colour import Colour, Tags, resolve_colour
+from gpuconv.planning.colour import Colour, Meaning, Tags, refuse_unknown_tags, resolve_colour
 from gpuconv.planning.filters import DEFAULT_FILTER
 from gpuconv.planning.formats import FORMATS, Format
 from gpuconv.planning.framing import Framing, build_framing
 from gpuconv.planning.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
 from gpuconv.planning.idle import refuse_idle_flags
+from gpuconv.planning.light import BT709, BT2020, HDR_CURVES, HLG_PEAK, PRIMARIES, ToneMap
 from gpuconv.planning.picture import LayerPicture, Picture, Still
 from gpuconv.wording import counted
 
@@ -50,6 +51,7 @@ class Spec:
     mean: tuple[float, ...] = ()  # for each of the result's components, if they are floats
     std: tuple[float, ...] = ()
     clamps: bool = True  # all but weights do
+    tone: ToneMap | None = None
 
     @property
     def transform(self) -> list[list[float]]:
@@ -83,7 +85,8 @@ class Spec:
         return (
             self.source.format.model == self.result.format.model == "yuv"
             and self.colour.values.matrix == self.result_colour.values.matrix
-            and not (self.framing.warp or self.blend_colour or self.layers or self.flattens or self.premultiplies)
+            and not (self.tone or self.framing.warp)
+            and not (self.blend_colour or self.layers or self.flattens or self.premultiplies)
         )
 
     @property
@@ -101,31 +104,36 @@ class Spec:
 
 
 def build_spec(
-    source: Picture, options: Options, layers: Mapping[str, LayerPicture] | None = None, *, first: bool = True
+    source: Picture,
+    options: Options,
+    layers: Mapping[str, LayerPicture] | None = None,
+    *,
+    first: bool = True,
+    even: bool = False,
 ) -> Spec:
     """Settle `options` for one description of the source, and raise every usage error.
 
-    A flag that applied to a stream's `first` description may be idle for a later one.
+    A flag that applied to a stream's `first` description may be idle for a later one. With `even`, derived sides are.
     """
     layers = layers or {}
     check_limits(source.size, "The input", InputError)
-    framing = build_framing(source, options)
+    framing = build_framing(source, options, even=even)
     format = _result_format(options)
+    colour = source_colour(source, options)
     if first:
-        refuse_idle_flags(source, format, framing, options, [layer.picture for layer in layers.values()])
+        refuse_idle_flags(source, colour, format, framing, options, [layer.picture for layer in layers.values()])
+    refuse_unknown_tags(colour)
 
-    flags = Tags(options.in_matrix, options.in_range, options.in_siting)
-    colour = resolve_colour(source.format, source.size, source.tags, flags)
+    tone = _tone_map(source.tags, colour, format, options.tonemap)
     filter = options.filter or DEFAULT_FILTER
-    profile = source.tags.icc_profile if format.model == "rgb" else None
-    tags = Tags(wide_gamut=source.tags.wide_gamut, icc_profile=profile)
+    tags = Tags(primaries=BT709, curve=BT709) if tone else _kept_tags(source.tags, colour, format)
     mixes = options.blend is not None and options.mask is None and options.weights is None
     spec = Spec(
         source=source,
         colour=colour,
         framing=framing,
         result=Picture.packed(format, framing.size, tags, float_white=options.white or 1.0),
-        result_colour=_result_colour(format, framing.size, source.format, colour, options),
+        result_colour=_result_colour(format, framing.size, source.format, colour, tags, options),
         filter=filter,
         chroma_filter=options.chroma_filter or (filter if framing.resamples else "bilinear"),
         subsampling_filter=options.chroma_filter or "bilinear",
@@ -136,10 +144,16 @@ def build_spec(
         opacity=1.0 if options.opacity is None else options.opacity,
         mean=_by_component("--mean", options.mean, format, 0.0),
         std=_by_component("--std", options.std, format, 1.0),
+        tone=tone,
     )
     for role, layer in layers.items():
         spec = _with_layer(spec, role, layer, options)
     return spec
+
+
+def source_colour(source: Picture, options: Options) -> Colour:
+    flags = Meaning(options.in_matrix, options.in_range, options.in_siting, options.in_transfer)
+    return resolve_colour(source.format, source.size, source.tags, flags)
 
 
 def aligned(offset: int) -> int:
@@ -158,10 +172,32 @@ def _result_format(options: Options) -> Format:
     return format.as_tensor(options.result_dtype, options.layout) if flags else format
 
 
-def _result_colour(format: Format, size: Size, source: Format, colour: Colour, options: Options) -> Colour:
+def _tone_map(tags: Tags, colour: Colour, result: Format, tonemap: str | None) -> ToneMap | None:
+    deep_yuv = result.model == "yuv" and result.depth > 8
+    if not colour.is_hdr or tonemap == "off" or (deep_yuv and tonemap != "on"):
+        return None
+    primaries = tags.primaries if tags.primaries and tags.primaries in PRIMARIES else BT2020
+    if colour.values.transfer == "hlg":
+        return ToneMap("hlg", HLG_PEAK, primaries)
+    return ToneMap("pq", tags.light.peak, primaries)
+
+
+def _kept_tags(tags: Tags, colour: Colour, result: Format) -> Tags:
+    """What still describes a result that was not tone-mapped."""
+    profile = tags.icc_profile if result.model == "rgb" else None
+    if curve := HDR_CURVES.get(colour.values.transfer or ""):
+        return Tags(primaries=tags.primaries or BT2020, curve=curve, light=tags.light, icc_profile=profile)
+    curve = None if tags.curve in HDR_CURVES.values() else tags.curve  # a flag has overruled it
+    return Tags(primaries=tags.primaries, curve=curve, icc_profile=profile)
+
+
+def _result_colour(format: Format, size: Size, source: Format, colour: Colour, tags: Tags, options: Options) -> Colour:
     """YUV keeps a YUV source's colour, and otherwise takes the guesses that reading it would make."""
-    kept = colour.values if source.model == format.model == "yuv" else Tags()
-    return resolve_colour(format, size, kept, Tags(options.out_matrix, options.out_range, options.out_siting))
+    matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else Meaning()
+    if colour.is_hdr and tags.curve == BT709:
+        matrix = "bt709"
+    flags = Meaning(options.out_matrix, options.out_range, options.out_siting)
+    return resolve_colour(format, size, Tags(matrix, range_, siting, curve=tags.curve), flags)
 
 
 def _by_component(flag: str, given: tuple[float, ...] | None, format: Format, neutral: float) -> tuple[float, ...]:
@@ -202,6 +238,7 @@ def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) ->
         format=FORMATS[name],
         dtype="float32",
         layout="chw",
+        tonemap="off" if spec.result_colour.is_hdr else None,
     )
     own = replace(
         build_spec(layer.picture, stretching, first=False),

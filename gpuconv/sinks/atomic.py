@@ -6,13 +6,17 @@ import os
 import secrets
 import select
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from gpuconv.errors import OutputClosedError, OutputError, UsageError
 
 STANDARD_OUTPUT = "standard output"
+
+Inputs: TypeAlias = Set[tuple[int, int]]  # their devices and inodes
 
 _REMEDIES = {
     errno.ENOSPC: "The disk is full: free some space, or write elsewhere.",
@@ -39,13 +43,17 @@ def is_stream(path: Path) -> bool:
     return os.path.exists(path) and not (path.is_file() or path.is_dir())
 
 
-def refuse_input(name: object, found: os.stat_result, inputs: Sequence[os.stat_result]) -> None:
-    if stat.S_ISREG(found.st_mode) and any(os.path.samestat(found, one) for one in inputs):
+def refuse_input(name: object, found: os.stat_result, inputs: Inputs) -> None:
+    if stat.S_ISREG(found.st_mode) and (found.st_dev, found.st_ino) in inputs:
         raise OutputError(f"{name} is an input, which is never written to. Choose another output.")
 
 
 def refuse_existing(path: Path) -> OutputError:
     return OutputError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f"{path.name[:48]}.{secrets.token_hex(4)}.part")
 
 
 class OutputFile:
@@ -58,7 +66,12 @@ class OutputFile:
         self._file: io.FileIO | None = None
         self._partial: Path | None = None
 
-    def check(self, inputs: Sequence[os.stat_result]) -> None:
+    @property
+    def place(self) -> Path | None:
+        """None for a stream."""
+        return self._path if self._path and not is_stream(self._path) else None
+
+    def check(self, inputs: Inputs) -> None:
         with writing(self._name):
             if self._path is None:
                 if os.isatty(1):
@@ -81,6 +94,14 @@ class OutputFile:
                         select.select([], [self._file], [])
                     piece = piece[count:]
         return written
+
+    def adopt(self, made: Path) -> None:
+        """In place of `write`: a file that another program has made, beside `place` if there is one."""
+        if self.place:
+            self._partial = made
+            return
+        with made.open("rb") as file:
+            self.write(iter(partial(file.read, 2**20), b""))
 
     def rewrite_start(self, piece: bytes) -> None:
         """Not for a stream."""
@@ -113,7 +134,7 @@ class OutputFile:
         if is_stream(self._path):
             return io.FileIO(self._path, "w")
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._partial = self._path.with_name(f"{self._path.name[:48]}.{secrets.token_hex(4)}.part")
+        self._partial = partial_name(self._path)
         return io.FileIO(self._partial, "x")
 
 

@@ -7,23 +7,26 @@ from typing import Generic, TypeAlias, TypeVar
 
 from gpuconv.backends.base import Bytes
 from gpuconv.planning.passes import FramePlan
-from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
+from gpuconv.sources.base import Header
 
 Payload = TypeVar("Payload")
-# From one packed frame to an image file, in pieces.
-Encoder: TypeAlias = Callable[[Bytes, Picture], list[bytes]]
+# From one frame to an image file, in pieces.
+Encoder: TypeAlias = Callable[["Converted"], list[bytes]]
 
 
 @dataclass(frozen=True)
 class Converted:
     """One frame, before and after. The buffers are reused once it is written."""
 
-    index: int
-    time: float
+    header: Header
     plan: FramePlan
     source: Bytes
     result: Bytes
+
+    @property
+    def index(self) -> int:
+        return self.header.index
 
     @property
     def spec(self) -> Spec:
@@ -34,6 +37,9 @@ class Sink(ABC, Generic[Payload]):
     """Making one checks the output, and touches nothing: that waits for the first frame."""
 
     bytes_written = 0
+    repeated = 0  # frames that it wrote again, to make up a count
+    encoder_seconds = 0.0  # processor time outside this process
+    waited = 0.0  # the seconds of `write` that went on waiting for that
 
     @abstractmethod
     def encode(self, frame: Converted) -> Payload:

@@ -1,20 +1,22 @@
-"""Sinks that make one file or stream: raw frames back to back, one array, or a single image."""
+"""Sinks that make one file or stream: raw frames back to back, y4m, one array, or a single image."""
 
 import os
 import struct
-from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
-from gpuconv.errors import OutputError, UsageError
+from gpuconv import y4m
+from gpuconv.errors import UsageError
 from gpuconv.planning.picture import Picture
-from gpuconv.sinks.atomic import OutputFile
+from gpuconv.sinks.atomic import Inputs, OutputFile
 from gpuconv.sinks.base import Converted, Encoder, Payload, Sink
+from gpuconv.sources.feed import Feed
 
 
-class _FileSink(Sink[Payload]):
-    def __init__(self, path: Path | None, inputs: Sequence[os.stat_result], overwrite: bool) -> None:
+class FileSink(Sink[Payload]):
+    def __init__(self, path: Path | None, inputs: Inputs, overwrite: bool) -> None:
         self._path = path
         # The file that a link points to is replaced, and the link stays.
         linked = path and os.path.islink(path) and os.path.isfile(path)
@@ -28,21 +30,32 @@ class _FileSink(Sink[Payload]):
         self._file.close()
 
 
-class RawSink(_FileSink[None]):
-    _size = None
-
+class RawSink(FileSink[None]):
     def encode(self, frame: Converted) -> None:
         return None
 
     def write(self, frame: Converted, payload: None) -> None:
-        size = frame.spec.result.size
-        self._size = self._size or size
-        if size != self._size:
-            raise OutputError(
-                f"The picture changes from {self._size} to {size} at frame {frame.index}, and this output has one "
-                f"size. Add --resize {self._size}, or write a folder of PNGs."
-            )
         self.bytes_written += self._file.write([frame.result.data])
+
+
+class Y4mSink(RawSink):
+    def __init__(self, path: Path | None, feed: Feed, overwrite: bool) -> None:
+        super().__init__(path, feed.identities, overwrite)
+        self._source, self._frames, self._start = feed.source, 0, Fraction(0)
+
+    def write(self, frame: Converted, payload: None) -> None:
+        source, result = self._source, frame.spec.result
+        rate = source.clock.rate * source.selection.share(source.clock.rate)
+        if not self._frames:
+            self._start = frame.header.time
+            header = y4m.header(result.format, result.size, frame.spec.result_colour.values, rate)
+            self.bytes_written += self._file.write([header])
+        if abs((frame.header.time - self._start) * rate - self._frames) >= 1:
+            source.warn(
+                f"The frames of {source.name} do not keep to one rate, and y4m has no times. Write .mkv or .mp4."
+            )
+        self._frames += 1
+        self.bytes_written += self._file.write([y4m.MARKER, frame.result.data])
 
 
 class ArraySink(RawSink):
@@ -56,8 +69,10 @@ class ArraySink(RawSink):
         if not self._picture:
             self._picture = frame.spec.result
             self.bytes_written += self._file.write([bytes(self.HEADER_BYTES)])
-        super().write(frame, payload)
-        self._frames += 1
+        self.repeated += frame.header.repeats - 1
+        for _ in range(frame.header.repeats):
+            super().write(frame, payload)
+            self._frames += 1
 
     def finish(self) -> None:
         assert self._picture
@@ -70,16 +85,16 @@ class ArraySink(RawSink):
         super().finish()
 
 
-class ImageSink(_FileSink[list[bytes]]):
+class ImageSink(FileSink[list[bytes]]):
     """Holds its frame until the end, when it is known to be the only one."""
 
-    def __init__(self, path: Path, encoder: Encoder, inputs: Sequence[os.stat_result], overwrite: bool) -> None:
+    def __init__(self, path: Path, encoder: Encoder, inputs: Inputs, overwrite: bool) -> None:
         super().__init__(path, inputs, overwrite)
         self._encoder = encoder
         self._held: list[bytes] | None = None
 
     def encode(self, frame: Converted) -> list[bytes]:
-        return self._encoder(frame.result, frame.spec.result)
+        return self._encoder(frame)
 
     def write(self, frame: Converted, payload: list[bytes]) -> None:
         if self._held:

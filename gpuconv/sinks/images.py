@@ -5,38 +5,41 @@ from pathlib import Path
 from typing import Any
 
 from gpuconv.errors import OutputError
-from gpuconv.planning.describe import settings_json, source_json
+from gpuconv.options import Options
+from gpuconv.patterns import Pattern
+from gpuconv.planning.describe import reading_json, settings_json, source_json
 from gpuconv.planning.spec import Spec
 from gpuconv.sinks.atomic import refuse_input, write_whole, writing
 from gpuconv.sinks.base import Converted, Encoder, Sink
 from gpuconv.sinks.manifest import Record
-from gpuconv.sinks.target import Pattern
 from gpuconv.sources.feed import Feed
 from gpuconv.wording import counted
 
 
 class ImagesSink(Sink[list[bytes]]):
-    def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, feed: Feed, overwrite: bool) -> None:
-        self._folder, self._pattern, self._source, self._overwrite = folder, pattern, feed.source, overwrite
-        self._encoder = encoder
+    def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, feed: Feed, options: Options) -> None:
+        self._folder, self._pattern, self._source, self._options = folder, pattern, feed.source, options
+        self._encoder, self._overwrite, self._frames = encoder, options.overwrite, 0
         self._record = Record(folder, pattern.prefix)
         self._first: Spec | None = None
         self._strays: set[str] = set()  # files that look like this run's, and are no run's that is known
+        inputs = feed.identities
         with writing(folder):
             for path in self._existing():
                 if path.is_file():
-                    refuse_input(path, path.lstat(), feed.identities)
-                if not overwrite:
+                    refuse_input(path, path.lstat(), inputs)
+                if not self._overwrite:
                     raise OutputError(
                         f"{path} exists. Add --overwrite to replace the earlier run, or choose another output."
                     )
 
     def encode(self, frame: Converted) -> list[bytes]:
-        return self._encoder(frame.result, frame.spec.result)
+        return self._encoder(frame)
 
     def write(self, frame: Converted, payload: list[bytes]) -> None:
-        name = self._pattern.name(frame.index)
-        entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(frame.time, 6)}
+        name = self._pattern.name(self._frames if self._options.number == "sequence" else frame.index)
+        self._frames += 1
+        entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(float(frame.header.time), 6)}
         with writing(self._folder):
             if self._first is None:
                 self._first = frame.spec
@@ -57,13 +60,13 @@ class ImagesSink(Sink[list[bytes]]):
             )
         with writing(self._record.manifest):
             origin = {"path": source.name, "kind": source.kind}
-            self._record.finish(self._description(self._first, origin, {"frames": str(source.selection)}))
+            self._record.finish(self._description(self._first, origin, reading_json(self._options)))
 
     def close(self) -> None:
         self._record.close()
 
     @staticmethod
-    def _description(spec: Spec, source: dict[str, str], settings: dict[str, str]) -> dict[str, Any]:
+    def _description(spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         return {
             "source": source | source_json(spec),
             "settings": settings_json(spec) | settings,

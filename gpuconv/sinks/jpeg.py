@@ -8,7 +8,7 @@ from gpuconv.planning.picture import Picture
 FULL_CHROMA_FROM = 90
 
 
-def encode_jpeg(pixels: Bytes, picture: Picture, quality: int) -> list[bytes]:
+def encode_jpeg(pixels: Bytes, picture: Picture, exif: bytes | None, *, quality: int) -> list[bytes]:
     """The file. `pixels` is one packed frame of rgb or gray."""
     image = pixels.reshape(picture.format.shape(picture.size))
     encoded: bytes = imageio.v3.imwrite(
@@ -20,5 +20,6 @@ def encode_jpeg(pixels: Bytes, picture: Picture, quality: int) -> list[bytes]:
         quality=quality,
         subsampling="4:4:4" if quality >= FULL_CHROMA_FROM else "4:2:0",
         icc_profile=picture.tags.icc_profile,
+        exif=exif or b"",
     )
     return [encoded]

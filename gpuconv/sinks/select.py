@@ -1,11 +1,12 @@
 """From a target to its sink."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from gpuconv.options import DEFAULT_QUALITY, Options
-from gpuconv.sinks.base import Encoder, Sink
-from gpuconv.sinks.files import ArraySink, ImageSink, RawSink
+from gpuconv.sinks.base import Converted, Encoder, Sink
+from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
 from gpuconv.sinks.images import ImagesSink
 from gpuconv.sinks.png import encode_png
 from gpuconv.sinks.target import Target
@@ -15,12 +16,33 @@ from gpuconv.sources.feed import Feed
 def open_sink(target: Target, feed: Feed, options: Options) -> Sink[Any]:
     if target.kind in ("raw", "array"):
         return (RawSink if target.kind == "raw" else ArraySink)(target.path, feed.identities, options.overwrite)
+    if target.kind == "y4m":
+        return Y4mSink(target.path, feed, options.overwrite)
+    if target.kind == "video":
+        from gpuconv.sinks.video import VideoSink
+
+        return VideoSink(target, feed, options)
     assert target.path
-    encoder: Encoder = encode_png
+    encoder = _image_encoder(target, options, feed.source.warn)
+    if target.kind == "images":
+        return ImagesSink(target.path, target.pattern, encoder, feed, options)
+    return ImageSink(target.path, encoder, feed.identities, options.overwrite)
+
+
+def _image_encoder(target: Target, options: Options, warn: Callable[[str], None]) -> Encoder:
+    encode = partial(encode_png, small=options.png == "small")
     if target.file_type == "JPEG":
         from gpuconv.sinks.jpeg import encode_jpeg
 
-        encoder = partial(encode_jpeg, quality=options.quality or DEFAULT_QUALITY)
-    if target.kind == "images":
-        return ImagesSink(target.path, target.pattern, encoder, feed, options.overwrite)
-    return ImageSink(target.path, encoder, feed.identities, options.overwrite)
+        encode = partial(encode_jpeg, quality=options.quality or DEFAULT_QUALITY)
+
+    def encoder(frame: Converted) -> list[bytes]:
+        exif = None
+        if frame.header.exif:
+            from gpuconv.sinks.exif import updated_exif
+
+            if not (exif := updated_exif(frame.header.exif, frame.spec)):
+                warn("EXIF that is broken, or longer than 64 KiB, is not kept.")
+        return encode(frame.result, frame.spec.result, exif)
+
+    return encoder

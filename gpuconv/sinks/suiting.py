@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from gpuconv.errors import UsageError
 from gpuconv.options import Options
-from gpuconv.planning.colour import Tags, resolve_colour
+from gpuconv.planning.colour import Meaning, Tags, resolve_colour
 from gpuconv.planning.formats import FORMATS, Format
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
+from gpuconv.sinks.suiting_video import suit_encoded, suit_y4m
 from gpuconv.sinks.target import Target
 from gpuconv.wording import listed
 
@@ -17,8 +18,25 @@ JPEG_MAX_SIDE = 65_500
 
 
 def suit_options(target: Target, options: Options, source: Picture) -> Options:
-    if target.file_type != "JPEG":
-        options.refuse(["quality"], f"applies to JPEG, and the output is {target.file_type}. Leave it out.")
+    images = target.file_type in _HELD
+    for names, applies, what in (
+        (["quality"], target.file_type == "JPEG", "JPEG"),
+        (["png"], target.file_type == "PNG", "PNG"),
+        (["keep_exif"], images, "image files"),
+        (["number"], target.kind == "images", "a run of numbered images"),
+        (["codec", "crf", "no_audio"], target.kind == "video", "encoded video"),
+    ):
+        if not applies:
+            output = f"one {target.file_type}" if target.kind == "image" else target.file_type
+            options.refuse(names, f"applies to {what}, and the output is {output}. Leave it out.")
+    if not source.still:
+        options.refuse(["keep_exif"], "keeps the EXIF of an image file, and the input is none. Leave it out.")
+    if target.container:
+        if options.tensor_flags:
+            raise UsageError(
+                f"{options.tensor_flags[-1]} makes a tensor, which a video cannot hold. Write a .npy file."
+            )
+        return suit_y4m(options, source) if target.kind == "y4m" else suit_encoded(target, options, source)
     held = _HELD.get(target.file_type)
     if not held:
         return replace(options, format=options.format or target.format)
@@ -41,7 +59,7 @@ def _image_format(held: tuple[str, ...], options: Options, source: Picture) -> F
     name = "gray" if given.model == "gray" and not coloured else "rgb"
     if "rgba" in held and (given.has_alpha or fill[3] < 255):
         name = "rgba"
-    return FORMATS[_DEEP[name] if source.still and given.depth > 8 and _DEEP[name] in held else name]
+    return FORMATS[_DEEP[name] if source.still and given.sample_bytes > 1 and _DEEP[name] in held else name]
 
 
 def check_result(target: Target, spec: Spec) -> None:
@@ -55,21 +73,33 @@ def result_warnings(target: Target, spec: Spec) -> list[str]:
     made, found = spec.result.format, []
     if target.format and made.name != target.format.name and not (target.any_yuv and made.model != "rgb"):
         found.append(f"{target.path} will hold {made.title}, which is not what its extension says.")
-    if made.model == "yuv":
-        written, guessed = spec.result_colour.values, resolve_colour(made, spec.result.size, Tags(), Tags()).values
-        names = ("matrix", "range", "siting") if made.is_subsampled else ("matrix", "range")
+    if made.model == "yuv" and target.kind != "video":
+        written, guessed = spec.result_colour.values, resolve_colour(made, spec.result.size, Tags(), Meaning()).values
+        untagged = {"matrix", "transfer"} | ({"siting"} if made.is_subsampled else set())
+        if target.kind != "y4m":
+            untagged.add("range")
+        elif made.name == "i420":
+            untagged.remove("siting")
         flags = [
-            f"--in-{name} {getattr(written, name)}"
-            for name in names
-            if getattr(written, name) != getattr(guessed, name)
+            f"--in-{name} {value}"
+            for name, value, guess in zip(Meaning._fields, written, guessed, strict=True)
+            if name in untagged and value != guess
         ]
         if flags:
             flags += [f"--in-format {made.name} --in-size {spec.result.size}"] * (target.kind == "array")
             found.append(
-                f"{target.path or 'The output'} has no colour tags, and would be guessed wrongly. "
+                f"{target.path or 'The output'} lacks colour tags, and would be guessed wrongly. "
                 f"Read it back with {' '.join(flags)}."
             )
     return found
+
+
+def profile_notes(target: Target, spec: Spec) -> list[str]:
+    profile = spec.source.tags.icc_profile or b"sRGB"
+    kept = target.file_type in _HELD and spec.result.tags.icc_profile
+    if kept or b"sRGB" in profile.replace(b"\0", b""):  # its name may be in UTF-16
+        return []
+    return ["The picture's ICC profile cannot go with this output, whose colours stay in that profile's space."]
 
 
 def depth_notes(target: Target, spec: Spec) -> list[str]:

@@ -1,47 +1,50 @@
 """What an OUTPUT argument means."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from gpuconv.errors import UsageError
+from gpuconv.patterns import NUMBER, Pattern
+from gpuconv.planning.codecs import CONTAINERS, ENCODED
 from gpuconv.planning.formats import FORMATS, Format, find_format
 from gpuconv.sinks.atomic import is_stream
 
-_NUMBER = re.compile(r"%([0-9]{0,3})d")
-_MAX_DIGITS = 64
 _IMAGE_TYPES = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG"}
 
 
 @dataclass(frozen=True)
-class Pattern:
-    """File names such as `clip_%06d.png`. Only the number is special: any other `%` is just text."""
-
-    prefix: str = ""
-    digits: int = 6
-    suffix: str = ".png"
-
-    def name(self, number: int) -> str:
-        return f"{self.prefix}{number:0{self.digits}d}{self.suffix}"
-
-    def matches(self, name: str) -> bool:
-        number = name.removeprefix(self.prefix).removesuffix(self.suffix)
-        return bool(re.fullmatch("[0-9]{1,255}", number)) and self.name(int(number)) == name
-
-
-@dataclass(frozen=True)
 class Target:
-    kind: Literal["images", "image", "array", "raw"]
+    kind: Literal["images", "image", "array", "raw", "y4m", "video"]
     path: Path | None  # the folder, for images; None for standard output
-    file_type: str = "raw"  # or PNG, JPEG or NumPy
+    file_type: str = "raw"  # or PNG, JPEG, NumPy, y4m or a container's title
     pattern: Pattern = Pattern()
     format: Format | None = None  # as the extension names it
     any_yuv: bool = False  # whether the extension suits other YUV formats too
+    container: str = ""
+
+    @property
+    def has_one_shape(self) -> bool:
+        return self.kind not in ("images", "image")
 
 
-def parse_target(argument: str | os.PathLike[str]) -> Target:
+def parse_target(argument: str | os.PathLike[str], container: str | None = None) -> Target:
+    target = _by_name(argument)
+    if not container or container == target.container:
+        return target
+    if target.path and not (is_stream(target.path) and target.kind == "raw"):
+        raise UsageError(f"--container is for - and pipes, and the name {target.path} says what it is. Leave it out.")
+    return _video(target.path, container)
+
+
+def _video(path: Path | None, container: str) -> Target:
+    if container == "y4m":
+        return Target("y4m", path, "y4m", container=container)
+    return Target("video", path, ENCODED[container].title, container=container)
+
+
+def _by_name(argument: str | os.PathLike[str]) -> Target:
     if argument == "-" or os.fspath(argument) in ("/dev/stdout", "/dev/fd/1"):
         return Target("raw", None)
     text = os.fspath(argument)
@@ -52,13 +55,13 @@ def parse_target(argument: str | os.PathLike[str]) -> Target:
         return Target("images", path, "PNG")
 
     extension = path.suffix[1:].lower()
-    if numbers := list(_NUMBER.finditer(path.name)):
-        number = numbers[0]
-        if len(numbers) > 1 or extension not in _IMAGE_TYPES or int(number[1] or 0) > _MAX_DIGITS:
+    if extension in CONTAINERS:  # one file, so a `%d` in its name is just text
+        return _video(path, extension)
+    if NUMBER.search(path.name):
+        if extension not in _IMAGE_TYPES or not (pattern := Pattern.parse(path.name)):
             raise UsageError(
                 f"A pattern takes one number and ends in .png or .jpg, such as frames/%06d.png, unlike {text}."
             )
-        pattern = Pattern(path.name[: number.start()], int(number[1] or 1), path.name[number.end() :])
         return Target("images", path.parent, _IMAGE_TYPES[extension], pattern)
     if extension in _IMAGE_TYPES:
         return Target("image", path, _IMAGE_TYPES[extension])
@@ -74,6 +77,6 @@ def parse_target(argument: str | os.PathLike[str]) -> Target:
     if extension == "raw" or format:
         return Target("raw", path, format=format)
     raise UsageError(
-        f"gpuconv does not write .{extension} files. End the name in .png, .jpg, .npy, .raw, .yuv or a format "
-        "such as .nv12 or .rgba, or in / for a folder of PNGs."
+        f"gpuconv does not write .{extension} files. End the name in .png, .jpg, .mp4, .mkv, .mov, .webm, .y4m, "
+        ".npy, .raw, .yuv or a format such as .nv12 or .rgba, or in / for a folder of PNGs."
     )

@@ -2,24 +2,28 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
 
-from gpuconv.errors import InputError
+from gpuconv.errors import InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.picture import LayerPicture, Picture
+from gpuconv.planning.selection import Chooser
+from gpuconv.sources.clock import Clock, Soundtrack, timing_json
 from gpuconv.wording import counted
-
-# For frames that carry no times.
-DEFAULT_FPS = 25
 
 
 @dataclass(frozen=True)
 class Header:
     index: int  # in the source, from 0 in display order
-    time: float  # seconds from the source's first frame
+    time: Fraction  # seconds from the source's first frame
     picture: Picture
     layers: Mapping[str, LayerPicture] = field(default_factory=dict)
+    duration: Fraction = Fraction(0)
+    repeats: int = 1  # how many of a count's picks fall on it
+    exif: bytes | None = None  # only where it is to be kept
 
     def alike(self, other: "Header") -> bool:
         """Whether one plan serves both."""
@@ -27,18 +31,24 @@ class Header:
 
 
 class Source(ABC):
-    """Gives the selected frames: `next_header`, then `read_into`, in turn, from one thread at a time."""
+    """Gives the selected frames: `next_header`, then `read_into`, in turn, from one thread at a time.
+
+    Its attributes are settled by the first header.
+    """
 
     kind: str
     total: int | None = None  # frames in the source, selected or not; for a video, an estimate
     timed = False  # whether its frames carry times of their own
     live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
+    soundtrack: Soundtrack | None = None
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:
         self.name = name
         self.identity = identity
+        self.identities = [identity]  # of every file that it reads
         self.options = options
         self.selection = options.selection
+        self.clock = Clock.steady(options.in_fps)
         self.warn = warn
 
     def start(self) -> None:  # noqa: B027
@@ -52,20 +62,57 @@ class Source(ABC):
     def read_into(self, buffer: memoryview) -> bool:
         """Fill `buffer` with the frame just described. False if the input ended first and that was accepted."""
 
-    @abstractmethod
-    def interrupt(self) -> None:
+    def interrupt(self) -> None:  # noqa: B027
         """From another thread: make a read that is waiting fail."""
 
     @abstractmethod
     def close(self) -> None: ...
 
+    @property
+    def expected(self) -> int | None:
+        """Roughly how many frames are selected."""
+        return self.selection.estimate(self.total, self.clock.rate)
+
     def estimated_frames(self, picture: Picture) -> int | None:
-        """Roughly how many frames are selected, even where `total` is unknown."""
-        return self.selection.count(self.total)
+        """The same, even where `total` is unknown."""
+        return self.expected
 
     def decoder_seconds(self) -> float:
         """Processor time spent on this source outside this process, once it is closed."""
         return 0.0
+
+    def details(self, first: Header) -> dict[str, Any]:
+        """What `probe` adds to the first frame's description. No frame can be read afterwards."""
+        return timing_json(self.clock, self.total)
+
+    def take_like(self, numbers: Sequence[int] | None = None) -> None:
+        """Take the times and the sound of --like. `numbers` are the frames of it that these say they are."""
+        if self.options.like:
+            from gpuconv.sources.like import borrow
+
+            self.clock, self.soundtrack, identity = borrow(self, self.options.like, numbers)
+            self.identities.append(identity)
+
+    def chooser(self) -> Chooser:
+        """For frames whose times are the clock's."""
+        if self.selection.count:
+            if self.total is None:
+                raise UsageError(
+                    f"--count needs the number of frames, and {self.name} is a pipe. Use --fps or --frames."
+                )
+            self.selection = self.selection.settled(self.total, self.clock.time, self.clock.tick)
+        return Chooser(self.selection, self.clock.tick)
+
+    def time_of(self, index: int) -> Fraction:
+        if self.clock.edges and index >= len(self.clock.edges):
+            raise InputError(f"{self.name} has more frames than the {len(self.clock.edges):,} of --like. Use --in-fps.")
+        return self.clock.time(index)
+
+    def header_for(self, index: int, picture: Picture, repeats: int, exif: bytes | None = None) -> Header:
+        return Header(index, self.time_of(index), picture, {}, self.clock.duration(index), repeats, exif)
+
+    def warn_of_fields(self) -> None:
+        self.warn(f"{self.name} is interlaced, so whatever moves will show combing. Add --deinterlace.")
 
     def damaged(self, message: str) -> None:
         """Fail, unless damage is accepted."""
@@ -73,10 +120,55 @@ class Source(ABC):
             raise InputError(f"{message}\nTo convert what there is, add --keep-going.")
         self.warn(message)
 
-    def nothing_selected(self, total: int) -> InputError:
+    def nothing_selected(self, total: int, last: Fraction | None = None) -> InputError:
+        """`last` is the time of the last of `total` frames."""
+        selection = self.options.selection
         if total == 0:
             return InputError(f"{self.name} holds no frames. Check that it is the file that you meant.")
+        if not (selection.begin or selection.end):
+            return InputError(
+                f"No frame is selected: {self.name} has {counted(total, 'frame')}, and the selection starts at "
+                f"{selection.start}. Frames are counted from 0, so choose one up to {total - 1}."
+            )
+        last = self.clock.time(total - 1) if last is None else last
+        if last < selection.begin:
+            return InputError(
+                f"No frame is selected: the last of {self.name} is at {float(last):g} s, and the selection starts at "
+                f"{float(selection.begin):g} s. Choose an earlier --start."
+            )
         return InputError(
-            f"No frame is selected: {self.name} has {counted(total, 'frame')}, and the selection starts at "
-            f"{self.selection.start}. Frames are counted from 0, so choose one up to {total - 1}."
+            f"No frame is selected: none of {self.name} starts between --start and --end. Widen the span."
         )
+
+
+class CountedSource(Source):
+    """One that can go to any later frame by its number."""
+
+    _chooser: Chooser | None = None
+    _index = 0  # of the next candidate
+    _delivered = False
+
+    def start(self) -> None:
+        self.take_like()
+
+    def next_header(self) -> Header | None:
+        if not self._chooser:
+            self._chooser, self._index = self.chooser(), self.selection.start
+        stop = self.selection.stop
+        while not self._chooser.finished and (stop is None or self._index < stop) and self._reach(self._index):
+            index, self._index = self._index, self._index + self.selection.step
+            repeats = self._chooser.take(index, self.time_of(index))
+            if repeats and (header := self._prepare(index, repeats)):
+                self._delivered = True
+                return header
+        if not self._delivered:
+            raise self.nothing_selected(self._index if self.total is None else self.total)
+        return None
+
+    def _reach(self, index: int) -> bool:
+        """Whether there is such a frame. If not, `total` is known."""
+        return self.total is not None and index < self.total
+
+    @abstractmethod
+    def _prepare(self, index: int, repeats: int) -> Header | None:
+        """Make the frame ready to be read. None if it is damaged and that was accepted."""

@@ -6,8 +6,10 @@ import stat
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from gpuconv import y4m
 from gpuconv.errors import Error, InputError, UsageError
 from gpuconv.options import Options
+from gpuconv.patterns import Pattern
 from gpuconv.planning.formats import FORMATS, find_format
 from gpuconv.planning.geometry import check_limits
 from gpuconv.planning.padding import count_frames, raw_picture
@@ -16,7 +18,10 @@ from gpuconv.sources.base import Source
 from gpuconv.sources.names import NameClues, read_name
 from gpuconv.sources.raw import RawSource
 from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify
-from gpuconv.sources.video import VideoSource
+from gpuconv.sources.stills.headers import is_for_ffmpeg
+from gpuconv.sources.stream import Stream
+from gpuconv.sources.video.source import VideoSource
+from gpuconv.sources.y4m import Y4mSource
 from gpuconv.wording import listed
 
 STANDARD_INPUT = "standard input"
@@ -27,29 +32,45 @@ _STREAM_EXTENSIONS = (".264", ".h264", ".265", ".h265", ".hevc", ".263", ".h263"
 def open_source(argument: str | os.PathLike[str], options: Options, warn: Callable[[str], None]) -> Source:
     piped = argument == "-"
     name = STANDARD_INPUT if piped else os.fspath(argument)
+    pattern = None if piped or os.path.lexists(name) else Pattern.parse(os.path.basename(name))
+    if pattern or (not piped and os.path.isdir(name)):
+        from gpuconv.sources.stills.source import SequenceSource
+
+        _refuse_raw_flags(name, "sequence of images", options)
+        _refuse_video_flags(name, options)
+        return SequenceSource(name, pattern, options, warn)
     with ExitStack() as stack:
         file = stack.enter_context(_open(0 if piped else name, name))
-        identity = os.fstat(file.fileno())
-        clues = read_name("" if piped else name)
-        if file.isatty():
-            raise UsageError(f"{name} is a terminal. Pipe raw frames in, or name a file.")
-        if stat.S_ISREG(identity.st_mode) and identity.st_size == 0:
-            raise InputError(f"{name} is empty (0 bytes). Check that whatever wrote it finished.")
-
-        if not piped and stat.S_ISREG(identity.st_mode):
-            signature = identify(os.pread(file.fileno(), HEAD_BYTES, 0))
-            if not _is_raw(name, identity.st_size, signature, clues, options):
-                source = _open_described(name, file, signature, options, warn)
-                if not isinstance(source, VideoSource):
-                    stack.pop_all()
-                return source
-
-        picture = _describe_raw(name, clues, options)
-        if clues.bare_yuv and not options.in_format:
-            warn(f"{name} does not name its format, so I420 is a guess. If colours are wrong, give --in-format.")
-        source = RawSource(name, file, picture, options, warn)
-        stack.pop_all()
+        source = _open_file(name, file, piped, options, warn)
+        if not isinstance(source, VideoSource):
+            _refuse_video_flags(name, options)
+            stack.pop_all()
         return source
+
+
+def _open_file(name: str, file: io.FileIO, piped: bool, options: Options, warn: Callable[[str], None]) -> Source:
+    identity, clues = os.fstat(file.fileno()), read_name("" if piped else name)
+    if file.isatty():
+        raise UsageError(f"{name} is a terminal. Pipe raw frames or y4m in, or name a file.")
+    if stat.S_ISREG(identity.st_mode) and identity.st_size == 0:
+        raise InputError(f"{name} is empty (0 bytes). Check that whatever wrote it finished.")
+
+    if not piped and stat.S_ISREG(identity.st_mode):
+        signature = identify(os.pread(file.fileno(), HEAD_BYTES, 0))
+        if not _is_raw(name, identity.st_size, signature, clues, options):
+            return _open_described(name, file, signature, options, warn)
+    # A pipe cannot be read twice, so only one that is not said to be raw is looked into.
+    elif not (options.in_format or _names_raw(name, clues)) and _starts_as_y4m(name, file):
+        _refuse_raw_flags(name, "y4m stream", options)
+        return Y4mSource(name, file, options, warn)
+
+    elif name.lower().endswith(".y4m") and not options.in_format:
+        raise InputError(f"{name} does not start as y4m does. If it is raw frames, give --in-format and --in-size.")
+
+    picture = _describe_raw(name, clues, options)
+    if clues.bare_yuv and not options.in_format:
+        warn(f"{name} does not name its format, so I420 is a guess. If colours are wrong, give --in-format.")
+    return RawSource(name, file, picture, options, warn)
 
 
 def _open(file: int | str, name: str) -> io.FileIO:
@@ -57,10 +78,16 @@ def _open(file: int | str, name: str) -> io.FileIO:
         return io.FileIO(file, closefd=file != 0)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the name and the folder.") from None
-    except IsADirectoryError:
-        raise InputError(f"{name} is a folder. Name a video, a picture or a raw file.") from None
     except OSError as error:
         raise InputError(f"{name} cannot be opened: {error.strerror}. Check the name and its permissions.") from None
+
+
+def _names_raw(name: str, clues: NameClues) -> bool:
+    return bool(clues.formats or clues.bare_yuv) and not name.lower().endswith(".y4m")
+
+
+def _starts_as_y4m(name: str, file: io.FileIO) -> bool:
+    return Stream(name, file).read(len(y4m.SIGNATURE)) == y4m.SIGNATURE
 
 
 def _is_raw(name: str, length: int, signature: Signature | None, clues: NameClues, options: Options) -> bool:
@@ -91,19 +118,27 @@ def _open_described(
 
         return open_npy(name, file, options, warn)
     still = bool(signature and signature.still)
-    if still and kind not in ("PNG", "JPEG"):
-        raise InputError(f"{name} is a {kind} file, which gpuconv does not read. Save it as PNG or JPEG first.")
-    resizing = "Use --resize to change its size, or add" if options.in_size else "Leave it out, or add"
-    options.refuse(
-        options.given_in("Raw input"),
-        f"describes raw frames, but {name} is a {f'{kind} picture' if still else 'video'}. "
-        f"{resizing} --in-format to read its bytes as raw.",
-    )
-    if kind and still:
-        from gpuconv.sources.stills import StillSource
+    _refuse_raw_flags(name, f"{kind} picture" if still else "video", options)
+    if kind and still and not is_for_ffmpeg(file, kind):
+        from gpuconv.sources.stills.source import StillSource
 
         return StillSource(name, file, kind, options, warn)
+    if kind == "y4m" and not options.deinterlace:
+        file.seek(len(y4m.SIGNATURE))
+        return Y4mSource(name, file, options, warn)
     return VideoSource(name, os.fstat(file.fileno()), options, warn, kind)
+
+
+def _refuse_raw_flags(name: str, what: str, options: Options) -> None:
+    remedy = "Use --resize to change its size" if options.in_size else "Leave it out"
+    otherwise = "" if options.in_format else ", or add --in-format to read its bytes as raw"
+    options.refuse(options.given_in("Raw input"), f"describes raw frames, but {name} is a {what}. {remedy}{otherwise}.")
+
+
+def _refuse_video_flags(name: str, options: Options) -> None:
+    options.refuse(["deinterlace"], f"applies to a video file, which {name} is not. Save it as a .y4m file first.")
+    if options.stream:
+        raise UsageError(f"--stream chooses among the streams of a video, and {name} has only one. Leave it out.")
 
 
 def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
@@ -124,7 +159,7 @@ def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
         missing = ["--in-format (such as nv12, i420, yuyv or rgb)"] * (not format) + ["--in-size WxH"] * (not size)
         raise UsageError(
             f"Raw frames have no header to describe them. For {name}, give {listed(missing, 'and')}."
-            + (" A video cannot be piped in: name its file." if name == STANDARD_INPUT else "")
+            + (" Of videos, only y4m can be piped in: name any other's file." if name == STANDARD_INPUT else "")
         )
     check_limits(size, f"The size in the name {name}", InputError)
     return raw_picture(format, size, options)

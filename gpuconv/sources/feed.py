@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from gpuconv.options import Options
 from gpuconv.planning.spec import Spec
-from gpuconv.sources.base import DEFAULT_FPS, Header, Source
+from gpuconv.sources.base import Header, Source
+from gpuconv.sources.clock import DEFAULT_FPS
 from gpuconv.sources.detect import open_source
 
 if TYPE_CHECKING:
@@ -31,17 +32,25 @@ class Feed:
 
                 self._tracks[role] = stack.enter_context(closing(layers.Track(role, given.source, options, warn)))
             self._opened = stack.pop_all()
-        for track in self._tracks.values():
-            if track.timed and not self.source.timed and self.source.total != 1:
-                warn(f"{self.source.name} has no times, so it is matched with {track.name} at {DEFAULT_FPS} a second.")
 
     @property
     def sources(self) -> list[Source]:
         return [self.source, *(track.source for track in self._tracks.values() if track.source)]
 
     @property
-    def identities(self) -> list[os.stat_result]:
-        return [source.identity for source in self.sources]
+    def identities(self) -> set[tuple[int, int]]:
+        """The device and the inode of every file that is read."""
+        return {(found.st_dev, found.st_ino) for source in self.sources for found in source.identities}
+
+    def warn_of_times(self, *, written: bool) -> None:
+        """Where it matters that the rate is a guess. `written` says whether the output holds times."""
+        source = self.source
+        matters = written or source.options.selection.by_time or any(track.timed for track in self._tracks.values())
+        if matters and source.clock.guessed and source.total != 1:
+            source.warn(
+                f"{source.name} has no times, so it is taken at {DEFAULT_FPS} frames a second. "
+                "Give --in-fps, or --like with the video that it came from."
+            )
 
     def next_header(self) -> Header | None:
         header = self.source.next_header()

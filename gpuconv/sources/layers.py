@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from gpuconv.sources.detect import open_source
 from gpuconv.sources.tensors import describe_array, pack_array
 
 # Containers round times, Matroska to the millisecond. A frame that is due so soon counts as showing.
-TIME_TOLERANCE = 0.001
+TIME_TOLERANCE = Fraction(1, 1000)
 # Floats may overshoot white a little. So many times white is another scale.
 OTHER_SCALE = 4
 
@@ -83,7 +84,7 @@ class Track:
             raise UsageError(f"{self.name.capitalize()} is on a device. Give a NumPy array: it is uploaded only once.")
         array = host_array(given, self.name)
         picture, _ = describe_array(self.name, (1, *np.atleast_3d(array).shape), array.dtype)
-        self._shown, self.frame = Header(0, 0.0, picture), np.empty(picture.layout.frame_bytes, np.uint8)
+        self._shown, self.frame = Header(0, Fraction(0), picture), np.empty(picture.layout.frame_bytes, np.uint8)
         pack_array(array, picture, self.frame.data)
 
 

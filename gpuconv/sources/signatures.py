@@ -10,19 +10,20 @@ HEAD_BYTES = 1024
 class Signature:
     name: str
     pattern: bytes
-    still: bool = False  # or an array: anything that is not for FFmpeg
+    still: bool = False
     # Short patterns also turn up in raw pixels, so they yield to a name and a length that describe raw frames.
     certain: bool = True
 
 
 _SIGNATURES = (
-    Signature("HEIF or AVIF", rb"....ftyp(heic|heix|heim|heis|mif1|msf1|avif|avis)", still=True),
+    Signature("AVIF", rb"....ftyp(avi[fs]|(mif1|msf1)(....){1,8}avi[fs])", still=True),
+    Signature("HEIF", rb"....ftyp(heic|heix|heim|heis|hevc|hevx|mif1|msf1)", still=True),
     Signature("PNG", rb"\x89PNG\r\n\x1a\n", still=True),
     Signature("WebP", rb"RIFF....WEBP", still=True),
-    Signature("TIFF", rb"II\*\0|MM\0\*", still=True, certain=False),
+    Signature("TIFF", rb"II[*+]\0|MM\0[*+]", still=True, certain=False),
     Signature("JPEG", rb"\xff\xd8\xff", still=True, certain=False),
-    Signature("BMP", rb"BM....\0\0\0\0", still=True, certain=False),
-    Signature("NumPy", rb"\x93NUMPY", still=True),
+    Signature("BMP", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", still=True, certain=False),
+    Signature("NumPy", rb"\x93NUMPY"),
     Signature("MP4", rb"....ftyp"),
     Signature("MP4", rb"....(moov|mdat|wide|free|skip)", certain=False),
     Signature("Matroska", rb"\x1a\x45\xdf\xa3"),

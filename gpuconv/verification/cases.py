@@ -11,6 +11,7 @@ from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
 from gpuconv.planning.filters import FILTERS, WARP_TAPS
 from gpuconv.planning.formats import FORMATS, TENSOR_LAYOUTS
 from gpuconv.planning.geometry import BORDERS, FITS, FLIPS, ROTATIONS
+from gpuconv.planning.light import HDR_CURVES
 from gpuconv.planning.picture import Picture
 
 Case = dict[str, object]
@@ -59,6 +60,8 @@ def _decoding() -> Iterator[Case]:
     for layout, dtype in product(TENSOR_LAYOUTS, ("float32", "float16")):
         yield {"layout": layout, "dtype": dtype, "mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}
     yield {"white": 255, "resize": "21x17", "layout": "chw"}
+    for transfer, result in product(HDR_CURVES, ("rgb", "i420")):
+        yield {"in_format": "p010", "in_transfer": transfer, "format": result}
 
 
 def _composing() -> Iterator[Case]:

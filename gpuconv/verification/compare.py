@@ -21,7 +21,7 @@ TOLERANCE = 0.52
 DEEP_TOLERANCE = 1.0
 # Shares of full scale.
 FLOAT_TOLERANCE = 1e-5
-WARP_TOLERANCE = 1 / 255
+LOOSE_TOLERANCE = 1 / 255  # after a warp or a tone map
 
 
 def limits(spec: Spec, part: Component) -> tuple[float, float]:
@@ -29,8 +29,8 @@ def limits(spec: Spec, part: Component) -> tuple[float, float]:
     format, peak = spec.result.format, spec.result.white
     if format.is_float and part in format.components:
         peak /= abs(spec.std[format.components.index(part)])
-    if spec.framing.warp:
-        return peak, peak * WARP_TOLERANCE
+    if spec.framing.warp or spec.tone or any(layer.spec.tone for layer in spec.layers):
+        return peak, peak * LOOSE_TOLERANCE
     return peak, peak * FLOAT_TOLERANCE if format.is_float else TOLERANCE if format.depth == 8 else DEEP_TOLERANCE
 
 

@@ -33,7 +33,9 @@ def verify(
     started = time.perf_counter()
     check_call(progress)
     parsed = Options.parse(options)
-    parsed.refuse(["overwrite", "quality"], "does not apply to verify, which writes nothing. Leave it out.")
+    parsed.refuse(
+        ["overwrite", *parsed.given_in("Encoding")], "does not apply to verify, which writes nothing. Leave it out."
+    )
 
     checks: list[Check] = []
     summary = plan = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from gpuconv.report import Progress
 from gpuconv.sinks.base import Converted
+from gpuconv.sources.base import Header
 from gpuconv.sources.layers import still_layers
 from gpuconv.verification.cases import Case, cases, noise
 from gpuconv.verification.compare import TOLERANCE, Findings, examine
@@ -35,7 +37,8 @@ def run_selftest(
         results = convert_frames(backend, plan, frames, threads)
         findings = Findings()
         for index, (source, result) in enumerate(zip(frames, results, strict=True), FRAMES * len(checks)):
-            findings.add(examine(Converted(index, 0.0, plan, source, result), against_cpu=against_cpu))
+            frame = Converted(Header(index, Fraction(0), picture), plan, source, result)
+            findings.add(examine(frame, against_cpu=against_cpu))
         tallies = findings.tallies
         pooled = {
             name if tally.tolerance == TOLERANCE else f"{name} of {plan.spec.result.format.title}": tally

@@ -5,6 +5,7 @@
 //     Real               float, or double for 32-bit integer samples
 //     INLINE, UNROLL     how to inline a function and unroll a loop
 //     fused(a, b, c)     a * b + c, rounded once
+//     root_of(f)         the square root, correctly rounded
 //     bits_of(f)         the low 32 bits of f, as an I
 //     from_bits(i)       the float with those bits
 // Both compilers are told never to contract a product and a sum themselves, and both processors

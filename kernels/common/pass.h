@@ -6,13 +6,18 @@
 #define GPUCONV_PASS_H
 
 constexpr int MAX_COMPONENTS = 4;
-constexpr int MAX_STEPS = 12;
+constexpr int MAX_STEPS = 18;
 constexpr int STEP_NUMBERS = 12;
 constexpr int GRIDS = 2;  // a pass samples components of at most two resolutions
 constexpr int ROLES = 5;
 
 enum Sampler { DIRECT, SEPARABLE, WARP };
-enum Kind { SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY };
+// clang-format off
+enum Kind {
+    SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB  // of a tone map
+};
+// clang-format on
 enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 };
 enum Border { BORDER_FILL, BORDER_CLAMP, BORDER_REPEAT, BORDER_MIRROR };
 

@@ -35,7 +35,8 @@ inline void check_structure(const Structure& structure) {
     require(within(structure.step_count, 0, MAX_STEPS), "too many steps");
     for (int s = 0; s < structure.step_count; ++s) {
         const Step& step = structure.steps[s];
-        require(within(step.kind, SCALE, OVERLAY) && within(step.count, 1, MAX_COMPONENTS), "unknown step");
+        require(within(step.kind, SCALE, SRGB) && within(step.count, 1, MAX_COMPONENTS), "unknown step");
+        require(step.kind < PQ || !in_float64(structure), "a tone map does not take this type");
     }
     if (structure.sampler != WARP) return;
     const int type = structure.layouts[SOURCE].type;

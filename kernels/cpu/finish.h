@@ -57,11 +57,15 @@ class Strip {
         for (int s = 0; s < structure.step_count; ++s) {
             const Step& step = structure.steps[s];
             const bool reads_alpha = step.kind == PREMULTIPLY || step.kind == UNPREMULTIPLY || step.kind == FLATTEN;
-            used_ = larger(used_, reads_alpha ? 4 : step.kind == MATRIX ? larger(step.count, 3) : step.count);
+            const bool reads_colour = step.kind == MATRIX || step.kind >= PQ;
+            used_ = larger(used_, reads_alpha ? 4 : reads_colour ? larger(step.count, 3) : step.count);
             with_constant<SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY>(
                 step.kind, [&](auto K) {
                     with_constant<1, 2, 3, 4>(step.count, [&](auto N) { steps_[s] = run_step<K.value, N.value>; });
                 });
+#ifndef GPUCONV_DOUBLE
+            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB>(step.kind, [&](auto K) { steps_[s] = run_step<K.value, 3>; });
+#endif
         }
     }
 

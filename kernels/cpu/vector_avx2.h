@@ -8,6 +8,7 @@ INLINE Ints ints(__m256i value) { return reinterpret_cast<Ints>(value); }
 INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Doubles fused(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+INLINE Reals root_of(Reals value) { return _mm256_sqrt_ps(value); }
 INLINE Reals floor_of(Reals value) { return _mm256_floor_ps(value); }
 INLINE Doubles floor_of(Doubles value) { return _mm256_floor_pd(value); }
 INLINE bool any_lane(Ints condition) { return _mm256_movemask_ps(from_bits(condition)) != 0; }

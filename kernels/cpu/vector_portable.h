@@ -21,6 +21,11 @@ INLINE Vector floor_of(Vector value) {
     return value;
 }
 
+INLINE Floats root_of(Floats value) {
+    UNROLL for (int i = 0; i < LANES; ++i) value[i] = __builtin_sqrtf(value[i]);
+    return value;
+}
+
 INLINE bool any_lane(Ints condition) { return condition[0] | condition[1] | condition[2] | condition[3]; }
 INLINE Ints permute(Ints value, Ints at) { return Ints{value[at[0]], value[at[1]], value[at[2]], value[at[3]]}; }
 

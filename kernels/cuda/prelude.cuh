@@ -10,6 +10,7 @@ using Real = REAL;
 
 INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }
 INLINE double fused(double a, double b, double c) { return fma(a, b, c); }
+INLINE float root_of(float value) { return sqrtf(value); }
 INLINE int bits_of(float value) { return __float_as_int(value); }
 INLINE int bits_of(double value) { return __double2loint(value); }
 INLINE float from_bits(int bits) { return __int_as_float(bits); }

@@ -20,6 +20,7 @@ void emulated_fault(const char* message);
 
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline float sqrtf(float value) { return __builtin_sqrtf(value); }
 inline float floorf(float value) { return __builtin_floorf(value); }
 inline double floor(double value) { return __builtin_floor(value); }
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }

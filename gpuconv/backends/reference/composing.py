@@ -1,4 +1,4 @@
-"""From the source's planes to RGBA on the output's grid: resample, matrix, clamp, fill, blend and overlay."""
+"""From the source's planes to RGBA on the output's grid: resample, matrix, clamp, tone map, fill, blend and overlay."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -11,6 +11,7 @@ from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import colour
 from gpuconv.backends.reference.resampling import Resampler, Spacing
 from gpuconv.backends.reference.samples import Floats, values_of
+from gpuconv.backends.reference.tone import tone_mapped
 from gpuconv.backends.reference.warping import Points
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.spec import Spec
@@ -47,7 +48,9 @@ class Composition:
             trust = np.zeros_like(trust)
         if spec.clamps and not spec.repacks:
             rgba = np.clip(np.nan_to_num(rgba), 0, 1)
-        if self._grey and spec.source.format.model == "rgb":
+        if spec.tone:
+            rgba[:3] = tone_mapped(rgba[:3], spec.tone)
+        if self._grey and (spec.source.format.model == "rgb" or spec.tone):
             rgba[:3] = colour.grey(*rgba[:3])
         if spec.flattens:
             rgba = rgba[3] * rgba + (1 - rgba[3]) * self._constant(spec.fill)
@@ -110,7 +113,7 @@ class Composition:
             values[part.name] = colour.decoded(codes, part.name, spec.colour, format.depth)
         if format.model == "rgb":
             rgb = [values[name] for name in "RGB"]
-        elif format.model == "gray" or self._grey:
+        elif format.model == "gray" or (self._grey and not spec.tone):
             rgb = [values["Y"]] * 3
         else:
             rgb = colour.to_rgb(values["Y"], values["U"], values["V"], spec.colour.values.matrix)

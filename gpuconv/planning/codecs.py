@@ -1,0 +1,64 @@
+"""The video codecs and containers that gpuconv writes."""
+
+from typing import NamedTuple
+
+_EIGHT_AND_TEN = ("i420", "i422", "i444", "i010", "i210", "i410")
+_TWELVE = ("yuv420p12", "yuv422p12", "yuv444p12")
+
+
+class Codec(NamedTuple):
+    title: str
+    arguments: str  # FFmpeg's
+    formats: tuple[str, ...]
+    crf: int | None = None  # about as good as H.264's 18
+    most_crf: int = 63
+    odd_sides: bool = False  # whether subsampled frames may have them
+    aliases: tuple[str, ...] = ()
+
+
+class Container(NamedTuple):
+    title: str
+    muxer: str
+    codecs: tuple[str, ...]  # the default is the first that takes the format
+    sounds: tuple[str, ...]  # the audio codecs that are copied into it
+    sound_arguments: str  # for the rest
+
+
+CODECS = {
+    "h264": Codec("H.264", "libx264", _EIGHT_AND_TEN, 18, 51, aliases=("h.264", "avc", "x264", "libx264")),
+    "hevc": Codec(
+        "HEVC",
+        "libx265 -x265-params log-level=error",
+        _EIGHT_AND_TEN + _TWELVE,
+        20,
+        51,
+        aliases=("h265", "h.265", "x265", "libx265"),
+    ),
+    "vp9": Codec(
+        "VP9",
+        "libvpx-vp9 -b:v 0 -row-mt 1 -cpu-used 4",
+        (*_EIGHT_AND_TEN, *_TWELVE, "yuva420p"),
+        22,
+        odd_sides=True,
+        aliases=("libvpx-vp9",),
+    ),
+    "av1": Codec("AV1", "libsvtav1", ("i420", "i010"), 24, aliases=("libsvtav1",)),
+    "prores": Codec("ProRes", "prores_ks", ("i210", "i410", "yuva444p10"), aliases=("prores_ks",)),
+    "ffv1": Codec(
+        "FFV1",
+        "ffv1",
+        (*_EIGHT_AND_TEN, *_TWELVE, "yuv420p16", "yuv422p16", "yuv444p16", "yuva420p", "yuva444p", "gray", "gray16"),
+        odd_sides=True,
+    ),
+}
+
+_AAC, _PCM = "aac -b:a 192k", ("pcm_s16le", "pcm_s24le")
+ENCODED = {
+    "mp4": Container("MP4", "mp4", ("h264", "hevc", "av1", "vp9"), ("aac", "mp3"), _AAC),
+    "mov": Container("QuickTime", "mov", ("h264", "hevc", "prores"), ("aac", "mp3", "alac", "pcm_s16be", *_PCM), _AAC),
+    "mkv": Container(
+        "Matroska", "matroska", tuple(CODECS), ("aac", "mp3", "opus", "vorbis", "flac", "ac3", "eac3", *_PCM), _AAC
+    ),
+    "webm": Container("WebM", "webm", ("vp9", "av1"), ("opus", "vorbis"), "libopus -b:a 160k"),
+}
+CONTAINERS = (*ENCODED, "y4m")

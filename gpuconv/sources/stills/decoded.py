@@ -1,0 +1,109 @@
+"""One decoded picture of an image file, and what every reader of such files offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuconv.errors import InputError
+from gpuconv.planning.colour import Tags
+from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Orientation, Size, check_limits
+from gpuconv.planning.light import Light
+from gpuconv.planning.picture import Picture
+
+# By EXIF's and TIFF's numbers.
+_RIGHTINGS = {
+    2: FLIPS["h"],
+    3: ROTATIONS["180"],
+    4: FLIPS["v"],
+    5: Orientation(transposed=True),
+    6: ROTATIONS["90"],
+    7: Orientation(transposed=True, flips=(True, True)),
+    8: ROTATIONS["270"],
+}
+_UNSPECIFIED = (0, 2)  # in H.273
+_NAMES = {8: {1: "gray", 3: "rgb", 4: "rgba"}, 16: {1: "gray16", 3: "rgb48", 4: "rgba64"}}
+_PLANAR_NAMES = {1: "gray", 3: "gbrp", 4: "gbrap"}
+
+
+@dataclass
+class Decoded:
+    samples: NDArray[Any]  # (height, width[, channels]): grey or RGB, and then any straight alpha
+    depth: int = 8  # 8, 10, 12, 14 or 16, unless they are floats
+    tags: Tags = field(default_factory=Tags)
+    orientation: object = None
+    exif: bytes | None = None
+    damage: str | None = None  # why only a part is there
+
+    def __post_init__(self) -> None:
+        self.samples = np.atleast_3d(self.samples)
+        if self.samples.shape[2] == 2:
+            self.samples = self.samples[..., [0, 0, 0, 1]]
+
+    @property
+    def picture(self) -> Picture:
+        height, width, _ = self.samples.shape
+        righting = _RIGHTINGS.get(self.orientation, AS_IT_IS) if isinstance(self.orientation, int) else AS_IT_IS
+        return Picture.packed(self._format, Size(width, height), self.tags, righting=righting, decoded=True, still=True)
+
+    def pack(self, buffer: memoryview) -> None:
+        format, samples = self._format, self.samples
+        if format.tensor_layout == "chw":
+            samples = samples.transpose(2, 0, 1)[[1, 2, 0, 3][: len(format.components)]]
+        np.frombuffer(buffer, format.dtype).reshape(samples.shape)[:] = samples
+
+    @property
+    def _format(self) -> Format:
+        channels = self.samples.shape[2]
+        if self.samples.dtype.kind == "f":
+            return FORMATS[_NAMES[8][channels]].as_tensor("float32")
+        return FORMATS[
+            _NAMES[self.depth][channels] if self.depth in _NAMES else f"{_PLANAR_NAMES[channels]}{self.depth}"
+        ]
+
+
+class Reader(ABC):
+    """Reads one open file. Whatever it raises that is no error of gpuconv's means damage."""
+
+    pages = 1
+
+    def __init__(self, name: str, file: BinaryIO, kind: str) -> None:
+        self.name, self.file, self.kind = name, file, kind
+        self.open()
+
+    @abstractmethod
+    def open(self) -> None:
+        """Read the header, and no pixels."""
+
+    @abstractmethod
+    def decode(self, page: int) -> Decoded: ...
+
+    def milliseconds(self) -> Sequence[int]:
+        """For how long each page of an animation is shown."""
+        return ()
+
+    def check_size(self, width: int, height: int) -> None:
+        check_limits(Size(width, height), self.name, InputError)
+
+
+def colour_tags(profile: object, primaries: int = 0, curve: int = 0, light: Light | None = None) -> Tags:
+    """Only an RGB profile can go with the result."""
+    return Tags(
+        primaries=None if primaries in _UNSPECIFIED or primaries > 255 else primaries,
+        curve=None if curve in _UNSPECIFIED or curve > 255 else curve,
+        light=light or Light(),
+        icc_profile=profile if isinstance(profile, bytes) and profile[16:20] == b"RGB " else None,
+    )
+
+
+def straightened(samples: NDArray[Any], white: float) -> NDArray[Any]:
+    """From colours that were multiplied by alpha."""
+    colours, alpha = samples[..., :-1] * np.float32(white), samples[..., -1:]
+    colours = np.divide(colours, alpha, out=np.zeros_like(colours), where=alpha > 0)
+    if samples.dtype.kind != "f":
+        colours = np.rint(np.minimum(colours, white))
+    return np.dstack([colours.astype(samples.dtype), alpha])

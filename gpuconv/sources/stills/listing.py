@@ -1,0 +1,47 @@
+"""The files of a sequence: a folder's images in natural order, or those that fit a pattern."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from gpuconv.errors import InputError
+from gpuconv.patterns import Pattern
+from gpuconv.wording import listed
+
+EXTENSIONS = ("png", "jpg", "jpeg", "jpe", "jfif", "webp", "tif", "tiff", "bmp", "gif", "avif", "heic", "heif", "hif")
+
+
+def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
+    """`name` is a folder, unless it ends in the pattern."""
+    folder = Path(name).parent if pattern else Path(name)
+    try:
+        names = [entry.name for entry in os.scandir(folder) if not entry.is_dir()]
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be read: {error.strerror}. Check the name.") from None
+    chosen = sorted(filter(pattern.matches if pattern else _is_image, names), key=_natural_key)
+    if not chosen and pattern:
+        raise InputError(f"{name} does not exist, and no file fits it as a pattern, as {pattern.name(1)} would.")
+    if not chosen:
+        raise InputError(f"The folder {name} holds no images ({listed(EXTENSIONS)}). Name a file in it.")
+    return [folder / name for name in chosen]
+
+
+def numbers_of(paths: list[Path], pattern: Pattern | None) -> list[int] | None:
+    """Which frames of a video these were: as their manifest says, or else the last number in each name."""
+    manifest = paths[0].with_name(f"{pattern.prefix if pattern else ''}manifest.json")
+    with suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        indices = {frame["file"]: int(frame["index"]) for frame in json.loads(manifest.read_bytes())["frames"]}
+        return [abs(indices[path.name]) for path in paths]
+    found = [[pattern.digits_in(path.name)] if pattern else re.findall("[0-9]+", path.stem) for path in paths]
+    return [int(numbers[-1]) for numbers in found] if all(found) else None
+
+
+def _is_image(name: str) -> bool:
+    return not name.startswith(".") and name.rpartition(".")[2].lower() in EXTENSIONS and "." in name
+
+
+def _natural_key(name: str) -> tuple[list[str | int], str]:
+    parts = re.split("([0-9]+)", os.path.splitext(name)[0].casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name

@@ -1,0 +1,1 @@
+"""Whatever FFmpeg decodes: each stored frame once, as native planes with their tags and times."""

@@ -1,0 +1,134 @@
+"""An open video: what it is, how it must be decoded, and the run of FFmpeg that is doing so."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from gpuconv.errors import InputError
+from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
+from gpuconv.planning.selection import Selection
+from gpuconv.sources.video import survey, verdicts
+from gpuconv.sources.video.command import Request
+from gpuconv.sources.video.decoder import Decoder
+from gpuconv.sources.video.log import Described
+from gpuconv.sources.video.pictures import PALETTE_BYTES, stand_ins, table_format
+from gpuconv.sources.video.survey import Timeline
+
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+
+
+class Clip:
+    """The first run starts on what the options alone say, and is the only one unless `describe` changes `request`."""
+
+    first: Described
+
+    def __init__(
+        self,
+        name: str,
+        signature: str | None,
+        request: Request,
+        warn: Callable[[str], None],
+        damaged: Callable[[int, str], None],
+    ) -> None:
+        self.path = Path(name).resolve()  # it is opened again for each run
+        self.request = request
+        self.decoder = Decoder(request)
+        self.opening = self.decoder.log
+        self.running = True
+        self._name, self._signature, self._warn, self._damaged = name, signature, warn, damaged
+        self._interrupted = False
+        self._earlier_seconds = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._earlier_seconds + self.decoder.process.seconds
+
+    def start(self) -> None:
+        self.decoder.start(self.path)
+
+    def restart(self, request: Request, *, keep_times: bool = False) -> None:
+        self.stop()
+        self._earlier_seconds = self.seconds
+        self.decoder, self.running = Decoder(request, keep_times=keep_times), True
+        self.start()
+        if self._interrupted:
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        self.decoder.process.interrupt()
+
+    def stop(self) -> None:
+        self.running = False
+        self.decoder.process.close()
+
+    def finish(self, *, mid_frame: bool = False) -> None:
+        """Once a run has no more to give."""
+        self.running = False
+        status, log = self.decoder.process.finish(), self.decoder.log
+        if status < 0:
+            raise InputError(f"FFmpeg was killed by signal {-status} while decoding {self._name}. Is memory short?")
+        if not log.first:
+            raise self._no_frames()
+        if log.complaints.discontinuous:
+            self._warn(f"{self._name} was joined from pieces, or has lost packets. Frames may be missing.")
+        if damage := verdicts.damage_at_end(self.path, log, status, mid_frame=mid_frame):
+            self._damaged(*damage)
+
+    def describe(self) -> None:
+        """Wait for the first frame's description, and learn from it how the stream must be decoded."""
+        first, complaints = self.decoder.first_frame(), self.opening.complaints
+        if not first:
+            self.finish()
+        if not first or complaints.guessed:
+            raise self._no_frames()
+        check_limits(first.size, self._name, InputError)
+        self.first, stream = first, self.opening.contents.chosen
+        if complaints.bad_start and survey.starts_on_a_keyframe(self.path, self.request):
+            self._damaged(0, complaints.bad_start)
+        if stream.has_alpha and stream.codec in _ALPHA_DECODERS:
+            self.request = replace(self.request, decoder=_ALPHA_DECODERS[stream.codec])
+        elif not table_format(first.format):
+            clear = first.format == "pal8" and self._has_clear_palette()
+            self.request = replace(self.request, formats=stand_ins(first.format, clear_palette=clear))
+
+    def righting(self) -> Orientation:
+        if not self.first.turned:
+            return AS_IT_IS
+        matrix = survey.display_matrix(self.path, self.request)
+        if not matrix:
+            raise InputError(f"{self._name} is stored turned, and FFmpeg does not say how. Reinstall imageio-ffmpeg.")
+        righting, degrees_off = survey.righting_of(matrix)
+        if degrees_off > 1:
+            self._warn(f"{self._name} is meant to be shown {degrees_off:.0f} degrees off a quarter turn. It is not.")
+        return righting
+
+    def listed_times(self, selection: Selection) -> Timeline | None:
+        """From the packets, as far as the selection reaches. None unless they can be trusted."""
+        plain = self.first.scan == "P" and not self.request.deinterlace
+        if not (plain and survey.is_regular(self.opening.contents)) or verdicts.shortfall(self.path, self.opening):
+            return None
+        self.stop()
+        return survey.timeline_of_packets(self.path, self.request, self.opening.tick, self.first.pts, selection)
+
+    def decoded_times(self, selection: Selection) -> Timeline:
+        """The same by decoding, which always serves. No frame leaves FFmpeg."""
+        nothing = Selection(stop=selection.stop, end=selection.end, floor=2**53)
+        self.restart(replace(self.request, selection=nothing), keep_times=True)
+        log = self.decoder.log
+        self.decoder.next_frame()
+        if not log.finished and log.decoded != selection.stop:
+            self.finish()
+        self.stop()
+        assert log.latest
+        return Timeline(log.times, log.tick, log.latest.duration, [])
+
+    def _has_clear_palette(self) -> bool:
+        self.restart(replace(self.request, selection=Selection(stop=1)))
+        found = self.decoder.next_frame()
+        frame = bytearray(found[1] if found else 0)
+        return self.decoder.read_into(memoryview(frame)) and set(frame[-PALETTE_BYTES:][3::4]) != {255}
+
+    def _no_frames(self) -> InputError:
+        why = verdicts.why_no_frames(self.path, self.decoder.log, self.request.stream, self._signature)
+        return InputError(f"{self._name} {why}")

@@ -1,0 +1,161 @@
+"""What FFmpeg is asked for, as its arguments."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from gpuconv.planning.geometry import MAX_PIXELS
+from gpuconv.planning.selection import LEAST_SLACK, ROUNDING_TICK, Selection
+from gpuconv.sources.clock import DEFAULT_FPS
+from gpuconv.values import usable_cores
+
+# Streams of frames with no container, and so no times.
+BARE_STREAMS = (
+    "apv,av1,avs2,avs3,cavsvideo,dirac,dnxhd,evc,h261,h263,h264,hevc,ipu,jpeg_pipe,m4v,mjpeg,mjpeg_2000,mpegvideo,"
+    "mpjpeg,obu,vc1,vvc"
+)
+_CONTAINERS = (
+    "apng,asf,avi,cine,dhav,dv,flv,gif,gxf,hxvs,ifv,iv8,ivf,ivr,jpegxl_anim,kux,live_flv,lmlm4,luodat,lvf,lxf,"
+    "matroska,mgsts,mlv,mov,mpeg,mpegts,msnwctcp,mtv,mv,mxf,nc,nsv,nut,nuv,ogg,pmp,pva,r3d,rm,sdr2,smjpeg,swf,ty,"
+    "vc1test,vividas,vivo,wtv,yuv4mpegpipe"
+)
+_GAMES = (
+    "4xm,anm,argo_brp,avs,bethsoftvid,bfi,bink,c93,cdxl,dfa,dsicin,dxa,ea,film_cpk,flic,gdv,hnm,idcin,iff,ipmovie,jv,"
+    "mm,mods,moflex,paf,pdv,psxstr,rl2,roq,rpl,sga,siff,simbiosis_imx,smk,smush,thp,tiertexseq,tmv,usm,vmd,wc3movie,"
+    "wsvqa,xmv,yop"
+)
+_PICTURES = (
+    "dds_pipe,dpx_pipe,exr_pipe,j2k_pipe,jpegls_pipe,jpegxl_pipe,pam_pipe,pbm_pipe,pcx_pipe,pgm_pipe,ppm_pipe,psd_pipe,"
+    "qoi_pipe,sgi_pipe,sunrast_pipe"
+)
+_SOUNDS = "aac,ac3,aiff,amr,ape,au,caf,dts,eac3,flac,mp3,w64,wav,wv"  # so that these fail for the right reason
+# Each reads one file and no other, unlike a playlist, a concat script or a drawing.
+_DEMUXERS = ",".join((BARE_STREAMS, _CONTAINERS, _GAMES, _PICTURES, _SOUNDS))
+
+# Each decoding thread holds frames of its own, some 10 MB at 1080p.
+MOST_DEFAULT_THREADS = 8
+# Side data that is of no use here, and takes kilobytes of the log for each frame.
+_VERBOSE_SIDE_DATA = ("SEI_UNREGISTERED", "DYNAMIC_HDR_PLUS", "DOVI_METADATA")
+
+
+@dataclass(frozen=True)
+class Seek:
+    """Where to join the stream: at a keyframe."""
+
+    index: int
+    pts: int
+    seconds: Fraction  # on the file's clock; the demuxer goes to the last keyframe by then
+    origin: int  # the pts of frame 0
+
+
+@dataclass(frozen=True)
+class Request:
+    stream: int = 0
+    selection: Selection = Selection()
+    threads: int | None = None
+    demuxer: str | None = None
+    decoder: str | None = None
+    formats: tuple[str, ...] = ()  # of which FFmpeg picks the one that loses least, in place of the decoder's
+    deinterlace: bool = False
+    field_order: str | None = None
+    rate: Fraction | None = None  # in place of the stream's own
+    seek: Seek | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether every frame is brought to the first one's pixel format."""
+        return bool(self.formats or self.deinterlace)
+
+
+def input_arguments() -> list[str]:
+    """The file is on standard input, and no other protocol is allowed, so nothing that it names can be opened."""
+    return [
+        *("-protocol_whitelist", "fd", "-format_whitelist", _DEMUXERS, "-max_pixels", str(MAX_PIXELS)),
+        *("-noautorotate", "-i", "fd:"),
+    ]
+
+
+def stream_arguments(request: Request, log_level: str) -> list[str]:
+    """Open the file, and choose its stream. A capital V passes over cover art."""
+    return [
+        *("-loglevel", f"repeat+level+{log_level}"),
+        "-copyts",  # or FFmpeg closes gaps in a transport stream, and at the wrong frame
+        *(("-f", request.demuxer) if request.demuxer else ()),
+        *input_arguments(),
+        *("-map", f"0:V:{request.stream}", "-map_metadata", "-1", "-map_chapters", "-1"),
+    ]
+
+
+def seek_arguments(seconds: Fraction) -> list[str]:
+    return ["-seek_timestamp", "1", "-noaccurate_seek", "-ss", f"{math.ceil(seconds * 10**6)}us"]
+
+
+def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str]:
+    """Deliver each selected frame once, as it is stored, with its length on `sizes_fd`."""
+    return [
+        *("-noauto_conversion_filters", "-reinit_filter", "0"),
+        *("-threads", str(request.threads or min(usable_cores() + 1, MOST_DEFAULT_THREADS))),
+        *(("-c:v", request.decoder) if request.decoder else ()),
+        *(seek_arguments(request.seek.seconds) if request.seek else ()),
+        *stream_arguments(request, "info"),
+        *("-vf", ",".join(_filters(request, log_name))),
+        *("-fps_mode", "passthrough", "-enc_time_base", "filter", "-noautoscale", "-pix_fmt", "+"),
+        *("-c:v", "rawvideo", "-threads", "1", "-stats_mux_pre", f"pipe:{sizes_fd}", "-stats_mux_pre_fmt", "{size}"),
+        *("-flush_packets", "1", "-f", "rawvideo", "pipe:1"),
+    ]
+
+
+def carrying_on(step: str, least: str = "0") -> str:
+    """For `setpts`: where a joined stream's clock goes back more than `least` ticks, times go on, `step` later."""
+    return f"'PTS+st(0,ld(0)+if(lt(PTS+{least},PREV_INPTS),PREV_INPTS-PTS+round({step})))'"
+
+
+def _filters(request: Request, log_name: str) -> list[str]:
+    selection, seek, rate = request.selection, request.seek, request.rate
+    filters = [f"sidedata=delete:{kind}" for kind in _VERBOSE_SIDE_DATA]
+    if seek:
+        filters.append(f"trim=start_pts={seek.pts}")
+    if request.formats:
+        filters += ["scale=iw:ih:eval=frame:flags=bitexact+accurate_rnd", f"format={'|'.join(request.formats)}"]
+    if request.deinterlace:
+        filters += [f"setfield={request.field_order[0]}ff"] if request.field_order else []
+        # The deinterlacer takes one size and planar formats only, and halves the tick.
+        filters += ["scale=flags=bitexact+accurate_rnd", "bwdif=send_frame:deint=interlaced", "settb=2*intb"]
+    if rate:
+        filters += [f"settb={rate.denominator}/{rate.numerator}", "setpts=N"]
+    else:
+        filters.append(f"setpts={carrying_on(f'1/TB/if(gt(FR,0),FR,{DEFAULT_FPS})')}")
+    filters.append(f"showinfo@{log_name}=checksum=0")  # ahead of the selection, so that it counts every frame
+    if selection.stop is not None:
+        filters.append(f"trim=end_frame={selection.stop - (seek.index if seek else 0)}")
+    if conditions := _conditions(selection, seek):
+        filters.append(f"select='{conditions}'")
+    return [*filters, "settb=1", "setpts=N"]  # so that no timestamp, however odd, drops or repeats a frame
+
+
+def _conditions(selection: Selection, seek: Seek | None) -> str:
+    """`Chooser.take`, in the same double-precision arithmetic. Variable 0 is the ticks served, and 1 the first."""
+    index = f"(n+{seek.index if seek else 0})"
+    slack = f"(if(lte(TB,{ROUNDING_TICK}),TB/2)+{LEAST_SLACK!r})"
+    seconds = f"((pts-({seek.origin if seek else 'start_pts'}))*TB+{slack})"
+    conditions = []
+    if first := max(selection.start, selection.floor):
+        conditions.append(f"gte({index},{first})")
+    if selection.step > 1:
+        conditions.append(f"not(mod({index}-{selection.start},{selection.step}))")
+    if selection.begin:
+        conditions.append(f"gte({seconds},{float(selection.begin)!r})")
+    if selection.end:
+        conditions.append(f"lt({seconds},{float(selection.end)!r})")
+    if selection.count:
+        place, total = f"({index}-{selection.start})/{selection.step}", len(selection.candidates)
+        before, after = (f"floor((2*({place}+{i})*{selection.count}+{total - 1})/{2 * total})" for i in (0, 1))
+        conditions.append(f"gt({after},{before})")
+    if selection.fps:
+        first_tick = repr(float(selection.begin) if selection.first_tick is None else selection.first_tick)
+        if selection.first_tick is None and selection.start:
+            first_tick = f"if(ld(0),ld(1),st(1,{seconds}-2*{slack}))"
+        ticks = f"floor(({seconds}-({first_tick}))*{float(selection.fps)!r})+1"
+        conditions.append(f"if(gt(st(2,{ticks}),ld(0)),st(0,ld(2)))")
+    # Each is tried only if those before it hold.
+    return "".join(f"if({condition}," for condition in conditions) + "1" * bool(conditions) + ")" * len(conditions)

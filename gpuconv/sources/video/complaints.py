@@ -1,0 +1,68 @@
+"""Tells damage from noise in FFmpeg's warnings and errors."""
+
+import re
+
+from gpuconv.sources.video.command import BARE_STREAMS
+
+_LEVELLED = re.compile(r"((?:\[[^\]]* @ 0x[0-9a-f]+\] )*)\[(warning|error|fatal|panic)\] *(.*)")
+_CUT = re.compile("File ended prematurely|partial file")
+_CORRUPT = re.compile("corrupt decoded frame|Error submitting packet to decoder|Decoding error")
+# Said of healthy files, such as those with an open first GOP, or a maker's own SEI or JPEG segments.
+_HARMLESS = re.compile(
+    "mmco: unref short failure|co located POCs unavailable|SEI|number of reference frames|illegal short term buffer"
+    "|unable to decode APP fields|overread [1-8]$|warning: |low_delay flag set incorrectly|RPU|EXIF"
+    "|Unsupported encoding type|ignoring invalid SAR|Bad value for reserved field|Detected timecode is invalid"
+)
+_GUESSED = re.compile(r"Format (?!mpeg|mov|matroska)\S+ detected only with low score")
+# A capture in these may begin between keyframes, and its first packets then fail to decode.
+_JOINED_ANYWHERE = ("mpegts", "mpeg", "wtv", *BARE_STREAMS.split(","))
+_MOST_ERRORS = 20
+
+
+class Complaints:
+    def __init__(self) -> None:
+        self.errors: list[str] = []  # the first few
+        self.guessed = False  # whether FFmpeg doubts that the file is of the kind that it took it for
+        self.discontinuous = False
+        # The demuxer reads far ahead, so what it says of the container tells nothing of the frame at hand.
+        self.bad_container: str | None = None
+        self.bad_start: str | None = None  # from before the first frame; no fault, if that was no keyframe
+        self.corruption: tuple[int, str] | None = None  # how many frames came before it, and the complaint
+        self._stage = "opening"
+        self._cut_on_opening: str | None = None
+
+    def feed(self, line: str, container: str, frames: int, started: bool) -> None:
+        """`frames` have come so far, and any at all if `started`."""
+        if match := _LEVELLED.match(line):
+            message = "".join(filter(str.isprintable, match[3][:200])).strip(" .")
+            if match[2] != "warning" and len(self.errors) < _MOST_ERRORS:
+                self.errors.append(message)
+            self._weigh(match[1], match[2] != "warning", message, container, frames, started)
+        elif started:
+            return
+        elif self._stage == "opening" and container:
+            self._stage, self._cut_on_opening = "echoing", self.bad_container
+        elif line == "[info] Stream mapping:":  # the last is FFmpeg's own, and all before it may be the file's text
+            self._stage, self.bad_container, self.bad_start = "decoding", self._cut_on_opening, None
+            self.discontinuous = False
+
+    def _weigh(self, speaker: str, is_error: bool, message: str, container: str, frames: int, started: bool) -> None:
+        in_earnest = started or (self._stage == "decoding" and container not in _JOINED_ANYWHERE)
+        if self._stage == "opening" and _GUESSED.match(message):
+            self.guessed = True
+        elif speaker.startswith("[in#0"):
+            if container == "mpegts" and "corrupt" in message:
+                self.discontinuous = True  # whether a picture suffered is for the decoder to say
+            elif _CUT.search(message) or (
+                in_earnest and (is_error or "corrupt" in message) and not _HARMLESS.search(message)
+            ):
+                self.bad_container = self.bad_container or message
+        elif in_earnest:
+            # After the demuxer has complained, so does its parser, under the codec's name and just as far ahead.
+            codec_error = is_error and not self.bad_container and not _HARMLESS.search(message)
+            if not (codec_error or _CORRUPT.search(message)):
+                return
+            if started:
+                self.corruption = self.corruption or (frames, message)
+            else:
+                self.bad_start = self.bad_start or message

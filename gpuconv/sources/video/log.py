@@ -1,0 +1,144 @@
+"""Reads FFmpeg's log, the only place that gives each frame's time, format and colour tags.
+
+The same log echoes the file's own metadata, so the first frame's lines count only under a name that the
+file cannot know. After them no metadata is echoed, and FFmpeg's threads may splice their lines into one
+another's; from there on a description is recognised anywhere in a line.
+"""
+
+import re
+import secrets
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from gpuconv.planning.geometry import Size
+from gpuconv.planning.light import Light, believable
+from gpuconv.planning.selection import Chooser
+from gpuconv.sources.video.command import Request
+from gpuconv.sources.video.complaints import Complaints
+from gpuconv.sources.video.contents import Contents
+
+_NUMBER = r"(\d{1,9}\.\d{1,9})"
+_CONFIG = re.compile(r"config in time_base: (\d{1,10})/(\d{1,10}), frame_rate: (\d{1,10})/(\d{1,10})")
+_FRAME = re.compile(
+    r"n: *(?P<number>\d{1,18}) pts: *(?P<pts>-?\d{1,19}) pts_time:\S+ +duration: *(?P<duration>-?\d{1,19}) .*?"
+    r"fmt:(?P<format>\w+) cl:(?P<siting>\w+) sar:(?P<across>\d{1,10})/(?P<down>\d{1,10}) "
+    r"s:(?P<width>\d{1,10})x(?P<height>\d{1,10}) i:(?P<scan>\w) "
+)
+# Known values come first, since another thread's message may follow one with no space between.
+_TAG = re.compile(
+    r"color_(range|space|primaries|trc):(unknown|reserved|tv|pc|bt709|bt470bg|bt2020nc|bt2020c|bt2020-1[02]|bt2020"
+    r"|smpte170m|smpte2084|arib-std-b67|[\w-]+)"
+)
+_CONTENT_LIGHT = re.compile(r"MaxCLL=(\d{1,5}), MaxFALL=(\d{1,5})")
+_MASTERING = re.compile(
+    " ".join(rf"{name}\({_NUMBER},? ?{_NUMBER}\)" for name in ("r", "g", "b", "wp"))
+    + rf" min_luminance={_NUMBER}, max_luminance={_NUMBER}"
+)
+# After a change of pixel format, descriptions still name the first one. Only this message has the new one's number.
+_CHANGE = re.compile(r"filter context - w: \d+ h: \d+ fmt: (\d{1,4}) .*incoming frame - w: \d+ h: \d+ fmt: (\d{1,4}) ")
+
+
+@dataclass
+class Described:
+    """One frame, in FFmpeg's words."""
+
+    index: int
+    pts: int
+    time: Fraction
+    duration: Fraction
+    format: str
+    siting: str
+    pixel_aspect: Fraction
+    size: Size
+    scan: str  # P for progressive, or the first field: T or B
+    light: Light  # the latest, since some codecs give it with keyframes only
+    tags: dict[str, str] = field(default_factory=dict)
+    turned: bool = False  # or mirrored: the log does not tell them apart
+    repeats: int = 0
+
+
+class Log:
+    def __init__(self, request: Request, format_name: Callable[[int], str], *, keep_times: bool = False) -> None:
+        self.name = secrets.token_hex(8)
+        self.contents, self.complaints = Contents(), Complaints()
+        self.waiting: deque[Described] = deque()  # selected frames that are not yet delivered
+        self.first: Described | None = None
+        self.latest: Described | None = None
+        self.times: list[int] = []  # the pts of every frame, with `keep_times`
+        self.decoded = request.seek.index if request.seek else 0
+        self.changed = False  # whether the size or the pixel format has
+        self.frame_rate: Fraction | None = None
+        self.tick = Fraction(1)
+        self._request, self._format_name, self._keep_times = request, format_name, keep_times
+        self._prefix = f"[showinfo@{self.name} @ "
+        self._skipped = self.decoded
+        self._origin = request.seek.origin if request.seek else None
+        self._chooser = Chooser(request.selection, self.tick)
+        self._format: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        """Whether every selected frame has been taken."""
+        return self._chooser.finished and not self.waiting
+
+    def feed(self, line: str) -> None:
+        if self.first or line.startswith(self._prefix):
+            self._describe(line)
+        else:
+            self.contents.feed(line)
+        self.complaints.feed(line, self.contents.container, self.decoded, bool(self.first))
+
+    def _describe(self, line: str) -> None:
+        frame = self.latest
+        if not frame and (match := _CONFIG.search(line)):
+            self.tick, self.frame_rate = _ratio(match[1], match[2]) or self.tick, _ratio(match[3], match[4])
+            self._chooser = Chooser(self._request.selection, self.tick)
+        elif (match := _FRAME.search(line)) and int(match["number"]) == self.decoded - self._skipped:
+            self._add(match)
+        elif not frame:
+            return
+        elif "color_" in line:
+            for name, value in _TAG.findall(line):
+                frame.tags.setdefault(name, value)
+        elif "displaymatrix" in line:
+            frame.turned = True
+        elif match := _CONTENT_LIGHT.search(line):
+            frame.light = frame.light._replace(max_cll=int(match[1]), max_fall=int(match[2]))
+        elif match := _MASTERING.search(line):
+            *colours, least, greatest = map(float, match.groups())
+            if believable(greatest):
+                frame.light = frame.light._replace(mastering=(*colours, greatest, least))
+        if frame and (match := _CHANGE.search(line)):
+            self.changed = True
+            same = match[1] == match[2] or self._request.is_filtered
+            self._format = None if same else self._format_name(int(match[2]))
+
+    def _add(self, match: re.Match[str]) -> None:
+        pts = int(match["pts"])
+        self._origin = pts if self._origin is None else self._origin
+        frame = Described(
+            self.decoded,
+            pts,
+            (pts - self._origin) * self.tick,
+            max(0, int(match["duration"])) * self.tick,
+            self._format or match["format"],
+            match["siting"],
+            _ratio(match["across"], match["down"]) or Fraction(1),
+            Size(int(match["width"]), int(match["height"])),
+            match["scan"],
+            self.latest.light if self.latest else Light(),
+        )
+        self.first, self.latest = self.first or frame, frame
+        self.decoded += 1
+        if self._keep_times:
+            self.times.append(pts)
+        if not self._chooser.finished:
+            frame.repeats = self._chooser.take(frame.index, frame.time)
+        if frame.repeats:
+            self.waiting.append(frame)
+
+
+def _ratio(numerator: str, denominator: str) -> Fraction | None:
+    return Fraction(int(numerator), int(denominator)) if int(numerator) and int(denominator) else None

@@ -1,0 +1,226 @@
+"""A video as a source: its selected frames, reached by decoding or by seeking."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from gpuconv.errors import InputError
+from gpuconv.options import Options
+from gpuconv.planning.geometry import AS_IT_IS
+from gpuconv.planning.picture import Picture
+from gpuconv.planning.selection import Chooser, Selection
+from gpuconv.sources.base import Header, Source
+from gpuconv.sources.clock import DEFAULT_FPS, Clock, Soundtrack, timing_json
+from gpuconv.sources.video.clip import Clip
+from gpuconv.sources.video.command import BARE_STREAMS, Request
+from gpuconv.sources.video.log import Described
+from gpuconv.sources.video.pictures import picture_of
+from gpuconv.sources.video.survey import Timeline
+from gpuconv.wording import counted
+
+# A typical stream's bits a pixel, for a length that no header gives.
+_BITS_A_PIXEL = 0.05
+# Decoding a frame costs its pixels and so many more. Starting FFmpeg again costs about as much as SEEK_COST of them.
+_FRAME_COST = 50_000
+SEEK_COST = 60_000_000
+# Keyframes are seldom closer than this, so shorter gaps are not worth listing the packets for.
+LEAST_GAP = 100
+# The most that `details` decodes in order to count the frames.
+_COUNTING_COST = 2_000_000_000
+
+
+class VideoSource(Source):
+    kind = "video"
+    timed = True
+
+    def __init__(
+        self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None], signature: str | None
+    ) -> None:
+        super().__init__(name, identity, options, warn)
+        request = Request(
+            stream=options.stream or 0,
+            selection=Selection() if options.count or options.like else self.selection,
+            threads=options.threads,
+            demuxer="mjpeg" if signature == "JPEG" else None,
+            deinterlace=options.deinterlace,
+            field_order=options.field_order,
+            rate=options.in_fps,
+        )
+        self._unstarted = Clip(name, signature, request, warn, self._damaged_after)
+        self._righting = AS_IT_IS
+        self._timeline: Timeline | None = None  # for as long as the frames bear it out
+        self._wanted: deque[int] = deque()  # with a timeline, the frames still to come
+        self._chooser: Chooser | None = None  # with --like, since FFmpeg cannot select by times that it lacks
+        self._position = 0  # the frame after the last one delivered
+        self._planned = self._delivered = False
+
+    def start(self) -> None:
+        self._unstarted.start()
+
+    def next_header(self) -> Header | None:
+        if not self._planned:
+            self._planned = True
+            self._plan()
+        while found := self._next_frame():
+            header = self._header(*found)
+            if header.repeats:
+                self._delivered = True
+                return header
+            self.read_into(memoryview(bytearray(found[1])))
+        log = self._clip.decoder.log
+        if not self._delivered:
+            assert log.latest
+            raise self.nothing_selected(log.decoded, log.latest.time)
+        return None
+
+    def read_into(self, buffer: memoryview) -> bool:
+        if self._clip.decoder.read_into(buffer):
+            return True
+        self._clip.finish(mid_frame=True)
+        return False
+
+    def interrupt(self) -> None:
+        self._unstarted.interrupt()
+
+    def close(self) -> None:
+        self._unstarted.stop()
+
+    def estimated_frames(self, picture: Picture) -> int | None:
+        from_length = round(8 * self.identity.st_size / _BITS_A_PIXEL / picture.size.pixels)
+        return self.selection.estimate(self.total or from_length, self.clock.rate)
+
+    def decoder_seconds(self) -> float:
+        return self._unstarted.seconds
+
+    def timeline(self) -> Timeline:
+        """Every frame's time, in place of reading any."""
+        return self._clip.listed_times(Selection()) or self._clip.decoded_times(Selection())
+
+    def details(self, first: Header) -> dict[str, Any]:
+        clip, contents = self._clip, self._clip.opening.contents
+        timeline = clip.listed_times(Selection())
+        if not timeline and self._cost(self.estimated_frames(first.picture) or 0) <= _COUNTING_COST:
+            timeline = clip.decoded_times(Selection())
+        timing = timing_json(self.clock, self.total) | {"frames_exact": False, "variable_rate": None}
+        if timeline:
+            timing = timing_json(self.clock if self.options.like else timeline.clock(self.clock.rate), len(timeline))
+        return timing | {
+            "container": contents.container,
+            "codec": contents.chosen.codec,
+            "field_order": {"T": "top", "B": "bottom"}.get(clip.first.scan),
+            "video_streams": len(contents.codecs("video")),
+            "audio": contents.codecs("audio"),
+        }
+
+    @cached_property
+    def _clip(self) -> Clip:
+        """Once its first frame is described."""
+        clip, options = self._unstarted, self.options
+        clip.describe()
+        log, contents = clip.opening, clip.opening.contents
+        if contents.chosen.dolby_vision == 5:
+            raise InputError(
+                f"{self.name} is Dolby Vision profile 5, whose colours (IPT-PQ) gpuconv does not convert. "
+                "Use a copy with an HDR10 or HLG base layer."
+            )
+        rate = options.in_fps or log.frame_rate or Fraction(DEFAULT_FPS)
+        bare = contents.container in BARE_STREAMS.split(",") or contents.container.endswith("_pipe")
+        if not bare and contents.container != "yuv4mpegpipe":
+            options.refuse(["in_fps", "like"], f"gives times to frames that have none, and {self.name} has its own.")
+        self.clock = Clock(rate, log.tick, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
+        if contents.duration and not bare:
+            self.total = max(1, round(contents.duration * rate))
+        if audio := contents.codecs("audio"):
+            self.soundtrack = Soundtrack(clip.path, clip.first.pts * log.tick, contents.container, audio)
+        return clip
+
+    def _plan(self) -> None:
+        clip, selection = self._clip, self.selection
+        self._righting = clip.righting()
+        if self.options.like:
+            self.total = len(self.timeline())
+            self.take_like()
+            self._chooser = self.chooser()
+        else:
+            gap = max(selection.start, int(selection.begin * self.clock.rate), 1 // selection.share(self.clock.rate))
+            if selection.count or (gap >= LEAST_GAP and self._cost(gap) > 2 * SEEK_COST):
+                self._timeline = clip.listed_times(selection)
+            if selection.count:
+                self._timeline = self._timeline or clip.decoded_times(selection)
+        if self._timeline:
+            self._follow(self._timeline)
+        request = self._seeking() or clip.request
+        if not clip.running or request != clip.decoder.request:
+            clip.restart(request)
+
+    def _follow(self, timeline: Timeline) -> None:
+        settled = self.selection.settled(len(timeline), timeline.time, timeline.tick)
+        chooser = Chooser(settled, timeline.tick)
+        self._wanted.extend(index for index in settled.candidates if chooser.take(index, timeline.time(index)))
+        if not self._wanted:
+            raise self.nothing_selected(len(timeline), timeline.time(len(timeline) - 1))
+        self.selection = settled
+        self._clip.request = replace(self._clip.request, selection=settled)
+
+    def _cost(self, frames: int) -> int:
+        return frames * (self._clip.first.size.pixels + _FRAME_COST)
+
+    def _from_frame(self, index: int) -> Request:
+        return replace(self._clip.request, selection=replace(self._clip.request.selection, floor=index))
+
+    def _seeking(self) -> Request | None:
+        """A run that starts near the next frame wanted, if that is quicker than going on."""
+        timeline = self._timeline
+        if not timeline or self._cost(timeline.keyframe_for(self._wanted[0]) - self._position) <= SEEK_COST:
+            return None
+        seek = timeline.seek_to(self._wanted[0], self._clip.opening.contents.container)
+        return replace(self._from_frame(self._wanted[0]), seek=seek)
+
+    def _next_frame(self) -> tuple[Described, int] | None:
+        clip, timeline = self._clip, self._timeline
+        if not clip.running or (self._chooser and self._chooser.finished) or (timeline and not self._wanted):
+            return None
+        if self._delivered and (request := self._seeking()):
+            clip.restart(request)
+        found = clip.decoder.next_frame()
+        if timeline:
+            index = self._wanted.popleft()
+            if not found or (found[0].index, found[0].pts) != (index, timeline.pts[index]):
+                self._timeline = None  # the packets were not the frames after all, or a seek went astray
+                if clip.decoder.request.seek:
+                    clip.restart(self._from_frame(index))
+                    found = clip.decoder.next_frame()
+        if found:
+            self._position = found[0].index + 1
+        elif not clip.decoder.log.finished:
+            clip.finish()
+        return found
+
+    def _header(self, frame: Described, length: int) -> Header:
+        log = self._clip.decoder.log
+        picture = picture_of(self.name, frame, self._righting, still=log.contents.container.endswith("_pipe"))
+        if length != picture.layout.frame_bytes:
+            raise InputError(
+                f"FFmpeg gave {length:,} bytes for frame {frame.index} of {self.name}, which it describes as "
+                f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."
+            )
+        if (corruption := log.complaints.corruption) and corruption[0] <= frame.index:
+            self._damaged_after(*corruption)
+        if frame.scan != "P":
+            self.warn_of_fields()
+        if log.changed and self.options.deinterlace:
+            self.warn(f"{self.name} changes along the way, and --deinterlace brings it to its first size and format.")
+        if self.total:
+            self.total = max(self.total, log.decoded)
+        if self._chooser:
+            return self.header_for(frame.index, picture, self._chooser.take(frame.index, self.time_of(frame.index)))
+        duration = frame.duration if frame.duration and not self.options.in_fps else 1 / self.clock.rate
+        return Header(frame.index, frame.time, picture, duration=duration, repeats=frame.repeats)
+
+    def _damaged_after(self, good: int, complaint: str) -> None:
+        # The decoder works a few frames ahead of the descriptions, so the damage may lie a little further on.
+        self.damaged(f"{self.name} is damaged after at least {counted(good, 'good frame')} ({complaint}).")
