@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.emulator import build, fake_cupy
-from tests.support import ROOT
+from tests.support import MEDIA
 
 
 def pytest_addoption(parser):
@@ -38,10 +38,9 @@ def named_device(monkeypatch):
 
 @pytest.fixture(scope="session")
 def media():
-    folder = Path(os.environ.get("GPUCONV_TEST_MEDIA", ROOT.parent / "shared" / "media")).resolve()
-    if not folder.is_dir():
-        pytest.skip(f"no public test files in {folder}; set GPUCONV_TEST_MEDIA")
-    return folder
+    if not MEDIA.is_dir():
+        pytest.skip(f"no public test files in {MEDIA}; set GPUCONV_TEST_MEDIA")
+    return MEDIA
 
 
 @pytest.fixture

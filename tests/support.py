@@ -1,5 +1,6 @@
 """Helpers that need only NumPy, so that the backend tests can use them on a bare GPU machine."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from gpuconv.verification import cases
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "samples"
+MEDIA = Path(os.environ.get("GPUCONV_TEST_MEDIA", ROOT.parent / "shared" / "media")).resolve()
 
 # Written out here, so that a change to the product's tolerance cannot loosen the tests.
 PROMISED = 0.52

@@ -1,29 +1,35 @@
 """The log's parser, on what FFmpeg's threads can make of each other's lines."""
 
-import random
+from fractions import Fraction
 
-from gpuconv.planning.selection import Selection
-from gpuconv.sources.ffmpeg_log import Log
+from gpuconv.sources.video.command import Request
+from gpuconv.sources.video.log import Log
 
-FRAME = "n:   {0} pts:  {1} pts_time:0  duration: 1 fmt:yuv420p cl:left sar:1/1 s:64x48 i:P iskey:1 type:I "
+FRAME = (
+    "n:   {0} pts:  {1} pts_time:0  duration: 40 duration_time:0.04 fmt:yuv420p cl:left sar:1/1 s:64x48 i:P iskey:1 "
+)
 COLOUR = "color_range:tv color_space:bt709 color_primaries:bt709 color_trc:bt709"
 
 
-def opening(log):
-    prefix = f"[showinfo@{log.name} @ 0x55] [info] "
+def opening(name):
+    prefix = f"[showinfo@{name} @ 0x55] [info] "
     return [
-        "[info] Input #0, matroska,webm, from 'file:/in.mkv':",
+        "[info] Input #0, matroska,webm, from 'fd:':",
         "[info]   Duration: 01:02:03.50, start: 0.000000, bitrate: 1 kb/s",
+        "[info]   Stream #0:0[0x1](eng): Video: hevc (Main 10), yuv420p10le",
+        "[info]       DOVI configuration record: version: 1.0, profile: 5, level: 4",
         "[info] Stream mapping:",
+        "[info]   Stream #0:0 -> #0:0 (hevc (native) -> rawvideo (native))",
         prefix + "config in time_base: 1/1000, frame_rate: 25/1",
         prefix + FRAME.format(0, 500),
+        prefix + "  side data - Content light level metadata: MaxCLL=600, MaxFALL=200",
         prefix + COLOUR,
     ]
 
 
 def parsed(*lines):
-    log = Log(Selection())
-    for line in (*opening(log), *lines):
+    log = Log(Request(), str)
+    for line in (*opening(log.name), *lines):
         log.feed(line)
     return log
 
@@ -32,29 +38,21 @@ def test_a_description_spliced_into_other_lines():
     log = parsed(
         "[info]   Stream #0:0" + FRAME.format(1, 540),
         "color_range:pc color_space:bt470bg: Video: rawvideo (I420 / 0x30323449)",
-        " color_primaries:bt2020 color_trc:unknownOutput #0",
+        " color_primaries:bt2020Output #0 color_trc:arib-std-b67Output #0",
     )
-    assert (log.duration, log.frame_rate) == (3723.5, 25)
-    assert [(frame.index, frame.time) for frame in log.waiting] == [(0, 0), (1, 0.04)]
-    assert log.waiting[1].tags == {"range": "pc", "space": "bt470bg", "primaries": "bt2020", "trc": "unknown"}
+    assert (log.contents.duration, log.frame_rate, log.contents.chosen.dolby_vision) == (3723.5, 25, 5)
+    assert [(frame.index, frame.time, frame.light.peak) for frame in log.waiting] == [
+        (0, 0, 600),
+        (1, Fraction(1, 25), 600),
+    ]
+    assert log.waiting[1].tags == {"range": "pc", "space": "bt470bg", "primaries": "bt2020", "trc": "arib-std-b67"}
 
 
 def test_harmless_noise_is_not_damage():
-    assert parsed("[h264 @ 0x1] [error] mmco: unref short failure", "[warning] Timestamps are unset").corruption is None
-    assert parsed("[h264 @ 0x1] [error] error while decoding MB 3 4").corruption == (1, "error while decoding MB 3 4")
+    noise = "[h264 @ 0x1] [error] mmco: unref short failure", "[warning] Timestamps are unset"
+    assert parsed(*noise).complaints.corruption is None
+    assert parsed("[h264 @ 0x1] [error] error in MB 3 4").complaints.corruption == (1, "error in MB 3 4")
 
 
 def test_a_flood_of_errors_is_not_kept():
-    assert len(parsed(*["[error] bad"] * 10_000).errors) == 20
-
-
-def test_mutated_lines_never_raise():
-    rng = random.Random(0)
-    described = 0
-    for _ in range(2000):
-        log = Log(Selection())
-        for line in opening(log):
-            at = rng.randrange(len(line))
-            log.feed(line[:at] + rng.choice(["", "0", "9" * 30, "-", "/", "\0"]) + line[at + rng.randrange(3) :])
-        described += log.decoded
-    assert 0 < described < 2000
+    assert len(parsed(*["[error] bad"] * 10_000).complaints.errors) == 20

@@ -1,6 +1,7 @@
 """Option values as people type them, and as Python gives them."""
 
 import contextlib
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from gpuconv import UsageError
 from gpuconv.options import DECLARATIONS, Options, flag
-from gpuconv.planning.selection import Selection
+from gpuconv.planning.selection import Chooser, Selection
 
 
 @pytest.mark.parametrize(
@@ -117,5 +118,6 @@ def test_any_text_parses_or_is_wrong_usage(name, text):
 @given(st.integers(0, 9), st.none() | st.integers(0, 20), st.integers(1, 5), st.integers(0, 25))
 def test_a_selection_is_a_python_slice(start, stop, step, total):
     selection, expected = Selection(start, stop, step), list(range(total))[start:stop:step]
-    assert [index for index in range(total) if index in selection] == expected
-    assert selection.count(total) == len(expected)
+    chooser = Chooser(selection, Fraction(1))
+    assert [index for index in range(total) if chooser.take(index, Fraction(index))] == expected
+    assert selection.estimate(total, Fraction(25)) == len(expected)

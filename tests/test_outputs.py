@@ -81,6 +81,7 @@ def test_the_manifest(here):
             "matrix": {"value": "bt601", "from": "guess"},
             "range": {"value": "full", "from": "flag"},
             "siting": {"value": "left", "from": "guess"},
+            "transfer": {"value": "sdr", "from": "guess"},
         },
         "settings": {
             "size": [5, 3],
@@ -98,6 +99,10 @@ def test_the_manifest(here):
             "blend": "#ff8000",
             "alpha": 0.5,
             "frames": "2:",
+            **dict.fromkeys(["tonemap_peak", "start", "end", "fps", "count", "in_fps", "like", "field_order"]),
+            "transfer": "sdr",
+            "stream": 0,
+            "deinterlace": False,
         },
         "transform": [[0.5, 0, 0], [0, 0.5, 0], [0, 0, 1]],
         "frames": [{"file": "000002.png", "index": 2, "time": 0.08}, {"file": "000003.png", "index": 3, "time": 0.12}],
@@ -125,7 +130,7 @@ def test_a_format_that_contradicts_the_extension_is_pointed_out():
         assert gpuconv.convert(CLIP, "x.rgb", format="rgba").bytes == 4 * 10 * 6 * 4
 
 
-@pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.mp4", "v1.2", "%d.npy", "%d_%d.png", "%d", "%999d.png", ""])
+@pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%999d.png", ""])
 def test_other_outputs_are_refused(here, output):
     with pytest.raises(UsageError, match=r"does not write|A pattern takes|is empty"):
         gpuconv.convert(CLIP, output)

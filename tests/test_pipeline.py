@@ -11,7 +11,8 @@ import pytest
 import gpuconv
 from gpuconv.backends.cpu import CpuBackend, CpuLane
 from gpuconv.sinks.files import RawSink
-from gpuconv.sources.video import VideoSource
+from gpuconv.sources.video.source import VideoSource
+from tests.ffmpeg import numbered_clip
 from tests.outputs import names
 from tests.support import SAMPLES, noise, on_cpu, spec_for
 
@@ -76,11 +77,25 @@ def test_a_failure_in_any_stage_stops_them_all(tmp_path, monkeypatch, owner, met
         os.waitpid(-1, os.WNOHANG)
 
 
-def test_runs_leave_nothing_behind(tmp_path):
-    before = resources()
-    for options in ({"frame": 1}, {"explain": True}, {"resize": "8x"}):
-        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path, overwrite=True, **options)
-    assert resources() == before
+def test_a_thousand_runs_leave_nothing_behind(tmp_path):
+    clip = numbered_clip(tmp_path / "in.mp4", frames=4)
+    (tmp_path / "cut.mp4").write_bytes(clip.read_bytes()[:300])
+    for name in ("in.y4m", "in.npy", "frames/"):
+        gpuconv.convert(clip, f"{tmp_path}/{name}")
+    with_ffmpeg = [
+        ("in.mp4", "a/", {"frame": 1}),
+        ("in.mp4", "a/", {"explain": True}),
+        ("in.mp4", "a.mkv", {"count": 1}),
+    ]
+    with_ffmpeg += [("cut.mp4", "a/", {}), ("in.mp4", "a.png", {})]  # these two fail
+    without = [(name, "a.rgb", {"frame": 0}) for name in ("in.y4m", "in.npy", "frames", "frames/000000.png")]
+    before, failed = resources(), 0
+    for given, made, options in 20 * with_ffmpeg + 225 * without:
+        try:
+            gpuconv.convert(tmp_path / given, f"{tmp_path}/{made}", overwrite=True, **options)
+        except gpuconv.Error:
+            failed += 1
+    assert (resources(), failed) == (before, 40)
     with pytest.raises(ChildProcessError):
         os.waitpid(-1, os.WNOHANG)
 

@@ -1,47 +1,22 @@
 """Video input: each stored frame once, with its tags and times; and what is refused."""
 
 import os
-import shutil
-import warnings
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import gpuconv
-from gpuconv import ConversionWarning, InputError, OutputError, UsageError
-from tests.ffmpeg import ffmpeg, number_of, numbered_clip
-from tests.outputs import manifest, names, pixels
+from gpuconv import ConversionWarning, InputError, UsageError
+from gpuconv.sources.video.pictures import table_format
+from tests.ffmpeg import B_FRAMES, count_in, counting_clip, description, ffmpeg, number_of, numbered_clip
+from tests.outputs import manifest, pixels
 from tests.support import SAMPLES, on_cpu, spec_for
-
-B_FRAMES = ("-crf", 10, "-bf", 3, "-x264-params", "b-adapt=0:scenecut=0", "-g", 6)
 
 
 def numbers(folder):
     return [(frame["index"], number_of(pixels(folder / frame["file"]))) for frame in manifest(folder)["frames"]]
-
-
-@pytest.mark.parametrize("container", ["mp4", "mkv", "ts", "h264"])
-@pytest.mark.parametrize(
-    ("options", "indices"),
-    [
-        ({}, range(12)),
-        ({"frame": 7}, [7]),
-        ({"frames": "2:9:3"}, [2, 5, 8]),
-        ({"frames": "1::5"}, [1, 6, 11]),
-        ({"frames": "10:99"}, [10, 11]),
-    ],
-    ids=str,
-)
-def test_selection_is_exact(tmp_path, container, options, indices):
-    gpuconv.convert(numbered_clip(tmp_path / f"in.{container}", *B_FRAMES), tmp_path / "out", **options)
-    assert numbers(tmp_path / "out") == [(index, index) for index in indices]
-    assert [frame["time"] for frame in manifest(tmp_path / "out")["frames"]] == [index / 10 for index in indices]
-
-
-def test_a_selection_past_the_end(tmp_path):
-    with pytest.raises(InputError, match="has 12 frames, and the selection starts at 12"):
-        gpuconv.convert(numbered_clip(tmp_path / "in.mp4"), tmp_path / "out", frame=12)
 
 
 def test_a_variable_rate_gives_each_frame_once(tmp_path):
@@ -82,8 +57,6 @@ def test_tags_are_followed(tmp_path, tags, name, value):
         ("colorspace=bt2020c", "matrix bt2020c"),
         ("colorspace=ictcp", "matrix ictcp"),
         ("chroma_location=bottom", "siting bottom"),
-        ("color_trc=smpte2084", r"HDR \(PQ\)"),
-        ("color_trc=arib-std-b67", r"HDR \(HLG\)"),
     ],
 )
 def test_tags_that_cannot_be_followed_are_refused_by_name(tmp_path, tags, message):
@@ -99,12 +72,96 @@ def test_only_a_wide_gamut_is_marked_in_the_png(tmp_path, primaries, chunk):
     assert b"gAMA" not in data and b"cHRM" not in data
 
 
-@pytest.mark.parametrize("turn", [("-display_rotation", 90), ("-display_hflip",), ("-display_vflip",)], ids=str)
-def test_a_turned_video_is_converted_only_as_stored(tmp_path, turn):
-    ffmpeg(*turn, "-i", numbered_clip(tmp_path / "plain.mp4"), "-c", "copy", tmp_path / "in.mp4")
-    with pytest.raises(InputError, match=r"rotated or mirrored.*--as-stored"):
-        gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out")
-    assert gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out", as_stored=True).settings["size"] == [64, 48]
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+@pytest.mark.parametrize("mirror", [(), ("-display_hflip",)], ids=["", "mirrored"])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_each_display_matrix_is_shown_as_ffmpeg_shows_it(tmp_path, container, mirror, degrees):
+    stored = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+    ffmpeg(
+        "-f",
+        "rawvideo",
+        "-s",
+        "6x4",
+        "-pix_fmt",
+        "rgb24",
+        "-i",
+        "-",
+        "-c:v",
+        "png",
+        tmp_path / "a.mov",
+        stdin=stored.tobytes(),
+    )
+    clip = tmp_path / f"in.{container}"
+    ffmpeg("-display_rotation", degrees, *mirror, "-i", tmp_path / "a.mov", "-c", "copy", clip)
+    (frame,), probe = gpuconv.read(clip), gpuconv.probe(clip)
+    assert frame.data.tobytes() == ffmpeg("-i", clip, "-f", "rawvideo", "-")
+    turned = np.rot90(stored, -probe.rotation // 90)
+    assert np.array_equal(frame.data, turned[:, ::-1] if mirror else turned) and probe.mirrored == bool(mirror)
+    assert np.array_equal(next(gpuconv.read(clip, as_stored=True)).data, stored)
+
+
+def test_a_slanted_display_matrix_gets_the_nearest_turn(tmp_path):
+    ffmpeg("-display_rotation", 80, "-i", numbered_clip(tmp_path / "plain.mp4"), "-c", "copy", tmp_path / "in.mp4")
+    with pytest.warns(ConversionWarning, match="10 degrees off"):
+        assert gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out").settings["size"] == [48, 64]
+
+
+def test_every_pixel_format_that_can_be_stored_loses_nothing(tmp_path):
+    """Those of the table arrive untouched, so this is of the rest. Either side is widened by FFmpeg alike."""
+    listed = re.findall(r"^I.\S+ (\w+)", ffmpeg("-pix_fmts").decode(), re.MULTILINE)
+    others = "pal8 monob ya8 ya16be gray12be rgb555le bgr0 0rgb rgb48be rgba64be gbrp10be yuv420p10be yuva444p16be"
+    for format in others.split():
+        assert format in listed and not table_format(format)
+        pattern = "testsrc2=s=32x16:d=0.04:alpha=99,format=rgba64,gblur"
+        ffmpeg("-f", "lavfi", "-i", pattern, "-pix_fmt", format, "-c:v", "rawvideo", tmp_path / "in.nut")
+        stand_in = gpuconv.probe(tmp_path / "in.nut").format
+        (frame,) = gpuconv.read(tmp_path / "in.nut", format=stand_in)
+        name = {"rgb": "rgb24", "i010": "yuv420p10"}.get(stand_in, stand_in)
+        given = ("-f", "rawvideo", "-s", "32x16", "-pix_fmt", name, "-i", "-")
+        wide = ("-pix_fmt", "rgba" if format in ("pal8", "rgb555le") else format, "-f", "rawvideo", "-")
+        back = np.frombuffer(ffmpeg(*given, *wide, stdin=frame.data.tobytes()), np.uint8)
+        stored = np.frombuffer(ffmpeg("-i", tmp_path / "in.nut", *wide), np.uint8)
+        used = np.resize([letter != "0" for letter in format] if len(format) == 4 else [True], len(back))
+        assert np.array_equal(back[used], stored[used]), (format, stand_in)
+
+
+@pytest.mark.parametrize("clear", [False, True])
+def test_a_palette_gives_alpha_only_if_it_has_any(tmp_path, clear):
+    image = Image.fromarray(np.uint8([[[255, 0, 0], [0, 9, 255]]])).quantize(2)
+    image.save(tmp_path / "a.png", **({"transparency": 0} if clear else {}))
+    ffmpeg("-i", tmp_path / "a.png", "-c", "copy", tmp_path / "in.mov")
+    gpuconv.convert(tmp_path / "in.mov", tmp_path / "b.png")
+    with Image.open(tmp_path / "a.png") as given:
+        assert np.array_equal(pixels(tmp_path / "b.png"), given.convert("RGBA" if clear else "RGB"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["avi", "flv", "wmv", "mpg", "ogv", "nut", "m2v", "m4v", "ivf", "swf", "wtv", "gif", "apng", "mjpeg", "rm", "avif"],
+)
+def test_other_containers_and_codecs(tmp_path, name):
+    clip = counting_clip(tmp_path / f"in.{name}", "-q:v", 2, *("-cpu-used", 8) * (name == "avif"), frames=5, rate=25)
+    frames = list(gpuconv.read(clip.rename(tmp_path / "clip")))
+    assert [(count_in(frame.data), round(frame.time, 3)) for frame in frames] == [(n, n / 25) for n in range(5)]
+
+
+def combing(path, **options):
+    return np.abs(
+        np.diff([frame.data for frame in gpuconv.read(path, format="gray", **options)][1:-1], axis=1).astype(np.int8)
+    ).mean()
+
+
+def test_deinterlacing_keeps_the_frames_and_their_times(tmp_path):
+    moving = ("-f", "lavfi", "-i", "color=s=64x48:r=50:d=0.4,geq='if(lt(mod(X+4*N,32),16),120,40)':128:128")
+    ffmpeg(*moving, "-vf", "interlace=lowpass=0", "-flags", "+ildct", "-qp", 0, tmp_path / "marked.mkv")
+    ffmpeg(*moving, "-vf", "interlace=lowpass=0,setfield=prog", "-qp", 0, tmp_path / "unmarked.mkv")
+    with pytest.warns(ConversionWarning, match="is interlaced.*--deinterlace"):
+        combed = combing(tmp_path / "marked.mkv")
+    assert combing(tmp_path / "marked.mkv", deinterlace=True) < combed / 4
+    assert combing(tmp_path / "unmarked.mkv", deinterlace=True) == combed
+    assert combing(tmp_path / "unmarked.mkv", deinterlace=True, field_order="top") < combed / 4
+    frames = gpuconv.read(tmp_path / "marked.mkv", deinterlace=True, count=2)
+    assert [(frame.index, frame.time) for frame in frames] == [(2, 0.08), (7, 0.28)]
 
 
 def joined(tmp_path, *second, **second_options):
@@ -126,19 +183,22 @@ def test_images_follow_a_change_of_size(tmp_path, emulator, device):
     assert [frame.get("transform", record["transform"])[0][0] for frame in record["frames"]] == [0.25] * 3 + [0.5] * 2
 
 
-@pytest.mark.filterwarnings("ignore::gpuconv.ConversionWarning")
-def test_raw_output_has_one_size(tmp_path):
-    clip = joined(tmp_path, size=(32, 32))
-    with pytest.raises(OutputError, match=r"from 64x48 to 32x32 at frame 3.*--resize 64x48"):
-        gpuconv.convert(clip, tmp_path / "out.rgb")
-    assert gpuconv.convert(clip, tmp_path / "out.rgb", resize="64x48").bytes == 5 * 64 * 48 * 3
+@pytest.mark.parametrize("name", ["a.npy", "a.y4m", "a.mkv"])
+def test_an_output_with_one_size_fits_the_rest_inside_the_first(tmp_path, name):
+    with pytest.warns(ConversionWarning, match="fitted inside the first 64x48"):
+        gpuconv.convert(joined(tmp_path, size=(32, 32)), tmp_path / name, in_fps=10)
+    frames = [frame.data for frame in gpuconv.read(tmp_path / name)]
+    assert [number_of(frame[:, 12:52]) for frame in frames] == list(range(5))
+    assert frames[4].shape == (48, 64, 3) and frames[4][:, :6].max() < 4 < frames[2][:, :6].min()
 
 
-@pytest.mark.parametrize("format", ["yuv444p", "yuv420p10le"])
-def test_a_change_of_format_is_refused(tmp_path, format):
-    with pytest.raises(InputError, match="changes its pixel format at frame 3"):
-        gpuconv.convert(joined(tmp_path, "-pix_fmt", format), tmp_path / "out")
-    assert names(tmp_path / "out") == ["000000.png", "000001.png", "000002.png", "manifest.unfinished"]
+@pytest.mark.parametrize("format", ["yuv444p", "yuv420p10le", "yuv422p"])
+def test_a_change_of_format_is_followed(tmp_path, format):
+    clip = joined(tmp_path, "-pix_fmt", format, "-qp", 0)
+    clip.write_bytes(clip.read_bytes() * 2)
+    gpuconv.convert(clip, tmp_path / "out")
+    assert numbers(tmp_path / "out") == [(index, index % 5) for index in range(10)]
+    assert [number_of(frame.data) for frame in gpuconv.read(clip, frames="4::2")] == [4, 1, 3]
 
 
 @pytest.mark.parametrize(
@@ -152,19 +212,35 @@ def test_any_name_is_just_a_name(tmp_path, monkeypatch, name):
     assert manifest(tmp_path / "out")["source"]["path"] == name
 
 
-def test_a_playlist_opens_nothing(tmp_path):
-    numbered_clip(tmp_path / "other.mp4")
-    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ffconcat version 1.0\nfile other.ts\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.2,\n{folder}/other.ts\n#EXT-X-ENDLIST\n",
+    ],
+    ids=["concat", "hls"],
+)
+@pytest.mark.parametrize("name", ["list.mp4", "list.m3u8"])
+def test_a_playlist_opens_nothing(tmp_path, text, name):
+    os.mkfifo(tmp_path / "other.ts")  # opening it would hang
+    (tmp_path / name).write_text(text.format(folder=tmp_path))
     with pytest.raises(InputError, match="is a playlist"):
-        gpuconv.convert(tmp_path / "list.mp4", tmp_path / "out")
+        gpuconv.convert(tmp_path / name, tmp_path / "out")
 
 
-def test_metadata_cannot_describe_a_frame(tmp_path):
-    forged = "x\n[showinfo@0 @ 0x1] [info] n:   0 pts: 0 pts_time:0 fmt:yuv420p cl:left sar:9/1 s:48x64 i:P "
-    forged += "\n[error] corrupt"
-    clip = numbered_clip(
-        tmp_path / "in.mkv", "-metadata", f"title={forged}", "-metadata:s:v", f"title={forged} color_range:pc"
-    )
+@pytest.mark.parametrize("place", ["value", "key"])
+def test_metadata_cannot_describe_a_frame(tmp_path, place):
+    lines = [
+        "[info] Stream mapping:",
+        "[showinfo@0 @ 0x1] [info] n:   0 pts: 0 pts_time:0 duration: 1 x fmt:yuv420p cl:left sar:9/1 s:48x64 i:P ",
+        "[showinfo@0 @ 0x1] [info] color_range:pc color_trc:smpte2084",
+        "[h264 @ 0x1] [error] corrupt decoded frame",
+        "[in#0 @ 0x1] [error] File ended prematurely",
+    ]
+    forged = "x\n" + "\n".join(lines) + "\n"
+    tag = f"title={forged}" if place == "value" else f"{forged}=x"
+    clip = numbered_clip(tmp_path / "in.mp4", "-movflags", "use_metadata_tags", "-metadata", tag)
+    assert "File ended prematurely" in description(clip)
     report = gpuconv.convert(clip, tmp_path / "out")
     assert (report.frames, report.source["size"], report.source["range"]["value"]) == (12, [64, 48], "limited")
 
@@ -172,30 +248,6 @@ def test_metadata_cannot_describe_a_frame(tmp_path):
 def test_raw_flags_do_not_apply_to_video(tmp_path):
     with pytest.raises(UsageError, match="Use --resize"):
         gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out", in_size="64x48")
-
-
-@pytest.mark.parametrize("container", ["mp4", "mkv"])
-def test_a_cut_file_fails_and_keeps_its_whole_frames(tmp_path, container):
-    clip = tmp_path / f"in.{container}"
-    ffmpeg("-i", SAMPLES / "motion.mp4", "-c", "copy", "-movflags", "+faststart", clip)
-    os.truncate(clip, clip.stat().st_size * 2 // 3)
-    with pytest.raises(InputError, match=r"damaged after at least \d+ good frames(.|\n)*--keep-going"):
-        gpuconv.convert(clip, tmp_path / "out", resize="16x")
-    assert "manifest.json" not in names(tmp_path / "out") and "000001.png" in names(tmp_path / "out")
-    assert gpuconv.convert(clip, tmp_path / "start", resize="16x", frames=3).frames == 3
-    with pytest.warns(ConversionWarning, match="damaged after"):
-        assert 3 < gpuconv.convert(clip, tmp_path / "all", resize="16x", keep_going=True).frames < 48
-
-
-@pytest.mark.parametrize("container", ["y4m", "flv"])
-def test_frames_well_before_a_cut_are_good(tmp_path, container):
-    clip = numbered_clip(
-        tmp_path / f"in.{container}", *(("-c:v", "libx264") if container == "flv" else ("-sn",)), frames=60
-    )
-    os.truncate(clip, clip.stat().st_size - 30)
-    with pytest.raises(InputError, match="damaged after"):
-        gpuconv.convert(clip, tmp_path / "all")
-    assert gpuconv.convert(clip, tmp_path / "one", frame=47).frames == 1
 
 
 def test_a_gap_in_a_transport_stream_keeps_its_times(tmp_path):
@@ -227,98 +279,3 @@ def test_a_stream_with_no_signature_is_not_raw_for_a_word_in_its_name(tmp_path, 
         gpuconv.convert(numbered_clip(tmp_path / name, "-f", "obu", frames=2), tmp_path / "out").source["kind"]
         == "video"
     )
-
-
-def test_an_animated_avif_is_not_taken_for_its_cover(tmp_path):
-    with pytest.raises(InputError, match="AVIF"):
-        gpuconv.convert(numbered_clip(tmp_path / "in.avif", "-f", "avif", frames=2), tmp_path / "out")
-
-
-def test_corruption_fails(tmp_path):
-    data = bytearray((SAMPLES / "motion.mp4").read_bytes())
-    data[15000:15400] = bytes(range(200)) * 2
-    (tmp_path / "in.mp4").write_bytes(data)
-    with pytest.raises(InputError, match="damaged after"):
-        gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out.rgb", resize="16x")
-
-
-def test_a_capture_that_starts_between_keyframes_is_not_damaged(tmp_path):
-    data = numbered_clip(tmp_path / "whole.ts", *B_FRAMES, frames=24).read_bytes()
-    (tmp_path / "in.ts").write_bytes(data[188 * 10 :])
-    frames = gpuconv.convert(tmp_path / "in.ts", tmp_path / "out").frames
-    assert 6 <= frames < 24
-    assert numbers(tmp_path / "out") == list(enumerate(range(24 - frames, 24)))
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"Not found\n" * 50, "no video that can be decoded.*--in-format"),
-        ((SAMPLES / "motion.mp4").read_bytes()[:9000], "has no index"),
-        (b"YUV4MPEG2 W60000 H60000 F25:1 C420\nFRAME\n", "past the limit"),
-        (b"YUV4MPEG2 W70000 H2 F25:1 C420\nFRAME\n" + bytes(210_000), "70000x2, past the limit"),
-    ],
-    ids=["text", "unfinished", "too many pixels", "too wide"],
-)
-def test_files_that_give_no_frame(tmp_path, data, message):
-    (tmp_path / "in.mp4").write_bytes(data)
-    with pytest.raises(InputError, match=message):
-        gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out")
-
-
-@pytest.mark.parametrize("kind", ["WebP", "TIFF", "BMP"])
-def test_a_still_is_refused_by_its_content(tmp_path, kind):
-    Image.new("RGB", (16, 16)).save(tmp_path / "in.mp4", kind)
-    with pytest.raises(InputError, match=f"is a {kind} file"):
-        gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out")
-
-
-def test_a_decoder_that_will_not_start(tmp_path, monkeypatch):
-    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(tmp_path / "absent"))
-    with pytest.raises(InputError, match="FFmpeg does not start"):
-        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out")
-
-
-@pytest.mark.parametrize(
-    ("name", "frames", "size"),
-    [
-        ("street_1080p.264", 54, [1920, 1080]),
-        ("av1.mkv", 125, [640, 360]),
-        ("hevc.ts", 30, [854, 480]),
-        ("odd_size.webm", 30, [161, 121]),
-        ("variable_rate.mp4", 7, [1280, 720]),
-        ("many_streams.mp4", 325, [320, 180]),
-        ("rotated_0.mov", 3, [568, 320]),
-        ("late_start_anamorphic.mp4", 120, [1137, 640]),
-        ("interlaced_anamorphic.mov", 25, [1888, 1062]),
-        ("size_change.h264", 96, [848, 464]),
-        ("ten_bit_untagged.mp4", 30, [200, 200]),
-        ("yuv444_edit_list.mp4", 12, [704, 576]),
-    ],
-)
-def test_real_footage_converts(media, tmp_path, name, frames, size):
-    with warnings.catch_warnings(action="ignore"):
-        report = gpuconv.convert(media / "video" / name, tmp_path, resize="48x")
-        assert gpuconv.verify(media / "video" / name, frames=2).passed
-    assert (report.frames, report.source["size"]) == (frames, size)
-    assert bool(report.warnings) == name.startswith(("interlaced", "size_change"))
-    times = [frame["time"] for frame in manifest(tmp_path)["frames"]]
-    assert times[0] == 0 and times == sorted(set(times))
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("video/audio_with_cover.mp3", "no video stream"),
-        ("video/vp9_alpha.webm", "with alpha"),
-        ("video/phone_pq.mp4", "PQ"),
-        ("video/phone_hlg_rotated.mp4", "HLG"),
-        ("video/rotated_180.mov", "rotated"),
-        ("still/photo.heic", "HEIF"),
-    ],
-)
-def test_real_files_that_are_not_handled_are_refused_by_name(media, tmp_path, name, message):
-    shutil.copy(media / name, tmp_path / "input")
-    with pytest.raises(InputError, match=message):
-        gpuconv.convert(tmp_path / "input", tmp_path / "out")
-    assert names(tmp_path) == ["input"]

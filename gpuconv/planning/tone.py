@@ -29,8 +29,6 @@ _PQ_PEAK = 10_000 / SDR_WHITE
 # BT.2100.
 _HLG_A, _HLG_B, _HLG_C = 0.17883277, 0.28466892, 0.55991073
 _SRGB_TOE, _SRGB_SLOPE = 0.0031308, 12.92
-# Below so much light, it is the absolute error that shows.
-_DARK = 0.02
 
 
 @lru_cache(maxsize=16)
@@ -73,7 +71,8 @@ def _pq(white: float) -> list[Step]:
     def curve(signal: Floats) -> Floats:
         return np.asarray((_light_of_pq(signal) / signal**2) ** 0.25)
 
-    fitted = _fit(curve, 0, 1, lambda signal: np.minimum(_light_of_pq(signal) / _DARK, 1) / curve(signal))
+    # The weight evens out the error in light, since bright channels may cancel in the change of primaries.
+    fitted = _fit(curve, 0, 1, lambda signal: _light_of_pq(signal) / curve(signal))
     return [Step(Kind.PQ, 3, (*fitted, 1 / white))]
 
 

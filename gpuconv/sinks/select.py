@@ -39,7 +39,7 @@ def _image_encoder(target: Target, options: Options, warn: Callable[[str], None]
     def encoder(frame: Converted) -> list[bytes]:
         exif = None
         if frame.header.exif:
-            from gpuconv.sinks.exif import updated_exif
+            from gpuconv.exif import updated_exif
 
             if not (exif := updated_exif(frame.header.exif, frame.spec)):
                 warn("EXIF that is broken, or longer than 64 KiB, is not kept.")

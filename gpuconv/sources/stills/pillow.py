@@ -2,7 +2,6 @@
 
 import io
 import logging
-import struct
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
+from gpuconv.exif import BROKEN_EXIF, ORIENTATION
 from gpuconv.planning.light import Light
 from gpuconv.sources.stills import headers
 from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags
@@ -19,7 +19,6 @@ from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags
 # These are named, since Image.open would try others too, and has a lower limit on the size than gpuconv.
 _PLUGINS = {"PNG": "Png", "JPEG": "Jpeg", "WebP": "WebP", "BMP": "Bmp", "GIF": "Gif", "AVIF": "Avif", "TIFF": "Tiff"}
 _ANIMATED = ("WebP", "AVIF")
-ORIENTATION = 0x0112
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # or its remarks on healthy files are printed
 
@@ -50,7 +49,7 @@ class PillowReader(Reader):
                 raise
             image.tile, damage = [], str(error)  # the rows so far are there
         found = Decoded(_samples(image), tags=colour_tags(image.info.get("icc_profile")), damage=damage)
-        with suppress(OSError, SyntaxError, ValueError, EOFError, struct.error):  # broken EXIF spoils no pixels
+        with suppress(*BROKEN_EXIF):  # broken EXIF spoils no pixels
             found.orientation = Image.Image.getexif(image).get(ORIENTATION)
             found.exif = image.info.get("exif")
         if self.kind == "PNG":

@@ -9,8 +9,9 @@ import tifffile
 from PIL import Image
 
 from gpuconv.errors import InputError
+from gpuconv.exif import BROKEN_EXIF, ORIENTATION
 from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags, straightened
-from gpuconv.sources.stills.pillow import ORIENTATION, PillowReader
+from gpuconv.sources.stills.pillow import PillowReader
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _ASSOCIATED_ALPHA, _STRAIGHT_ALPHA = 1, 2
@@ -41,8 +42,8 @@ class TiffReader(Reader):
             decoded = self._samples(found)
         else:
             decoded = PillowReader(self.name, self.file, self.kind).decode(found.index)  # which turns it upright
-        with suppress(OSError, SyntaxError, ValueError, TypeError, EOFError):
-            decoded.exif = self._exif(found.offset)
+        with suppress(*BROKEN_EXIF):
+            decoded.exif = self._exif()
         return decoded
 
     def _samples(self, page: tifffile.TiffPage) -> Decoded:
@@ -68,10 +69,11 @@ class TiffReader(Reader):
                 samples = samples.astype(np.float32)
         return Decoded(samples, depth, colour_tags(page.iccprofile), page.tags.valueof(ORIENTATION))
 
-    def _exif(self, offset: int) -> bytes:
+    def _exif(self) -> bytes:
+        """That of the first page."""
         self.file.seek(0)
         exif = Image.Exif()
-        exif.load_from_fp(self.file, offset)
+        exif.load_from_fp(self.file)
         for tag in set(exif) - set(_KEPT_TAGS):
             del exif[tag]
         return exif.tobytes()

@@ -36,7 +36,7 @@ class Clip:
         self.opening = self.decoder.log
         self.running = True
         self._name, self._signature, self._warn, self._damaged = name, signature, warn, damaged
-        self._interrupted = False
+        self._interrupted = self._reported = False
         self._earlier_seconds = 0.0
 
     @property
@@ -72,8 +72,16 @@ class Clip:
             raise self._no_frames()
         if log.complaints.discontinuous:
             self._warn(f"{self._name} was joined from pieces, or has lost packets. Frames may be missing.")
-        if damage := verdicts.damage_at_end(self.path, log, status, mid_frame=mid_frame):
+        if not self._reported and (damage := verdicts.damage_at_end(self.path, log, status, mid_frame=mid_frame)):
+            self._reported = True
             self._damaged(*damage)
+
+    def check_before(self, index: int) -> None:
+        """Report, once, any corruption that may have reached this frame. A cut is the better name for it."""
+        log = self.decoder.log
+        if (corruption := log.complaints.corruption) and corruption[0] <= index and not self._reported:
+            self._reported = True
+            self._damaged(corruption[0], verdicts.shortfall(self.path, log.contents.container) or corruption[1])
 
     def describe(self) -> None:
         """Wait for the first frame's description, and learn from it how the stream must be decoded."""
@@ -105,8 +113,8 @@ class Clip:
 
     def listed_times(self, selection: Selection) -> Timeline | None:
         """From the packets, as far as the selection reaches. None unless they can be trusted."""
-        plain = self.first.scan == "P" and not self.request.deinterlace
-        if not (plain and survey.is_regular(self.opening.contents)) or verdicts.shortfall(self.path, self.opening):
+        plain, contents = self.first.scan == "P" and not self.request.deinterlace, self.opening.contents
+        if not (plain and survey.is_regular(contents)) or verdicts.shortfall(self.path, contents.container):
             return None
         self.stop()
         return survey.timeline_of_packets(self.path, self.request, self.opening.tick, self.first.pts, selection)

@@ -97,7 +97,7 @@ def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str
         *("-threads", str(request.threads or min(usable_cores() + 1, MOST_DEFAULT_THREADS))),
         *(("-c:v", request.decoder) if request.decoder else ()),
         *(seek_arguments(request.seek.seconds) if request.seek else ()),
-        *stream_arguments(request, "info"),
+        *stream_arguments(request, "verbose"),  # only that tells of a return to the first pixel format
         *("-vf", ",".join(_filters(request, log_name))),
         *("-fps_mode", "passthrough", "-enc_time_base", "filter", "-noautoscale", "-pix_fmt", "+"),
         *("-c:v", "rawvideo", "-threads", "1", "-stats_mux_pre", f"pipe:{sizes_fd}", "-stats_mux_pre_fmt", "{size}"),

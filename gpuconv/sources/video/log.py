@@ -38,6 +38,7 @@ _MASTERING = re.compile(
 )
 # After a change of pixel format, descriptions still name the first one. Only this message has the new one's number.
 _CHANGE = re.compile(r"filter context - w: \d+ h: \d+ fmt: (\d{1,4}) .*incoming frame - w: \d+ h: \d+ fmt: (\d{1,4}) ")
+_RETURN = "frame properties congruent with link"
 
 
 @dataclass
@@ -110,7 +111,9 @@ class Log:
             *colours, least, greatest = map(float, match.groups())
             if believable(greatest):
                 frame.light = frame.light._replace(mastering=(*colours, greatest, least))
-        if frame and (match := _CHANGE.search(line)):
+        if _RETURN in line:
+            self._format = None
+        elif frame and (match := _CHANGE.search(line)):
             self.changed = True
             same = match[1] == match[2] or self._request.is_filtered
             self._format = None if same else self._format_name(int(match[2]))

@@ -208,8 +208,7 @@ class VideoSource(Source):
                 f"FFmpeg gave {length:,} bytes for frame {frame.index} of {self.name}, which it describes as "
                 f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."
             )
-        if (corruption := log.complaints.corruption) and corruption[0] <= frame.index:
-            self._damaged_after(*corruption)
+        self._clip.check_before(frame.index)
         if frame.scan != "P":
             self.warn_of_fields()
         if log.changed and self.options.deinterlace:

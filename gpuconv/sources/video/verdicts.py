@@ -33,22 +33,22 @@ def why_no_frames(path: Path, log: Log, stream: int, signature: str | None) -> s
         return "has no index: it was cut short, or its recording never finished. Copy it again."
     if said("[Dd]ecoder .*not found|no decoder found"):
         return f"is coded as {log.contents.chosen.codec or 'something unknown'}, which FFmpeg does not decode."
-    if missing := shortfall(path, log):
-        return f"is cut short before its first whole frame ({missing}). Copy it again."
+    if missing := shortfall(path, "mov" if signature == "MP4" else log.contents.container):
+        return f"is cut short ({missing}), and FFmpeg finds no good frame in it, even for --keep-going. Copy it again."
     detail = f" ({errors[0].partition(': ')[2] or errors[0]})" if errors and not log.complaints.guessed else ""
     return f"holds no video that can be decoded{detail}. {'It may be damaged: copy it again.' if signature else IF_RAW}"
 
 
-def shortfall(path: Path, log: Log) -> str | None:
+def shortfall(path: Path, container: str) -> str | None:
     with path.open("rb") as file:
-        missing = missing_bytes(file, log.contents.container)
-    return f"the file ends {counted(missing, 'byte')} early" if missing else None
+        missing = missing_bytes(file, container)
+    return f"the file ends at least {counted(missing, 'byte')} early" if missing else None
 
 
 def damage_at_end(path: Path, log: Log, status: int, *, mid_frame: bool) -> tuple[int, str] | None:
     """How many frames were good, and the complaint. Damage has no single signal, so this weighs them all."""
     complaints = log.complaints
-    if missing := shortfall(path, log):
+    if missing := shortfall(path, log.contents.container):
         return complaints.corruption[0] if complaints.corruption else log.decoded, missing
     if complaints.corruption:
         return complaints.corruption

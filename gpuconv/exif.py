@@ -6,8 +6,10 @@ from PIL import Image
 
 from gpuconv.planning.spec import Spec
 
+# What Pillow raises for it.
+BROKEN_EXIF = (OSError, SyntaxError, ValueError, TypeError, AttributeError, LookupError, EOFError, struct.error)
 _MOST_BYTES = 65_533  # of a JPEG's segment
-_ORIENTATION, _EXIF_FOLDER, _MAKER_NOTE, _WIDTH, _HEIGHT = 0x0112, 0x8769, 0x927C, 0xA002, 0xA003
+ORIENTATION, _EXIF_FOLDER, _MAKER_NOTE, _WIDTH, _HEIGHT = 0x0112, 0x8769, 0x927C, 0xA002, 0xA003
 
 
 def updated_exif(given: bytes, spec: Spec) -> bytes | None:
@@ -15,8 +17,8 @@ def updated_exif(given: bytes, spec: Spec) -> bytes | None:
     exif = Image.Exif()
     try:
         exif.load(given)
-        if _ORIENTATION in exif and spec.framing.righting == spec.source.righting:
-            exif[_ORIENTATION] = 1
+        if ORIENTATION in exif and spec.framing.righting == spec.source.righting:
+            exif[ORIENTATION] = 1
         folder = exif.get_ifd(_EXIF_FOLDER) if _EXIF_FOLDER in exif else {}
         folder.update(
             (tag, side) for tag, side in zip((_WIDTH, _HEIGHT), spec.result.size, strict=True) if tag in folder
@@ -24,6 +26,6 @@ def updated_exif(given: bytes, spec: Spec) -> bytes | None:
         if len(exif.tobytes()) > _MOST_BYTES:
             folder.pop(_MAKER_NOTE, None)
         made = exif.tobytes()
-    except (OSError, SyntaxError, ValueError, TypeError, AttributeError, EOFError, struct.error):
+    except BROKEN_EXIF:
         return None
     return made if len(made) <= _MOST_BYTES else None
