@@ -62,6 +62,7 @@ bench: $(VENV)/ready
 	$(call install,test)
 	$(BIN)/python -m benchmarks.cpu_kernels
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.video
 
 # Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have
 # NumPy, CuPy, OpenCV, pytest, scikit-build-core, nanobind and CMake.

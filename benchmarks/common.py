@@ -13,12 +13,15 @@ from gpuconv.planning.geometry import Size
 FULL_HD = Size(1920, 1080)
 
 
+def media_file(name: str) -> Path:
+    path = Path(os.environ.get("GPUCONV_TEST_MEDIA", Path(__file__).parents[2] / "shared" / "media"), name)
+    if not path.is_file():
+        sys.exit(f"{path} is missing. Set GPUCONV_TEST_MEDIA to the folder of public test files.")
+    return path
+
+
 def street_clip() -> Path:
-    media = Path(os.environ.get("GPUCONV_TEST_MEDIA", Path(__file__).parents[2] / "shared" / "media"))
-    clip = media / "video" / "street_1080p.264"
-    if not clip.is_file():
-        sys.exit(f"{clip} is missing. Set GPUCONV_TEST_MEDIA to the folder of public test files.")
-    return clip
+    return media_file("video/street_1080p.264")
 
 
 def processor() -> str:

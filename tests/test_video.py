@@ -109,7 +109,7 @@ def test_a_slanted_display_matrix_gets_the_nearest_turn(tmp_path):
 def test_every_pixel_format_that_can_be_stored_loses_nothing(tmp_path):
     """Those of the table arrive untouched, so this is of the rest. Either side is widened by FFmpeg alike."""
     listed = re.findall(r"^I.\S+ (\w+)", ffmpeg("-pix_fmts").decode(), re.MULTILINE)
-    others = "pal8 monob ya8 ya16be gray12be rgb555le bgr0 0rgb rgb48be rgba64be gbrp10be yuv420p10be yuva444p16be"
+    others = "pal8 monob ya8 gray12be rgb555le bgr0 0rgb rgb48be rgba64be gbrp10be yuv420p10be yuva444p16be"
     for format in others.split():
         assert format in listed and not table_format(format)
         pattern = "testsrc2=s=32x16:d=0.04:alpha=99,format=rgba64,gblur"

@@ -20,7 +20,7 @@ from gpuconv.planning.passes import Kind, Step
 Floats: TypeAlias = NDArray[np.float64]
 Curve: TypeAlias = Callable[[Floats], Floats]
 
-CURVE_TERMS = 8  # as in kernels/common/steps.h
+CURVE_TERMS = 8  # as in kernels/common/tone.h
 _NODES = 64
 _D65 = (0.3127, 0.3290)
 # SMPTE ST 2084.

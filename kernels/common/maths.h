@@ -1,4 +1,4 @@
-// Rounding and summing. With steps.h and warp.h, this is every operation that can round, in the one order
+// Rounding and summing. With steps.h, tone.h and warp.h, this is every operation that can round, in the one order
 // that both backends follow.
 //
 // F is `Real` on the GPU and a vector of them on the CPU; I is likewise `int`. Whoever includes this first defines
@@ -16,11 +16,21 @@ INLINE F splat(Number value) {
     return value - F{};  // `+` would turn -0 into +0
 }
 
+// The second, if the first is NaN or the two are equal. A target may overload these with an instruction that agrees.
+template <class F>
+INLINE F greater_of(F a, F b) {
+    return a > b ? a : b;
+}
+
+template <class F>
+INLINE F lesser_of(F a, F b) {
+    return a < b ? a : b;
+}
+
 // NaN and -0 both give +0.
 template <class F>
 INLINE F clamp_to(F value, Real top) {
-    const F low = value > F{} ? value : F{};
-    return low < splat<F>(top) ? low : splat<F>(top);
+    return lesser_of(greater_of(value, F{}), splat<F>(top));
 }
 
 // At this size a last place is worth 1, so adding it rounds to nearest, ties to even, and leaves the

@@ -15,50 +15,6 @@ INLINE F mix(F a, F keep, F b, F take) {
     return fused(b, take, a * keep);
 }
 
-constexpr int CURVE_TERMS = 8;
-constexpr int CURVE = 1 + CURVE_TERMS;  // its numbers: a centre, then the polynomial in the distance from that
-
-template <class F>
-INLINE F curve(const Real* numbers, F x) {
-    const F distance = x - splat<F>(numbers[0]);
-    F sum = splat<F>(numbers[CURVE_TERMS]);
-    UNROLL for (int term = CURVE_TERMS - 1; term > 0; --term) sum = fused(sum, distance, splat<F>(numbers[term]));
-    return sum;
-}
-
-// The steps of a tone map. Their numbers, from gpuconv/planning/tone.py, are a curve's and then those named here.
-template <int K, class F>
-INLINE void apply_tone(const Real* numbers, F (&pixel)[MAX_COMPONENTS]) {
-    const auto number = [&](int index) { return splat<F>(numbers[CURVE + index]); };
-    if constexpr (K == PQ) {  // 1 / white
-        UNROLL for (int c = 0; c < 3; ++c) {
-            const F signal = clamp_to(pixel[c] * number(0), 1), fitted = curve(numbers, signal);
-            const F root = fitted * fitted * signal;
-            pixel[c] = root * root;
-        }
-    } else if constexpr (K == HLG) {  // 1 / white, where the square ends, its factor
-        UNROLL for (int c = 0; c < 3; ++c) {
-            const F signal = clamp_to(pixel[c] * number(0), 1), fitted = curve(numbers, signal);
-            pixel[c] = signal > number(1) ? fitted : signal * signal * number(2);
-        }
-    } else if constexpr (K == GAMMA) {  // the weights of luminance
-        const F luminance = fused(pixel[2], number(2), fused(pixel[1], number(1), pixel[0] * number(0)));
-        const F gain = curve(numbers, root_of(root_of(luminance)));
-        UNROLL for (int c = 0; c < 3; ++c) pixel[c] = pixel[c] * gain;
-    } else if constexpr (K == ROLL_OFF) {  // the knee, the peak
-        F brightest = number(0);
-        UNROLL for (int c = 0; c < 3; ++c) brightest = pixel[c] > brightest ? pixel[c] : brightest;
-        const F rolled = curve(numbers, root_of(root_of(brightest < number(1) ? brightest : number(1))));
-        const F gain = brightest > number(0) ? rolled / brightest : splat<F>(Real(1));
-        UNROLL for (int c = 0; c < 3; ++c) pixel[c] = pixel[c] * gain;
-    } else if constexpr (K == SRGB) {  // where the straight part ends, its slope, white
-        UNROLL for (int c = 0; c < 3; ++c) {
-            const F light = clamp_to(pixel[c], 1), fitted = curve(numbers, root_of(light));
-            pixel[c] = light > number(0) ? (fitted < number(2) ? fitted : number(2)) : light * number(1);
-        }
-    }
-}
-
 template <int K, int Count, class F>
 INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Operands<F>& with) {
     const auto number = [&](int index) { return splat<F>(numbers[index]); };
@@ -108,6 +64,6 @@ INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Op
             pixel[c] = mix(pixel[c], one - share, with.overlaid[c], share * number(0));
         }
     } else {
-        apply_tone<K>(numbers, pixel);
+        apply_tone<K, 1>(numbers, &pixel);
     }
 }

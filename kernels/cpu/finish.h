@@ -31,6 +31,24 @@ void run_step(const Real* given, const Chunk chunk) {
     }
 }
 
+// Several vectors at a time from pixel x, for as long as there are so many.
+template <int K, int N>
+INLINE int run_tone_from(int x, const Real* numbers, const Chunk& chunk) {
+    for (; x + (N - 1) * LANES < chunk.count; x += N * LANES) {
+        Reals pixels[N][MAX_COMPONENTS];
+        UNROLL for (int i = 0; i < 3 * N; ++i) pixels[i / 3][i % 3] = load(chunk.pixels[i % 3] + x + i / 3 * LANES);
+        apply_tone<K, N>(numbers, pixels);
+        UNROLL for (int i = 0; i < 3 * N; ++i) store(chunk.pixels[i % 3] + x + i / 3 * LANES, pixels[i / 3][i % 3]);
+    }
+    return x;
+}
+
+template <int K>
+void run_tone(const Real* numbers, const Chunk chunk) {
+    constexpr int TOGETHER = K == GAMMA || K == ROLL_OFF ? 4 : 2;
+    run_tone_from<K, 1>(run_tone_from<K, TOGETHER>(0, numbers, chunk), numbers, chunk);
+}
+
 INLINE void fill_row(Real* row, int count, Real value) {
     for (int x = 0; x < count; x += LANES) store(row + x, splat<Reals>(value));
 }
@@ -64,7 +82,7 @@ class Strip {
                     with_constant<1, 2, 3, 4>(step.count, [&](auto N) { steps_[s] = run_step<K.value, N.value>; });
                 });
 #ifndef GPUCONV_DOUBLE
-            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB>(step.kind, [&](auto K) { steps_[s] = run_step<K.value, 3>; });
+            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB>(step.kind, [&](auto K) { steps_[s] = run_tone<K.value>; });
 #endif
         }
     }

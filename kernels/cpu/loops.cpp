@@ -16,6 +16,7 @@ namespace {
 
 #include "vector.h"
 #include "../common/maths.h"
+#include "../common/tone.h"
 #include "../common/steps.h"
 #include "scratch.h"
 #include "read.h"

@@ -8,6 +8,8 @@ INLINE Ints ints(__m256i value) { return reinterpret_cast<Ints>(value); }
 INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Doubles fused(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+INLINE Reals greater_of(Reals a, Reals b) { return _mm256_max_ps(a, b); }
+INLINE Reals lesser_of(Reals a, Reals b) { return _mm256_min_ps(a, b); }
 INLINE Reals root_of(Reals value) { return _mm256_sqrt_ps(value); }
 INLINE Reals floor_of(Reals value) { return _mm256_floor_ps(value); }
 INLINE Doubles floor_of(Doubles value) { return _mm256_floor_pd(value); }

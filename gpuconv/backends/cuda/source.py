@@ -48,7 +48,7 @@ def kernel_source(structure: Structure) -> str:
         "RUN": RUN,
     }
     names = [
-        *("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/steps.h"),
+        *("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/tone.h", "common/steps.h"),
         *["common/warp.h"] * (structure.sampler is Sampler.WARP),
         *("cuda/access.cuh", "cuda/finish.cuh", f"cuda/{structure.sampler.name.lower()}.cu"),
     ]

@@ -101,6 +101,7 @@ def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str
         *("-vf", ",".join(_filters(request, log_name))),
         *("-fps_mode", "passthrough", "-enc_time_base", "filter", "-noautoscale", "-pix_fmt", "+"),
         *("-c:v", "rawvideo", "-threads", "1", "-stats_mux_pre", f"pipe:{sizes_fd}", "-stats_mux_pre_fmt", "{size}"),
+        *("-thread_queue_size", "2"),  # frames that wait for the socket; by default 8
         *("-flush_packets", "1", "-f", "rawvideo", "pipe:1"),
     ]
 

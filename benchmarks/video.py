@@ -1,0 +1,73 @@
+"""HDR and seeking, on the CPU, beside FFmpeg: python -m benchmarks.video."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import imageio_ffmpeg
+
+from benchmarks.commands import GPUCONV, Command, peak_megabytes, timed
+from benchmarks.common import Table, interleaved, median_ratio, media_file, processor
+from gpuconv.values import usable_cores
+
+FFMPEG = (imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error")
+# The usual chain, with gpuconv's white and curve.
+TONE_MAP = (
+    "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=hable:desat=0,"
+    "zscale=t=iec61966-2-1,format=gbrp,format=rgb24"
+)
+
+
+def gpuconv(*arguments: str | Path) -> Command:
+    return [GPUCONV, "convert", *arguments, "--device", "cpu", "--quiet"]
+
+
+def compare(table: Table, work: str, ours: Command, theirs: Command, folder: Path, rounds: int, target: float) -> None:
+    times = interleaved(rounds, {"ours": partial(timed, ours, folder), "ffmpeg": partial(timed, theirs, folder)})
+    speed = median_ratio(times["ffmpeg"], times["ours"])
+    ours_took, theirs_took = (statistics.median(times[name]) for name in ("ours", "ffmpeg"))
+    measured = f"{ours_took:.2f} s; FFmpeg {theirs_took:.2f} s; {speed:.2f} times as fast"
+    table.row(work, measured, f"{target:g} times", speed >= target)
+
+
+def main() -> int:
+    table = Table(f"{processor()}, {usable_cores()} cores; FFmpeg {imageio_ffmpeg.get_ffmpeg_version()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        out, piece, long, recoded = (Path(scratch, name) for name in ("out", "piece.mp4", "long.mp4", "recoded.mp4"))
+        phone = media_file("video/phone_pq.mp4")
+        mapping: Command = [*FFMPEG, "-i", phone, "-fps_mode", "passthrough", "-vf", TONE_MAP]
+        compare(table, "28 frames of 1080p PQ to PNG", gpuconv(phone, out), [*mapping, out / "%06d.png"], out, 3, 5)
+        raw = out / "a.rgb"
+        compare(table, "The same to raw RGB", gpuconv(phone, raw), [*mapping, "-f", "rawvideo", raw], out, 11, 1)
+
+        peaks = []
+        for size in ("1920:1080", "3840:2160"):  # coded alike, since a decoder's memory follows the references
+            coding = (
+                "-vf",
+                f"scale={size}",
+                "-c:v",
+                "libx265",
+                "-preset",
+                "ultrafast",
+                "-x265-params",
+                "log-level=none",
+            )
+            subprocess.run([*FFMPEG, "-y", "-i", phone, "-fps_mode", "passthrough", *coding, recoded], check=True)
+            peaks.append(peak_megabytes(gpuconv(recoded, out), out))
+        small_peak, large_peak = peaks
+        measured = f"{large_peak:.0f} MB at 4K; {small_peak:.0f} MB at 1080p; {large_peak / small_peak:.1f} times"
+        table.row("Peak memory to PNG, decoder included", measured, "at most 4 times", large_peak <= 4 * small_peak)
+
+        subprocess.run([*FFMPEG, "-f", "lavfi", "-i", "testsrc2=s=640x360:r=30:d=20", piece], check=True)
+        subprocess.run([*FFMPEG, "-stream_loop", "29", "-i", piece, "-c", "copy", long], check=True)
+        last = gpuconv(long, out / "a.png", "--frame", "17890")
+        decoding: Command = [*FFMPEG, "-i", long, "-f", "null", "-"]
+        compare(table, "Frame 17,890 of ten minutes of 360p; FFmpeg decodes them all", last, decoding, out, 3, 5)
+    return table.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
