@@ -15,7 +15,7 @@ find_package(Threads REQUIRED)
 set(OPTIMISATION -O3)
 if(GPUCONV_SANITIZE)
   set(OPTIMISATION -O1)  # which builds several times as fast
-  add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

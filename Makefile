@@ -13,7 +13,7 @@ comma := ,
 PIP_INSTALL = -m pip install --quiet --disable-pip-version-check
 # An editable install keeps stale C++, so every target installs again. The kept build folder makes that quick.
 EDITABLE = $(PIP_INSTALL) --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
-install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])'
+install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])' && $(BIN)/python -m compileall -q gpuconv cli
 
 .PHONY: demo test test-cuda12 lint sanitize wheel-check bench gpu-check docs clean
 
@@ -46,7 +46,7 @@ lint: $(VENV)/ready
 	cp -R gpuconv build/staged/ && cp -R cli kernels build/staged/gpuconv/
 	cd build/staged && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p gpuconv
 
-# The backend tests, on the CPU and the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
+# The backend tests, on the CPU and some on the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
 sanitize:
 	$(MAKE) build/sanitize/ready VENV=build/sanitize
 	build/sanitize/bin/python $(PIP_INSTALL) numpy pytest pytest-xdist

@@ -10,7 +10,7 @@ from pathlib import Path
 import imageio_ffmpeg
 
 from benchmarks.commands import GPUCONV, Command, peak_megabytes, timed
-from benchmarks.common import Table, interleaved, median_ratio, media_file, processor
+from benchmarks.common import Table, interleaved, media_file, median_ratio, processor
 from gpuconv.values import usable_cores
 
 FFMPEG = (imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error")

@@ -20,6 +20,17 @@ def pytest_configure(config):
             raise pytest.UsageError("--sanitize needs the build and the environment of `make sanitize`")
 
 
+def pytest_collection_modifyitems(config, items):
+    """Sanitizers look for stray accesses, which more values, or every variant of a kernel, would not bring out."""
+    if config.getoption("sanitize"):
+        items[:] = [
+            item
+            for item in items
+            if not item.get_closest_marker("exhaustive")
+            and ("emulator" not in item.name or item.get_closest_marker("edges"))
+        ]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """Where everything is meant to be present, a skipped test would hide a gap."""

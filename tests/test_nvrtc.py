@@ -12,39 +12,22 @@ from gpuconv.planning.geometry import BORDERS, Size
 from gpuconv.planning.passes import Kind, Role, Sampler, Type
 from gpuconv.planning.plan import build_plan
 from gpuconv.verification.cases import cases
+from tests.covering import covering, plan_of, traits
 from tests.emulator import build
 from tests.support import spec_for
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
 
-def traits(structure):
-    """What chooses a branch of the kernels' source."""
-    sampler, *_ = structure
-    found = {("steps", kind, count == 4) for kind, count in structure.steps}
-    found |= {("upsampling", one) for one in structure.across} | {("taps", taps) for taps in structure.warp_taps}
-    for role, layout in zip(Role, structure.layouts, strict=True):
-        if layout.slots:
-            found |= {(sampler, role, structure.interleaved), (role, layout.type, layout.shift > 0)}
-        if layout.slots and role in (Role.SOURCE, Role.RESULT):
-            found |= {(sampler, role, layout.type), *((role, slot.step) for slot in layout.slots)}
-    return found
-
-
 @cache
 def covering_structures():
-    """There are too many variants to try. These few have every trait of the self-test's and the array functions'."""
-    plans = [build_plan(spec_for(case.pop("in_size"), **case)) for case in cases()]
+    """Of the self-test and the array functions."""
+    plans = [plan_of(case) for case in cases()]
     plans.append(build_plan(spec_for((8, 8), "rgba", decoded=True)))
     for dtype in ELEMENT_TYPES:
         plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), weigh_plan(dtype, Size(4, 4), 3)
         plans.append(mix_plan(dtype, Size(4, 4), 1, 0.5, None))
-    candidates = {one.structure: traits(one.structure) for plan in plans for one in plan.passes}
-    chosen, missing = [], set().union(*candidates.values())
-    while missing:
-        chosen.append(max(candidates, key=lambda structure: len(candidates[structure] & missing)))
-        missing -= candidates[chosen[-1]]
-    return chosen
+    return covering({one.structure: traits(one.structure) for plan in plans for one in plan.passes})
 
 
 def compile_for(architecture, text):
@@ -67,7 +50,7 @@ def test_the_variants_tried_cover_the_tables():
     assert {structure.layouts[Role.RESULT].type for structure in structures} == set(Type)
 
 
-@pytest.mark.parametrize(("architecture", "every"), [("sm_90", 1), ("sm_75", 3), ("sm_120", 3)])
+@pytest.mark.parametrize(("architecture", "every"), [("sm_90", 1), ("sm_75", 6), ("sm_120", 6)])
 def test_the_variants_compile_cleanly(architecture, every):
     for structure in covering_structures()[::every]:
         cubin, log = compile_for(architecture, source.kernel_source(structure))

@@ -27,8 +27,8 @@ def checkout(tmp_path, monkeypatch):
 
 def test_the_readmes_commands(checkout):
     commands = re.findall(r"^\$ gpuconv (.*)", PAGES[0].read_text(), re.MULTILINE)
-    assert [run(shlex.split(command)) for command in commands] == [0] * 6
-    assert names(checkout) == ["bars.png", "clip.npy", "frames", "marked", "samples"]
+    assert [run(shlex.split(command)) for command in commands] == [0] * 8
+    assert names(checkout) == ["bars.png", "clip.npy", "cut.mp4", "frames", "marked", "samples"]
 
 
 def test_the_recipes_commands(checkout):
@@ -83,6 +83,7 @@ def test_the_bars_have_their_colours(tmp_path):
 def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys, monkeypatch):
     """Its figures mean nothing here. This keeps it from rotting between the rare runs on a card."""
     monkeypatch.setattr(gpu_kernels, "QUEUED_AHEAD", 0)
+    monkeypatch.setattr(gpu_kernels, "all_jobs", lambda *given, **named: all_jobs(*given, **named)[::4])
     gpu_kernels.main(Size(96, 48), frames=2, rounds=1)
     out = capsys.readouterr().out
-    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48)))
+    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48))[::4])

@@ -93,6 +93,7 @@ def test_resize(target, dtype, channels):
 
 @pytest.mark.parametrize("channels", [4, 19, 130])
 @pytest.mark.parametrize("size", [(31, 20), (4, 3)], ids=str)
+@pytest.mark.edges
 def test_each_channel_is_resized_on_its_own_however_it_lies(target, channels, size):
     stack = elements(np.random.default_rng(0), (channels, 9, 11), "float32")
     expected = np.dstack([gpuconv.resize(plane, size, device="cpu") for plane in stack])

@@ -28,6 +28,7 @@ def test_a_blend_mixes_the_clamped_colour(target):
 
 
 @pytest.mark.parametrize(("matrix", "range_"), [("bt601", "limited"), ("bt709", "full"), ("bt2020", "limited")])
+@pytest.mark.exhaustive
 def test_every_yuv_triple(target, matrix, range_):
     """64 frames, in which chroma runs through all its pairs and the four lumas of each block count up."""
     spec = spec_for((512, 512), in_matrix=matrix, in_range=range_, chroma_filter="nearest", format="rgba")

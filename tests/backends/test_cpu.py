@@ -157,6 +157,7 @@ def paeth_by_the_standard(image):
 
 
 @each_isa
+@pytest.mark.exhaustive
 def test_paeth_for_every_three_neighbours(isa):
     image = np.zeros((2, 2 * 65536, 1), np.uint8)
     image[0, 1::2, 0], image[1, ::2, 0] = np.divmod(np.arange(65536), 256)

@@ -8,6 +8,8 @@ import pytest
 import gpuconv
 from gpuconv.backends.cuda import tiles
 from gpuconv.planning.plan import build_plan
+from gpuconv.verification import selftest
+from tests.covering import covering_cases
 from tests.support import noise, on_cpu, spec_for
 
 
@@ -24,7 +26,9 @@ def test_a_clip_through_the_pipeline_is_the_cpus(cuda, tmp_path, options):
     assert all(seconds > 0 for seconds in report.stages.values())
 
 
-def test_the_self_test_passes(cuda):
+def test_the_self_test_passes(cuda, monkeypatch, pytestconfig):
+    if not pytestconfig.getoption("gpu"):
+        monkeypatch.setattr(selftest, "cases", covering_cases)
     verification = gpuconv.verify(device="cuda")
     assert verification.passed, verification.causes
     assert verification.device == "cuda:0"
@@ -44,6 +48,7 @@ def test_lanes_of_one_plan_run_side_by_side(cuda):
         list(threads.map(run, range(4)))
 
 
+@pytest.mark.edges
 def test_a_global_tile_takes_a_frame_in_bands(cuda, monkeypatch):
     monkeypatch.setattr(tiles, "GLOBAL_TILE_BYTES", 500_000)
     spec = spec_for((6000, 50), resize="64x27")

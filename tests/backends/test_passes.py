@@ -17,12 +17,14 @@ each_pair = pytest.mark.parametrize("formats", FORMAT_PAIRS, ids=lambda pair: "-
 
 @each_pair
 @pytest.mark.parametrize("options", [{}, {"chroma_filter": "nearest"}, {"blend": "#ff8000", "alpha": 0.2}], ids=str)
+@pytest.mark.edges
 def test_conversion_at_every_awkward_size(target, formats, options):
     for size in SIZES:
         check(target, spec_for(size, **formats, **options))
 
 
 @each_pair
+@pytest.mark.edges
 def test_resizing_between_awkward_sizes(target, formats):
     for size, resize in zip(SIZES, SIZES[13:] + SIZES[:13], strict=True):
         check(target, spec_for(size, resize=resize, **formats))

@@ -35,6 +35,7 @@ def test_the_known_greys(target):
     ("curve", "peak", "primaries"),
     [(18, 0, 9), (18, 0, 1), (16, 1000, 12), *((16, peak, 9) for peak in (100, 203, 204, 400, 1000, 4000, 10_000))],
 )
+@pytest.mark.exhaustive
 def test_the_polynomials_leave_room_for_rounding(target, curve, peak, primaries):
     """The worst colours are those at the edge of BT.709, where bright channels cancel and sRGB is steepest."""
     spec = tagged((400, 100), curve, peak, primaries, white=255)
@@ -49,6 +50,7 @@ def test_the_polynomials_leave_room_for_rounding(target, curve, peak, primaries)
 @pytest.mark.parametrize(
     "options", [{}, {"format": "gray"}, {"format": "nv12", "resize": "21x9"}, {"warp": "1,.1,0,0,1,2"}], ids=str
 )
+@pytest.mark.edges
 def test_from_yuv(target, transfer, options):
     check(target, spec_for((37, 19), "p010", in_transfer=transfer, **options))
 
