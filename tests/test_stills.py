@@ -184,6 +184,15 @@ def test_a_tiffs_pages_are_frames_and_its_previews_are_not(tmp_path):
     assert [(frame.data.max(), len(frame.data)) for frame in gpuconv.read(tmp_path / "a.tif")] == [(1, 8), (3, 6)]
 
 
+def test_a_tiff_whose_pages_loop_ends(tmp_path):
+    Image.new("L", (2, 2)).save(tmp_path / "a.tif")
+    data = bytearray((tmp_path / "a.tif").read_bytes())
+    link = 10 + 12 * data[8]
+    data[link : link + 4] = data[4:8]
+    (tmp_path / "a.tif").write_bytes(data)
+    assert gpuconv.probe(tmp_path / "a.tif").frames == 1
+
+
 def test_deep_avif_and_heic_keep_their_bits_and_their_curve(tmp_path):
     ten = np.ascontiguousarray(DEEP[..., :3] >> 6)
     (tmp_path / "a.avif").write_bytes(

@@ -25,7 +25,12 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or its remark
 class TiffReader(Reader):
     def open(self) -> None:
         self.file.seek(0)
-        pages = [page.aspage() for page in tifffile.TiffFile(self.file, name="image").pages]
+        by_offset: dict[int, tifffile.TiffPage] = {}
+        for page in tifffile.TiffFile(self.file, name="image").pages:
+            if page.offset in by_offset:  # the chain of pages is a loop, which tifffile would follow for ever
+                break
+            by_offset[page.offset] = page.aspage()
+        pages = list(by_offset.values())
         if _DNG_VERSION in pages[0].tags or (pages[0].is_reduced and pages[0].subifds):
             raise InputError(f"{self.name} is a camera's raw file, which gpuconv does not develop. Export it as TIFF.")
         self._pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]

@@ -103,8 +103,10 @@ class VideoSource(Source):
     def details(self, first: Header) -> dict[str, Any]:
         clip, contents = self._clip, self._clip.opening.contents
         timeline = clip.listed_times(Selection())
-        if not timeline and self._cost(self.estimated_frames(first.picture) or 0) <= _COUNTING_COST:
-            timeline = clip.decoded_times(Selection())
+        most = max(2, _COUNTING_COST // self._cost(1))
+        if not timeline and (self.total or 0) < most:
+            decoded = clip.decoded_times(Selection(stop=most))
+            timeline = decoded if len(decoded) < most else None
         timing = timing_json(self.clock, self.total) | {"frames_exact": False, "variable_rate": None}
         if timeline:
             timing = timing_json(self.clock if self.options.like else timeline.clock(self.clock.rate), len(timeline))
