@@ -1,5 +1,6 @@
 """One FFmpeg process, and the sockets that it reads and writes."""
 
+import fcntl
 import os
 import select
 import signal
@@ -31,6 +32,7 @@ class Process:
         self._ours: list[socket.socket] = []
         self._theirs: list[socket.socket] = []
         self._log, self._log_fd = self.channel(_LOG_BUFFER)
+        _, self._lifeline = self.channel(0)
         _PROCESSES.add(self)
 
     def channel(self, buffer: int = _FRAME_BUFFER) -> tuple[socket.socket, int]:
@@ -63,12 +65,15 @@ class Process:
                     stdin=stdin_fd,
                     stdout=stdout,
                     stderr=self._log_fd,
-                    pass_fds=passed,
+                    pass_fds=[*passed, self._lifeline],
                     env=environment | {"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"},
                     start_new_session=True,  # Ctrl-C is this process's to handle
                 )
             except (OSError, RuntimeError) as error:
                 raise self._error(f"FFmpeg does not start ({error}). Reinstall imageio-ffmpeg.") from error
+        # Nothing is ever sent here. If this process dies, even by SIGKILL, the hang-up sends FFmpeg a fatal SIGIO.
+        fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, self._process.pid)
+        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
         for theirs in self._theirs:
             theirs.close()
 

@@ -3,9 +3,11 @@
 import io
 import os
 import resource
+import select
 import struct
 import subprocess
 import sys
+import time
 import zlib
 
 import imageio_ffmpeg
@@ -194,6 +196,7 @@ def test_a_flood_in_the_log_stops_nothing(tmp_path, wrap_ffmpeg, word):
     [
         ("showinfo", "kill -9 $$", InputError, "killed by signal 9"),
         ("showinfo", '"$real" "$@" | head -c 2000000; kill -9 $$', InputError, "killed by signal 9"),
+        ("showinfo", "yes '[error] again' >&2", InputError, "stuck on the input"),
         ("showinfo", "exit 3", InputError, "holds no video that can be decoded"),
         ("libx264", "head -c 999999 >/dev/null; kill -9 $$", OutputError, "killed by signal 9"),
         ("libx264", "echo No space left on device >&2; exit 1", OutputError, "The disk is full"),
@@ -204,6 +207,16 @@ def test_an_ffmpeg_that_dies(tmp_path, wrap_ffmpeg, word, text, error, message):
     with pytest.raises(error, match=message):
         gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "a.mp4")
     assert names(tmp_path) == ["ffmpeg"]
+
+
+def test_ffmpeg_does_not_outlive_a_killed_command(tmp_path, wrap_ffmpeg):
+    os.mkfifo(tmp_path / "alive")
+    wrap_ffmpeg("showinfo", f"exec sleep 60 3>{tmp_path}/alive")  # as if it had long to go before writing anything
+    script = f"import gpuconv; gpuconv.read({str(SAMPLES / 'motion.mp4')!r})"
+    with subprocess.Popen([sys.executable, "-c", script]) as command, (tmp_path / "alive").open() as alive:
+        time.sleep(0.3)
+        command.kill()
+        assert select.select([alive], [], [], 30)[0]
 
 
 def test_an_ffmpeg_that_will_not_start(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, ImageCms, ImageOps, JpegImagePlugin
+from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, PngImagePlugin
 
 import gpuconv
 from tests.ffmpeg import ffmpeg
@@ -182,6 +182,13 @@ def test_a_tiffs_pages_are_frames_and_its_previews_are_not(tmp_path):
         for value, side, reduced in ((1, 8, 0), (2, 2, 1), (3, 6, 0)):
             writer.write(np.full((side, side), value, np.uint8), subfiletype=reduced)
     assert [(frame.data.max(), len(frame.data)) for frame in gpuconv.read(tmp_path / "a.tif")] == [(1, 8), (3, 6)]
+
+
+def test_a_png_with_megabytes_of_text(tmp_path):
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "history " * 300_000, zip=True)
+    Image.fromarray(RGBA).save(tmp_path / "a.png", pnginfo=text)
+    assert np.array_equal(only_frame(tmp_path / "a.png", format="rgba"), RGBA)
 
 
 def test_a_tiff_whose_pages_loop_ends(tmp_path):

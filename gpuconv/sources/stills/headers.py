@@ -8,6 +8,7 @@ from typing import BinaryIO
 from gpuconv.planning.geometry import Size
 
 _HEAD_BYTES = 2**20
+_LEAST_LONG_TEXT = 1000  # bytes; deflate cannot shrink a megabyte to fewer
 _MOST_CHUNKS = 10_000
 _FRAME_STARTS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _START_OF_SCAN = 0xDA
@@ -26,6 +27,17 @@ def png_chunks(file: BinaryIO) -> dict[bytes, bytes]:
         length = int.from_bytes(head[:4])
         found[head[4:8]], start = head[8 : 8 + length], start + 12 + length
     return found
+
+
+def without_long_text(png: bytes) -> bytes:
+    """Editors leave megabytes of history in text chunks, and Pillow refuses a file whose text inflates past one."""
+    kept, start = [png[:8]], 8
+    while start < len(png):
+        end = start + 12 + int.from_bytes(png[start : start + 4])
+        if end - start < _LEAST_LONG_TEXT or png[start + 4 : start + 8] not in (b"tEXt", b"zTXt", b"iTXt"):
+            kept.append(png[start:end])
+        start = end
+    return b"".join(kept)
 
 
 def is_for_ffmpeg(file: BinaryIO, kind: str) -> bool:

@@ -27,6 +27,8 @@ class PillowReader(Reader):
     def open(self) -> None:
         for size in headers.declared_sizes(self.file, self.kind):
             self.check_size(*size)
+        if self.kind == "PNG":
+            self.file = io.BytesIO(headers.without_long_text(self._bytes()))
         self._image = self._opened()
         self.pages = getattr(self._image, "n_frames", 1) if self.kind in _ANIMATED else 1
 

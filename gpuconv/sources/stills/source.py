@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import struct
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -31,12 +32,18 @@ class _UnreadableError(InputError):
 class _ImageSource(CountedSource):
     _decoded: Decoded | None = None
     _good = 0
+    _passed_over = False
 
     def read_into(self, buffer: memoryview) -> bool:
         assert self._decoded
         self._decoded.pack(buffer)
         self._decoded = None
         return True
+
+    def nothing_selected(self, total: int, last: Fraction | None = None) -> InputError:
+        if self._passed_over:
+            return InputError(f"No selected frame of {self.name} can be read, so --keep-going cannot help.")
+        return super().nothing_selected(total, last)
 
     def _prepare(self, index: int, repeats: int) -> Header | None:
         try:
@@ -45,6 +52,7 @@ class _ImageSource(CountedSource):
             if self.total == 1:
                 raise error.hopeless() from error
             self.damaged(f"{error} It follows {counted(self._good, 'good frame')}.")
+            self._passed_over = True
             return None
         if decoded.damage:
             self.damaged(f"{decoded.damage} It follows {counted(self._good, 'good frame')}, and a part of it is there.")
@@ -148,4 +156,5 @@ def _decoding(name: str, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = error.__cause__ or error
         why = "it ends early" if isinstance(cause, struct.error | IndexError) else str(cause).strip()[:200]
-        raise _UnreadableError(f"{name} is a damaged {kind} file ({why}).") from error
+        rare = ", or a rare kind of one" * bool(re.search("(?i)unsupported|not (supported|implemented)", why))
+        raise _UnreadableError(f"{name} is a damaged {kind} file{rare} ({why}).") from error

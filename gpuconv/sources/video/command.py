@@ -15,7 +15,7 @@ BARE_STREAMS = (
     "mpjpeg,obu,vc1,vvc"
 )
 _CONTAINERS = (
-    "apng,asf,avi,cine,dhav,dv,flv,gif,gxf,hxvs,ifv,iv8,ivf,ivr,jpegxl_anim,kux,live_flv,lmlm4,luodat,lvf,lxf,"
+    "apng,asf,avi,cine,dhav,dv,flv,gif,gxf,hxvs,ifv,iv8,ivf,ivr,kux,live_flv,lmlm4,luodat,lvf,lxf,"
     "matroska,mgsts,mlv,mov,mpeg,mpegts,msnwctcp,mtv,mv,mxf,nc,nsv,nut,nuv,ogg,pmp,pva,r3d,rm,sdr2,smjpeg,swf,ty,"
     "vc1test,vividas,vivo,wtv,yuv4mpegpipe"
 )
@@ -25,11 +25,11 @@ _GAMES = (
     "wsvqa,xmv,yop"
 )
 _PICTURES = (
-    "dds_pipe,dpx_pipe,exr_pipe,j2k_pipe,jpegls_pipe,jpegxl_pipe,pam_pipe,pbm_pipe,pcx_pipe,pgm_pipe,ppm_pipe,psd_pipe,"
+    "dds_pipe,dpx_pipe,exr_pipe,j2k_pipe,jpegls_pipe,pam_pipe,pbm_pipe,pcx_pipe,pgm_pipe,ppm_pipe,psd_pipe,"
     "qoi_pipe,sgi_pipe,sunrast_pipe"
 )
 _SOUNDS = "aac,ac3,aiff,amr,ape,au,caf,dts,eac3,flac,mp3,w64,wav,wv"  # so that these fail for the right reason
-# Each reads one file and no other, unlike a playlist, a concat script or a drawing.
+# Each reads one file and no other, unlike a playlist, a concat script or a drawing. JPEG XL's can hang on good files.
 _DEMUXERS = ",".join((BARE_STREAMS, _CONTAINERS, _GAMES, _PICTURES, _SOUNDS))
 
 # Each decoding thread holds frames of its own, some 10 MB at 1080p.

@@ -22,6 +22,7 @@ _MOST_ERRORS = 20
 class Complaints:
     def __init__(self) -> None:
         self.errors: list[str] = []  # the first few
+        self.count = 0  # of all errors
         self.guessed = False  # whether FFmpeg doubts that the file is of the kind that it took it for
         self.discontinuous = False
         # The demuxer reads far ahead, so what it says of the container tells nothing of the frame at hand.
@@ -35,6 +36,7 @@ class Complaints:
         """`frames` have come so far, and any at all if `started`."""
         if match := _LEVELLED.match(line):
             message = "".join(filter(str.isprintable, match[3][:200])).strip(" .")
+            self.count += match[2] != "warning"
             if match[2] != "warning" and len(self.errors) < _MOST_ERRORS:
                 self.errors.append(message)
             self._weigh(match[1], match[2] != "warning", message, container, frames, started)

@@ -8,17 +8,22 @@ from gpuconv.sources.video.command import Request, decode_arguments
 from gpuconv.sources.video.log import Described, Log
 from gpuconv.sources.video.pictures import format_name
 
+# FFmpeg can go round for ever on a bad file. It has done so when it logs more errors than the file could hold.
+_LEAST_ENDLESS, _BYTES_AN_ERROR = 100_000, 8
+
 
 class Decoder:
     def __init__(self, request: Request, *, keep_times: bool = False) -> None:
         self.request = request
         self.log = Log(request, format_name, keep_times=keep_times)
-        self.process = Process(self.log.feed)
+        self.process = Process(self._on_line)
         self._frames, self._frames_fd = self.process.channel()
         self._sizes, self._sizes_fd = self.process.channel()
         self._lengths = b""
+        self._most_errors = _LEAST_ENDLESS
 
     def start(self, path: Path) -> None:
+        self._most_errors += path.stat().st_size // _BYTES_AN_ERROR if path.exists() else 0
         arguments = decode_arguments(self.request, self.log.name, self._sizes_fd)
         self.process.start(arguments, path, self._frames_fd, [self._sizes_fd])
 
@@ -43,3 +48,10 @@ class Decoder:
 
     def read_into(self, buffer: memoryview) -> bool:
         return self.process.fill(self._frames, buffer)
+
+    def _on_line(self, line: str) -> None:
+        self.log.feed(line)
+        if self.log.complaints.count > self._most_errors:
+            raise InputError(
+                f"FFmpeg is stuck on the input, and logs errors without end ({self.log.complaints.errors[0]})."
+            )
