@@ -34,8 +34,9 @@ _DEMUXERS = ",".join((BARE_STREAMS, _CONTAINERS, _GAMES, _PICTURES, _SOUNDS))
 
 # Each decoding thread holds frames of its own, some 10 MB at 1080p.
 MOST_DEFAULT_THREADS = 8
-# Side data that is of no use here, and takes kilobytes of the log for each frame.
-_VERBOSE_SIDE_DATA = ("SEI_UNREGISTERED", "DYNAMIC_HDR_PLUS", "DOVI_METADATA")
+# Side data that is of no use here, and takes kilobytes of the log for each frame: HDR10+, makers' own SEI and
+# Dolby Vision. FFmpeg 7 has no name for the last.
+_VERBOSE_SIDE_DATA = (17, 20, 24)
 
 
 @dataclass(frozen=True)

@@ -215,6 +215,11 @@ class VideoSource(Source):
             self.warn_of_fields()
         if log.changed and self.options.deinterlace:
             self.warn(f"{self.name} changes along the way, and --deinterlace brings it to its first size and format.")
+        if frame.size != self._clip.first.size and frame.pixel_aspect != 1 and not self.options.as_stored:
+            self.warn(
+                f"{self.name} changes size, and FFmpeg gives one pixel aspect for all of it, so the {frame.size} frames "
+                "may be distorted. If so, give their shape with --resize WxH."
+            )
         if self.total:
             self.total = max(self.total, log.decoded)
         if self._chooser:
