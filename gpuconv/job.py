@@ -10,7 +10,7 @@ from contextlib import ContextDecorator, closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from gpuconv.errors import ConversionWarning, Error, UsageError
+from gpuconv.errors import ConversionWarning, Error, InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.describe import notes, warnings_of
 from gpuconv.planning.geometry import Resize
@@ -132,7 +132,16 @@ class Job:
 
     def _spec_for(self, header: Header, options: Options, *, first: bool) -> Spec:
         even = self._target is not None and self._target.kind == "video"
-        spec = build_spec(header.picture, options, header.layers, first=first, even=even)
+        may_pad = self._target is not None and self._target.has_one_shape and self.source.kind == "sequence"
+        try:
+            spec = build_spec(header.picture, options, header.layers, first=first, even=even, may_pad=may_pad)
+        except UsageError as error:
+            if first:
+                raise
+            raise InputError(
+                f"{self.source.name} changes at frame {header.index}, and the options no longer fit it. {error}\n"
+                f"Or convert its parts on their own: --frames :{header.index}, and --frames {header.index}:."
+            ) from error
         for message in warnings_of(spec):
             self.warnings.add(message)
         return spec

@@ -48,8 +48,10 @@ def test_images_follow_each_picture_and_an_array_has_the_firsts_size(tmp_path):
     assert [pixels(tmp_path / "out" / f"00000{n}.png").shape for n in (0, 1)] == [(6, 8), (6, 3, 4)]
     assert manifest(tmp_path / "out")["source"]["kind"] == "sequence"
     with pytest.warns(ConversionWarning, match="fitted inside the first 8x6"):
-        gpuconv.convert(folder, tmp_path / "a.npy")
-    assert np.load(tmp_path / "a.npy")[1, 0, :, 0].tolist() == [0, 0, 255, 255, 255, 0, 0, 0]
+        gpuconv.convert(folder, tmp_path / "a.npy", fill="#090000")
+    assert np.load(tmp_path / "a.npy")[1, 0, :, 0].tolist() == [9, 9, 255, 255, 255, 9, 9, 9]
+    with pytest.raises(InputError, match=r"changes at frame 1.*--crop 5x5"):
+        gpuconv.convert(folder, tmp_path / "b.npy", crop="5x5+0+0")
 
 
 def test_a_bad_file_is_named_and_can_be_passed_over(tmp_path):

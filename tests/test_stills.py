@@ -191,6 +191,12 @@ def test_a_png_with_megabytes_of_text(tmp_path):
     assert np.array_equal(only_frame(tmp_path / "a.png", format="rgba"), RGBA)
 
 
+def test_pillows_own_limit_does_not_apply(tmp_path, monkeypatch):
+    Image.new("P", (20, 20)).save(tmp_path / "a.tif")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert only_frame(tmp_path / "a.tif").shape == (20, 20, 3)
+
+
 def test_a_tiff_whose_pages_loop_ends(tmp_path):
     Image.new("L", (2, 2)).save(tmp_path / "a.tif")
     data = bytearray((tmp_path / "a.tif").read_bytes())

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -185,6 +186,60 @@ def test_the_sound_is_cut_and_stays_in_step(tmp_path, given, made, options, beep
     offset = beep_in(tmp_path / f"in.{given}")[0] - 1.7  # the source's own
     assert found[0] == pytest.approx(beep + offset, abs=0.004) and found[1] == pytest.approx(length, abs=0.06)
     assert names(tmp_path) == [f"in.{given}", f"out.{made}"]
+
+
+def test_sound_whose_channels_change_keeps_its_length(tmp_path):
+    parts = [
+        counting_clip(
+            tmp_path / "a.ts",
+            "-f",
+            "lavfi",
+            "-i",
+            "sine=d=2",
+            "-ac",
+            channels,
+            "-c:a",
+            "ac3",
+            "-output_ts_offset",
+            10 + 2 * n,
+        ).read_bytes()
+        for n, channels in enumerate((2, 6))
+    ]
+    (tmp_path / "in.ts").write_bytes(b"".join(parts))
+    with warnings.catch_warnings(action="ignore"):
+        gpuconv.convert(tmp_path / "in.ts", tmp_path / "a.mp4")
+    samples = ffmpeg("-i", tmp_path / "a.mp4", "-ac", 1, "-ar", 1000, "-f", "u8", "-")
+    assert len(samples) == pytest.approx(4000, abs=100)
+
+
+def test_sound_that_starts_late_stays_late(tmp_path):
+    clip = counting_clip(
+        tmp_path / "in.mkv", "-itsoffset", 1, "-f", "lavfi", "-i", "aevalsrc=0.8*sin(6000*t):d=1", "-c:a", "flac"
+    )
+    for name in ("a.mp4", "a.webm"):
+        gpuconv.convert(clip, tmp_path / name, start=0.5)
+        assert beep_in(tmp_path / name)[0] == pytest.approx(0.5, abs=0.004)
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds"),
+    [
+        ({"frames": "::1000000000000"}, 2),
+        ({"fps": 0.6}, 2),
+        ({"fps": 2, "end": 1.2}, 1.2),
+        ({"frames": "0:45:40"}, 1.5),
+    ],
+    ids=str,
+)
+def test_the_last_frame_ends_with_the_selection(tmp_path, options, seconds):
+    gpuconv.convert(counting_clip(tmp_path / "in.mp4"), tmp_path / "a.mkv", **options)
+    assert f"Duration: 00:00:{seconds:05.2f}," in description(tmp_path / "a.mkv")
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_full_range_source(tmp_path, codec):
+    gpuconv.convert(BARS, tmp_path / "a.mkv", in_range="full", codec=codec)
+    assert np.abs(frames_of(tmp_path / "a.mkv") - frames_of(BARS, in_range="full")).mean() < 2
 
 
 def test_sound_that_fits_is_copied_and_can_be_left_out(tmp_path):

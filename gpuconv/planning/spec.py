@@ -110,10 +110,12 @@ def build_spec(
     *,
     first: bool = True,
     even: bool = False,
+    may_pad: bool = False,
 ) -> Spec:
     """Settle `options` for one description of the source, and raise every usage error.
 
     A flag that applied to a stream's `first` description may be idle for a later one. With `even`, derived sides are.
+    `may_pad` says that later frames may be fitted inside this one's size.
     """
     layers = layers or {}
     check_limits(source.size, "The input", InputError)
@@ -121,7 +123,8 @@ def build_spec(
     format = _result_format(options)
     colour = source_colour(source, options)
     if first:
-        refuse_idle_flags(source, colour, format, framing, options, [layer.picture for layer in layers.values()])
+        judged = replace(options, fill=None) if may_pad and options.fill and options.fill[3] == 255 else options
+        refuse_idle_flags(source, colour, format, framing, judged, [layer.picture for layer in layers.values()])
     refuse_unknown_tags(colour)
 
     tone = _tone_map(source.tags, colour, format, options.tonemap)

@@ -94,7 +94,7 @@ def _roll_off(peak: float) -> Step:
 
     def rolled(root: Floats) -> Floats:
         signal = _pq_of_light(root**4)
-        return _light_of_pq(signal - (signal - knee) ** 2 / (2 * (top - knee)))
+        return _light_of_pq(signal - np.maximum(signal - knee, 0) ** 2 / (2 * (top - knee)))
 
     start = min(float(_light_of_pq(knee)), 0.999)  # a narrower span would give coefficients past float32's range
     return Step(Kind.ROLL_OFF, 3, (*_fit(rolled, start**0.25, peak**0.25, lambda root: 1 / rolled(root)), start, peak))

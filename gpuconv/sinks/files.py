@@ -45,7 +45,7 @@ class Y4mSink(RawSink):
 
     def write(self, frame: Converted, payload: None) -> None:
         source, result = self._source, frame.spec.result
-        rate = source.clock.rate * source.selection.share(source.clock.rate)
+        rate = source.selected_rate
         if not self._frames:
             self._start = frame.header.time
             header = y4m.header(result.format, result.size, frame.spec.result_colour.values, rate)

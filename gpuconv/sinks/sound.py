@@ -30,7 +30,8 @@ def attempts(sound: Soundtrack, container: Container, start: Fraction, length: F
         *[f"asetpts={carrying_on('NB_SAMPLES/SR/TB', least='0.25/TB')}"] * (sound.container not in _INDEXED),
         f"asetpts=PTS-round({float(start)!r}/TB)",
         "atrim=start=0",
-        "aresample=async=1:first_pts=0",  # silence wherever there is no sound
+        # Silence fills gaps. None is put in front, since FFmpeg would do so again at each change of channels.
+        "aresample=async=1",
         *[f"atrim=end={float(length or 0):.6f}"] * (length is not None),
         *[_OPUS_LAYOUTS] * container.sound_arguments.startswith("libopus"),
     ]

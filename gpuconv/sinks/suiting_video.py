@@ -41,6 +41,10 @@ def suit_encoded(target: Target, options: Options, source: Picture) -> Options:
         codec = CODECS[names[0]]
         raise UsageError(f"{codec.title} takes --format {listed(codec.formats)}, not {format.name}.")
     codec = CODECS[name]
+    if name == "prores":
+        if options.out_range == "full":
+            raise UsageError("ProRes is always limited range. Leave out --out-range full.")
+        options = replace(options, out_range="limited")
     if codec.crf is None:
         options.refuse(["crf"], f"does not apply to {codec.title}. Leave it out.")
     if options.crf and options.crf > codec.most_crf:

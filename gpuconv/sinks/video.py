@@ -19,10 +19,12 @@ from gpuconv.sinks.base import Converted
 from gpuconv.sinks.files import FileSink
 from gpuconv.sinks.suiting_video import coded_size
 from gpuconv.sinks.target import Target
+from gpuconv.sources.base import Header
 from gpuconv.sources.feed import Feed
 
 # In MP4, a finer tick would overflow the 32 bits of a long frame's duration.
 _FINEST_TICK = Fraction(1, 1_200_000)
+_LONGEST = Fraction(1000)  # seconds for which the last frame is shown
 
 
 class VideoSink(FileSink[list[bytes | memoryview]]):
@@ -51,13 +53,12 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         return pieces
 
     def write(self, frame: Converted, payload: list[bytes | memoryview]) -> None:
-        source, header, started = self._source, frame.header, time.perf_counter()
-        share = source.selection.share(source.clock.rate)
+        header, started = frame.header, time.perf_counter()
         if not self._encoder:
             self._start = header.time
-            self._begin(frame, coded_size(frame.spec, self._options), source.clock.rate * share)
+            self._begin(frame, coded_size(frame.spec, self._options), max(self._source.selected_rate, 1 / _LONGEST))
         self._latest = max(header.time - self._start, self._latest + self._tick)
-        duration = header.duration if share == 1 else 1 / (source.clock.rate * share)
+        duration = self._duration(header)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
         self.waited += time.perf_counter() - started
@@ -77,6 +78,15 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         self._opened.close()
         super().close()
 
+    def _duration(self, header: Header) -> Fraction:
+        """Of the last frame. One that stands for several lasts as long, within the selection and the source."""
+        source, selection = self._source, self._source.selection
+        if source.selected_rate == source.clock.rate:
+            return min(header.duration, _LONGEST)
+        limits = [(end - header.index) / source.clock.rate for end in (selection.stop, source.total) if end]
+        limits += [end - header.time] if (end := self._options.end) else []
+        return min(max(header.duration, min([1 / source.selected_rate, *limits])), _LONGEST)
+
     def _begin(self, frame: Converted, size: Size, rate: Fraction) -> None:
         options, spec = self._options, frame.spec
         self._silent = self._scratch_file()
@@ -87,6 +97,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
             *("-loglevel", "error", "-noauto_conversion_filters", "-protocol_whitelist", "pipe", "-probesize", "32"),
             *("-f", "matroska", "-i", "pipe:0", "-fps_mode", "passthrough", "-enc_time_base", tick, "-pix_fmt", "+"),
             *("-c:v", *CODECS[str(options.codec)].arguments.split()),
+            *("-color_range", "pc" if spec.result_colour.values.range == "full" else "tv"),
             *(() if options.crf is None else ("-crf", str(options.crf))),
             *(("-threads", str(options.threads)) if options.threads else ()),
             *self._output_arguments(self._silent, final=not self._soundtrack),

@@ -73,6 +73,11 @@ class Source(ABC):
         """Roughly how many frames are selected."""
         return self.selection.estimate(self.total, self.clock.rate)
 
+    @property
+    def selected_rate(self) -> Fraction:
+        """Roughly how many selected frames fall in a second."""
+        return self.clock.rate * self.selection.share(self.clock.rate)
+
     def estimated_frames(self, picture: Picture) -> int | None:
         """The same, even where `total` is unknown."""
         return self.expected
@@ -110,6 +115,9 @@ class Source(ABC):
 
     def header_for(self, index: int, picture: Picture, repeats: int, exif: bytes | None = None) -> Header:
         return Header(index, self.time_of(index), picture, {}, self.clock.duration(index), repeats, exif)
+
+    def refuse_given_times(self) -> None:
+        self.options.refuse(["in_fps", "like"], f"gives times to frames that have none, and {self.name} has its own.")
 
     def warn_of_fields(self) -> None:
         self.warn(f"{self.name} is interlaced, so whatever moves will show combing. Add --deinterlace.")

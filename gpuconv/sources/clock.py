@@ -37,7 +37,7 @@ class Soundtrack:
     origin: Fraction  # when the source's first frame is shown, on this file's clock
     container: str
     codecs: Sequence[str]
-    outlasts: bool = False  # whether the file has frames after the source's last
+    outlasts: bool = False  # whether the file may have frames after the source's last
 
 
 def timing_json(clock: Clock, frames: int | None) -> dict[str, Any]:

@@ -37,6 +37,6 @@ def borrow(source: Source, name: str, numbers: Sequence[int] | None) -> tuple[Cl
     soundtrack = video.soundtrack and replace(
         video.soundtrack,
         origin=video.soundtrack.origin + timeline.time(indices[0]),
-        outlasts=indices[-1] < len(timeline) - 1,
+        outlasts=source.total is None or indices[-1] < len(timeline) - 1,
     )
     return clock, soundtrack, video.identity

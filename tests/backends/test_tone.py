@@ -33,13 +33,18 @@ def test_the_known_greys(target):
 
 @pytest.mark.parametrize(
     ("curve", "peak", "primaries"),
-    [(18, 0, 9), (18, 0, 1), (16, 1000, 12), *((16, peak, 9) for peak in (100, 203, 204, 400, 1000, 4000, 10_000))],
+    [
+        (18, 0, 9),
+        (18, 0, 1),
+        (16, 1000, 12),
+        *((16, peak, 9) for peak in (100, 203, 203.0001, 204, 400, 1000, 4000, 10_000)),
+    ],
 )
 @pytest.mark.exhaustive
 def test_the_polynomials_leave_room_for_rounding(target, curve, peak, primaries):
     """The worst colours are those at the edge of BT.709, where bright channels cancel and sRGB is steepest."""
     spec = tagged((400, 100), curve, peak, primaries, white=255)
-    random = np.random.default_rng(peak)
+    random = np.random.default_rng(int(peak))
     near_grey = random.random((20_000, 1)) + random.uniform(-0.15, 0.15, (20_000, 3))
     colours = np.vstack([random.random((20_000, 3)), near_grey.clip(0, 1)])
     source = np.rint(65535 * colours).astype(np.uint16).view(np.uint8).reshape(1, -1)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -29,15 +30,22 @@ def png_chunks(file: BinaryIO) -> dict[bytes, bytes]:
     return found
 
 
-def without_long_text(png: bytes) -> bytes:
-    """Editors leave megabytes of history in text chunks, and Pillow refuses a file whose text inflates past one."""
-    kept, start = [png[:8]], 8
+def tidied_png(png: bytes) -> tuple[bytes, bool]:
+    """Without the optional chunks for which Pillow would refuse it all, and whether one had a wrong checksum.
+
+    Editors leave megabytes of history in text chunks, and Pillow stops at one.
+    """
+    kept, start, broken = [png[:8]], 8, False
     while start < len(png):
-        end = start + 12 + int.from_bytes(png[start : start + 4])
-        if end - start < _LEAST_LONG_TEXT or png[start + 4 : start + 8] not in (b"tEXt", b"zTXt", b"iTXt"):
-            kept.append(png[start:end])
-        start = end
-    return b"".join(kept)
+        chunk = png[start : start + 12 + int.from_bytes(png[start : start + 4])]
+        start += len(chunk)
+        if chunk[4:5].islower() and zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
+            broken = True
+        elif len(chunk) < _LEAST_LONG_TEXT or chunk[4:8] not in (b"tEXt", b"zTXt", b"iTXt"):
+            kept.append(chunk)
+        if chunk[4:8] == b"IEND":
+            break
+    return b"".join(kept), broken
 
 
 def is_for_ffmpeg(file: BinaryIO, kind: str) -> bool:

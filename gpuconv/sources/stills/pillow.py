@@ -28,7 +28,8 @@ class PillowReader(Reader):
         for size in headers.declared_sizes(self.file, self.kind):
             self.check_size(*size)
         if self.kind == "PNG":
-            self.file = io.BytesIO(headers.without_long_text(self._bytes()))
+            tidied, self._broken_chunk = headers.tidied_png(self._bytes())
+            self.file = io.BytesIO(tidied)
         self._image = self._opened()
         self.pages = getattr(self._image, "n_frames", 1) if self.kind in _ANIMATED else 1
 
@@ -44,6 +45,8 @@ class PillowReader(Reader):
         image, damage = self._image, None
         image.seek(page)
         self.check_size(*image.size)
+        if self.kind == "TIFF":  # Pillow applies its own limit on the size where it allocates
+            image.im = Image.new(image.mode, getattr(image, "_tile_size", image.size)).im
         try:
             image.load()
         except OSError as error:
@@ -80,7 +83,9 @@ class PillowReader(Reader):
         if (depth == 16 or (depth < 8 and colour_type == 0 and b"tRNS" in chunks)) and not found.damage:
             import imagecodecs
 
-            return replace(found, samples=imagecodecs.png_decode(self._bytes()), depth=max(depth, 8))
+            found = replace(found, samples=imagecodecs.png_decode(self._bytes()), depth=max(depth, 8))
+        if self._broken_chunk:
+            found.damage = found.damage or "its metadata has a wrong checksum"
         return found
 
     def _as_avif(self, found: Decoded, page: int) -> Decoded:

@@ -79,7 +79,7 @@ class StillSource(_ImageSource):
             raise error.hopeless() from error
         self.total = self._reader.pages
         if milliseconds:
-            options.refuse(["in_fps", "like"], f"gives times to frames that have none, and {name} has its own.")
+            self.refuse_given_times()
             edges = list(pairwise(accumulate(milliseconds, initial=0)))
             self.kind, self.timed = "video", True
             self.clock = Clock(Fraction(1000 * len(edges), sum(milliseconds)), Fraction(1, 1000), edges=edges)

@@ -30,7 +30,7 @@ class Clip:
         warn: Callable[[str], None],
         damaged: Callable[[int, str], None],
     ) -> None:
-        self.path = Path(name).resolve()  # it is opened again for each run
+        self.path = Path(name).absolute()  # it is opened again for each run
         self.request = request
         self.decoder = Decoder(request)
         self.opening = self.decoder.log

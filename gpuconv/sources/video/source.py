@@ -132,7 +132,7 @@ class VideoSource(Source):
         rate = options.in_fps or log.frame_rate or Fraction(DEFAULT_FPS)
         bare = contents.container in BARE_STREAMS.split(",") or contents.container.endswith("_pipe")
         if not bare and contents.container != "yuv4mpegpipe":
-            options.refuse(["in_fps", "like"], f"gives times to frames that have none, and {self.name} has its own.")
+            self.refuse_given_times()
         self.clock = Clock(rate, log.tick, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
         if contents.duration and not bare:
             self.total = max(1, round(contents.duration * rate))
@@ -217,7 +217,7 @@ class VideoSource(Source):
             self.warn(f"{self.name} changes along the way, and --deinterlace brings it to its first size and format.")
         if frame.size != self._clip.first.size and frame.pixel_aspect != 1 and not self.options.as_stored:
             self.warn(
-                f"{self.name} changes size, and FFmpeg gives one pixel aspect for all of it, so the {frame.size} frames "
+                f"{self.name} changes size, and FFmpeg gives it one pixel aspect, so the {frame.size} frames "
                 "may be distorted. If so, give their shape with --resize WxH."
             )
         if self.total:

@@ -1,6 +1,7 @@
 """Why a run of the decoder gave no frames, or not all."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from gpuconv.planning.geometry import LIMITS
@@ -18,7 +19,7 @@ def why_no_frames(path: Path, log: Log, stream: int, signature: str | None) -> s
     def said(complaint: str) -> bool:
         return any(re.search(complaint, error) for error in errors)
 
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:
         if _PLAYLIST.match(file.read(256)):
             return "is a playlist or a script that names other files, and gpuconv opens none. Give one of those."
     if said(r"Picture size [1-9]|exceeds (specified )?max(imum)? pixel"):
@@ -40,7 +41,8 @@ def why_no_frames(path: Path, log: Log, stream: int, signature: str | None) -> s
 
 
 def shortfall(path: Path, container: str) -> str | None:
-    with path.open("rb") as file:
+    missing = 0
+    with suppress(OSError), path.open("rb") as file:  # it may have been removed since FFmpeg was given it
         missing = missing_bytes(file, container)
     return f"the file ends at least {counted(missing, 'byte')} early" if missing else None
 
