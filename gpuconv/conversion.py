@@ -51,7 +51,7 @@ def convert(
     codec, count = job.options.codec, parsed.count or 0
     coded = replace(job.spec, result=replace(job.spec.result, size=coded_size(job.spec, job.options)))
     file_type = f"{CODECS[codec].title} in {target.file_type}" if codec else target.file_type
-    notes = depth_notes(target, job.spec) + profile_notes(target, job.spec) + job.notes
+    notes = depth_notes(target, job.spec, parsed.codec) + profile_notes(target, job.spec) + job.notes
     if 0 < job.frames < count:
         notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(

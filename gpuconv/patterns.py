@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-NUMBER = re.compile(r"%([0-9]{0,3})d")
+NUMBER = re.compile(r"%(0[0-9]{1,2}|[0-9]?)d")  # not `%20d`, as in My%20dog.png
 _MAX_DIGITS = 64
 
 

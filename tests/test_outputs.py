@@ -130,7 +130,7 @@ def test_a_format_that_contradicts_the_extension_is_pointed_out():
         assert gpuconv.convert(CLIP, "x.rgb", format="rgba").bytes == 4 * 10 * 6 * 4
 
 
-@pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%999d.png", ""])
+@pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%099d.png", ""])
 def test_other_outputs_are_refused(here, output):
     with pytest.raises(UsageError, match=r"does not write|A pattern takes|is empty"):
         gpuconv.convert(CLIP, output)

@@ -12,7 +12,7 @@ from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, PngImagePlugin
 
 import gpuconv
 from tests.ffmpeg import ffmpeg
-from tests.outputs import manifest, pixels
+from tests.outputs import manifest, names, pixels
 from tests.support import SAMPLES, elements
 
 RGBA = elements(np.random.default_rng(0), (14, 23, 4), "uint8")
@@ -281,6 +281,11 @@ def test_jpeg_quality_and_chroma(tmp_path):
             found.append((error, JpegImagePlugin.get_sampling(image)))
     assert [sampling for _, sampling in found] == [0, 0, 2, 2]
     assert found == sorted(found) and found[0][0] < 1
+
+
+def test_an_escaped_space_is_no_pattern(tmp_path):
+    gpuconv.convert(SAMPLES / "bars_256x144.nv12", tmp_path / "My%20dog.png")
+    assert names(tmp_path) == ["My%20dog.png"]
 
 
 def test_a_run_of_jpegs_has_its_manifest(tmp_path):

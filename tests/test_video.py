@@ -265,6 +265,13 @@ def test_a_gap_in_a_transport_stream_keeps_its_times(tmp_path):
     ]
 
 
+def test_a_wobble_in_the_times_does_not_shift_the_rest(tmp_path):
+    late = r"setts=pts=PTS+if(eq(N\,4)\,2.5*DURATION)"
+    clip = numbered_clip(tmp_path / "in.ts", "-c:v", "libx264", "-bf", 0, "-bsf:v", late, frames=10)
+    times = [frame.time for frame in gpuconv.read(clip)]
+    assert times == sorted(set(times)) and times[7:] == [0.7, 0.8, 0.9]
+
+
 @pytest.mark.filterwarnings("ignore:.*joined from pieces")
 def test_joined_transport_streams_are_one_clip(tmp_path):
     (tmp_path / "in.ts").write_bytes(numbered_clip(tmp_path / "part.ts", *B_FRAMES).read_bytes() * 2)

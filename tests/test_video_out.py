@@ -136,6 +136,7 @@ def test_a_derived_side_is_even(tmp_path, options, size):
         ("a.mp4", {"crop": "9x8+0+0"}, "--crop gives 9x8.*8x8 or 10x8"),
         ("a.webm", {"codec": "h264"}, "WebM holds --codec vp9 or av1"),
         ("a.mp4", {"format": "rgb"}, "H.264 takes --format"),
+        ("a.mp4", {"codec": "av1", "resize": "8x8"}, "AV1 needs 16 pixels"),
         ("a.mp4", {"crf": 60}, "--crf from 0 to 51"),
         ("a.mkv", {"codec": "ffv1", "crf": 1}, "--crf does not apply"),
         ("a.mp4", {"mean": 0.5}, "makes a tensor"),
@@ -212,6 +213,31 @@ def test_sound_whose_channels_change_keeps_its_length(tmp_path):
     assert len(samples) == pytest.approx(4000, abs=100)
 
 
+def test_sound_follows_the_picture_across_joins(tmp_path):
+    beep = ("-f", "lavfi", "-i", r"aevalsrc=between(t\,0.5\,0.6)*0.8*sin(6000*t):d=1.4:s=48000")
+    (tmp_path / "in.ts").write_bytes(counting_clip(tmp_path / "a.ts", *beep, *B_FRAMES, frames=30).read_bytes() * 4)
+    with warnings.catch_warnings(action="ignore"):
+        gpuconv.convert(tmp_path / "in.ts", tmp_path / "a.mp4", start=3)
+    assert beep_in(tmp_path / "a.mp4")[0] == pytest.approx(beep_in(tmp_path / "a.ts")[0], abs=0.011)
+
+
+def test_too_many_channels_are_mixed_down(tmp_path):
+    sound = ("-f", "lavfi", "-i", "sine=d=1", "-af", "pan=9.1.6|c0=c0", "-c:a", "pcm_s16le")
+    with pytest.warns(ConversionWarning, match="mixed down"):
+        gpuconv.convert(counting_clip(tmp_path / "in.mkv", *sound, frames=9), tmp_path / "a.mp4")
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.webm", "a.y4m", "a.yuv"])
+def test_the_flag_that_keeps_the_bits_is_one_that_works(tmp_path, name):
+    (tmp_path / "in_16x16.yuv420p12").write_bytes(bytes(768))
+    with warnings.catch_warnings(action="ignore"):
+        (note,) = gpuconv.convert(tmp_path / "in_16x16.yuv420p12", tmp_path / name, format="i420").notes
+        format = note.split("--format ")[1].split()[0]
+        assert not gpuconv.convert(
+            tmp_path / "in_16x16.yuv420p12", tmp_path / name, format=format, overwrite=True
+        ).notes
+
+
 def test_sound_that_starts_late_stays_late(tmp_path):
     clip = counting_clip(
         tmp_path / "in.mkv", "-itsoffset", 1, "-f", "lavfi", "-i", "aevalsrc=0.8*sin(6000*t):d=1", "-c:a", "flac"
@@ -226,6 +252,7 @@ def test_sound_that_starts_late_stays_late(tmp_path):
     [
         ({"frames": "::1000000000000"}, 2),
         ({"fps": 0.6}, 2),
+        ({"end": 0.51}, 0.51),
         ({"fps": 2, "end": 1.2}, 1.2),
         ({"frames": "0:45:40"}, 1.5),
     ],

@@ -13,6 +13,7 @@ class Codec(NamedTuple):
     crf: int | None = None  # about as good as H.264's 18
     most_crf: int = 63
     odd_sides: bool = False  # whether subsampled frames may have them
+    least_side: int = 1
     aliases: tuple[str, ...] = ()
 
 
@@ -42,7 +43,7 @@ CODECS = {
         odd_sides=True,
         aliases=("libvpx-vp9",),
     ),
-    "av1": Codec("AV1", "libsvtav1", ("i420", "i010"), 24, aliases=("libsvtav1",)),
+    "av1": Codec("AV1", "libsvtav1", ("i420", "i010"), 24, least_side=16, aliases=("libsvtav1",)),
     "prores": Codec("ProRes", "prores_ks", ("i210", "i410", "yuva444p10"), aliases=("prores_ks",)),
     "ffv1": Codec(
         "FFV1",

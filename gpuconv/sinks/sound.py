@@ -1,16 +1,19 @@
 """How a video's sound is cut to its frames, as FFmpeg's arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from gpuconv.planning.codecs import Container
 from gpuconv.sources.clock import Soundtrack
-from gpuconv.sources.video.command import carrying_on, input_arguments, seek_arguments
+from gpuconv.sources.video.command import input_arguments, seek_arguments
 
-_INDEXED = ("mov", "matroska")  # where a seek is sure, and the clock never starts again
+_INDEXED = ("mov", "matroska")  # where a seek is sure
 _RUN_UP = 2  # seconds that are decoded before a cut
-_OPUS_LAYOUTS = "aformat=channel_layouts=7.1|5.1|stereo|mono"
+_USUAL_LAYOUTS = "aformat=channel_layouts=7.1|5.1|stereo|mono"
+# At each join, the sound takes the picture's new offset.
+_JOINS_SO_FAR = "st(0,ld(0)+lt(PTS+0.1/TB,PREV_INPTS));"
+_MOST_JOINS = 3000  # that fit in one argument
 
 
 class Attempt(NamedTuple):
@@ -26,17 +29,30 @@ def attempts(sound: Soundtrack, container: Container, start: Fraction, length: F
         yield Attempt(input_arguments(), ["-map", "1:a", "-c:a", "copy"])
 
     seek = seek_arguments(start - _RUN_UP) if sound.container in _INDEXED and start - sound.origin > _RUN_UP else []
+    shift = f"{_added([0, *sound.joins[:_MOST_JOINS]])}-({float(start)!r})"
     filters = [
-        *[f"asetpts={carrying_on('NB_SAMPLES/SR/TB', least='0.25/TB')}"] * (sound.container not in _INDEXED),
-        f"asetpts=PTS-round({float(start)!r}/TB)",
+        f"asetpts='{_JOINS_SO_FAR}PTS+round(({shift})/TB)'",
         "atrim=start=0",
         # Silence fills gaps. None is put in front, since FFmpeg would do so again at each change of channels.
-        "aresample=async=1",
+        "aresample=async=1:min_hard_comp=0.01",
         *[f"atrim=end={float(length or 0):.6f}"] * (length is not None),
-        *[_OPUS_LAYOUTS] * container.sound_arguments.startswith("libopus"),
     ]
-    coding = ["-af", ",".join(filters), "-c:a", *container.sound_arguments.split()]
-    yield Attempt(seek + input_arguments(), ["-map", "1:a", *coding])
+
+    def coded(tracks: str, *more: str, loss: str | None = None) -> Attempt:
+        coding = ["-map", tracks, "-af", ",".join([*filters, *more]), "-c:a", *container.sound_arguments.split()]
+        return Attempt(seek + input_arguments(), coding, loss)
+
+    if container.sound_arguments.startswith("libopus"):  # which takes few layouts by their names
+        yield coded("1:a", _USUAL_LAYOUTS)
+    else:
+        yield coded("1:a")
+        yield coded("1:a", _USUAL_LAYOUTS, loss="The audio's channels are mixed down, since AAC cannot hold them.")
     if len(sound.codecs) > 1:
-        loss = "Only the first audio track is kept, since FFmpeg cannot convert them all."
-        yield Attempt(seek + input_arguments(), ["-map", "1:a:0", *coding], loss)
+        yield coded("1:a:0", _USUAL_LAYOUTS, loss="Only the first audio track is kept: FFmpeg cannot convert them all.")
+
+
+def _added(seconds: Sequence[Fraction | int], first: int = 0) -> str:
+    """The one that variable 0 counts to, by halves, since FFmpeg limits an expression's depth."""
+    if half := len(seconds) // 2:
+        return f"if(lt(ld(0),{first + half}),{_added(seconds[:half], first)},{_added(seconds[half:], first + half)})"
+    return f"{float(seconds[0]):.6f}"

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from gpuconv import y4m
 from gpuconv.errors import UsageError
 from gpuconv.options import Options
+from gpuconv.planning.codecs import CODECS
 from gpuconv.planning.colour import Meaning, Tags, resolve_colour
 from gpuconv.planning.formats import FORMATS, Format
 from gpuconv.planning.picture import Picture
@@ -102,15 +104,15 @@ def profile_notes(target: Target, spec: Spec) -> list[str]:
     return ["The picture's ICC profile cannot go with this output, whose colours stay in that profile's space."]
 
 
-def depth_notes(target: Target, spec: Spec) -> list[str]:
+def depth_notes(target: Target, spec: Spec, codec: str | None) -> list[str]:
     given, made = spec.source.format, spec.result.format
     if given.depth == 8 or made.depth > 8 or made.is_float:
         return []
     if made.model == "yuv":
-        deep = next(
-            (row.name for row in FORMATS.values() if row.depth >= given.depth and row.subsampling == made.subsampling),
-            "yuv444p16",
-        )
+        names = {"y4m": y4m.HELD, "video": CODECS[codec or ("vp9" if target.container == "webm" else "hevc")].formats}
+        rows = [row for row in map(FORMATS.__getitem__, names.get(target.kind, FORMATS)) if row.model == "yuv"]
+        fitting = (row for row in rows if row.depth >= given.depth and row.subsampling == made.subsampling)
+        deep = next((row.name for row in fitting), "yuv444p16" + " with --codec ffv1" * (target.kind == "video"))
     else:
         deep = _DEEP.get(made.name, "rgba64" if made.has_alpha else "rgb48")
     where = " in a PNG" if target.file_type == "JPEG" else ""

@@ -78,6 +78,10 @@ def coded_size(spec: Spec, options: Options) -> Size:
 def check_sides(spec: Spec, options: Options) -> list[str]:
     """An odd side that was asked for is refused. One that the source has is warned of."""
     size, coded = spec.result.size, coded_size(spec, options)
+    if options.codec and min(coded) < (least := CODECS[options.codec].least_side):
+        raise UsageError(
+            f"{CODECS[options.codec].title} needs {least} pixels a side, and the output is {size}. Enlarge it."
+        )
     if coded == size:
         return []
     assert options.codec

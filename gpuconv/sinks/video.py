@@ -32,7 +32,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         super().__init__(target.path, feed.identities, options.overwrite)
         self._name = target.path or "The output"
         self._source, self._options, self._container = feed.source, options, ENCODED[target.container]
-        self._soundtrack = None if options.no_audio else feed.source.soundtrack
+        self._has_sound = not options.no_audio and bool(feed.source.soundtrack())
         self._tick = max(feed.source.clock.tick, _FINEST_TICK)
         self._opened = ExitStack()
         self._errors: list[str] = []
@@ -68,7 +68,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         self._frames.close()
         if not self._succeeds(self._encoder):
             raise self._failure("encode")
-        made = self._add_sound() if self._soundtrack else self._silent
+        made = self._add_sound() if self._has_sound else self._silent
         with writing(self._name):
             self.bytes_written = made.stat().st_size
             self._file.adopt(made)
@@ -81,11 +81,11 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
     def _duration(self, header: Header) -> Fraction:
         """Of the last frame. One that stands for several lasts as long, within the selection and the source."""
         source, selection = self._source, self._source.selection
-        if source.selected_rate == source.clock.rate:
-            return min(header.duration, _LONGEST)
-        limits = [(end - header.index) / source.clock.rate for end in (selection.stop, source.total) if end]
-        limits += [end - header.time] if (end := self._options.end) else []
-        return min(max(header.duration, min([1 / source.selected_rate, *limits])), _LONGEST)
+        duration, end = header.duration, self._options.end
+        if source.selected_rate != source.clock.rate:
+            left = [(stop - header.index) / source.clock.rate for stop in (selection.stop, source.total) if stop]
+            duration = max(duration, min([1 / source.selected_rate, *left]))
+        return min(duration, max(end - header.time, self._tick) if end else _LONGEST, _LONGEST)
 
     def _begin(self, frame: Converted, size: Size, rate: Fraction) -> None:
         options, spec = self._options, frame.spec
@@ -100,7 +100,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
             *("-color_range", "pc" if spec.result_colour.values.range == "full" else "tv"),
             *(() if options.crf is None else ("-crf", str(options.crf))),
             *(("-threads", str(options.threads)) if options.threads else ()),
-            *self._output_arguments(self._silent, final=not self._soundtrack),
+            *self._output_arguments(self._silent, final=not self._has_sound),
         ]
         self._encoder.start(arguments, theirs)
         self._send(matroska.header(spec.result.format, size, spec.result_colour.values, spec.result.tags, rate))
@@ -112,16 +112,16 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
             raise self._failure("encode")
 
     def _add_sound(self) -> Path:
-        assert self._soundtrack
-        selection, joined = self._options.selection, self._scratch_file()
-        cut = selection.stop is not None or selection.end or self._soundtrack.outlasts
-        length = min(self._end, selection.end - self._start if selection.end else self._end) if cut else None
+        soundtrack, selection, joined = self._source.soundtrack(), self._options.selection, self._scratch_file()
+        assert soundtrack
+        cut = selection.stop is not None or selection.end or soundtrack.outlasts
+        length = self._end if cut else None
         picture = ["-loglevel", "error", "-copyts", "-f", self._container.muxer, "-i", f"file:{self._silent}"]
-        for opening, coding, loss in sound.attempts(self._soundtrack, self._container, self._start, length):
+        for opening, coding, loss in sound.attempts(soundtrack, self._container, self._start, length):
             output = ["-c:v", "copy", "-map_metadata:g", "-1", "-map_chapters", "-1"]
             output += self._output_arguments(joined, final=True)
             process = self._process()
-            process.start([*picture, *opening, "-map", "0:v", *coding, *output], self._soundtrack.path)
+            process.start([*picture, *opening, "-map", "0:v", *coding, *output], soundtrack.path)
             if self._succeeds(process):
                 if loss:
                     self._source.warn(loss)

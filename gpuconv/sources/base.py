@@ -40,7 +40,7 @@ class Source(ABC):
     total: int | None = None  # frames in the source, selected or not; for a video, an estimate
     timed = False  # whether its frames carry times of their own
     live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
-    soundtrack: Soundtrack | None = None
+    _borrowed: Soundtrack | None = None
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:
         self.name = name
@@ -86,6 +86,10 @@ class Source(ABC):
         """Processor time spent on this source outside this process, once it is closed."""
         return 0.0
 
+    def soundtrack(self) -> Soundtrack | None:
+        """As far as the frames have been read."""
+        return self._borrowed
+
     def details(self, first: Header) -> dict[str, Any]:
         """What `probe` adds to the first frame's description. No frame can be read afterwards."""
         return timing_json(self.clock, self.total)
@@ -95,7 +99,7 @@ class Source(ABC):
         if self.options.like:
             from gpuconv.sources.like import borrow
 
-            self.clock, self.soundtrack, identity = borrow(self, self.options.like, numbers)
+            self.clock, self._borrowed, identity = borrow(self, self.options.like, numbers)
             self.identities.append(identity)
 
     def chooser(self) -> Chooser:

@@ -37,6 +37,7 @@ class Soundtrack:
     origin: Fraction  # when the source's first frame is shown, on this file's clock
     container: str
     codecs: Sequence[str]
+    joins: Sequence[Fraction]  # each time that the clock starts again, the seconds that are then added to it
     outlasts: bool = False  # whether the file may have frames after the source's last
 
 

@@ -34,9 +34,7 @@ def borrow(source: Source, name: str, numbers: Sequence[int] | None) -> tuple[Cl
     if total < len(timeline) and indices is not numbers:
         source.warn(f"{source.name} has {counted(total, 'frame')}, and takes the first times of the {held} of {name}.")
     clock = timeline.clock(video.clock.rate * total / (indices[-1] - indices[0] + 1), indices)
-    soundtrack = video.soundtrack and replace(
-        video.soundtrack,
-        origin=video.soundtrack.origin + timeline.time(indices[0]),
-        outlasts=source.total is None or indices[-1] < len(timeline) - 1,
-    )
+    if soundtrack := video.soundtrack():
+        outlasts = source.total is None or indices[-1] < len(timeline) - 1
+        soundtrack = replace(soundtrack, origin=soundtrack.origin + timeline.time(indices[0]), outlasts=outlasts)
     return clock, soundtrack, video.identity

@@ -35,7 +35,8 @@ def numbers_of(paths: list[Path], pattern: Pattern | None) -> list[int] | None:
         indices = {frame["file"]: int(frame["index"]) for frame in json.loads(manifest.read_bytes())["frames"]}
         return [abs(indices[path.name]) for path in paths]
     found = [[pattern.digits_in(path.name)] if pattern else re.findall("[0-9]+", path.stem) for path in paths]
-    return [int(numbers[-1]) for numbers in found] if all(found) else None
+    numbers = [int(digits[-1]) for digits in found] if all(found) else None
+    return None if numbers == list(range(1, len(paths) + 1)) else numbers  # as FFmpeg counts frames 0, 1, 2, ...
 
 
 def _is_image(name: str) -> bool:

@@ -37,6 +37,8 @@ MOST_DEFAULT_THREADS = 8
 # Side data that is of no use here, and takes kilobytes of the log for each frame: HDR10+, makers' own SEI and
 # Dolby Vision. FFmpeg 7 has no name for the last.
 _VERBOSE_SIDE_DATA = (17, 20, 24)
+# An expression can log only a bare number, so this fraction marks it.
+JOIN_MARK = ".015625"
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,18 @@ def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str
     ]
 
 
-def carrying_on(step: str, least: str = "0") -> str:
-    """For `setpts`: where a joined stream's clock goes back more than `least` ticks, times go on, `step` later."""
-    return f"'PTS+st(0,ld(0)+if(lt(PTS+{least},PREV_INPTS),PREV_INPTS-PTS+round({step})))'"
+def _onward_times() -> str:
+    """For `setpts`, so that times only rise. Variable 0 is what is added to the clock, and 1 a frame's duration.
+
+    Where a joined stream's clock starts again, times carry on, and the log is told what is now added. A small step back
+    is no join, but a wobble in times that FFmpeg had to guess.
+    """
+    joined = "lt(PTS,PREV_INPTS)*(lte(PTS,STARTPTS)+gt(PREV_INPTS-PTS,max(0.5/TB,4*ld(1))))"
+    return (
+        f"'st(1,round(1/TB/if(gt(FR,0),FR,{DEFAULT_FPS})));"
+        f"if({joined},print(st(0,PREV_OUTPTS+ld(1)-PTS)+0{JOIN_MARK},32));"
+        "if(N,max(PTS+ld(0),PREV_OUTPTS+1),PTS)'"
+    )
 
 
 def _filters(request: Request, log_name: str) -> list[str]:
@@ -126,7 +137,7 @@ def _filters(request: Request, log_name: str) -> list[str]:
     if rate:
         filters += [f"settb={rate.denominator}/{rate.numerator}", "setpts=N"]
     else:
-        filters.append(f"setpts={carrying_on(f'1/TB/if(gt(FR,0),FR,{DEFAULT_FPS})')}")
+        filters.append(f"setpts={_onward_times()}")
     filters.append(f"showinfo@{log_name}=checksum=0")  # ahead of the selection, so that it counts every frame
     if selection.stop is not None:
         filters.append(f"trim=end_frame={selection.stop - (seek.index if seek else 0)}")

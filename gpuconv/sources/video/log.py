@@ -15,7 +15,7 @@ from fractions import Fraction
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.light import Light, believable
 from gpuconv.planning.selection import Chooser
-from gpuconv.sources.video.command import Request
+from gpuconv.sources.video.command import JOIN_MARK, Request
 from gpuconv.sources.video.complaints import Complaints
 from gpuconv.sources.video.contents import Contents
 
@@ -38,6 +38,7 @@ _MASTERING = re.compile(
 )
 # After a change of pixel format, descriptions still name the first one. Only this message has the new one's number.
 _CHANGE = re.compile(r"filter context - w: \d+ h: \d+ fmt: (\d{1,4}) .*incoming frame - w: \d+ h: \d+ fmt: (\d{1,4}) ")
+_JOIN = re.compile(rf"(\d{{1,18}}){re.escape(JOIN_MARK)}$")
 _RETURN = "frame properties congruent with link"
 
 
@@ -69,6 +70,7 @@ class Log:
         self.latest: Described | None = None
         self.times: list[int] = []  # the pts of every frame, with `keep_times`
         self.decoded = request.seek.index if request.seek else 0
+        self.joins: list[Fraction] = []  # the seconds that are added to the clock after each
         self.changed = False  # whether the size or the pixel format has
         self.frame_rate: Fraction | None = None
         self.tick = Fraction(1)
@@ -100,6 +102,8 @@ class Log:
             self._add(match)
         elif not frame:
             return
+        elif line.endswith(JOIN_MARK) and (match := _JOIN.search(line)):
+            self.joins.append(int(match[1]) * self.tick)
         elif "color_" in line:
             for name, value in _TAG.findall(line):
                 frame.tags.setdefault(name, value)

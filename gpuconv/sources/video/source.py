@@ -96,6 +96,13 @@ class VideoSource(Source):
     def decoder_seconds(self) -> float:
         return self._unstarted.seconds
 
+    def soundtrack(self) -> Soundtrack | None:
+        clip, contents = self._clip, self._clip.opening.contents
+        if self.options.like or not (audio := contents.codecs("audio")):
+            return super().soundtrack()
+        origin = clip.first.pts * clip.opening.tick
+        return Soundtrack(clip.path, origin, contents.container, audio, clip.decoder.log.joins)
+
     def timeline(self) -> Timeline:
         """Every frame's time, in place of reading any."""
         return self._clip.listed_times(Selection()) or self._clip.decoded_times(Selection())
@@ -136,8 +143,6 @@ class VideoSource(Source):
         self.clock = Clock(rate, log.tick, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
         if contents.duration and not bare:
             self.total = max(1, round(contents.duration * rate))
-        if audio := contents.codecs("audio"):
-            self.soundtrack = Soundtrack(clip.path, clip.first.pts * log.tick, contents.container, audio)
         return clip
 
     def _plan(self) -> None:
