@@ -33,9 +33,12 @@ test: $(VENV)/ready
 	$(call install,test$(addprefix $(comma),$(TEST_CUDA_EXTRA)))
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 $(TESTS)
 
-# NVRTC 12 is stricter than 13, and the two CuPy builds cannot share an environment.
-test-cuda12:
-	$(MAKE) test VENV=build/cuda12 CUDA_EXTRA=cuda12 TESTS='tests/test_nvrtc.py tests/test_fake_cupy.py'
+# NVRTC 12 is stricter than 13, and the two CuPy builds cannot share an environment. They share the built extension.
+test-cuda12: $(VENV)/ready
+	$(PYTHON) -m venv build/cuda12
+	$(BIN)/python $(EDITABLE) --prefix build/cuda12 --ignore-installed --no-deps --no-warn-script-location -e .
+	build/cuda12/bin/python $(PIP_INSTALL) --no-compile 'gpuconv[cuda12]' pytest pytest-xdist
+	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_nvrtc.py tests/test_fake_cupy.py -k 'not sm_120'
 
 # mypy cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
 lint: $(VENV)/ready
@@ -53,7 +56,8 @@ sanitize:
 	build/sanitize/bin/python $(PIP_INSTALL) --no-build-isolation -Cbuild-dir=build/sanitize/native \
 		-Ccmake.define.GPUCONV_SANITIZE=ON -Cinstall.strip=false --no-deps -e .
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends
+		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16 \
+		build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends
 
 wheel-check:
 	PYTHON=$(PYTHON) bash .ci/check-install

@@ -50,9 +50,9 @@ def test_the_variants_tried_cover_the_tables():
     assert {structure.layouts[Role.RESULT].type for structure in structures} == set(Type)
 
 
-@pytest.mark.parametrize(("architecture", "every"), [("sm_90", 1), ("sm_75", 6), ("sm_120", 6)])
-def test_the_variants_compile_cleanly(architecture, every):
-    for structure in covering_structures()[::every]:
+@pytest.mark.parametrize(("architecture", "first"), [*(("sm_90", n) for n in range(6)), ("sm_75", 0), ("sm_120", 1)])
+def test_the_variants_compile_cleanly(architecture, first):
+    for structure in covering_structures()[first::6]:
         cubin, log = compile_for(architecture, source.kernel_source(structure))
         assert "warning" not in log
         kernels = source.KERNELS[structure.sampler]

@@ -5,6 +5,7 @@ import numpy as np
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.planning.plan import build_plan
+from tests.emulator.build import SANITIZED
 from tests.support import assert_promised, noise
 
 # 1 to 3, and either side of each vector, patch, tile, strip and block.
@@ -16,7 +17,8 @@ SIZES = [(width, HEIGHTS[(5 * i + turn) % len(HEIGHTS)]) for turn in (0, 3) for 
 def check(target, spec, frames=2, source=None):
     source = noise(spec, frames) if source is None else source
     result = check_bytes(target, spec, source)
-    for frame in {0, len(source) - 1}:
+    # NumPy crawls under ASan, and the plain run holds these same bytes to the reference.
+    for frame in () if SANITIZED else {0, len(source) - 1}:
         assert_promised(spec, source[frame], result[frame])
     return result
 

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
+from gpuconv import _native
 from gpuconv.backends.base import convert_frames
+from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.reference import evaluate
 from gpuconv.planning.plan import build_plan
 from tests.known_colours import KNOWN_COLOURS
-from tests.support import PROMISED, channels, frame_of, on_cpu, spec_for
+from tests.support import PROMISED, channels, frame_of, spec_for
 
 
 @pytest.mark.parametrize(("matrix", "range_"), KNOWN_COLOURS)
@@ -37,7 +39,9 @@ def test_every_yuv_triple(target, matrix, range_):
         [frame_of(spec, np.tile([[y, y + 1], [y + 2, y + 3]], (256, 256)), u, v) for y in range(0, 256, 4)]
     )
     results = convert_frames(target.backend, build_plan(spec), source, threads=2)
-    assert np.array_equal(results, on_cpu(spec, source))
+    assert np.array_equal(results, convert_frames(CpuBackend(_native.instruction_sets()[0]), build_plan(spec), source))
+    if target.backend.detail != CpuBackend(_native.instruction_sets()[0]).detail:
+        return  # those same bytes are held to the reference once
     for frame, result in zip(source, results, strict=True):
         pixels = result.reshape(512, 512, 4)
         for band in evaluate(spec, frame):

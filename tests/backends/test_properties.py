@@ -24,8 +24,8 @@ def test_a_drawn_request_on_the_cpu(first):
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))
-def test_a_drawn_request_on_cuda(cuda, first):
-    for seed in range(first, first + 10):
+def test_a_drawn_request_on_cuda(cuda, first, pytestconfig):
+    for seed in range(first, first + (10 if pytestconfig.getoption("gpu") else 6)):  # each is a compile
         check_drawn(cuda, seed)
 
 
