@@ -16,7 +16,7 @@ def pytest_configure(config):
     if config.getoption("sanitize"):
         from gpuconv import _native
 
-        if not build.SANITIZED or b"__asan_report" not in Path(_native.__file__).read_bytes():
+        if not build.SANITIZED or b"__asan_load" not in Path(_native.__file__).read_bytes():
             raise pytest.UsageError("--sanitize needs the build and the environment of `make sanitize`")
 
 
