@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import gpuconv
-from gpuconv.cli.flags import GroupedCommand, conversion_options, declared_options, json_option
+from gpuconv.cli.flags import GroupedCommand, conversion_options, declared_options, json_option, own_options
 from gpuconv.cli.text import printable
 from gpuconv.options import PROBE_OPTIONS
 from gpuconv.sinks.atomic import OutputFile
@@ -61,7 +61,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     return DONE
 
 
-@program.command(cls=GroupedCommand, params=[*conversion_options()])
+@program.command(cls=GroupedCommand, params=[*own_options("verify"), *conversion_options()])
 @click.argument("input", required=False)
 def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
     """Check a device against the float64 reference.
@@ -87,14 +87,17 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
     return DONE if verification.passed or options["explain"] else FAILED
 
 
-@program.command(cls=GroupedCommand, params=[*declared_options(PROBE_OPTIONS), json_option()])
+@program.command(cls=GroupedCommand, params=[*own_options("probe"), *declared_options(PROBE_OPTIONS), json_option()])
 @click.argument("input")
 def probe(input: str, as_json: bool, **options: Any) -> int:
     """Say what an input is, and which of its colour properties are tagged and which are guessed.
 
+    Of a raw file that nothing describes, it works out the size, the format and the padding from the content.
+
     \b
     Examples:
       gpuconv probe clip.mp4
+      gpuconv probe dump.bin --preview layouts.png
       gpuconv probe clip.mkv --stream 1 --json
     """
     from gpuconv.cli.display import Display

@@ -1,12 +1,12 @@
 """Click's view of the options that the library declares."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import click
 
-from gpuconv.options import DECLARATIONS, flag
+from gpuconv.options import DECLARATIONS, OWN_OPTIONS, Declaration, flag
 
 # Whoever repeats one of these wants both done. Any other flag is a setting, and its last value stands.
 _OPERATIONS = ("rotate", "flip", "crop", "warp", "blend", "overlay")
@@ -31,7 +31,7 @@ def _only_value(context: click.Context, option: click.Parameter, values: tuple[o
     return values[0] if values else None
 
 
-def declared_options(names: Collection[str]) -> list[GroupedOption]:
+def declared_options(names: Collection[str], table: Mapping[str, Declaration] = DECLARATIONS) -> list[GroupedOption]:
     """Values stay text here: the library parses them, as it does for Python callers."""
     return [
         GroupedOption(
@@ -44,9 +44,13 @@ def declared_options(names: Collection[str]) -> list[GroupedOption]:
             metavar=declared.metavar,
             help=declared.help,
         )
-        for name, declared in DECLARATIONS.items()
+        for name, declared in table.items()
         if name in names
     ]
+
+
+def own_options(command: str) -> list[GroupedOption]:
+    return declared_options(OWN_OPTIONS[command], OWN_OPTIONS[command])
 
 
 def conversion_options() -> list[GroupedOption]:

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
@@ -33,6 +34,7 @@ from gpuconv.wording import listed
 
 DEFAULT_ALPHA = 0.5
 DEFAULT_QUALITY = 95
+DEFAULT_TOLERANCE = 1
 MAX_COUNT = 10_000_000
 
 # An option, the one that it depends on, and what it is to that one.
@@ -324,8 +326,22 @@ class Options:
 DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declared"] for option in fields(Options)}
 PROBE_OPTIONS = (
     *(name for name, one in DECLARATIONS.items() if one.group in ("Raw input", "Input colour", "Input time")),
-    *("stream", "threads"),
+    *("stream", "threads", "overwrite"),
 )
+# What only one command takes. In Python they are that function's own keywords.
+OWN_OPTIONS = {
+    "verify": {
+        "against": Declaration("Comparing", "FILE", "Check what other code made, and say why it differs.", values.path),
+        "tolerance": Declaration(
+            "Comparing", "STEPS", f"What passes, in 8-bit steps. Default: {DEFAULT_TOLERANCE}.", values.steps
+        ),
+        "diff": Declaration("Comparing", "PATH", "Draw what was expected, found, and their difference.", values.path),
+    },
+    "probe": {
+        "preview": Declaration("Guessing", "PATH", "Draw a raw file's likeliest layouts side by side.", values.path),
+    },
+}
+_EVERY_DECLARATION = ChainMap(DECLARATIONS, *OWN_OPTIONS.values())
 
 
 def flag(name: str) -> str:
@@ -334,6 +350,6 @@ def flag(name: str) -> str:
 
 def parse_value(name: str, value: object, label: str | None = None) -> Any:
     try:
-        return DECLARATIONS[name].parse(value)
+        return _EVERY_DECLARATION[name].parse(value)
     except ValueError as expected:
         raise UsageError(f"{label or flag(name)} takes {expected}, not {value!r}.") from None

@@ -53,7 +53,7 @@ class Probe:
 
 
 @enough_memory()
-def probe(input: str | os.PathLike[str], **options: object) -> Probe:
+def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | None = None, **options: object) -> Probe:
     """Say what an input is, and for each colour property whether it is tagged or guessed.
 
     It takes the options that describe an input, such as `in_format`, `in_matrix` and `stream`. The description is

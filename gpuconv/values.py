@@ -315,3 +315,11 @@ def device(value: object) -> str:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def steps(value: object) -> float:
+    expected = "a number of 8-bit steps from 0 to 255, such as 2"
+    found = _numbers(value, expected)
+    if len(found) != 1 or not 0 <= found[0] <= 255:
+        raise ValueError(expected)
+    return found[0]

@@ -21,6 +21,9 @@ _SELFTEST_OPTIONS = ("device", "threads")
 def verify(
     input: str | os.PathLike[str] | None = None,
     *,
+    against: str | os.PathLike[str] | None = None,
+    tolerance: float | str | None = None,
+    diff: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], None] | None = None,
     **options: object,
 ) -> Verification:
