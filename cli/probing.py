@@ -10,12 +10,18 @@ _ORIGINS = {"tag": "tagged", "guess": "guessed", "flag": "given"}
 
 
 def probe_text(probe: Probe) -> str:
-    return "\n".join(f"{label:<11}{printable(text)}" for label, text in _lines(probe))
+    lines = [f"{label:<11}{printable(text)}" for label, text in _lines(probe)]
+    for number, candidate in enumerate(probe.candidates, 1):
+        lines += ["", "candidates, best first"] * (number == 1)
+        lines += [f"{number}. {candidate.summary}", f"   {printable(candidate.command)}"]
+    return "\n".join(lines + [""] * bool(probe.notes) + probe.notes)
 
 
 def _lines(probe: Probe) -> Iterator[tuple[str, str]]:
     yield "input", probe.input
     yield "kind", ", ".join(filter(None, (probe.kind, probe.container, probe.codec)))
+    if not (probe.size and probe.stored_size and probe.format):
+        return
     stored = ["stored as {}x{}".format(*probe.stored_size)] * (probe.stored_size != probe.size)
     stored += [f"pixel aspect {probe.pixel_aspect:.4g}"] * (probe.pixel_aspect != 1)
     stored += [f"turned {probe.rotation} degrees to be upright"] * bool(probe.rotation) + ["mirrored"] * probe.mirrored

@@ -5,37 +5,46 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from gpuconv.errors import Error, UsageError
+from gpuconv.guessing.candidates import Candidate
 from gpuconv.job import Warnings, check_call, enough_memory
-from gpuconv.options import PROBE_OPTIONS, Options
+from gpuconv.options import PROBE_OPTIONS, Options, parse_value
 from gpuconv.planning.describe import colour_json, picture_text
 from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Orientation, squared
 from gpuconv.planning.idle import refuse_idle_input_flags
 from gpuconv.planning.light import HLG_PEAK, PRIMARIES_NAMES
 from gpuconv.planning.spec import source_colour
-from gpuconv.sources.detect import open_source
+from gpuconv.sources.detect import UndescribedError, is_named_file, may_be_dump, open_source
+from gpuconv.sources.raw import MisfitError, RawSource
+
+# With one of these, a file is described in full or not at all.
+_BEYOND_GUESSING = ("in_planes", "in_frame_bytes", "in_dtype", "in_white")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probe:
-    """What an input is. Its fields are the keys of `--json`, and whatever does not apply is None."""
+    """What an input is. Its fields are the keys of `--json`, and whatever does not apply is None.
+
+    An undescribed raw file is told of as its first candidate has it. With no candidate, all but its kind is unknown.
+    """
 
     input: str
     kind: str  # "video", "image", "sequence", "array" or "raw"
-    size: list[int]  # upright, with square pixels
-    stored_size: list[int]
-    format: str
-    pixel_aspect: float
-    rotation: int  # the clockwise degrees that turn it upright,
-    mirrored: bool  # and whether it is then flipped left to right
-    matrix: dict[str, str] | None  # these four each have a `value`, and are `from` a tag, a guess or a flag
-    range: dict[str, str] | None
-    siting: dict[str, str] | None
-    transfer: dict[str, str]
-    primaries: str | None  # as tagged
-    peak: float | None  # the nits that a tone map starts from
-    icc_profile: bool
-    frames: int | None
-    frames_exact: bool  # a long video's may be an estimate
+    size: list[int] | None = None  # upright, with square pixels
+    stored_size: list[int] | None = None
+    format: str | None = None
+    pixel_aspect: float = 1.0
+    rotation: int = 0  # the clockwise degrees that turn it upright,
+    mirrored: bool = False  # and whether it is then flipped left to right
+    matrix: dict[str, str] | None = None  # these four each have a `value`, and are `from` a tag, a guess or a flag
+    range: dict[str, str] | None = None
+    siting: dict[str, str] | None = None
+    transfer: dict[str, str] | None = None
+    primaries: str | None = None  # as tagged
+    peak: float | None = None  # the nits that a tone map starts from
+    icc_profile: bool = False
+    frames: int | None = None
+    frames_exact: bool = False  # a long video's may be an estimate
     duration: float | None = None
     frame_rate: float | None = None
     frame_rate_guessed: bool | None = None
@@ -45,6 +54,8 @@ class Probe:
     field_order: str | None = None  # "top" or "bottom", if it is interlaced
     video_streams: int | None = None
     audio: list[str] = field(default_factory=list)  # each track's codec
+    candidates: list[Candidate] = field(default_factory=list)  # the layouts of an undescribed raw file, best first
+    notes: list[str] = field(default_factory=list)  # what its content leaves open
     summary: str
     warnings: list[str]
 
@@ -58,22 +69,67 @@ def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | No
 
     It takes the options that describe an input, such as `in_format`, `in_matrix` and `stream`. The description is
     that of the first frame. Damage that it comes across is a warning.
+
+    For a raw file that is not described, or whose length does not fit, it works out `candidates` from the content.
+    `preview` names a picture to write, with the best of them side by side.
     """
     check_call(input=input)
     parsed = Options.parse(options)
     parsed.refuse((name for name in options if name not in PROBE_OPTIONS), "does not apply to probe. Leave it out.")
+    name, sheet = os.fspath(input), None if preview is None else parse_value("preview", preview)
+    if not sheet:
+        parsed.refuse(["overwrite"], "replaces the picture of --preview, and there is none. Leave it out.")
+    guessable = is_named_file(name) and not any(map(parsed.given, _BEYOND_GUESSING))
     gathered = Warnings()
-    with closing(open_source(input, replace(parsed, keep_going=True), gathered.add)) as source:
+    try:
+        described, fits = _describe(name, parsed, gathered)
+    except Error as error:
+        if not (guessable and _wants_guessing(name, error)):
+            raise
+        described, fits, gathered = None, False, Warnings()
+        if isinstance(error, MisfitError):
+            gathered.add(error.finding)
+    if described and (fits or not guessable):
+        if sheet:
+            raise UsageError(f"--preview draws the guesses at a raw file, and none are made for {name}. Leave it out.")
+        found = described
+    else:
+        found = _guess(name, parsed, sheet, described, gathered)
+    gathered.issue()
+    return found
+
+
+def _wants_guessing(name: str, error: Error) -> bool:
+    if isinstance(error, UndescribedError | MisfitError):
+        return True
+    return may_be_dump(name, error)
+
+
+def _guess(name: str, options: Options, preview: str | None, described: Probe | None, gathered: Warnings) -> Probe:
+    """A description that gave some whole frames stands, with the candidates beside it."""
+    from gpuconv.guessing.guess import guess
+
+    guessed = guess(name, options, preview)
+    if not described and guessed.candidates:
+        best = Options.parse(guessed.candidates[0].options)
+        chosen = {key: getattr(best, key) for key in guessed.candidates[0].options}
+        described = _describe(name, replace(options, **chosen), gathered)[0]
+    described = described or Probe(input=name, kind="raw", summary="an unknown layout", warnings=gathered.messages)
+    return replace(described, candidates=guessed.candidates, notes=guessed.notes)
+
+
+def _describe(name: str, parsed: Options, gathered: Warnings) -> tuple[Probe, bool]:
+    """And whether the description fits the length."""
+    with closing(open_source(name, replace(parsed, keep_going=True), gathered.add)) as source:
         source.start()
         first = source.next_header()
         assert first, "a source refuses an empty selection"
         picture, tags, colour = first.picture, first.picture.tags, source_colour(first.picture, parsed)
         refuse_idle_input_flags(picture.format, parsed)
         details = source.details(first)
-    gathered.issue()
     rotation, mirrored = _turn_and_flip(picture.righting)
-    return Probe(
-        input=os.fspath(input),
+    found = Probe(
+        input=name,
         kind=source.kind,
         size=list(picture.righting.apply(squared(picture.size, picture.pixel_aspect))),
         stored_size=list(picture.size),
@@ -89,6 +145,7 @@ def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | No
         **colour_json(colour),
         **details,
     )
+    return found, not isinstance(source, RawSource) or source.fits
 
 
 def _turn_and_flip(righting: Orientation) -> tuple[int, bool]:

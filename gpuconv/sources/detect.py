@@ -2,31 +2,45 @@
 
 import io
 import os
+import re
 import stat
 from collections.abc import Callable
 from contextlib import ExitStack
 
 from gpuconv import y4m
 from gpuconv.errors import Error, InputError, UsageError
-from gpuconv.options import Options
+from gpuconv.options import Options, flag
 from gpuconv.patterns import Pattern
 from gpuconv.planning.formats import FORMATS, find_format
 from gpuconv.planning.geometry import check_limits
 from gpuconv.planning.padding import count_frames, raw_picture
 from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import Source
-from gpuconv.sources.names import NameClues, read_name
-from gpuconv.sources.raw import RawSource
+from gpuconv.sources.names import NameClues, probe_hint, read_name
+from gpuconv.sources.raw import STANDARD_INPUT, RawSource
 from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify
 from gpuconv.sources.stills.headers import is_for_ffmpeg
 from gpuconv.sources.stream import Stream
 from gpuconv.sources.video.source import VideoSource
+from gpuconv.sources.video.verdicts import IF_RAW
 from gpuconv.sources.y4m import Y4mSource
 from gpuconv.wording import listed
 
-STANDARD_INPUT = "standard input"
 # Streams that start with no signature, or may have been cut anywhere. Their names often tell of their source.
 _STREAM_EXTENSIONS = (".264", ".h264", ".265", ".h265", ".hevc", ".263", ".h263", ".obu", ".dv", ".rm", ".ts", ".m2v")
+# A file of such a name that FFmpeg cannot read is damaged, and no dump.
+_MEDIA_EXTENSION = re.compile(
+    r"\.(mp[34g]|m4[av]|mov|mk[av]|webm|avi|mpe?g|m2?ts|vob|wmv|asf|flv|og[gv]|3g[p2]|mxf|nut|ivf|y4m|mjpe?g|wav|npy"
+    r"|a?png|jpe?g|jp2|j2k|jxl|gif|bmp|tiff?|webp|avif|hei[cf]|p[abgnp]m|dpx|exr|tga)$"
+)
+
+
+class NotRawError(UsageError):
+    """Flags for raw frames came with a file that is taken for something else."""
+
+
+class UndescribedError(UsageError):
+    """Neither the name nor the flags give one format and one size for raw frames."""
 
 
 def open_source(argument: str | os.PathLike[str], options: Options, warn: Callable[[str], None]) -> Source:
@@ -40,15 +54,31 @@ def open_source(argument: str | os.PathLike[str], options: Options, warn: Callab
         _refuse_video_flags(name, options)
         return SequenceSource(name, pattern, options, warn)
     with ExitStack() as stack:
-        file = stack.enter_context(_open(0 if piped else name, name))
-        source = _open_file(name, file, piped, options, warn)
+        file = stack.enter_context(open_file(0 if piped else name, name))
+        source = _source_of(name, file, piped, options, warn)
         if not isinstance(source, VideoSource):
             _refuse_video_flags(name, options)
             stack.pop_all()
         return source
 
 
-def _open_file(name: str, file: io.FileIO, piped: bool, options: Options, warn: Callable[[str], None]) -> Source:
+def is_named_file(name: str) -> bool:
+    """Whether it can be read a second time, as a pipe cannot."""
+    return name not in ("-", STANDARD_INPUT) and os.path.isfile(name)
+
+
+def may_be_dump(name: str, error: Error) -> bool:
+    """Whether a file that was taken for a video or a picture, and failed as one, may hold raw frames."""
+    if name.lower().endswith(_STREAM_EXTENSIONS) or _MEDIA_EXTENSION.search(name.lower()):
+        return False
+    with open_file(name, name) as file:
+        signature = identify(file.read(HEAD_BYTES))
+    if signature:  # pixels can start as a weak one does
+        return not signature.certain and read_name(name).raw_extension and isinstance(error, InputError | NotRawError)
+    return isinstance(error, NotRawError) or IF_RAW in str(error)
+
+
+def _source_of(name: str, file: io.FileIO, piped: bool, options: Options, warn: Callable[[str], None]) -> Source:
     identity, clues = os.fstat(file.fileno()), read_name("" if piped else name)
     if file.isatty():
         raise UsageError(f"{name} is a terminal. Pipe raw frames or y4m in, or name a file.")
@@ -73,7 +103,7 @@ def _open_file(name: str, file: io.FileIO, piped: bool, options: Options, warn: 
     return RawSource(name, file, picture, options, warn)
 
 
-def _open(file: int | str, name: str) -> io.FileIO:
+def open_file(file: int | str, name: str) -> io.FileIO:
     try:
         return io.FileIO(file, closefd=file != 0)
     except FileNotFoundError:
@@ -132,7 +162,8 @@ def _open_described(
 def _refuse_raw_flags(name: str, what: str, options: Options) -> None:
     remedy = "Use --resize to change its size" if options.in_size else "Leave it out"
     otherwise = "" if options.in_format else ", or add --in-format to read its bytes as raw"
-    options.refuse(options.given_in("Raw input"), f"describes raw frames, but {name} is a {what}. {remedy}{otherwise}.")
+    for given in options.given_in("Raw input"):
+        raise NotRawError(f"{flag(given)} describes raw frames, but {name} is a {what}. {remedy}{otherwise}.")
 
 
 def _refuse_video_flags(name: str, options: Options) -> None:
@@ -144,7 +175,7 @@ def _refuse_video_flags(name: str, options: Options) -> None:
 def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
     format = options.in_format or (FORMATS["i420"] if clues.bare_yuv else None)
     if not format and len(clues.formats) > 1:
-        raise UsageError(f"The name {name} mentions {listed(clues.formats, 'and')}. Choose with --in-format.")
+        raise UndescribedError(f"The name {name} mentions {listed(clues.formats, 'and')}. Choose with --in-format.")
     if not format and clues.formats:
         format = find_format(clues.formats[0])
         if not format:
@@ -153,13 +184,16 @@ def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
                 "Say what it holds with --in-format; gpuconv convert --help lists them."
             )
     if not options.in_size and len(clues.sizes) > 1:
-        raise UsageError(f"The name {name} mentions {listed(map(str, clues.sizes), 'and')}. Choose with --in-size.")
+        raise UndescribedError(
+            f"The name {name} mentions {listed(map(str, clues.sizes), 'and')}. Choose with --in-size."
+        )
     size = options.in_size or next(iter(clues.sizes), None)
     if not format or not size:
         missing = ["--in-format (such as nv12, i420, yuyv or rgb)"] * (not format) + ["--in-size WxH"] * (not size)
-        raise UsageError(
+        raise UndescribedError(
             f"Raw frames have no header to describe them. For {name}, give {listed(missing, 'and')}."
             + (" Of videos, only y4m can be piped in: name any other's file." if name == STANDARD_INPUT else "")
+            + (f"\n{probe_hint(name)}" if is_named_file(name) else "")
         )
     check_limits(size, f"The size in the name {name}", InputError)
     return raw_picture(format, size, options)

@@ -1,6 +1,7 @@
 """What a file's name says of raw frames: `cam_1920x1080.NV12`, `dump_nv12_640x480.yuv`."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -25,6 +26,15 @@ class NameClues:
     sizes: tuple[Size, ...]
     bare_yuv: bool
     raw_extension: bool
+
+
+def as_argument(name: str) -> str:
+    """So that a command does not take it for a flag."""
+    return f"./{name}" if name.startswith("-") else name
+
+
+def probe_hint(name: str) -> str:
+    return f"To work out the layout from the content, run: gpuconv probe {shlex.quote(as_argument(name))}"
 
 
 def is_format_word(word: str) -> bool:

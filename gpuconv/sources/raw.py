@@ -9,11 +9,27 @@ from gpuconv.options import Options
 from gpuconv.planning.padding import count_frames, misfit_text
 from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import CountedSource, Header
+from gpuconv.sources.names import probe_hint
 from gpuconv.sources.stream import Stream
+
+STANDARD_INPUT = "standard input"
+
+
+class MisfitError(InputError):
+    """The length is less than one frame of the description."""
+
+    finding = ""  # the message, without its pointer to `probe`
+
+
+def refuse_skipping_all(name: str, offset: int, length: int) -> None:
+    """`length` is what is left after the offset."""
+    if offset and length <= 0:
+        raise InputError(f"--in-offset {offset} skips all {length + offset:,} bytes of {name}. Check it.")
 
 
 class RawSource(CountedSource):
     kind = "raw"
+    fits = True  # whether its length is a whole number of frames
 
     def __init__(
         self, name: str, file: io.FileIO, picture: Picture, options: Options, warn: Callable[[str], None]
@@ -68,16 +84,16 @@ class RawSource(CountedSource):
 
     def _count(self, length: int) -> int:
         """The frames in all of the input's bytes after the offset. Anything left over is damage."""
-        if self._offset and length <= 0:
-            raise InputError(
-                f"--in-offset {self._offset} skips all {length + self._offset:,} bytes of {self.name}. Check it."
-            )
-        frames, whole = count_frames(self._picture.layout, length)
-        if not whole:
-            message = misfit_text(
+        refuse_skipping_all(self.name, self._offset, length)
+        frames, self.fits = count_frames(self._picture.layout, length)
+        if not self.fits:
+            finding = misfit_text(
                 f"{self.name}, after its offset," if self._offset else self.name, length, self._picture
             )
+            hint = "" if self.live or self.name == STANDARD_INPUT else f"\n{probe_hint(self.name)}"
             if not frames:
-                raise InputError(message)
-            self.damaged(message)
+                error = MisfitError(finding + hint)
+                error.finding = finding
+                raise error
+            self.damaged(finding if self.options.keep_going else finding + hint)
         return frames

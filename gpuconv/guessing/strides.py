@@ -1,0 +1,86 @@
+"""How many bytes lie between a sample and the one below it: the lags at which the file resembles itself."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Samples, spread
+
+_LEAST_STRIDE = 8
+_MOST_STRIDE = 1 << 16
+_WINDOW_BYTES = 3 * _MOST_STRIDE
+_WINDOWS = 8
+_PIXEL_BYTES = (1, 2, 3, 4, 6, 8)
+_LEAST_EDGES = 5e-4  # the share of a window's bytes that differ from their neighbours, below which it is flat
+_LEAST_PEAK = 6.5  # in standard deviations of what noise gives
+_BY_LEVELS = -1.0
+_PEAKS = 4
+_ROWS = 64
+_RARELY = 0.1
+_LEAST_SHARE = 0.1  # of the highest peak
+
+
+def likely_strides(dump: Dump) -> dict[int, float]:
+    """Each with its evidence, which is 0 for the likeliest and less for the others. Noise and flatness have none."""
+    size = min(dump.held, _WINDOW_BYTES)
+    lags = min(size // 3, _MOST_STRIDE)
+    if lags <= _LEAST_STRIDE:
+        return {}
+    starts = np.linspace(0, dump.held - size, min(_WINDOWS, -(-dump.held // size))).astype(int)
+    heights = sum(_peaks(dump.bytes[start : start + size], lags) for start in starts) / np.sqrt(len(starts))
+    heights[:_LEAST_STRIDE] = 0
+    if heights.max() < _LEAST_PEAK:
+        return {}
+    peaks = [int(lag) for lag in np.argsort(-heights)[:_PEAKS]]
+    # The highest peak may be that of a chroma plane or of a repeating texture, or be pulled aside by slanting edges.
+    top = peaks[0]
+    peaks += [top - 1, 2 * top, 2 * top - 1, *(round(top / parts) for parts in (2, 3, 4))]
+    peaks += [lag for lag in range(top - COMMON_PERIOD, top + COMMON_PERIOD + 1) if lag > 0 and dump.length % lag == 0]
+    shares = {lag: heights[lag] / heights[top] for lag in peaks if lag < lags}
+    found = {lag: math.log(share) for lag, share in shares.items() if share > _LEAST_SHARE}
+    return {_by_levels(dump.bytes[: size * 2 // 3], lags): _BY_LEVELS} | found
+
+
+def _by_levels(window: Samples, lags: int) -> int:
+    """In a plain gradient every slope has one sign, and only the levels themselves show where rows end."""
+    return _LEAST_STRIDE + int(_prominence(window - window.mean(), lags)[_LEAST_STRIDE:].argmax())
+
+
+def spans_rows(dump: Dump, stride: int) -> bool:
+    """Whether a part of the stride is the better one nearly everywhere. In chroma planes alone, it may be."""
+    rows = dump.rows("uint8", 0, stride, dump.held // stride - 1, 2 * stride)
+    rows = rows[spread(len(rows), _ROWS)].astype(np.int16)
+
+    def gaps(lag: int) -> Samples:
+        found: Samples = np.abs(rows[:, lag : lag + stride] - rows[:, :stride]).sum(axis=1)
+        return found
+
+    whole = gaps(stride)
+    parts = (gaps(stride // count) for count in (2, 3, 4, 5) if stride % count == 0)
+    return any((part > whole).sum() < _RARELY * (part < whole).sum() for part in parts)
+
+
+def _peaks(window: Samples, lags: int) -> NDArray[np.float64]:
+    """How far the autocorrelation of the slopes stands out at each lag.
+
+    Only their signs count, so that neither a few hard edges nor random padding drowns a smooth picture.
+    """
+    wide = window.astype(np.int16)
+    slopes = min((wide[step:] - wide[:-step] for step in _PIXEL_BYTES), key=lambda found: np.abs(found).mean())
+    signs = np.sign(slopes).astype(np.float64)
+    edges = np.count_nonzero(signs)
+    if edges <= max(_LEAST_EDGES * signs.size, COMMON_PERIOD):
+        return np.zeros(lags)
+    return _prominence(signs, lags) * (math.sqrt(signs.size) / int(edges))
+
+
+def _prominence(values: Samples, lags: int) -> NDArray[np.float64]:
+    """Of the autocorrelation at each lag, over that a little to either side."""
+    length = 1 << (values.size + lags).bit_length()
+    alike = np.fft.irfft(np.abs(np.fft.rfft(values, length)) ** 2, length)
+    before, after = np.roll(alike, COMMON_PERIOD), np.roll(alike, -COMMON_PERIOD)
+    near = slice(COMMON_PERIOD + _LEAST_STRIDE)  # of the peak at no lag, which is no fair measure
+    before[near] = after[near]
+    found: NDArray[np.float64] = (alike - (before + after) / 2)[:lags]
+    return found
