@@ -64,15 +64,20 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
 @program.command(cls=GroupedCommand, params=[*own_options("verify"), *conversion_options()])
 @click.argument("input", required=False)
 def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
-    """Check a device against the float64 reference.
+    """Check a device or another program's output against the float64 reference, and say why it differs.
 
     Converts INPUT as `convert` would, writes nothing, and reports each plane's error. It exits 1 on a
     mismatch. With no INPUT it is a self-test over seeded noise, odd sizes and each operation.
+
+    With --against, it checks what other code made of INPUT: raw frames, .npy, y4m, an image or a folder of images.
+    The options say what that should have been, as they would to `convert` with it as the output.
 
     \b
     Examples:
       gpuconv verify
       gpuconv verify clip.mp4 --resize 224x224 --device cuda
+      gpuconv verify in_640x480.yuv --against my_kernel.rgba --diff why.png
+      gpuconv verify photo.jpg --against input.npy --resize 224x224 --layout chw --white 255
     """
     from gpuconv.cli.display import Display
 

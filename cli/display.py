@@ -84,44 +84,16 @@ class Display:
             self._say(line + (f"   {arrow} slowest" if stage == slowest else ""))
 
     def verdict(self, result: Verification) -> None:
+        from gpuconv.cli.verdict import cause_lines, heading_pairs, plane_lines
+
         if not self._quiet:
-            self._say_pairs(
-                (
-                    result.input or "self-test",
-                    result.source_summary or f"{counted(len(result.checks), 'case')} of seeded noise",
-                ),
-                (
-                    result.device,
-                    f"{result.device_detail} against the float64 reference, {counted(result.frames, 'frame')}, "
-                    f"in {duration(result.seconds)}",
-                ),
-            )
+            self._say_pairs(*heading_pairs(result))
             for note in result.notes:
                 self._say(note)
-            self._say(f"\n{'plane':<6}{'max error':>10}{'differing':>28}{'bias':>10}{'PSNR':>11}   worst", "bold")
-            for plane in result.planes:
-                differing = f"{plane.differing:,} of {plane.samples:,}"
-                digits = ".4f" if plane.tolerance > 0.1 else ".2e"
-                self._say(
-                    f"{plane.name:<6}{plane.max_error:>10{digits}}{differing:>28}{plane.bias:>+10{digits}}"
-                    f"{plane.psnr:>8.2f} dB"
-                    f"   frame {plane.worst.frame}, x={plane.worst.x}, y={plane.worst.y}"
-                )
-            self._say("")
-            if result.passed:
-                others = (
-                    " Deep, float, warped and tone-mapped ones are within their own limits." if result.checks else ""
-                )
-                self._say(
-                    f"Passed: every {'8-bit ' if others else ''}sample is within {result.tolerance:.3g} of the exact "
-                    f"value.{others}",
-                    "green",
-                )
-        for cause in result.causes:
-            self._say(f"Mismatch: {cause.message}", "red")
-        for check in result.checks:
-            if not check.passed:
-                self._say(f"Failed: {check.name}", "red")
+            for text, style in plane_lines(result):
+                self._say(text, style)
+        for text, style in cause_lines(result, quiet=self._quiet):
+            self._say(text, style)
 
     @cached_property
     def _console(self) -> rich.console.Console:

@@ -65,8 +65,39 @@ def motion(width: int, height: int, phase: float) -> Image:
     return picture * (1 - cover) + cover
 
 
+def balloons(width: int, height: int) -> Image:
+    """Shaded balls of strong colours on a sky, so that faults of colour and of place both show."""
+    y, x = np.mgrid[:height, :width] / height
+    picture = np.dstack([0.25 + 0.6 * y, 0.5 + 0.4 * y, 0.95 + 0 * y])
+    balls = {
+        (0.3, 0.38, 0.26): (0.95, 0.1, 0.1),
+        (0.72, 0.62, 0.24): (1, 0.85, 0.05),
+        (1.12, 0.33, 0.22): (0.1, 0.7, 0.2),
+        (1.48, 0.6, 0.23): (0.15, 0.15, 0.9),
+    }
+    for (across, down, radius), colour in balls.items():
+        cover = np.clip((radius - np.hypot(x - across, y - down)) * height, 0, 1)[..., None]
+        light = np.hypot(x - across + radius / 3, y - down + radius / 3)[..., None] / radius
+        shaded = np.array(colour) * (1 - 0.35 * light**2) + np.exp(-30 * light**2)
+        picture = picture * (1 - cover) + np.clip(shaded, 0, 1) * cover
+    return picture
+
+
+def faulty_kernel(frame: bytes, width: int, height: int) -> bytes:
+    """I420 to float RGBA, with the mistakes of a kernel that was posted on a Jetson forum."""
+    data = np.frombuffer(frame + bytes(width), np.uint8).astype(np.float32)
+    row, column = np.mgrid[:height, :width]
+    chroma = width * height + row * width // 4 + column // 2
+    y, u, v = data[row * width + column], data[chroma] - 128, data[chroma + width * height // 4] - 128
+    rgba = [y + 1.140 * v, y - 0.395 * u - 0.581 * v, y + 2.3032 * u, np.ones_like(y)]
+    return np.dstack(rgba).astype("<f4").tobytes()
+
+
 def raw_samples() -> dict[str, bytes]:
+    camera = i420(balloons(192, 108))
     return {
+        "balloons_192x108.i420": camera,
+        "balloons_by_faulty_kernel.rgba": faulty_kernel(camera, 192, 108),
         "bars_256x144.nv12": nv12(bars(256, 144)),
         "gradients_255x143.i420": i420(gradients(255, 143)),
         "zone_plate_192x192.i420": i420(zone_plate(192)),

@@ -14,8 +14,8 @@ from gpuconv.wording import counted, listed
 # The largest frame of the widest format, and as much again for padding.
 MAX_FRAME_BYTES = 2 * 16 * MAX_PIXELS
 
-_STRIDE_ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512)
-_ROW_ALIGNMENTS = (1, 2, 8, 16, 32, 64, 128)
+STRIDE_ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512)
+ROW_ALIGNMENTS = (1, 2, 8, 16, 32, 64, 128)
 
 
 def raw_picture(format: Format, size: Size, options: Options) -> Picture:
@@ -61,7 +61,9 @@ def _lay_out(
     planes: list[PlaneLayout] = []
     end = 0
     for number, plane in enumerate(tight):
-        stride = strides[number] if len(strides) > 1 else _scaled(strides[0], format, size, number) if strides else 0
+        stride = (
+            strides[number] if len(strides) > 1 else plane_stride(strides[0], format, size, number) if strides else 0
+        )
         if 0 < stride < plane.row_bytes:
             raise UsageError(
                 f"--in-stride {stride} is shorter than a row of plane {number} of {size} {format.name}, which takes "
@@ -78,7 +80,7 @@ def _lay_out(
     return FrameLayout(tuple(planes), end)
 
 
-def _scaled(stride: int, format: Format, size: Size, plane: int) -> int:
+def plane_stride(stride: int, format: Format, size: Size, plane: int) -> int:
     """A plane's stride, from that of the first. One with no padding stays so, even at an odd width."""
     tight = format.layout(size).planes
     if plane == 0 or stride == tight[0].row_bytes:
@@ -125,8 +127,8 @@ def misfit_text(name: str, length: int, picture: Picture) -> str:
 def _paddings(picture: Picture, length: int) -> Iterator[tuple[int, str, str]]:
     """The usual alignments that fit, those that change one thing first."""
     format, size, first = picture.format, picture.size, picture.layout.planes[0]
-    strides = {first.stride, *(_aligned(first.row_bytes, unit) for unit in _STRIDE_ALIGNMENTS)}
-    heights = {_aligned(size.height, unit) for unit in _ROW_ALIGNMENTS}
+    strides = {first.stride, *(rounded_up(first.row_bytes, unit) for unit in STRIDE_ALIGNMENTS)}
+    heights = {rounded_up(size.height, unit) for unit in ROW_ALIGNMENTS}
     choices = [(stride, rows) for stride in sorted(strides) for rows in sorted(heights)]
     for stride, rows in sorted(choices, key=lambda choice: choice[0] != first.stride and choice[1] != size.height):
         frames, rest = divmod(length, _lay_out(format, size, (stride,), rows, ()).frame_bytes)
@@ -137,5 +139,5 @@ def _paddings(picture: Picture, length: int) -> Iterator[tuple[int, str, str]]:
             yield frames, listed(how, "and"), " ".join(flags)
 
 
-def _aligned(length: int, unit: int) -> int:
+def rounded_up(length: int, unit: int) -> int:
     return -(-length // unit) * unit

@@ -43,15 +43,17 @@ class Taps:
         return Taps(self.start[outputs], self.weights[outputs])
 
 
-def build_taps(axis: AxisMap, filter: str, antialias: bool) -> Taps:
+def build_taps(axis: AxisMap, filter: str, antialias: bool, only: NDArray[np.intp] | None = None) -> Taps:
+    """For every output, or for `only` these, which ascend."""
+    outputs = np.arange(axis.outputs) if only is None else only
     if filter == "nearest":
         unit = 2 * math.lcm(axis.first.denominator, axis.step.denominator)
         start, stride = int(axis.first * unit) + unit // 2, int(axis.step * unit)
-        nearest = np.clip([(start + i * stride) // unit for i in range(axis.outputs)], 0, axis.samples - 1)
-        return Taps(nearest.astype(np.int32), np.ones((axis.outputs, 1)))
+        nearest = np.clip([(start + i * stride) // unit for i in outputs.tolist()], 0, axis.samples - 1)
+        return Taps(nearest.astype(np.int32), np.ones((len(outputs), 1)))
 
     step = float(axis.step)
-    centres = float(axis.first) + np.arange(axis.outputs) * step
+    centres = float(axis.first) + outputs * step
     widening = max(1.0, step) if antialias else 1.0
     reach = (step + 1) / 2 if filter == "area" else KERNEL_RADII[filter] * widening
 
@@ -74,8 +76,8 @@ def build_taps(axis: AxisMap, filter: str, antialias: bool) -> Taps:
 def _kernel(filter: str, x: NDArray[np.float64]) -> NDArray[np.float64]:
     if filter == "bilinear":
         return np.maximum(0.0, 1 - x)
-    if filter == "lanczos":
-        return np.where(x < 3, np.sinc(x) * np.sinc(x / 3), 0.0)
+    if filter.startswith("lanczos"):
+        return np.where(x < KERNEL_RADII[filter], np.sinc(x) * np.sinc(x / KERNEL_RADII[filter]), 0.0)
     a = KEYS_A[filter]
     return np.select([x < 1, x < 2], [((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)], 0.0)
 

@@ -1,7 +1,7 @@
 """What `verify` returns."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -30,6 +30,16 @@ class PlaneResult:
 class Cause:
     id: str
     message: str
+    fix: str | None = None
+    flags: list[str] = field(default_factory=list)  # with which gpuconv gives the same result
+
+
+@dataclass(frozen=True)
+class ErrorSize:
+    """Over all planes of one frame, in 8-bit steps."""
+
+    max_error: float
+    rms_error: float
 
 
 @dataclass(frozen=True)
@@ -53,13 +63,21 @@ class Verification:
     device_detail: str
     tolerance: float  # the widest of the planes'
     planes: list[PlaneResult]
-    causes: list[Cause]  # why it failed
+    causes: list[Cause]  # why it failed; with `against`, also a fault that stays within the tolerance
     checks: list[Check]
     seconds: float
     source_summary: str | None
     plan: str | None
     notes: list[str]
     warnings: list[str]
+    # The rest are for `against`.
+    against: str | None = None
+    against_summary: str | None = None
+    diff: str | None = None
+    diagnosed_frame: int | None = None  # the worst, if any differs
+    error: ErrorSize | None = None  # of that frame,
+    remaining: ErrorSize | None = None  # and once the causes are allowed for
+    conclusion: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """JSON has no infinity and no NaN, so those become null."""

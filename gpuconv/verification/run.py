@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 
 from gpuconv.backends.select import choose_backend
+from gpuconv.errors import UsageError
 from gpuconv.job import Warnings, check_call, open_job
-from gpuconv.options import DECLARATIONS, Options
+from gpuconv.options import DECLARATIONS, DEFAULT_TOLERANCE, Options, parse_value
 from gpuconv.planning.describe import source_text
 from gpuconv.planning.explain import plan_text
 from gpuconv.report import Progress
@@ -32,13 +33,29 @@ def verify(
     It takes the options of `convert`. With no input it is a self-test over seeded noise. A GPU must also
     give the CPU's bytes. A mismatch is a result whose `passed` is false, and no exception; so is
     `explain=True`, which compares nothing.
+
+    With `against`, that file is measured instead: what other code made of the input. It passes within `tolerance`
+    8-bit steps, and `causes` says why it differs. `diff` names a picture of the difference to write.
     """
     started = time.perf_counter()
     check_call(progress)
     parsed = Options.parse(options)
-    parsed.refuse(
-        ["overwrite", *parsed.given_in("Encoding")], "does not apply to verify, which writes nothing. Leave it out."
-    )
+    parsed.refuse(parsed.given_in("Encoding"), "does not apply to verify, which encodes nothing. Leave it out.")
+    if diff is None:
+        parsed.refuse(["overwrite"], "does not apply to verify, which writes nothing without --diff. Leave it out.")
+    if against is not None:
+        from gpuconv.verification.against.run import verify_against
+
+        if input is None:
+            raise UsageError("--against needs the input that its file was made from: verify INPUT --against FILE.")
+        check_call(input=input, against=against)
+        steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
+        theirs = "-" if against == "-" else parse_value("against", against)
+        picture = None if diff is None else parse_value("diff", diff)
+        return verify_against(input, theirs, steps, picture, parsed, progress)
+    for name, value in (("--tolerance", tolerance), ("--diff", diff)):
+        if value is not None:
+            raise UsageError(f"{name} is for checking another program's file. Add --against FILE, or leave it out.")
 
     checks: list[Check] = []
     summary = plan = None

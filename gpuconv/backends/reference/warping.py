@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpuconv.backends.reference.resampling import Spacing, in_stored
 from gpuconv.backends.reference.samples import Floats
@@ -18,10 +18,10 @@ _ON_EDGE, _NEAR_EDGE = 1e-8, 1e-5
 class Points:
     """Where some rows of the output lie in the stored picture, with pixel centres at whole numbers."""
 
-    def __init__(self, framing: Framing, rows: range) -> None:
+    def __init__(self, framing: Framing, rows: ArrayLike, columns: ArrayLike | None = None) -> None:
         assert framing.warp
         self._framing = framing
-        x, y = np.meshgrid(np.arange(framing.size.width), np.array(rows))
+        x, y = np.meshgrid(np.arange(framing.size.width) if columns is None else np.asarray(columns), np.asarray(rows))
         *turned, denominator = (a * x + b * y + c for a, b, c in np.reshape(framing.warp, (3, 3)))
         self._ahead = denominator > _ON_HORIZON * (abs(framing.warp[7]) * y + abs(framing.warp[8]))
         at = dict(

@@ -1,0 +1,221 @@
+"""What a headerless file of the wrong length holds: every description that fits it, and the one that looks right."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuconv.backends.base import Bytes, convert_frames
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.reference import values_of
+from gpuconv.errors import InputError
+from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.geometry import Size
+from gpuconv.planning.padding import ROW_ALIGNMENTS, STRIDE_ALIGNMENTS, count_frames, rounded_up
+from gpuconv.planning.picture import Picture
+from gpuconv.planning.plan import build_plan
+from gpuconv.planning.spec import Spec
+from gpuconv.verification.against.misfits import Changes, format_changes, size_changes
+from gpuconv.verification.diagnosis.memory import back_to_back, taken_as
+from gpuconv.verification.results import Cause
+from gpuconv.wording import counted, listed
+
+_ORDERS = {"rgb": "rgba rgb48", "bgr": "bgra bgr48", "rgba": "rgb rgba64", "bgra": "bgr bgra64", "gray": "gray16"}
+_USUAL = ("rgb", "rgba", "gray", "i420", "nv12", "yuyv", "i422", "i444", "i010", "p010", "rgb48")
+_LONGEST_HEADER = 4096
+_GRID = 48  # samples a side that are looked at
+# What a description's likeness to the expected picture is raised by, if it gives the right number of frames.
+_RIGHT_COUNT = 0.3
+_CLOSER = 0.02  # and by how much it must beat a likelier one
+
+
+class NoFrameError(InputError):
+    """The file is shorter than a frame of anything."""
+
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(cause.message)
+        self.cause = cause
+
+
+class Payload:
+    """The bytes of a raw file, or of an array's samples in C order, with doubles narrowed."""
+
+    def __init__(self, samples: NDArray[Any]) -> None:
+        self._samples = samples
+        self._dtype = np.dtype("float32" if samples.itemsize > 4 else samples.dtype.name)
+        self.length = samples.size * self._dtype.itemsize
+
+    def cut(self, start: int, count: int) -> Bytes:
+        """With zeros for what lies past the end."""
+        first, skipped = divmod(start, self._dtype.itemsize)
+        stop = -(-(start + count) // self._dtype.itemsize)
+        flat = self._samples.reshape(-1) if self._samples.flags.c_contiguous else self._samples.flat
+        with np.errstate(over="ignore"):
+            data = np.array(flat[first:stop], self._dtype).view(np.uint8)[skipped : skipped + count]
+        return np.pad(data, (0, count - len(data))) if len(data) < count else data
+
+
+@dataclass(frozen=True)
+class Fit:
+    picture: Picture
+    frames: int
+    doubles: bool = False  # in place of the picture's float32
+    offset: int = 0
+    spare: int = 0  # bytes after the last frame; below 0, those that it lacks
+    changes: Changes = field(default_factory=dict)
+
+    def frame(self, payload: Payload, number: int) -> Bytes:
+        length = self.picture.layout.frame_bytes * (1 + self.doubles)
+        data = payload.cut(self.offset + number * length, length)
+        with np.errstate(all="ignore"):
+            return data.view(np.float64).astype(np.float32).view(np.uint8) if self.doubles else data
+
+
+def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: int | None) -> tuple[Fit, list[Cause]]:
+    expected, length = spec.result, payload.length
+    plain = Fit(expected, length // expected.layout.frame_bytes, spare=length % expected.layout.frame_bytes)
+    if plain.frames == selected and not plain.spare:
+        return plain, []
+    fits = [plain] * bool(plain.frames) + [fit for fit in _fits(spec, length, selected) if fit != plain]
+    if not plain.frames and 2 * length >= expected.layout.frame_bytes:
+        fits.append(Fit(expected, 1, spare=length - expected.layout.frame_bytes))
+    right = _brightness(convert_frames(CpuBackend(), build_plan(spec), source[None])[0], expected)
+    best, most = None, -1.0
+    for fit in fits:
+        merit = _likeness(_brightness(fit.frame(payload, 0), fit.picture), right)
+        if merit < 0.5 and fit.frames > (selected or 1) and fit is not plain:
+            continue  # a small frame fits many lengths
+        merit += _RIGHT_COUNT * (fit.frames == selected and not fit.spare)
+        if merit > most + _CLOSER:
+            best, most = fit, merit
+    if best is plain and not plain.spare:
+        return plain, []  # only the number of frames may be wrong, which is known at the end
+    frame_bytes = expected.layout.frame_bytes
+    finding = f"{name} holds {counted(length, 'byte')}, and a frame of {_title(expected)} takes {frame_bytes:,}."
+    if not best:
+        raise NoFrameError(Cause("length", finding, "Check that the code wrote all of its buffer, and finished."))
+    return _explained(best, finding, payload, spec)
+
+
+def _fits(spec: Spec, length: int, selected: int | None) -> Iterator[Fit]:
+    """The likeliest first."""
+    expected = spec.result
+    size, frame_bytes = expected.size, expected.layout.frame_bytes
+    pictures = [Picture.packed(format, size) for format in _formats(expected.format)]
+    pictures += _padded(expected, length // (selected or 1))
+    pictures += [Picture.packed(expected.format, other) for other in _sizes(spec)]
+    for picture in pictures:
+        frames, whole = count_frames(picture.layout, length)
+        if frames and whole and picture != expected:
+            yield Fit(picture, frames)
+        if picture.format.dtype == "float32" and length and not length % (2 * picture.layout.frame_bytes):
+            yield Fit(picture, length // (2 * picture.layout.frame_bytes), doubles=True)
+    frames, spare = divmod(length, frame_bytes)
+    if frames and 0 < spare <= _LONGEST_HEADER:
+        yield Fit(expected, frames, offset=spare)
+
+
+def _formats(expected: Format) -> list[Format]:
+    """Of two with one length, the nearer to the expected one comes first, and stays first unless it looks wrong."""
+    rows = [FORMATS[name] for name in (expected.name, *_ORDERS.get(expected.name, "").split(), *_USUAL)]
+    planes = len(expected.layout(Size(2, 2)).planes)
+    rows.sort(
+        key=lambda row: (
+            row.model != expected.model,
+            row.model == "yuv" and len(row.layout(Size(2, 2)).planes) != planes,
+        )
+    )
+    formats = []
+    for row in rows:
+        if row.model == "yuv":
+            formats.append(row)
+            continue
+        layout = expected.tensor_layout if expected.model != "yuv" else "hwc"
+        dtypes = (expected.dtype, "uint8", "float32", "float16") if row.depth == 8 else (row.dtype,)
+        formats += [row.as_tensor(dtype, layout) for dtype in dtypes if dtype != "uint16" or row.depth > 8]
+    return list(dict.fromkeys(formats))
+
+
+def _padded(expected: Picture, frame_bytes: int) -> list[Picture]:
+    """The usual alignments, and whatever stride or number of rows makes a frame so long."""
+    format, size, first = expected.format, expected.size, expected.layout.planes[0]
+    pixel = first.row_bytes // size.width if format.model != "yuv" else format.components[0].step
+    ratio = frame_bytes / expected.layout.frame_bytes
+    strides = {rounded_up(first.row_bytes, unit * step) for unit in STRIDE_ALIGNMENTS for step in (1, pixel)}
+    heights = {rounded_up(size.height, unit) for unit in ROW_ALIGNMENTS}
+    pairs = list(product(sorted(strides), sorted(heights)))
+    if 1 < ratio < 4:
+        pairs += [(round(ratio * first.row_bytes * size.height / rows), rows) for rows in sorted(heights)]
+        pairs += [(first.row_bytes, round(ratio * size.height))]
+    pictures = []
+    for stride, rows in dict.fromkeys(pairs):
+        if stride >= first.row_bytes and not stride % format.sample_bytes:
+            padding = back_to_back(format, size, stride, rows)
+            last = format.layout(Size(size.width, rows)).planes[-1].rows
+            picture = taken_as(expected, None, padding)
+            layout = replace(picture.layout, frame_bytes=padding.starts[-1] + last * padding.strides[-1])
+            pictures.append(replace(picture, layout=layout))
+    return pictures
+
+
+def _sizes(spec: Spec) -> list[Size]:
+    """Not resized at all, or with sides rounded the other way."""
+    width, height = spec.result.size
+    near = [Size(width + x, height + y) for x, y in product((0, -1, 1), repeat=2)] if spec.framing.resamples else []
+    others = (spec.framing.upright, Size(width & ~1, height & ~1), *near)
+    return [size for size in dict.fromkeys(others) if size.pixels and size != spec.result.size]
+
+
+def _brightness(data: Bytes, picture: Picture) -> NDArray[np.float64]:
+    """Luma, or green, on a coarse grid."""
+    part = picture.format.components[picture.format.model == "rgb"]
+    rows, columns = (((np.arange(_GRID) + 0.5) * side / _GRID).astype(np.intp) for side in picture.size[::-1])
+    with np.errstate(all="ignore"):
+        return np.clip(
+            np.nan_to_num(values_of(data, picture, part)[np.ix_(rows, columns)].astype(np.float64)), -1e6, 1e6
+        )
+
+
+def _likeness(found: NDArray[np.float64], right: NDArray[np.float64]) -> float:
+    """Their correlation, whichever way up."""
+    found, right = found - found.mean(), right - right.mean()
+    products = (float(np.sum(found[::down, ::across] * right)) for down, across in product((1, -1), repeat=2))
+    return max(0.0, *products) / (float(np.linalg.norm(found) * np.linalg.norm(right)) + 1e-30)
+
+
+def _explained(fit: Fit, finding: str, payload: Payload, spec: Spec) -> tuple[Fit, list[Cause]]:
+    expected, picture, frames = spec.result, fit.picture, counted(fit.frames, "frame")
+    id, changes, flags = "length", Changes(), list[str]()
+    if fit.offset:
+        what, fix = f"{frames} after a header of {counted(fit.offset, 'byte')}", "Write the pixels alone."
+    elif fit.spare > 0:
+        what, fix = f"{frames} with {counted(fit.spare, 'byte')} left over", "Write whole frames, and no more."
+    elif fit.spare:
+        what, fix = f"a frame that lacks its last {counted(-fit.spare, 'byte')}", "Write all of the buffer."
+        if expected.format.is_subsampled and any(side % 2 for side in expected.size):
+            fix = "Round the sides of the chroma planes up: (width + 1) / 2 by (height + 1) / 2."
+    elif picture.size != expected.size:
+        changes, flags = size_changes(picture.size, spec)
+        what, fix = f"{frames} of {picture.size}", f"Make it {expected.size}."
+    elif picture.format != expected.format or fit.doubles:
+        changes, flags = format_changes(picture.format, fit.frame(payload, 0), spec)
+        what = f"{frames} of {picture.format.title.replace('float32', 'float64' if fit.doubles else 'float32')}"
+        fix = f"Write {expected.format.title}" + ", or verify with the flags." * (bool(flags) and not fit.doubles)
+        fix, flags = (fix + ".", []) if fix[-1] != "." else (fix, flags)
+    else:
+        id, what, fix = "stride", f"{frames} with {_padding_text(picture, expected)}", "Write the rows without padding."
+    return replace(fit, changes=changes), [Cause(id, f"{finding} It fits {what}.", fix, flags)]
+
+
+def _padding_text(picture: Picture, tight: Picture) -> str:
+    first, *others = picture.layout.planes
+    rows = (others[0].offset if others else picture.layout.frame_bytes) // first.stride
+    ways = [f"a stride of {first.stride} bytes, not {first.row_bytes}"] * (first.stride != first.row_bytes)
+    return listed(ways + [f"{rows} stored rows, not {tight.size.height}"] * (rows != tight.size.height), "and")
+
+
+def _title(picture: Picture) -> str:
+    return f"{picture.size} {picture.format.title}"

@@ -1,0 +1,145 @@
+"""Each frame of theirs against the reference."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuconv.backends.base import Bytes
+from gpuconv.backends.reference import evaluate, values_of
+from gpuconv.job import Job
+from gpuconv.planning.formats import Component
+from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.report import Progress
+from gpuconv.sources.base import Header
+from gpuconv.values import usable_cores
+from gpuconv.verification.against.lengths import NoFrameError
+from gpuconv.verification.against.theirs import Theirs
+from gpuconv.verification.compare import TOLERANCE, Findings, limits, measure
+from gpuconv.verification.diagnosis import Scene
+from gpuconv.verification.results import Cause
+from gpuconv.wording import counted
+
+_MOST_PIXELS_IN_FLIGHT = 2**25
+
+
+class Measured(NamedTuple):
+    index: int
+    scene: Scene
+    findings: Findings
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        tallies = self.findings.tallies.values()
+        squares = sum(tally.squares / tally.peak**2 / tally.samples for tally in tallies if tally.differing)
+        return any(tally.beyond for tally in tallies), math.inf if math.isnan(squares) else squares
+
+
+@dataclass
+class Comparison:
+    findings: Findings = field(default_factory=Findings)
+    frames: int = 0
+    worst: Measured | None = None
+    misfits: list[Cause] = field(default_factory=list)  # each fails the file, whatever its samples are
+
+    def add(self, frame: Measured) -> None:
+        self.frames += 1
+        self.findings.add(frame.findings)
+        if not self.worst or frame.badness > self.worst.badness:
+            self.worst = frame
+
+    def note(self, misfits: list[Cause]) -> None:
+        self.misfits += [new for new in misfits if all(new.id != old.id for old in self.misfits)]
+
+
+def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress], None] | None) -> Comparison:
+    comparison, pending = Comparison(), deque[Future[Measured]]()
+    pixels = job.spec.source.size.pixels + job.spec.result.size.pixels
+    threads = min(job.options.threads or usable_cores(), max(1, _MOST_PIXELS_IN_FLIGHT // pixels))
+
+    def settle(leave: int) -> None:
+        while len(pending) > leave:
+            comparison.add(pending.popleft().result())
+        job.warnings.issue()
+        if progress:
+            progress(Progress(comparison.frames, job.source.expected))
+
+    settle(0)
+    with ThreadPoolExecutor(threads) as pool:
+        for paired, (header, spec, source) in enumerate(_inputs(job, theirs)):
+            try:
+                found = theirs.next(
+                    spec,
+                    source,
+                    job.options.count if theirs.target.kind == "array" and job.options.count else job.source.expected,
+                )
+            except NoFrameError as error:
+                comparison.note([error.cause])
+                break
+            if not found:
+                comparison.note([_count_misfit(job, theirs, paired, ran_out=True)])
+                break
+            comparison.note(found.misfits)
+            if found.changes:
+                spec = build_spec(header.picture, replace(job.options, **found.changes), header.layers, first=False)
+            picture = replace(spec.result, layout=found.picture.layout)
+            scene = Scene(spec, source, job.source.kind == "raw", found.data, picture, [])
+            pending.append(pool.submit(_measured, header.index, scene, steps))
+            settle(threads - 1)
+        else:
+            settle(0)
+            if not comparison.frames:
+                raise job.source.nothing_selected(job.first.index)
+            if (theirs.frames or 0) > comparison.frames:
+                comparison.note([_count_misfit(job, theirs, comparison.frames, ran_out=False)])
+        settle(0)
+    return comparison
+
+
+def _inputs(job: Job, theirs: Theirs) -> Iterator[tuple[Header, Spec, Bytes]]:
+    header: Header | None = job.first
+    while header:
+        spec = job.plan_for(header).spec
+        source = np.zeros(spec.input_bytes, np.uint8)
+        if not job.feed.read_into(source.data, spec):
+            return
+        yield from [(header, spec, source)] * (header.repeats if theirs.target.kind == "array" else 1)
+        header = job.feed.next_header()
+
+
+def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool) -> Cause:
+    if not ran_out:
+        message = f"{theirs.name} holds {counted(theirs.frames or 0, 'frame')}, and should hold {paired:,}."
+        return Cause("length", message, "Write each selected frame once. An old file may have been appended to.")
+    flags = [] if job.options.given_in("Selection") or not paired else ["--frames", str(paired)]
+    message = f"{theirs.name} holds {counted(paired, 'frame')}, and more of the input's are selected."
+    return Cause("length", message, "Write them all, or say which it holds with --frame or --frames.", flags)
+
+
+def _measured(index: int, scene: Scene, steps: float) -> Measured:
+    """It also fills in the scene's expected planes."""
+    findings, spec, format = Findings(), scene.spec, scene.picture.format
+    scene.expected.extend(np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in scene.parts)
+    found = {part: values_of(scene.result, scene.picture, part) for part in (*scene.parts, *format.padding)}
+    for part, rows, exact, trust in evaluate(spec, scene.source):
+        peak, limit = _limits(spec, part, steps)
+        findings.add(
+            Findings(
+                {part.name: measure(found[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)}
+            )
+        )
+        if part in scene.parts:
+            with np.errstate(over="ignore"):
+                scene.expected[scene.parts.index(part)][rows] = exact
+    return Measured(index, scene, findings)
+
+
+def _limits(spec: Spec, part: Component, steps: float) -> tuple[float, float]:
+    """An integer may be so many steps from the right integer, which is itself half a step from the exact value."""
+    peak, promised = limits(spec, part)
+    allowed = steps * peak / 255
+    return peak, max(promised, allowed, 0 if spec.result.format.is_float else math.floor(allowed) + TOLERANCE)

@@ -1,0 +1,89 @@
+"""A frame whose header says that it has another size, type or layout than the options describe."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuconv.backends.base import Bytes, convert_frames
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.options import Options
+from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.geometry import AS_IT_IS, Resize, Size
+from gpuconv.planning.picture import Picture
+from gpuconv.planning.plan import build_plan
+from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.verification.results import Cause
+
+Changes = dict[str, Any]  # to the options
+
+
+def converted(data: Bytes, picture: Picture, format: Format) -> tuple[Bytes, Picture]:
+    spec = build_spec(picture, Options(format=format, tonemap="off"), first=False)
+    return convert_frames(CpuBackend(), build_plan(spec), data[None])[0], spec.result
+
+
+def as_expected(data: Bytes, picture: Picture, format: Format) -> tuple[Bytes, Picture]:
+    """An image upright, and in the expected format if nothing is lost so. Libraries add opaque alpha unasked."""
+    given = picture.format
+    if not picture.still or (given == format and picture.righting == AS_IT_IS):
+        return data, picture
+    name = "gray" if given.model == "gray" else "rgba" if given.has_alpha else "rgb"
+    plain = FORMATS[name if given.sample_bytes == 1 else {"gray": "gray16", "rgb": "rgb48", "rgba": "rgba64"}[name]]
+    data, picture = converted(data, picture, plain)
+    if plain.depth == format.depth:
+        other = converted(data, picture, format)
+        if np.array_equal(converted(*other, plain)[0], data):
+            return other
+    return data, picture
+
+
+def described_misfits(name: str, data: Bytes, picture: Picture, spec: Spec) -> tuple[list[Cause], Changes]:
+    expected, format = spec.result, picture.format
+    causes: list[Cause] = []
+    changes: Changes = {}
+    if picture.size != expected.size:
+        changes, flags = size_changes(picture.size, spec)
+        fix = "Make it that size, or give verify the --resize, --crop or --rotate that it was made with."
+        if picture.size[::-1] == expected.size:
+            fix = "Width and height are exchanged. Sizes here are width first; an array's shape has the height first."
+        causes.append(Cause("size", f"{name} is {picture.size}, and should be {expected.size}.", fix, flags))
+    if format != expected.format:
+        more, flags = format_changes(format, data, spec)
+        changes |= more
+        layouts = format.tensor_layout.upper(), expected.format.tensor_layout.upper()
+        if layouts[0] != layouts[1] and format.as_tensor(layout=expected.format.tensor_layout) == expected.format:
+            message = f"The shape of {name} is {layouts[0]}, and should be {layouts[1]}."
+            causes.append(Cause("layout", message, "Transpose it.", flags))
+        else:
+            message = f"{name} holds {format.title}, and should hold {expected.format.title}."
+            causes.append(Cause("format", message, "Write that format, or verify with the flags.", flags))
+    return causes, changes
+
+
+def size_changes(size: Size, spec: Spec) -> tuple[Changes, list[str]]:
+    if spec.framing.warp:
+        return {"warp_size": size}, ["--warp-size", str(size)]
+    return {"resize": Resize(*size), "fit": None, "no_enlarge": False}, ["--resize", str(size)]
+
+
+def format_changes(format: Format, data: Bytes, spec: Spec) -> tuple[Changes, list[str]]:
+    """Floats that were not expected have the white that their values suggest."""
+    expected = spec.result.format
+    changes: Changes = {"format": FORMATS[format.name], "layout": None}
+    flags = ["--format", format.name] * (format.name != expected.name)
+    if format.model != "yuv" and format.tensor_layout != FORMATS[format.name].tensor_layout:
+        changes["layout"] = format.tensor_layout
+    flags += ["--layout", format.tensor_layout] * (
+        format.model != "yuv" and format.tensor_layout != expected.tensor_layout
+    )
+    if not format.is_float or len(format.components) != len(expected.components):
+        changes |= {"mean": None, "std": None}
+    if not format.is_float:
+        return changes | {"dtype": None, "white": None}, flags
+    changes["dtype"] = format.dtype
+    if not expected.is_float and np.mean(data.view(format.dtype)[::61] > 2) > 0.01:
+        changes["white"] = 255.0
+        flags += ["--white", "255"]
+    if format.dtype != ("float32" if "white" in changes else expected.dtype):
+        flags += ["--dtype", format.dtype]
+    return changes, flags

@@ -1,0 +1,103 @@
+"""From the two files to a `Verification`."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from gpuconv.errors import UsageError
+from gpuconv.job import Warnings, open_job
+from gpuconv.options import Options
+from gpuconv.planning.describe import result_text, source_text
+from gpuconv.planning.explain import plan_text
+from gpuconv.report import Progress
+from gpuconv.sheet import Sheet
+from gpuconv.verification.against.diff import write_diff
+from gpuconv.verification.against.measuring import Comparison, compare
+from gpuconv.verification.against.theirs import open_theirs
+from gpuconv.verification.diagnosis import Diagnosis, diagnose
+from gpuconv.verification.results import Verification
+from gpuconv.wording import counted
+
+_ROUNDING = 0.6  # steps; a fitted matrix is not known much better
+
+
+def verify_against(
+    input: str | os.PathLike[str],
+    against: str,
+    steps: float,
+    diff: str | None,
+    options: Options,
+    progress: Callable[[Progress], None] | None,
+) -> Verification:
+    started, gathered = time.perf_counter(), Warnings()
+    if input == against == "-":
+        raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
+    with (
+        open_theirs(against, gathered.add) as theirs,
+        open_job(input, replace(options, device="reference"), theirs.target) as job,
+    ):
+        inputs = job.feed.identities | theirs.identities
+        sheet = Sheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
+        comparison = Comparison() if options.explain else compare(job, theirs, steps, progress)
+        for message in gathered.messages:
+            job.warnings.add(message)
+        job.warnings.issue()
+
+    worst, planes = comparison.worst, comparison.findings.planes()
+    diagnosis = diagnose(worst.scene) if worst and any(plane.differing for plane in planes) else None
+    if sheet and worst:
+        write_diff(sheet, worst.scene, worst.index)
+    notes = job.notes + (diagnosis.habits if diagnosis else [])
+    notes += [f"{theirs.name} is compressed with loss, which adds noise. A PNG would be exact."] * theirs.lossy
+    passed = comparison.frames > 0 and not (comparison.misfits or comparison.findings.causes())
+    return Verification(
+        passed=passed,
+        input=os.fspath(input),
+        frames=comparison.frames,
+        device=job.backend.name,
+        device_detail=job.backend.detail,
+        tolerance=max((plane.tolerance for plane in planes), default=steps),
+        planes=planes,
+        causes=comparison.misfits + (diagnosis.causes if diagnosis else []),
+        checks=[],
+        seconds=time.perf_counter() - started,
+        source_summary=source_text(job.spec),
+        plan=plan_text(job.plan),
+        notes=notes,
+        warnings=job.warnings.messages,
+        against=against,
+        against_summary=result_text(worst.scene.spec if worst else job.spec),
+        diff=diff if worst else None,
+        diagnosed_frame=worst.index if worst and diagnosis else None,
+        error=diagnosis.before if diagnosis else None,
+        remaining=diagnosis.left if diagnosis else None,
+        conclusion=None if options.explain else _conclusion(comparison, diagnosis, steps, passed),
+    )
+
+
+def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: float, passed: bool) -> str:
+    within = f"within {steps:g} step{'' if steps == 1 else 's'} of the right value"
+    verdict = f"Passed: every sample is {within}." if passed else "Failed."
+    if not comparison.frames:
+        return verdict
+    if beyond := sum(tally.beyond for tally in comparison.findings.tallies.values()):
+        verdict = f"Failed: {counted(beyond, 'sample')} {'is' if beyond == 1 else 'are'} not {within}."
+    elif not passed:
+        verdict = f"Failed, though read that way every sample is {within}."
+    if not diagnosis:
+        return verdict
+    before, left, inside = diagnosis.before, diagnosis.left, diagnosis.inside
+    edges = ""
+    if inside.max_error <= _ROUNDING < left.max_error:
+        edges = " All of that is at the picture's edges, which converters extend in different ways."
+    if not diagnosis.causes:
+        if before.max_error <= _ROUNDING and not beyond:
+            return verdict
+        return f"{verdict} No known fault explains the difference.{edges}"
+    rest = " That is only rounding." if left.max_error <= _ROUNDING else edges or " No known fault explains the rest."
+    return (
+        f"{verdict} With {'this cause' if len(diagnosis.causes) == 1 else 'these causes'} allowed for, the error "
+        f"falls from {before.rms_error:.3g} to {left.rms_error:.2g} steps RMS, and from {before.max_error:.4g} to "
+        f"{left.max_error:.3g} at worst.{rest}"
+    )

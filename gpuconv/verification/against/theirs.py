@@ -1,0 +1,185 @@
+"""The file that is being checked, a frame at a time, read as whatever it turns out to be."""
+
+import os
+import shutil
+import stat
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuconv.backends.base import Bytes
+from gpuconv.errors import InputError, UsageError
+from gpuconv.options import Options
+from gpuconv.patterns import Pattern
+from gpuconv.planning.formats import find_format
+from gpuconv.planning.picture import Picture
+from gpuconv.planning.spec import Spec
+from gpuconv.sinks.target import Target, parse_target
+from gpuconv.sources.base import Source
+from gpuconv.sources.detect import open_file, open_source
+from gpuconv.sources.names import read_name
+from gpuconv.sources.raw import STANDARD_INPUT
+from gpuconv.sources.signatures import HEAD_BYTES, identify
+from gpuconv.sources.tensors import describe_array
+from gpuconv.verification.against.lengths import Payload, best_fit
+from gpuconv.verification.against.misfits import as_expected, described_misfits
+from gpuconv.verification.results import Cause
+
+
+class Found(NamedTuple):
+    data: Bytes
+    picture: Picture
+    misfits: list[Cause]  # how it is not what the options describe
+    changes: Mapping[str, Any]  # to the options, so that they describe it
+
+
+class Theirs(ABC):
+    """`target` is what the file would be as the output of `convert`."""
+
+    frames: int | None
+    lossy = False
+
+    def __init__(self, name: str, target: Target, identities: list[os.stat_result]) -> None:
+        self.name, self.target = name, target
+        self.identities = {(found.st_dev, found.st_ino) for found in identities}
+
+    @abstractmethod
+    def next(self, spec: Spec, source: Bytes, selected: int | None) -> Found | None:
+        """The frame that should be `spec` of `source`, of roughly so many. None after the last."""
+
+
+@contextmanager
+def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
+    with ExitStack() as stack:
+        if os.path.isdir(name) or (not os.path.lexists(name) and Pattern.parse(os.path.basename(name))):
+            source = stack.enter_context(closing(open_source(name, Options(), warn)))
+            yield _Described(name, Target("images", None, "PNG"), source)
+            return
+        shown = STANDARD_INPUT if name == "-" else name
+        path, file = name, stack.enter_context(open_file(0 if name == "-" else name, shown))
+        identity = os.fstat(file.fileno())
+        if file.isatty():
+            raise UsageError(f"{shown} is a terminal. Pipe the frames in, or name a file.")
+        if name == "-" or not stat.S_ISREG(identity.st_mode):  # its length is evidence, so all of it is needed
+            spool = stack.enter_context(tempfile.NamedTemporaryFile())
+            shutil.copyfileobj(file, spool)
+            spool.flush()
+            path = spool.name
+        with open(path, "rb") as head:
+            signature = identify(head.read(HEAD_BYTES))
+        if signature and not signature.certain and (name == "-" or read_name(name).raw_extension):
+            signature = None  # pixels can start as it does
+        if not signature:
+            yield _Headerless(shown, _raw_target(name), identity, Payload(_mapped(path)))
+        elif signature.name == "NumPy":
+            yield _Array(shown, identity, _loaded(shown, path))
+        elif signature.still or signature.name == "y4m":
+            target = Target("image", None, "PNG") if signature.still else parse_target("x.y4m")
+            theirs = _Described(shown, target, stack.enter_context(closing(open_source(path, Options(), warn))))
+            theirs.lossy = signature.name in ("JPEG", "AVIF", "HEIF")
+            yield theirs
+        else:
+            raise UsageError(
+                f"{shown} is encoded video, whose losses would hide the faults. Have the code write raw frames, y4m "
+                "or PNGs, or decode it to y4m with gpuconv convert."
+            )
+
+
+def _raw_target(name: str) -> Target:
+    """One format's name anywhere in the file's name counts, as it does for an input."""
+    clues = read_name(name)
+    if Path(name).suffix.lower() in (".png", ".jpg", ".jpeg", ".npy", ".y4m", ".mp4", ".mkv", ".mov", ".webm"):
+        raise InputError(f"{name} does not start as its extension says. If it is raw frames, end its name in .raw.")
+    format = find_format("i420" if clues.bare_yuv else clues.formats[0] if len(clues.formats) == 1 else "")
+    return Target("raw", None, format=format)
+
+
+def _mapped(path: str) -> Bytes:
+    return np.asarray(np.memmap(path, mode="r")) if os.path.getsize(path) else np.zeros(0, np.uint8)
+
+
+def _loaded(name: str, path: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(np.load(path, mmap_mode="r"))
+    except (ValueError, TypeError, SyntaxError, EOFError, TokenError) as error:
+        raise InputError(f"{name} is a damaged NumPy file, or holds no numbers ({error}). Save it again.") from error
+    if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "uint16"):
+        raise InputError(f"{name} holds {array.dtype}, which has no value for white. Save uint8, uint16 or floats.")
+    return array
+
+
+class _Headerless(Theirs):
+    def __init__(self, name: str, target: Target, identity: os.stat_result, payload: Payload) -> None:
+        super().__init__(name, target, [identity])
+        self._payload = payload
+        self._found: Iterator[Found] | None = None
+
+    def next(self, spec: Spec, source: Bytes, selected: int | None) -> Found | None:
+        self._found = self._found or self._frames(spec, source, selected)
+        return next(self._found, None)
+
+    def _frames(self, spec: Spec, source: Bytes, selected: int | None) -> Iterator[Found]:
+        fit, misfits = best_fit(self.name, self._payload, spec, source, selected)
+        self.frames = fit.frames
+        for number in range(fit.frames):
+            yield Found(fit.frame(self._payload, number), fit.picture, misfits, fit.changes)
+
+
+class _Array(_Headerless):
+    """YUV has no shape of its own, so such an array is only a wrapper for raw frames, as is a flat one."""
+
+    def __init__(self, name: str, identity: os.stat_result, array: NDArray[Any]) -> None:
+        super().__init__(name, Target("array", None, "NumPy"), identity, Payload(array))
+        self._array = array
+
+    def _frames(self, spec: Spec, source: Bytes, selected: int | None) -> Iterator[Found]:
+        if spec.result.format.model == "yuv" or self._array.ndim < 2:
+            yield from super()._frames(spec, source, selected)
+            return
+        picture = self._picture(spec.result)
+        frames = self._array if self._array.size > np.prod(picture.shape) else self._array[None]
+        self.frames = len(frames)
+        for frame in frames:
+            with np.errstate(over="ignore"):
+                data = np.ascontiguousarray(frame, picture.format.dtype).reshape(-1).view(np.uint8)
+            yield Found(data, picture, *described_misfits(self.name, data, picture, spec))
+
+    def _picture(self, expected: Picture) -> Picture:
+        """Axes of length 1 tell nothing."""
+        array = self._array
+        dtype = "float32" if array.dtype.itemsize > 4 else array.dtype.name
+        shape, wanted = (tuple(side for side in one if side != 1) for one in (array.shape, expected.shape))
+        if dtype == expected.format.dtype and wanted in (shape, shape[1:] if array.shape[0] > 1 else None):
+            return expected
+        channels = len(expected.format.components)
+        depth = {"uint16": {1: "gray16", 3: "rgb48", 4: "rgba64"}}.get(dtype, {1: "gray", 3: "rgb", 4: "rgba"})
+        named = find_format(depth[channels]) if channels in array.shape or channels == 1 == len(shape) - 1 else None
+        if not named and array.ndim == 3 and array.shape[0] in (3, 4):
+            named = find_format(depth[array.shape[0]])
+        picture = describe_array(self.name, array.shape, array.dtype, named)[0]
+        format = picture.format
+        if (len(format.components), format.depth) == (channels, expected.format.depth):
+            format = expected.format  # an array does not say in which order its channels are
+        return Picture.packed(format.as_tensor(dtype, picture.format.tensor_layout), picture.size)
+
+
+class _Described(Theirs):
+    def __init__(self, name: str, target: Target, source: Source) -> None:
+        super().__init__(name, target, source.identities)
+        self._source, self.frames = source, source.total
+        source.start()
+
+    def next(self, spec: Spec, source: Bytes, selected: int | None) -> Found | None:
+        if not (header := self._source.next_header()):
+            return None
+        data = np.empty(header.picture.layout.frame_bytes, np.uint8)
+        self._source.read_into(data.data)
+        data, picture = as_expected(data, header.picture, spec.result.format)
+        return Found(data, picture, *described_misfits(self.name, data, picture, spec))

@@ -1,0 +1,1 @@
+"""The ways to have each fault, with the sentence that reports each."""

@@ -1,0 +1,134 @@
+"""Faults in where samples are read and written."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+
+from gpuconv.errors import UsageError
+from gpuconv.options import Options
+from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.padding import raw_picture, rounded_up
+from gpuconv.planning.picture import Picture
+from gpuconv.verification.diagnosis.correlating import Side, likely_starts, likely_strides
+from gpuconv.verification.diagnosis.imitation import Imitation
+from gpuconv.verification.diagnosis.memory import back_to_back, padding_of, stored_rows, taken_as
+from gpuconv.verification.diagnosis.recipe import Padding, Recipe, Variant, variant
+from gpuconv.verification.diagnosis.variants.colour import format_option
+from gpuconv.wording import listed
+
+_VERBS = {"in": "reads the input", "out": "writes the output"}
+
+
+def layouts(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
+    spec = imitation.spec
+    for side, right in (("in", spec.source.format), ("out", spec.result.format)):
+        for format in _rearranged(right):
+            options = format_option("format" if side == "out" else "in_format", format)
+            if format.tensor_layout != right.tensor_layout:
+                options = {"layout": format.tensor_layout} if side == "out" else {}
+            yield Variant(
+                f"It {_VERBS[side]} as {_arrangement(format)}, not as {_arrangement(right)}.",
+                {f"{side}_format": format},
+                options if side == "out" or imitation.scene.raw_input else {},
+            )
+
+
+def _rearranged(format: Format) -> Iterator[Format]:
+    """The same samples in another order, other than a mere swap of two."""
+
+    def kind(one: Format) -> tuple[object, ...]:
+        colours = [part.name for part in one.in_memory_order if part.name not in "YA"]
+        return colours, len(one.components), one.subsampling, one.depth
+
+    if format.model == "rgb" and format.tensor_layout != "nc4hw4":
+        yield format.as_tensor(layout="chw" if format.tensor_layout == "hwc" else "hwc")
+    for row in FORMATS.values():
+        if row.model == format.model != "gray" and kind(row) == kind(format) and row.name != format.name:
+            yield (
+                row.as_tensor(format.dtype, format.tensor_layout) if row.model == "rgb" else _with_bits_of(format, row)
+            )
+
+
+def _with_bits_of(format: Format, row: Format) -> Format:
+    return Format(row.name, row.model, row.components, row.subsampling, row.depth, format.shift, row.dtype)
+
+
+def _arrangement(format: Format) -> str:
+    if format.model == "rgb":
+        return f"{format.name.upper()} in {format.tensor_layout.upper()}"
+    planes = len({part.plane for part in format.components})
+    return f"{format.name.upper()} ({('packed', 'chroma interleaved', 'planar')[min(planes, 3) - 1]})"
+
+
+def paddings(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
+    scene = imitation.scene
+    for name, picture in (
+        ("in", taken_as(scene.spec.source, recipe.sampling.in_format, None)),
+        ("out", taken_as(scene.picture, recipe.storing.out_format, None)),
+    ):
+        side = Side(imitation, recipe, name, picture)
+        for padding in dict.fromkeys(_paddings(side)):
+            if padding != padding_of(picture):
+                options = _raw_options(picture, padding) if name == "in" and scene.raw_input else {}
+                yield Variant(padding_text(name, padding, padding_of(picture)), {f"{name}_padding": padding}, options)
+
+
+def _paddings(side: Side) -> Iterator[Padding]:
+    picture = side.picture
+    format, size, (first, *others) = picture.format, picture.size, picture.layout.planes
+    rows, strides = stored_rows(picture), likely_strides(side)
+    heights = dict.fromkeys((rows, size.height, rounded_up(size.height, 16)) if others else (rows,))
+    for stride, height in product(strides, heights):
+        yield back_to_back(format, size, stride, height)
+    if not others:
+        return
+    right = padding_of(picture)
+    halved = first.stride * others[0].row_bytes // first.row_bytes // format.sample_bytes * format.sample_bytes
+    for stride in strides:
+        scaled = back_to_back(format, size, stride, rows)
+        yield right._replace(strides=scaled.strides)
+        yield from (scaled._replace(starts=starts) for starts in likely_starts(side, scaled))
+        for chroma_stride in {stride, others[0].row_bytes, others[0].stride, halved - halved % 2} - {
+            scaled.strides[1],
+            0,
+        }:
+            yield back_to_back(format, size, stride, rows, chroma_stride)
+            yield right._replace(strides=(stride, *[chroma_stride] * len(others)))
+
+
+def padding_text(side: str, taken: Padding, right: Padding) -> str:
+    def spelled(numbers: tuple[int, ...]) -> str:
+        return listed((f"{number:,}" for number in numbers), "and")
+
+    wrong = []
+    if taken.strides != right.strides:
+        wrong.append(f"rows {spelled(taken.strides)} bytes apart (they are {spelled(right.strides)})")
+    if taken.starts != right.starts:
+        wrong.append(f"later planes from byte {spelled(taken.starts[1:])} (they start at {spelled(right.starts[1:])})")
+    return f"It {_VERBS[side]} with {listed(wrong, 'and')}."
+
+
+def _raw_options(picture: Picture, padding: Padding) -> dict[str, object]:
+    """Nothing, if gpuconv would refuse to read the frame so."""
+    options: dict[str, object] = {
+        "in_stride": ",".join(map(str, padding.strides)),
+        "in_planes": ",".join(map(str, padding.starts)),
+        "in_frame_bytes": picture.layout.frame_bytes,
+    }
+    with suppress(UsageError):
+        raw_picture(picture.format, picture.size, Options.parse(options))
+        return options
+    return {}
+
+
+def chroma_rows(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
+    spec = imitation.spec
+    given, made = spec.source.format.subsampling, spec.result.format.subsampling
+    if given == (2, 2) and made[1] == 1 and not spec.framing.warp:
+        yield variant(
+            "It takes the chroma row at y * pitch / 4, so odd rows read half a row too far.", chroma_rows=True
+        )
+    elif made == (2, 2):
+        yield variant(
+            "It puts the chroma row at y * pitch / 4, so odd rows write half a row too far.", chroma_rows=True
+        )
