@@ -67,6 +67,8 @@ bench: $(VENV)/ready
 	$(BIN)/python -m benchmarks.cpu_kernels
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.video
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.diagnosis
+	$(BIN)/python -m benchmarks.dumps
 
 # Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have
 # NumPy, CuPy, OpenCV, pytest, scikit-build-core, nanobind and CMake.

@@ -302,6 +302,8 @@ def main() -> None:
             for wanted, named, about in trials if arguments.develop else ():
                 if wanted != named:
                     print(f"  lacks {sorted(wanted - named)}, adds {sorted(named - wanted)}: {about}", file=sys.stderr)
+    if arguments.develop:
+        return
     median, most = slowest_command(arguments.develop, arguments.seed)
     table.row(
         "A 1080p frame diagnosed, from process start", f"{median:.1f} s, and {most:.1f} s at most", "5 s", most <= 5

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gpuconv.arrays.converter import Converter
     from gpuconv.arrays.functions import add_weighted, blend_linear, resize
     from gpuconv.conversion import convert
+    from gpuconv.guessing.candidates import Candidate
     from gpuconv.inventory import Device, devices
     from gpuconv.probing import Probe, probe
     from gpuconv.reading import Frame, Reader, read
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Candidate",
     "ConversionWarning",
     "Converter",
     "Device",
@@ -54,6 +56,7 @@ _HOMES = {
     "blend_linear": "arrays.functions",
     "resize": "arrays.functions",
     "convert": "conversion",
+    "Candidate": "guessing.candidates",
     "Probe": "probing",
     "probe": "probing",
     "Frame": "reading",

@@ -348,6 +348,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def as_flags(options: Mapping[str, object]) -> list[str]:
+    """The words of a command line. The value True is a switch."""
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    return [word for name, value in given.items() for word in [flag(name), str(value)][: 1 if value is True else 2]]
+
+
 def parse_value(name: str, value: object, label: str | None = None) -> Any:
     try:
         return _EVERY_DECLARATION[name].parse(value)

@@ -25,7 +25,7 @@ def scene(size, seed=0):
         planes = random.uniform(-1, 1, (channels, down, across)).astype(np.float32)
         return np.stack([Image.fromarray(plane).resize(size, resampling) for plane in planes], axis=-1)
 
-    grid = (5 + seed, 7 + 2 * seed)
+    grid = (5 + seed, 7 + 6 * seed)
     patches = 50 * field(*grid, 1, Image.Resampling.NEAREST) + 25 * field(*grid, 3, Image.Resampling.NEAREST)
     texture = 20 * field(size[0] // 3, size[1] // 3, 1, Image.Resampling.BILINEAR)
     return 120 + patches + texture + 12 * field(9, 9, 3, Image.Resampling.BILINEAR)
@@ -66,8 +66,9 @@ def test_padding(path, format, fill):
     assert write(path, recipe, [scene(recipe.size)] * 2) == best(path)
 
 
-@pytest.mark.parametrize("format", ["i420", "gray", "rgba"])
-@pytest.mark.parametrize("seeds", [(0, 0, 0, 0), (1, 2, 3)], ids=["identical", "unrelated"])
+@pytest.mark.parametrize(
+    ("format", "seeds"), [("i420", [0] * 25), ("gray", [0] * 3), ("nv12", [1, 2, 3]), ("rgba", [1, 2, 3])]
+)
 def test_frames_are_counted(path, format, seeds):
     assert write(path, Recipe(format, (88, 60)), [scene((88, 60), seed) for seed in seeds]) == best(path)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from gpuconv.guessing.search import Known, Reading
-from gpuconv.options import DECLARATIONS, flag
+from gpuconv.options import DECLARATIONS, as_flags
 from gpuconv.planning.padding import count_frames
 from gpuconv.sources.names import as_argument
 from gpuconv.wording import counted
@@ -84,7 +84,7 @@ def _candidate(name: str, length: int, reading: Reading, format: str, given: dic
 
     stem = PurePath(name).stem.replace("%", "")  # which would make a pattern of the output
     output = f"{stem}-{format}-{size}" + (".png" if frames == 1 else "/")
-    flags = [word for key, value in options.items() for word in (flag(key), str(value))]
+    flags = as_flags(options)
     return Candidate(
         format=format,
         size=list(size),

@@ -13,10 +13,12 @@ _FLOOR = 0.05  # added to both sides of a ratio of differences, so that flatness
 _NEUTRAL = 128
 _ASPECTS = ((16, 9), (4, 3), (3, 2), (1, 1), (11, 9), (5, 4), (16, 10))
 _USUAL_ELONGATION = 2.5
+_FEW_PIXELS = 64 * 48  # frames of fewer fit many lengths by chance
 _ROUNDING = 0.002  # as in 854x480
 _FRAME_DIVISORS = (2, 3, 5, 7, 11, 13)
 _PERIODS = 3
 _BLUR = 4
+_ALIKE = 0.8
 _SMOOTH = 2
 
 
@@ -30,9 +32,15 @@ def runs_on(dump: Dump, dtype: str, stride: int, at: int) -> bool:
     return bool(across <= _SMOOTH * max(before, after) and _SMOOTH * across < aside)
 
 
-def is_flat(dump: Dump, picture: Picture) -> bool:
-    parts = (dump.component(picture, part) for part in picture.format.components)
-    return not any(np.ptp(part[spread(len(part), 4 * _ROWS)]) for part in parts)
+def is_picture(dump: Dump, picture: Picture) -> bool:
+    """Whether in some channel, samples are more like those below them than like any other. Else it is flat or noise."""
+    for part in picture.format.components:
+        plane = dump.component(picture, part)
+        rows, columns = spread(len(plane) - 1, 4 * _ROWS), spread(plane.shape[1], _COLUMNS)
+        here, below = (levels(view[rows, columns], picture.format) for view in (plane[:-1], plane[1:]))
+        if gap(here, below) < _ALIKE * gap(here, np.roll(below, [side // 3 for side in below.shape], axis=(0, 1))):
+            return True
+    return False
 
 
 def shape_evidence(size: Size) -> float:
@@ -40,7 +48,8 @@ def shape_evidence(size: Size) -> float:
     long, short = max(size), min(size)
     usual = any(math.isclose(long * down, short * across, rel_tol=_ROUNDING) for across, down in _ASPECTS)
     odd = size.width % 2 + size.height % 2
-    return 0.8 * usual - 0.1 * odd - 1.5 * max(0.0, math.log(long / short / _USUAL_ELONGATION))
+    tiny = max(0.0, math.log(_FEW_PIXELS / size.pixels))
+    return 0.8 * usual - 0.1 * odd - tiny - 1.5 * max(0.0, math.log(long / short / _USUAL_ELONGATION))
 
 
 def content_evidence(dump: Dump, picture: Picture) -> float:
@@ -102,8 +111,7 @@ def _repeats(dump: Dump, picture: Picture, period: int) -> float:
     def rows_from(origin: int, first: int) -> Levels:
         """Blurred, so that some motion does not hide the likeness."""
         sharp = _rows(dump, picture, origin + first * stride, rows - 2 * aside)
-        blurred: Levels = np.add.reduceat(sharp, range(0, sharp.shape[1], _BLUR), axis=1) / np.float32(_BLUR)
-        return blurred
+        return np.asarray(np.add.reduceat(sharp, range(0, sharp.shape[1], _BLUR), axis=1) / _BLUR, np.float32)
 
     here = rows_from(start, aside)
     before, on, after = (gap(here, rows_from(start + period, first)) for first in (0, aside, 2 * aside))

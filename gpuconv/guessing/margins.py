@@ -32,7 +32,8 @@ def likely_sizes(dump: Dump, stored: Picture) -> dict[Size, float]:
     def heights(width: int) -> dict[int, float]:
         filled = _filler_start([part[:, : max(1, width // across)] for part in parts], down) if is_yuv else None
         rows = lines(slice(None), spread(width, _LINES))
-        return _hidden_ends(rows, width) | _ends(rows, filled, len(rows) % _ALIGNMENT == 0)
+        ends = _ends(rows, filled, len(rows) % _ALIGNMENT == 0)
+        return ends | _hidden_ends(rows, width) if _likeliest(ends) == len(rows) else ends
 
     # Each margin spoils the lines of the other, so the rows are first judged by their left half. The last of them is
     # then left out, since the file may lack its padding.
@@ -74,7 +75,13 @@ def _hidden_ends(rows: Levels, width: int) -> dict[int, float]:
 
 
 def _is_spare(columns: Levels) -> bool:
-    return len(columns) > 2 and not _border(columns, -1) and min(_border(columns, -2), _border(columns, 1)) > _SHARP
+    last = _alike(columns[::-1])
+    return last == _alike(columns) + 1 < len(columns) and _border(columns, -last) > _SHARP
+
+
+def _alike(lines: Levels) -> int:
+    """How many lines at the start are the same."""
+    return int((lines != lines[0]).any(axis=(1, 2)).argmax()) or len(lines)
 
 
 def _border(lines: Levels, at: int) -> float:
@@ -111,7 +118,7 @@ def _ends(lines: Levels, filled: int | None, aligned: bool) -> dict[int, float]:
     repeated = float((lines[1:start] == lines[: start - 1]).all(axis=(1, 2)).mean()) if start > 1 else 1.0
     if (lines[-1] != lines[-1, 0]).any():
         # Repeats of the picture's edge. Enlarging leaves a few, but as many at the start; and one alone may be chance.
-        before = int((lines != lines[0]).any(axis=(1, 2)).argmax())
+        before = _alike(lines)
         end = start + (before if before <= _MOST_ENLARGED else 1)
         sharp = border > _SHARP_REPEAT + repeated and (count - end > 1 or (aligned and border > _SHARP))
     elif filled is not None:

@@ -63,7 +63,8 @@ def _is_deep(rows: Samples) -> bool:
     if _is_ten_bits(low, high):
         return True
     moved = high[:, 1:] != high[:, :-1]
-    if not moved.any():
+    opaque = max((low[:, 0::2] == 255).mean(), (high[:, 1::2] == 255).mean()) > _MOST > (rows == 255).mean() + 0.4
+    if opaque or not moved.any():
         return False
     after_low, after_high = low[:, 1:][moved], high[:, 1:][moved]
     neutral = (after_low == 128).mean() > _MOST * _MOST  # as UYVY is, when grey

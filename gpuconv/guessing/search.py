@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuconv.errors import UsageError
 from gpuconv.guessing.dump import MOST_MISSING, Dump
-from gpuconv.guessing.evidence import content_evidence, is_flat, runs_on, shape_evidence
+from gpuconv.guessing.evidence import content_evidence, is_picture, runs_on, shape_evidence
 from gpuconv.guessing.margins import likely_sizes
 from gpuconv.guessing.packing import likely_formats
 from gpuconv.guessing.strides import spans_rows
@@ -51,7 +51,7 @@ def readings(dump: Dump, strides: dict[int, float], known: Known) -> list[Readin
     """Best first."""
     found: list[Reading] = []
     for stride, likeness in ({known.strides[0]: 0.0} if known.strides and strides else strides).items():
-        if stride > dump.held // 2 or (not known.strides and spans_rows(dump, stride)):
+        if not _LEAST_SIDE <= stride <= dump.held // 2 or (not known.strides and spans_rows(dump, stride)):
             continue
         for place, format in enumerate(known.formats or likely_formats(dump, stride)):
             for stored in _stored_pictures(dump, format, known.strides or (stride,), known):
@@ -111,7 +111,7 @@ def _trimmed(dump: Dump, stored: Picture, known: Known, evidence: float) -> Iter
         return
     # One judgement serves every size, or the edge of padding would count as an edge that luma and chroma share.
     judged = max(pictures, key=lambda picture: sizes[picture.size])
-    if min(judged.size) < _LEAST_SIDE or is_flat(dump, judged):
+    if min(judged.size) < _LEAST_SIDE or not is_picture(dump, judged):
         return
     evidence += content_evidence(dump, judged) - _CUT_SHORT * bool(dump.length % stored.layout.frame_bytes)
     for picture in pictures:

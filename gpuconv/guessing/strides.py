@@ -13,7 +13,9 @@ _WINDOW_BYTES = 3 * _MOST_STRIDE
 _WINDOWS = 8
 _PIXEL_BYTES = (1, 2, 3, 4, 6, 8)
 _LEAST_EDGES = 5e-4  # the share of a window's bytes that differ from their neighbours, below which it is flat
-_LEAST_PEAK = 6.5  # in standard deviations of what noise gives
+_NOISE_SPREAD = 1.35  # the standard deviation of the heights that noise gives
+_LEAST_ROWS = 8
+_FRAME_SHARE = 0.15
 _BY_LEVELS = -1.0
 _PEAKS = 4
 _ROWS = 64
@@ -30,16 +32,25 @@ def likely_strides(dump: Dump) -> dict[int, float]:
     starts = np.linspace(0, dump.held - size, min(_WINDOWS, -(-dump.held // size))).astype(int)
     heights = sum(_peaks(dump.bytes[start : start + size], lags) for start in starts) / np.sqrt(len(starts))
     heights[:_LEAST_STRIDE] = 0
-    if heights.max() < _LEAST_PEAK:
+    least = _NOISE_SPREAD * (math.sqrt(2 * math.log(lags)) + 1)  # above the highest of so many random ones
+    if heights.max() < least:
         return {}
-    peaks = [int(lag) for lag in np.argsort(-heights)[:_PEAKS]]
-    # The highest peak may be that of a chroma plane or of a repeating texture, or be pulled aside by slanting edges.
-    top = peaks[0]
-    peaks += [top - 1, 2 * top, 2 * top - 1, *(round(top / parts) for parts in (2, 3, 4))]
-    peaks += [lag for lag in range(top - COMMON_PERIOD, top + COMMON_PERIOD + 1) if lag > 0 and dump.length % lag == 0]
+    top = int(heights.argmax())
+    peaks = [*np.argsort(-heights)[:_PEAKS].tolist(), *_relatives(top, dump.length)]
+    # Small frames that are alike outdo their own rows.
+    within = int(heights[: top // _LEAST_ROWS + 1].argmax())
+    if heights[within] > max(least, _FRAME_SHARE * heights[top]):
+        peaks += _relatives(within, dump.length)
     shares = {lag: heights[lag] / heights[top] for lag in peaks if lag < lags}
     found = {lag: math.log(share) for lag, share in shares.items() if share > _LEAST_SHARE}
     return {_by_levels(dump.bytes[: size * 2 // 3], lags): _BY_LEVELS} | found
+
+
+def _relatives(peak: int, length: int) -> list[int]:
+    """A peak may be that of a chroma plane or of a repeating texture, or be pulled aside by slanting edges."""
+    near = range(max(1, peak - COMMON_PERIOD), peak + COMMON_PERIOD + 1)
+    parts = [round(peak / count) for count in (2, 3, 4)]
+    return [peak, peak - 1, 2 * peak, 2 * peak - 1, *parts, *(lag for lag in near if length % lag == 0)]
 
 
 def _by_levels(window: Samples, lags: int) -> int:

@@ -26,7 +26,7 @@ def values_of(frame: Bytes, picture: Picture, component: Component) -> NDArray[A
     return words >> picture.format.shift if picture.format.shift else words
 
 
-def stored(exact: Floats, dtype: DTypeLike) -> NDArray[Any]:
+def stored(exact: NDArray[np.floating[Any]], dtype: DTypeLike) -> NDArray[Any]:
     """Integers round to nearest, ties to even, and saturate. NaN gives 0."""
     if np.dtype(dtype).kind == "f":
         with np.errstate(over="ignore"):

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.backends.base import Bytes, convert_frames
-from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.reference import values_of
+from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError
 from gpuconv.planning.formats import FORMATS, Format
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.padding import ROW_ALIGNMENTS, STRIDE_ALIGNMENTS, count_frames, rounded_up
 from gpuconv.planning.picture import Picture
-from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Spec
+from gpuconv.verification.against.likeness import Glance, glance, likeness, right_frame
 from gpuconv.verification.against.misfits import Changes, format_changes, size_changes
 from gpuconv.verification.diagnosis.memory import back_to_back, taken_as
 from gpuconv.verification.results import Cause
@@ -26,10 +24,9 @@ from gpuconv.wording import counted, listed
 _ORDERS = {"rgb": "rgba rgb48", "bgr": "bgra bgr48", "rgba": "rgb rgba64", "bgra": "bgr bgra64", "gray": "gray16"}
 _USUAL = ("rgb", "rgba", "gray", "i420", "nv12", "yuyv", "i422", "i444", "i010", "p010", "rgb48")
 _LONGEST_HEADER = 4096
-_GRID = 48  # samples a side that are looked at
-# What a description's likeness to the expected picture is raised by, if it gives the right number of frames.
+# The share of a description's unlikeness to the expected picture that is forgiven, if its count of frames is right.
 _RIGHT_COUNT = 0.3
-_CLOSER = 0.02  # and by how much it must beat a likelier one
+_CLOSER = 0.02  # by how much it must beat a likelier one
 
 
 class NoFrameError(InputError):
@@ -65,11 +62,13 @@ class Fit:
     doubles: bool = False  # in place of the picture's float32
     offset: int = 0
     spare: int = 0  # bytes after the last frame; below 0, those that it lacks
+    lacking: bytes = b""  # the right values of those, so that only what is there is judged
     changes: Changes = field(default_factory=dict)
 
     def frame(self, payload: Payload, number: int) -> Bytes:
         length = self.picture.layout.frame_bytes * (1 + self.doubles)
         data = payload.cut(self.offset + number * length, length)
+        data[length - len(self.lacking) :] = np.frombuffer(self.lacking, np.uint8)
         with np.errstate(all="ignore"):
             return data.view(np.float64).astype(np.float32).view(np.uint8) if self.doubles else data
 
@@ -80,15 +79,17 @@ def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: i
     if plain.frames == selected and not plain.spare:
         return plain, []
     fits = [plain] * bool(plain.frames) + [fit for fit in _fits(spec, length, selected) if fit != plain]
-    if not plain.frames and 2 * length >= expected.layout.frame_bytes:
-        fits.append(Fit(expected, 1, spare=length - expected.layout.frame_bytes))
-    right = _brightness(convert_frames(CpuBackend(), build_plan(spec), source[None])[0], expected)
+    whole = right_frame(spec, source)
+    if not plain.frames and 2 * length >= len(whole):
+        fits.append(Fit(expected, 1, spare=length - len(whole), lacking=whole[length:].tobytes()))
+    right = glance(whole, expected)
     best, most = None, -1.0
     for fit in fits:
-        merit = _likeness(_brightness(fit.frame(payload, 0), fit.picture), right)
+        merit = likeness(glance(fit.frame(payload, 0), fit.picture), right)
         if merit < 0.5 and fit.frames > (selected or 1) and fit is not plain:
             continue  # a small frame fits many lengths
-        merit += _RIGHT_COUNT * (fit.frames == selected and not fit.spare)
+        if not fit.spare and (fit.frames == selected or _has_more(fit, payload, right)):
+            merit += 2 * _CLOSER + _RIGHT_COUNT * (1 - merit)
         if merit > most + _CLOSER:
             best, most = fit, merit
     if best is plain and not plain.spare:
@@ -98,6 +99,11 @@ def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: i
     if not best:
         raise NoFrameError(Cause("length", finding, "Check that the code wrote all of its buffer, and finished."))
     return _explained(best, finding, payload, spec)
+
+
+def _has_more(fit: Fit, payload: Payload, right: Glance) -> bool:
+    """Whether a second frame shows much the same picture, and so is one."""
+    return fit.frames > 1 and likeness(glance(fit.frame(payload, 1), fit.picture), right) > 0.9
 
 
 def _fits(spec: Spec, length: int, selected: int | None) -> Iterator[Fit]:
@@ -149,7 +155,7 @@ def _padded(expected: Picture, frame_bytes: int) -> list[Picture]:
     pairs = list(product(sorted(strides), sorted(heights)))
     if 1 < ratio < 4:
         pairs += [(round(ratio * first.row_bytes * size.height / rows), rows) for rows in sorted(heights)]
-        pairs += [(first.row_bytes, round(ratio * size.height))]
+        pairs += [(first.row_bytes, round(ratio * size.height))] * (ratio < 2)  # else it is further frames
     pictures = []
     for stride, rows in dict.fromkeys(pairs):
         if stride >= first.row_bytes and not stride % format.sample_bytes:
@@ -169,23 +175,6 @@ def _sizes(spec: Spec) -> list[Size]:
     return [size for size in dict.fromkeys(others) if size.pixels and size != spec.result.size]
 
 
-def _brightness(data: Bytes, picture: Picture) -> NDArray[np.float64]:
-    """Luma, or green, on a coarse grid."""
-    part = picture.format.components[picture.format.model == "rgb"]
-    rows, columns = (((np.arange(_GRID) + 0.5) * side / _GRID).astype(np.intp) for side in picture.size[::-1])
-    with np.errstate(all="ignore"):
-        return np.clip(
-            np.nan_to_num(values_of(data, picture, part)[np.ix_(rows, columns)].astype(np.float64)), -1e6, 1e6
-        )
-
-
-def _likeness(found: NDArray[np.float64], right: NDArray[np.float64]) -> float:
-    """Their correlation, whichever way up."""
-    found, right = found - found.mean(), right - right.mean()
-    products = (float(np.sum(found[::down, ::across] * right)) for down, across in product((1, -1), repeat=2))
-    return max(0.0, *products) / (float(np.linalg.norm(found) * np.linalg.norm(right)) + 1e-30)
-
-
 def _explained(fit: Fit, finding: str, payload: Payload, spec: Spec) -> tuple[Fit, list[Cause]]:
     expected, picture, frames = spec.result, fit.picture, counted(fit.frames, "frame")
     id, changes, flags = "length", Changes(), list[str]()
@@ -203,8 +192,8 @@ def _explained(fit: Fit, finding: str, payload: Payload, spec: Spec) -> tuple[Fi
     elif picture.format != expected.format or fit.doubles:
         changes, flags = format_changes(picture.format, fit.frame(payload, 0), spec)
         what = f"{frames} of {picture.format.title.replace('float32', 'float64' if fit.doubles else 'float32')}"
-        fix = f"Write {expected.format.title}" + ", or verify with the flags." * (bool(flags) and not fit.doubles)
-        fix, flags = (fix + ".", []) if fix[-1] != "." else (fix, flags)
+        flags = [] if fit.doubles else flags
+        fix = f"Write {expected.format.title}{', or verify with the flags' * bool(flags)}."
     else:
         id, what, fix = "stride", f"{frames} with {_padding_text(picture, expected)}", "Write the rows without padding."
     return replace(fit, changes=changes), [Cause(id, f"{finding} It fits {what}.", fix, flags)]

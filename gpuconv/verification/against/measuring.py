@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +26,8 @@ from gpuconv.wording import counted
 _MOST_PIXELS_IN_FLIGHT = 2**25
 
 
-class Measured(NamedTuple):
+@dataclass(frozen=True)
+class Measured:
     index: int
     scene: Scene
     findings: Findings
@@ -68,15 +68,12 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
         if progress:
             progress(Progress(comparison.frames, job.source.expected))
 
+    repeats = theirs.target.kind == "array" and job.options.count
     settle(0)
     with ThreadPoolExecutor(threads) as pool:
         for paired, (header, spec, source) in enumerate(_inputs(job, theirs)):
             try:
-                found = theirs.next(
-                    spec,
-                    source,
-                    job.options.count if theirs.target.kind == "array" and job.options.count else job.source.expected,
-                )
+                found = theirs.next(spec, source, repeats or job.source.expected)
             except NoFrameError as error:
                 comparison.note([error.cause])
                 break
@@ -127,11 +124,8 @@ def _measured(index: int, scene: Scene, steps: float) -> Measured:
     found = {part: values_of(scene.result, scene.picture, part) for part in (*scene.parts, *format.padding)}
     for part, rows, exact, trust in evaluate(spec, scene.source):
         peak, limit = _limits(spec, part, steps)
-        findings.add(
-            Findings(
-                {part.name: measure(found[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)}
-            )
-        )
+        tally = measure(found[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)
+        findings.add(Findings({part.name: tally}))
         if part in scene.parts:
             with np.errstate(over="ignore"):
                 scene.expected[scene.parts.index(part)][rows] = exact

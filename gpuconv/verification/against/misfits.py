@@ -6,12 +6,14 @@ import numpy as np
 
 from gpuconv.backends.base import Bytes, convert_frames
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.options import Options
+from gpuconv.options import Options, as_flags
 from gpuconv.planning.formats import FORMATS, Format
-from gpuconv.planning.geometry import AS_IT_IS, Resize, Size
+from gpuconv.planning.geometry import AS_IT_IS, ROTATIONS, Resize, Size
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.verification.against.likeness import correlation, glance, right_frame
+from gpuconv.verification.diagnosis.variants.position import turning_options
 from gpuconv.verification.results import Cause
 
 Changes = dict[str, Any]  # to the options
@@ -37,7 +39,9 @@ def as_expected(data: Bytes, picture: Picture, format: Format) -> tuple[Bytes, P
     return data, picture
 
 
-def described_misfits(name: str, data: Bytes, picture: Picture, spec: Spec) -> tuple[list[Cause], Changes]:
+def described_misfits(
+    name: str, data: Bytes, picture: Picture, spec: Spec, source: Bytes
+) -> tuple[list[Cause], Changes]:
     expected, format = spec.result, picture.format
     causes: list[Cause] = []
     changes: Changes = {}
@@ -46,6 +50,9 @@ def described_misfits(name: str, data: Bytes, picture: Picture, spec: Spec) -> t
         fix = "Make it that size, or give verify the --resize, --crop or --rotate that it was made with."
         if picture.size[::-1] == expected.size:
             fix = "Width and height are exchanged. Sizes here are width first; an array's shape has the height first."
+            if turning := _quarter_turn(data, picture, spec, source):
+                changes, flags = turning, as_flags(turning)
+                fix = "It is turned by a quarter. Apply the rotation that the input is tagged with, and no other."
         causes.append(Cause("size", f"{name} is {picture.size}, and should be {expected.size}.", fix, flags))
     if format != expected.format:
         more, flags = format_changes(format, data, spec)
@@ -58,6 +65,16 @@ def described_misfits(name: str, data: Bytes, picture: Picture, spec: Spec) -> t
             message = f"{name} holds {format.title}, and should hold {expected.format.title}."
             causes.append(Cause("format", message, "Write that format, or verify with the flags.", flags))
     return causes, changes
+
+
+def _quarter_turn(data: Bytes, picture: Picture, spec: Spec, source: Bytes) -> Changes:
+    """The options that turn the input as this frame is turned, if it is."""
+    framing = spec.framing
+    if framing.resamples or framing.size != framing.turned:
+        return {}
+    found, right = glance(data, picture), glance(right_frame(spec, source), spec.result)
+    quarters = max((0, 1, 3), key=lambda count: correlation(found, np.rot90(right, -count)))
+    return turning_options(framing.turn.then(ROTATIONS[str(90 * quarters)])) if quarters else {}
 
 
 def size_changes(size: Size, spec: Spec) -> tuple[Changes, list[str]]:

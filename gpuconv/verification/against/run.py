@@ -20,6 +20,7 @@ from gpuconv.verification.results import Verification
 from gpuconv.wording import counted
 
 _ROUNDING = 0.6  # steps; a fitted matrix is not known much better
+_FIXED_POINT = 1.6
 
 
 def verify_against(
@@ -85,19 +86,21 @@ def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: floa
         verdict = f"Failed: {counted(beyond, 'sample')} {'is' if beyond == 1 else 'are'} not {within}."
     elif not passed:
         verdict = f"Failed, though read that way every sample is {within}."
-    if not diagnosis:
+    if not (diagnosis and diagnosis.left and diagnosis.inside):
         return verdict
     before, left, inside = diagnosis.before, diagnosis.left, diagnosis.inside
-    edges = ""
+    remark = ""
     if inside.max_error <= _ROUNDING < left.max_error:
-        edges = " All of that is at the picture's edges, which converters extend in different ways."
+        remark = " All of that is at the picture's edges, which converters extend in different ways."
+    elif left.max_error <= _FIXED_POINT:
+        remark = " Fixed-point arithmetic, or rounding more than once, leaves about as much."
     if not diagnosis.causes:
         if before.max_error <= _ROUNDING and not beyond:
             return verdict
-        return f"{verdict} No known fault explains the difference.{edges}"
-    rest = " That is only rounding." if left.max_error <= _ROUNDING else edges or " No known fault explains the rest."
+        return f"{verdict} No known fault explains the difference.{remark}"
+    rest = " That is only rounding." if left.max_error <= _ROUNDING else remark or " No known fault explains the rest."
     return (
         f"{verdict} With {'this cause' if len(diagnosis.causes) == 1 else 'these causes'} allowed for, the error "
-        f"falls from {before.rms_error:.3g} to {left.rms_error:.2g} steps RMS, and from {before.max_error:.4g} to "
-        f"{left.max_error:.3g} at worst.{rest}"
+        f"falls from {before.rms_error:.2f} to {left.rms_error:.2f} steps RMS, and from {before.max_error:.2f} to "
+        f"{left.max_error:.2f} at worst.{rest}"
     )

@@ -149,7 +149,7 @@ class _Array(_Headerless):
         for frame in frames:
             with np.errstate(over="ignore"):
                 data = np.ascontiguousarray(frame, picture.format.dtype).reshape(-1).view(np.uint8)
-            yield Found(data, picture, *described_misfits(self.name, data, picture, spec))
+            yield Found(data, picture, *described_misfits(self.name, data, picture, spec, source))
 
     def _picture(self, expected: Picture) -> Picture:
         """Axes of length 1 tell nothing."""
@@ -182,4 +182,4 @@ class _Described(Theirs):
         data = np.empty(header.picture.layout.frame_bytes, np.uint8)
         self._source.read_into(data.data)
         data, picture = as_expected(data, header.picture, spec.result.format)
-        return Found(data, picture, *described_misfits(self.name, data, picture, spec))
+        return Found(data, picture, *described_misfits(self.name, data, picture, spec, source))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuconv.planning.describe import MATRIX_TITLES
 from gpuconv.planning.spec import Spec
-from gpuconv.verification.diagnosis.colouring import ANALOGUE, Affine, folded
+from gpuconv.verification.diagnosis.colouring import ANALOGUE, Affine, cuts, folded
 from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, recipe_of
 from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.recipe import CORRECT, Colouring, Recipe, Variant
@@ -21,6 +21,7 @@ _WRAPPED = 48  # a value that has wrapped around is rarely further than this fro
 _LEAST_EFFECT = 1.0
 _NOTICEABLE = 0.04  # steps
 _PRICE = 5.0  # of a further fault: about that of one wrong number
+_RIDGE = np.diag([1e-3, 1e-3, 1e-3, 1e-9])
 
 
 def fitted(imitation: Imitation, recipe: Recipe) -> Recipe:
@@ -44,10 +45,9 @@ def fitted(imitation: Imitation, recipe: Recipe) -> Recipe:
             squares = np.square(errors - change @ inputs)
             weights = 1 / np.square(1 + squares / (16 * np.median(squares[::5]) + 1))
         row += change
+    if not 0.1 < np.linalg.norm(rows[:, :3]) < 20:
+        return recipe  # it would stand in for a scale, or fit a constant
     return replace(recipe, colouring=replace(recipe.colouring, rows=tuple(map(tuple, rows.tolist()))))
-
-
-_RIDGE = np.diag([1e-3, 1e-3, 1e-3, 1e-9])
 
 
 def is_linear(imitation: Imitation, recipe: Recipe, rival: Recipe) -> bool:
@@ -85,7 +85,7 @@ class _Likeness(NamedTuple):
 
 
 def nearest_standard(imitation: Imitation, recipe: Recipe, candidates: Iterable[Explanation]) -> Explanation:
-    """The fit includes any swap, range or truncation. This gives those that leave the fewest numbers wrong, and the fit."""
+    """The fit includes any swap, range or truncation. Gives those that leave the fewest numbers wrong, and the fit."""
     spec, rows = imitation.spec, folded(imitation.spec, recipe.colouring)
     # How far each input varies apart from the others, and so how well the picture pins its number down.
     spreads = []
@@ -94,11 +94,12 @@ def nearest_standard(imitation: Imitation, recipe: Recipe, candidates: Iterable[
         spreads.append(np.diag(np.linalg.inv(inputs @ inputs.T / inputs.shape[1] + _RIDGE)) ** -0.5)
     noise = float(np.nanmedian(np.abs(np.concatenate(imitation.evidence(recipe)[:3]))))
     half = imitation.scene.spacing(recipe.storing.scale) / 2
-    side = "in_matrix" if spec.source.format.model == "yuv" else "out_matrix"
+    decodes = spec.source.format.model == "yuv"
 
     def likeness(faults: Explanation, family: str) -> _Likeness:
-        colouring = replace(recipe_of(faults).colouring, **{side: family})  # type: ignore[arg-type]
-        standard = folded(spec, colouring) - np.array([0, 0, 0, half * colouring.truncates])
+        own = recipe_of(faults).colouring
+        standard = folded(spec, replace(own, in_matrix=family) if decodes else replace(own, out_matrix=family))
+        standard[:, 3] -= half * cuts(standard, own)
         effects = np.abs(rows - standard) * spreads
         price = np.log1p(np.square(effects / max(_NOTICEABLE, noise / 6))).sum()
         price += sum(_PRICE * (1 + one.rare) for one in faults.values())
@@ -117,7 +118,7 @@ def nearest_standard(imitation: Imitation, recipe: Recipe, candidates: Iterable[
         key=lambda one: one.price,
     )
     kept = recipe_of(best.faults).colouring
-    rows[:, 3] += half * kept.truncates
+    rows[:, 3] += half * cuts(best.rows, kept)
     says = _text(spec, rows, kept, best)
     return {**best.faults, "coefficients": Variant(says, {"rows": tuple(map(tuple, rows.tolist()))})}
 
@@ -152,11 +153,13 @@ def _text(spec: Spec, rows: Affine, kept: Colouring, like: _Likeness) -> str:
     what = f"coefficient of {inputs[column]}" if column < len(inputs) else "offset"
     alone = np.sort(effects, axis=None)[-2] < max(4 * _NOTICEABLE, effects.max() / 8)
     title = _FAMILIES[like.family] if "U" in inputs + outputs or len(inputs) > len(outputs) else "a plain copy"
+    found, usual = f"{rows[row, column]:.3f}", f"{standard[row, column]:.3f}"
     if effects.max() < 4 * _NOTICEABLE:
         remark = f"They are those of {title}."
     elif alone:
-        remark = f"The {channel} {what} stands out: it is {rows[row, column]:.3f}, and the others are those of {title}, which has {standard[row, column]:.3f}."
+        remark = f"The {channel} {what} stands out: it is {found}. The others are those of {title}, "
+        remark += f"which has {usual}."
     else:
-        remark = f"The {channel} {what} is furthest out: it is {rows[row, column]:.3f}, where {title} has {standard[row, column]:.3f}."
+        remark = f"The {channel} {what} is furthest out: it is {found}, where {title} has {usual}."
     centred = " U and V are less 128 here." * ("U" in inputs)
     return f"Its coefficients are no standard matrix's. {remark}{centred}\n{table}"

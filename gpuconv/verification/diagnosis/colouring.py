@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpuconv.planning.colour import Colour, Property, codings, yuv_to_rgb
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
-from gpuconv.verification.diagnosis.memory import codes_per_step
+from gpuconv.verification.diagnosis.memory import Values, codes_per_step
 from gpuconv.verification.diagnosis.recipe import Colouring
 
 Affine: TypeAlias = NDArray[np.float64]
@@ -59,6 +59,13 @@ def folded(spec: Spec, colouring: Colouring) -> Affine:
         return np.array(colouring.rows)
     decoding, encoding = halves(spec, colouring)
     return (encoding @ decoding)[: 1 if spec.result.format.model == "gray" else 3]
+
+
+def cuts(rows: Affine | Values, colouring: Colouring) -> Affine:
+    """How many times each row's value is cut off, which loses half a code on average."""
+    if colouring.truncates == "terms":
+        return np.asarray(np.sum(np.abs(rows[:, :3]) > 0.02, axis=1), np.float64)
+    return np.full(len(rows), float(bool(colouring.truncates)))
 
 
 def _decoding(picture: Picture, colour: Colour, matrix: str | None, ranges: tuple[str, str] | None) -> Affine:

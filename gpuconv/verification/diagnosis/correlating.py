@@ -37,7 +37,7 @@ def likely_strides(side: Side) -> list[int]:
     return list(dict.fromkeys((plane.stride, plane.row_bytes, *strides[best].tolist())))
 
 
-def likely_starts(side: Side, padding: Padding) -> list[tuple[int, ...]]:
+def likely_starts(side: Side, padding: Padding) -> tuple[int, ...]:
     """Each later plane may be whole rows away from where `padding` has it, or at a round address."""
     starts = list(padding.starts)
     for number in range(1, len(starts)):
@@ -57,7 +57,7 @@ def likely_starts(side: Side, padding: Padding) -> list[tuple[int, ...]]:
         rows, columns, others = _pairs(side, part)
         best = _best(side, tried[:, None] + part.offset + columns * part.step + rows * stride, others)
         starts[number] = int(tried[best[0]]) if best else usual
-    return [tuple(starts)]
+    return tuple(starts)
 
 
 def _pairs(side: Side, part: Component) -> tuple[Indices, Indices, Values]:

@@ -11,9 +11,14 @@ from gpuconv.verification.diagnosis.variants import colour, memory, position
 class Fault(NamedTuple):
     # "matrix": fitted coefficients could stand in for it. "habit": it is allowed for, and is no fault.
     kind: Literal["matrix", "other", "habit"]
-    # Those that could apply beside the other faults of a recipe, the likeliest first. None: it is found another way.
-    variants: Callable[[Imitation, Recipe], Iterable[Variant]] | None
+    # Those that could apply beside the other faults of a recipe, the likeliest first.
+    variants: Callable[[Imitation, Recipe], Iterable[Variant]]
     fix: str
+
+
+def _found_otherwise(imitation: Imitation, recipe: Recipe) -> Iterable[Variant]:
+    """Too many to list: each of these faults has a module that measures it."""
+    return ()
 
 
 # In the order in which they are tried and reported.
@@ -23,7 +28,7 @@ FAULTS = {
     "rb-swapped": Fault("matrix", colour.rb_swaps, "Swap red and blue. OpenCV's order is BGR, as is libyuv's RGB24."),
     "matrix": Fault("matrix", colour.matrices, "Use the matrix that the video is tagged with."),
     "range": Fault("matrix", colour.ranges, "Convert once: limited Y is 16 + 219 y, and U and V are 128 + 224 c."),
-    "coefficients": Fault("matrix", None, "Use the numbers on the right."),
+    "coefficients": Fault("matrix", _found_otherwise, "Use the numbers on the right."),
     "truncation": Fault("matrix", colour.truncations, "Add 0.5 before the cast, or half the divisor before a shift."),
     "no-clamp": Fault("other", colour.missing_clamps, "Clamp each value to the range before it is stored."),
     "layout": Fault("other", memory.layouts, "Index the samples in the order that the format has."),
@@ -31,13 +36,14 @@ FAULTS = {
     "stride": Fault("other", memory.paddings, "Take each plane's start and stride from the buffer, not from the size."),
     "chroma-rows": Fault("other", memory.chroma_rows, "Halve the row first: (y / 2) * chroma_pitch."),
     "chroma-sampling": Fault(
-        "other", position.chroma_samplings, "Filter chroma at its siting, or verify with the flags."
+        "other", position.chroma_samplings, "Interpolate chroma at its siting, unless this is meant."
     ),
     "filter": Fault("other", position.filters, "Use the same filter, widened by the ratio when shrinking."),
     "shifted": Fault("other", position.shifts, "Align pixel centres: source = (output + 0.5) * ratio - 0.5."),
-    "unwritten": Fault("other", None, "Round the grid up, (size + block - 1) / block, and check bounds in the kernel."),
+    "unwritten": Fault("other", _found_otherwise, "Round the grid up, (size + block - 1) / block, and check bounds."),
     "order": Fault("habit", position.orders, ""),
     "rounding": Fault("habit", position.roundings, ""),
+    "luma-floor": Fault("habit", colour.luma_floors, ""),
 }
 
 # Faults that hide each other, so that neither alone brings the imitation nearer. Of the first, the likeliest are tried.
@@ -56,4 +62,4 @@ def without(explanation: Explanation, *ids: str) -> dict[str, Variant]:
 
 
 def of_kind(*kinds: str) -> list[str]:
-    return [id for id, fault in FAULTS.items() if fault.kind in kinds and fault.variants]
+    return [id for id, fault in FAULTS.items() if fault.kind in kinds]

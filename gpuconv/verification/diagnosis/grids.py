@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuconv.planning.geometry import Box
 from gpuconv.verification.diagnosis.imitation import Grid
@@ -69,7 +70,7 @@ def _span(scene: Scene, box: Box, axis: int, subsampled: bool) -> range:
     )
 
 
-def _worst(planes: Sequence[Values]) -> np.ndarray:
+def _worst(planes: Sequence[Values]) -> NDArray[np.float64]:
     """Where the worst samples of a few tiles lie, as shares of the width and of the height."""
     found = []
     for plane in planes[:3]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuconv.backends.reference.tone import tone_mapped
-from gpuconv.verification.diagnosis.colouring import NEUTRAL, folded, halves
+from gpuconv.verification.diagnosis.colouring import NEUTRAL, cuts, folded, halves
 from gpuconv.verification.diagnosis.memory import Indices, Values, codes_per_step
 from gpuconv.verification.diagnosis.recipe import CORRECT, Recipe, Sampling, Storing
 from gpuconv.verification.diagnosis.sampling import sampler
@@ -17,6 +17,11 @@ from gpuconv.verification.diagnosis.scene import Scene
 # The imitation leaves out some rare steps, such as weighing colour by alpha. It is not used where that shows by more.
 _FAITHFUL = 0.1
 _LEAST_SHARE = 0.1
+_BLACK = 16
+_NO_CHROMA = {
+    name: getattr(CORRECT.sampling, name)
+    for name in ("chroma_filter", "chroma_antialias", "in_siting", "out_siting", "chroma_rows", "converts_first")
+}
 
 
 class Grid(NamedTuple):
@@ -60,7 +65,11 @@ class Imitation:
     def unmixed(self, storing: Storing, number: int) -> Values:
         """What the matrix must have given, for what was found."""
         share, rest = self._mixes[number]
-        return (self.found(storing, number) + self._blind[number] - rest) / np.maximum(share, _LEAST_SHARE)
+        return np.asarray((self.found(storing, number) + self._blind[number] - rest) / np.maximum(share, _LEAST_SHARE))
+
+    @cached_property
+    def plain_evidence(self) -> list[Values]:
+        return self.evidence(CORRECT)
 
     @cached_property
     def usable(self) -> list[int]:
@@ -85,6 +94,8 @@ class Imitation:
             if not (subsampled or part.subsampled):  # so that what differs only in chroma is sampled once
                 own = replace(sampling, **_NO_CHROMA)
             inputs[number] = self._component(own, number, subsampled) - NEUTRAL * (part.name in "UV")
+        if sampling.raises_luma:
+            np.maximum(inputs[0], _BLACK, out=inputs[0])
         inputs[3] = 1
         return inputs
 
@@ -107,8 +118,9 @@ class Imitation:
         scene, colouring, format = self.scene, recipe.colouring, self.scene.picture.format
         found, values = self.found(recipe.storing, number), self._unclamped(recipe, number)
         scale = recipe.storing.alpha_scale if number == 3 else recipe.storing.scale
-        if colouring.truncates:
-            values = values - np.float32(scene.spacing(scale) / 2)
+        if colouring.truncates and (number < 3 or self.spec.reads_alpha):
+            times = cuts(self._rows(colouring), colouring)[number] if number < 3 else 1
+            values = values - np.float32(times * scene.spacing(scale) / 2)
         # What an integer wraps around at.
         period = 256**format.sample_bytes / 2**format.shift / codes_per_step(scene.picture) / scale
         below, above = colouring.clamps
@@ -141,9 +153,3 @@ class Imitation:
             np.abs(rest) < _FAITHFUL if np.isscalar(share) else share > _LEAST_SHARE for share, rest in self._mixes
         )
         return [np.where(one, 0, np.nan).astype(np.float32) for one in trusted]
-
-
-_NO_CHROMA = {
-    name: getattr(CORRECT.sampling, name)
-    for name in ("chroma_filter", "chroma_antialias", "in_siting", "out_siting", "chroma_rows", "converts_first")
-}

@@ -38,6 +38,7 @@ class Sampling:
     out_siting: str | None = None
     chroma_rows: bool = False
     converts_first: bool = False  # chroma is brought to the luma's size, and resized from there
+    raises_luma: bool = False  # to limited range's black
     rounds_between: str | None = None  # resampled samples are whole codes again, with ties going "up" or to "even"
 
 
@@ -54,7 +55,7 @@ class Colouring:
     out_ranges: tuple[str, str] | None = None
     out_swapped: bool = False
     rows: Rows | None = None  # fitted, in place of all the above
-    truncates: bool = False
+    truncates: str | None = None  # the "sums", or each of their "terms"
     clamps: tuple[bool, bool] = (True, True)  # below, above
 
 

@@ -1,17 +1,17 @@
 """How well a recipe imitates, and whether the evidence is enough to name one of its faults."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.memory import Values
-from gpuconv.verification.diagnosis.recipe import Recipe
+from gpuconv.verification.diagnosis.recipe import CORRECT, Recipe, Storing
 
 _FLOOR = 0.004  # the mean cost that is as good as none
-_LEAST_KNOWN = 0.15  # of a component's samples
+_LEAST_KNOWN = 0.06  # of a component's samples
 _UNKNOWN = 15.0  # the score of a component that has fewer: as if it were far off
 _SIGNIFICANT = 5.0  # standard errors
 
@@ -23,27 +23,43 @@ class Score(NamedTuple):
     exact: bool
 
 
-def excess(imitation: Imitation, recipe: Recipe) -> Iterator[Values]:
+def _excess(imitation: Imitation, recipe: Recipe, number: int, errors: Values) -> Values:
     """The square of each error beyond rounding, in quarters of the finest step that counts."""
-    for number, errors in enumerate(imitation.evidence(recipe)):
-        yield np.square(np.maximum(np.abs(errors) - imitation.slack(recipe, number), 0) * (4 / imitation.scene.grain))
+    return np.square(np.maximum(np.abs(errors) - imitation.slack(recipe, number), 0) * (4 / imitation.scene.grain))
 
 
 def score(imitation: Imitation, recipe: Recipe) -> Score:
-    """Squares notice a few wild samples and lead out of gross errors; their logarithms see past such samples."""
     total, exact, counted = 0.0, True, 0
-    for squares, right in zip(excess(imitation, recipe), imitation.usable, strict=True):
-        known = squares[~np.isnan(squares)]
-        if not right:
+    for number, (errors, usable) in enumerate(zip(imitation.evidence(recipe), imitation.usable, strict=True)):
+        if not usable:
             continue
-        counted += 1
-        if len(known) < _LEAST_KNOWN * right:
+        squares = _excess(imitation, recipe, number, errors)
+        known = ~np.isnan(squares)
+        counted, count = counted + 1, int(np.count_nonzero(known))
+        if count < _LEAST_KNOWN * usable:
             total, exact = total + _UNKNOWN, False
             continue
-        plain, robust = float(known.sum()) / len(known), float(np.log1p(known).sum()) / len(known)
-        total += math.log(robust + _FLOOR) + math.log(plain + _FLOOR) / 2 + (1 - len(known) / right) / 4
-        exact &= plain < _FLOOR
+        total += _level(squares[known])
+        exact &= bool(squares[known].mean() < _FLOOR)
+        if count < usable:  # it reads past the frame's end, and gets no credit for the errors that this hides
+            plain = _excess(imitation, CORRECT, number, imitation.plain_evidence[number])
+            total += (1 - count / usable) / 4 + max(0, _level(plain[~np.isnan(plain)]) - _level(plain[known]))
+        if number < 3 and (recipe.storing.out_format or recipe.storing.out_padding):
+            total += _flattening(imitation, recipe.storing, number)
     return Score(total / max(counted, 1), exact)
+
+
+def _flattening(imitation: Imitation, storing: Storing, number: int) -> float:
+    """Nor is there credit for reading the output where it is flat, and so easy to imitate."""
+    as_stored = replace(storing, out_format=None, out_padding=None)
+    own, usual = (float(np.nanstd(imitation.found(one, number))) + 1 for one in (storing, as_stored))
+    return 3 * max(0.0, math.log(usual / own / 2))
+
+
+def _level(squares: Values) -> float:
+    """Squares notice a few wild samples and lead out of gross errors; their logarithms see past such samples."""
+    plain, robust = float(squares.sum()) / len(squares), float(np.log1p(squares).sum()) / len(squares)
+    return math.log(robust + _FLOOR) + math.log(plain + _FLOOR) / 2
 
 
 def is_evident(imitation: Imitation, allowed: Recipe, otherwise: Recipe, *, least_share: float = 0.04) -> bool:
@@ -53,18 +69,28 @@ def is_evident(imitation: Imitation, allowed: Recipe, otherwise: Recipe, *, leas
     be there at just the strength that it predicts.
     """
     errors = zip(imitation.evidence(allowed), imitation.evidence(otherwise), strict=True)
-    squares = zip(excess(imitation, allowed), excess(imitation, otherwise), strict=True)
-    for (after, before), (left, was) in zip(errors, squares, strict=True):
+    for number, (after, before) in enumerate(errors):
+        left, was = _excess(imitation, allowed, number, after), _excess(imitation, otherwise, number, before)
         known = ~np.isnan(after + before)
-        effect, before, left, was = (one[known].astype(np.float64) for one in (before - after, before, left, was))
-        gains = np.log1p(was) - np.log1p(left)
-        if gains.sum() < _SIGNIFICANT or was.sum() <= left.sum():
+        share, significant = _removed(left[known], was[known])
+        if share >= 0.9 or (significant and share >= max(0.6, least_share)):
+            return True
+        if not known.any():
             continue
-        share = max(1 - left.sum() / was.sum(), gains.sum() / np.log1p(was).sum())
-        significant = gains.sum() > _SIGNIFICANT * math.sqrt(gains @ gains)
-        strength = before @ effect / max(effect @ effect, 1e-9)
-        if share >= 0.9 or (
-            significant and (share >= max(0.6, least_share) or (share >= least_share and 0.8 < strength < 1.25))
-        ):
+        # Noise that was clamped has a bias, so near black and white it would pass for a fault.
+        reach, values = 3 * float(after[known].std()) + 0.5, imitation.found(allowed.storing, number) - after
+        known &= (values > reach) & (values < imitation.scene.top - reach)
+        share, significant = _removed(left[known], was[known])
+        effect = (before - after)[known].astype(np.float64)
+        if significant and share >= least_share and 0.8 < before[known] @ effect / (effect @ effect + 1e-9) < 1.25:
             return True
     return False
+
+
+def _removed(left: Values, was: Values) -> tuple[float, bool]:
+    """The share of the excess that has gone, and whether that is more than chance."""
+    gains = np.log1p(was, dtype=np.float64) - np.log1p(left)
+    if gains.sum() < _SIGNIFICANT or was.sum() <= left.sum():
+        return 0.0, False
+    share = max(1 - left.sum() / was.sum(), gains.sum() / np.log1p(was).sum())
+    return float(share), bool(gains.sum() > _SIGNIFICANT * math.sqrt(gains @ gains))

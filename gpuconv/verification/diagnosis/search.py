@@ -23,21 +23,28 @@ _PRICES = {"matrix": 0.03, "other": 0.03, "habit": 0.01}
 _RARE = 2
 _LIKELIEST = 3
 _SCRAMBLED = 3.0  # a score above which the picture may be scrambled: an error of some steps
-_WORTH_A_FIT = 0.15
+_WORTH_A_FIT, _WORTH_NAMING = 0.15, 0.5  # what fitted coefficients must take off
+_FIRM = -6.0  # a score below which the colours are right, but for a few samples
 
 
 def explain(imitation: Imitation, start: Explanation) -> Explanation:
     plain = _Search(imitation, fits=False)
-    best = plain.improved(plain.cheapest(start, {}, *plain.moves({}, ["scale"])), of_kind("matrix", "other", "habit"))
+    every = of_kind("matrix", "other", "habit")
+    # A wrong scale drowns every other fault, so it is settled first. If that leads nowhere, it may have been wrong.
+    first = plain.cheapest(start, {}, *plain.moves({}, ["scale"]))
+    best = plain.improved(first, every)
+    if first and plain.score(best).value > _FIRM:
+        best = plain.cheapest(best, plain.improved({}, [id for id in every if id != "scale"]))
     if not (plain.score(best).exact or imitation.spec.tone):
         fitting = _Search(imitation, fits=True)
-        structure = without(best, *of_kind("matrix"))
+        structure: Explanation = without(best, *of_kind("matrix"))
         if fitting.score(structure).value < plain.score(best).value - _WORTH_A_FIT:
             structure = fitting.pruned(fitting.improved(structure, of_kind("other", "habit")))
             standard = plain.cheapest(*plain.colourings(structure))
-            best = plain.cheapest(best, plain.improved(standard, of_kind("matrix", "other", "habit")))
+            best = plain.cheapest(best, plain.improved(standard, every))
             recipe = fitting.recipe(structure)
-            if all(is_linear(imitation, recipe, recipe_of(rival)) for rival in (best, standard)):
+            better = fitting.score(structure).value < plain.score(best).value - _WORTH_NAMING
+            if better and all(is_linear(imitation, recipe, recipe_of(rival)) for rival in (best, standard)):
                 return {**structure, **nearest_standard(imitation, recipe, plain.colourings(structure, matrices=False))}
     return plain.pruned(best)
 
@@ -51,7 +58,7 @@ class _Search:
             cache(partial(fitted, imitation)) if fits else lambda recipe: recipe
         )
         self._score = cache(lambda recipe: score(imitation, self._completed(recipe)))
-        self._variants = cache(lambda id, recipe: list(FAULTS[id].variants(imitation, recipe)))  # type: ignore[misc]
+        self._variants = cache(lambda id, recipe: list(FAULTS[id].variants(imitation, recipe)))
         self._fits = fits
 
     def recipe(self, explanation: Explanation) -> Recipe:
@@ -142,6 +149,3 @@ class _Search:
         for first, second in ENTANGLED + (SCRAMBLING if scrambled else ()):
             for half in self._with_each(without(explanation, first, second), [first], _LIKELIEST):
                 yield from self._with_each(half, [second])
-
-
-_FIRM = -6.0

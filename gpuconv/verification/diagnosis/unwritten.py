@@ -28,6 +28,13 @@ def varied_part(scene: Scene, storing: Storing) -> Box:
     return Box(width, height) if width * height else Box(*size)
 
 
+def is_blank(scene: Scene, errors: list[Values]) -> bool:
+    """Whether every sample has one value, and most are wrong for it."""
+    words = scene.result[: len(scene.result) // scene.picture.format.sample_bytes * scene.picture.format.sample_bytes]
+    words = words.view(f"u{scene.picture.format.sample_bytes}")
+    return bool((words == words[0]).all() and np.mean(np.abs(errors[0]) > _WRONG) > 0.5)
+
+
 def find_unwritten(scene: Scene, storing: Storing, errors: list[Values], flipped: bool) -> Unwritten | None:
     """`errors` are what the other faults leave. After a flip, what was left out may be at the start."""
     size = scene.picture.size
@@ -38,7 +45,8 @@ def find_unwritten(scene: Scene, storing: Storing, errors: list[Values], flipped
             _WRONG, 6 * float(np.median(sizes[: len(sizes) // 2 + 1 : 7, : sizes.shape[1] // 2 + 1 : 7]))
         )
         for axis, end in ((0, 1), (1, 1), *[(0, 0), (1, 0)] * flipped):
-            lines, flags = ((one if axis else one.T)[:: 1 if end else -1] for one in (found, wrong))
+            lines, flags = (found, wrong) if axis else (found.T, wrong.T)
+            lines, flags = (lines, flags) if end else (lines[::-1], flags[::-1])
             spacing = scene.picture.format.subsampling[axis] if part.subsampled else 1
             if count := _unwritten_lines(lines, flags):
                 odd = (spacing * len(lines) - size[axis]) * end
@@ -59,7 +67,7 @@ def _unwritten_lines(lines: Values, wrong: NDArray[np.bool_]) -> int:
     rates = wrong.mean(axis=1)
     flat = _flat_lines(lines)
     if flat == len(lines):
-        return flat if rates.mean() > 0.5 and lines[0, 0] == 0 else 0
+        return 0
     garbled = int((rates[::-1] > 0.7).argmin())
     for count, least in ((flat, 0.1), (garbled, 0.7)):
         if count:
@@ -71,8 +79,6 @@ def _unwritten_lines(lines: Values, wrong: NDArray[np.bool_]) -> int:
 
 
 def _text(size: Size, rest: Box) -> str:
-    if not rest.size.pixels:
-        return "Nothing was written: the output holds only zeros."
     spans = [
         f"the {'first' if rest[2 + axis] else 'last'} {counted(size[axis] - rest[axis], noun)}"
         for axis, noun in ((1, "row"), (0, "column"))

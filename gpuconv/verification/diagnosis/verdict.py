@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuconv.options import flag
+from gpuconv.options import as_flags
 from gpuconv.planning.geometry import Box
 from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, recipe_of, without
 from gpuconv.verification.diagnosis.grids import bands, grids, inner_part, within
@@ -13,11 +13,13 @@ from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.memory import Values
 from gpuconv.verification.diagnosis.recipe import CORRECT, Recipe, Variant
 from gpuconv.verification.diagnosis.scene import Scene
+from gpuconv.verification.diagnosis.scoring import score
 from gpuconv.verification.diagnosis.search import explain
-from gpuconv.verification.diagnosis.unwritten import find_unwritten, varied_part
+from gpuconv.verification.diagnosis.unwritten import find_unwritten, is_blank, varied_part
 from gpuconv.verification.results import Cause, ErrorSize
 
 _ROUNDS = 3
+_AS_WELL = 0.01  # of the score
 # An imitation that is further off than this share of the picture's own variation is of some other picture.
 _UNLIKE = 0.5
 
@@ -26,8 +28,8 @@ class Diagnosis(NamedTuple):
     causes: list[Cause]
     habits: list[str]  # differences that are no faults
     before: ErrorSize
-    left: ErrorSize
-    inside: ErrorSize  # what is left away from the border, where converters differ in how they treat edges
+    left: ErrorSize | None  # of what was written
+    inside: ErrorSize | None  # what is left away from the border, where converters differ in how they treat edges
 
 
 @np.errstate(all="ignore")
@@ -36,6 +38,10 @@ def diagnose(scene: Scene) -> Diagnosis:
         scene.found(CORRECT.storing, number, *scene.everywhere(number)) - exact
         for number, exact in enumerate(scene.exact)
     ]
+    if is_blank(scene, first):
+        fix = "Check that the kernel ran without an error, and that its result was copied back."
+        blank = Cause("unwritten", "Nothing was written: every sample has the same value.", fix)
+        return Diagnosis([blank], [], _size(first), None, None)
     written, searched = Box(*scene.picture.size), varied_part(scene, CORRECT.storing)
     explanation: Explanation = {}
     seen, unwritten = [first], None
@@ -48,9 +54,6 @@ def diagnose(scene: Scene) -> Diagnosis:
         errors = _errors(scene, recipe) if explanation else first
         unwritten = find_unwritten(scene, recipe.storing, errors, "flipped" in explanation)
         written = unwritten.rest if unwritten else Box(*scene.picture.size)
-        if not written.size.pixels:
-            explanation = {}
-            break
         # Look again if the grid took in unwritten samples, or missed the worst of the error.
         sampled = _size(imitation.errors(recipe)).max_error
         everywhere = _size(within(scene, errors, inner_part(scene, written))).max_error
@@ -63,20 +66,27 @@ def diagnose(scene: Scene) -> Diagnosis:
         searched = written
         seen.append(errors)
 
-    found = {**explanation, **({"unwritten": unwritten.variant} if unwritten else {})}
+    found = {**_restated(imitation, explanation), **({"unwritten": unwritten.variant} if unwritten else {})}
     margin = math.ceil(max(map(abs, recipe_of(explanation).sampling.shift)))  # whatever fills it is part of the fault
     judged = inner_part(scene, written, margin)
     return Diagnosis(
-        [
-            _cause(id, found[id], recipe_of(explanation), scene)
-            for id, fault in FAULTS.items()
-            if id in found and fault.kind != "habit"
-        ],
+        [_cause(id, found[id]) for id, fault in FAULTS.items() if id in found and fault.kind != "habit"],
         [one.says for id, one in found.items() if FAULTS[id].kind == "habit"],
         _size(first),
         _size(within(scene, errors, judged)),
         _size(within(scene, errors, inner_part(scene, judged))),
     )
+
+
+def _restated(imitation: Imitation, explanation: Explanation) -> Explanation:
+    """Each fault in a form that has flags, if one imitates as well. Those flags allow for the other faults."""
+    restated, enough = dict(explanation), score(imitation, recipe_of(explanation)).value + _AS_WELL
+    for id, found in explanation.items():
+        variants = [one for one in FAULTS[id].variants(imitation, recipe_of(without(restated, id))) if one.options]
+        same = [one for one in variants if one.changes == found.changes]
+        equal = (one for one in variants if score(imitation, recipe_of({**restated, id: one})).value <= enough)
+        restated[id] = next(iter(same or (() if found.options else equal)), found)
+    return restated
 
 
 def _errors(scene: Scene, recipe: Recipe) -> list[Values]:
@@ -91,15 +101,13 @@ def _errors(scene: Scene, recipe: Recipe) -> list[Values]:
 
 
 def _resembles(imitation: Imitation, recipe: Recipe) -> bool:
-    errors = imitation.evidence(recipe)
-    for number in imitation.scene.colours:
-        known = ~np.isnan(errors[number])
-        error, found = np.abs(errors[number][known]), imitation.found(recipe.storing, number)[known]
-        if known.any() and np.minimum(error, 255).mean() <= _UNLIKE * np.abs(
-            found - np.median(found)
-        ).mean() + imitation.slack(recipe, number):
-            return True
-    return False
+    error = variation = 0.0
+    for number, errors in zip(imitation.scene.colours, imitation.evidence(recipe), strict=False):
+        if (known := ~np.isnan(errors)).any():
+            found = imitation.found(recipe.storing, number)[known]
+            error += float(np.minimum(np.abs(errors[known]), 255).mean()) - imitation.slack(recipe, number)
+            variation += float(np.abs(found - np.median(found)).mean())
+    return error <= _UNLIKE * variation
 
 
 def _size(errors: list[Values]) -> ErrorSize:
@@ -108,11 +116,5 @@ def _size(errors: list[Values]) -> ErrorSize:
     return ErrorSize(max(float(np.abs(one).max(initial=0)) for one in known), math.sqrt(squares / max(count, 1)))
 
 
-def _cause(id: str, variant: Variant, recipe: Recipe, scene: Scene) -> Cause:
-    flags = [
-        word
-        for name, value in variant.options.items()
-        if value is not None and value is not False
-        for word in [flag(name), str(value)][: 1 if value is True else 2]
-    ]
-    return Cause(id, variant.says, FAULTS[id].fix, flags)
+def _cause(id: str, variant: Variant) -> Cause:
+    return Cause(id, variant.says, FAULTS[id].fix, as_flags(variant.options))

@@ -90,7 +90,15 @@ def format_option(name: str, format: Format) -> dict[str, object]:
 
 def truncations(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
     if imitation.scene.spacing(recipe.storing.scale) >= imitation.scene.grain:
-        yield variant("It cuts values off where it should round them, so they are half a step low.", truncates=True)
+        yield variant("It cuts values off where it should round them, so they are half a step low.", truncates="sums")
+        if (imitation.spec.source.format.model == "yuv") != (imitation.spec.result.format.model == "yuv"):
+            says = "It cuts off each term of the matrix, as FFmpeg's fast path does, so values are a step or more low."
+            yield variant(says, rare=True, truncates="terms")
+
+
+def luma_floors(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
+    if imitation.spec.source.format.model == "yuv" and imitation.spec.result.format.model == "rgb":
+        yield variant("It raises luma below 16 to 16 before the matrix, as OpenCV does.", raises_luma=True)
 
 
 def missing_clamps(imitation: Imitation, _: Recipe) -> Iterator[Variant]:

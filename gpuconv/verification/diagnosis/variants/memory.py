@@ -11,7 +11,7 @@ from gpuconv.planning.padding import raw_picture, rounded_up
 from gpuconv.planning.picture import Picture
 from gpuconv.verification.diagnosis.correlating import Side, likely_starts, likely_strides
 from gpuconv.verification.diagnosis.imitation import Imitation
-from gpuconv.verification.diagnosis.memory import back_to_back, padding_of, stored_rows, taken_as
+from gpuconv.verification.diagnosis.memory import back_to_back, padding_of, stored_rows, taken_as, with_swapped
 from gpuconv.verification.diagnosis.recipe import Padding, Recipe, Variant, variant
 from gpuconv.verification.diagnosis.variants.colour import format_option
 from gpuconv.wording import listed
@@ -19,11 +19,13 @@ from gpuconv.wording import listed
 _VERBS = {"in": "reads the input", "out": "writes the output"}
 
 
-def layouts(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
+def layouts(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
     spec = imitation.spec
     for side, right in (("in", spec.source.format), ("out", spec.result.format)):
         for format in _rearranged(right):
-            options = format_option("format" if side == "out" else "in_format", format)
+            swapped = recipe.colouring.out_swapped if side == "out" else recipe.colouring.in_swapped
+            named = with_swapped(format) if swapped else format
+            options = format_option("format" if side == "out" else "in_format", named)
             if format.tensor_layout != right.tensor_layout:
                 options = {"layout": format.tensor_layout} if side == "out" else {}
             yield Variant(
@@ -77,9 +79,11 @@ def _paddings(side: Side) -> Iterator[Padding]:
     picture = side.picture
     format, size, (first, *others) = picture.format, picture.size, picture.layout.planes
     rows, strides = stored_rows(picture), likely_strides(side)
-    heights = dict.fromkeys((rows, size.height, rounded_up(size.height, 16)) if others else (rows,))
-    for stride, height in product(strides, heights):
+    heights = dict.fromkeys((rows, size.height, *(rounded_up(size.height + 1, unit) for unit in (16, 32, 64))))
+    for stride, height in product(strides, heights if others else (rows,)):
         yield back_to_back(format, size, stride, height)
+    for unit in (4, 16, 32, 64, 256):
+        yield back_to_back(format, size, rounded_up(first.row_bytes + format.sample_bytes, unit), rows)
     if not others:
         return
     right = padding_of(picture)
@@ -87,7 +91,11 @@ def _paddings(side: Side) -> Iterator[Padding]:
     for stride in strides:
         scaled = back_to_back(format, size, stride, rows)
         yield right._replace(strides=scaled.strides)
-        yield from (scaled._replace(starts=starts) for starts in likely_starts(side, scaled))
+        starts = likely_starts(side, scaled)
+        yield scaled._replace(starts=starts)
+        if starts != scaled.starts:  # a smooth plane matches nearly as well a row or two away
+            near = (starts[1] // stride + more for more in range(-4, 5))
+            yield from (back_to_back(format, size, stride, height) for height in near if height >= size.height)
         for chroma_stride in {stride, others[0].row_bytes, others[0].stride, halved - halved % 2} - {
             scaled.strides[1],
             0,

@@ -32,11 +32,11 @@ def flips(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
     spec = imitation.spec
     for stage in ("flips", "out_flips", *["plane_flips"] * spec.source.format.is_subsampled):
         for axes, how in _FLIPS.items():
-            options = _turning_options(spec.framing.turn.then(Orientation(False, axes))) if stage == "flips" else {}
+            options = turning_options(spec.framing.turn.then(Orientation(False, axes))) if stage == "flips" else {}
             yield Variant(f"The picture is {how}.", {stage: axes}, options)
 
 
-def _turning_options(turn: Orientation) -> dict[str, object]:
+def turning_options(turn: Orientation) -> dict[str, object]:
     return next(
         {"rotate": rotate, "flip": flip}
         for rotate, flip in product((None, *ROTATIONS), (None, *FLIPS))
@@ -75,7 +75,7 @@ def chroma_samplings(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
     stays = spec.plane_by_plane and given.subsampling == made.subsampling
     right = spec.chroma_filter if given.is_subsampled else spec.subsampling_filter
     names = ["nearest", "bilinear", *["area"] * made.is_subsampled, "bicubic", "bicubic-ffmpeg"]
-    sitings = [(None, None)]
+    sitings: list[tuple[str | None, str | None]] = [(None, None)]
     sitings += [(name, None) for name in SITINGS if given.is_subsampled and name != spec.colour.values.siting]
     sitings += [(None, name) for name in SITINGS if made.is_subsampled and name != spec.result_colour.values.siting]
     sitings += [(name, name) for name in SITINGS if stays and name != spec.colour.values.siting]
@@ -98,11 +98,13 @@ def _chroma_variant(
 ) -> Variant:
     done = []
     if picks or (name == "nearest" and not spec.source.format.is_subsampled):
-        done.append("picked from the nearest pixels, not filtered")
+        done.append("picked from the nearest pixels without filtering")
     elif name:
-        done.append("repeated, not interpolated" if name == "nearest" else f"resampled with {_FILTER_TITLES[name]}")
-    done += [f"taken to be sited {in_siting}, not {spec.colour.values.siting}"] * bool(in_siting)
-    done += [f"made with the siting {out_siting}, not {spec.result_colour.values.siting}"] * bool(out_siting)
+        done.append(
+            "repeated instead of interpolated" if name == "nearest" else f"resampled with {_FILTER_TITLES[name]}"
+        )
+    done += [f"read with the siting {in_siting} ({spec.colour.values.siting} is right)"] * bool(in_siting)
+    done += [f"made with the siting {out_siting} ({spec.result_colour.values.siting} is right)"] * bool(out_siting)
     changes = {"chroma_filter": name, "in_siting": in_siting, "out_siting": out_siting}
     options: dict[str, object] = {key: value for key, value in changes.items() if value}
     possible = name in (None, *FILTERS) and not (picks and spec.framing.resamples)
