@@ -3,15 +3,18 @@
 import re
 from pathlib import Path
 
-from gpuconv.cli.flags import conversion_options
+from gpuconv.cli.flags import conversion_options, own_options
+from gpuconv.options import OWN_OPTIONS
 
 PAGE = Path(__file__).with_name("commands.md")
 
 
 def updated_page() -> str:
+    grouped = [(option.group, option) for option in conversion_options()]
+    grouped += [(f"`{command}`", option) for command in OWN_OPTIONS for option in own_options(command)]
     rows = [
-        f"| {option.group} | `{usage}` | {option.help} |\n"
-        for option in conversion_options()
+        f"| {group} | `{usage}` | {option.help} |\n"
+        for group, option in grouped
         for usage in [f"{option.opts[0]} {option.metavar or ''}".strip().replace("|", r"\|")]
     ]
     head = "| Group | Option | Meaning |\n|---|---|---|\n"

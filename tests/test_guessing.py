@@ -219,3 +219,9 @@ def test_convert_points_to_probe(path, name):
     with pytest.raises(gpuconv.Error) as caught:
         gpuconv.convert(name, "out/")
     assert f"gpuconv probe {shlex.quote(name)}" in str(caught.value)
+
+
+def test_colour_bars_at_the_bottom_are_no_padding(tmp_path):
+    path = tmp_path / "dump.raw"
+    gpuconv.convert(SAMPLES / "motion.mp4", path, format="nv12", resize="420x238", frames=2, out_matrix="bt601")
+    assert tuple(gpuconv.probe(path).candidates[0].size) == (420, 238)

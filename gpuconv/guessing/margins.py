@@ -32,7 +32,7 @@ def likely_sizes(dump: Dump, stored: Picture) -> dict[Size, float]:
     def heights(width: int) -> dict[int, float]:
         filled = _filler_start([part[:, : max(1, width // across)] for part in parts], down) if is_yuv else None
         rows = lines(slice(None), spread(width, _LINES))
-        ends = _ends(rows, filled, len(rows) % _ALIGNMENT == 0)
+        ends = _ends(rows, filled, len(rows))
         return ends | _hidden_ends(rows, width) if _likeliest(ends) == len(rows) else ends
 
     # Each margin spoils the lines of the other, so the rows are first judged by their left half. The last of them is
@@ -41,7 +41,7 @@ def likely_sizes(dump: Dump, stored: Picture) -> dict[Size, float]:
     rough = max(_likeliest(heights(-(-stored.size.width // 2))) - 1, 1)
     columns = lines(spread(rough, _LINES), slice(None)).swapaxes(0, 1)
     filled = _filler_start([part[: max(1, rough // down - 1)].T for part in parts], across) if is_yuv else None
-    widths = _ends(columns, filled, stored.layout.planes[0].stride % _ALIGNMENT == 0)
+    widths = _ends(columns, filled, stored.layout.planes[0].stride)
     if format.is_subsampled and len(stored.layout.planes) == 1:
         # At an odd width, the last pair of a packed row has its luma twice.
         widths = {end - (end % 2 == 0 and _is_spare(columns[:end])): evidence for end, evidence in widths.items()}
@@ -105,8 +105,9 @@ def _filler_start(yuv: list[Samples], subsampling: int) -> int | None:
     return subsampling * int(np.flatnonzero((chroma != value).any(axis=1)).max(initial=-1) + 1)
 
 
-def _ends(lines: Levels, filled: int | None, aligned: bool) -> dict[int, float]:
-    count = len(lines)
+def _ends(lines: Levels, filled: int | None, stored: int) -> dict[int, float]:
+    """`stored` is the length that may have been aligned: the rows, or the stride."""
+    count, aligned = len(lines), stored % _ALIGNMENT == 0
     if (clean := before_noise(lines)) < count:
         return {clean: 0.0}
     unlike = np.flatnonzero((lines != lines[-1]).any(axis=(1, 2)))
@@ -121,6 +122,7 @@ def _ends(lines: Levels, filled: int | None, aligned: bool) -> dict[int, float]:
         before = _alike(lines)
         end = start + (before if before <= _MOST_ENLARGED else 1)
         sharp = border > _SHARP_REPEAT + repeated and (count - end > 1 or (aligned and border > _SHARP))
+        sharp &= count - end < max(stored & -stored, _ALIGNMENT)  # more than aligning adds is picture, such as bars
     elif filled is not None:
         # A black bar may have the filler's luma, but not its chroma.
         return {count: -_CERTAIN, min(filled, count) if filled > start + 1 else start: 0.0}

@@ -26,10 +26,10 @@ def values_of(frame: Bytes, picture: Picture, component: Component) -> NDArray[A
     return words >> picture.format.shift if picture.format.shift else words
 
 
-def stored(exact: NDArray[np.floating[Any]], dtype: DTypeLike) -> NDArray[Any]:
+def stored(exact: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """Integers round to nearest, ties to even, and saturate. NaN gives 0."""
     if np.dtype(dtype).kind == "f":
         with np.errstate(over="ignore"):
             return exact.astype(np.float32).astype(dtype)
     limits = np.iinfo(np.dtype(dtype).name)
-    return np.clip(np.rint(np.nan_to_num(exact)), limits.min, limits.max).astype(dtype)
+    return np.asarray(np.clip(np.rint(np.nan_to_num(exact)), limits.min, limits.max)).astype(dtype)

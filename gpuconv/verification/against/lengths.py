@@ -88,6 +88,8 @@ def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: i
         merit = likeness(glance(fit.frame(payload, 0), fit.picture), right)
         if merit < 0.5 and fit.frames > (selected or 1) and fit is not plain:
             continue  # a small frame fits many lengths
+        if merit < 0.5 and right.any() and _is_padded(fit.picture):
+            continue  # as does some padding or other
         if not fit.spare and (fit.frames == selected or _has_more(fit, payload, right)):
             merit += 2 * _CLOSER + _RIGHT_COUNT * (1 - merit)
         if merit > most + _CLOSER:
@@ -99,6 +101,10 @@ def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: i
     if not best:
         raise NoFrameError(Cause("length", finding, "Check that the code wrote all of its buffer, and finished."))
     return _explained(best, finding, payload, spec)
+
+
+def _is_padded(picture: Picture) -> bool:
+    return picture.layout != picture.format.layout(picture.size)
 
 
 def _has_more(fit: Fit, payload: Payload, right: Glance) -> bool:
