@@ -67,6 +67,7 @@ bench: $(VENV)/ready
 	$(BIN)/python -m benchmarks.cpu_kernels
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.video
+	$(BIN)/python -m benchmarks.batch
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.diagnosis
 	$(BIN)/python -m benchmarks.dumps
 

@@ -30,9 +30,11 @@ def processor() -> str:
     return model[1] if model else platform.machine()
 
 
-def interleaved(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+def interleaved(
+    rounds: int, contenders: Mapping[str, Callable[[], float]], *, warm_up: bool = True
+) -> dict[str, list[float]]:
     """The seconds that each reports, taking turns so that a busy moment hits all alike. A warm-up round is dropped."""
-    turns = [{name: run() for name, run in contenders.items()} for _ in range(rounds + 1)][1:]
+    turns = [{name: run() for name, run in contenders.items()} for _ in range(rounds + warm_up)][warm_up:]
     return {name: [turn[name] for turn in turns] for name in contenders}
 
 

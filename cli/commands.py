@@ -10,7 +10,14 @@ from typing import Any
 import click
 
 import gpuconv
-from gpuconv.cli.flags import GroupedCommand, conversion_options, declared_options, json_option, own_options
+from gpuconv.cli.flags import (
+    GroupedCommand,
+    conversion_options,
+    declared_options,
+    json_option,
+    own_options,
+    template_option,
+)
 from gpuconv.cli.text import printable
 from gpuconv.options import PROBE_OPTIONS
 from gpuconv.sinks.atomic import OutputFile
@@ -59,6 +66,36 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     elif options["explain"]:
         _print_plan(report)
     return DONE
+
+
+@program.command(cls=GroupedCommand, params=[template_option(), *own_options("batch"), *conversion_options()])
+@click.argument("inputs", nargs=-1, metavar="INPUT...")
+def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **options: Any) -> int:
+    """Convert many inputs. Run it again to finish what is left.
+
+    Each INPUT is a file, a folder to search, or a quoted glob pattern. TEMPLATE is an OUTPUT of `convert`, with {name}
+    (the path below the folder, less its extension), {stem}, {ext} or {folder}. An input that fails stops no other, and
+    makes the exit code 1.
+
+    \b
+    Examples:
+      gpuconv batch videos/ --output 'frames/{name}/%06d.jpg' --fps 1
+      gpuconv batch 'photos/**/*.heic' --output 'small/{name}.jpg' --resize 256x256 --fit inside
+      gpuconv batch --from-list clips.txt --output 'clips/{name}.npy' --count 16 --explain
+      gpuconv batch /data/in --output '/data/out/{name}/' --cluster tcp://scheduler:8786
+    """
+    from gpuconv.cli.batching import plan_text
+    from gpuconv.cli.display import Display
+
+    with Display(quiet=quiet) as display:
+        report = gpuconv.batch(inputs, output, progress=display.batch_progress, **options)
+    if not options["explain"]:
+        display.batch_summary(report)
+    if as_json:
+        _print(json.dumps(report.to_json()))
+    elif options["explain"]:
+        _print(plan_text(report))
+    return FAILED if (report.failed or report.stopped) and not options["explain"] else DONE
 
 
 @program.command(cls=GroupedCommand, params=[*own_options("verify"), *conversion_options()])

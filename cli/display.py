@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import rich.console
     import rich.progress
 
-    from gpuconv import Progress, Report, Verification
+    from gpuconv import BatchProgress, BatchReport, Progress, Report, Verification
 
 # Between two lines of progress, where there is no terminal to redraw.
 PLAIN_INTERVAL = 5.0
@@ -54,9 +54,20 @@ class Display:
             status += f", {rate:,.1f} frames/s"
             if total:
                 status += f", {timedelta(seconds=min(round((total - progress.frames) / rate), 10**9))} left"
+        self._show(status, progress.frames, total)
+
+    def batch_progress(self, progress: BatchProgress) -> None:
+        from gpuconv.cli.batching import status
+
+        if not (progress.share or progress.frames):
+            self._started = time.monotonic()
+        if not self._quiet:
+            self._show(status(progress, time.monotonic() - self._started), progress.share, 1)
+
+    def _show(self, status: str, done: float, total: float | None) -> None:
         if self._console.is_interactive:
-            self._bar.update(self._bar.task_ids[0], completed=progress.frames, total=total, description=status)
-        elif now - self._last_line >= PLAIN_INTERVAL:
+            self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=status)
+        elif (now := time.monotonic()) - self._last_line >= PLAIN_INTERVAL:
             self._last_line = now
             self._say(status)
 
@@ -76,6 +87,20 @@ class Display:
         )
         for note in report.notes:
             self._say(note)
+        self._say_stages(report)
+
+    def batch_summary(self, report: BatchReport) -> None:
+        from gpuconv.cli.batching import count_lines, failure_lines
+
+        if not self._quiet:
+            for text, style in count_lines(report):
+                self._say(text, style)
+            if report.frames:
+                self._say_stages(report)
+        for text, style in failure_lines(report):
+            self._say(text, style)
+
+    def _say_stages(self, report: Report | BatchReport) -> None:
         self._say(f"\n{'stage':<9}{'busy':>9}{'per frame':>12}", "bold")
         slowest = max(report.stages, key=report.stages.__getitem__)
         arrow = "\N{LEFTWARDS ARROW}" if self._console.encoding.startswith("utf") else "<-"

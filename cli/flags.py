@@ -24,6 +24,11 @@ def json_option() -> GroupedOption:
     )
 
 
+def template_option() -> GroupedOption:
+    help = "Where each input goes, such as 'frames/{name}/%06d.jpg'."
+    return GroupedOption(["--output", "-o"], "Batch", metavar="TEMPLATE", required=True, help=help)
+
+
 def _only_value(context: click.Context, option: click.Parameter, values: tuple[object, ...]) -> object:
     if len(set(values)) > 1:
         remedy = " Both flips are --rotate 180." if option.name == "flip" else ""

@@ -1,6 +1,9 @@
 """Numbers and names as the terminal shows them."""
 
 import re
+from typing import TypeAlias
+
+Line: TypeAlias = tuple[str, str | None]  # with its style
 
 # Control characters, which a file's name could use to redraw the terminal, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -3,13 +3,10 @@
 import shlex
 import textwrap
 from collections.abc import Iterator
-from typing import TypeAlias
 
-from gpuconv.cli.text import duration
+from gpuconv.cli.text import Line, duration
 from gpuconv.verification.results import Verification
 from gpuconv.wording import counted
-
-Line: TypeAlias = tuple[str, str | None]  # with its style
 
 _WIDTH = 100
 

@@ -6,11 +6,22 @@ The names in `__all__` are the public interface. The modules behind them are not
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gpuconv.errors import ConversionWarning, DeviceError, Error, InputError, OutputClosedError, OutputError, UsageError
+from gpuconv.errors import (
+    ClusterError,
+    ConversionWarning,
+    DeviceError,
+    Error,
+    InputError,
+    OutputClosedError,
+    OutputError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from gpuconv.arrays.converter import Converter
     from gpuconv.arrays.functions import add_weighted, blend_linear, resize
+    from gpuconv.batching.results import BatchProgress, BatchReport
+    from gpuconv.batching.run import batch
     from gpuconv.conversion import convert
     from gpuconv.guessing.candidates import Candidate
     from gpuconv.inventory import Device, devices
@@ -23,7 +34,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BatchProgress",
+    "BatchReport",
     "Candidate",
+    "ClusterError",
     "ConversionWarning",
     "Converter",
     "Device",
@@ -40,6 +54,7 @@ __all__ = [
     "UsageError",
     "Verification",
     "add_weighted",
+    "batch",
     "blend_linear",
     "convert",
     "devices",
@@ -55,6 +70,9 @@ _HOMES = {
     "add_weighted": "arrays.functions",
     "blend_linear": "arrays.functions",
     "resize": "arrays.functions",
+    "BatchProgress": "batching.results",
+    "BatchReport": "batching.results",
+    "batch": "batching.run",
     "convert": "conversion",
     "Candidate": "guessing.candidates",
     "Probe": "probing",

@@ -9,6 +9,14 @@ class UsageError(Error):
     """The options are wrong, or cannot apply to this input."""
 
 
+class IdleFlagError(UsageError):
+    """One option cannot apply. A batch goes on without it."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class InputError(Error):
     """The input is missing, damaged, or of a kind that gpuconv does not read."""
 
@@ -19,6 +27,14 @@ class OutputError(Error):
 
 class OutputClosedError(OutputError):
     """Whoever was reading the output pipe has closed it."""
+
+
+class DiskFullError(OutputError):
+    """The disk or the quota is used up."""
+
+
+class ClusterError(Error):
+    """Dask is missing, its scheduler does not answer, or a worker cannot take part."""
 
 
 class DeviceError(Error):

@@ -1,4 +1,4 @@
-"""What `convert`, `read` and `verify` share: one input, planned, and run through a device into a sink."""
+"""What `convert`, `batch`, `read` and `verify` share: one input, planned, and run through a device into a sink."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, closing, contextmanager
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gpuconv.errors import ConversionWarning, Error, InputError, UsageError
@@ -23,10 +24,12 @@ from gpuconv.sources.feed import Feed
 from gpuconv.values import usable_cores
 
 if TYPE_CHECKING:
+    from gpuconv.backends.base import Backend
+    from gpuconv.pipeline import Pipeline
     from gpuconv.planning.passes import FramePlan
     from gpuconv.sinks.base import Sink
 
-_STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
+STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
 
 
 class Warnings:
@@ -48,40 +51,56 @@ class Warnings:
             warnings.warn(self.messages[self._issued - 1], ConversionWarning, stacklevel=2)
 
 
+class Means:
+    """Where a job gets its plans, its device and its pipeline."""
+
+    def __init__(self, *, fall_back: bool = True) -> None:
+        self._fall_back = fall_back
+
+    def plan(self, spec: Spec) -> FramePlan:
+        from gpuconv.planning.plan import build_plan
+
+        return build_plan(spec)
+
+    def backend(
+        self, device: str | None, pixels: float | None, warn: Callable[[str], None]
+    ) -> tuple[Backend, list[str]]:
+        from gpuconv.backends.select import choose_backend
+
+        return choose_backend(device, pixels, warn, fall_back=self._fall_back)
+
+    def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:
+        from gpuconv.pipeline import Pipeline
+
+        return Pipeline(job.feed, job.plan_for, job.backend.lane, sink, threads)
+
+
 class Job:
     """Making one reads the first frame's description and plans for it, so a refusal comes before any output."""
 
-    def __init__(
-        self, feed: Feed, options: Options, gathered: Warnings, target: Target | None, *, fall_back: bool
-    ) -> None:
-        # Imported only now, so that NumPy loads while the decoder starts.
-        from gpuconv.backends.select import choose_backend
-        from gpuconv.planning.plan import build_plan
-
-        self.feed, self.source, self.warnings = feed, feed.source, gathered
-        first = feed.next_header()
-        assert first, "a source refuses an empty selection"
+    def __init__(self, feed: Feed, options: Options, gathered: Warnings, target: Target | None, means: Means) -> None:
+        import_module("gpuconv.backends.select")  # so that NumPy loads while the decoder starts
+        self.feed, self.source, self.warnings, self._means = feed, feed.source, gathered, means
+        first = feed.first_header()
         self.first, self._target, self._given = first, target, options
         self.options = self._suited(first)
-        self.plan = build_plan(self._spec_for(first, self.options, first=True))
+        self.plan = means.plan(self._spec_for(first, self.options, first=True))
         feed.warn_of_times(written=bool(target and target.container))
         self.spec = self.plan.spec
         frames = self.source.estimated_frames(first.picture)
         pixels = None if frames is None else frames * (self.spec.source.size.pixels + self.spec.result.size.pixels)
-        self.backend, device_notes = choose_backend(options.device, pixels, gathered.add, fall_back=fall_back)
+        self.backend, device_notes = means.backend(options.device, pixels, gathered.add)
         self.notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
         self.stages: dict[str, float] = {}
 
     def run(self, sink: Sink[Any], progress: Callable[[Progress], None] | None) -> None:
-        from gpuconv.pipeline import Pipeline
-
         def on_written(frames: int) -> None:
             self.warnings.issue()
             if progress:
                 progress(Progress(frames, self.source.expected))
 
-        pipeline = Pipeline(self.feed, self.plan_for, self.backend, sink, self.options.threads or usable_cores())
+        pipeline = self._means.pipeline(self, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
             pipeline.run(self.first, on_written)
@@ -94,19 +113,17 @@ class Job:
         pipeline.seconds["decode"] += sum(source.decoder_seconds() for source in self.feed.sources)
         pipeline.seconds["encode"] += sink.encoder_seconds
         pipeline.seconds["write"] -= sink.waited
-        self.stages = {stage: pipeline.seconds[stage] for stage in _STAGES if stage in pipeline.seconds}
+        self.stages = {stage: pipeline.seconds[stage] for stage in STAGES if stage in pipeline.seconds}
 
     def plan_for(self, header: Header) -> FramePlan:
-        from gpuconv.planning.plan import build_plan
-
         if header.alike(self.first):
             return self.plan
         target, first, name = self._target, self.spec, self.source.name
         if target and target.has_one_shape:
-            return build_plan(self._fitted(header))
+            return self._means.plan(self._fitted(header))
         if header.picture.size != first.source.size and self.source.kind == "video":
             self.warnings.add(f"{name} changes size along the way, from {first.source.size}.")
-        return build_plan(self._spec_for(header, self._suited(header), first=False))
+        return self._means.plan(self._spec_for(header, self._suited(header), first=False))
 
     def _fitted(self, header: Header) -> Spec:
         """With the first result's size and colour."""
@@ -179,4 +196,4 @@ def open_job(
     check_call(input=input)
     gathered = Warnings()
     with enough_memory(), closing(Feed(input, options, gathered.add)) as feed:
-        yield Job(feed, options, gathered, target, fall_back=fall_back)
+        yield Job(feed, options, gathered, target, Means(fall_back=fall_back))

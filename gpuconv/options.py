@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any, Self
 
 from gpuconv import values
-from gpuconv.errors import UsageError
+from gpuconv.errors import IdleFlagError, UsageError
 from gpuconv.planning.codecs import CODECS, CONTAINERS
 from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
 from gpuconv.planning.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
@@ -296,7 +296,13 @@ class Options:
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         for name in filter(self.given, names):
-            raise UsageError(f"{flag(name)} {reason}")
+            raise IdleFlagError(f"{flag(name)} {reason}", name)
+
+    def without(self, *names: str) -> Self:
+        """Nor those that depend on them."""
+        dropped = [*names, *(name for name, needed, _ in _DEPENDENT if needed in names)]
+        defaults: dict[str, Any] = {name: None if DECLARATIONS[name].arguments else False for name in dropped}
+        return replace(self, **defaults) if names else self
 
     @property
     def blend_colour(self) -> tuple[int, int, int] | None:
@@ -330,8 +336,24 @@ PROBE_OPTIONS = (
 )
 # What only one command takes. In Python they are that function's own keywords.
 OWN_OPTIONS = {
+    "batch": {
+        "from_list": Declaration(
+            "Batch", "FILE", "More inputs, one path a line; - for standard input.", values.path_or_pipe
+        ),
+        "jobs": Declaration(
+            "Batch",
+            "N",
+            "Inputs at once. Default: one a core, as far as the memory goes.",
+            values.whole(f"a whole number from 1 to {values.MAX_THREADS}", 1, values.MAX_THREADS),
+        ),
+        "cluster": Declaration(
+            "Batch", "ADDRESS", "A Dask scheduler, or local to start one on this machine.", values.address
+        ),
+    },
     "verify": {
-        "against": Declaration("Comparing", "FILE", "Check what other code made, and say why it differs.", values.path),
+        "against": Declaration(
+            "Comparing", "FILE", "Check what other code made, and say why it differs.", values.path_or_pipe
+        ),
         "tolerance": Declaration(
             "Comparing", "STEPS", f"What passes, in 8-bit steps. Default: {DEFAULT_TOLERANCE}.", values.steps
         ),

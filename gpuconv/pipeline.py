@@ -15,7 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from gpuconv.backends.base import Backend, Lane, Seconds
+from gpuconv.backends.base import Lane, Seconds
 from gpuconv.planning.passes import FramePlan
 from gpuconv.sinks.base import Converted, Sink
 from gpuconv.sources.base import Header
@@ -41,9 +41,14 @@ class Pipeline:
     """Runs once. An error or an interrupt in any stage stops them all, and is raised by `run`."""
 
     def __init__(
-        self, feed: Feed, plan_for: Callable[[Header], FramePlan], backend: Backend, sink: Sink[Any], threads: int
+        self,
+        feed: Feed,
+        plan_for: Callable[[Header], FramePlan],
+        new_lane: Callable[[FramePlan, int, int], Lane],
+        sink: Sink[Any],
+        threads: int,
     ) -> None:
-        self._feed, self._plan_for, self._backend, self._sink, self._threads = feed, plan_for, backend, sink, threads
+        self._feed, self._plan_for, self._new_lane, self._sink, self._threads = feed, plan_for, new_lane, sink, threads
         self.frames = 0
         self.seconds: Seconds = defaultdict(float)
         self._workers = ThreadPoolExecutor(threads, "gpuconv-worker")
@@ -94,7 +99,7 @@ class Pipeline:
         while header and header.alike(first):
             if lanes < most_lanes and self._free.empty():
                 lanes += 1
-                lane = self._backend.lane(plan, batch_frames, kernel_threads)
+                lane = self._new_lane(plan, batch_frames, kernel_threads)
             else:
                 lane = self._take_lane()
             header = self._fill(lane, plan, header)
@@ -132,8 +137,11 @@ class Pipeline:
             else:
                 return header
         finally:
-            self._submitted.put(self._workers.submit(self._convert, lane, plan, headers))
+            self._submit(lane, plan, headers)
         return self._feed.next_header()
+
+    def _submit(self, lane: Lane, plan: FramePlan, headers: list[Header]) -> None:
+        self._submitted.put(self._workers.submit(self._convert, lane, plan, headers))
 
     def _convert(self, lane: Lane, plan: FramePlan, headers: list[Header]) -> _Batch:
         seconds = lane.run(len(headers)) if headers else {}
@@ -153,3 +161,23 @@ class Pipeline:
         for stage, seconds in (batch.seconds | {"write": time.perf_counter() - started}).items():
             self.seconds[stage] += seconds
         self._free.put(batch.lane)
+
+
+class SerialPipeline(Pipeline):
+    """All on the calling thread, with one lane, for where other work fills the other cores."""
+
+    def run(self, first: Header, on_written: Callable[[int], None]) -> None:
+        header: Header | None = first
+        while header:
+            first, plan = header, self._plan_for(header)
+            frames, _, threads = self._shape(plan)
+            lane = self._new_lane(plan, frames, threads)
+            while header and header.alike(first):
+                self._reading_since = time.thread_time()
+                header = self._fill(lane, plan, header)
+                on_written(self.frames)
+
+    def _submit(self, lane: Lane, plan: FramePlan, headers: list[Header]) -> None:
+        self.seconds["decode"] += time.thread_time() - self._reading_since
+        self._write(self._convert(lane, plan, headers))
+        self._free.get()

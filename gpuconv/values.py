@@ -246,6 +246,16 @@ def path(value: object) -> str:
     return name
 
 
+def path_or_pipe(value: object) -> str:
+    return "-" if value == "-" else path(value)
+
+
+def address(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("local, or a scheduler's address such as tcp://host:8786")
+    return "local" if _text(value) == "local" else value.strip()
+
+
 def codec(value: object) -> str:
     return choice(CODECS)(next((name for name, row in CODECS.items() if _text(value) in row.aliases), value))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuconv.errors import UsageError
 from gpuconv.options import Options
 from gpuconv.planning.colour import Colour
 from gpuconv.planning.formats import Format
@@ -16,8 +15,8 @@ def refuse_idle_flags(
     source: Picture, colour: Colour, result: Format, framing: Framing, options: Options, layers: Sequence[Picture]
 ) -> None:
     if options.tonemap == "on" and not colour.is_hdr:
-        raise UsageError(
-            "--tonemap on maps HDR to SDR, and the input is SDR. If it is not, give --in-transfer pq or hlg."
+        options.refuse(
+            ["tonemap"], "on maps HDR to SDR, and the input is SDR. If it is not, give --in-transfer pq or hlg."
         )
     _refuse(_colour_rules("in", source.format, result), options)
     _refuse(_colour_rules("out", result, source.format), options)

@@ -6,13 +6,14 @@ import os
 import secrets
 import select
 import stat
+import zlib
 from collections.abc import Iterable, Iterator, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from gpuconv.errors import OutputClosedError, OutputError, UsageError
+from gpuconv.errors import DiskFullError, OutputClosedError, OutputError, UsageError
 
 STANDARD_OUTPUT = "standard output"
 
@@ -35,7 +36,8 @@ def writing(name: object) -> Iterator[None]:
         raise OutputClosedError(f"The reader of {name} closed it.") from error
     except OSError as error:
         remedy = _REMEDIES.get(error.errno or 0, "Check the name and its permissions, or write elsewhere.")
-        raise OutputError(f"{name} cannot be written: {error.strerror}. {remedy}") from error
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else OutputError
+        raise kind(f"{name} cannot be written: {error.strerror}. {remedy}") from error
 
 
 def is_stream(path: Path) -> bool:
@@ -53,7 +55,21 @@ def refuse_existing(path: Path) -> OutputError:
 
 
 def partial_name(path: Path) -> Path:
-    return path.with_name(f"{path.name[:48]}.{secrets.token_hex(4)}.part")
+    return path.with_name(f"{_partial_start(path.name)}{secrets.token_hex(4)}.part")
+
+
+def _partial_start(name: str) -> str:
+    """It tells whose the file is, though the name is shortened to leave room."""
+    return f"{name[:48]}.{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def remove_partials(folder: Path, names: Iterable[str]) -> None:
+    """Those that a killed run left for these names."""
+    starts = set(map(_partial_start, names))
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for name in os.listdir(folder):
+            if name.endswith(".part") and name[: -len("01234567.part")] in starts:
+                (folder / name).unlink(missing_ok=True)
 
 
 class OutputFile:
@@ -123,10 +139,12 @@ class OutputFile:
     def close(self) -> None:
         """Discard what was not committed."""
         with writing(self._name):
-            if self._partial:
-                self._partial.unlink(missing_ok=True)
-            if self._file:
-                self._file.close()
+            try:
+                if self._file:
+                    self._file.close()
+            finally:
+                if self._partial:
+                    self._partial.unlink(missing_ok=True)
 
     def _open(self) -> io.FileIO:
         if self._path is None:

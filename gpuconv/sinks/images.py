@@ -9,7 +9,7 @@ from gpuconv.options import Options
 from gpuconv.patterns import Pattern
 from gpuconv.planning.describe import reading_json, settings_json, source_json
 from gpuconv.planning.spec import Spec
-from gpuconv.sinks.atomic import refuse_input, write_whole, writing
+from gpuconv.sinks.atomic import refuse_existing, refuse_input, write_whole, writing
 from gpuconv.sinks.base import Converted, Encoder, Sink
 from gpuconv.sinks.manifest import Record
 from gpuconv.sources.feed import Feed
@@ -46,6 +46,8 @@ class ImagesSink(Sink[list[bytes]]):
                 self._start()
             elif frame.spec != self._first:
                 entry |= self._description(frame.spec, {}, {})
+            if not self._overwrite and os.path.lexists(self._folder / name):  # before the marker claims it
+                raise refuse_existing(self._folder / name)
             self._record.add(entry)
         self._strays.discard(name)
         self.bytes_written += write_whole(self._folder / name, payload, overwrite=self._overwrite)
@@ -65,8 +67,7 @@ class ImagesSink(Sink[list[bytes]]):
     def close(self) -> None:
         self._record.close()
 
-    @staticmethod
-    def _description(spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
+    def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         return {
             "source": source | source_json(spec),
             "settings": settings_json(spec) | settings,

@@ -12,12 +12,13 @@ from typing import Any, BinaryIO
 from gpuconv.sinks.atomic import refuse_existing, write_whole
 
 VERSION = 1
+MANIFEST, MARKER = "manifest.json", "manifest.unfinished"
 
 
 class Record:
     def __init__(self, folder: Path, prefix: str) -> None:
-        self.manifest = folder / f"{prefix}manifest.json"
-        self.marker = folder / f"{prefix}manifest.unfinished"
+        self.manifest = folder / (prefix + MANIFEST)
+        self.marker = folder / (prefix + MARKER)
         self._file: BinaryIO | None = None
 
     def earlier_files(self) -> set[str]:

@@ -23,13 +23,13 @@ def open_sink(target: Target, feed: Feed, options: Options) -> Sink[Any]:
 
         return VideoSink(target, feed, options)
     assert target.path
-    encoder = _image_encoder(target, options, feed.source.warn)
+    encoder = image_encoder(target, options, feed.source.warn)
     if target.kind == "images":
         return ImagesSink(target.path, target.pattern, encoder, feed, options)
     return ImageSink(target.path, encoder, feed.identities, options.overwrite)
 
 
-def _image_encoder(target: Target, options: Options, warn: Callable[[str], None]) -> Encoder:
+def image_encoder(target: Target, options: Options, warn: Callable[[str], None]) -> Encoder:
     encode = partial(encode_png, small=options.png == "small")
     if target.file_type == "JPEG":
         from gpuconv.sinks.jpeg import encode_jpeg

@@ -30,10 +30,20 @@ class Target:
 
 
 def parse_target(argument: str | os.PathLike[str], container: str | None = None) -> Target:
-    target = _by_name(argument)
+    text = os.fspath(argument)
+    if argument == "-" or text in ("/dev/stdout", "/dev/fd/1"):
+        return _video(None, container) if container else Target("raw", None)
+    if not text:
+        raise UsageError("The output's name is empty. Name a folder or a file, or - for standard output.")
+    return named_target(text + "/" * os.path.isdir(text), container, stream=is_stream(Path(text)))
+
+
+def named_target(text: str, container: str | None, *, stream: bool = False) -> Target:
+    """Without a look at the disk. `stream` says that it is a pipe or a device."""
+    target = _by_name(text, stream)
     if not container or container == target.container:
         return target
-    if target.path and not (is_stream(target.path) and target.kind == "raw"):
+    if not (stream and target.kind == "raw"):
         raise UsageError(f"--container is for - and pipes, and the name {target.path} says what it is. Leave it out.")
     return _video(target.path, container)
 
@@ -44,14 +54,9 @@ def _video(path: Path | None, container: str) -> Target:
     return Target("video", path, ENCODED[container].title, container=container)
 
 
-def _by_name(argument: str | os.PathLike[str]) -> Target:
-    if argument == "-" or os.fspath(argument) in ("/dev/stdout", "/dev/fd/1"):
-        return Target("raw", None)
-    text = os.fspath(argument)
-    if not text:
-        raise UsageError("The output's name is empty. Name a folder or a file, or - for standard output.")
+def _by_name(text: str, stream: bool) -> Target:
     path = Path(text)
-    if text.endswith("/") or os.path.isdir(text):
+    if text.endswith("/"):
         return Target("images", path, "PNG")
 
     extension = path.suffix[1:].lower()
@@ -66,11 +71,11 @@ def _by_name(argument: str | os.PathLike[str]) -> Target:
     if extension in _IMAGE_TYPES:
         return Target("image", path, _IMAGE_TYPES[extension])
     if extension == "npy":
-        if is_stream(path):
+        if stream:
             raise UsageError(f"{text} is a pipe or a device, and an array's header is written last. Write raw frames.")
         return Target("array", path, "NumPy")
     if not extension:
-        return Target("raw", path) if is_stream(path) else Target("images", path, "PNG")
+        return Target("raw", path) if stream else Target("images", path, "PNG")
     if extension == "yuv":
         return Target("raw", path, format=FORMATS["i420"], any_yuv=True)
     format = find_format(extension)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuconv.errors import OutputError
+from gpuconv.errors import DiskFullError, OutputError
 from gpuconv.ffmpeg import Process
 from gpuconv.options import Options
 from gpuconv.planning.codecs import CODECS, ENCODED
@@ -162,6 +162,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
 
     def _failure(self, what: str, remedy: str = "") -> OutputError:
         said = "; ".join(self._errors) or "it gives no reason"
-        if "No space left" in said:
-            remedy = " The disk is full: free some space, or write elsewhere."
-        return OutputError(f"FFmpeg cannot {what} {self._name} ({said}).{remedy or ' Try another --codec or size.'}")
+        kind = OutputError
+        if "No space left" in said or "quota exceeded" in said:
+            kind, remedy = DiskFullError, " The disk is full: free some space, or write elsewhere."
+        return kind(f"FFmpeg cannot {what} {self._name} ({said}).{remedy or ' Try another --codec or size.'}")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from gpuconv import y4m
-from gpuconv.errors import Error, InputError, UsageError
+from gpuconv.errors import Error, IdleFlagError, InputError, UsageError
 from gpuconv.options import Options, flag
 from gpuconv.patterns import Pattern
 from gpuconv.planning.formats import FORMATS, find_format
@@ -35,7 +35,7 @@ _MEDIA_EXTENSION = re.compile(
 )
 
 
-class NotRawError(UsageError):
+class NotRawError(IdleFlagError):
     """Flags for raw frames came with a file that is taken for something else."""
 
 
@@ -163,13 +163,13 @@ def _refuse_raw_flags(name: str, what: str, options: Options) -> None:
     remedy = "Use --resize to change its size" if options.in_size else "Leave it out"
     otherwise = "" if options.in_format else ", or add --in-format to read its bytes as raw"
     for given in options.given_in("Raw input"):
-        raise NotRawError(f"{flag(given)} describes raw frames, but {name} is a {what}. {remedy}{otherwise}.")
+        raise NotRawError(f"{flag(given)} describes raw frames, but {name} is a {what}. {remedy}{otherwise}.", given)
 
 
 def _refuse_video_flags(name: str, options: Options) -> None:
     options.refuse(["deinterlace"], f"applies to a video file, which {name} is not. Save it as a .y4m file first.")
     if options.stream:
-        raise UsageError(f"--stream chooses among the streams of a video, and {name} has only one. Leave it out.")
+        options.refuse(["stream"], f"chooses among the streams of a video, and {name} has only one. Leave it out.")
 
 
 def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:

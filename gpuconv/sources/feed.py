@@ -21,7 +21,16 @@ if TYPE_CHECKING:
 class Feed:
     """As a source: `next_header`, then `read_into`, in turn."""
 
-    def __init__(self, input: str | os.PathLike[str], options: Options, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        input: str | os.PathLike[str],
+        options: Options,
+        warn: Callable[[str], None],
+        stills: dict[str, Track] | None = None,
+    ) -> None:
+        """Feeds with the same layers may share `stills`, so that each is read once."""
+        stills = {} if stills is None else stills
+        self._first: Header | None = None
         self._tracks: dict[str, Track] = {}
         self._scale_checked = False
         with ExitStack() as stack:
@@ -30,12 +39,25 @@ class Feed:
             for role, given in options.pictures.items():
                 from gpuconv.sources import layers
 
-                self._tracks[role] = stack.enter_context(closing(layers.Track(role, given.source, options, warn)))
+                track = stills.get(role) or stack.enter_context(
+                    closing(layers.Track(role, given.source, options, warn))
+                )
+                self._tracks[role] = stills.setdefault(role, track) if track.layer.still else track
             self._opened = stack.pop_all()
 
     @property
     def sources(self) -> list[Source]:
         return [self.source, *(track.source for track in self._tracks.values() if track.source)]
+
+    @property
+    def began(self) -> bool:
+        return self._first is not None
+
+    def first_header(self) -> Header:
+        """The same each time."""
+        self._first = self._first or self.next_header()
+        assert self._first, "a source refuses an empty selection"
+        return self._first
 
     @property
     def identities(self) -> set[tuple[int, int]]:

@@ -50,7 +50,7 @@ def verify(
             raise UsageError("--against needs the input that its file was made from: verify INPUT --against FILE.")
         check_call(input=input, against=against)
         steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
-        theirs = "-" if against == "-" else parse_value("against", against)
+        theirs = parse_value("against", against)
         picture = None if diff is None else parse_value("diff", diff)
         return verify_against(input, theirs, steps, picture, parsed, progress)
     for name, value in (("--tolerance", tolerance), ("--diff", diff)):

@@ -1,0 +1,149 @@
+"""`gpuconv batch` beside FFmpeg under xargs and a pool of Pillow processes, and with very many inputs."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image
+
+from benchmarks.common import Table, interleaved, median_ratio, processor, street_clip
+from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
+from gpuconv.values import usable_cores
+
+GPUCONV = str(Path(sys.executable).with_name("gpuconv"))
+POOL = """
+import sys
+from multiprocessing import Pool
+from pathlib import Path
+from PIL import Image
+
+def shrink(path):
+    with Image.open(path) as image:
+        scale = 256 / max(image.size)
+        small = image.resize([round(side * scale) for side in image.size], Image.Resampling.BICUBIC)
+        small.save(Path(sys.argv[2], path.name), quality=95, subsampling=0)
+
+if __name__ == "__main__":
+    Path(sys.argv[2]).mkdir()
+    with Pool(int(sys.argv[3])) as pool:
+        pool.map(shrink, sorted(Path(sys.argv[1]).iterdir()))
+"""
+# The longer side of each kind of photo, and how many shapes it comes in.
+PHOTOS = {"of 1920 pixels, in 2 shapes": (1920, 2), "of 500 pixels, in 200 shapes": (500, 200)}
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    printed: bytes
+
+
+def run(*command: object, fresh: Path | None = None) -> Run:
+    if fresh:
+        shutil.rmtree(fresh, ignore_errors=True)
+    started = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return Run(time.perf_counter() - started, usage.ru_maxrss / 1000, printed)
+
+
+def batch(inputs: Path, out: Path, template: str, *flags: str, fresh: bool = True) -> Run:
+    command = (GPUCONV, "batch", inputs, "--output", out / template, "--device", "cpu", "--quiet", "--json", *flags)
+    return run(*command, fresh=out if fresh else None)
+
+
+def compared(table: Table, work: str, peer: str, seconds: dict[str, list[float]], target: float | None) -> None:
+    ratio = median_ratio(seconds["theirs"], seconds["ours"])
+    ours, theirs = (statistics.median(seconds[name]) for name in ("ours", "theirs"))
+    measured = f"{ours:.2f} s; {peer} {theirs:.2f} s; {ratio:.2f} times as fast"
+    table.row(work, measured, f"{target:g}" if target else "", ratio >= (target or 0))
+
+
+def clips(table: Table, folder: Path, rounds: int) -> None:
+    ffmpeg, inputs, out = imageio_ffmpeg.get_ffmpeg_exe(), folder / "clips", folder / "out"
+    inputs.mkdir()
+    run(ffmpeg, "-v", "error", "-r", 25, "-i", street_clip(), "-frames", 50, "-s", "1280x720", inputs / "0.mp4")
+    for number in range(1, 40):
+        shutil.copy(inputs / "0.mp4", inputs / f"{number}.mp4")
+    each = 'mkdir -p "$2/$3" && "$0" -nostdin -v error -i "$1/$3" "$2/$3/%06d.png"'
+    script = f'ls "$1" | xargs -P {usable_cores()} -n 1 sh -c \'{each}\' "$0" "$1" "$2"'
+    contenders = {
+        "ours": lambda: batch(inputs, out, "{name}/").seconds,
+        "theirs": lambda: run("sh", "-c", script, ffmpeg, inputs, out, fresh=out).seconds,
+    }
+    compared(table, "40 two-second 720p clips to PNG", "FFmpeg", interleaved(rounds, contenders, warm_up=False), 4)
+
+
+def photos(table: Table, folder: Path, rounds: int) -> None:
+    sources = [Image.fromarray(one) for one in pictures(DEVELOPMENT | HELD_OUT).values() if min(one.shape[:2]) >= 720]
+    for title, (side, shapes) in PHOTOS.items():
+        inputs, ours, theirs = (folder / f"{name}{side}" for name in ("photos", "ours", "theirs"))
+        inputs.mkdir()
+        for number in range(1000):
+            shape = number % shapes
+            size = (side, side * 3 // 4 - shape // 2)[:: -1 if shape % 2 else 1]
+            if number < 200:
+                sources[number % len(sources)].resize(size).save(inputs / f"{number}.jpg", quality=90)
+            else:
+                shutil.copy(inputs / f"{number % 200}.jpg", inputs / f"{number}.jpg")
+        flags = ("--resize", "256x256", "--fit", "inside")
+        contenders: dict[str, Any] = {
+            "ours": lambda i=inputs, o=ours, f=flags: batch(i, o, "{name}.jpg", *f).seconds,
+            "theirs": lambda i=inputs, o=theirs: run(sys.executable, "-c", POOL, i, o, usable_cores(), fresh=o).seconds,
+        }
+        seconds = interleaved(rounds, contenders)
+        one, other = (np.asarray(Image.open(made / "0.jpg"), float) for made in (ours, theirs))
+        assert np.abs(one - other).mean() < 1.5, "the two make different pictures"
+        compared(table, f"1,000 JPEG photos {title}, to 256-pixel JPEGs", "Pillow", seconds, 1)
+
+
+def many(table: Table, folder: Path, rounds: int) -> None:
+    Image.new("RGB", (8, 8), "teal").save(folder / "tiny.png")
+    tiny, inputs, out, each = (folder / "tiny.png").read_bytes(), folder / "many", folder / "out", []
+    inputs.mkdir()
+    for count in (10_000, 100_000):
+        for number in range(count):
+            (inputs / f"{number}.png").write_bytes(tiny)
+        first, again = batch(inputs, out, "{name}.png"), batch(inputs, out, "{name}.png", fresh=False)
+        assert json.loads(first.printed)["converted"] == json.loads(again.printed)["skipped"] == count
+        each.append(first.seconds / count)
+        measured = f"{first.seconds:.1f} s; {1000 * each[-1]:.2f} ms each; {first.megabytes:.0f} MB"
+        table.row(
+            f"{count:,} tiny PNGs",
+            measured,
+            "in proportion; 500 MB",
+            first.megabytes < 500 and each[-1] < 1.3 * each[0],
+        )
+        rate = count / again.seconds
+        table.row("The same again, all skipped", f"{again.seconds:.2f} s; {rate:,.0f} a second", "5,000", rate >= 5000)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (clips, photos, many)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    table = Table(f"Batches, on {usable_cores()} cores of {processor()}")
+    for name in [given.only] if given.only else parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](table, Path(folder), given.rounds)
+    sys.exit(table.missed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`gpuconv.batch`: many inputs, each converted at most once, whatever stops the run."""

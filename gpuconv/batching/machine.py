@@ -1,0 +1,94 @@
+"""This machine's memory and GPUs, shared among the inputs that run at once."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gpuconv.backends.base import Backend
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda import driver
+from gpuconv.backends.select import PIXELS_WORTH_A_GPU, FallbackBackend, open_backend, open_cuda
+from gpuconv.errors import DeviceError
+from gpuconv.values import usable_cores
+
+_BYTES_A_JOB = 512 * 2**20  # of the machine's; one of 1080p takes a third of this
+
+
+def usable_memory() -> int:
+    """The machine's, or less under a container's or a batch system's limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip().lstrip("/"))
+        for path in (Path("/sys/fs/cgroup", one, "memory.max") for one in (group, *group.parents)):
+            with suppress(OSError, ValueError):
+                limits.append(int(path.read_text()))
+    return min(limits)
+
+
+def default_jobs() -> int:
+    return max(1, min(usable_cores(), usable_memory() // _BYTES_A_JOB))
+
+
+class Room:
+    """Makes inputs with large frames take turns. One alone always gets in."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._taken = size, 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taking(self, size: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._taken or self._taken + size <= self._size)
+            self._taken += size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= size
+                self._changed.notify_all()
+
+
+class Devices:
+    """`cuda` is every card. `auto` is too, once the batch has come to enough pixels to repay starting them."""
+
+    def __init__(self, device: str | None) -> None:
+        self.warnings: list[str] = []
+        self._lock = threading.Lock()
+        self._pixels = 0.0 if device in (None, "auto") and driver.driver_version() else None
+        if device in (None, "auto"):
+            backends: list[Backend] = [CpuBackend()]
+        elif device == "cuda":
+            backends = [open_cuda(0), *(open_cuda(card.index) for card in driver.find_cards()[1:])]
+        else:
+            backends = [open_backend(device)]
+        self._use(backends)
+
+    def take(self, pixels: float | None, last: object) -> Backend:
+        """The least busy one, to be given back. Of equals it is the `last`, on which the caller has buffers."""
+        with self._lock:
+            if self._pixels is not None:
+                self._pixels += pixels or 0
+                if self._pixels >= PIXELS_WORTH_A_GPU:
+                    self._pixels = None
+                    self._start_cuda()
+            backend = min(self._backends, key=lambda one: (self._busy[one], one is not last))
+            self._busy[backend] += 1
+            return backend
+
+    def give_back(self, backend: Backend) -> None:
+        with self._lock:
+            self._busy[backend] = max(0, self._busy.get(backend, 0) - 1)
+
+    def _start_cuda(self) -> None:
+        try:
+            self._use([FallbackBackend(open_cuda(card.index), self.warnings.append) for card in driver.find_cards()])
+        except DeviceError as error:
+            self.warnings.append(f"The batch runs on the CPU. {error}")
+
+    def _use(self, backends: list[Backend]) -> None:
+        first = os.getpid() % len(backends)  # so that the workers of one machine start on different cards
+        self._backends = backends[first:] + backends[:first]
+        self._busy = dict.fromkeys(backends, 0)

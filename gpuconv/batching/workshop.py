@@ -1,0 +1,197 @@
+"""Does the tasks of one batch in one process: each under its lock, and in an order that may be stopped anywhere."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gpuconv.batching import outputs, settings
+from gpuconv.batching.fitting import unfitting_by_name
+from gpuconv.batching.images import BatchImagesSink
+from gpuconv.batching.judging import judge, of_other_settings
+from gpuconv.batching.keeping import KeptMeans, planner
+from gpuconv.batching.machine import Devices, Room, usable_memory
+from gpuconv.batching.orders import Order, Outcome, Task
+from gpuconv.batching.record import Entry, Record
+from gpuconv.conversion import check_output
+from gpuconv.errors import DiskFullError, Error, IdleFlagError
+from gpuconv.job import Job, Warnings, enough_memory
+from gpuconv.report import Progress
+from gpuconv.sinks.base import Sink
+from gpuconv.sinks.select import image_encoder, open_sink
+from gpuconv.sinks.target import Target
+from gpuconv.sources.feed import Feed
+
+if TYPE_CHECKING:
+    from gpuconv.sources.layers import Track
+
+# An encoder's output depends on its number of threads, so every machine gives it the same.
+ENCODER_THREADS = 4
+_FRAMES_HELD = {"video": 12}  # by a decoder and a pipeline; 4 otherwise
+
+
+class _StoppedError(Error):
+    """The batch is ending."""
+
+
+class _Gathered(Warnings):
+    def issue(self) -> None:
+        """They go back with the outcome."""
+
+
+class Workshop:
+    """Any number of threads may call `perform`."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.frames: dict[str, Progress] = {}  # of the tasks that are running, by their outputs
+        self._devices = Devices("cpu" if order.options.explain else order.options.device)
+        self._room = Room(usable_memory() // 3)
+        self._plan = planner()
+        self._stills: dict[str, Track] = {}
+        self._threads = threading.local()
+        self._feeds: set[Feed] = set()
+        self._stopped = False
+
+    def perform(self, task: Task) -> Outcome:
+        """It raises nothing, since no input may take the others with it."""
+        gathered = _Gathered()
+        try:
+            with enough_memory():
+                outcome = self._perform(task, gathered)
+        except DiskFullError as error:
+            outcome = Outcome("fatal", str(error))
+        except (Error, OSError) as error:
+            outcome = Outcome("failed", str(error))
+        except Exception as error:
+            outcome = Outcome("failed", f"gpuconv has a fault, which {task.shown} brings out: {error!r}")
+        finally:
+            self.frames.pop(task.output.key, None)
+        return outcome._replace(warnings=tuple(gathered.messages), device_warnings=tuple(self._devices.warnings))
+
+    def stop(self) -> None:
+        """From any thread: make the running tasks fail soon."""
+        self._stopped = True
+        for feed in self._feeds.copy():
+            feed.interrupt()
+
+    def _perform(self, task: Task, gathered: Warnings) -> Outcome:
+        order, explains = self.order, self.order.options.explain
+        with ExitStack() as stack:
+            record, entry = None, task.entry
+            if not explains:
+                record = stack.enter_context(closing(Record(order.root)))
+                if not record.claim(task.output.key):
+                    return Outcome("busy")
+                entry = record.latest(task.output.key, entry, task.since)
+            verdict = judge(order, task, entry)
+            if verdict.action != "convert" and not verdict.provisional:
+                return Outcome("skipped" if verdict.action == "skip" else "failed", verdict.reason)
+            if record and entry and entry.state == "started":
+                outputs.clear(order.root, entry, killed=True)
+
+            target, unfitting = task.output.target(order.root), unfitting_by_name(task.path, order.options)
+            job = stack.enter_context(self._job(task, target, gathered, unfitting))
+            made = settings.resolved(job, task.output, order.flags)
+            if verdict.provisional and entry and made != entry.settings:
+                verdict = of_other_settings(order, task)
+            if verdict.action == "refuse":
+                return Outcome("failed", verdict.reason)
+            if verdict.action == "skip":
+                if record and entry:  # so that next time it need not be opened
+                    record.append(entry._replace(options=order.digest).members())
+                return Outcome("skipped", verdict.reason)
+            if not record:
+                return Outcome("converted", verdict.reason)
+            check_output(target, job)
+            written = self._write(task, target, job, record, entry, made)
+            return Outcome(
+                "converted", verdict.reason, job.frames, written, job.stages, job.backend.name, unfitting=unfitting
+            )
+
+    @contextmanager
+    def _job(self, task: Task, target: Target, gathered: Warnings, unfitting: dict[str, str]) -> Iterator[Job]:
+        """Adds to `unfitting` each option that it has to drop."""
+        if not (means := getattr(self._threads, "means", None)):
+            means = self._threads.means = KeptMeans(self._plan, self._devices)
+        options = replace(self.order.options.without(*unfitting), threads=task.threads)
+        feed, job, whole = None, None, False
+        with ExitStack() as stack:
+            stack.callback(lambda: means.end_input(whole=whole))
+            while not job:
+                try:
+                    if not (feed and feed.began):  # else it has no quarrel with the options
+                        if feed:
+                            feed.close()
+                        feed = stack.enter_context(closing(Feed(task.path, options, gathered.add, self._stills)))
+                        self._feeds.add(feed)
+                        stack.callback(self._feeds.discard, feed)
+                    self._check_running()
+                    job = Job(feed, options, gathered, target, means)
+                except IdleFlagError as error:
+                    unfitting[error.name] = str(error)
+                    options = options.without(error.name)
+            yield job
+            whole = True
+
+    def _write(self, task: Task, target: Target, job: Job, record: Record, before: Entry | None, made: str) -> int:
+        """The record says that it has started before any file is touched, and is done only after the last."""
+        order, output = self.order, task.output
+        root, spec = order.root, job.spec
+        lost_list = bool(before and before.state == "done" and not outputs.is_listed(root, before))
+        replaces = order.options.overwrite or lost_list or bool(before and (before.replaces or not output.pattern))
+        relative = os.path.relpath(task.path, root)
+        entry = Entry(
+            output.key, "started", task.path, relative, task.source, order.digest, made, output.pattern, replaces
+        )
+        needed = (spec.input_bytes + spec.result.layout.frame_bytes) * _FRAMES_HELD.get(job.source.kind, 4)
+        with self._room.taking(needed):
+            sink = self._sink(task, target, job, replaces)
+            record.append(entry.members())
+            try:
+                if before and output.pattern:
+                    outputs.clear(root, entry)
+                job.run(sink, self._reporter(task))
+            except Exception:
+                if not self._stopped:
+                    with suppress(Error):  # the next run will then see to it
+                        self._undo(record, entry, before)
+                raise
+        head = "" if output.pattern else outputs.head_of(root + output.key)
+        record.append(entry._replace(state="done", replaces=False, bytes=sink.bytes_written, head=head).members())
+        return sink.bytes_written
+
+    def _undo(self, record: Record, entry: Entry, before: Entry | None) -> None:
+        """A data set should hold no part of an input that failed."""
+        if not entry.pattern:
+            record.append((before or Entry(entry.output, "gone")).members())
+            return
+        outputs.clear(self.order.root, entry)
+        if not entry.pattern.prefix:
+            with suppress(OSError):
+                os.rmdir(os.path.dirname(self.order.root + entry.output))
+        if not entry.replaces:
+            record.append(Entry(entry.output, "gone").members())
+
+    def _sink(self, task: Task, target: Target, job: Job, replaces: bool) -> Sink[Any]:
+        options = replace(job.options, overwrite=replaces, threads=ENCODER_THREADS)
+        if target.kind != "images":
+            return open_sink(target, job.feed, options)
+        assert target.path
+        encoder = image_encoder(target, options, job.source.warn)
+        sink = BatchImagesSink(target.path, target.pattern, encoder, job.feed, options)
+        sink.shown = {**self.order.shown, task.path: task.shown}
+        return sink
+
+    def _reporter(self, task: Task) -> Callable[[Progress], None]:
+        def report(progress: Progress) -> None:
+            self._check_running()
+            self.frames[task.output.key] = progress
+
+        return report
+
+    def _check_running(self) -> None:
+        if self._stopped:
+            raise _StoppedError("The batch was stopped.")

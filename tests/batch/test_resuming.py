@@ -1,0 +1,259 @@
+"""What a second run does, after every way in which the first can have ended."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import gpuconv
+from gpuconv.batching.record import NAME, Record
+from gpuconv.sinks.atomic import OutputFile, writing
+from tests.batch.making import COMMAND, clips, counts, stills, tree
+from tests.ffmpeg import counting_clip
+
+FOLDERS, SHARED, FILES = TEMPLATES = ("out/{name}/", "out/{name}_%02d.jpg", "out/{name}.npy")
+LAST_FILES = {FOLDERS: "out/a/000002.png", SHARED: "out/a_02.jpg", FILES: "out/a.npy"}
+
+
+@pytest.fixture(autouse=True)
+def inputs(here):
+    clips("in/a.y4m", "in/b.y4m")
+
+
+def batch(template, **options):
+    return counts(gpuconv.batch("in", template, **options))
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_what_is_lost_or_cut_short_is_made_again(template):
+    assert batch(template) == (2, 0, 0)
+    whole, last = tree("out"), LAST_FILES[template]
+    assert batch(template, threads=3, device="reference", jobs=1, keep_going=True, overwrite=True) == (0, 2, 0)
+    for damage in (os.remove, lambda name: os.truncate(name, 0), lambda name: os.truncate(name, 100)):
+        damage(last)
+        assert batch(template) == (1, 1, 0) and tree("out") == whole
+    for manifest in Path("out").rglob("*manifest.json"):
+        manifest.unlink()
+    batch(template)
+    assert tree("out") == whole
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_a_changed_source_is_converted_again(template):
+    batch(template)
+    clips("in/a.y4m", frames=2, seed=1)
+    assert batch(template) == (1, 1, 0)
+    batch(template.replace("out", "fresh"))
+    assert tree("out") == tree("fresh")
+    os.utime("in/b.y4m", (1, 1))
+    assert batch(template) == (1, 1, 0)
+
+
+def test_a_changed_overlay_is_a_changed_source():
+    stills("logo.png")
+    batch(FILES, overlay="logo.png")
+    assert batch(FILES, overlay="./logo.png") == (0, 2, 0)
+    stills("logo.png", size=(3, 3))
+    assert batch(FILES, overlay="logo.png") == (2, 0, 0)
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_other_settings_are_refused(template):
+    batch(template, resize="8x")
+    before = tree("out")
+    report = gpuconv.batch("in", template, resize="4x", frames=2)
+    assert counts(report) == (0, 0, 2) and tree("out") == before
+    assert "other settings (--resize 8x and no --frames). Add --overwrite" in report.failed[0].error
+    assert batch(template, resize="4x", frames=2, overwrite=True) == (2, 0, 0)
+    batch(template.replace("out", "fresh"), resize="4x", frames=2)
+    assert tree("out") == tree("fresh")
+
+
+def test_another_file_type_is_another_setting():
+    batch("out/{name}/%06d.png")
+    assert batch("out/{name}/%06d.jpg") == (0, 0, 2)
+    assert batch("out/{name}/%06d.jpg", overwrite=True) == (2, 0, 0)
+    assert not list(Path("out").rglob("*.png"))
+
+
+def test_the_same_settings_in_other_words():
+    Path("in/c.bin").write_bytes(bytes(12))
+    assert batch(SHARED, resize="8x") == (2, 0, 1)
+    assert batch(SHARED, resize=(8, None), filter="bicubic", quality=95, in_format="nv12", in_size="4x2") == (1, 2, 0)
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_what_others_made_is_refused_and_kept(template):
+    theirs = Path(LAST_FILES[template])
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("precious")
+    for skipped in (0, 1):
+        assert batch(template) == (1 - skipped, skipped, 1) and theirs.read_text() == "precious"
+    assert batch(template, overwrite=True) == (1, 1, 0)
+    assert batch(template) == (0, 2, 0)
+
+
+def test_an_output_that_was_edited_is_kept():
+    batch(FILES)
+    Path("out/a.npy").write_text("precious")
+    assert "has been changed" in gpuconv.batch("in", FILES).failed[0].error
+    batch(FOLDERS)
+    stills("out/b/000001.png", size=(2, 2))
+    assert batch(FOLDERS) == (0, 2, 0)
+
+
+def test_another_input_of_the_same_name_is_refused():
+    batch(FILES)
+    clips("later/a.y4m", frames=5)
+    assert "another input" in gpuconv.batch("later", FILES).failed[0].error
+
+
+def test_the_record_moves_with_the_output_and_is_the_only_extra_file():
+    batch(FILES)
+    assert sorted(os.listdir("out")) == [NAME, "a.npy", "b.npy"]
+    shutil.copytree("out", "elsewhere/copy", copy_function=shutil.copy)
+    assert batch("elsewhere/copy/{name}.npy") == (0, 2, 0)
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_an_input_that_fails_midway_leaves_nothing(template):
+    os.truncate("in/a.y4m", os.path.getsize("in/a.y4m") - 10)
+    assert batch(template) == (1, 0, 1)
+    assert all(name[0] in "b." for name in os.listdir("out"))
+    with pytest.warns(gpuconv.ConversionWarning, match="in/a.y4m"):
+        assert batch(template, keep_going=True) == (1, 1, 0)
+
+
+def test_a_full_disk_stops_the_batch(monkeypatch):
+    clips(*(f"in/c{number}.y4m" for number in range(9)))
+    write = OutputFile.write
+
+    def until_full(file, pieces):
+        if "/a/" not in str(file.place):
+            with writing(file.place):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(file, pieces)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(OutputFile, "write", until_full)
+        report = gpuconv.batch("in", FOLDERS, jobs=1)
+    assert counts(report) == (1, 0, 1) and report.unfinished == 9 and "disk is full" in report.stopped
+    assert batch(FOLDERS) == (10, 1, 0)
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_death_before_each_change_to_the_disk(template, replacing, monkeypatch):
+    """From the nth call on, nothing reaches the disk, not even the tidying up."""
+    os.remove("in/b.y4m")
+    if replacing:
+        batch(template)
+        shutil.copytree("out", "before")
+        clips("in/a.y4m", frames=2, seed=1)
+    batch(template.replace("out", "fresh"))
+    for allowed in range(100):
+        shutil.rmtree("out", ignore_errors=True)
+        if replacing:
+            shutil.copytree("before", "out")
+        calls = []
+
+        def mortal(function, calls=calls, allowed=allowed):
+            def call(*given, **named):
+                calls.append(function)
+                if len(calls) > allowed:
+                    raise RuntimeError("dead")
+                return function(*given, **named)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for name in ("replace", "unlink", "rmdir"):
+                patch.setattr(os, name, mortal(getattr(os, name)))
+            patch.setattr(OutputFile, "write", mortal(OutputFile.write))
+            patch.setattr(
+                Record,
+                "append",
+                lambda record, line, add=Record.append: (add if "flags" in line else mortal(add))(record, line),
+            )
+            died = batch(template)[2]
+        assert batch(template) == (died, 1 - died, 0) and tree("out") == tree("fresh"), calls
+        if not died:
+            break
+    assert 4 < allowed < 99
+
+
+def test_kill_9_again_and_again():
+    clips(*(f"in/c{number}.y4m" for number in range(12)), frames=40, size=(96, 64))
+    batch("fresh/{name}/")
+    for wanted in (2, 5, 8):
+        with subprocess.Popen([*COMMAND, "in", "-o", FOLDERS, "-q"]) as process:
+            while process.poll() is None and len(list(Path("out").glob("*/000003.png"))) < wanted:
+                time.sleep(0.001)
+            process.send_signal(signal.SIGKILL)
+    with open(Path("out", NAME), "ab") as record:
+        record.write(b'{"version": 1, "output": "c11/man')
+    assert batch(FOLDERS)[2] == 0 and tree("out") == tree("fresh")
+    assert batch(FOLDERS) == (0, 14, 0)
+
+
+def test_two_batches_share_the_work():
+    clips(*(f"in/c{number}.y4m" for number in range(20)))
+    batch("fresh/{name}/")
+    together = threading.Barrier(2)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: (together.wait(), batch(FOLDERS))[1], range(2))
+    assert (first[0] + second[0], first[1] + second[1], first[2] + second[2]) == (22, 22, 0)
+    assert tree("out") == tree("fresh")
+
+
+def test_a_batch_waits_for_an_output_that_another_holds():
+    os.mkdir("out")
+    other = Record("out", os.O_RDWR | os.O_CREAT)
+    assert other.claim("a.npy")
+    held = [other]
+
+    def let_go(progress):
+        if progress.inputs and held:
+            assert list(tree("out")) == ["b.npy"]
+            held.pop().close()
+
+    assert batch(FILES, progress=let_go) == (2, 0, 0)
+
+
+def test_video_has_the_same_bytes_whatever_the_threads():
+    counting_clip("in/a.mp4", frames=30)
+    for threads in (1, 3):
+        gpuconv.batch("in/a.mp4", f"out{threads}/{{name}}.mp4", threads=threads, resize="320x")
+    assert tree("out1") == tree("out3")
+
+
+def test_a_later_format_is_refused():
+    batch(FILES)
+    with open(Path("out", NAME), "a") as record:
+        record.write('{"version": 2}\n')
+    with pytest.raises(gpuconv.OutputError, match="Upgrade"):
+        batch(FILES)
+
+
+def test_format_1_still_opens():
+    """Written by the first release. Its digests must go on meaning the same."""
+    shutil.rmtree("in")
+    os.mkdir("in")
+    Path("in/a_4x2.nv12").write_bytes(bytes(12))
+    os.utime("in/a_4x2.nv12", (5, 5))
+    gpuconv.convert("in/a_4x2.nv12", "out/a_4x2.rgb", resize="2x", fps=2, in_fps=30)
+    entry = {"version": 1, "output": "a_4x2.rgb", "state": "done", "input": "/old/in/a_4x2.nv12"}
+    entry |= {"relative": "../in/a_4x2.nv12", "source": [12, 5000000000], "bytes": 6, "head": "d202ef8d"}
+    entry |= {"options": "3bf93a50422af7cc", "settings": "4365bff260df877a"}
+    Path("out", NAME).write_text(json.dumps(entry) + "\n")
+    for lines, more in ((1, {}), (3, {"filter": "bicubic"})):
+        assert batch("out/{name}.rgb", resize="2x", fps=2, in_fps=30, **more) == (0, 1, 0)
+        assert Path("out", NAME).read_text().count("\n") == lines
