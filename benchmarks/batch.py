@@ -39,7 +39,7 @@ if __name__ == "__main__":
         pool.map(shrink, sorted(Path(sys.argv[1]).iterdir()))
 """
 # The longer side of each kind of photo, and how many shapes it comes in.
-PHOTOS = {"of 1920 pixels, in 2 shapes": (1920, 2), "of 500 pixels, in 200 shapes": (500, 200)}
+PHOTOS = ((1920, 2), (1024, 200), (500, 200))
 
 
 class Run(NamedTuple):
@@ -90,7 +90,7 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
 
 def photos(table: Table, folder: Path, rounds: int) -> None:
     sources = [Image.fromarray(one) for one in pictures(DEVELOPMENT | HELD_OUT).values() if min(one.shape[:2]) >= 720]
-    for title, (side, shapes) in PHOTOS.items():
+    for side, shapes in PHOTOS:
         inputs, ours, theirs = (folder / f"{name}{side}" for name in ("photos", "ours", "theirs"))
         inputs.mkdir()
         for number in range(1000):
@@ -108,7 +108,9 @@ def photos(table: Table, folder: Path, rounds: int) -> None:
         seconds = interleaved(rounds, contenders)
         one, other = (np.asarray(Image.open(made / "0.jpg"), float) for made in (ours, theirs))
         assert np.abs(one - other).mean() < 1.5, "the two make different pictures"
-        compared(table, f"1,000 JPEG photos {title}, to 256-pixel JPEGs", "Pillow", seconds, 1)
+        compared(
+            table, f"1,000 JPEG photos of {side} pixels, in {shapes} shapes, to 256-pixel JPEGs", "Pillow", seconds, 1
+        )
 
 
 def many(table: Table, folder: Path, rounds: int) -> None:

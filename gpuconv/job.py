@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ContextDecorator, closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpuconv.errors import ConversionWarning, Error, InputError, UsageError
 from gpuconv.options import Options
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from gpuconv.pipeline import Pipeline
     from gpuconv.planning.passes import FramePlan
     from gpuconv.sinks.base import Sink
+
+Made = TypeVar("Made")
 
 STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
 
@@ -51,16 +53,21 @@ class Warnings:
             warnings.warn(self.messages[self._issued - 1], ConversionWarning, stacklevel=2)
 
 
+def _plan(spec: Spec) -> FramePlan:
+    from gpuconv.planning.plan import build_plan
+
+    return build_plan(spec)
+
+
 class Means:
     """Where a job gets its plans, its device and its pipeline."""
 
     def __init__(self, *, fall_back: bool = True) -> None:
         self._fall_back = fall_back
 
-    def plan(self, spec: Spec) -> FramePlan:
-        from gpuconv.planning.plan import build_plan
-
-        return build_plan(spec)
+    def once(self, key: Callable[[], Hashable], make: Callable[[], Made]) -> Made:
+        """Where there are many jobs, what was made under that key before."""
+        return make()
 
     def backend(
         self, device: str | None, pixels: float | None, warn: Callable[[str], None]
@@ -83,8 +90,8 @@ class Job:
         self.feed, self.source, self.warnings, self._means = feed, feed.source, gathered, means
         first = feed.first_header()
         self.first, self._target, self._given = first, target, options
-        self.options = self._suited(first)
-        self.plan = means.plan(self._spec_for(first, self.options, first=True))
+        self.options, self.plan = means.once(self._circumstances, self._settle)
+        self._warn_of(self.plan.spec)
         feed.warn_of_times(written=bool(target and target.container))
         self.spec = self.plan.spec
         frames = self.source.estimated_frames(first.picture)
@@ -93,6 +100,15 @@ class Job:
         self.notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
         self.stages: dict[str, float] = {}
+
+    def _circumstances(self) -> Hashable:
+        """All that `_settle` depends on."""
+        target = self._target and (self._target.kind, self._target.file_type, self._target.format)
+        return self._given, target, self.source.kind, self.first.picture, *self.first.layers.values()
+
+    def _settle(self) -> tuple[Options, FramePlan]:
+        options = self._suited(self.first)
+        return options, _plan(self._spec_for(self.first, options, first=True))
 
     def run(self, sink: Sink[Any], progress: Callable[[Progress], None] | None) -> None:
         def on_written(frames: int) -> None:
@@ -120,10 +136,10 @@ class Job:
             return self.plan
         target, first, name = self._target, self.spec, self.source.name
         if target and target.has_one_shape:
-            return self._means.plan(self._fitted(header))
+            return _plan(self._fitted(header))
         if header.picture.size != first.source.size and self.source.kind == "video":
             self.warnings.add(f"{name} changes size along the way, from {first.source.size}.")
-        return self._means.plan(self._spec_for(header, self._suited(header), first=False))
+        return _plan(self._spec_for(header, self._suited(header), first=False))
 
     def _fitted(self, header: Header) -> Spec:
         """With the first result's size and colour."""
@@ -159,9 +175,12 @@ class Job:
                 f"{self.source.name} changes at frame {header.index}, and the options no longer fit it. {error}\n"
                 f"Or convert its parts on their own: --frames :{header.index}, and --frames {header.index}:."
             ) from error
+        self._warn_of(spec)
+        return spec
+
+    def _warn_of(self, spec: Spec) -> None:
         for message in warnings_of(spec):
             self.warnings.add(message)
-        return spec
 
 
 class enough_memory(ContextDecorator):

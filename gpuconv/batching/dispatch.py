@@ -1,11 +1,10 @@
 """Keeps a runner fed with tasks, and a bounded number of them in flight."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from queue import Empty, SimpleQueue
 
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.record import Index
@@ -21,23 +20,17 @@ class Dispatch:
     def __init__(
         self,
         order: Order,
-        shown_root: str,
         tasks: list[Task],
         index: Index,
         tally: Tally,
         progress: Callable[[BatchProgress], None] | None,
     ) -> None:
-        self._order, self._shown_root, self._index, self._tally, self._progress = (
-            order,
-            shown_root,
-            index,
-            tally,
-            progress,
-        )
+        self._order, self._index, self._tally, self._progress = order, index, tally, progress
         self._waiting, self._busy = deque(tasks), deque[tuple[float, Task]]()
         self._flying: dict[str, Task] = {}
-        self._finished: SimpleQueue[tuple[Task, Outcome]] = SimpleQueue()
-        self._work = self._work_left = sum(map(_weight, tasks))
+        self._finished = deque[tuple[Task, Outcome]]()
+        self._needed = threading.Event()
+        self._work = self._work_left = self._work_waiting = sum(map(_weight, tasks))
         self.total = tally.counts.total() + len(tasks)
 
     @property
@@ -51,25 +44,18 @@ class Dispatch:
             if (now := time.monotonic()) - reported >= _TICK:
                 reported = now
                 self.report(runner)
-            room = runner.capacity - len(self._flying)
             while self._busy and self._busy[0][0] <= now:
                 self._waiting.append(self._busy.popleft()[1])
-            if room > 0 and self._waiting:
+                self._work_waiting += _weight(self._waiting[-1])
+            if count := min(max(0, runner.capacity - len(self._flying)), len(self._waiting)):
                 self._index.refresh()
-                for _ in range(min(room, len(self._waiting))):
-                    self._submit(runner, self._waiting.popleft())
-            with suppress(Empty):
-                task, outcome = self._finished.get(timeout=_TICK)
-                del self._flying[task.output.key]
-                if outcome.action == "busy":
-                    self._busy.append((time.monotonic() + _TICK, task))
-                    continue
-                self._work_left -= _weight(task)
-                fatal = outcome.action == "fatal"
-                shown = self._shown_root + task.output.shown
-                self._tally.add(task.shown, shown, outcome._replace(action="failed") if fatal else outcome)
-                if fatal:
-                    return self._tally.failed[-1].error
+                for _ in range(count):
+                    self._submit(runner)
+            self._needed.wait(_TICK)
+            self._needed.clear()
+            while self._finished:
+                if reason := self._settle(*self._finished.popleft()):
+                    return reason
         return None
 
     def report(self, runner: Runner | None = None) -> None:
@@ -85,18 +71,31 @@ class Dispatch:
         share = 1 - (self._work_left - begun) / self._work if self._work else 1.0
         self._progress(BatchProgress(tally.counts.total(), self.total, len(tally.failed), frames, share))
 
-    def _submit(self, runner: Runner, task: Task) -> None:
+    def _submit(self, runner: Runner) -> None:
+        task, left = self._waiting[0], len(self._waiting)
+        threads = self._order.options.threads or runner.threads_for(_weight(task) / self._work_waiting, left)
+        self._work_waiting -= _weight(task)
+        self._flying[task.output.key] = self._waiting.popleft()
         entry = self._index.entry(task.output.key)
-        threads = self._order.options.threads or runner.threads_for(_weight(task) / self._work_left, self.left)
-        flags = entry and self._index.flags.get(entry.options)
-        self._flying[task.output.key] = task
-        runner.submit(
-            task._replace(entry=entry, since=self._index.length, flags=flags, threads=threads),
-            partial(self._done, task),
-        )
+        flags = self._index.flags.get(entry.options) if entry else None
+        told = task._replace(entry=entry, since=self._index.length, flags=flags, threads=threads)
+        runner.submit(told, partial(self._done, task))
 
     def _done(self, task: Task, outcome: Outcome) -> None:
-        self._finished.put((task, outcome))
+        """Waking for each of many small inputs would keep the interpreter from their threads."""
+        self._finished.append((task, outcome))
+        if outcome.action == "fatal" or 4 * len(self._finished) >= len(self._flying):
+            self._needed.set()
+
+    def _settle(self, task: Task, outcome: Outcome) -> str | None:
+        del self._flying[task.output.key]
+        if outcome.action == "busy":
+            self._busy.append((time.monotonic() + _TICK, task))
+            return None
+        self._work_left -= _weight(task)
+        fatal = outcome.action == "fatal"
+        self._tally.add(task.shown, task.output, outcome._replace(action="failed") if fatal else outcome)
+        return self._tally.failed[-1].error if fatal else None
 
 
 def _weight(task: Task) -> int:

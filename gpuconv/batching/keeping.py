@@ -1,38 +1,51 @@
 """What one process keeps from input to input: plans, devices with their kernels, and buffers."""
 
-from collections.abc import Callable
-from functools import lru_cache
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from gpuconv.backends.base import Backend, Lane
 from gpuconv.batching.machine import Devices
-from gpuconv.job import Job, Means
+from gpuconv.job import Job, Made, Means
 from gpuconv.pipeline import Pipeline, SerialPipeline
 from gpuconv.planning.passes import FramePlan
-from gpuconv.planning.plan import build_plan
-from gpuconv.planning.spec import Spec
 from gpuconv.sinks.base import Sink
 
-_PLANS = 256
+_MOST_KEPT = 1024
 
 
-def planner() -> Callable[[Spec], FramePlan]:
-    """Unlike the library's own cache, this may hold a still's pixels, since it ends with the batch."""
-    return lru_cache(maxsize=_PLANS)(build_plan)
+class Kept:
+    """The latest so many things that any thread has made. Unlike the library's caches, it ends with the batch."""
+
+    def __init__(self) -> None:
+        self._made: OrderedDict[Hashable, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        with self._lock:
+            made: Made | None = self._made.get(key)
+        if made is None:
+            made = make()
+            with self._lock:
+                self._made[key] = made
+                if len(self._made) > _MOST_KEPT:
+                    self._made.popitem(last=False)
+        return made
 
 
 class KeptMeans(Means):
     """For one thread. It stands in for the device, to hand an input the lanes of the one before if they suit."""
 
-    def __init__(self, plan: Callable[[Spec], FramePlan], devices: Devices) -> None:
-        self._plan, self._devices = plan, devices
+    def __init__(self, kept: Kept, devices: Devices) -> None:
+        self._kept, self._devices = kept, devices
         self._device: Backend | None = None
         self._shape: tuple[object, ...] = ()
         self._free: list[Lane] = []
         self._lent: list[Lane] = []
 
-    def plan(self, spec: Spec) -> FramePlan:
-        return self._plan(spec)
+    def once(self, key: Callable[[], Hashable], make: Callable[[], Made]) -> Made:
+        return self._kept.once(key(), make)
 
     def backend(
         self, device: str | None, pixels: float | None, warn: Callable[[str], None]

@@ -55,7 +55,7 @@ def batch(
         import_dask()
         parsed = replace(parsed, device=parsed.device if options.get("device") else None)
     order = Order.of(template.root, parsed)
-    search, tally = _search(inputs, from_list, order.root), Tally(explains=parsed.explain)
+    search, tally = _search(inputs, from_list, order.root), Tally(template.root, explains=parsed.explain)
 
     with closing(Index(order.root)) as index:
         index.refresh()
@@ -65,7 +65,7 @@ def batch(
                 search.passed_over
             )
             raise InputError(f"The batch has no inputs: no video, image or raw file was found.{others}")
-        dispatch, stopped = Dispatch(order, template.root, tasks, index, tally, progress), None
+        dispatch, stopped = Dispatch(order, tasks, index, tally, progress), None
         if tasks:
             with closing(_runner(order, index, tasks[0], address, count, tally.warn)) as runner:
                 try:

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.report import Progress
 
+_AHEAD = 24  # tasks for each job
+
 
 class Runner(ABC):
     @property
@@ -23,7 +25,7 @@ class Runner(ABC):
         """Drop whatever is left."""
 
     def threads_for(self, share: float, left: int) -> int:
-        """For an input that is this share of the work that is left, among so many inputs."""
+        """For an input that is this share of the work that is waiting, among so many inputs."""
         return 1
 
     def running(self) -> Mapping[str, Progress]:
@@ -40,10 +42,16 @@ class LocalRunner(Runner):
 
     @property
     def capacity(self) -> int:
-        return 2 * self._jobs
+        return _AHEAD * self._jobs
 
     def submit(self, task: Task, done: Callable[[Outcome], None]) -> None:
-        self._pool.submit(lambda: done(self._workshop.perform(task)))
+        def perform() -> None:
+            if not self._workshop.stopped:
+                done(outcome := self._workshop.perform(task))
+                if outcome.action == "fatal":
+                    self._workshop.stop()
+
+        self._pool.submit(perform)
 
     def close(self) -> None:
         self._workshop.stop()

@@ -9,7 +9,6 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from gpuconv.batching.template import Output
 from gpuconv.job import Job
 from gpuconv.options import DECLARATIONS, DEFAULT_QUALITY, Options, flag
 from gpuconv.planning.describe import colour_text, reading_json, settings_json
@@ -51,7 +50,7 @@ def _text(name: str, value: Any) -> str:
     return os.path.basename(value) if name == "like" else str(value)
 
 
-def resolved(job: Job, output: Output, flags: Mapping[str, Any]) -> str:
+def resolved(job: Job, naming: tuple[int, str] | None, flags: Mapping[str, Any]) -> str:
     """A default that is spelled out, or a flag that does not fit this input, makes no difference here."""
     spec, options = job.spec, job.options
     planes = spec.source.layout.planes
@@ -68,7 +67,7 @@ def resolved(job: Job, output: Output, flags: Mapping[str, Any]) -> str:
             "quality": options.quality != DEFAULT_QUALITY and options.quality,
             "small": options.png == "small",
             "sequence": options.number == "sequence",
-            "pattern": output.pattern and [output.pattern.digits, output.pattern.suffix],
+            "pattern": naming,
         }
     )
 

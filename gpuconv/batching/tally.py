@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from gpuconv.batching.orders import Outcome
 from gpuconv.batching.results import Failure, Intention
+from gpuconv.batching.template import Output
 from gpuconv.errors import ConversionWarning
 from gpuconv.options import flag
 
@@ -15,7 +16,8 @@ _INTENTIONS = {"converted": "convert", "skipped": "skip", "failed": "fail"}
 
 
 class Tally:
-    def __init__(self, *, explains: bool) -> None:
+    def __init__(self, root: str, *, explains: bool) -> None:
+        self._root = root
         self.counts = Counter[str]()
         self.devices = Counter[str]()
         self.stages: dict[str, float] = defaultdict(float)
@@ -26,13 +28,15 @@ class Tally:
         self._unfitting: Mapping[str, str] | None = None  # the options that have fitted no input yet
         self._here = os.path.join(os.getcwd(), "") if os.getcwd() != "/" else "\0"
 
-    def add(self, input: str, output: str | None, outcome: Outcome) -> None:
+    def add(self, input: str, output: Output | None, outcome: Outcome) -> None:
         self.counts[outcome.action] += 1
         if outcome.action == "failed":
             self.failed.append(Failure(input, self.shortened(outcome.detail, input)))
         if self.plan is not None:
             reason = self.shortened(outcome.detail, input)
-            self.plan.append(Intention(input, output, _INTENTIONS[outcome.action], reason))
+            self.plan.append(
+                Intention(input, output and self._root + output.shown, _INTENTIONS[outcome.action], reason)
+            )
         for message in (self.shortened(message, input) for message in outcome.warnings):
             self.warn(message if input in message else f"{input}: {message}")
         for message in outcome.device_warnings:

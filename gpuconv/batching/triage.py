@@ -64,7 +64,7 @@ def plan_tasks(order: Order, template: Template, search: Search, index: Index, t
                 yield task
                 continue
             outcome = Outcome(_ACTIONS[verdict.action], verdict.reason)
-        tally.add(input.shown, template.root + output.shown, outcome)
+        tally.add(input.shown, output, outcome)
 
 
 def _placed(template: Template, inputs: Sequence[Input]) -> tuple[list[Input], list[Output], list[tuple[str, str]]]:

@@ -11,13 +11,14 @@ from gpuconv.batching import outputs, settings
 from gpuconv.batching.fitting import unfitting_by_name
 from gpuconv.batching.images import BatchImagesSink
 from gpuconv.batching.judging import judge, of_other_settings
-from gpuconv.batching.keeping import KeptMeans, planner
+from gpuconv.batching.keeping import Kept, KeptMeans
 from gpuconv.batching.machine import Devices, Room, usable_memory
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.record import Entry, Record
 from gpuconv.conversion import check_output
 from gpuconv.errors import DiskFullError, Error, IdleFlagError
 from gpuconv.job import Job, Warnings, enough_memory
+from gpuconv.options import Options
 from gpuconv.report import Progress
 from gpuconv.sinks.base import Sink
 from gpuconv.sinks.select import image_encoder, open_sink
@@ -49,11 +50,11 @@ class Workshop:
         self.frames: dict[str, Progress] = {}  # of the tasks that are running, by their outputs
         self._devices = Devices("cpu" if order.options.explain else order.options.device)
         self._room = Room(usable_memory() // 3)
-        self._plan = planner()
+        self._kept = Kept()
         self._stills: dict[str, Track] = {}
         self._threads = threading.local()
         self._feeds: set[Feed] = set()
-        self._stopped = False
+        self.stopped = False
 
     def perform(self, task: Task) -> Outcome:
         """It raises nothing, since no input may take the others with it."""
@@ -73,7 +74,7 @@ class Workshop:
 
     def stop(self) -> None:
         """From any thread: make the running tasks fail soon."""
-        self._stopped = True
+        self.stopped = True
         for feed in self._feeds.copy():
             feed.interrupt()
 
@@ -94,7 +95,8 @@ class Workshop:
 
             target, unfitting = task.output.target(order.root), unfitting_by_name(task.path, order.options)
             job = stack.enter_context(self._job(task, target, gathered, unfitting))
-            made = settings.resolved(job, task.output, order.flags)
+            naming = (target.pattern.digits, target.pattern.suffix) if task.output.pattern else None
+            made = self._kept.once((job.plan, job.options, naming), lambda: settings.resolved(job, naming, order.flags))
             if verdict.provisional and entry and made != entry.settings:
                 verdict = of_other_settings(order, task)
             if verdict.action == "refuse":
@@ -115,8 +117,8 @@ class Workshop:
     def _job(self, task: Task, target: Target, gathered: Warnings, unfitting: dict[str, str]) -> Iterator[Job]:
         """Adds to `unfitting` each option that it has to drop."""
         if not (means := getattr(self._threads, "means", None)):
-            means = self._threads.means = KeptMeans(self._plan, self._devices)
-        options = replace(self.order.options.without(*unfitting), threads=task.threads)
+            means = self._threads.means = KeptMeans(self._kept, self._devices)
+        options = self._without(self.order.options, task.threads, *unfitting)
         feed, job, whole = None, None, False
         with ExitStack() as stack:
             stack.callback(lambda: means.end_input(whole=whole))
@@ -132,9 +134,12 @@ class Workshop:
                     job = Job(feed, options, gathered, target, means)
                 except IdleFlagError as error:
                     unfitting[error.name] = str(error)
-                    options = options.without(error.name)
+                    options = self._without(options, task.threads, error.name)
             yield job
             whole = True
+
+    def _without(self, options: Options, threads: int, *names: str) -> Options:
+        return self._kept.once((options, threads, names), lambda: replace(options.without(*names), threads=threads))
 
     def _write(self, task: Task, target: Target, job: Job, record: Record, before: Entry | None, made: str) -> int:
         """The record says that it has started before any file is touched, and is done only after the last."""
@@ -155,7 +160,7 @@ class Workshop:
                     outputs.clear(root, entry)
                 job.run(sink, self._reporter(task))
             except Exception:
-                if not self._stopped:
+                if not self.stopped:
                     with suppress(Error):  # the next run will then see to it
                         self._undo(record, entry, before)
                 raise
@@ -176,7 +181,9 @@ class Workshop:
             record.append(Entry(entry.output, "gone").members())
 
     def _sink(self, task: Task, target: Target, job: Job, replaces: bool) -> Sink[Any]:
-        options = replace(job.options, overwrite=replaces, threads=ENCODER_THREADS)
+        options = self._kept.once(
+            (job.options, replaces), lambda: replace(job.options, overwrite=replaces, threads=ENCODER_THREADS)
+        )
         if target.kind != "images":
             return open_sink(target, job.feed, options)
         assert target.path
@@ -193,5 +200,5 @@ class Workshop:
         return report
 
     def _check_running(self) -> None:
-        if self._stopped:
+        if self.stopped:
             raise _StoppedError("The batch was stopped.")

@@ -63,6 +63,9 @@ class Selection:
         ends = [end for end in (self.stop, total, self.end and math.ceil(self.end * rate)) if end is not None]
         if not ends:
             return self.count
+        if not self.by_time:
+            frames = len(range(self.start, int(min(ends)), self.step))
+            return min(frames, self.count or frames)
         span = max(0, int(min(ends)) - max(self.start, math.ceil(self.begin * rate)))
         frames = math.ceil(span * replace(self, count=None).share(rate))
         return min(frames, self.count or frames)

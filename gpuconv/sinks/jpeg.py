@@ -1,25 +1,29 @@
-"""JPEG, through imageio and Pillow."""
+"""JPEG, through imagecodecs' libjpeg-turbo, which lets other threads run meanwhile."""
 
-import imageio.v3
+from imagecodecs import jpeg8_encode
 
 from gpuconv.backends.base import Bytes
 from gpuconv.planning.picture import Picture
 
 FULL_CHROMA_FROM = 90
+_PROFILE_BYTES = 65_519  # in one segment
 
 
 def encode_jpeg(pixels: Bytes, picture: Picture, exif: bytes | None, *, quality: int) -> list[bytes]:
-    """The file. `pixels` is one packed frame of rgb or gray."""
+    """The file, in pieces. `pixels` is one packed frame of rgb or gray."""
     image = pixels.reshape(picture.format.shape(picture.size))
-    encoded: bytes = imageio.v3.imwrite(
-        "<bytes>",
-        image[..., 0] if picture.format.model == "gray" else image,
-        plugin="pillow",
-        extension=".jpg",
-        is_batch=False,
-        quality=quality,
-        subsampling="4:4:4" if quality >= FULL_CHROMA_FROM else "4:2:0",
-        icc_profile=picture.tags.icc_profile,
-        exif=exif or b"",
-    )
-    return [encoded]
+    if picture.format.model == "gray":
+        encoded = bytes(jpeg8_encode(image[..., 0], quality))
+    else:
+        encoded = bytes(jpeg8_encode(image, quality, subsampling="444" if quality >= FULL_CHROMA_FROM else "420"))
+    profile = picture.tags.icc_profile or b""
+    parts = [profile[start : start + _PROFILE_BYTES] for start in range(0, len(profile), _PROFILE_BYTES)]
+    segments = [_segment(0xE1, exif)] if exif else []
+    if len(parts) < 256:
+        segments += (_segment(0xE2, b"ICC_PROFILE\0" + bytes([n, len(parts)]) + one) for n, one in enumerate(parts, 1))
+    after_jfif = 4 + int.from_bytes(encoded[4:6])
+    return [encoded[:after_jfif], *segments, encoded[after_jfif:]] if segments else [encoded]
+
+
+def _segment(marker: int, content: bytes) -> bytes:
+    return bytes([0xFF, marker]) + (len(content) + 2).to_bytes(2) + content

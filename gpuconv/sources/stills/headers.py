@@ -1,5 +1,6 @@
 """The little that the decoding libraries do not tell of an image file, or tell too late."""
 
+import os
 import re
 import struct
 import zlib
@@ -54,8 +55,9 @@ def is_for_ffmpeg(file: BinaryIO, kind: str) -> bool:
         return int.from_bytes(png_chunks(file).get(b"acTL", b"")[:4]) > 1
     if kind != "JPEG":
         return False
+    length = file.seek(0, os.SEEK_END)
     file.seek(0)
-    data = file.read(_JPEG_BYTES)
+    data = file.read(min(length, _JPEG_BYTES))
     segments = list(_jpeg_segments(data, 0))
     shape = _jpeg_shape(data, segments)
     if shape and (shape[0] == 0xC3 or shape[1] in (12, 16)):
@@ -65,6 +67,12 @@ def is_for_ffmpeg(file: BinaryIO, kind: str) -> bool:
         return False
     following = re.compile(rb"\xff\xd9[\0\xff\r\n]*+(?<=\xff)\xd8\xff").search(data, segments[-1][1])
     return bool(following and _jpeg_shape(data, list(_jpeg_segments(data, following.end() - 3))) == shape)
+
+
+def jpeg_ends(data: bytes) -> bool:
+    """Whether an end marker follows the start of the pixels."""
+    *_, (marker, start) = (0, 0), *_jpeg_segments(data, 0)
+    return marker == _START_OF_SCAN and data.rfind(b"\xff\xd9") > start
 
 
 def _jpeg_segments(data: bytes, start: int) -> Iterator[tuple[int, int]]:

@@ -47,13 +47,19 @@ class PillowReader(Reader):
         self.check_size(*image.size)
         if self.kind == "TIFF":  # Pillow applies its own limit on the size where it allocates
             image.im = Image.new(image.mode, getattr(image, "_tile_size", image.size)).im
+        samples = self._whole_jpeg() if self.kind == "JPEG" and image.mode in ("RGB", "L") else None
         try:
-            image.load()
+            if samples is None:
+                image.load()
         except OSError as error:
             if self.kind not in ("PNG", "JPEG", "BMP"):
                 raise
             image.tile, damage = [], str(error)  # the rows so far are there
-        found = Decoded(_samples(image), tags=colour_tags(image.info.get("icc_profile")), damage=damage)
+        found = Decoded(
+            _samples(image) if samples is None else samples,
+            tags=colour_tags(image.info.get("icc_profile")),
+            damage=damage,
+        )
         with suppress(*BROKEN_EXIF):  # broken EXIF spoils no pixels
             found.orientation = Image.Image.getexif(image).get(ORIENTATION)
             found.exif = image.info.get("exif")
@@ -68,6 +74,16 @@ class PillowReader(Reader):
             self.file
         )
         return opened
+
+    def _whole_jpeg(self) -> NDArray[Any] | None:
+        """The same library as Pillow's, without two copies of the pixels. Only Pillow tells of an early end."""
+        import imagecodecs
+
+        data = self._bytes()
+        if headers.jpeg_ends(data):
+            with suppress(imagecodecs.Jpeg8Error):
+                return np.asarray(imagecodecs.jpeg8_decode(data))
+        return None
 
     def _as_png(self, found: Decoded) -> Decoded:
         chunks = headers.png_chunks(self.file)
