@@ -88,6 +88,7 @@ def test_one_fault_towards_rgb(verify, yuv, id):
         {"uv-swapped": True, "flipped": "across"},
         {"rb-swapped": True, "truncation": True},
         {"layout": True, "range": "other"},
+        {"layout": True, "uv-swapped": True},
         {"chroma-sampling": "centred", "unwritten": 8},
     ],
     ids="+".join,
@@ -154,6 +155,23 @@ def test_noise_has_no_causes(verify, yuv):
 def test_a_buffer_that_was_never_written(verify, yuv, byte):
     result = verify(yuv, np.full((HEIGHT, WIDTH, 3), byte, np.uint8))
     assert ids(result) == {"unwritten"} and "Nothing was written" in result.causes[0].message
+
+
+def test_planes_and_quarters_that_were_never_written(verify, rgb, yuv):
+    made = faulty.to_rgb(yuv, I420, "rgba", False, {"matrix": "bt709"})
+    made[..., 3] = 0
+    result = verify(yuv, made, format="rgba")
+    assert ids(result) == {"matrix", "unwritten"} and result.causes[1].message == "It leaves alpha unwritten."
+    assert ids(verify(rgb, np.where(np.arange(len(yuv)) < WIDTH * HEIGHT, yuv, 0), format="i420")) == {"unwritten"}
+    made = faulty.to_rgb(yuv, I420, "rgb", False, {})
+    made[30:], made[:, 50:] = 0, 0
+    assert "last 30 rows and the last 50 columns" in verify(yuv, made).causes[0].message
+
+
+def test_a_saturated_picture_is_no_fault_of_scale(verify, yuv):
+    """As when 128 is not taken from chroma."""
+    made = faulty.decode(yuv, I420, {}) + 128 * np.array([1.596, -1.205, 2.017])
+    assert "scale" not in ids(verify(yuv, np.clip(np.rint(made), 0, 255).astype(np.uint8)))
 
 
 def test_the_jetson_kernel():

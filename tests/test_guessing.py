@@ -225,3 +225,15 @@ def test_colour_bars_at_the_bottom_are_no_padding(tmp_path):
     path = tmp_path / "dump.raw"
     gpuconv.convert(SAMPLES / "motion.mp4", path, format="nv12", resize="420x238", frames=2, out_matrix="bt601")
     assert tuple(gpuconv.probe(path).candidates[0].size) == (420, 238)
+
+
+def test_a_plain_background_is_no_padding(tmp_path):
+    shutil.copy(SAMPLES / "balloons_192x108.i420", tmp_path / "dump.bin")
+    first = gpuconv.probe(tmp_path / "dump.bin", in_range="full").candidates[0]
+    assert first.options == {"in_format": "i420", "in_size": "192x108", "in_range": "full"}
+
+
+def test_a_picture_too_smooth_for_its_slopes_to_tell(tmp_path):
+    coarse = np.random.default_rng(1).integers(0, 256, (15, 20, 3), np.uint8)
+    gpuconv.resize(coarse, (320, 240)).tofile(tmp_path / "dump.bin")
+    assert gpuconv.probe(tmp_path / "dump.bin").candidates[0].options == {"in_format": "rgb", "in_size": "320x240"}

@@ -80,6 +80,8 @@ def _candidate(name: str, length: int, reading: Reading, format: str, given: dic
     if reading.rows != size.height:
         options["in_rows"] = reading.rows
         summary.append(f"{reading.rows} rows")
+    if reading.picture.format.model != "yuv":
+        given = {key: value for key, value in given.items() if key not in ("in_matrix", "in_range", "in_siting")}
     options = {key: (options | given)[key] for key in DECLARATIONS if key in options | given}
 
     stem = PurePath(name).stem.replace("%", "")  # which would make a pattern of the output

@@ -7,7 +7,7 @@ from gpuconv.guessing.candidates import CANNOT_TELL, NOTHING_FITS, Candidate, li
 from gpuconv.guessing.dump import Dump
 from gpuconv.guessing.preview import write_preview
 from gpuconv.guessing.search import Known, readings
-from gpuconv.guessing.strides import likely_strides
+from gpuconv.guessing.strides import dividing_strides, likely_strides
 from gpuconv.options import Options
 from gpuconv.planning.formats import find_format
 from gpuconv.sheet import Sheet
@@ -32,6 +32,8 @@ def guess(name: str, options: Options, preview: str | None) -> Guess:
 
     strides, (named, flagged) = likely_strides(dump), _known(name, options)
     known, found, notes = named, readings(dump, strides, named), []
+    if strides and not found:
+        found = readings(dump, dividing_strides(dump), named)
     if not found and named != flagged and (found := readings(dump, strides, flagged)):
         known, notes = flagged, ["Nothing that the name says fits the length, so these layouts go by the content."]
     if not found:
@@ -62,4 +64,4 @@ def _repeated(options: Options) -> dict[str, str | int]:
     given: dict[str, str | int] = {"in_offset": options.in_offset} if options.in_offset else {}
     if options.in_stride and len(options.in_stride) > 1:
         given["in_stride"] = ",".join(map(str, options.in_stride))
-    return given
+    return given | {name: str(getattr(options, name)) for name in options.given_in("Input colour", "Input time")}

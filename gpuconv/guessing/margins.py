@@ -122,6 +122,7 @@ def _ends(lines: Levels, filled: int | None, stored: int) -> dict[int, float]:
         before = _alike(lines)
         end = start + (before if before <= _MOST_ENLARGED else 1)
         sharp = border > _SHARP_REPEAT + repeated and (count - end > 1 or (aligned and border > _SHARP))
+        sharp &= before <= _MOST_ENLARGED or (lines[0] != lines[-1]).any()  # or it is the same background
         sharp &= count - end < max(stored & -stored, _ALIGNMENT)  # more than aligning adds is picture, such as bars
     elif filled is not None:
         # A black bar may have the filler's luma, but not its chroma.
@@ -131,6 +132,7 @@ def _ends(lines: Levels, filled: int | None, stored: int) -> dict[int, float]:
         before = int(unlike[0])
         background = float((lines[before:start] == lines[-1]).all(axis=2).mean())
         end, sharp = start + before, border > _SHARP + max(background, repeated)
+        sharp &= count - end > 1 or (lines[start - 1] != lines[start - 1, 0]).any()  # or it ends a plain gradient
         if before and count - end <= 2:
             return {count: 0.0}
     if end >= count:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Samples, spread
+from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Samples, gap, spread
 
 _LEAST_STRIDE = 8
 _MOST_STRIDE = 1 << 16
@@ -44,6 +44,21 @@ def likely_strides(dump: Dump) -> dict[int, float]:
     shares = {lag: heights[lag] / heights[top] for lag in peaks if lag < lags}
     found = {lag: math.log(share) for lag, share in shares.items() if share > _LEAST_SHARE}
     return {_by_levels(dump.bytes[: size * 2 // 3], lags): _BY_LEVELS} | found
+
+
+def dividing_strides(dump: Dump) -> dict[int, float]:
+    """For a picture too smooth to have a clear peak: the lags that the length allows, where the levels match best."""
+    lags = np.arange(2 * COMMON_PERIOD, min(dump.held // _LEAST_ROWS, _MOST_STRIDE))
+    places = np.linspace(0, dump.held // 2, _WINDOW_BYTES // 8).astype(np.intp)
+    here = dump.bytes[places].astype(np.float32)
+
+    def dip(lag: int) -> float:
+        on, *aside = (gap(here, dump.bytes[places + lag + by * COMMON_PERIOD].astype(np.float32)) for by in (0, -1, 1))
+        return math.log((sum(aside) / 2 + 0.05) / (on + 0.05))
+
+    dips = {lag: dip(lag) for lag in lags[2 * dump.length % lags == 0].tolist()}
+    best = sorted(dips, key=lambda lag: -dips[lag])[:_PEAKS]
+    return {lag: dips[lag] - dips[best[0]] for lag in best if dips[lag] > _LEAST_SHARE}
 
 
 def _relatives(peak: int, length: int) -> list[int]:

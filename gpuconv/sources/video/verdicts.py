@@ -9,7 +9,7 @@ from gpuconv.sources.video.cuts import missing_bytes
 from gpuconv.sources.video.log import Log
 from gpuconv.wording import counted
 
-IF_RAW = "If it is raw frames, give --in-format and --in-size."
+IF_RAW = "If it is raw frames, give --in-format and --in-size; gpuconv probe can work them out."
 _PLAYLIST = re.compile(rb"\s*(\xef\xbb\xbf)?(#EXTM3U|ffconcat |\[playlist\]|v=0\s|.{0,200}<MPD\b)", re.DOTALL)
 
 

@@ -5,6 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
+from gpuconv.backends.reference import values_of
 from gpuconv.errors import UsageError
 from gpuconv.job import Warnings, open_job
 from gpuconv.options import Options
@@ -15,7 +18,7 @@ from gpuconv.sheet import Sheet
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.theirs import open_theirs
-from gpuconv.verification.diagnosis import Diagnosis, diagnose
+from gpuconv.verification.diagnosis import Diagnosis, Scene, diagnose
 from gpuconv.verification.results import Verification
 from gpuconv.wording import counted
 
@@ -51,6 +54,11 @@ def verify_against(
         write_diff(sheet, worst.scene, worst.index)
     notes = job.notes + (diagnosis.habits if diagnosis else [])
     notes += [f"{theirs.name} is compressed with loss, which adds noise. A PNG would be exact."] * theirs.lossy
+    if worst and worst.scene.picture.format.is_float and (count := _not_finite(worst.scene)):
+        notes.append(f"Frame {worst.index} of {theirs.name} has {counted(count, 'value')} of NaN or infinity.")
+    causes = diagnosis.causes if diagnosis else []
+    if theirs.target.kind not in ("raw", "array"):  # which alone hold any format
+        causes = [replace(cause, flags=[]) if "--format" in cause.flags else cause for cause in causes]
     passed = comparison.frames > 0 and not (comparison.misfits or comparison.findings.causes())
     return Verification(
         passed=passed,
@@ -60,7 +68,7 @@ def verify_against(
         device_detail=job.backend.detail,
         tolerance=max((plane.tolerance for plane in planes), default=steps),
         planes=planes,
-        causes=comparison.misfits + (diagnosis.causes if diagnosis else []),
+        causes=comparison.misfits + causes,
         checks=[],
         seconds=time.perf_counter() - started,
         source_summary=source_text(job.spec),
@@ -75,6 +83,10 @@ def verify_against(
         remaining=diagnosis.left if diagnosis else None,
         conclusion=None if options.explain else _conclusion(comparison, diagnosis, steps, passed),
     )
+
+
+def _not_finite(scene: Scene) -> int:
+    return sum(int(np.sum(~np.isfinite(values_of(scene.result, scene.picture, part)))) for part in scene.parts)
 
 
 def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: float, passed: bool) -> str:
@@ -98,7 +110,11 @@ def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: floa
         if before.max_error <= _ROUNDING and not beyond:
             return verdict
         return f"{verdict} No known fault explains the difference.{remark}"
-    rest = " That is only rounding." if left.max_error <= _ROUNDING else remark or " No known fault explains the rest."
+    rest = (
+        " That is only rounding."
+        if left.max_error <= _ROUNDING * diagnosis.spacing
+        else remark or " No known fault explains the rest."
+    )
     return (
         f"{verdict} With {'this cause' if len(diagnosis.causes) == 1 else 'these causes'} allowed for, the error "
         f"falls from {before.rms_error:.2f} to {left.rms_error:.2f} steps RMS, and from {before.max_error:.2f} to "

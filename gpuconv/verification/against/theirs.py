@@ -18,6 +18,7 @@ from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.patterns import Pattern
+from gpuconv.planning.codecs import CONTAINERS
 from gpuconv.planning.formats import find_format
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
@@ -93,12 +94,10 @@ def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
 
 
 def _raw_target(name: str) -> Target:
-    """One format's name anywhere in the file's name counts, as it does for an input."""
-    clues = read_name(name)
-    if Path(name).suffix.lower() in (".png", ".jpg", ".jpeg", ".npy", ".y4m", ".mp4", ".mkv", ".mov", ".webm"):
+    extension = Path(name).suffix[1:].lower()
+    if extension in ("png", "jpg", "jpeg", "npy", *CONTAINERS):
         raise InputError(f"{name} does not start as its extension says. If it is raw frames, end its name in .raw.")
-    format = find_format("i420" if clues.bare_yuv else clues.formats[0] if len(clues.formats) == 1 else "")
-    return Target("raw", None, format=format)
+    return Target("raw", None, format=find_format("i420" if extension == "yuv" else extension))
 
 
 def _mapped(path: str) -> Bytes:

@@ -48,7 +48,13 @@ FAULTS = {
 
 # Faults that hide each other, so that neither alone brings the imitation nearer. Of the first, the likeliest are tried.
 SCRAMBLING = (("flipped", "stride"), ("flipped", "layout"), ("layout", "stride"), ("scale", "flipped"))
-ENTANGLED = (("shifted", "filter"), ("chroma-rows", "chroma-sampling"), ("order", "filter"), ("order", "shifted"))
+ENTANGLED = (
+    ("shifted", "filter"),
+    ("chroma-rows", "chroma-sampling"),
+    ("order", "filter"),
+    ("order", "shifted"),
+    ("layout", "uv-swapped"),
+)
 
 Explanation: TypeAlias = Mapping[str, Variant]  # by the fault's id
 

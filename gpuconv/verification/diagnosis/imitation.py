@@ -18,6 +18,7 @@ from gpuconv.verification.diagnosis.scene import Scene
 _FAITHFUL = 0.1
 _LEAST_SHARE = 0.1
 _BLACK = 16
+_LEAST_PERIOD = 3  # steps; values that wrap around more often would match anything
 _NO_CHROMA = {
     name: getattr(CORRECT.sampling, name)
     for name in ("chroma_filter", "chroma_antialias", "in_siting", "out_siting", "chroma_rows", "converts_first")
@@ -128,7 +129,7 @@ class Imitation:
         values = np.clip(values, 0 if below else -np.inf, top if above else np.inf)
         share, rest = self._mixes[number]
         errors = found - (share * values + rest)
-        if not (format.is_float or (below and above)):
+        if not (format.is_float or (below and above)) and period > _LEAST_PERIOD:
             outside = (values < 0.5) | (values > period - 1.5)
             errors = np.where(outside, errors - period * np.rint(errors / period), errors)
             errors = np.where(values < 0, errors - np.clip(errors, 0, scene.spacing(scale)), errors)  # a cast goes to 0
@@ -152,4 +153,5 @@ class Imitation:
         trusted = (
             np.abs(rest) < _FAITHFUL if np.isscalar(share) else share > _LEAST_SHARE for share, rest in self._mixes
         )
-        return [np.where(one, 0, np.nan).astype(np.float32) for one in trusted]
+        blank = self.scene.blank
+        return [np.where(one & (n not in blank), 0, np.nan).astype(np.float32) for n, one in enumerate(trusted)]

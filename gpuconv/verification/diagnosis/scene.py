@@ -82,6 +82,17 @@ class Scene:
         codes = as_values(*words_at(self.result, picture, part, rows, columns)) / np.float32(2**format.shift)
         return self._in_steps(number, codes) / np.float32(storing.alpha_scale if number == 3 else storing.scale)
 
+    @cached_property
+    def blank(self) -> list[int]:
+        """The numbers of alpha, or of both chroma planes, if they hold only zeros and should not."""
+
+        def is_blank(number: int) -> bool:
+            words = words_at(self.result, self.picture, self.parts[number], *self.everywhere(number))[0]
+            return not words.any() and bool(np.median(self.exact[number]) > 8)
+
+        groups = [[1, 2]] * (self.picture.format.model == "yuv") + [[3]] * self.picture.format.has_alpha
+        return [number for group in groups if all(map(is_blank, group)) for number in group]
+
     def everywhere(self, number: int) -> tuple[Indices, Indices]:
         rows, columns = self.expected[number].shape
         return np.arange(rows), np.arange(columns)

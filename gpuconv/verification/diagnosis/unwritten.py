@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.geometry import Box, Size
+from gpuconv.planning.geometry import Box
 from gpuconv.verification.diagnosis.memory import Values
 from gpuconv.verification.diagnosis.recipe import Storing, Variant
 from gpuconv.verification.diagnosis.scene import Scene
@@ -41,20 +41,20 @@ def find_unwritten(scene: Scene, storing: Storing, errors: list[Values], flipped
     missing = np.zeros((2, 2), int)  # by axis, at the start and at the end
     for number, part in enumerate(scene.parts):
         found, sizes = scene.found(storing, number, *scene.everywhere(number)), np.abs(np.nan_to_num(errors[number]))
-        wrong = sizes > max(
-            _WRONG, 6 * float(np.median(sizes[: len(sizes) // 2 + 1 : 7, : sizes.shape[1] // 2 + 1 : 7]))
-        )
+        # Each axis is judged without the flat lines of the other.
+        height, width = (len(lines) - _flat_lines(lines) or len(lines) for lines in (found, found.T))
+        wrong = sizes > max(_WRONG, 6 * float(np.median(sizes[: height // 2 + 1 : 7, : width // 2 + 1 : 7])))
         for axis, end in ((0, 1), (1, 1), *[(0, 0), (1, 0)] * flipped):
-            lines, flags = (found, wrong) if axis else (found.T, wrong.T)
+            lines, flags = (found, wrong[:, :width]) if axis else (found.T, wrong[:height].T)
             lines, flags = (lines, flags) if end else (lines[::-1], flags[::-1])
             spacing = scene.picture.format.subsampling[axis] if part.subsampled else 1
             if count := _unwritten_lines(lines, flags):
                 odd = (spacing * len(lines) - size[axis]) * end
                 missing[axis, end] = max(missing[axis, end], spacing * count - odd)
-    if not missing.any():
+    if not (missing.any() or scene.blank):
         return None
     rest = Box(*(size[axis] - int(missing[axis].sum()) for axis in (0, 1)), *missing[:, 0].tolist())
-    return Unwritten(Variant(_text(size, rest), {}), rest)
+    return Unwritten(Variant(_text(scene, rest), {}), rest)
 
 
 def _flat_lines(lines: Values) -> int:
@@ -78,12 +78,13 @@ def _unwritten_lines(lines: Values, wrong: NDArray[np.bool_]) -> int:
     return 0
 
 
-def _text(size: Size, rest: Box) -> str:
+def _text(scene: Scene, rest: Box) -> str:
+    size, planes = scene.picture.size, [scene.parts[number].name.replace("A", "alpha") for number in scene.blank]
     spans = [
         f"the {'first' if rest[2 + axis] else 'last'} {counted(size[axis] - rest[axis], noun)}"
         for axis, noun in ((1, "row"), (0, "column"))
         if rest[axis] < size[axis]
     ]
     blocks = [block for block in _BLOCKS if all(rest[d] in (size[d], size[d] // block * block) for d in (0, 1))]
-    how = f", as by a grid of blocks of {blocks[0]} that rounds down" if blocks else ""
-    return f"It leaves {listed(spans, 'and')} unwritten{how}."
+    how = f", as by a grid of blocks of {blocks[0]} that rounds down" if blocks and spans else ""
+    return f"It leaves {listed(planes + spans, 'and')} unwritten{how}."

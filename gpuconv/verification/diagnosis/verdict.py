@@ -13,12 +13,13 @@ from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.memory import Values
 from gpuconv.verification.diagnosis.recipe import CORRECT, Recipe, Variant
 from gpuconv.verification.diagnosis.scene import Scene
-from gpuconv.verification.diagnosis.scoring import score
+from gpuconv.verification.diagnosis.scoring import is_evident, score
 from gpuconv.verification.diagnosis.search import explain
 from gpuconv.verification.diagnosis.unwritten import find_unwritten, is_blank, varied_part
 from gpuconv.verification.results import Cause, ErrorSize
 
 _ROUNDS = 3
+_WRAPPED, _GROSS = 200, 25  # steps at worst, and RMS
 _AS_WELL = 0.01  # of the score
 # An imitation that is further off than this share of the picture's own variation is of some other picture.
 _UNLIKE = 0.5
@@ -30,6 +31,7 @@ class Diagnosis(NamedTuple):
     before: ErrorSize
     left: ErrorSize | None  # of what was written
     inside: ErrorSize | None  # what is left away from the border, where converters differ in how they treat edges
+    spacing: float = 1.0  # the steps between two values of the file, if that is more than one
 
 
 @np.errstate(all="ignore")
@@ -51,7 +53,7 @@ def diagnose(scene: Scene) -> Diagnosis:
         if not _resembles(imitation, recipe_of(explanation)):
             explanation = {}
         recipe = recipe_of(explanation)
-        errors = _errors(scene, recipe) if explanation else first
+        errors = _errors(scene, recipe) if explanation or scene.blank else first
         unwritten = find_unwritten(scene, recipe.storing, errors, "flipped" in explanation)
         written = unwritten.rest if unwritten else Box(*scene.picture.size)
         # Look again if the grid took in unwritten samples, or missed the worst of the error.
@@ -66,6 +68,17 @@ def diagnose(scene: Scene) -> Diagnosis:
         searched = written
         seen.append(errors)
 
+    if "no-clamp" not in explanation and _size(within(scene, errors, written)).max_error > _WRAPPED:
+        explanation = _with_wraps(Imitation(scene, *grids(scene, written, [errors])), explanation)
+        errors = _errors(scene, recipe_of(explanation)) if "no-clamp" in explanation else errors
+    if "no-clamp" not in explanation and _strays_unseen(scene, recipe, errors):
+        explanation = {**explanation, "no-clamp": next(iter(FAULTS["no-clamp"].variants(imitation, recipe)))}
+    left, was = (_size(within(scene, one, inner_part(scene, written))).rms_error for one in (errors, first))
+    if left > max(
+        _GROSS, was / 4, scene.spacing(recipe.storing.scale)
+    ):  # so far off, many a wrong fault helps a little
+        explanation, errors = {}, _errors(scene, CORRECT)
+
     found = {**_restated(imitation, explanation), **({"unwritten": unwritten.variant} if unwritten else {})}
     margin = math.ceil(max(map(abs, recipe_of(explanation).sampling.shift)))  # whatever fills it is part of the fault
     judged = inner_part(scene, written, margin)
@@ -75,7 +88,23 @@ def diagnose(scene: Scene) -> Diagnosis:
         _size(first),
         _size(within(scene, errors, judged)),
         _size(within(scene, errors, inner_part(scene, judged))),
+        max(1.0, scene.spacing(recipe_of(explanation).storing.scale)),
     )
+
+
+def _with_wraps(imitation: Imitation, explanation: Explanation) -> Explanation:
+    """The search leaves out the border, where a gradient has its most extreme colours."""
+    recipe = recipe_of(explanation)
+    wider = ({**explanation, "no-clamp": one} for one in FAULTS["no-clamp"].variants(imitation, recipe))
+    return next((one for one in wider if is_evident(imitation, recipe_of(one), recipe, least_share=0.9)), explanation)
+
+
+def _strays_unseen(scene: Scene, recipe: Recipe, errors: list[Values]) -> bool:
+    """Whether values are out of range where the converter read past the input's end, which cannot be imitated."""
+    if not scene.picture.format.is_float:
+        return False
+    unseen = (scene.found(recipe.storing, n, *scene.everywhere(n))[np.isnan(errors[n])] for n in scene.colours)
+    return any((np.abs(values - scene.top / 2) > scene.top / 2 + _GROSS).any() for values in unseen)
 
 
 def _restated(imitation: Imitation, explanation: Explanation) -> Explanation:
@@ -97,7 +126,8 @@ def _errors(scene: Scene, recipe: Recipe) -> list[Values]:
         ]
         for band in (Imitation(scene, *pair) for pair in bands(scene))
     ]
-    return [np.vstack(planes) for planes in zip(*pieces, strict=True)]
+    errors = [np.vstack(planes) for planes in zip(*pieces, strict=True)]
+    return [np.full_like(one, np.nan) if number in scene.blank else one for number, one in enumerate(errors)]
 
 
 def _resembles(imitation: Imitation, recipe: Recipe) -> bool:

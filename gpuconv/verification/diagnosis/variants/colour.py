@@ -154,7 +154,8 @@ def _scales_of(imitation: Imitation, recipe: Recipe, numbers: range) -> list[flo
     near = [scale for scale in possible if 1 / _NEAR_SCALE < ratio / scale < _NEAR_SCALE]
     if not format.is_float:  # here the type hides the level
         only_ones = found.max() <= 1.01 * imitation.scene.spacing(1.0)
-        saturated = np.mean(found >= imitation.scene.top) > 0.5 > np.mean(exact >= imitation.scene.top - 64)
+        least = min(np.mean(imitation.found(storing, n) >= imitation.scene.top) for n in numbers)
+        saturated = least > 0.5 > np.mean(exact >= imitation.scene.top - 64)
         near += [1 / imitation.scene.picture.white] * bool(only_ones) + [255.0] * bool(saturated)
     return list(dict.fromkeys(near))
 

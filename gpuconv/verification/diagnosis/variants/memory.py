@@ -70,7 +70,9 @@ def paddings(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
     ):
         side = Side(imitation, recipe, name, picture)
         for padding in dict.fromkeys(_paddings(side)):
-            if padding != padding_of(picture):
+            times, spare = divmod(padding.strides[0], picture.layout.planes[0].stride)
+            skips_rows = name == "out" and times > 1 and not spare  # the length would have shown it
+            if padding != padding_of(picture) and not skips_rows:
                 options = _raw_options(picture, padding) if name == "in" and scene.raw_input else {}
                 yield Variant(padding_text(name, padding, padding_of(picture)), {f"{name}_padding": padding}, options)
 
@@ -123,6 +125,9 @@ def _raw_options(picture: Picture, padding: Padding) -> dict[str, object]:
         "in_planes": ",".join(map(str, padding.starts)),
         "in_frame_bytes": picture.layout.frame_bytes,
     }
+    rows = padding.starts[1] // padding.strides[0] if len(padding.starts) > 1 else picture.size.height
+    if padding == back_to_back(picture.format, picture.size, padding.strides[0], rows):
+        options |= {"in_stride": padding.strides[0], "in_planes": None, "in_rows": rows}
     with suppress(UsageError):
         raw_picture(picture.format, picture.size, Options.parse(options))
         return options
