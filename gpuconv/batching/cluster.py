@@ -5,7 +5,7 @@ import os
 import pickle
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,9 @@ class ClusterRunner(Runner):
         self._call, self._futures = _portable_call(), set[Any]()
         self._threads, self._counted, self._staffed = 0, 0.0, time.monotonic()
         with ExitStack() as stack:
+            log = logging.getLogger("distributed.client")  # it has tracebacks for what is reported here anyway
+            stack.callback(setattr, log, "disabled", log.disabled)
+            log.disabled = True
             self._client = stack.enter_context(self._connect(stack))
             checks = self._client.run(self._call, gpuconv.__version__, "check", self._order, pickle.dumps(sample))
             for worker, answer in checks.items():
@@ -62,6 +65,8 @@ class ClusterRunner(Runner):
             )
             place = stack.enter_context(cluster)
         try:
+            if place is self._address:
+                dask.comm.get_address_host_port(place, strict=False)  # a client that fails on this is half made
             return dask.Client(place, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, TimeoutError) as error:
             raise ClusterError(
@@ -120,6 +125,11 @@ class ClusterRunner(Runner):
         done(outcome)
 
     def close(self) -> None:
+        """Dask cannot stop a task that has begun."""
+        if self._futures and self._client.status == "running":
+            with suppress(Exception):  # they finish, then, under their locks
+                version = gpuconv.__version__
+                self._client.run(self._call, version, "stop", self._order, b"", callback_timeout=_PATIENCE_SECONDS)
         self._opened.close()
 
 
@@ -167,6 +177,11 @@ def check(order: bytes, task: bytes) -> str | bytes:
     except Error as error:
         return f"cannot convert. {error}"
     return _unseen([shared.root + NAME, *shared.shown, *([pickle.loads(task).path] if task else [])]) or b""
+
+
+def stop(order: bytes, _: bytes) -> bytes:
+    _workshop(order).stop()
+    return b""
 
 
 def perform(order: bytes, packed: bytes) -> str | bytes:

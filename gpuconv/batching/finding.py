@@ -69,13 +69,15 @@ class Search:
             self._expand(argument)
 
     def named(self, is_output: Callable[[str], bool]) -> list[Input]:
-        """Without what earlier runs wrote, which must not move the common parent either."""
+        """Without what earlier runs wrote, or what is missing: neither may move the common parent."""
         inputs = [one for one in self._found.values() if not is_output(one.path)]
         self.passed_over += len(self._found) - len(inputs)
         self._found.clear()
-        folders = {os.path.dirname(one.path) for one in inputs if one.base is None}
+        folders = {os.path.dirname(one.path) for one in inputs if one.base is None and os.path.lexists(one.path)}
         parent = os.path.commonpath(folders) if folders else None
-        return [one if one.base else one._replace(base=parent) for one in inputs]
+        for one in (one for one in inputs if one.base is None and not os.path.lexists(one.path)):
+            self.failures.append((one.shown, f"{one.shown} does not exist. Check the name and the folder."))
+        return [one._replace(base=one.base or parent) for one in inputs if one.base or os.path.lexists(one.path)]
 
     def _absolute(self, name: str) -> str:
         """After a link, `..` cannot be resolved by the text alone."""

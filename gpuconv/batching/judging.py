@@ -1,6 +1,7 @@
 """Whether an input is converted, skipped or refused."""
 
 import os
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from gpuconv.batching.orders import Order, Task
@@ -8,6 +9,7 @@ from gpuconv.batching.outputs import condition, in_the_way
 from gpuconv.batching.record import Entry
 from gpuconv.batching.settings import difference
 
+_COMPARED_BYTES = 2**18
 _REMEDY = "Add --overwrite to replace it, or choose another output."
 
 
@@ -21,23 +23,30 @@ class Verdict(NamedTuple):
 def judge(order: Order, task: Task, entry: Entry | None) -> Verdict:
     """From the record and the disk, without opening the input."""
     root, output = order.root, task.output
-    if entry and entry.state == "started":
-        return Verdict("convert", "unfinished")
-    changed = bool(entry and entry.source != task.source)
-    found = condition(root, entry, closely=changed) if entry else "absent"
+    found = condition(root, entry) if entry else "absent"
     if not entry or found == "absent":
         if obstacle := in_the_way(root, output):
             return _unless_overwriting(order, f"{obstacle} exists, and no batch to this folder made it", "replaced")
         return Verdict("convert", "lost" if entry else "new")
-    shown = root + output.shown
+    shown, changed = root + output.shown, entry.source != task.source
     if found == "altered":
         return _unless_overwriting(order, f"{shown} has been changed since gpuconv wrote it", "altered")
-    if changed and entry.input != task.path and entry.relative != os.path.relpath(task.path, root):
+    if entry.state == "started":
+        return Verdict("convert", "unfinished")
+    moved = entry.input != task.path and entry.relative != os.path.relpath(task.path, root)
+    if moved and (changed or _starts_otherwise(entry.input, task.path)):
         return _unless_overwriting(order, f"{shown} was made from another input, {entry.input}", "another input")
     provisional = (entry.options, entry.pattern) != (order.digest, output.pattern)
     if changed or found == "broken":
         return Verdict("convert", "source changed" if changed else "incomplete", provisional)
     return Verdict("skip", "up to date", provisional)
+
+
+def _starts_otherwise(earlier: str, path: str) -> bool:
+    """Raw frames from one archive may all have one size and one time."""
+    with suppress(OSError), open(earlier, "rb") as one, open(path, "rb") as other:
+        return one.read(_COMPARED_BYTES) != other.read(_COMPARED_BYTES)
+    return False
 
 
 def of_other_settings(order: Order, task: Task) -> Verdict:

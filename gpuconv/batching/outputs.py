@@ -1,4 +1,4 @@
-"""What is on the disk of one output: whether it is there, whether it is whole, and how to take it away."""
+"""What is on the disk of one output: whether it is there, whose it is, whether it is whole, and how to take it away."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from typing import Literal
 
 from gpuconv.batching.record import Entry
 from gpuconv.batching.template import Output
+from gpuconv.patterns import Pattern
 from gpuconv.sinks import manifest
 from gpuconv.sinks.atomic import remove_partials, writing
 
@@ -16,13 +17,25 @@ Condition = Literal["whole", "broken", "absent", "altered"]
 
 # A file that was cut short has the checksums of as many of these beginnings as it still holds.
 _HEAD_LENGTHS = (1, 8, 64, 512, 4096)
-_IMAGE_ENDS = (b"IEND\xaeB`\x82", b"\xff\xd9")
+_IMAGE_STARTS, _IMAGE_ENDS = (b"\x89P", b"\xff\xd8"), (b"IEND\xaeB`\x82", b"\xff\xd9")
 
 
-def head_of(path: str) -> str:
+def head_of(path: str | Path) -> str:
     with open(path, "rb", buffering=0) as file:
-        head = file.read(_HEAD_LENGTHS[-1])
+        return _checksums(file.read(_HEAD_LENGTHS[-1]))
+
+
+def _checksums(head: bytes) -> str:
     return "".join(f"{zlib.crc32(head[:length]):08x}" for length in _HEAD_LENGTHS if length <= len(head))
+
+
+def mark_of(path: str | Path) -> str:
+    """Enough to tell a file from another that takes its place. Empty if there is none."""
+    return f"{os.path.getsize(path)}:{head_of(path)}" if os.path.isfile(path) else ""
+
+
+def _marker_of(path: str) -> str:
+    return path.removesuffix(manifest.MANIFEST) + manifest.MARKER
 
 
 def in_the_way(root: str, output: Output) -> str | None:
@@ -32,71 +45,89 @@ def in_the_way(root: str, output: Output) -> str | None:
         return path
     if not output.pattern:
         return None
+    if os.path.lexists(_marker_of(path)):
+        return _marker_of(path)
+    return None if output.pattern.prefix else min(_named_like_frames(path, output.pattern), default=None)
+
+
+def _named_like_frames(path: str, pattern: Pattern) -> list[str]:
     folder = os.path.dirname(path)
-    if os.path.lexists(marker := path.removesuffix(manifest.MANIFEST) + manifest.MARKER):
-        return marker
     with suppress(OSError):
-        names = () if output.pattern.prefix else filter(output.pattern.matches, os.listdir(folder))
-        return min((os.path.join(folder, name) for name in names), default=None)
-    return None
+        return [f"{folder}/{name}" for name in os.listdir(folder) if pattern.matches(name)]
+    return []
 
 
-def condition(root: str, entry: Entry, *, closely: bool) -> Condition:
-    """Of a finished output. Sizes settle it, unless they are wrong or it is looked at `closely`."""
+def listed_frames(root: str, entry: Entry) -> set[str]:
+    assert entry.pattern
+    names = manifest.Record(Path(root + entry.output).parent, entry.pattern.prefix).earlier_files()
+    return {name for name in names if "/" not in name and name.startswith(entry.pattern.prefix)}
+
+
+def condition(root: str, entry: Entry) -> Condition:
     path = root + entry.output
     try:
+        if entry.state == "started":
+            running = entry.pattern and os.path.lexists(_marker_of(path))
+            return "broken" if running or not os.path.lexists(path) or mark_of(path) in entry.marks else "altered"
         if entry.pattern:
-            return _condition_of_images(path, entry.bytes)
-        size = os.stat(path).st_size
-        if size == entry.bytes:
-            return "altered" if closely and head_of(path) != entry.head else "whole"
-        return "broken" if size < entry.bytes and entry.head.startswith(head_of(path)) else "altered"
+            return _condition_of_images(path, entry, entry.pattern)
+        found = os.stat(path)
+        if found.st_size == entry.bytes:
+            return "whole" if found.st_mtime_ns == entry.time or head_of(path) == entry.head else "altered"
+        return "broken" if found.st_size < entry.bytes and entry.head.startswith(head_of(path)) else "altered"
     except FileNotFoundError:
         return "absent"
     except OSError:
         return "altered"
 
 
-def _condition_of_images(path: str, total: int) -> Condition:
+def _condition_of_images(path: str, entry: Entry, pattern: Pattern) -> Condition:
     """Frames that were optimised or retouched are still whole."""
     folder = path.rpartition("/")[0]
     try:
         with open(path, "rb", buffering=0) as file:
-            frames = [f"{folder}/{frame['file']}" for frame in json.loads(file.read())["frames"]]
-        if sum(os.stat(frame).st_size for frame in frames) == total or all(map(_ends_as_image, frames)):
+            text = file.read()
+        listed = json.loads(text)
+    except (FileNotFoundError, ValueError):
+        return _condition_unlisted(_named_like_frames(path, pattern), entry) if os.path.isdir(folder) else "absent"
+    if _checksums(text) != entry.head:
+        return "altered"
+    with suppress(FileNotFoundError, LookupError, TypeError):
+        frames = [f"{folder}/{frame['file']}" for frame in listed["frames"]]
+        if sum(os.stat(frame).st_size for frame in frames) == entry.bytes or not any(map(_is_cut_image, frames)):
             return "whole"
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        return "broken" if os.path.isdir(folder) else "absent"
     return "broken"
 
 
-def _ends_as_image(path: str) -> bool:
+def _condition_unlisted(frames: list[str], entry: Entry) -> Condition:
+    """With the manifest lost, frames are the run's own if they add up, or none has been put there since."""
+    found = {frame: os.stat(frame) for frame in frames}
+    later = (frame for frame, one in found.items() if one.st_mtime_ns > entry.time)
+    own = sum(one.st_size for one in found.values()) == entry.bytes or all(map(_is_cut_image, later))
+    return "broken" if own else "altered"
+
+
+def _is_cut_image(path: str) -> bool:
     with open(path, "rb", buffering=0) as file:
+        start = file.read(2)
         file.seek(max(0, os.fstat(file.fileno()).st_size - 8))
-        return file.read().endswith(_IMAGE_ENDS)
+        return any(one.startswith(start) for one in _IMAGE_STARTS) and not file.read().endswith(_IMAGE_ENDS)
 
 
-def is_listed(root: str, entry: Entry) -> bool:
-    """Whether its files are known: it is a single one, or its manifest can be read."""
-    path = Path(root + entry.output)
-    return not entry.pattern or bool(manifest.Record(path.parent, entry.pattern.prefix).earlier_files())
-
-
-def clear(root: str, entry: Entry, *, killed: bool = False) -> None:
-    """Remove a run's images and, if it may have been `killed`, temporary files. A single file stays, to be replaced.
+def clear(root: str, entry: Entry) -> None:
+    """Remove a run's images, and any temporary files of one that was not done. A single file stays, to be replaced.
 
     What lists the frames goes last, so that this can be stopped too.
     """
-    path = Path(root + entry.output)
-    folder, names = path.parent, [path.name]
+    path = root + entry.output
+    folder, names = Path(path).parent, [os.path.basename(path)]
     with writing(path):
         if entry.pattern:
-            record = manifest.Record(folder, entry.pattern.prefix)
-            frames = [
-                name for name in record.earlier_files() if "/" not in name and name.startswith(entry.pattern.prefix)
-            ]
-            names = [*frames, record.marker.name, path.name]
-        if killed:
+            frames = listed_frames(root, entry)
+            if not frames and entry.state == "done":
+                frames = set(map(os.path.basename, _named_like_frames(path, entry.pattern)))
+            names = [*frames, *names, os.path.basename(_marker_of(path))]
+        if entry.state == "started":
             remove_partials(folder, names)
         for name in names if entry.pattern else ():
             with suppress(FileNotFoundError, NotADirectoryError):

@@ -37,15 +37,17 @@ class Entry(NamedTuple):
     options: str = ""  # a digest of those that were given
     settings: str = ""  # a digest of what they came to for this input
     pattern: Pattern | None = None
-    replaces: bool = False  # whether it may write over files that no manifest lists
+    marks: tuple[str, ...] = ()  # while it is started: of the file that was there, and of the one that is to replace it
     bytes: int = 0
     head: str = ""
+    time: int = 0
 
     @classmethod
     def parse(cls, members: Mapping[str, Any]) -> Self:
         pattern = members.get("pattern")
         known = {name: value for name, value in members.items() if name in cls._fields}
-        known.update(source=tuple(members.get("source", ())), pattern=pattern and Pattern(*pattern))
+        known.update({name: tuple(members.get(name, ())) for name in ("source", "marks")})
+        known["pattern"] = pattern and Pattern(*pattern)
         return cls(**known)
 
     def members(self) -> dict[str, Any]:
@@ -160,6 +162,10 @@ class Index:
 
     def entry(self, output: str) -> Entry | None:
         return entry_in(self.lines[output]) if output in self.lines else None
+
+    def started(self) -> list[Entry]:
+        entries = (entry_in(line) for line in self.lines.values() if b'"started"' in line)
+        return [entry for entry in entries if entry.state == "started"]
 
     def begin(self, options: str, flags: Mapping[str, Any]) -> None:
         """Before the first conversion."""

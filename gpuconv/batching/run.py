@@ -15,7 +15,7 @@ from gpuconv.batching.results import BatchProgress, BatchReport
 from gpuconv.batching.runners import LocalRunner, Runner
 from gpuconv.batching.tally import Tally
 from gpuconv.batching.template import Template
-from gpuconv.batching.triage import plan_tasks
+from gpuconv.batching.triage import clear_abandoned, plan_tasks
 from gpuconv.errors import ClusterError, InputError, UsageError
 from gpuconv.job import STAGES, check_call
 from gpuconv.options import Options, parse_value
@@ -61,10 +61,13 @@ def batch(
         index.refresh()
         tasks = list(plan_tasks(order, template, search, index, tally))
         if not (tasks or tally.counts):
-            others = f" It passed over {counted(search.passed_over, 'file')}, hidden or of other kinds." * bool(
-                search.passed_over
+            others = (
+                f" It passed over {counted(search.passed_over, 'file')}, hidden, of other kinds or earlier output."
+                * bool(search.passed_over)
             )
             raise InputError(f"The batch has no inputs: no video, image or raw file was found.{others}")
+        if not parsed.explain:
+            clear_abandoned(order.root, index)
         dispatch, stopped = Dispatch(order, tasks, index, tally, progress), None
         if tasks:
             with closing(_runner(order, index, tasks[0], address, count, tally.warn)) as runner:

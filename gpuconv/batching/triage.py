@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from contextlib import closing, suppress
+from functools import cache, lru_cache
 from operator import attrgetter
 
 from gpuconv.batching.finding import Input, Search
 from gpuconv.batching.judging import judge
 from gpuconv.batching.orders import Action, Order, Outcome, Task, stamp
-from gpuconv.batching.record import Index, entry_in
+from gpuconv.batching.outputs import clear, condition, listed_frames
+from gpuconv.batching.record import Index, Record, entry_in
 from gpuconv.batching.tally import Tally
 from gpuconv.batching.template import Output, Template, owner
 from gpuconv.errors import Error, UsageError
@@ -32,10 +34,18 @@ def plan_tasks(order: Order, template: Template, search: Search, index: Index, t
     """Those that are left for a worker. Two inputs with one output are refused before the first."""
     key_of, inside = key_finder(order.root), dict[str, str]()
 
+    @lru_cache(maxsize=4)
+    def frames_of(line: bytes) -> set[str]:
+        """Of a run that is done. One that another batch is at may list more by now."""
+        entry = entry_in(line)
+        return listed_frames(order.root, entry) if entry.pattern and entry.state == "done" else set()
+
     def is_output(path: str) -> bool:
         if key := key_of(path):
-            if owner(key, index.lines, lambda line: entry_in(line).pattern):
-                return True
+            if line := owner(key, index.lines, lambda line: entry_in(line).pattern):
+                names = frames_of(line)
+                if not names or key.rpartition("/")[2] in names:
+                    return True
             inside[key] = path
         return False
 
@@ -50,21 +60,31 @@ def plan_tasks(order: Order, template: Template, search: Search, index: Index, t
 
     for input, output in zip(inputs, outputs, strict=True):
         try:
-            if output.key in endangered:
-                raise UsageError(
-                    f"{endangered[output.key]} is an input, which is never written to. Choose another output."
-                )
             task = Task(input.shown, input.path, stamp(input.path, input.shown) + order.source, output)
         except Error as error:
             outcome = Outcome("failed", str(error))
         else:
             verdict = judge(order, task, index.entry(output.key))
+            outcome = Outcome(_ACTIONS[verdict.action], verdict.reason)
+            writes = verdict.provisional or verdict.action != "skip"
+            if writes and output.key in endangered and (order.options.overwrite or not output.pattern):
+                outcome = Outcome(
+                    "failed", f"{endangered[output.key]} is an input, which is never written to. Choose another output."
+                )
             # What is in the way may be the work of a batch that began since the record was read.
-            if verdict.provisional or (verdict.action != "skip" and not order.options.explain):
+            elif verdict.provisional or (writes and not order.options.explain):
                 yield task
                 continue
-            outcome = Outcome(_ACTIONS[verdict.action], verdict.reason)
         tally.add(input.shown, output, outcome)
+
+
+def clear_abandoned(root: str, index: Index) -> None:
+    """What a killed run left goes even if its input is no longer in the batch."""
+    for known in index.started():
+        with suppress(OSError, Error), closing(Record(root)) as record:
+            entry = record.claim(known.output) and record.latest(known.output, known, index.length)
+            if entry and entry.state == "started" and condition(root, entry) != "altered":
+                clear(root, entry)
 
 
 def _placed(template: Template, inputs: Sequence[Input]) -> tuple[list[Input], list[Output], list[tuple[str, str]]]:

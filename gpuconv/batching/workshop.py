@@ -80,6 +80,7 @@ class Workshop:
 
     def _perform(self, task: Task, gathered: Warnings) -> Outcome:
         order, explains = self.order, self.order.options.explain
+        self._check_running()
         with ExitStack() as stack:
             record, entry = None, task.entry
             if not explains:
@@ -91,7 +92,7 @@ class Workshop:
             if verdict.action != "convert" and not verdict.provisional:
                 return Outcome("skipped" if verdict.action == "skip" else "failed", verdict.reason)
             if record and entry and entry.state == "started":
-                outputs.clear(order.root, entry, killed=True)
+                outputs.clear(order.root, entry)
 
             target, unfitting = task.output.target(order.root), unfitting_by_name(task.path, order.options)
             job = stack.enter_context(self._job(task, target, gathered, unfitting))
@@ -142,43 +143,39 @@ class Workshop:
         return self._kept.once((options, threads, names), lambda: replace(options.without(*names), threads=threads))
 
     def _write(self, task: Task, target: Target, job: Job, record: Record, before: Entry | None, made: str) -> int:
-        """The record says that it has started before any file is touched, and is done only after the last."""
-        order, output = self.order, task.output
-        root, spec = order.root, job.spec
-        lost_list = bool(before and before.state == "done" and not outputs.is_listed(root, before))
-        replaces = order.options.overwrite or lost_list or bool(before and (before.replaces or not output.pattern))
-        relative = os.path.relpath(task.path, root)
-        entry = Entry(
-            output.key, "started", task.path, relative, task.source, order.digest, made, output.pattern, replaces
-        )
+        """At every moment, the record accounts for whatever is on the disk."""
+        order, output, spec = self.order, task.output, job.spec
+        path, relative = order.root + output.key, os.path.relpath(task.path, order.root)
+        entry = Entry(output.key, "started", task.path, relative, task.source, order.digest, made, output.pattern)
         needed = (spec.input_bytes + spec.result.layout.frame_bytes) * _FRAMES_HELD.get(job.source.kind, 4)
         with self._room.taking(needed):
-            sink = self._sink(task, target, job, replaces)
+            sink = self._sink(task, target, job, order.options.overwrite or bool(before and not output.pattern))
+            if before and before.pattern and outputs.condition(order.root, before) != "altered":
+                outputs.clear(order.root, before)
+            entry = entry._replace(marks=tuple(filter(None, [outputs.mark_of(path)])))
             record.append(entry.members())
+            sink.announce = lambda new: record.append(
+                entry._replace(marks=(*entry.marks, outputs.mark_of(new))).members()
+            )
             try:
-                if before and output.pattern:
-                    outputs.clear(root, entry)
                 job.run(sink, self._reporter(task))
             except Exception:
-                if not self.stopped:
+                if not (self.stopped and output.pattern):  # which could take long
                     with suppress(Error):  # the next run will then see to it
                         self._undo(record, entry, before)
                 raise
-        head = "" if output.pattern else outputs.head_of(root + output.key)
-        record.append(entry._replace(state="done", replaces=False, bytes=sink.bytes_written, head=head).members())
+        head, time = (outputs.head_of(path), os.stat(path).st_mtime_ns) if os.path.isfile(path) else ("", 0)
+        record.append(entry._replace(state="done", marks=(), bytes=sink.bytes_written, head=head, time=time).members())
         return sink.bytes_written
 
     def _undo(self, record: Record, entry: Entry, before: Entry | None) -> None:
         """A data set should hold no part of an input that failed."""
-        if not entry.pattern:
-            record.append((before or Entry(entry.output, "gone")).members())
-            return
-        outputs.clear(self.order.root, entry)
-        if not entry.pattern.prefix:
-            with suppress(OSError):
-                os.rmdir(os.path.dirname(self.order.root + entry.output))
-        if not entry.replaces:
-            record.append(Entry(entry.output, "gone").members())
+        if entry.pattern:
+            outputs.clear(self.order.root, entry)
+            if not entry.pattern.prefix:
+                with suppress(OSError):
+                    os.rmdir(os.path.dirname(self.order.root + entry.output))
+        record.append((before if before and not entry.pattern else Entry(entry.output, "gone")).members())
 
     def _sink(self, task: Task, target: Target, job: Job, replaces: bool) -> Sink[Any]:
         options = self._kept.once(

@@ -132,7 +132,8 @@ def _ends(lines: Levels, filled: int | None, stored: int) -> dict[int, float]:
         before = int(unlike[0])
         background = float((lines[before:start] == lines[-1]).all(axis=2).mean())
         end, sharp = start + before, border > _SHARP + max(background, repeated)
-        sharp &= count - end > 1 or (lines[start - 1] != lines[start - 1, 0]).any()  # or it ends a plain gradient
+        ends_gradient = count - end == 1 and not aligned and (lines[start - 1] == lines[start - 1, 0]).all()
+        sharp &= not ends_gradient
         if before and count - end <= 2:
             return {count: 0.0}
     if end >= count:

@@ -7,7 +7,7 @@ import secrets
 import select
 import stat
 import zlib
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -126,13 +126,15 @@ class OutputFile:
             self._file.seek(0)
         self.write([piece])
 
-    def commit(self) -> None:
+    def commit(self, announce: Callable[[Path], None] | None = None) -> None:
         with writing(self._name):
             if self._file:
                 self._file.close()
             if self._path and self._partial:
                 if not self._overwrite and self._path.exists():
                     raise refuse_existing(self._path)
+                if announce:
+                    announce(self._partial)
                 self._partial.replace(self._path)
                 self._partial = None
 

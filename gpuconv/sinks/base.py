@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
 from gpuconv.backends.base import Bytes
@@ -40,6 +41,8 @@ class Sink(ABC, Generic[Payload]):
     repeated = 0  # frames that it wrote again, to make up a count
     encoder_seconds = 0.0  # processor time outside this process
     waited = 0.0  # the seconds of `write` that went on waiting for that
+    # Told of the file, or the manifest, that completes the output: once it is whole, and before the last step.
+    announce: Callable[[Path], None] | None = None
 
     @abstractmethod
     def encode(self, frame: Converted) -> Payload:

@@ -24,7 +24,7 @@ class FileSink(Sink[Payload]):
         self._file.check(inputs)
 
     def finish(self) -> None:
-        self._file.commit()
+        self._file.commit(self.announce)
 
     def close(self) -> None:
         self._file.close()

@@ -62,7 +62,7 @@ class ImagesSink(Sink[list[bytes]]):
             )
         with writing(self._record.manifest):
             origin = {"path": source.name, "kind": source.kind}
-            self._record.finish(self._description(self._first, origin, reading_json(self._options)))
+            self._record.finish(self._description(self._first, origin, reading_json(self._options)), self.announce)
 
     def close(self) -> None:
         self._record.close()

@@ -5,7 +5,7 @@ died are known too. The manifest is copied from it, so memory does not follow th
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -48,9 +48,11 @@ class Record:
         while line:  # a short write means a full disk, which the next one reports
             line = line[self._file.write(line) :]
 
-    def finish(self, head: Mapping[str, Any]) -> None:
+    def finish(self, head: Mapping[str, Any], announce: Callable[[Path], None] | None) -> None:
         self.close()
         write_whole(self.manifest, self._manifest_text(head), overwrite=True)
+        if announce:
+            announce(self.manifest)
         self.marker.unlink()
 
     def close(self) -> None:

@@ -85,6 +85,12 @@ def test_a_scheduler_that_does_not_answer(monkeypatch):
         gpuconv.batch("in", "out/{name}/", cluster=f"tcp://127.0.0.1:{unheard.getsockname()[1]}")
 
 
+def test_an_address_that_is_none():
+    clips("in/a.y4m")
+    with pytest.raises(gpuconv.UsageError, match="--cluster takes"):
+        gpuconv.batch("in", "out/{name}/", cluster="tcp://127.0.0.1:x")
+
+
 def test_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(gpuconv.ClusterError, match=r"\[cluster\]"):

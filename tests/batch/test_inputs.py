@@ -46,10 +46,10 @@ def test_names_start_below_what_was_given(inputs, made):
 
 def test_a_list_as_people_save_it():
     stills("in/a b.png", "in/sub/é.png", "in/[c].png")
-    Path("list.txt").write_bytes('\ufeffin/a b.png \r\n\r\n"in/sub/é.png"\r\nin/[c].png\r\nin/gone.png'.encode())
+    Path("list.txt").write_bytes('\ufeffin/a b.png \r\n\r\n"in/sub/é.png"\r\nin/[c].png\r\nim/gone.png'.encode())
     report = gpuconv.batch([], "out/{name}.jpg", from_list="list.txt")
     assert list(tree("out")) == ["[c].jpg", "a b.jpg", "sub/é.jpg"]
-    assert [failure.input for failure in report.failed] == ["in/gone.png"]
+    assert [failure.input for failure in report.failed] == ["im/gone.png"]
     Path("wide.txt").write_text("in/a b.png", "utf-16")
     with pytest.raises(gpuconv.InputError, match="UTF-16"):
         gpuconv.batch([], "out/{name}.jpg", from_list="wide.txt")
@@ -107,6 +107,13 @@ def test_the_output_is_never_an_input(inputs, template):
     gpuconv.batch(inputs, template)
     before = tree("in")
     assert counts(gpuconv.batch(inputs, template)) == (0, 2, 0) and tree("in") == before
+
+
+def test_a_file_that_is_only_named_like_a_frame_is_an_input():
+    clips("in/trip.y4m")
+    gpuconv.batch("in", "in/{name}_%d.png")
+    stills("in/trip_2024.png")
+    assert counts(gpuconv.batch("in", "in/{name}_%d.png")) == (1, 1, 0)
 
 
 def test_an_input_is_never_written_to():

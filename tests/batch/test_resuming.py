@@ -15,7 +15,7 @@ import pytest
 
 import gpuconv
 from gpuconv.batching.record import NAME, Record
-from gpuconv.sinks.atomic import OutputFile, writing
+from gpuconv.sinks.atomic import OutputFile, partial_name, writing
 from tests.batch.making import COMMAND, clips, counts, stills, tree
 from tests.ffmpeg import counting_clip
 
@@ -112,8 +112,41 @@ def test_an_output_that_was_edited_is_kept():
 
 def test_another_input_of_the_same_name_is_refused():
     batch(FILES)
-    clips("later/a.y4m", frames=5)
-    assert "another input" in gpuconv.batch("later", FILES).failed[0].error
+    shutil.copytree("in", "copy")
+    assert counts(gpuconv.batch("copy", FILES)) == (0, 2, 0)
+    clips("copy/a.y4m", frames=5)
+    clips("copy/b.y4m")
+    shutil.copystat("in/b.y4m", "copy/b.y4m")
+    assert ["another input" in failure.error for failure in gpuconv.batch("copy", FILES).failed] == [True, True]
+
+
+@pytest.mark.parametrize("template", [FOLDERS, FILES])
+@pytest.mark.parametrize("state", ["done", "started"])
+def test_what_took_an_outputs_place_is_kept(template, state):
+    batch(template)
+    record = Path("out", NAME)
+    record.write_text(record.read_text().replace('"done"', f'"{state}"'))
+    gpuconv.convert("in/b.y4m", template.format(name="a"), overwrite=True)
+    theirs = {name: data for name, data in tree("out").items() if name[0] == "a"}
+    assert batch(template)[2] >= 1 and theirs.items() <= tree("out").items()
+
+
+def test_frames_whose_manifest_is_lost():
+    batch(FOLDERS)
+    for name in ("a/manifest.json", "a/000000.png", "b/manifest.json"):
+        os.remove(f"out/{name}")
+    Path("out/b/000001.png").write_text("precious")
+    os.utime("out/b/000001.png", (2**32, 2**32))
+    clips("in/a.y4m", frames=1)
+    assert batch(FOLDERS) == (1, 0, 1)
+    assert list(tree("out/a")) == ["000000.png", "manifest.json"] and tree("out/b")["000001.png"] == b"precious"
+
+
+def test_a_killed_runs_file_goes_even_without_its_input():
+    batch(FILES)
+    Record("out").append({"output": "c.npy", "state": "started"})
+    partial_name(Path("out/c.npy")).touch()
+    assert batch(FILES) == (0, 2, 0) and list(tree("out")) == ["a.npy", "b.npy"]
 
 
 def test_the_record_moves_with_the_output_and_is_the_only_extra_file():
