@@ -26,23 +26,28 @@ nanobind_add_module(_native kernels/cpu/module.cpp)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
 
-# One copy of the loops for each instruction set and precision; the module picks among them at run time.
 # Contraction is off because a fused multiply-add that the GPU does not make changes the bytes.
 # No vector crosses the boundary of a unit, so warnings of how one would be passed are idle.
+function(add_unit name source)
+  add_library(${name} OBJECT ${source})
+  target_compile_options(${name} PRIVATE ${OPTIMISATION} -ffp-contract=off -fno-fast-math -fno-math-errno
+                         -fno-strict-aliasing -Wall -Wextra -Wno-psabi ${ARGN})
+  target_link_libraries(_native PRIVATE ${name})
+endfunction()
+
+# One copy of the loops for each instruction set and precision; the module picks among them at run time.
 function(add_loops isa)
   foreach(real float double)
     set(name ${isa}_${real}_loops)
-    add_library(${name} OBJECT kernels/cpu/loops.cpp)
+    add_unit(${name} kernels/cpu/loops.cpp ${ARGN})
     target_compile_definitions(${name} PRIVATE LOOPS=${name} $<$<STREQUAL:${real},double>:GPUCONV_DOUBLE>)
-    target_compile_options(${name} PRIVATE ${OPTIMISATION} -ffp-contract=off -fno-fast-math -fno-math-errno
-                           -fno-strict-aliasing -Wall -Wextra -Wno-psabi ${ARGN})
-    target_link_libraries(_native PRIVATE ${name})
   endforeach()
 endfunction()
 
 add_loops(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   add_loops(avx2 -mavx2 -mfma -mf16c -DGPUCONV_AVX2)
+  add_unit(avx512_rows kernels/cpu/avx512.cpp -mavx512bw -mavx512vbmi -mfma)
   target_compile_definitions(_native PRIVATE GPUCONV_HAS_AVX2)
 endif()
 

@@ -63,13 +63,9 @@ wheel-check:
 	PYTHON=$(PYTHON) bash .ci/check-install
 
 bench: $(VENV)/ready
-	$(call install,test)
-	$(BIN)/python -m benchmarks.cpu_kernels
-	$(BIN)/python -m benchmarks.commands
-	$(BIN)/python -m benchmarks.video
-	$(BIN)/python -m benchmarks.batch
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.diagnosis
-	$(BIN)/python -m benchmarks.dumps
+	$(call install,bench)
+	export OPENBLAS_NUM_THREADS=1; status=0; for name in cpu_kernels commands chart video batch diagnosis dumps; do \
+		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have
 # NumPy, CuPy, OpenCV, pytest, scikit-build-core, nanobind and CMake.

@@ -16,11 +16,11 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
+from benchmarks.commands import GPUCONV
 from benchmarks.common import Table, interleaved, median_ratio, processor, street_clip
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
 from gpuconv.values import usable_cores
 
-GPUCONV = str(Path(sys.executable).with_name("gpuconv"))
 POOL = """
 import sys
 from multiprocessing import Pool

@@ -1,5 +1,6 @@
 """Whole commands on the CPU, beside FFmpeg: python -m benchmarks.commands. Memory is read from Linux's /proc."""
 
+import argparse
 import shutil
 import statistics
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,26 @@ from gpuconv.values import usable_cores
 ROUNDS = 3
 GPUCONV = Path(sysconfig.get_path("scripts")) / "gpuconv"
 Command = Sequence[str | Path]
+FFMPEG = (imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error")
+OPENCV = """
+import itertools, sys, cv2
+video, size = cv2.VideoCapture(sys.argv[1]), tuple(map(int, sys.argv[2:]))
+for number in itertools.count():
+    read, frame = video.read()
+    if not read:
+        break
+    cv2.imwrite(f"{number:06d}.png", cv2.resize(frame, size, interpolation=cv2.INTER_AREA) if size else frame)
+"""
+MOVING = """
+import os, socket, sys
+ours, theirs = socket.socketpair()
+theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * 2**20)
+os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 1)])
+theirs.close()
+frame = bytearray(1920 * 1080 * 3 // 2)
+while ours.recv_into(frame, 0, socket.MSG_WAITALL):
+    pass
+"""
 
 
 def emptied(folder: Path) -> None:
@@ -30,7 +51,7 @@ def emptied(folder: Path) -> None:
 def timed(command: Command, folder: Path) -> float:
     emptied(folder)
     started = time.perf_counter()
-    subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, cwd=folder)
     return time.perf_counter() - started
 
 
@@ -50,40 +71,113 @@ def peak_megabytes(command: Command, folder: Path) -> float:
     return sum(sorted(peaks.values())[-2:]) * 1024 / 1e6  # a third is imageio-ffmpeg's brief `ffmpeg -version`
 
 
-def png_sizes(folder: Path) -> list[int]:
-    return [path.stat().st_size for path in folder.glob("*.png")]
+def gpuconv(*arguments: str | Path) -> Command:
+    return [GPUCONV, "convert", *arguments, "--device", "cpu", "--quiet"]
+
+
+def race(commands: Mapping[str, Command], scratch: Path, rounds: int) -> dict[str, list[float]]:
+    """Each writes to the folder of its own name, which is its working folder."""
+    runs = {name: partial(timed, command, scratch / name) for name, command in commands.items()}
+    return interleaved(rounds, runs, warm_up=False)
+
+
+def report(table: Table, work: str, times: Mapping[str, list[float]], peer: str, title: str, target: float = 0) -> None:
+    ratio = median_ratio(times[peer], times["ours"])
+    ours, theirs = (statistics.median(times[name]) for name in ("ours", peer))
+    measured = f"{ours:.2f} s; {title} {theirs:.2f} s; {ratio:.2f} times as fast"
+    table.row(work, measured, f"{target:g}" if target else "", ratio >= target)
+    if target:
+        table.keep(f"{work} / {title}", ratio)
+
+
+def to_png(table: Table, clip: Path, scratch: Path) -> None:
+    commands = {
+        "ours": gpuconv(clip, "."),
+        "default": [*FFMPEG, "-i", clip, "%06d.png"],
+        "quick": [*FFMPEG, "-i", clip, "-compression_level", "1", "-pred", "up", "%06d.png"],
+        "opencv": [sys.executable, "-c", OPENCV, clip],
+    }
+    times = race(commands, scratch, ROUNDS)
+    sizes = {name: [path.stat().st_size for path in (scratch / name).glob("*.png")] for name in commands}
+    if len(set(map(len, sizes.values()))) > 1:
+        sys.exit("They wrote different numbers of frames.")
+    report(table, "To PNG", times, "default", "FFmpeg's defaults", 8)
+    report(table, "To PNG", times, "quick", "FFmpeg at level 1", 1.7)
+    report(table, "To PNG", times, "opencv", "OpenCV")
+    size, quick, opencv = (sum(sizes[name]) / sum(sizes["default"]) for name in ("ours", "quick", "opencv"))
+    measured = f"{size:.2f} times those of FFmpeg's defaults; at level 1, {quick:.2f}; OpenCV's, {opencv:.2f}"
+    table.row("The size of those files", measured, "at most 1.25", size <= 1.25)
+
+
+def to_small(table: Table, clip: Path, scratch: Path) -> None:
+    commands = {
+        "ours": gpuconv(clip, ".", "--resize", "640x360"),
+        "ffmpeg": [*FFMPEG, "-i", clip, "-vf", "scale=640:360", "%06d.png"],
+        "opencv": [sys.executable, "-c", OPENCV, clip, "640", "360"],
+    }
+    times = race(commands, scratch, ROUNDS)
+    report(table, "To 640x360 PNG", times, "ffmpeg", "FFmpeg", 2.5)
+    report(table, "To 640x360 PNG", times, "opencv", "OpenCV")
+
+
+def to_array(table: Table, clip: Path, scratch: Path) -> None:
+    commands = {
+        "ours": gpuconv(clip, "x.npy", "--resize", "224x224", "--layout", "chw", "--dtype", "float32"),
+        "ffmpeg": [*FFMPEG, "-i", clip, "-vf", "scale=224:224", "-pix_fmt", "gbrpf32le", "-f", "rawvideo", "x.raw"],
+        "decoding": [*FFMPEG, "-i", clip, "-f", "null", "-"],
+        "moving": [sys.executable, "-S", "-c", MOVING, *FFMPEG, "-i", clip, "-f", "rawvideo", "-"],
+    }
+    times = race(commands, scratch, 3 * ROUNDS)
+    report(table, "To a 224x224 float array", times, "ffmpeg", "FFmpeg", 0.75)
+    for name, work in (("decoding", "Decoding alone"), ("moving", "Decoding, and reading the frames from a socket")):
+        ratio = median_ratio(times["ffmpeg"], times[name])
+        table.row(work, f"{statistics.median(times[name]):.2f} s; {ratio:.2f} times as fast as FFmpeg to that array")
+
+
+def starting(table: Table, clip: Path, scratch: Path) -> None:
+    times = race({"ours": [GPUCONV, "--help"], "click": [sys.executable, "-c", "import click"]}, scratch, 21)
+    ratio = median_ratio(times["ours"], times["click"])
+    measured = f"{1000 * statistics.median(times['ours']):.0f} ms; {ratio:.1f} times `import click`"
+    table.row("`gpuconv --help`", measured, "at most 3", ratio <= 3)
+
+
+def larger(table: Table, clip: Path, scratch: Path) -> None:
+    """As many pixels of the same footage, side by side, so that they are as hard to decode and to deflate."""
+    commands = {}
+    for name, side in (("1080p", 1), ("4K", 2), ("8K", 4)):
+        coding = ("-vf", f"tile={side}x{side}", "-frames", str(160 // side**2), "-preset", "ultrafast", "-qp", "28")
+        subprocess.run([*FFMPEG, "-i", clip, "-fps_mode", "passthrough", *coding, scratch / f"{name}.mp4"], check=True)
+        commands[name] = gpuconv(scratch / f"{name}.mp4", ".")
+    times = race(commands, scratch, ROUNDS)
+    for name in ("4K", "8K"):
+        ratio = median_ratio(times[name], times["1080p"])
+        table.row(
+            f"Time for a pixel at {name}, to PNG", f"{ratio:.2f} times that at 1080p", "at most 1.3", ratio <= 1.3
+        )
+
+
+def memory(table: Table, clip: Path, scratch: Path) -> None:
+    (scratch / "long.264").write_bytes(clip.read_bytes() * 10)
+    short, long = (
+        peak_megabytes(gpuconv(one, scratch / "ours"), scratch / "ours") for one in (clip, scratch / "long.264")
+    )
+    table.row("Peak memory to PNG, decoder included", f"{short:.0f} MB", "under 400 MB", short < 400)
+    measured = f"{long:.0f} MB; {long / short - 1:+.1%}"
+    table.row("The same, for a clip ten times as long", measured, "within 10%", long <= 1.1 * short)
 
 
 def main() -> int:
+    parts = {part.__name__: part for part in (to_png, to_small, to_array, starting, larger, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    title = f"{processor()}, {usable_cores()} cores; FFmpeg {imageio_ffmpeg.get_ffmpeg_version()}"
+    table = Table(title, name=only or "commands")
     with tempfile.TemporaryDirectory() as scratch:
-        clip, long_clip, ours, theirs = (Path(scratch, name) for name in ("x3.264", "x30.264", "ours", "theirs"))
+        clip = Path(scratch, "x3.264")
         clip.write_bytes(street_clip().read_bytes() * 3)
-        long_clip.write_bytes(clip.read_bytes() * 10)
-
-        def gpuconv(input: Path) -> Command:
-            return [GPUCONV, "convert", input, ours, "--device", "cpu", "--quiet"]
-
-        ffmpeg: Command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", clip, theirs / "%06d.png"]
-        times = interleaved(
-            ROUNDS, {"ours": partial(timed, gpuconv(clip), ours), "ffmpeg": partial(timed, ffmpeg, theirs)}
-        )
-        our_files, their_files = png_sizes(ours), png_sizes(theirs)
-        if len(our_files) != len(their_files):
-            sys.exit(f"gpuconv wrote {len(our_files)} frames, and FFmpeg {len(their_files)}.")
-        short_peak, long_peak = (peak_megabytes(gpuconv(input), ours) for input in (clip, long_clip))
-
-    table = Table(f"{processor()}, {usable_cores()} cores; FFmpeg {imageio_ffmpeg.get_ffmpeg_version()}")
-    speed, size = median_ratio(times["ffmpeg"], times["ours"]), sum(our_files) / sum(their_files)
-    ours_took, theirs_took = (statistics.median(times[name]) for name in ("ours", "ffmpeg"))
-    measured = f"{ours_took:.2f} s; FFmpeg {theirs_took:.1f} s; {speed:.1f} times as fast"
-    table.row(f"{len(our_files)} frames of 1080p H.264 to PNG", measured, "5 times", speed >= 5)
-    measured = f"{sum(our_files) / 1e6:.0f} MB; {size:.2f} times FFmpeg's"
-    table.row("Size of those files", measured, "at most 1.25 times", size <= 1.25)
-    table.row("Peak memory, decoder included", f"{short_peak:.0f} MB", "under 400 MB", short_peak < 400)
-    growth = long_peak / short_peak - 1
-    table.row(
-        "The same, for a clip ten times as long", f"{long_peak:.0f} MB; {growth:+.1%}", "within 10%", growth <= 0.1
-    )
+        for name in [only] if only else parts:
+            parts[name](table, clip, Path(scratch))
     return table.missed
 
 

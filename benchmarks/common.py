@@ -1,5 +1,6 @@
 """What the benchmarks share. Each prints a Markdown table, and exits 1 if it misses a target."""
 
+import json
 import os
 import platform
 import re
@@ -11,6 +12,7 @@ from pathlib import Path
 from gpuconv.planning.geometry import Size
 
 FULL_HD = Size(1920, 1080)
+KEPT = Path(__file__).parents[1] / "build" / "ratios"
 
 
 def media_file(name: str) -> Path:
@@ -43,9 +45,16 @@ def median_ratio(above: Sequence[float], below: Sequence[float]) -> float:
 
 
 class Table:
-    def __init__(self, title: str) -> None:
-        self.missed = False
-        print(f"\n{title}\n\n| Work | Measured | Target |\n|---|---|---|")
+    """With a `name`, it can keep ratios for the chart."""
+
+    def __init__(self, title: str, columns: str = "Measured", name: str = "") -> None:
+        self.missed, self._name, self._ratios = False, name, dict[str, float]()
+        print(f"\n{title}\n\n| Work | {columns} | Target |\n|{'---|' * (3 + columns.count('|'))}")
+
+    def keep(self, label: str, ratio: float) -> None:
+        self._ratios[label] = ratio
+        KEPT.mkdir(parents=True, exist_ok=True)
+        (KEPT / f"{self._name}.json").write_text(json.dumps({"processor": processor(), "ratios": self._ratios}))
 
     def row(self, work: str, measured: str, target: str = "", met: bool = True) -> None:
         self.missed |= not met

@@ -1,7 +1,7 @@
 """The operations that the kernel benchmarks time, each through the public calls, with the peers that do the same."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import gpuconv
-from benchmarks import libyuv
+from benchmarks import libyuv, swscale
 from gpuconv.planning.geometry import Size
 
 Call = Callable[..., Any]  # takes the inputs, and `out`
@@ -18,6 +18,16 @@ IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 # What libyuv and OpenCV do with chroma.
 TO_RGB = {"in_matrix": "bt601", "chroma_filter": "nearest"}
 TO_YUV = {"out_matrix": "bt601", "chroma_filter": "area", "out_siting": "center"}
+TARGETS = {
+    "I420 to RGBA, nearest chroma": 0.9,
+    "I420 to BGRA": 0.9,
+    "BGR to I420, area chroma": 0.9,
+    "I420 to a 224x224 tensor": 2.5,
+    "I420 to 640x360 RGB": 3,
+    "RGB, affine warp, bilinear": 1,
+    "`add_weighted`, RGB": 1,
+    "`blend_linear`, RGB": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,8 @@ class Job:
     inputs: tuple[str, ...]  # see `make_input`
     call: Call
     peers: Mapping[str, Call] = field(default_factory=dict)
+    target: float = 0  # for the first peer's time over ours
+    as_peers: Call | None = None  # the same picture in the form that the peers return, if they do not fill `out`
 
 
 def make_input(kind: str, frames: np.ndarray, size: Size) -> np.ndarray:
@@ -43,7 +55,8 @@ def all_jobs(size: Size, **running: object) -> list[Job]:
     def converting(work: str, given: str, peers: Mapping[str, Call] | None = None, **options: object) -> Job:
         return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=size, **options, **running), peers or {})
 
-    return [*_formats(size, converting), *_geometry(size, converting), *_mixing(size, converting, running)]
+    jobs = [*_formats(size, converting), *_geometry(size, converting), *_mixing(size, converting, running)]
+    return [replace(job, target=TARGETS.get(job.work, 0)) for job in jobs]
 
 
 def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
@@ -59,8 +72,10 @@ def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
     def shaped(frame: np.ndarray, format: str) -> np.ndarray:
         return frame if frame.ndim == 3 else frame.reshape(-1, size.width, 2 if format == "yuyv" else 1)
 
+    filtering = {"I420ToARGBMatrixFilter": partial(libyuv.i420_to_bgra_filtered, size)}
     return [
         between("i420", "rgba", cv2.COLOR_YUV2RGBA_I420, **TO_RGB),
+        converting("I420 to BGRA", "i420", filtering, format="bgra", in_matrix="bt601"),
         between("nv12", "bgr", cv2.COLOR_YUV2BGR_NV12, **TO_RGB),
         between("yuyv", "bgra", cv2.COLOR_YUV2BGRA_YUY2, **TO_RGB),
         between("i010", "bgra", **TO_RGB),
@@ -78,7 +93,10 @@ def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
         converting("NV12 to RGBA", "nv12", format="rgba"),
         converting("I420 to RGB", "i420"),
         converting("P010 to RGB48", "p010", format="rgb48"),
+        converting("NV12 to RGB", "nv12"),
         converting("RGB to I420", "rgb", format="i420"),
+        converting("RGBA to NV12", "rgba", format="nv12"),
+        converting("PQ P010 to RGB, tone-mapped", "p010", in_transfer="pq"),
         converting("I420 to float RGBA", "i420", format="rgba", white=255),
     ]
 
@@ -92,6 +110,10 @@ def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
     def resizing(name: str, to: Size, flag: int, **options: object) -> Job:
         peer = {"resize": lambda frame, out: cv2.resize(frame, to, out, interpolation=flag)}
         return converting(f"RGB to {to}, {name}", "rgb", peer, resize=to, **options)
+
+    def scaling(work: str, to: Size, **options: object) -> Job:
+        plain = partial(converting, work, "i420", {"swscale": swscale.ToRgb(size, to)}, resize=to, in_matrix="bt601")
+        return replace(plain(**options), as_peers=plain().call)
 
     def warping(name: str, matrix: np.ndarray, filter: str, flag: int) -> Job:
         peer = cv2.warpAffine if len(matrix) == 2 else cv2.warpPerspective
@@ -126,7 +148,9 @@ def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
             filter="area",
             in_siting="center",
         ),
-        converting(f"I420 to {third} RGB", "i420", resize=third),
+        scaling("I420 to a 224x224 tensor", small, layout="chw", **IMAGENET),
+        scaling(f"I420 to {third} RGB", third),
+        converting("RGB, halved, bicubic", "rgb", resize="50%"),
         converting("NV12 to a 224x224 tensor, `cover`", "nv12", resize=small, fit="cover", layout="chw", **IMAGENET),
         converting(
             "NV12 to a 640x640 tensor, `contain`",

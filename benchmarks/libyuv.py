@@ -12,7 +12,7 @@ from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.geometry import Size
 
 NAMES = {"bgr": "RGB24", "rgb": "RAW", "bgra": "ARGB", "rgba": "ABGR", "yuyv": "YUY2"}
-BOX_FILTER = 3
+BILINEAR_FILTER, BOX_FILTER = 2, 3
 
 
 @cache
@@ -44,6 +44,12 @@ def convert_name(given: str, made: str) -> str:
 
 def convert(given: str, made: str, size: Size, frame: np.ndarray, out: np.ndarray) -> None:
     _call(convert_name(given, made), *_arguments(frame, given, size), *_arguments(out, made, size), *size)
+
+
+def i420_to_bgra_filtered(size: Size, frame: np.ndarray, out: np.ndarray) -> None:
+    bt601 = ctypes.byref(ctypes.c_char.in_dll(library(), "kYuvI601Constants"))
+    planes = *_arguments(frame, "i420", size), *_arguments(out, "bgra", size)
+    _call("I420ToARGBMatrixFilter", *planes, bt601, *size, BILINEAR_FILTER)
 
 
 def rotate_i420(size: Size, frame: np.ndarray, out: np.ndarray) -> None:

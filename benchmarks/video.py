@@ -9,20 +9,15 @@ from pathlib import Path
 
 import imageio_ffmpeg
 
-from benchmarks.commands import GPUCONV, Command, peak_megabytes, timed
+from benchmarks.commands import FFMPEG, Command, gpuconv, peak_megabytes, timed
 from benchmarks.common import Table, interleaved, media_file, median_ratio, processor
 from gpuconv.values import usable_cores
 
-FFMPEG = (imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error")
 # The usual chain, with gpuconv's white and curve.
 TONE_MAP = (
     "zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,tonemap=hable:desat=0,"
     "zscale=t=iec61966-2-1,format=gbrp,format=rgb24"
 )
-
-
-def gpuconv(*arguments: str | Path) -> Command:
-    return [GPUCONV, "convert", *arguments, "--device", "cpu", "--quiet"]
 
 
 def compare(table: Table, work: str, ours: Command, theirs: Command, folder: Path, rounds: int, target: float) -> None:

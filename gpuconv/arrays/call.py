@@ -1,5 +1,6 @@
 """One call on arrays: where it runs, where its result goes, and the checks that keep kernels in bounds."""
 
+import operator
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuconv.arrays import views
+from gpuconv.arrays.repeats import Repeat
 from gpuconv.arrays.views import Array
 from gpuconv.backends.binding import Buffers
 from gpuconv.backends.cpu import CpuBackend
@@ -35,6 +37,8 @@ def host_device(device: str | None) -> str:
 
 class Call:
     """`inputs` are the caller's arrays, on the device that does the work. Then `result`, `run` and `finish`."""
+
+    repeat: Repeat | None = None  # how to do the same on other such arrays, once it has run
 
     def __init__(self, given: Mapping[str, object], out: object, device: str | None, threads: int | None) -> None:
         self._given = given if out is None else {**given, "out": out}
@@ -73,7 +77,11 @@ class Call:
     def run(self, plan: Plan, buffers: Buffers, arrays: Sequence[Array], frames: int, warp: Warp | None = None) -> None:
         """`arrays` are the result and then the inputs. On a GPU, the work is only queued."""
         if not self._cuda:
-            CpuBackend().program(plan).run(buffers, arrays, frames, self._threads, warp)
+            run = CpuBackend().program(plan).bound(buffers, frames, self._threads, warp)
+            run(arrays)
+            own = (arrays[0] if self._out is None else self._out, *self._own.values())
+            if len(own) == len(arrays) and all(map(operator.is_, own, arrays)):  # nothing had to be copied
+                self.repeat = Repeat(run, arrays[0].shape, arrays[0].dtype)
             return
         gpu, program = self._cuda.gpu, self._cuda.program(plan)
         with gpu.current():

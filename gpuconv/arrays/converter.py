@@ -12,6 +12,7 @@ import numpy as np
 from gpuconv.arrays import views
 from gpuconv.arrays.call import Call
 from gpuconv.arrays.frames import Found, component_at, find_frames, find_planes, result_places
+from gpuconv.arrays.repeats import Repeats
 from gpuconv.arrays.views import Array, Form, form_of
 from gpuconv.backends.binding import Place
 from gpuconv.backends.reference import component_view
@@ -76,6 +77,7 @@ class Converter:
         self._frames_in = lru_cache(KEPT_FORMS)(partial(find_frames, self._picture))
         self._planes_in = lru_cache(KEPT_FORMS)(partial(find_planes, self._picture))
         self._places_in = lru_cache(KEPT_FORMS)(_result_places)
+        self._repeats = Repeats()
 
     @enough_memory()
     def __call__(self, frame: Any, out: Any = None, *, warp: Any = None, crop: Any = None) -> Any:
@@ -88,8 +90,12 @@ class Converter:
 
         A converter that was made with `warp` or `crop` takes a new one here, for this call alone.
         """
+        is_planes, key = isinstance(frame, tuple | list) and bool(frame), None
+        if warp is None and crop is None:
+            repeated, key = self._repeats.attempt(is_planes, frame if is_planes else (frame,), out)
+            if repeated is not None:
+                return repeated
         plan, framing = self._planned(warp, crop)
-        is_planes = isinstance(frame, tuple | list) and bool(frame)
         given = {f"plane {number}": plane for number, plane in enumerate(frame)} if is_planes else {"the frame": frame}
         call = Call(given, out, self._options.device, self._options.threads)
         found = self._planes_in(tuple(map(form_of, call.inputs))) if is_planes else self._find_frames(call)
@@ -101,6 +107,7 @@ class Converter:
         elif frames:
             buffers = ("result", self._places_in(plan, form_of(result), found.batch)), ("source", found.places)
             call.run(plan, buffers, [result, *call.inputs], frames, None if warp is None else plan_warp(framing))
+            self._repeats.keep(key, call.repeat)
         return call.finish(result)
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuconv.arrays import views
 from gpuconv.arrays.call import Call
+from gpuconv.arrays.repeats import Repeats
 from gpuconv.arrays.views import Array, Form, form_of
 from gpuconv.backends.abi import MAX_COMPONENTS
 from gpuconv.backends.binding import RESULT, Buffers, Place
@@ -24,6 +25,8 @@ from gpuconv.wording import counted, listed
 
 # Beyond so many channels, a row of them all outgrows a cache, and they are taken one by one.
 MOST_INTERLEAVED = 128
+
+_repeats = Repeats()
 
 
 @enough_memory()
@@ -45,6 +48,9 @@ def resize(
 
     Host arrays give a NumPy array, and device arrays a CuPy array. Given `out`, it fills that and returns it.
     """
+    repeated, key = _repeats.attempt(repr(("resize", size, filter, antialias, device, threads)), (array,), out)
+    if repeated is not None:
+        return repeated
     call = _call({"array": array}, out, device, threads)
     (source,) = call.inputs
     before, channels, dtype = _picture(form_of(source), "array")
@@ -67,6 +73,7 @@ def resize(
     plan = resize_plan(dtype, before, after, filter, antialias, channels if interleaved else 1)
     buffers = ("result", place(RESULT, result)), ("source", place(RESULT + 1, source))
     call.run(plan, buffers, [result, source], 1 if interleaved else channels)
+    _repeats.keep(key, call.repeat)
     return call.finish(result)
 
 
@@ -79,6 +86,9 @@ def add_weighted(
     `a` is `(h, w)` or `(h, w, c)` with up to 4 channels, of any type that `resize` takes. `b` is an array of the
     same shape and type, or one colour in `a`'s units: a number, or one for each channel. `out` may be `a` or `b`.
     """
+    repeated, key = _repeats.attempt(repr(("add_weighted", alpha, device, threads)), (a, b), out)
+    if repeated is not None:
+        return repeated
     is_colour = isinstance(b, str | tuple | list | int | float) or (
         isinstance(b, np.ndarray | np.generic) and b.ndim < 2
     )
@@ -95,6 +105,7 @@ def add_weighted(
     if flat:
         size, channels = Size(size.width * channels, size.height), 1
     call.run(mix_plan(dtype, size, channels, share, colour), _buffers(tuple(map(form_of, arrays)), flat), arrays, 1)
+    _repeats.keep(key, None if is_colour else call.repeat)
     return call.finish(result)
 
 
@@ -114,6 +125,9 @@ def blend_linear(
     `a` and `b` are as for `add_weighted`. The weights are float32, of shape `(h, w)`, and serve every channel.
     Each array may be a region of a larger one, and nothing outside `out` is written.
     """
+    repeated, key = _repeats.attempt(repr(("blend_linear", device, threads)), (a, b, weights_a, weights_b), out)
+    if repeated is not None:
+        return repeated
     call = _call({"a": a, "b": b, "weights_a": weights_a, "weights_b": weights_b}, out, device, threads)
     first, second, *weights = call.inputs
     size, channels, dtype = _blended([first, second])
@@ -126,6 +140,7 @@ def blend_linear(
 
     arrays = [result, *call.inputs]
     call.run(weigh_plan(dtype, size, channels), _buffers(tuple(map(form_of, arrays)), False), arrays, 1)
+    _repeats.keep(key, call.repeat)
     return call.finish(result)
 
 

@@ -26,7 +26,7 @@ WORKSPACE_BYTES = 2**20  # small frames take their passes together, as long as t
 KEPT_WORKSPACE_BYTES = 256 * 2**20
 SAMPLES_WORTH_A_THREAD = 2**20  # some 100 microseconds
 
-_ISA_TITLES = {"avx2": "AVX2"}
+_ISA_TITLES = {"avx2": "AVX2", "avx512": "AVX-512"}
 _ISAS = _native.instruction_sets()  # best first
 _NOTHING = np.empty(0, np.uint8)
 _threads = threading.local()
@@ -92,6 +92,9 @@ class _Group(NamedTuple):
         sampling = passes[0].sampling
         return cls(natives, sum(one.samples for one in passes), sampling.grids if sampling.warp else None)
 
+    def packed(self, warp: Warp | None) -> bytes | None:
+        return abi.pack_warp(warp, self.warped).tobytes() if warp and self.warped else None
+
 
 class CpuProgram:
     """A plan, ready to run on any arrays, from any number of threads at once."""
@@ -113,15 +116,28 @@ class CpuProgram:
 
         With no count of `threads`, each pass takes as many as repay their start. `warp` replaces the plan's.
         """
-        storage, paths = self._storage, list[str]()
-        length = storage.frames_within(WORKSPACE_BYTES, frames)
-        everything = [_workspace(length * storage.frame_bytes), storage.fixed, *arrays]
-        for first, count in runs(frames, length):
-            paths = []
-            for group, placed in zip(self._groups, self._placed(buffers, first), strict=True):
-                packed = abi.pack_warp(warp, group.warped).tobytes() if warp and group.warped else None
-                paths += _native.run(placed, everything, count, threads or _threads_for(count * group.samples), packed)
-        return paths
+        return self.bound(buffers, frames, threads, warp)(arrays)
+
+    def bound(
+        self, buffers: Buffers, frames: int, threads: int | None, warp: Warp | None
+    ) -> Callable[[Sequence[object]], list[str]]:
+        """`run`, with all but the arrays settled."""
+        length, fixed = self._storage.frames_within(WORKSPACE_BYTES, frames), self._storage.fixed
+        workspace_bytes = length * self._storage.frame_bytes
+        calls = [
+            (placed, count, threads or _threads_for(count * group.samples), group.packed(warp))
+            for first, count in runs(frames, length)
+            for group, placed in zip(self._groups, self._placed(buffers, first), strict=True)
+        ]
+        passes = sum(len(group.natives) for group in self._groups)
+
+        def run(arrays: Sequence[object]) -> list[str]:
+            everything, paths = [_workspace(workspace_bytes), fixed, *arrays], list[str]()
+            for placed, count, threads, packed in calls:
+                paths += _native.run(placed, everything, count, threads, packed)
+            return paths[:passes]
+
+        return run
 
 
 def _place(

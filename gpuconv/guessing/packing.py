@@ -32,7 +32,7 @@ def likely_formats(dump: Dump, stride: int) -> list[Format]:
         rows = rows[telling] if telling.any() else rows
     rows = _without_filler(rows)
     names = _deep_names(rows) if stride % 2 == 0 and _is_deep(rows) else _byte_names(rows.astype(np.float32))
-    if (rows[:, 1::2] == rows[:, :-1:2]).mean() > _MOST:  # as in a test pattern, whose edges are at even columns
+    if (rows[:, 1:] == rows[:, :-1]).mean() > _MOST:  # a test pattern, whose flat areas hide the width of a sample
         names = f"{_byte_names(rows.astype(np.float32))} {names}"
     return [FORMATS[name] for name in dict.fromkeys(names.split())]
 

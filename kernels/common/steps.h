@@ -15,6 +15,18 @@ INLINE F mix(F a, F keep, F b, F take) {
     return fused(b, take, a * keep);
 }
 
+template <class F>
+struct Shares {
+    F keep, take;
+};
+
+// Those of a WEIGH step.
+template <class F>
+INLINE Shares<F> weighed(const Real* numbers, F first, F second) {
+    const F inverse = splat<F>(Real(1)) / (first + second + splat<F>(numbers[1]));
+    return {first * inverse, second * inverse * splat<F>(numbers[0])};
+}
+
 template <int K, int Count, class F>
 INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Operands<F>& with) {
     const auto number = [&](int index) { return splat<F>(numbers[index]); };
@@ -50,9 +62,8 @@ INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Op
         const F share = with.shares[0] * number(1);
         UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], one - share, with.second[c], share * number(0));
     } else if constexpr (K == WEIGH) {  // the second picture's gain, what keeps the sum from zero
-        const F inverse = one / (with.shares[0] + with.shares[1] + number(1));
-        const F keep = with.shares[0] * inverse, take = with.shares[1] * inverse * number(0);
-        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], keep, with.second[c], take);
+        const Shares<F> shares = weighed(numbers, with.shares[0], with.shares[1]);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], shares.keep, with.second[c], shares.take);
     } else if constexpr (K == OVERLAY) {  // the overlay's gain, its opacity over its white, white
         const F alpha = with.overlaid[3] * number(1);
         F share = alpha;

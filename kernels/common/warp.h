@@ -19,11 +19,14 @@ struct Point {
 };
 
 template <class D>
+INLINE D along_row(const Warp& warp, int r, D x, double y) {
+    const double* m = warp.matrix + 3 * r;
+    return fused(splat<D>(m[0]), x, splat<D>(fused(m[1], y, m[2])));
+}
+
+template <class D>
 INLINE Point<D> source_point(const Warp& warp, D x, double y) {
-    const auto row = [&](int r) {
-        const double* m = warp.matrix + 3 * r;
-        return fused(splat<D>(m[0]), x, splat<D>(fused(m[1], y, m[2])));
-    };
+    const auto row = [&](int r) { return along_row(warp, r, x, y); };
     const auto held = [](D value) {
         const D low = value > splat<D>(-FARTHEST) ? value : splat<D>(-FARTHEST);
         return low < splat<D>(FARTHEST) ? low : splat<D>(FARTHEST);

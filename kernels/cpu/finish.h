@@ -90,7 +90,8 @@ class Strip {
     INLINE Real* coverage() const { return operands_ + COVERAGE_ROW * CHUNK_PITCH; }
 
     // Takes the source's components of pixels x .. x + count - 1 of row y, in rows `pitch` apart.
-    INLINE void finish(Real* rows, size_t pitch, int x, int y, int count) const {
+    // A warp says whether they are all `covered`, or else has filled `coverage`.
+    INLINE void finish(Real* rows, size_t pitch, int x, int y, int count, bool covered = false) const {
         const Structure& structure = work.structure;
         const Chunk chunk = {{rows, rows + pitch, rows + 2 * pitch, rows + 3 * pitch}, operands_, count};
         for (int c = structure.layouts[SOURCE].count; c < used_; ++c) {
@@ -101,7 +102,7 @@ class Strip {
         for (int s = 0; s < structure.step_count; ++s) {
             // Where these two have nothing to add, they would change nothing.
             const int kind = structure.steps[s].kind;
-            if (kind == FILL && structure.sampler != WARP && !find_coverage(x, y, count)) continue;
+            if (kind == FILL && (structure.sampler == WARP ? covered : !find_coverage(x, y, count))) continue;
             if (kind == OVERLAY && !read_overlay(x, y, count)) continue;
             steps_[s](static_cast<const Real*>(work.numbers) + s * STEP_NUMBERS, chunk);
         }

@@ -1,4 +1,4 @@
-// The hottest pass in one loop: subsampled YUV through the matrix to packed bytes. Included by loops.cpp.
+// A hot pass in one loop: subsampled YUV through the matrix to packed bytes. Included by loops.cpp.
 //
 // A vector of chroma serves one of even pixels and one of odd pixels. Where neither takes any of a neighbour,
 // they share chroma's part of the matrix too.
@@ -11,12 +11,16 @@ INLINE bool fits_fused(const Work& work) {
     const int luma = source.components[0].grid, chroma = source.components[1].grid;
     const long long stride = work.pass.channels[SOURCE][0].column_stride;
     const float* matrix = static_cast<const float*>(work.numbers);
+    const Packing packing = packing_of(work);
+    const bool green_between =
+        packing.order[0] == 3 ? packing.order[2] == 1 : packing.order[1] == 1 && packing.order[2] != 3;
     return structure.sampler == DIRECT && structure.step_count == 1 && structure.steps[0].kind == MATRIX &&
-           matrix[1] == 0 && matrix[10] == 0 && structure.steps[0].count == 3 && source.count == 3 &&
-           result.type == UINT8 && packing_of(work).count >= 3 && work.pass.opaque == 255 &&
-           (source.type == UINT8 || source.type == UINT16) && (stride == 2 || stride == sample_bytes(source.type)) &&
-           structure.across[luma].shift == 0 && structure.down[luma].shift == 0 &&
-           source.components[2].grid == chroma && structure.across[chroma].shift == 1;
+           matrix[1] == 0 && matrix[10] == 0 && matrix[4] == matrix[0] && matrix[8] == matrix[0] &&
+           structure.steps[0].count == 3 && source.count == 3 && result.type == UINT8 && packing.count >= 3 &&
+           green_between && work.pass.opaque == 255 && (source.type == UINT8 || source.type == UINT16) &&
+           (stride == 2 || stride == sample_bytes(source.type)) && structure.across[luma].shift == 0 &&
+           structure.down[luma].shift == 0 && source.components[2].grid == chroma &&
+           structure.across[chroma].shift == 1;
 }
 
 // What is the same for every vector of a pass.
@@ -27,7 +31,7 @@ struct FusedConstants {
     long long upper;  // where the load starts that ends with the last luma sample
     int luma_shift;
     Ints luma_picks[2];  // even pixels, odd pixels
-    Ints order;          // from four of each channel in turn, as packing leaves them, to pixels
+    Ints pairings[2];    // from packed R and B, and from G and A, to a pair of them for each pixel, in memory order
 };
 
 INLINE FusedConstants fused_constants(const Strip& strip) {
@@ -40,82 +44,97 @@ INLINE FusedConstants fused_constants(const Strip& strip) {
     constants.luma_pitch = strip.work.pass.channels[SOURCE][0].row_stride;
     constants.upper = (FUSED_PIXELS - 1) * stride + size - 16;
     constants.luma_shift = source.shift;
-    for (int odd = 0; odd < 2; ++odd) {
-        const Ints first = (2 * LANE_NUMBERS + odd) * stride - ((LANE_NUMBERS > 3) & int(constants.upper));
-        constants.luma_picks[odd] = (first * 0x0101 + 0x0100) | int(0x80808080u << 8 * size);
+    const int* order = strip.writer.packing.order;
+    for (int i = 0; i < 2; ++i) {
+        const Ints first = (2 * LANE_NUMBERS + i) * stride - ((LANE_NUMBERS > 3) & int(constants.upper));
+        constants.luma_picks[i] = (first * 0x0101 + 0x0100) | int(0x80808080u << 8 * size);
+        const int leader = order[order[0] % 2 == i ? 0 : 1];
+        constants.pairings[i] = (LANE_NUMBERS & 3) * 0x01010101 + (leader == i ? 0x0c040800 : 0x040c0008);
     }
-    int first_pixel = 0;
-    for (int slot = 0; slot < strip.writer.packing.count; ++slot) {
-        first_pixel |= 4 * strip.writer.packing.order[slot] << 8 * slot;
-    }
-    constants.order = (LANE_NUMBERS & 3) * 0x01010101 + first_pixel;
     return constants;
 }
 
-// N times FUSED_PIXELS, stage by stage, so that their long chains of dependent instructions overlap.
+// How a pixel lies: RGB or BGR, and those with alpha after them or before.
+enum FusedOrder { THREE_BYTES, ALPHA_LAST, ALPHA_FIRST };
+
+INLINE int fused_order(const Packing& packing) {
+    return packing.count == 3 ? THREE_BYTES : packing.order[0] == 3 ? ALPHA_FIRST : ALPHA_LAST;
+}
+
+// Chroma's part of the MATRIX step, less its two products that are zero.
+struct Tint {
+    Reals of[3];
+};
+
+INLINE Tint tint_of(const float* matrix, Reals u, Reals v) {
+    const auto number = [&](int index) { return splat<Reals>(matrix[index]); };
+    return {{fused(number(2), v, number(3)), fused(number(6), v, fused(number(5), u, number(7))),
+             fused(number(9), u, number(11))}};
+}
+
+// From even and odd pixels to pixels of four bytes. Each half of the first vector gets the first four of that half.
+template <int Order>
+INLINE void tinted(const FusedConstants& constants, const Reals (&luma)[2], const Tint& even, const Tint& odd,
+                   __m256i (&fours)[2]) {
+    // The conversion rounds to even, and the packs saturate. A colour matrix stays far inside 32 bits.
+    const Reals gain = splat<Reals>(constants.matrix[0]);
+    const auto words = [&](int c) {
+        return _mm256_packs_epi32(_mm256_cvtps_epi32(fused(gain, luma[0], even.of[c])),
+                                  _mm256_cvtps_epi32(fused(gain, luma[1], odd.of[c])));
+    };
+    const __m256i pairs[] = {
+        raw(pick_bytes(_mm256_packus_epi16(words(0), words(2)), constants.pairings[0])),
+        raw(pick_bytes(_mm256_packus_epi16(words(1), _mm256_set1_epi16(255)), constants.pairings[1]))};
+    fours[0] = _mm256_unpacklo_epi8(pairs[Order == ALPHA_FIRST], pairs[Order != ALPHA_FIRST]);
+    fours[1] = _mm256_unpackhi_epi8(pairs[Order == ALPHA_FIRST], pairs[Order != ALPHA_FIRST]);
+}
+
 // Sides is how many of a pair of pixels take any of a neighbour: none, the odd one, or both.
 // Pixels of three bytes are followed by four of junk.
-template <int Step, int Sides, bool Shifted, int N>
-INLINE void fused_pixels(const FusedConstants& constants, const Byte* luma, const Real* u, const Real* v, Byte* into) {
-    Reals pixels[2 * N][MAX_COMPONENTS];
-    UNROLL for (int i = 0; i < 2 * N; ++i) {
-        const int odd = i % 2;
+template <int Order, int Sides, bool Shifted>
+INLINE void fused_pixels(const FusedConstants& constants, const Byte* from, const Real* u, const Real* v, Byte* into) {
+    const __m256i bytes = load_halves(from, from + constants.upper);
+    Reals luma[2];
+    Tint tints[2];
+    UNROLL for (int odd = 0; odd < 2; ++odd) {
         const auto chroma = [&](const Real* line) {
             if (Sides + odd < 2) return load(line);
             const Real share = Real(0.25) * Real(odd ? constants.across.after : constants.across.before);
             return mix(load(line), splat<Reals>(1 - share), load(line + 2 * odd - 1), splat<Reals>(share));
         };
-        const Byte* from = luma + i / 2 * FUSED_PIXELS * constants.luma_stride;
-        const Ints samples = pick_bytes(load_halves(from, from + constants.upper), constants.luma_picks[odd]);
-        pixels[i][0] = to_real(Shifted ? samples >> constants.luma_shift : samples);
-        pixels[i][1] = chroma(u + i / 2 * LANES);
-        pixels[i][2] = chroma(v + i / 2 * LANES);
+        const Ints samples = pick_bytes(bytes, constants.luma_picks[odd]);
+        luma[odd] = to_real(Shifted ? samples >> constants.luma_shift : samples);
+        tints[odd] = tint_of(constants.matrix, chroma(u), chroma(v));
     }
-    // The conversion rounds to even, and the packs saturate. A colour matrix stays far inside 32 bits.
-    __m256i rounded[2 * N][3], words[2 * N];
-    UNROLL for (int i = 0; i < 2 * N; ++i) {
-        UNROLL for (int c = 0; c < 3; ++c) {  // the MATRIX step, less its two products that are zero
-            const auto number = [&](int index) { return splat<Reals>(constants.matrix[4 * c + index]); };
-            Reals sum = c == 0 ? number(3) : fused(number(1), pixels[i][1], number(3));
-            sum = c == 2 ? sum : fused(number(2), pixels[i][2], sum);
-            rounded[i][c] = _mm256_cvtps_epi32(fused(number(0), pixels[i][0], sum));
-        }
-    }
-    UNROLL for (int i = 0; i < 2 * N; ++i) {
-        words[i] = raw(pick_bytes(pack_bytes(rounded[i][0], rounded[i][1], rounded[i][2], _mm256_set1_epi32(255)),
-                                  constants.order));
-    }
-    UNROLL for (int n = 0; n < N; ++n, into += FUSED_PIXELS * Step) {
-        // Pixels 0 .. 3 and 8 .. 11, then 4 .. 7 and 12 .. 15.
-        __m256i fours[] = {_mm256_unpacklo_epi32(words[2 * n], words[2 * n + 1]),
-                           _mm256_unpackhi_epi32(words[2 * n], words[2 * n + 1])};
-        if constexpr (Step == 4) {
-            store(into, _mm256_permute2x128_si256(fours[0], fours[1], 0x20));
-            store(into + 32, _mm256_permute2x128_si256(fours[0], fours[1], 0x31));
-        } else {
-            UNROLL for (int i = 0; i < 2; ++i) fours[i] = raw(pick_bytes(fours[i], LOW_BYTES[2]));
-            UNROLL for (int i = 0; i < 2; ++i) store(into + 12 * i, _mm256_castsi256_si128(fours[i]));
-            UNROLL for (int i = 0; i < 2; ++i) store(into + 24 + 12 * i, _mm256_extracti128_si256(fours[i], 1));
-        }
+    __m256i fours[2];  // pixels 0 .. 3 and 8 .. 11, then 4 .. 7 and 12 .. 15
+    tinted<Order>(constants, luma, tints[0], tints[1], fours);
+    if constexpr (Order == THREE_BYTES) {
+        UNROLL for (int i = 0; i < 2; ++i) fours[i] = raw(pick_bytes(fours[i], LOW_BYTES[2]));
+        UNROLL for (int i = 0; i < 2; ++i) store(into + 12 * i, _mm256_castsi256_si128(fours[i]));
+        UNROLL for (int i = 0; i < 2; ++i) store(into + 24 + 12 * i, _mm256_extracti128_si256(fours[i], 1));
+    } else {
+        store(into, _mm256_permute2x128_si256(fours[0], fours[1], 0x20));
+        store(into + 32, _mm256_permute2x128_si256(fours[0], fours[1], 0x31));
     }
 }
 
-template <int Step, int Sides, bool Shifted>
+template <int Order, int Sides, bool Shifted>
 void fused_row(const FusedConstants constants, const Byte* luma, const Real* u, const Real* v, size_t width,
                Byte* into) {
+    constexpr size_t STEP = Order == THREE_BYTES ? 3 : 4;
     const size_t stride = constants.luma_stride;
     size_t x = 0;
-    for (; x + 2 * FUSED_PIXELS + (Step == 3 ? 2 : 0) <= width; x += 2 * FUSED_PIXELS) {
+    for (; x + FUSED_PIXELS + (STEP == 3 ? 2 : 0) <= width; x += FUSED_PIXELS) {
         fetch_ahead(luma + x * stride, 1, constants.luma_pitch);
-        fetch_ahead(into + x * Step, 2 * FUSED_PIXELS * Step);
-        fused_pixels<Step, Sides, Shifted, 2>(constants, luma + x * stride, u + x / 2, v + x / 2, into + x * Step);
+        fetch_ahead(into + x * STEP);
+        fused_pixels<Order, Sides, Shifted>(constants, luma + x * stride, u + x / 2, v + x / 2, into + x * STEP);
     }
     for (; x < width; x += FUSED_PIXELS) {
         const size_t count = width - x < FUSED_PIXELS ? width - x : FUSED_PIXELS;
         Byte lumas[2 * FUSED_PIXELS] = {}, pixels[4 * FUSED_PIXELS];
         memcpy(lumas, luma + x * stride, constants.upper + 16 - (FUSED_PIXELS - count) * stride);
-        fused_pixels<Step, Sides, Shifted, 1>(constants, lumas, u + x / 2, v + x / 2, pixels);
-        memcpy(into + x * Step, pixels, count * Step);
+        fused_pixels<Order, Sides, Shifted>(constants, lumas, u + x / 2, v + x / 2, pixels);
+        memcpy(into + x * STEP, pixels, count * STEP);
     }
 }
 
@@ -170,11 +189,11 @@ INLINE void read_chroma(const Strip& strip, int y, Real* const (&lines)[2]) {
 void convert_fused(Strip& strip) {
     const Arguments& pass = strip.work.pass;
     const FusedConstants constants = fused_constants(strip);
-    auto loop = fused_row<4, 0, false>;
-    with_constant<3, 4>(strip.writer.packing.count, [&](auto Step) {
+    auto loop = fused_row<ALPHA_LAST, 0, false>;
+    with_constant<THREE_BYTES, ALPHA_LAST, ALPHA_FIRST>(fused_order(strip.writer.packing), [&](auto Order) {
         with_constant<0, 1, 2>(constants.across.before ? 2 : constants.across.after != 0, [&](auto Sides) {
-            constexpr int STEP = decltype(Step)::value;
-            loop = constants.luma_shift ? fused_row<STEP, Sides.value, true> : fused_row<STEP, Sides.value, false>;
+            constexpr int ORDER = decltype(Order)::value;
+            loop = constants.luma_shift ? fused_row<ORDER, Sides.value, true> : fused_row<ORDER, Sides.value, false>;
         });
     });
     const int luma_origin = pass.grids[strip.work.structure.layouts[SOURCE].components[0].grid].x.origin;

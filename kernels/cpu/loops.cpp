@@ -10,10 +10,13 @@
 #if defined(GPUCONV_AVX2) && !defined(GPUCONV_DOUBLE)
 #define WITH_AVX2
 #include <immintrin.h>
+
+#include "avx512.h"
 #endif
 
 namespace {
 
+#include "basics.h"
 #include "vector.h"
 #include "../common/maths.h"
 #include "../common/tone.h"
@@ -24,6 +27,10 @@ namespace {
 #include "write.h"
 #include "finish.h"
 #include "direct.h"
+#ifdef WITH_AVX2
+constexpr int DOWN_VECTORS = 3;
+#include "down.h"
+#endif
 #include "separable.h"
 #include "paeth.h"
 #ifndef GPUCONV_DOUBLE
@@ -35,6 +42,8 @@ namespace {
 #include "mix_avx2.h"
 #include "packed_avx2.h"
 #include "repack_avx2.h"
+#include "twin_avx2.h"
+#include "weigh_avx2.h"
 #endif
 
 struct Path {
@@ -44,11 +53,13 @@ struct Path {
 
 Path choose(const Work& work) {
 #ifdef WITH_AVX2
+    if (fits_twin(work)) return {"twin", convert_twin};
     if (fits_fused(work)) return {"fused", convert_fused};
     if (fits_repack(work)) return {"repack", convert_repack};
     if (fits_luma(work)) return {"luma", convert_luma};
     if (fits_halving(work)) return {"halving", convert_halving};
     if (fits_mix(work)) return {"mix", convert_mix};
+    if (fits_weigh(work)) return {"weigh", convert_weigh};
 #endif
 #ifndef GPUCONV_DOUBLE
     if (work.structure.sampler == WARP) return {"warp", convert_warp};

@@ -9,6 +9,7 @@ struct Work {
     Structure structure;
     Arguments pass;
     const void* numbers;  // Real[MAX_STEPS][STEP_NUMBERS]
+    bool with_avx512;     // whether the AVX2 loops may hand rows to those of avx512.h
 };
 
 struct Loops {

@@ -15,9 +15,9 @@ INLINE bool fits_mix(const Work& work) {
 INLINE __m256i mix_bytes(const float* numbers, const Byte* first, const Byte* second) {
     __m256i rounded[4];
     UNROLL for (int n = 0; n < 4; ++n) {
-        Reals pixel[MAX_COMPONENTS] = {to_real(load_elements<1>(first + n * LANES))};
+        Reals pixel[MAX_COMPONENTS] = {bytes_as_reals(first + n * LANES)};
         Operands<Reals> with = {};
-        with.second[0] = to_real(load_elements<1>(second + n * LANES));
+        with.second[0] = bytes_as_reals(second + n * LANES);
         apply_step<MIX, 1>(numbers, pixel, with);
         rounded[n] = _mm256_cvtps_epi32(pixel[0]);  // the shares are from 0 to 1
     }

@@ -39,6 +39,9 @@ std::vector<InstructionSet> usable_sets() {
 #ifdef GPUCONV_HAS_AVX2
     // Every processor with these two has F16C as well.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi")) {
+            usable.push_back({"avx512", &avx2_float_loops, &avx2_double_loops});
+        }
         usable.push_back({"avx2", &avx2_float_loops, &avx2_double_loops});
     }
 #endif
@@ -83,7 +86,7 @@ class Pass {
     // The tables are copied, so that nothing can change them once they are checked.
     Pass(const std::string& isa, const nb::bytes& structure, const nb::bytes& arguments, const nb::bytes& numbers,
          const std::vector<Table>& tables)
-        : work_{from_bytes<Structure>(structure), from_bytes<Arguments>(arguments), nullptr},
+        : work_{from_bytes<Structure>(structure), from_bytes<Arguments>(arguments), nullptr, isa == "avx512"},
           loops_(loops_for(isa, in_float64(work_.structure))) {
         const Structure& shape = work_.structure;
         Arguments& pass = work_.pass;

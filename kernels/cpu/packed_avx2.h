@@ -15,6 +15,10 @@ INLINE int slot_of(const Bundle& bundle, int component) {
     return slot;
 }
 
+INLINE avx512::Packed packed_of(const Bundle& bundle) {
+    return {bundle.period, {slot_of(bundle, 0), slot_of(bundle, 1), slot_of(bundle, 2)}};
+}
+
 constexpr int LUMA_PIXELS = 4 * LANES;
 
 INLINE bool fits_luma(const Work& work) {
@@ -44,6 +48,10 @@ void convert_luma(Strip& strip) {
     for (int y = strip.top; y < strip.bottom; ++y) {
         const Byte* row = sample_at(bundle.channel, strip.frame, grid.x.origin, grid.y.origin + y);
         Byte* into = strip.writer.row(0, y);
+        if (strip.work.with_avx512) {
+            avx512::luma_row(matrix, packed_of(bundle), row, width, into);
+            continue;
+        }
         for (int next = 0; next < width; next += LUMA_PIXELS) {
             const int x = smaller(next, width - LUMA_PIXELS);
             fetch_ahead(row + x * period, 4 * LUMA_PIXELS);
@@ -65,6 +73,8 @@ void convert_luma(Strip& strip) {
 // whole eighths make every sum exact, so integers give the same values. The edges have other weights, and use floats.
 
 constexpr int HALVING_TAPS = 4;
+// Luma has just read these rows, so memory is free for some of the next strip.
+constexpr int AHEAD = 32;
 
 // An output's weights in eighths, if they are whole.
 INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[HALVING_TAPS]) {
@@ -103,8 +113,13 @@ class Halver {
             for (int t = 0; t < axis.taps; ++t) same &= weights[x * axis.taps + t] == weights[middle * axis.taps + t];
             return same;
         };
-        for (left_ = middle; left_ > 0 && is_regular(left_ - 1);) --left_;
-        for (right_ = middle; right_ < width && is_regular(right_);) ++right_;
+        for (left_ = 0; !is_regular(left_);) ++left_;
+        for (right_ = width; !is_regular(right_ - 1);) --right_;
+        int uneven = memcmp(weights + left_ * axis.taps, weights + (left_ + 1) * axis.taps,
+                            sizeof(Real) * (right_ - left_ - 1) * axis.taps);
+        for (int x = left_ + 1; x < right_; ++x) uneven |= axis.start[x] - axis.start[x - 1] - 2;
+        if (uneven) right_ = left_;
+        regular_end_ = right_;
         // Two outputs share a load of 16 bytes, which must end within the row's samples.
         const long long row_bytes = (axis.samples - 1ll) * bundle_.period + bundle_.slots;
         const int last_pair = axis.taps > 2 ? 2 : 0;
@@ -117,10 +132,8 @@ class Halver {
         int down[HALVING_TAPS];
         int left = larger(x, left_), right = smaller(x + count, right_);
         if (right - left >= LANES && find_eighths(grid_.y, y, down)) {
-            with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
-                if (grid_.x.taps > 2)
-                    return sum_integers<Rows.value, 2>(left, y, right - left, down, rows + (left - x));
-                sum_integers<Rows.value, 1>(left, y, right - left, down, rows + (left - x));
+            sum_integers(left, y, right - left, down, [=](int at, Reals(&pixel)[MAX_COMPONENTS]) {
+                UNROLL for (int c = 0; c < 3; ++c) store(rows + c * CHUNK_PITCH + (at - x), pixel[c] * (1 / 64.0f));
             });
         } else {
             left = right = x;
@@ -129,9 +142,67 @@ class Halver {
         for (int i = right; i < x + count; ++i) sum_floats(i, y, rows + (i - x));
     }
 
+    // The usual end of this pass: one matrix, and U and V as bytes, in planes or in pairs. False if it cannot serve.
+    INLINE bool to_chroma(int y, Real* rows) const {
+        const Structure& structure = strip_.work.structure;
+        const Layout& result = structure.layouts[RESULT];
+        int down[HALVING_TAPS];
+        if (structure.step_count != 1 || structure.steps[0].kind != MATRIX || structure.steps[0].count != 2 ||
+            result.type != UINT8 || result.count != 2 || right_ - left_ < LANES || !find_eighths(grid_.y, y, down)) {
+            return false;
+        }
+        const int width = strip_.work.pass.width, right = strip_.work.with_avx512 ? regular_end_ : right_;
+        if (left_ > CHUNK || width - right > CHUNK) return false;
+        const Packing& packing = strip_.writer.packing;
+        const float* given = static_cast<const float*>(strip_.work.numbers);
+        float matrix[STEP_NUMBERS] = {};  // in memory order, and for sums in 64ths
+        for (int i = 0; i < 8; ++i) matrix[i] = given[4 * packing.order[i / 4] + i % 4] * (i % 4 < 3 ? 1 / 64.0f : 1);
+        const bool paired = packing.planes == 1;
+        Byte *first = strip_.writer.row(0, y), *second = strip_.writer.row(packing.planes - 1, y);
+        const Ints picks = paired ? Ints{0x05010400, 0x07030602, 0, 0, 0x05010400, 0x07030602} : Ints{};
+        const auto write = [=](int x, Reals(&pixel)[MAX_COMPONENTS]) {
+            apply_step<MATRIX, 2>(matrix, pixel, Operands<Reals>{});
+            const __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(pixel[0]), _mm256_cvtps_epi32(pixel[1]));
+            const __m256i bytes = _mm256_packus_epi16(words, words);
+            if (paired) {
+                store(first + 2 * x,
+                      _mm256_castsi256_si128(_mm256_permute4x64_epi64(raw(pick_bytes(bytes, picks)), 8)));
+            } else {
+                const __m128i planes = _mm256_castsi256_si128(raw(permute(ints(bytes), TO_ROW)));
+                _mm_storeu_si64(first + x, planes);
+                _mm_storeh_pi(reinterpret_cast<__m64*>(second + x), _mm_castsi128_ps(planes));
+            }
+        };
+        if (strip_.work.with_avx512) {
+            avx512::Halving halving = {packed_of(bundle_),        grid_.y.taps, grid_.x.taps, {}, {},
+                                       bundle_.channel.row_stride};
+            memcpy(halving.down, down, sizeof down), memcpy(halving.across, across_, sizeof across_);
+            const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left_], grid_.y.start[y]);
+            avx512::halving_row(matrix, halving, top, right - left_, first + (1 + paired) * left_,
+                                paired ? nullptr : second + left_);
+        } else {
+            sum_integers(left_, y, right_ - left_, down, write);
+        }
+        for (int end = 0; end < 2; ++end) {
+            const int from = end ? right : 0, count = end ? width - from : left_;
+            for (int i = 0; i < count; ++i) sum_floats(from + i, y, rows + i);
+            if (count) strip_.finish(rows, CHUNK_PITCH, from, y, count);
+        }
+        return true;
+    }
+
   private:
-    template <int Rows, int Pairs>
-    void sum_integers(int left, int y, int count, const int (&down)[HALVING_TAPS], Real* into) const {
+    // Calls take(x, pixel) for each vector of outputs, with sums in 64ths.
+    template <class Take>
+    INLINE void sum_integers(int left, int y, int count, const int (&down)[HALVING_TAPS], Take take) const {
+        with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
+            if (grid_.x.taps > 2) return sum_rows_and_pairs<Rows.value, 2>(left, y, count, down, take);
+            sum_rows_and_pairs<Rows.value, 1>(left, y, count, down, take);
+        });
+    }
+
+    template <int Rows, int Pairs, class Take>
+    void sum_rows_and_pairs(int left, int y, int count, const int (&down)[HALVING_TAPS], const Take take) const {
         const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
         const long long period = bundle_.period, row_stride = bundle_.channel.row_stride;
         // A half becomes RR GG BB 00 of one pair of pixels, and then of the next.
@@ -147,9 +218,9 @@ class Halver {
         }
         for (int next = 0; next < count; next += LANES) {
             const int x = smaller(next, count - LANES);
+            fetch_ahead(top + 2 * x * period, 1, AHEAD * row_stride);
             __m256i sums[2] = {};  // outputs 0, 1, 4, 5 and 2, 3, 6, 7
             UNROLL for (int r = 0; r < Rows; ++r) {
-                if (r + 2 >= Rows) fetch_ahead(top + r * row_stride + 2 * x * period, 1, 2 * row_stride);
                 UNROLL for (int n = 0; n < 2 * Pairs; ++n) {
                     const Byte* from = top + r * row_stride + (2 * x + n % 2 * 4 + n / 2 * 2) * period;
                     const __m256i pairs = raw(pick_bytes(load_halves(from, from + 8 * period), picks));
@@ -158,8 +229,8 @@ class Halver {
             }
             const Ints red_green = SHUFFLE(ints(sums[0]), ints(sums[1]), 0, 2, 8, 10, 4, 6, 12, 14);
             const Ints blue = SHUFFLE(ints(sums[0]), ints(sums[1]), 1, 3, 9, 11, 5, 7, 13, 15);
-            const Ints channels[] = {red_green & 0xffff, red_green >> 16, blue};
-            UNROLL for (int c = 0; c < 3; ++c) store(into + c * CHUNK_PITCH + x, to_real(channels[c]) * (1 / 64.0f));
+            Reals pixel[MAX_COMPONENTS] = {to_real(red_green & 0xffff), to_real(red_green >> 16), to_real(blue)};
+            take(left + x, pixel);
         }
     }
 
@@ -191,6 +262,7 @@ class Halver {
     Grid grid_;
     int across_[HALVING_TAPS];
     int left_, right_;  // the outputs that integers can serve
+    int regular_end_;   // the same, where loads can be masked
 };
 
 void convert_halving(Strip& strip) {
@@ -198,6 +270,7 @@ void convert_halving(Strip& strip) {
     const int width = strip.work.pass.width;
     Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
     for (int y = strip.top; y < strip.bottom; ++y) {
+        if (halver.to_chroma(y, rows)) continue;
         for (int x = 0; x < width; x += CHUNK) {
             const int count = smaller(CHUNK, width - x);
             halver.sample(x, y, count, rows);

@@ -2,17 +2,6 @@
 //
 // Scratch rows are padded to whole vectors. Planes are not, so a row's last vector overlaps the one before.
 
-template <int N>
-struct Constant {
-    static constexpr int value = N;
-};
-
-// Calls body(Constant<n>{}) for the n among Ns.
-template <int... Ns, class Body>
-INLINE void with_constant(int n, Body body) {
-    ((n == Ns ? body(Constant<Ns>{}) : void()), ...);
-}
-
 template <class Body>
 INLINE void with_readable_type(int type, Body body) {
 #ifdef GPUCONV_DOUBLE

@@ -1,6 +1,5 @@
 // A thread's scratch memory. Included by loops.cpp.
 
-constexpr size_t CACHE_LINE = 64;
 // Pixels that go through the steps together: few enough that all their rows stay in the nearest cache.
 constexpr int CHUNK = 512;
 

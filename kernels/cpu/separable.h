@@ -70,6 +70,16 @@ INLINE void sum_down(const Strip& strip, const Bundle& bundle, const Window& win
     for (int r = 0; r < rows; ++r) {
         const Byte* top =
             sample_at(bundle.channel, strip.frame, window.left * strip.work.pass.interleave, axis.start[y + r]);
+#ifdef WITH_AVX2
+        const bool bytes = layout.type == UINT8 && window.stride == 1 && window.samples >= DOWN_VECTORS * LANES;
+        if (bytes && r + DOWN_ROWS <= rows && overlap_enough(axis, y + r)) {
+            const bool wide = strip.work.with_avx512 && window.samples >= avx512::DOWN_WIDTH;
+            (wide ? avx512::sum_four_rows : sum_four_rows)(axis, y + r, top, bundle.channel.row_stride, window.samples,
+                                                           summed + r * pitch, pitch);
+            r += DOWN_ROWS - 1;
+            continue;
+        }
+#endif
         const Real* weights = static_cast<const Real*>(axis.weights) + size_t(y + r) * axis.taps;
         sum_rows(layout.type, {top, window.stride, bundle.channel.row_stride, layout.shift, weights, axis.taps},
                  window.samples, summed + r * pitch);

@@ -1,8 +1,5 @@
 // Vectors for one instruction set and precision, and what common/ asks of a target. Included by loops.cpp.
 
-#define INLINE inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
-
 #ifdef GPUCONV_DOUBLE
 typedef double Real;
 #else
@@ -15,7 +12,6 @@ constexpr int LANES = 8;
 constexpr int LANES = 4;
 #endif
 
-typedef unsigned char Byte;
 typedef Real Reals __attribute__((vector_size(sizeof(Real) * LANES)));
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int Ints __attribute__((vector_size(4 * LANES)));
@@ -36,29 +32,7 @@ struct Indices<8> {
 };
 #endif
 
-INLINE int smaller(int a, int b) { return a < b ? a : b; }
-INLINE int larger(int a, int b) { return a > b ? a : b; }
-INLINE long long magnitude(long long value) { return value < 0 ? -value : value; }
-
-template <class Vector = Reals>
-INLINE Vector load(const void* from) {
-    Vector value;
-    memcpy(&value, from, sizeof value);
-    return value;
-}
-
-template <class Vector>
-INLINE void store(void* into, Vector value) {
-    memcpy(into, &value, sizeof value);
-}
-
-// A loop that computes much for each line of memory looks too little ahead to keep the bus busy. This asks for the
-// lines at some distance from so many bytes. It touches none, so they need not exist.
-INLINE void fetch_ahead(const Byte* at, long long bytes = 1, long long distance = 2048) {
-    for (long long line = 0; line < bytes; line += 64) {
-        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<size_t>(at) + size_t(distance + line)));
-    }
-}
+INLINE Reals load(const void* from) { return load<Reals>(from); }
 
 INLINE Ints bits_of(Reals value) {
 #ifdef GPUCONV_DOUBLE

@@ -65,6 +65,8 @@ INLINE Ints load_elements(const Byte* from) {
     if constexpr (E == 4) return load<Ints>(from);
 }
 
+INLINE Reals bytes_as_reals(const Byte* from) { return to_real(load_elements<1>(from)); }
+
 // Picks the low one, two or three bytes of each lane, to the start of its half.
 constexpr Ints LOW_BYTES[] = {{0x0c080400, 0, 0, 0, 0x0c080400},
                               {0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908},

@@ -147,6 +147,68 @@ void warp_gathering(const Warped source, const Spot* spots, int count) {
     });
 }
 
+// Where an affine warp's two taps of packed bytes lie well inside the picture, nothing needs folding, covering or
+// holding, and a point goes straight to its samples. Two neighbouring pixels are one load.
+template <int Period>
+void warp_inside(const Warped source, const Warp warp, int left, int y, int count) {
+    const auto pair_at = [](const Byte* at) { return _mm256_set1_epi64x(load<long long>(at)); };
+    Doubles x = {};
+    UNROLL for (int i = 0; i < LANES / 2; ++i) x[i] = left + i;
+    alignas(32) int offsets[CHUNK];
+    alignas(32) float fractions[2][CHUNK];
+    for (int i = 0; i < count; i += LANES, x += LANES) {
+        const auto along = [&](int r) { return split(along_row(warp, r, x, y), along_row(warp, r, x + LANES / 2, y)); };
+        const Coordinate<Reals, Ints> across = along(0), down = along(1);
+        store(offsets + i, down.whole * int(source.row_stride) + across.whole * Period);
+        store(fractions[0] + i, across.fraction);
+        store(fractions[1] + i, down.fraction);
+    }
+    for (int i = 0; i < count; i += LANES) {
+        UNROLL for (int lane = 0; lane < LANES; lane += 4)
+            fetch_ahead(source.origin + offsets[i + lane], 1, source.ahead);
+        __m256i words[2][2];  // for each row, each point's first four bytes and its next four
+        UNROLL for (int j = 0; j < 2; ++j) {
+            const auto pair = [&](int lane) {
+                return pair_at(source.origin + j * source.row_stride + offsets[i + lane]);
+            };
+            const auto four = [&](int lane) {
+                return ints(_mm256_blend_epi32(_mm256_blend_epi32(pair(lane), pair(lane + 1), 0xcc),
+                                               _mm256_blend_epi32(pair(lane + 4), pair(lane + 5), 0xcc), 0xf0));
+            };
+            const Ints low = four(0), high = four(2);
+            words[j][0] = raw(SHUFFLE(low, high, 0, 2, 8, 10, 4, 6, 12, 14));
+            words[j][1] = raw(SHUFFLE(low, high, 1, 3, 9, 11, 5, 7, 13, 15));
+        }
+        const auto reach = [&](int axis) {
+            const Reals after = load(fractions[axis] + i);
+            return Reach<2, Reals, Ints>{{}, {1.0f - after, after}, false};
+        };
+        UNROLL for (int slot = 0; slot < Period; ++slot) {
+            if (!source.rows[slot]) continue;
+            store(source.rows[slot] + i, interpolate(reach(0), reach(1), [&](int pixel, int j) {
+                      const int at = pixel * Period + slot;
+                      const Words word = reinterpret_cast<Words>(words[j][at / 4]);
+                      if (at % 4 == 0 || at % 4 == 3)
+                          return to_real(reinterpret_cast<Ints>(at % 4 ? word >> 24 : word & 0xff));
+                      return to_real(pick_bytes(words[j][at / 4], ((LANE_NUMBERS & 3) * 4 + at % 4) | int(0x80808000)));
+                  }));
+        }
+    }
+}
+
+// Of `count` outputs from `left`, the whole vectors that `warp_inside` can serve. Along a row, a point only moves one
+// way.
+INLINE void find_inside(const Warped& source, const Warp& warp, int left, int y, int count, int& first, int& end) {
+    const auto is_inside = [&](int x) {
+        const double across = along_row(warp, 0, double(left + x), y), down = along_row(warp, 1, double(left + x), y);
+        return across >= 0 && across * source.column_stride <= source.row_bytes - 8 && down >= 0 &&
+               down < source.grid.y.samples - 1 && across < source.grid.x.samples - 1;
+    };
+    first = 0, end = count / LANES * LANES;
+    while (first < end && !is_inside(first)) first += LANES;
+    while (first < end && !is_inside(end - 1)) end -= LANES;
+}
+
 #endif
 
 typedef void (*WarpLoop)(Warped, const Spot*, int);
@@ -209,13 +271,36 @@ void convert_warp(Strip& strip) {
         loops[b] = choose_warp_loop(layout.type, work.structure.warp_taps[bundle.grid], bundle.period, sources[b]);
     }
 
+#ifdef WITH_AVX2
+    void (*inside)(Warped, Warp, int, int, int) = nullptr;
+    const Grid& grid = sources[0].grid;
+    if (bundle_count == 1 && layout.type == UINT8 && !work.pass.warp.projective && !grid.x.shift && !grid.y.shift) {
+        with_constant<1, 3, 4>(bundles[0].period, [&](auto P) {
+            if (loops[0] == warp_gathering<UINT8, 2, P.value>) inside = warp_inside<P.value>;
+        });
+    }
+#endif
+
     // Down a strip before across it, so that a turned picture's cache lines are used again while they are near.
     for (int x = 0; x < work.pass.width; x += CHUNK) {
         const int count = smaller(CHUNK, work.pass.width - x);
         for (int y = strip.top; y < strip.bottom; ++y) {
-            find_spots(work, x, y, count, spots, strip.coverage());
-            for (int b = 0; b < bundle_count; ++b) loops[b](sources[b], spots, count);
-            strip.finish(rows, CHUNK_PITCH, x, y, count);
+            const auto anywhere = [&](int from, int end) {
+                if (from == end) return;
+                find_spots(work, x + from, y, end - from, spots, strip.coverage());
+                for (int b = 0; b < bundle_count; ++b) loops[b](sources[b], spots, end - from);
+                strip.finish(rows, CHUNK_PITCH, x + from, y, end - from);
+            };
+            int first = 0, end = 0;
+#ifdef WITH_AVX2
+            if (inside) find_inside(sources[0], work.pass.warp, x, y, count, first, end);
+            if (first < end) {
+                inside(sources[0], work.pass.warp, x + first, y, end - first);
+                strip.finish(rows, CHUNK_PITCH, x + first, y, end - first, true);
+            }
+#endif
+            anywhere(0, first < end ? first : count);
+            anywhere(first < end ? end : count, count);
         }
     }
 }

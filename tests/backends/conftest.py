@@ -1,4 +1,4 @@
-"""One set of tests serves the CPU at each instruction set, the emulator and, with --gpu, a real GPU."""
+"""One set of tests serves the CPU at two instruction sets, the emulator and, with --gpu, a real GPU."""
 
 import numpy as np
 import pytest
@@ -75,7 +75,9 @@ class CudaTarget:
 def pytest_generate_tests(metafunc):
     on_gpu = metafunc.config.getoption("gpu")
     cuda = ["gpu" if on_gpu else "emulator"]
-    for fixture, names in (("target", cuda if on_gpu else _native.instruction_sets() + cuda), ("cuda", cuda)):
+    # AVX-512 is AVX2 but for a few loops, which test_cpu.py tries with both.
+    sets = list(dict.fromkeys([_native.instruction_sets()[0], "portable"]))
+    for fixture, names in (("target", cuda if on_gpu else sets + cuda), ("cuda", cuda)):
         if fixture in metafunc.fixturenames:
             metafunc.parametrize(fixture, names, indirect=True)
 

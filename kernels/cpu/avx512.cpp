@@ -1,0 +1,246 @@
+// CMake compiles this unit alone for AVX-512. As in loops.cpp, it uses no standard template.
+//
+// A row's last vector is read and written under a mask, and a permutation of bytes does all sorting of channels.
+#include "avx512.h"
+
+#include <immintrin.h>
+#include <string.h>
+
+namespace {
+
+#include "basics.h"
+
+typedef float Real;
+typedef __m512 Reals;
+typedef int Ints __attribute__((vector_size(64)));
+constexpr int LANES = 16;
+constexpr Ints LANE_NUMBERS = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+constexpr __mmask64 LOW_BYTES = 0x1111111111111111;
+
+INLINE __m512i raw(Ints value) { return reinterpret_cast<__m512i>(value); }
+INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Reals to_real(__m512i value) { return __builtin_convertvector(reinterpret_cast<Ints>(value), Reals); }
+INLINE Reals bytes_as_reals(const Byte* from) {
+    return to_real(_mm512_maskz_cvtepu8_epi32(0xffff, load<__m128i>(from)));
+}
+INLINE __m512i rounded(Reals value) { return _mm512_maskz_cvtps_epi32(0xffff, value); }
+
+INLINE __mmask64 first_bytes(long long count) { return count >= 64 ? ~0ull : count > 0 ? (1ull << count) - 1 : 0; }
+
+// With `Whole`, so many Bytes are known to be there, and no others are needed.
+template <bool Whole, int Bytes = 64>
+INLINE __m512i load_bytes(const Byte* from, long long count) {
+    if (!Whole) return _mm512_maskz_loadu_epi8(first_bytes(count), from);
+    if (Bytes == 16) return _mm512_castsi128_si512(load<__m128i>(from));
+    return Bytes == 32 ? _mm512_castsi256_si512(load<__m256i>(from)) : load<__m512i>(from);
+}
+
+template <bool Whole>
+INLINE void store_bytes(Byte* into, __m512i bytes, long long count) {
+    if (!Whole) return _mm512_mask_storeu_epi8(into, first_bytes(count), bytes);
+    if (count >= 64) return store(into, bytes);
+    memcpy(into, &bytes, count >= 32 ? 32 : 16);
+}
+
+// One byte to each lane.
+INLINE Reals picked(__m512i bytes, Ints picks) {
+    return to_real(_mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(picks), bytes));
+}
+
+template <bool B>
+struct Truth {
+    static constexpr bool value = B;
+};
+
+#include "../common/maths.h"
+#include "../common/tone.h"
+#include "../common/steps.h"
+
+constexpr int DOWN_VECTORS = avx512::DOWN_WIDTH / LANES;
+#include "down.h"
+
+INLINE int pixel_bytes(const avx512::Packed& pixels) {
+    return larger(pixels.slots[0], larger(pixels.slots[1], pixels.slots[2])) + 1;
+}
+
+template <int Rows, int Pairs>
+void halve(const float* given, const avx512::Halving halving, const Byte* top, int count, Byte* first, Byte* second) {
+    float matrix[STEP_NUMBERS];
+    memcpy(matrix, given, sizeof matrix);
+    const long long period = halving.pixels.period, row_stride = halving.row_stride;
+    const auto pair = [&](int c) {
+        return (2 * LANE_NUMBERS * int(period) + halving.pixels.slots[c]) * 0x0101 + (int(period) << 8);
+    };
+    const __m512i red_green = raw(pair(0) | pair(1) << 16), blue = raw(pair(2));
+    __m512i weights[Rows][Pairs][2];
+    UNROLL for (int n = 0; n < Rows * Pairs; ++n) {
+        const int r = n / Pairs, p = n % Pairs,
+                  both = halving.down[r] * (halving.across[2 * p] | halving.across[2 * p + 1] << 8);
+        weights[r][p][0] = _mm512_set1_epi16(short(both)), weights[r][p][1] = _mm512_set1_epi32(both);
+    }
+    // Packing leaves four of U and four of V in each quarter.
+    Byte sorting[64] = {};
+    for (int i = 0; i < 2 * LANES; ++i) {
+        const int output = second ? i % LANES : i / 2, c = second ? i / LANES : i % 2;
+        sorting[i] = Byte(output / 4 * 16 + 4 * c + output % 4);
+    }
+    const __m512i order = load<__m512i>(sorting);
+    const long long length = (2ll * (count - 1) + halving.columns - 1) * period + pixel_bytes(halving.pixels);
+
+    const auto vector = [&](long long x, auto whole) __attribute__((always_inline)) {
+        constexpr bool WHOLE = decltype(whole)::value;
+        // Luma has just read these rows, so memory is free for some of the next strip.
+        fetch_ahead(top + 2 * x * period, 2 * CACHE_LINE, 32 * row_stride);
+        __m512i sums[2] = {};
+        UNROLL for (int n = 0; n < Rows * Pairs; ++n) {
+            const int r = n / Pairs, p = n % Pairs;
+            const long long at = 2 * (x + p) * period;
+            const Byte* from = top + r * row_stride + at;
+            const __m512i low = load_bytes<WHOLE>(from, length - at),
+                          high = load_bytes<WHOLE>(from + 64, length - at - 64);
+            UNROLL for (int i = 0; i < 2; ++i) {
+                const __m512i pairs = _mm512_permutex2var_epi8(low, i ? blue : red_green, high);
+                sums[i] = _mm512_add_epi16(sums[i], _mm512_maddubs_epi16(pairs, weights[r][p][i]));
+            }
+        }
+        const Ints both = reinterpret_cast<Ints>(sums[0]);
+        Reals pixel[MAX_COMPONENTS] = {to_real(raw(both & 0xffff)), to_real(raw(both >> 16)), to_real(sums[1])};
+        apply_step<MATRIX, 2>(matrix, pixel, Operands<Reals>{});
+        const __m512i words = _mm512_packs_epi32(rounded(pixel[0]), rounded(pixel[1]));
+        const __m512i bytes = _mm512_maskz_permutexvar_epi8(~0ull, order, _mm512_packus_epi16(words, words));
+        const long long outputs = WHOLE ? LANES : smaller(LANES, int(count - x));
+        if (!second) return store_bytes<WHOLE>(first + 2 * x, bytes, 2 * outputs);
+        store_bytes<WHOLE>(first + x, bytes, outputs);
+        store_bytes<WHOLE>(second + x, _mm512_maskz_shuffle_i32x4(0xffff, bytes, bytes, 1), outputs);
+    };
+    long long x = 0;
+    for (; x + LANES <= count && 2 * (x + Pairs - 1) * period + 128 <= length; x += LANES) vector(x, Truth<true>{});
+    for (; x < count; x += LANES) vector(x, Truth<false>{});
+}
+
+}  // namespace
+
+namespace avx512 {
+
+TwinLoop::TwinLoop(const float* matrix, bool mixed, int after, int width, int samples, int stride, int step,
+                   const int* order)
+    : mixed_(mixed), after_(after), width_(width), samples_(samples), stride_(stride), step_(step) {
+    memcpy(matrix_, matrix, sizeof matrix_);
+    // Packing leaves R and G in one vector and B and A in another: in each quarter, four even pixels and four odd ones.
+    memset(placings_, 0, sizeof placings_);
+    for (int slot = 0; slot < step; ++slot) {
+        const int channel = order[slot] / 2 * 64 + order[slot] % 2 * 8;
+        UNROLL for (int pixel = 0; pixel < 2 * LANES; ++pixel) {
+            placings_[pixel * step + slot] = Byte(channel + pixel / 8 * 16 + pixel % 2 * 4 + pixel % 8 / 2);
+        }
+    }
+}
+
+// One row after the other: with half the instructions, memory is the limit, and it serves one run best.
+void TwinLoop::convert(const Twin& rows) const {
+    with_constant<3, 4>(step_, [&](auto Step) {
+        with_constant<1, 2>(stride_, [&](auto Stride) {
+            constexpr int STEP = decltype(Step)::value;
+            for (int r = 0; r < 1 + (rows.intos[0] != rows.intos[1]); ++r) {
+                mixed_ ? convert_row<true, STEP, Stride.value>(rows, r)
+                       : convert_row<false, STEP, Stride.value>(rows, r);
+            }
+        });
+    });
+}
+
+template <bool Mixed, int Step, int Stride>
+void TwinLoop::convert_row(const Twin rows, int r) const {
+    const long long width = width_, samples = samples_, stride = Stride;
+    constexpr int WINDOW = Mixed && Stride == 2 ? 64 : Mixed || Stride == 2 ? 32 : 16;  // the load of a vector's chroma
+    const Byte* const row = rows.lumas[r];
+    Byte* const into = rows.intos[r];
+    Reals numbers[STEP_NUMBERS];
+    UNROLL for (int i = 0; i < STEP_NUMBERS; ++i) numbers[i] = splat<Reals>(matrix_[i]);
+    const __m512i placings[] = {load<__m512i>(placings_), load<__m512i>(placings_ + 64)};
+    const __m512i across[] = {_mm512_set1_epi32(4), _mm512_set1_epi32((4 - after_) | after_ << 16)};
+    const __m512i down = _mm512_set1_epi16(short((4 - rows.others[r]) | rows.others[r] << 8));
+    // The sample in each of the two rows, and then the next one, of which the row's last serves for any further.
+    const auto corner_picks = [&](int last) {
+        const auto byte_of = [&](Ints sample) { return (sample < last ? sample : splat<Ints>(last)) * int(stride); };
+        return (byte_of(LANE_NUMBERS) | byte_of(LANE_NUMBERS + 1) << 16) * 0x0101 + 0x40004000;
+    };
+
+    const auto vector = [&](long long x, Ints picks, auto whole) __attribute__((always_inline)) {
+        constexpr bool WHOLE = decltype(whole)::value;
+        const long long first = x / 2 * stride, left = (samples - 1) * stride + 1 - first;
+        fetch_ahead(into + Step * x, 2 * Step * LANES);
+        __m512i corners[2];
+        UNROLL for (int c = 0; c < 2; ++c) {
+            const auto read = [&](int row) { return load_bytes<WHOLE, WINDOW>(rows.chromas[c][row] + first, left); };
+            corners[c] = Mixed ? _mm512_maddubs_epi16(_mm512_permutex2var_epi8(read(0), raw(picks), read(1)), down)
+                               : _mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(picks), read(0));
+        }
+        const __m512i lumas = load_bytes<WHOLE, 32>(row + x, width - x);
+        __m512i values[2][3];
+        UNROLL for (int odd = 0; odd < 2; ++odd) {
+            const auto chroma = [&](int c) {
+                return to_real(Mixed ? _mm512_madd_epi16(corners[c], across[odd]) : corners[c]);
+            };
+            const Reals luma = picked(lumas, 2 * LANE_NUMBERS + odd), u = chroma(0), v = chroma(1);
+            const Reals tints[] = {fused(numbers[2], v, numbers[3]),
+                                   fused(numbers[6], v, fused(numbers[5], u, numbers[7])),
+                                   fused(numbers[9], u, numbers[11])};
+            UNROLL for (int c = 0; c < 3; ++c) values[odd][c] = rounded(fused(numbers[0], luma, tints[c]));
+        }
+        const auto words = [&](int c) { return _mm512_packs_epi32(values[0][c], values[1][c]); };
+        const __m512i red_green = _mm512_packus_epi16(words(0), words(1));
+        const __m512i blue_alpha = _mm512_packus_epi16(words(2), _mm512_set1_epi16(255));
+        const long long bytes = Step * (WHOLE ? 2 * LANES : smaller(2 * LANES, int(width - x)));
+        UNROLL for (int i = 0; i < 2; ++i) {
+            const __m512i pixels = _mm512_permutex2var_epi8(red_green, placings[i], blue_alpha);
+            store_bytes<WHOLE>(into + Step * x + 64 * i, pixels, bytes - 64 * i);
+        }
+    };
+    const Ints regular = corner_picks(LANES);
+    long long x = 0;
+    for (; x + 2 * LANES <= width && x / 2 * stride + WINDOW - 1 <= (samples - 1) * stride; x += 2 * LANES)
+        vector(x, regular, Truth<true>{});
+    for (; x < width; x += 2 * LANES) vector(x, corner_picks(smaller(LANES, int(samples - 1 - x / 2))), Truth<false>{});
+}
+
+void luma_row(const float* given, const Packed pixels, const Byte* row, int width, Byte* into) {
+    float matrix[STEP_NUMBERS];
+    memcpy(matrix, given, sizeof matrix);
+    const long long period = pixels.period, length = (width - 1) * period + pixel_bytes(pixels);
+    const auto vectors = [&](long long x, auto whole) __attribute__((always_inline)) {
+        constexpr bool WHOLE = decltype(whole)::value;
+        fetch_ahead(row + x * period, 4 * CACHE_LINE);
+        __m512i values[4];
+        UNROLL for (int n = 0; n < 4; ++n) {
+            const long long at = (x + n * LANES) * period;
+            const __m512i bytes = load_bytes<WHOLE>(row + at, length - at);
+            Reals pixel[MAX_COMPONENTS];
+            UNROLL for (int c = 0; c < 3; ++c) pixel[c] = picked(bytes, LANE_NUMBERS * int(period) + pixels.slots[c]);
+            apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
+            values[n] = rounded(pixel[0]);
+        }
+        const __m512i bytes =
+            _mm512_packus_epi16(_mm512_packs_epi32(values[0], values[1]), _mm512_packs_epi32(values[2], values[3]));
+        const Ints to_row = (LANE_NUMBERS & 3) * 4 + (LANE_NUMBERS >> 2);
+        store_bytes<WHOLE>(into + x, _mm512_maskz_permutexvar_epi32(0xffff, raw(to_row), bytes),
+                           WHOLE ? 64 : width - x);
+    };
+    long long x = 0;
+    for (; x + 4 * LANES <= width && (x + 3 * LANES) * period + 64 <= length; x += 4 * LANES) vectors(x, Truth<true>{});
+    for (; x < width; x += 4 * LANES) vectors(x, Truth<false>{});
+}
+
+void halving_row(const float* matrix, const Halving& halving, const Byte* from, int count, Byte* first, Byte* second) {
+    with_constant<1, 2, 3, 4>(halving.rows, [&](auto Rows) {
+        (halving.columns > 2 ? halve<Rows.value, 2> : halve<Rows.value, 1>)(matrix, halving, from, count, first,
+                                                                            second);
+    });
+}
+
+void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_stride, int samples, float* into,
+                   size_t pitch) {
+    ::sum_four_rows(axis, y, top, row_stride, samples, into, pitch);
+}
+
+}  // namespace avx512

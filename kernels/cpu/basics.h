@@ -1,0 +1,43 @@
+// What the loops use whatever their vectors are. Included by loops.cpp and avx512.cpp.
+
+#define INLINE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+
+typedef unsigned char Byte;
+
+constexpr size_t CACHE_LINE = 64;
+
+INLINE int smaller(int a, int b) { return a < b ? a : b; }
+INLINE int larger(int a, int b) { return a > b ? a : b; }
+INLINE long long magnitude(long long value) { return value < 0 ? -value : value; }
+
+template <class Vector>
+INLINE Vector load(const void* from) {
+    Vector value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class Vector>
+INLINE void store(void* into, Vector value) {
+    memcpy(into, &value, sizeof value);
+}
+
+// A loop that computes much for each line of memory looks too little ahead to keep the bus busy. This asks for the
+// lines at some distance from so many bytes. It touches none, so they need not exist.
+INLINE void fetch_ahead(const Byte* at, long long bytes = 1, long long distance = 2048) {
+    for (long long line = 0; line < bytes; line += 64) {
+        __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<size_t>(at) + size_t(distance + line)));
+    }
+}
+
+template <int N>
+struct Constant {
+    static constexpr int value = N;
+};
+
+// Calls body(Constant<n>{}) for the n among Ns.
+template <int... Ns, class Body>
+INLINE void with_constant(int n, Body body) {
+    ((n == Ns ? body(Constant<Ns>{}) : void()), ...);
+}
