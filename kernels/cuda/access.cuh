@@ -42,16 +42,20 @@ struct Row {
     unsigned char* data;  // the first sample of `channel`
 
     INLINE Row(const Arguments& pass, int frame, int y)
-        : channel(pass.channels[R][CHANNEL]),
-          data(channel.data + frame * channel.frame_stride + y * channel.row_stride) {}
+        : channel(pass.channels[R][CHANNEL]), data(channel.data + frame * channel.frame_stride + down(y)) {}
+
+    // A wide row's stride fits 32 bits, which makes this one instruction in place of four.
+    INLINE long long down(int rows) const {
+        return rows * (Wide ? static_cast<long long>(static_cast<int>(channel.row_stride)) : channel.row_stride);
+    }
 
     INLINE Row below(int rows) const {
         Row row = *this;
-        row.data += rows * channel.row_stride;
+        row.data += down(rows);
         return row;
     }
 
-    INLINE unsigned char* group_at(int x) const { return data - CHANNEL_OFFSET + x * STEP; }
+    INLINE unsigned char* group_at(int x) const { return data - CHANNEL_OFFSET + static_cast<unsigned>(x * STEP); }
     INLINE unsigned char* sample_at(int x) const {
         return Wide ? group_at(x) + OFFSET : data + x * channel.column_stride;
     }
@@ -116,6 +120,20 @@ INLINE unsigned pack_word(const unsigned* samples) {
     }
 }
 
+// Whether every value is a colour matrix of integer samples, and so is a number far below ROUNDER.
+__device__ constexpr bool is_tame(Structure structure) {
+    const int type = structure.layouts[SOURCE].type;
+    return (type == UINT8 || type == UINT16) && structure.step_count == 1 && structure.steps[0].kind == MATRIX;
+}
+
+// As `stored`. A tame byte is clamped after it is rounded, as an integer, which some cards do in one instruction.
+template <int T>
+INLINE unsigned sample_of(Real value, Real top, int shift) {
+    constexpr bool tame = T == UINT8 && is_tame(PASS);
+    if constexpr (tame) return larger(smaller(bits_of(value + ROUNDER) - bits_of(ROUNDER), 255), 0);
+    return static_cast<unsigned>(stored<T>(value, top, shift));
+}
+
 // Pixels x .. x + N - 1 of row y, where N divides x. The narrow form stops at the row's end.
 template <int N, bool Wide>
 INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
@@ -124,7 +142,7 @@ INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real
         using Into = Row<RESULT, c, Wide>;
         const Into row(pass, frame, y);
         const auto sample = [&](int i, int channel) {
-            return static_cast<unsigned>(stored<Into::TYPE>(pixels[i][channel], pass.top, Into::SHIFT));
+            return sample_of<Into::TYPE>(pixels[i][channel], pass.top, Into::SHIFT);
         };
         // Luma and chroma of packed 4:2:2 are written by different passes, and neither owns a whole word.
         constexpr int beside = components_beside(PASS.layouts[RESULT], c);

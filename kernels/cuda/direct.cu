@@ -27,7 +27,8 @@ INLINE void sample_patch(const Arguments& pass, int frame, int x, int y, Real (&
     // The patch's samples with a border of one. The compiler drops the loads whose weight is zero.
     Real samples[rows + 2][columns + 2];
     UNROLL for (int r = 0; r < rows + 2; ++r) {
-        const Row<SOURCE, C, Wide> row(pass, frame, r == 0 ? larger(top - 1, 0) : smaller(top + r - 1, last_row));
+        const int at = r == 0 ? larger(top - 1, 0) : Wide && r <= rows ? top + r - 1 : smaller(top + r - 1, last_row);
+        const Row<SOURCE, C, Wide> row(pass, frame, at);
         samples[r][0] = row.load(larger(left - 1, 0));
         row.template load_run<columns>(left, last_column, &samples[r][1]);
         samples[r][columns + 1] = row.load(smaller(left + columns, last_column));

@@ -23,30 +23,67 @@ INLINE int tile_offset(const Launch& launch) {
     return offset;
 }
 
+// Components of one grid are summed together, so that they share their weights, and those of one plane their loads.
+// This is component c's place among those of its grid; for c = COMPONENTS, how many grid g has.
+__device__ constexpr int rank_in_grid(Layout layout, int g, int c) {
+    int rank = 0;
+    for (int before = 0; before < c; ++before) rank += layout.components[before].grid == g;
+    return rank;
+}
+
+template <int G, int C = COMPONENTS>
+constexpr int RANK = rank_in_grid(PASS.layouts[SOURCE], G, C);
+
+// Calls body(Index<g>{}) for each grid that has components.
+template <class Body>
+INLINE void for_each_grid(Body body) {
+    for_each_index<GRIDS>([&](auto g) {
+        if constexpr (RANK<decltype(g)::value> > 0) body(g);
+    });
+}
+
+// Calls body(Index<c>{}) for each component of grid G.
+template <int G, class Body>
+INLINE void for_each_of(Body body) {
+    for_each_index<COMPONENTS>([&](auto c) {
+        if constexpr (GRID_OF<decltype(c)::value> == G) body(c);
+    });
+}
+
 // The vertical sums for output row y of source columns x .. x + RUN - 1, of which `last` ends the row.
-template <int C, bool Wide>
-INLINE void sum_run(const Arguments& pass, int frame, int x, int last, int y, Real* into) {
-    const Axis& axis = pass.grids[GRID_OF<C>].y;
-    const Row<SOURCE, C, Wide> top(pass, frame, axis.start[y]);
-    Real sums[RUN];
+// `into` is their place in a row of the tile, less each component's offset.
+template <int G, bool Wide>
+INLINE void sum_run(const Launch& launch, int frame, int x, int last, int y, Real* into) {
+    const Arguments& pass = launch.pass;
+    const Axis& axis = pass.grids[G].y;
+    const int top = axis.start[y];
+    Real sums[RANK<G> * RUN];
     weighted_sums(
         axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * pass.height + y]; },
         [&](int n, int tap) {
-            Real run[RUN];  // loaded once for all n, after the compiler merges the copies
-            top.below(tap).template load_run<RUN>(x, last, run);
-            return run[n];
+            Real runs[RANK<G> * RUN];  // loaded once for all n, after the compiler merges the copies
+            for_each_of<G>([&](auto index) {
+                constexpr int c = decltype(index)::value;
+                Row<SOURCE, c, Wide>(pass, frame, top)
+                    .below(tap)
+                    .template load_run<RUN>(x, last, runs + RANK<G, c> * RUN);
+            });
+            return runs[n];
         },
         sums);
-    UNROLL for (int n = 0; n < RUN; ++n) into[n] = sums[n];
+    for_each_of<G>([&](auto index) {
+        constexpr int c = decltype(index)::value;
+        UNROLL for (int n = 0; n < RUN; ++n) into[tile_offset<c>(launch) + n] = sums[RANK<G, c> * RUN + n];
+    });
 }
 
-template <int C>
+template <int G>
 INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* into) {
-    const int columns = launch.pass.grids[GRID_OF<C>].x.samples * interleave_of(launch.pass);
+    const int columns = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
     if (launch.wide[SOURCE] && x + RUN <= columns) {
-        sum_run<C, true>(launch.pass, frame, x, columns - 1, y, into);
+        sum_run<G, true>(launch, frame, x, columns - 1, y, into);
     } else {
-        sum_run<C, false>(launch.pass, frame, x, columns - 1, y, into);
+        sum_run<G, false>(launch, frame, x, columns - 1, y, into);
     }
 }
 
@@ -57,16 +94,23 @@ INLINE void sum_across(const Launch& launch, int frame, int x, int y, const Real
     const int interleave = interleave_of(pass);
     const int output = x / interleave, outputs = pass.width / interleave;
     Real pixel[1][MAX_COMPONENTS];
-    for_each_index<COMPONENTS>([&](auto index) {
-        constexpr int c = decltype(index)::value;
-        const Axis& axis = pass.grids[GRID_OF<c>].x;
+    for_each_grid([&](auto grid) {
+        constexpr int g = decltype(grid)::value;
+        const Axis& axis = pass.grids[g].x;
         const int column = (axis.start[output] - output) * interleave + x;
-        const Real* first = tile_row + tile_offset<c>(launch) + (column - origins[GRID_OF<c>]);
-        Real sum[1];
+        const Real* firsts[RANK<g>];
+        for_each_of<g>([&](auto index) {
+            constexpr int c = decltype(index)::value;
+            firsts[RANK<g, c>] = tile_row + tile_offset<c>(launch) + (column - origins[g]);
+        });
+        Real sums[RANK<g>];
         weighted_sums(
             axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * outputs + output]; },
-            [&](int, int tap) { return first[tap * interleave]; }, sum);
-        pixel[0][c] = sum[0];
+            [&](int n, int tap) { return firsts[n][tap * interleave]; }, sums);
+        for_each_of<g>([&](auto index) {
+            constexpr int c = decltype(index)::value;
+            pixel[0][c] = sums[RANK<g, c>];
+        });
     });
     finish_pixel(launch, frame, x, y, pixel);
 }
@@ -83,16 +127,15 @@ extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) til
     const int interleave = interleave_of(pass);
 
     int origins[GRIDS] = {};
-    for_each_index<COMPONENTS>([&](auto index) {
-        constexpr int c = decltype(index)::value;
-        const Axis& axis = pass.grids[GRID_OF<c>].x;
-        const int origin = origins[GRID_OF<c>] = axis.start[left / interleave] * interleave / RUN * RUN;
+    for_each_grid([&](auto grid) {
+        constexpr int g = decltype(grid)::value;
+        const Axis& axis = pass.grids[g].x;
+        const int origin = origins[g] = axis.start[left / interleave] * interleave / RUN * RUN;
         const int runs = ((axis.start[right / interleave] + axis.taps) * interleave - origin + RUN - 1) / RUN;
-        Real* tile = shared_tile + tile_offset<c>(launch);
         for (int i = threadIdx.y * BLOCK_WIDTH + threadIdx.x; i < rows * runs; i += BLOCK_WIDTH * TILE_BLOCK_HEIGHT) {
             const int row = i / runs;
             const int column = (i - row * runs) * RUN;
-            sum_columns<c>(launch, frame, origin + column, top + row, tile + row * pitch + column);
+            sum_columns<g>(launch, frame, origin + column, top + row, shared_tile + row * pitch + column);
         }
     });
     __syncthreads();
@@ -111,11 +154,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) col
     const int row = blockIdx.y * TILE_BLOCK_HEIGHT + threadIdx.y;
     if (row >= launch.tile_rows) return;
     Real* tile_row = launch.tile + row * tile_offset<COMPONENTS>(launch);
-    for_each_index<COMPONENTS>([&](auto index) {
-        constexpr int c = decltype(index)::value;
-        if (x < launch.spans[GRID_OF<c>]) {
-            sum_columns<c>(launch, 0, x, launch.first_row + row, tile_row + tile_offset<c>(launch) + x);
-        }
+    for_each_grid([&](auto grid) {
+        constexpr int g = decltype(grid)::value;
+        if (x < launch.spans[g]) sum_columns<g>(launch, 0, x, launch.first_row + row, tile_row + x);
     });
 }
 

@@ -5,7 +5,7 @@ INLINE Coordinate<float, int> split(double position) {
     return {static_cast<int>(whole), static_cast<float>(position - whole)};
 }
 
-template <int G>
+template <int G, bool Wide>
 INLINE void sample_grid(const Arguments& pass, int frame, Coordinate<float, int> x, Coordinate<float, int> y,
                         float (&pixel)[MAX_COMPONENTS]) {
     constexpr int taps = PASS.warp_taps[G];
@@ -15,7 +15,7 @@ INLINE void sample_grid(const Arguments& pass, int frame, Coordinate<float, int>
         constexpr int c = decltype(index)::value;
         if constexpr (PASS.layouts[SOURCE].components[c].grid == G) {
             pixel[c] = interpolate(across, down, [&](int i, int j) {
-                return Row<SOURCE, c, false>(pass, frame, down.index[j]).load(across.index[i]);
+                return Row<SOURCE, c, Wide>(pass, frame, down.index[j]).load(across.index[i]);
             });
         }
     });
@@ -32,8 +32,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) war
     const float coverage = coverage_at(pass, at_x, at_y, static_cast<float>(point.ahead), nearest);
     float pixel[1][MAX_COMPONENTS] = {};
     if (coverage > 0) {
-        for_each_index<GRIDS>(
-            [&](auto index) { sample_grid<decltype(index)::value>(pass, blockIdx.z, at_x, at_y, pixel[0]); });
+        for_each_index<GRIDS>([&](auto index) {
+            constexpr int g = decltype(index)::value;
+            if (launch.wide[SOURCE]) return sample_grid<g, true>(pass, blockIdx.z, at_x, at_y, pixel[0]);
+            sample_grid<g, false>(pass, blockIdx.z, at_x, at_y, pixel[0]);
+        });
     }
     finish_pixel(launch, blockIdx.z, x, y, pixel, coverage);
 }

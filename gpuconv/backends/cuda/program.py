@@ -107,7 +107,7 @@ class _CudaPass:
                 axis = sampling.grids[slot.grid].x
                 run, origin = RUN if self.tile else PATCH >> axis.upsampling.shift, axis.origin
             plane = address - slot.offset, row, frame
-            if column != slot.step or planes.setdefault(slot.plane, plane) != plane:
+            if column != slot.step or abs(row) >= 2**31 or planes.setdefault(slot.plane, plane) != plane:
                 return False
             if math.gcd(*plane, origin * slot.step) % math.gcd(16, run * slot.step):
                 return False
