@@ -114,10 +114,10 @@ class Reader:
             return None
         self._previous = header
 
-        call = Call({"the frame": self._source}, None, self._device, job.options.threads)
+        call = Call({"the frame": self._source}, None, self._device, job.options.threads, stay=True)
         result = call.result(spec.result.shape, spec.result.format.dtype)
         if self._device == "reference":
             convert_frame(spec, self._source, result.reshape(-1).view(np.uint8))
         else:
             call.run(self._plan, batch_buffers(spec), [result, *call.inputs], 1)
-        return Frame(call.finish(result, download=False), header.index, float(header.time), spec.transform)
+        return Frame(call.finish(result), header.index, float(header.time), spec.transform)

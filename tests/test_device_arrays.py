@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gpuconv
+from gpuconv.backends.cuda import trip
 from tests.emulator import fake_cupy
 from tests.support import SAMPLES
 
@@ -97,6 +98,20 @@ def test_a_partly_overlapping_out_is_refused_on_a_device_too(emulator):
     with pytest.raises(gpuconv.UsageError, match="partly overlaps"):
         to_bgr()(whole[1:], out=whole[:-1])
     assert emulator.launches == []
+
+
+@pytest.mark.parametrize("as_planes", [False, True])
+def test_a_host_batch_goes_in_pieces_on_two_streams_straight_into_out(emulator, monkeypatch, as_planes):
+    options = {"in_format": "nv12", "in_size": (16, 8), "format": "rgba"}
+    frames = np.random.default_rng(0).integers(0, 256, (7, 192), np.uint8)
+    given = (frames[:, :128].reshape(7, 8, 16), frames[:, 128:].reshape(7, 4, 16)) if as_planes else frames
+    convert, out = gpuconv.Converter(**options, device="cuda"), np.zeros((7, 8, 16, 4), np.uint8)
+    convert(given)
+    monkeypatch.setattr(trip, "PIECE_BYTES", 2 * (192 + 512))
+    emulator.launches.clear(), emulator.streams_used.clear()
+    assert convert(given, out=out) is out
+    assert np.array_equal(out, gpuconv.Converter(**options, device="cpu")(frames))
+    assert (len(emulator.launches), len(emulator.streams_used), emulator.downloads) == (4, 2, 0)
 
 
 def test_read_yields_device_arrays_only_when_asked(emulator, monkeypatch):

@@ -15,6 +15,7 @@ from gpuconv.arrays.views import Array
 from gpuconv.backends.binding import Buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.cuda.trip import round_trip
 from gpuconv.backends.select import open_cuda
 from gpuconv.errors import UsageError
 from gpuconv.options import parse_value
@@ -36,11 +37,16 @@ def host_device(device: str | None) -> str:
 
 
 class Call:
-    """`inputs` are the caller's arrays, on the device that does the work. Then `result`, `run` and `finish`."""
+    """`inputs` are the caller's arrays, as the work needs them. Then `result`, `run` and `finish`.
+
+    Host arrays give a host result, unless it is to `stay` on the device that does the work.
+    """
 
     repeat: Repeat | None = None  # how to do the same on other such arrays, once it has run
 
-    def __init__(self, given: Mapping[str, object], out: object, device: str | None, threads: int | None) -> None:
+    def __init__(
+        self, given: Mapping[str, object], out: object, device: str | None, threads: int | None, *, stay: bool = False
+    ) -> None:
         self._given = given if out is None else {**given, "out": out}
         self._threads = threads
         held = _card_holding(self._given, device)
@@ -48,9 +54,10 @@ class Call:
         card = card_named(self.device)
         self._cuda: CudaBackend | None = None if card is None else cuda_backend(card)
         self._on_device = held is not None
+        self._holder = self._cuda.gpu if self._cuda and (self._on_device or stay) else None  # of inputs and result
         self._own = {name: self._take(array, name) for name, array in self._given.items()}
         self._out = self._own.pop("out", None)
-        self.inputs = [self._upload(array) for array in self._own.values()]
+        self.inputs = [self._prepared(array) for array in self._own.values()]
 
     def result(self, shape: tuple[int, ...], dtype: str, *, dense: int = 0, in_place: bool = False) -> Array:
         """The array to compute into: `out` where it can be, with its last `dense` axes back to back.
@@ -60,22 +67,35 @@ class Call:
         out = self._out
         if out is not None:
             is_input = self._check_out(shape, np.dtype(dtype))
-            if self._on_device == bool(self._cuda) and views.is_dense(out, dense) and (in_place or not is_input):
+            fits = out.flags.c_contiguous if self._cuda and not self._holder else views.is_dense(out, dense)
+            if fits and (in_place or not is_input):
                 return out
-        if not self._cuda:
+        if not self._holder:
             return np.empty(shape, dtype)
-        with self._cuda.gpu.current():
-            return self._cuda.gpu.empty(shape, dtype)
+        with self._holder.current():
+            return self._holder.empty(shape, dtype)
 
     def dense(self, array: Array) -> Array:
         """A copy in C order."""
-        if not self._cuda:
+        if not self._holder:
             return array.copy()
-        with self._cuda.gpu.current():
+        with self._holder.current():
             return array.copy()
 
-    def run(self, plan: Plan, buffers: Buffers, arrays: Sequence[Array], frames: int, warp: Warp | None = None) -> None:
-        """`arrays` are the result and then the inputs. On a GPU, the work is only queued."""
+    def run(
+        self,
+        plan: Plan,
+        buffers: Buffers,
+        arrays: Sequence[Array],
+        frames: int,
+        warp: Warp | None = None,
+        *,
+        batched: bool = False,
+    ) -> None:
+        """`arrays` are the result and then the inputs; if `batched`, their first axis is the frames.
+
+        For arrays on a GPU, the work is only queued.
+        """
         if not self._cuda:
             run = CpuBackend().program(plan).bound(buffers, frames, self._threads, warp)
             run(arrays)
@@ -85,16 +105,16 @@ class Call:
             return
         gpu, program = self._cuda.gpu, self._cuda.program(plan)
         with gpu.current():
+            if not self._holder:
+                return round_trip(gpu, program, buffers, arrays, frames, batched, warp)
             workspace = gpu.empty((program.workspace_bytes(frames),), "uint8")
             program.launch(buffers, [*map(views.address_of, arrays)], frames, views.address_of(workspace), warp)
 
-    def finish(self, result: Array, *, download: bool = True) -> Any:
+    def finish(self, result: Array) -> Any:
         """What the caller gets: its own `out`, if it gave one."""
         out = self._out
-        if self._cuda:
-            with self._cuda.gpu.current():
-                if download and not self._on_device:
-                    result = result.get()
+        if self._holder:
+            with self._holder.current():
                 if out is not None and out is not result:
                     out[...] = result
                 self._hold_owners()
@@ -119,11 +139,13 @@ class Call:
             raise UsageError(f"{name} holds {array.dtype}. Convert it to this machine's byte order.")
         return array
 
-    def _upload(self, array: Array) -> Array:
+    def _prepared(self, array: Array) -> Array:
         if self._on_device or not self._cuda:
             return array
-        with self._cuda.gpu.current():
-            return self._cuda.gpu.array_of(array)
+        if not self._holder:
+            return np.require(array, requirements="C")
+        with self._holder.current():
+            return self._holder.array_of(array)
 
     def _check_out(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
         """Whether it is one of the inputs."""

@@ -106,7 +106,8 @@ class Converter:
             _by_reference(replace(plan.spec, framing=framing), call.inputs, found, result)
         elif frames:
             buffers = ("result", self._places_in(plan, form_of(result), found.batch)), ("source", found.places)
-            call.run(plan, buffers, [result, *call.inputs], frames, None if warp is None else plan_warp(framing))
+            own_warp = None if warp is None else plan_warp(framing)
+            call.run(plan, buffers, [result, *call.inputs], frames, own_warp, batched=bool(found.batch))
             self._repeats.keep(key, call.repeat)
         return call.finish(result)
 
