@@ -3,6 +3,7 @@
 import gc
 import sys
 
+import numpy as np
 import pytest
 
 import gpuconv
@@ -155,9 +156,30 @@ def test_a_variant_is_compiled_and_checked_once(emulator):
 
 
 @pytest.mark.parametrize(
+    ("options", "kernels"),
+    [
+        ({"format": "i420"}, ["halving_whole"]),
+        ({"format": "nv12", "chroma_filter": "area"}, ["halving_whole"]),
+        ({"format": "i420", "chroma_filter": "bicubic"}, ["direct_whole", "tiled"]),
+        ({"format": "i422"}, ["direct_whole", "tiled"]),
+    ],
+    ids=str,
+)
+def test_rgb_is_read_once_for_4_2_0(emulator, options, kernels):
+    spec = spec_for((64, 48), "rgb", **options)
+    lane = CudaBackend().lane(build_plan(spec), 1, 1)
+    lane.source[:] = noise(spec)
+    emulator.launches.clear()
+    lane.run(1)
+    assert emulator.launches == kernels
+    assert np.array_equal(lane.result, on_cpu(spec, lane.source))
+
+
+@pytest.mark.parametrize(
     ("size", "resize", "kernels", "tile_rows"),
     [
-        ((64, 48), None, ["direct"], None),
+        ((64, 48), None, ["direct_whole"], None),
+        ((64, 46), None, ["direct"], None),
         ((64, 48), "50%", ["tiled"], 16),
         ((1280, 40), "70x20", ["tiled"], 8),
         ((2400, 24), "70x12", ["tiled"], 4),

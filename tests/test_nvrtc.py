@@ -7,6 +7,7 @@ import pytest
 
 from gpuconv.backends import abi
 from gpuconv.backends.cuda import source
+from gpuconv.backends.cuda.halving import joined
 from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_plan, weigh_plan
 from gpuconv.planning.geometry import BORDERS, Size
 from gpuconv.planning.passes import Kind, Role, Sampler, Type
@@ -15,8 +16,6 @@ from gpuconv.verification.cases import cases
 from tests.covering import covering, plan_of, traits
 from tests.emulator import build
 from tests.support import spec_for
-
-ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
 
 @cache
@@ -27,7 +26,7 @@ def covering_structures():
     for dtype in ELEMENT_TYPES:
         plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), weigh_plan(dtype, Size(4, 4), 3)
         plans.append(mix_plan(dtype, Size(4, 4), 1, 0.5, None))
-    return covering({one.structure: traits(one.structure) for plan in plans for one in plan.passes})
+    return covering({one.structure: traits(one.structure) for plan in plans for one in joined(plan.passes)})
 
 
 def compile_for(architecture, text):
@@ -35,7 +34,9 @@ def compile_for(architecture, text):
     nvrtc = pytest.importorskip("cupy").cuda.nvrtc
     program = nvrtc.createProgram(text, "pass.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [*source.NVRTC_OPTIONS, *ADDED_BY_CUPY, f"-arch={architecture}", "-Xptxas=-v"])
+        nvrtc.compileProgram(
+            program, [*source.NVRTC_OPTIONS, *source.ADDED_BY_CUPY, f"-arch={architecture}", "-Xptxas=-v"]
+        )
         return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
@@ -65,7 +66,7 @@ def test_a_kernel_compiles_with_the_options_that_cupy_adds(monkeypatch):
     monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=sm_90", "cubin"))  # no card
     cubin, _ = compiler.compile_using_nvrtc(source.kernel_source(covering_structures()[0]), source.NVRTC_OPTIONS, "90")
     assert cubin.startswith(b"\x7fELF")
-    assert not set(source.NVRTC_OPTIONS) & set(ADDED_BY_CUPY)
+    assert not set(source.NVRTC_OPTIONS) & set(source.ADDED_BY_CUPY)
 
 
 LAUNCH = source.launch_type(np.dtype("f4"))

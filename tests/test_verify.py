@@ -61,7 +61,7 @@ def test_a_sound_device_passes(clip, emulator, device):
 # Each is an edit to the kernels' source.
 FAULTS = {
     "NaN": ("pixel[c] = fused(number(4 * c), first, sum);", 'pixel[c] = __builtin_nanf("");'),
-    "truncation": ("clamp_to(value, 255) + splat", "__builtin_floorf(clamp_to(value, 255)) + splat"),
+    "truncation": ("sample_of<Into::TYPE>(pixels[i][channel],", "sample_of<Into::TYPE>(floorf(pixels[i][channel]),"),
     "swapped U and V": ("second = pixel[1], third = pixel[2]", "second = pixel[2], third = pixel[1]"),
     "a quarter-pixel shift": ("return samples(j);", "return towards(samples(j), samples(j + 1), 1);"),
     "one unwritten pixel": (

@@ -104,7 +104,7 @@ def pack_numbers(one: Pass) -> NDArray[np.floating]:
 
 
 def tap_tables(one: Pass) -> list[tuple[NDArray[np.int32], NDArray[np.floating]]]:
-    """The starts and the weights of each grid, across and then down. Only the separable sampler has any."""
+    """The starts and the weights of each grid, across and then down. The direct and warp samplers have none."""
     real = real_type(one.structure)
     axes = (axis for grid in one.sampling.grids for axis in (grid.x, grid.y))
     return [(axis.taps.start, axis.taps.weights.astype(real)) for axis in axes if axis.taps]

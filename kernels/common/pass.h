@@ -11,7 +11,7 @@ constexpr int STEP_NUMBERS = 12;
 constexpr int GRIDS = 2;  // a pass samples components of at most two resolutions
 constexpr int ROLES = 5;
 
-enum Sampler { DIRECT, SEPARABLE, WARP };
+enum Sampler { DIRECT, SEPARABLE, WARP, HALVING };  // only CUDA has the last
 // clang-format off
 enum Kind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,

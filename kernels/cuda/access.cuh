@@ -44,9 +44,12 @@ struct Row {
     INLINE Row(const Arguments& pass, int frame, int y)
         : channel(pass.channels[R][CHANNEL]), data(channel.data + frame * channel.frame_stride + down(y)) {}
 
-    // A wide row's stride fits 32 bits, which makes this one instruction in place of four.
+    // A wide row's stride fits 32 bits, which makes this one instruction in place of four. After a cast, and not a
+    // copy, the compiler would still multiply all 64.
     INLINE long long down(int rows) const {
-        return rows * (Wide ? static_cast<long long>(static_cast<int>(channel.row_stride)) : channel.row_stride);
+        int low;
+        memcpy(&low, &channel.row_stride, sizeof low);
+        return rows * (Wide ? low : channel.row_stride);
     }
 
     INLINE Row below(int rows) const {
@@ -135,7 +138,8 @@ INLINE unsigned sample_of(Real value, Real top, int shift) {
 }
 
 // Pixels x .. x + N - 1 of row y, where N divides x. The narrow form stops at the row's end.
-template <int N, bool Wide>
+// Only the halving sampler has components on grid 1, which is half as wide.
+template <int N, bool Wide, int G = 0>
 INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
     for_each_index<PASS.layouts[RESULT].count>([&](auto index) {
         constexpr int c = decltype(index)::value;
@@ -146,9 +150,11 @@ INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real
         };
         // Luma and chroma of packed 4:2:2 are written by different passes, and neither owns a whole word.
         constexpr int beside = components_beside(PASS.layouts[RESULT], c);
-        if constexpr (!Wide || beside * Into::SIZE != Into::STEP || N * Into::STEP % 4 != 0) {
+        if constexpr (PASS.layouts[RESULT].components[c].grid != G) {
+            return;
+        } else if constexpr (!Wide || beside * Into::SIZE != Into::STEP || N * Into::STEP % 4 != 0) {
             UNROLL for (int i = 0; i < N; ++i) {
-                if (Wide || x + i < pass.width) row.store(x + i, sample(i, c));
+                if (Wide || (x + i) << G < pass.width) row.store(x + i, sample(i, c));
             }
         } else if constexpr (Into::CHANNEL == c) {
             unsigned samples[N * beside];

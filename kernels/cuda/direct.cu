@@ -58,13 +58,10 @@ INLINE void convert_patch(const Launch& launch, int frame, int x, int y) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) direct(const Launch launch) {
-    const Arguments& pass = launch.pass;
-    const int x = (blockIdx.x * BLOCK_WIDTH + threadIdx.x) * PATCH;
-    const int y = (blockIdx.y * DIRECT_BLOCK_HEIGHT + threadIdx.y) * PATCH;
-    const bool wide = launch.wide[SOURCE] & launch.wide[RESULT] & launch.wide[SECOND] & launch.wide[SHARES];
-    if (wide && x + PATCH <= pass.width && y + PATCH <= pass.height) {
-        convert_patch<true>(launch, blockIdx.z, x, y);
-    } else if (x < pass.width && y < pass.height) {
-        convert_patch<false>(launch, blockIdx.z, x, y);
-    }
+    at_patch<PATCH, false>(
+        launch, [&](auto wide, int x, int y) { convert_patch<decltype(wide)::value>(launch, blockIdx.z, x, y); });
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) direct_whole(const Launch launch) {
+    at_patch<PATCH, true>(launch, [&](auto, int x, int y) { convert_patch<true>(launch, blockIdx.z, x, y); });
 }

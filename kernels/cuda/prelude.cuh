@@ -51,3 +51,18 @@ INLINE void for_each_index(Body body) {
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }
+
+// Calls body(Index<wide>{}, x, y) for this thread's patch of Width x PATCH pixels, if it has one. `Whole` is the host's
+// word that every patch is wide. Such a kernel has no narrow form, which would take twice the registers.
+template <int Width, bool Whole, class Body>
+INLINE void at_patch(const Launch& launch, Body body) {
+    const Arguments& pass = launch.pass;
+    const int x = (blockIdx.x * BLOCK_WIDTH + threadIdx.x) * Width;
+    const int y = (blockIdx.y * DIRECT_BLOCK_HEIGHT + threadIdx.y) * PATCH;
+    const bool wide = Whole || launch.wide[SOURCE] & launch.wide[RESULT] & launch.wide[SECOND] & launch.wide[SHARES];
+    if (wide && x + Width <= pass.width && y + PATCH <= pass.height) {
+        body(Index<true>{}, x, y);
+    } else if (!Whole && x < pass.width && y < pass.height) {
+        body(Index<false>{}, x, y);
+    }
+}

@@ -50,30 +50,31 @@ INLINE void for_each_of(Body body) {
     });
 }
 
-// The vertical sums for output row y of source columns x .. x + RUN - 1, of which `last` ends the row.
+// The vertical sums for output row y of source columns x .. x + RUN - 1, or if not `Wide` of column x alone.
 // `into` is their place in a row of the tile, less each component's offset.
 template <int G, bool Wide>
-INLINE void sum_run(const Launch& launch, int frame, int x, int last, int y, Real* into) {
+INLINE void sum_run(const Launch& launch, int frame, int x, int y, Real* into) {
+    constexpr int N = Wide ? RUN : 1;
     const Arguments& pass = launch.pass;
     const Axis& axis = pass.grids[G].y;
     const int top = axis.start[y];
-    Real sums[RANK<G> * RUN];
+    Real sums[RANK<G> * N];
     weighted_sums(
         axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * pass.height + y]; },
         [&](int n, int tap) {
-            Real runs[RANK<G> * RUN];  // loaded once for all n, after the compiler merges the copies
+            Real runs[RANK<G> * N];  // loaded once for all n, after the compiler merges the copies
             for_each_of<G>([&](auto index) {
                 constexpr int c = decltype(index)::value;
                 Row<SOURCE, c, Wide>(pass, frame, top)
                     .below(tap)
-                    .template load_run<RUN>(x, last, runs + RANK<G, c> * RUN);
+                    .template load_run<N>(x, x + N - 1, runs + RANK<G, c> * N);
             });
             return runs[n];
         },
         sums);
     for_each_of<G>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        UNROLL for (int n = 0; n < RUN; ++n) into[tile_offset<c>(launch) + n] = sums[RANK<G, c> * RUN + n];
+        UNROLL for (int n = 0; n < N; ++n) into[tile_offset<c>(launch) + n] = sums[RANK<G, c> * N + n];
     });
 }
 
@@ -81,9 +82,12 @@ template <int G>
 INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* into) {
     const int columns = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
     if (launch.wide[SOURCE] && x + RUN <= columns) {
-        sum_run<G, true>(launch, frame, x, columns - 1, y, into);
+        sum_run<G, true>(launch, frame, x, y, into);
     } else {
-        sum_run<G, false>(launch, frame, x, columns - 1, y, into);
+        // One at a time: the registers of a whole narrow run would halve the threads that an SM can hold.
+        _Pragma("unroll 1") for (int n = 0; n < RUN; ++n) {
+            sum_run<G, false>(launch, frame, smaller(x + n, columns - 1), y, into + n);
+        }
     }
 }
 
@@ -115,7 +119,11 @@ INLINE void sum_across(const Launch& launch, int frame, int x, int y, const Real
     finish_pixel(launch, frame, x, y, pixel);
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) tiled(const Launch launch) {
+// Blocks to fit on an SM. Left to choose, with 0, the assembler aims at four, and for doubles it may spill to get
+// there.
+constexpr int TILED_BLOCKS = sizeof(Real) == 8 ? 2 : 0;
+
+extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT, TILED_BLOCKS) tiled(const Launch launch) {
     extern __shared__ Real shared_tile[];
     const Arguments& pass = launch.pass;
     const int frame = blockIdx.z;

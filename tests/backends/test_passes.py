@@ -95,6 +95,25 @@ def test_a_frame_is_the_same_in_any_batch(target, options):
     assert np.array_equal(target.run(spec, source, blank), np.vstack(singly))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"in_format": "rgb", "format": "i420"},
+        {"in_format": "bgra", "format": "nv12", "out_siting": "center"},
+        {"in_format": "gbrp", "format": "p010", "chroma_filter": "area", "out_siting": "center"},
+    ],
+    ids=str,
+)
+@pytest.mark.edges
+def test_subsampling_at_every_awkward_size(target, options):
+    for size in [*SIZES, (264, 20)]:
+        check(target, spec_for(size, **options))
+    for source_padding, result_padding in product([(0, 0), (1, 0), (0, 4), (8, 8)], [(0, 0), (2, 0), (4, 2), (8, 8)]):
+        spec = spec_for((48, 20), **options)
+        spec = replace(spec, source=padded(spec.source, *source_padding), result=padded(spec.result, *result_padding))
+        check(target, spec)
+
+
 def test_more_frames_than_a_grid_is_deep(target):
     check(target, spec_for((1, 1)), frames=65_540)
 

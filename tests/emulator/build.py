@@ -64,7 +64,7 @@ def kernels(source):
     entries = "".join(
         f'extern "C" void enter_{name}(const void* launch) {{ {name}(*static_cast<const Launch*>(launch)); }}\n'
         f'extern "C" int most_threads_{name}() {{ return {bound}; }}\n'
-        for bound, name in re.findall(r"__global__ void __launch_bounds__\((.*?)\)\s+(\w+)\(const Launch \w+\)", source)
+        for bound, name in re.findall(r"__launch_bounds__\(([^,)]*).*?\)\s+(\w+)\(const Launch \w+\)", source)
     )
     unit = f'#include "shim.h"\n{source}\n{entries}extern "C" int argument_bytes() {{ return sizeof(Launch); }}\n'
     runtime()

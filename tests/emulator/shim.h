@@ -12,12 +12,13 @@ void emulated_fault(const char* message);
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 // `extern __shared__ Real shared_tile[];` becomes a declaration of the runtime's pointer to the block's memory.
 #define __shared__
 #define shared_tile (*emulated_shared)
 
+#define memcpy __builtin_memcpy
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float sqrtf(float value) { return __builtin_sqrtf(value); }

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from gpuconv.backends.base import Seconds
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.halving import joined
 from gpuconv.backends.cuda.program import CudaProgram, Kernels
 from gpuconv.backends.cuda.source import KERNELS, NVRTC_OPTIONS, kernel_source
 from gpuconv.backends.cuda.trial import try_kernels
@@ -56,7 +57,7 @@ class CudaBackend:
         """It lives as long as the plan does. Each new kernel is checked before it touches a user's frame."""
         with self.gpu.current(), self._lock:
             if plan not in self._programs:
-                for one in plan.passes:
+                for one in joined(plan.passes):
                     if one.structure not in self._kernels:
                         names = KERNELS[one.sampling.sampler]
                         kernels = self.gpu.compile(kernel_source(one.structure), NVRTC_OPTIONS, names)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -12,13 +13,24 @@ from gpuconv.backends import abi
 from gpuconv.backends.binding import Buffers, Places, Storage, from_frame, runs
 from gpuconv.backends.cpu import convert_still
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.source import BLOCK_WIDTH, DIRECT_BLOCK_HEIGHT, PATCH, RUN, TILE_BLOCK_HEIGHT, launch_type
+from gpuconv.backends.cuda.halving import joined, window_weights
+from gpuconv.backends.cuda.source import (
+    BLOCK_WIDTH,
+    DIRECT_BLOCK_HEIGHT,
+    HALVING_WIDTH,
+    KERNELS,
+    PATCH,
+    RUN,
+    TILE_BLOCK_HEIGHT,
+    launch_type,
+)
 from gpuconv.backends.cuda.tiles import Tile, covering, plan_tile
 from gpuconv.planning.passes import Pass, Plan, Role, Sampler, Structure, Warp
 from gpuconv.planning.spec import aligned
 
 MAX_GRID_DEPTH = 65_535
 WORKSPACE_BYTES = 256 * 2**20  # for temporaries, unless one frame's take more
+PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.HALVING: HALVING_WIDTH}
 
 Kernels: TypeAlias = Mapping[str, Any]
 
@@ -27,6 +39,7 @@ class CudaProgram:
     """Safe to launch from several threads, each with a stream and a workspace of its own."""
 
     def __init__(self, gpu: Gpu, kernels: Mapping[Structure, Kernels], plan: Plan, allow_shared: bool = True) -> None:
+        plan = replace(plan, passes=joined(plan.passes))
         self._storage = Storage(plan, convert_still)
         self._locate = lru_cache(maxsize=8)(self._storage.locate)
         self._fixed = gpu.copy_of(self._storage.fixed)
@@ -62,11 +75,15 @@ class _CudaPass:
         self._launch["pass"], self._launch["numbers"] = abi.pack_arguments(one), abi.pack_numbers(one)
         if self.tile:
             self._launch["spans"], self._launch["tile_rows"] = self.tile.spans, self.tile.rows
-            self._upload_tables(gpu)
+        if tables := abi.tap_tables(one):
+            self._upload_tables(gpu, tables)
 
-    def _upload_tables(self, gpu: Gpu) -> None:
+    def _upload_tables(self, gpu: Gpu, pairs: Sequence[tuple[NDArray[np.int32], NDArray[np.floating]]]) -> None:
         # The weights go tap by tap, so that the threads of a warp read neighbouring ones.
-        tables = [table.T.tobytes() for pair in abi.tap_tables(self._pass) for table in pair]
+        tables = [table.T.tobytes() for pair in pairs for table in pair]
+        if self._pass.sampling.sampler is Sampler.HALVING:
+            taps = (axis.taps for grid in self._pass.sampling.grids for axis in (grid.x, grid.y) if axis.taps)
+            tables[1::2] = (window_weights(one).tobytes() for one in taps)
         tables = [table.ljust(aligned(len(table)), b"\0") for table in tables]
         self._tables = gpu.copy_of(np.frombuffer(b"".join(tables), np.uint8))
         addresses = self._tables.ptr + np.cumsum([0, *map(len, tables[:-1])]).reshape(abi.GRIDS, 2, 2)
@@ -86,9 +103,11 @@ class _CudaPass:
             launch["pass"]["warp"] = abi.pack_warp(warp, sampling.grids)
 
         (width, height), block = sampling.size, (BLOCK_WIDTH, TILE_BLOCK_HEIGHT)
-        if sampling.sampler is Sampler.DIRECT:
-            grid = covering(width, BLOCK_WIDTH * PATCH), covering(height, DIRECT_BLOCK_HEIGHT * PATCH), frames
-            self._kernels["direct"](grid, (BLOCK_WIDTH, DIRECT_BLOCK_HEIGHT), (launch,))
+        if patch := PATCH_WIDTHS.get(sampling.sampler):
+            grid = covering(width, BLOCK_WIDTH * patch), covering(height, DIRECT_BLOCK_HEIGHT * PATCH), frames
+            general, whole = KERNELS[sampling.sampler]
+            is_whole = launch["wide"][0, : Role.OVERLAID].all() and not (width % patch or height % PATCH)
+            self._kernels[whole if is_whole else general](grid, (BLOCK_WIDTH, DIRECT_BLOCK_HEIGHT), (launch,))
         elif tile is None:
             grid = covering(width, BLOCK_WIDTH), covering(height, TILE_BLOCK_HEIGHT), frames
             self._kernels["warp"](grid, block, (launch,))
@@ -102,8 +121,10 @@ class _CudaPass:
         """Whether the role lies as its layout says, with every run aligned for whole words."""
         sampling, planes = self._pass.sampling, dict[int, tuple[int, ...]]()
         for slot, (address, column, row, frame) in zip(self._pass.operands[role].layout.slots, channels, strict=False):
-            run, origin = PATCH if sampling.sampler is Sampler.DIRECT else 1, 0
-            if role is Role.SOURCE:
+            run, origin = PATCH_WIDTHS.get(sampling.sampler, 1), 0
+            if sampling.sampler is Sampler.HALVING:
+                run >>= slot.grid
+            elif role is Role.SOURCE:
                 axis = sampling.grids[slot.grid].x
                 run, origin = RUN if self.tile else PATCH >> axis.upsampling.shift, axis.origin
             plane = address - slot.offset, row, frame

@@ -10,16 +10,22 @@ from gpuconv.backends import abi
 from gpuconv.planning.passes import Sampler, Structure
 
 # Contraction is off because a fused multiply-add that the CPU does not make changes the bytes.
-# CuPy adds -ftz=true and --device-as-default-execution-space, and NVRTC 12 refuses an option that comes twice.
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
+ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # NVRTC 12 refuses an option that comes twice
 
 BLOCK_WIDTH = 32
 DIRECT_BLOCK_HEIGHT = 4
 TILE_BLOCK_HEIGHT = 8
 PATCH = 4  # the side of the square that a thread of the direct sampler converts
+HALVING_WIDTH = 8  # of the halving sampler's patch, which gives a whole word of each chroma plane
 RUN = 4  # the source columns that a thread of the separable sampler sums
 
-KERNELS = {Sampler.DIRECT: ("direct",), Sampler.SEPARABLE: ("tiled", "columns", "rows"), Sampler.WARP: ("warp",)}
+KERNELS = {
+    Sampler.DIRECT: ("direct", "direct_whole"),
+    Sampler.SEPARABLE: ("tiled", "columns", "rows"),
+    Sampler.WARP: ("warp",),
+    Sampler.HALVING: ("halving", "halving_whole"),
+}
 
 
 @cache
@@ -45,6 +51,7 @@ def kernel_source(structure: Structure) -> str:
         "DIRECT_BLOCK_HEIGHT": DIRECT_BLOCK_HEIGHT,
         "TILE_BLOCK_HEIGHT": TILE_BLOCK_HEIGHT,
         "PATCH": PATCH,
+        "HALVING_WIDTH": HALVING_WIDTH,
         "RUN": RUN,
     }
     names = [

@@ -8,14 +8,15 @@ from gpuconv.backends.base import Bytes
 from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.halving import parted
 from gpuconv.backends.cuda.program import CudaProgram, Kernels
 from gpuconv.errors import DeviceError
 from gpuconv.planning.geometry import Box, Size
 from gpuconv.planning.passes import Axis, Grid, Layout, Pass, Plan, Role, Sampler, Sampling, Warp
 from gpuconv.planning.taps import AxisMap, build_taps
 
-# An odd size takes the narrow loads and stores, and an even one the wide.
-TRIAL_SIZES = (Size(37, 11), Size(40, 20))
+# Narrow loads and stores, wide ones, and wide ones above a ragged last row of patches.
+TRIAL_SIZES = (Size(37, 11), Size(40, 20), Size(40, 18))
 TRIAL_FRAMES = 2
 _WARP = Warp((0.9, 0.2, -1.3, -0.1, 1.1, 0.6, 0.002, 0.001, 1.0), "fill")
 
@@ -23,7 +24,8 @@ _WARP = Warp((0.9, 0.2, -1.3, -0.1, 1.1, 0.6, 0.002, 0.001, 1.0), "fill")
 def try_kernels(gpu: Gpu, kernels: Kernels, one: Pass) -> None:
     for size in TRIAL_SIZES:
         trial = _shrunk(one, size)
-        plan, (buffers, arrays) = Plan((trial,)), _noise(trial)
+        plan = Plan(parted(trial) if one.sampling.sampler is Sampler.HALVING else (trial,))
+        buffers, arrays = _noise(trial)
         expected = arrays[0].copy()
         CpuBackend().program(plan).run(buffers, [expected, *arrays[1:]], TRIAL_FRAMES, 1)
         for allow_shared in (True, False) if one.sampling.sampler is Sampler.SEPARABLE else (True,):
@@ -46,6 +48,10 @@ def _shrunk(one: Pass, size: Size) -> Pass:
     sampler, interleave = one.sampling.sampler, min(one.sampling.interleave, 3)
 
     def axis(old: Axis, outputs: int, grid: int) -> Axis:
+        if sampler is Sampler.HALVING:  # taps that reach as far
+            _, before, after = old.upsampling
+            halved = AxisMap(outputs, -(-outputs // 2), Fraction(before == after, 2), Fraction(2))
+            return old._replace(samples=outputs, taps=build_taps(halved, "bilinear" if before else "area", True))
         if sampler is not Sampler.SEPARABLE:
             return old._replace(samples=-(-outputs >> (old.upsampling.shift + old.shift)), origin=0)
         samples = (outputs + 8) >> grid

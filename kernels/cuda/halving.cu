@@ -1,0 +1,91 @@
+// The halving sampler: RGB to 4:2:0, with each pixel read once for both luma and chroma. A thread converts a patch of
+// HALVING_WIDTH x PATCH pixels. Chroma sample i sums a window of pixels, with the separable sampler's weights and in
+// its order. Where the window leaves the picture it repeats the edge, and the weight there is zero.
+//
+//     pixels     2i-1     2i  2i+1     2i+2
+//              `before'               `after'    are read only if the structure says so
+
+constexpr int HALVED_WIDTH = HALVING_WIDTH / 2, HALVED_HEIGHT = PATCH / 2;
+constexpr int WINDOW = 4;
+constexpr int COLOURS = PASS.layouts[SOURCE].count;
+
+// The weights of outputs first .. first + N - 1. The table is [tap][output], and is padded to whole patches.
+template <int N>
+struct WindowWeights {
+    Words<N * sizeof(float)> taps[WINDOW];
+
+    INLINE WindowWeights(const Axis& axis, int first) {
+        const unsigned outputs = (axis.samples + HALVING_WIDTH - 1u) / HALVING_WIDTH * HALVED_WIDTH;
+        UNROLL for (int tap = 0; tap < WINDOW; ++tap) {
+            const float* from = static_cast<const float*>(axis.weights) + (tap * outputs + first);
+            taps[tap] = *reinterpret_cast<const Words<N * sizeof(float)>*>(from);
+        }
+    }
+
+    // Adds a tap of output n, of which `first` is the lowest in use.
+    INLINE void add(int n, int tap, int first, Real sample, Real& sum) const {
+        const Real weight = from_bits(taps[tap].words[n]);
+        sum = tap == first ? weight * sample : fused(weight, sample, sum);
+    }
+};
+
+template <bool Wide>
+INLINE void halve_patch(const Launch& launch, int frame, int x, int y) {
+    constexpr int left = 1 - PASS.across[0].before, right = 2 + PASS.across[0].after;  // the taps in use
+    constexpr int top = 1 - PASS.down[0].before, bottom = 2 + PASS.down[0].after;
+    const Arguments& pass = launch.pass;
+    const WindowWeights<HALVED_HEIGHT> down(pass.grids[0].y, y / 2);
+
+    // Line r is row y + r - 1, and its sample i is of column x + i - 1.
+    Real columns[HALVED_HEIGHT][COLOURS][HALVING_WIDTH + 2];
+    UNROLL for (int r = top; r <= PATCH - 2 + bottom; ++r) {
+        const bool inside = r >= 1 && r <= PATCH;
+        const int at = r == 0 ? larger(y - 1, 0) : Wide && inside ? y + r - 1 : smaller(y + r - 1, pass.height - 1);
+        Real line[COLOURS][HALVING_WIDTH + 2];
+        for_each_index<COLOURS>([&](auto index) {
+            constexpr int c = decltype(index)::value;
+            const Row<SOURCE, c, Wide> row(pass, frame, at);
+            line[c][0] = row.load(larger(x - 1, 0));
+            row.template load_run<HALVING_WIDTH>(x, pass.width - 1, &line[c][1]);
+            line[c][HALVING_WIDTH + 1] = row.load(smaller(x + HALVING_WIDTH, pass.width - 1));
+        });
+        UNROLL for (int n = 0; n < HALVED_HEIGHT; ++n) {
+            const int tap = r - 2 * n;
+            if (tap < top || tap > bottom) continue;
+            UNROLL for (int c = 0; c < COLOURS; ++c) {
+                UNROLL for (int i = 0; i < HALVING_WIDTH + 2; ++i) down.add(n, tap, top, line[c][i], columns[n][c][i]);
+            }
+        }
+        if (!inside || (!Wide && y + r > pass.height)) continue;
+        Real luma[HALVING_WIDTH][MAX_COMPONENTS] = {};
+        UNROLL for (int i = 0; i < HALVING_WIDTH; ++i) {
+            UNROLL for (int c = 0; c < COLOURS; ++c) luma[i][c] = line[c][i + 1];
+            apply_step<MATRIX, 1>(launch.numbers[0], luma[i], Operands<Real>{});
+        }
+        store_run<HALVING_WIDTH, Wide>(pass, frame, x, at, luma);
+    }
+
+    const WindowWeights<HALVED_WIDTH> across(pass.grids[0].x, x / 2);
+    UNROLL for (int n = 0; n < HALVED_HEIGHT; ++n) {
+        if (!Wide && y + 2 * n >= pass.height) break;
+        Real chroma[HALVED_WIDTH][MAX_COMPONENTS] = {};
+        UNROLL for (int i = 0; i < HALVED_WIDTH; ++i) {
+            UNROLL for (int c = 0; c < COLOURS; ++c) {
+                UNROLL for (int tap = left; tap <= right; ++tap) {
+                    across.add(i, tap, left, columns[n][c][2 * i + tap], chroma[i][c]);
+                }
+            }
+            apply_step<MATRIX, 3>(launch.numbers[0], chroma[i], Operands<Real>{});
+        }
+        store_run<HALVED_WIDTH, Wide, 1>(pass, frame, x / 2, y / 2 + n, chroma);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) halving(const Launch launch) {
+    at_patch<HALVING_WIDTH, false>(
+        launch, [&](auto wide, int x, int y) { halve_patch<decltype(wide)::value>(launch, blockIdx.z, x, y); });
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) halving_whole(const Launch launch) {
+    at_patch<HALVING_WIDTH, true>(launch, [&](auto, int x, int y) { halve_patch<true>(launch, blockIdx.z, x, y); });
+}
