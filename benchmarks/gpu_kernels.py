@@ -1,14 +1,17 @@
-"""Each operation on a batch in device memory, beside a device-to-device copy: python -m benchmarks.gpu_kernels"""
+"""Each operation on a batch in device memory, beside a copy and PyTorch: python -m benchmarks.gpu_kernels"""
 
 import statistics
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 import gpuconv
 from benchmarks.common import FULL_HD, Table, interleaved, median_ratio
-from benchmarks.jobs import Job, all_jobs, make_input
+from benchmarks.jobs import HEAT_MAPS, Job, all_jobs, make_input
 from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.planning.geometry import Size
@@ -16,11 +19,27 @@ from gpuconv.planning.geometry import Size
 FRAMES = 48  # over 500 MB to RGBA, far more than any card's cache
 ROUNDS = 10
 QUEUED_AHEAD = 8  # calls that keep the card busy, so that the time is not Python's to launch
-TARGETS = {"I420 to RGBA": 0.8, "NV12 to RGBA": 0.8}
+OF_A_COPY = dict.fromkeys(("I420 to RGBA", "NV12 to RGBA", "RGB to I420", "`blend_linear`, RGB"), 0.8)
+OF_PINNED_COPIES = 0.8
+TIMES_PYTORCH = {
+    "NV12 to a 224x224 tensor": 3,
+    f"`resize`, {HEAT_MAPS} float channels, 8 times": 1,
+    "RGB, affine warp, bilinear": 1,
+}
+# The shares of the memory's bandwidth in CV-CUDA's own baselines, on an H100 PCIe.
+CV_CUDA = {
+    "NV12 to RGB": 0.49,
+    "RGBA to NV12": 0.73,
+    "I420 to RGB, mixed by a mask": 0.69,
+    "RGB, halved, bicubic": 0.12,
+}
+ALIKE = 0.02  # the mean difference from a peer's picture, as a share of the range of ours
 
 
-def measure(gpu: Gpu, job: Job, inputs: list[np.ndarray], rounds: int) -> tuple[float, float, int]:
-    """Median seconds for the batch, its share of a copy's bandwidth, and the bytes of its inputs and its result."""
+def measure(
+    gpu: Gpu, job: Job, inputs: list[np.ndarray], rounds: int, peer: Callable[..., Any] | None
+) -> tuple[dict[str, list[float]], int]:
+    """The seconds of the kernel, of a copy and of any peer, and the bytes of the inputs and the result."""
     from cupy import cuda
 
     expected = job.call(*inputs)
@@ -44,28 +63,88 @@ def measure(gpu: Gpu, job: Job, inputs: list[np.ndarray], rounds: int) -> tuple[
         with stream:
             on_device = [gpu.array_of(array) for array in inputs]
             result = job.call(*on_device)
-            contenders = {
-                "kernel": lambda: timed(lambda: job.call(*on_device, out=result)),
-                "copy": lambda: timed(copy),
-            }
-            times = interleaved(rounds, contenders)
+            work = {"kernel": lambda: job.call(*on_device, out=result), "copy": copy}
+            if peer:
+                work["peer"] = in_pytorch(peer, inputs[0], expected, stream.ptr)
+            times = interleaved(rounds, {name: partial(timed, one) for name, one in work.items()})
             if result.get().tobytes() != expected.tobytes():
                 sys.exit(f"{job.work}: the GPU's bytes are not the CPU's.")
-    return statistics.median(times["kernel"]), median_ratio(times["copy"], times["kernel"]), moved
+    return times, moved
+
+
+def in_pytorch(steps: Callable[..., Any], given: np.ndarray, expected: np.ndarray, stream: int) -> Callable[[], Any]:
+    """A call that queues the steps on our stream, once they have been seen to make our picture."""
+    import torch
+
+    tensor, ours = torch.from_numpy(given).cuda(), torch.cuda.ExternalStream(stream)
+    difference = np.abs(steps(tensor).cpu().numpy().astype(np.float32) - expected).mean()
+    if not difference <= ALIKE * np.ptp(expected):
+        sys.exit(f"PyTorch's picture is not ours: they differ by {difference:.3g} on average.")
+
+    def queue() -> None:
+        with torch.cuda.stream(ours):
+            steps(tensor)
+
+    return queue
+
+
+def host_to_host(gpu: Gpu, frames: np.ndarray, size: Size, rounds: int) -> tuple[float, float]:
+    """Seconds by the clock for pinned I420 to pinned RGBA, and the share of that which both copies at once take."""
+    convert = partial(gpuconv.Converter, in_format="i420", in_size=size, format="rgba")
+    on_gpu, expected = convert(device="cuda"), convert(device="cpu")(frames)
+    with gpu.current():
+        source, result = gpu.pinned(*frames.shape), gpu.pinned(len(frames), expected[0].nbytes).reshape(expected.shape)
+        source[:] = frames
+        up, down, there, back = gpu.stream(), gpu.stream(), gpu.allocate(source.nbytes), gpu.allocate(result.nbytes)
+
+        def copies() -> None:
+            gpu.upload(source, there.ptr, up)
+            gpu.download(back.ptr, result, down)
+            up.synchronize()
+            down.synchronize()
+
+        def timed(work: Callable[[], object]) -> float:
+            started = time.perf_counter()
+            work()
+            return time.perf_counter() - started
+
+        work = {"copies": copies, "ours": lambda: on_gpu(source, out=result)}
+        times = interleaved(rounds, {name: partial(timed, one) for name, one in work.items()})
+        if not np.array_equal(result, expected):
+            sys.exit("From host to host, the GPU's bytes are not the CPU's.")
+    return statistics.median(times["ours"]), median_ratio(times["copies"], times["ours"])
+
+
+def pytorch_peers(size: Size) -> Mapping[str, Callable[..., Any]]:
+    try:
+        from benchmarks import pytorch
+    except ImportError:
+        print("PyTorch is not installed, so its targets are not checked.")
+        return {}
+    return pytorch.peers(size, "cuda")
 
 
 def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> int:
-    backend = cuda_backend(0)
+    backend, peers = cuda_backend(0), pytorch_peers(size)
     noise = np.random.default_rng(0).integers(0, 256, (frames, size.pixels * 3 // 2), np.uint8)
     table = Table(f"{backend.detail}, {frames} frames of {size} in a batch")
     for job in all_jobs(size, device="auto"):
         inputs = [make_input(kind, noise, size) for kind in job.inputs]
         if not isinstance(job.call, gpuconv.Converter):  # the functions take no batch, but one tall picture
             inputs = [batch.reshape(-1, *batch.shape[2:]) for batch in inputs]
-        seconds, share, moved = measure(backend.gpu, job, inputs, rounds)
+        times, moved = measure(backend.gpu, job, inputs, rounds, peers.get(job.work))
+        seconds, share = statistics.median(times["kernel"]), median_ratio(times["copy"], times["kernel"])
         measured = f"{1e6 * seconds / frames:.1f} us a frame; {moved / seconds / 1e9:,.0f} GB/s; {share:.0%} of a copy"
-        target = TARGETS.get(job.work, 0)
-        table.row(job.work, measured, f"{target:.0%}" if target else "", share >= target)
+        if "peer" in times:
+            ratio, times_as_fast = median_ratio(times["peer"], times["kernel"]), TIMES_PYTORCH[job.work]
+            table.row(job.work, f"{measured}; {ratio:.2f} times PyTorch", f"{times_as_fast}", ratio >= times_as_fast)
+        elif target := OF_A_COPY.get(job.work):
+            table.row(job.work, measured, f"{target:.0%}", share >= target)
+        else:
+            table.row(job.work, measured + (f" (CV-CUDA: {CV_CUDA[job.work]:.0%})" if job.work in CV_CUDA else ""))
+    seconds, share = host_to_host(backend.gpu, noise, size, rounds)
+    measured = f"{1e6 * seconds / frames:.1f} us a frame; {share:.0%} of the copies alone"
+    table.row("I420 to RGBA, pinned host to host", measured, f"{OF_PINNED_COPIES:.0%}", share >= OF_PINNED_COPIES)
     return table.missed
 
 

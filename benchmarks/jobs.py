@@ -51,6 +51,10 @@ def make_input(kind: str, frames: np.ndarray, size: Size) -> np.ndarray:
     return convert(format=kind)(frames)
 
 
+def affine_for(size: Size) -> np.ndarray:
+    return cv2.getRotationMatrix2D((size.width / 2, size.height / 2), 10, 1.1)
+
+
 def all_jobs(size: Size, **running: object) -> list[Job]:
     def converting(work: str, given: str, peers: Mapping[str, Call] | None = None, **options: object) -> Job:
         return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=size, **options, **running), peers or {})
@@ -103,7 +107,7 @@ def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
 
 def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
     third, small = Size(size.width // 3, size.height // 3), Size(224, 224)
-    affine = cv2.getRotationMatrix2D((size.width / 2, size.height / 2), 10, 1.1)
+    affine = affine_for(size)
     perspective = np.vstack([affine, [0.1 / size.width, 0.05 / size.height, 1]])
     face = cv2.getRotationMatrix2D((112, 112), 15, size.height / 400)
 
@@ -151,6 +155,7 @@ def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
         scaling("I420 to a 224x224 tensor", small, layout="chw", **IMAGENET),
         scaling(f"I420 to {third} RGB", third),
         converting("RGB, halved, bicubic", "rgb", resize="50%"),
+        converting("NV12 to a 224x224 tensor", "nv12", resize=small, layout="chw", in_matrix="bt601", **IMAGENET),
         converting("NV12 to a 224x224 tensor, `cover`", "nv12", resize=small, fit="cover", layout="chw", **IMAGENET),
         converting(
             "NV12 to a 640x640 tensor, `contain`",
