@@ -6,6 +6,8 @@
 #include <immintrin.h>
 #include <string.h>
 
+#include "loops.h"
+
 namespace {
 
 #include "basics.h"
@@ -46,11 +48,6 @@ INLINE void store_bytes(Byte* into, __m512i bytes, long long count) {
 INLINE Reals picked(__m512i bytes, Ints picks) {
     return to_real(_mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(picks), bytes));
 }
-
-template <bool B>
-struct Truth {
-    static constexpr bool value = B;
-};
 
 #include "../common/maths.h"
 #include "../common/tone.h"
@@ -114,8 +111,8 @@ void halve(const float* given, const avx512::Halving halving, const Byte* top, i
         store_bytes<WHOLE>(second + x, _mm512_maskz_shuffle_i32x4(0xffff, bytes, bytes, 1), outputs);
     };
     long long x = 0;
-    for (; x + LANES <= count && 2 * (x + Pairs - 1) * period + 128 <= length; x += LANES) vector(x, Truth<true>{});
-    for (; x < count; x += LANES) vector(x, Truth<false>{});
+    for (; x + LANES <= count && 2 * (x + Pairs - 1) * period + 128 <= length; x += LANES) vector(x, Constant<true>{});
+    for (; x < count; x += LANES) vector(x, Constant<false>{});
 }
 
 }  // namespace
@@ -200,8 +197,9 @@ void TwinLoop::convert_row(const Twin rows, int r) const {
     const Ints regular = corner_picks(LANES);
     long long x = 0;
     for (; x + 2 * LANES <= width && x / 2 * stride + WINDOW - 1 <= (samples - 1) * stride; x += 2 * LANES)
-        vector(x, regular, Truth<true>{});
-    for (; x < width; x += 2 * LANES) vector(x, corner_picks(smaller(LANES, int(samples - 1 - x / 2))), Truth<false>{});
+        vector(x, regular, Constant<true>{});
+    for (; x < width; x += 2 * LANES)
+        vector(x, corner_picks(smaller(LANES, int(samples - 1 - x / 2))), Constant<false>{});
 }
 
 void luma_row(const float* given, const Packed pixels, const Byte* row, int width, Byte* into) {
@@ -227,8 +225,9 @@ void luma_row(const float* given, const Packed pixels, const Byte* row, int widt
                            WHOLE ? 64 : width - x);
     };
     long long x = 0;
-    for (; x + 4 * LANES <= width && (x + 3 * LANES) * period + 64 <= length; x += 4 * LANES) vectors(x, Truth<true>{});
-    for (; x < width; x += 4 * LANES) vectors(x, Truth<false>{});
+    for (; x + 4 * LANES <= width && (x + 3 * LANES) * period + 64 <= length; x += 4 * LANES)
+        vectors(x, Constant<true>{});
+    for (; x < width; x += 4 * LANES) vectors(x, Constant<false>{});
 }
 
 void halving_row(const float* matrix, const Halving& halving, const Byte* from, int count, Byte* first, Byte* second) {

@@ -35,12 +35,18 @@ constexpr int DOWN_VECTORS = 3;
 #include "paeth.h"
 #ifndef GPUCONV_DOUBLE
 #include "../common/warp.h"
+#include "warp_points.h"
+#ifdef WITH_AVX2
+#include "warp_avx2.h"
+#endif
 #include "warp.h"
 #endif
 #ifdef WITH_AVX2
 #include "fused_avx2.h"
 #include "mix_avx2.h"
 #include "packed_avx2.h"
+#include "luma_avx2.h"
+#include "halving_avx2.h"
 #include "repack_avx2.h"
 #include "twin_avx2.h"
 #include "weigh_avx2.h"

@@ -5,6 +5,8 @@
 
 #include "../common/pass.h"
 
+constexpr size_t CACHE_LINE = 64;
+
 struct Work {
     Structure structure;
     Arguments pass;

@@ -23,7 +23,6 @@ namespace {
 constexpr int STRIP_ROWS = 32;
 constexpr int TURNED_STRIP_ROWS = 64;  // they become columns, and so many bytes fill a cache line
 constexpr int ROW_GROUP = 8;           // that the loops take at a time
-constexpr size_t CACHE_LINE = 64;
 constexpr size_t MAX_ARRAYS = 16;
 
 int covering(int length, int piece) { return (length + piece - 1) / piece; }

@@ -108,7 +108,7 @@ void twin_rows(const FusedConstants constants, const Twin rows, int width, int s
     }
 }
 
-// Calls convert(rows) for each two rows of the strip. A row that has no partner is made twice.
+// Calls convert(rows) for each two rows of the strip. A row that has no partner is given twice.
 template <class Convert>
 INLINE void for_each_twin(const Strip& strip, Convert convert) {
     const Arguments& pass = strip.work.pass;

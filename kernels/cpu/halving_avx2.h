@@ -1,0 +1,211 @@
+// Halves packed 8-bit RGB, as for chroma. Included by loops.cpp.
+//
+// It is the separable sampler, where an output's taps start two pixels after those of the one before. Weights in
+// whole eighths make every sum exact, so integers give the same values. The edges have other weights, and use floats.
+
+constexpr int HALVING_TAPS = 4;
+// Luma has just read these rows, so memory is free for some of the next strip.
+constexpr int AHEAD = 32;
+
+// An output's weights in eighths, if they are whole.
+INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[HALVING_TAPS]) {
+    const Real* weights = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
+    int total = 0;
+    for (int tap = 0; tap < HALVING_TAPS; ++tap) {
+        const Real scaled = tap < axis.taps ? 8 * weights[tap] : 0;
+        if (!(scaled >= 0 && scaled <= 8) || scaled != Real(int(scaled))) return false;
+        total += eighths[tap] = int(scaled);
+    }
+    return total == 8;
+}
+
+INLINE bool fits_halving(const Work& work) {
+    Bundle bundle;
+    if (work.structure.sampler != SEPARABLE || work.pass.width < 4 * LANES || !is_packed_rgb(work, bundle))
+        return false;
+    const Grid& grid = work.pass.grids[bundle.grid];
+    const int middle = work.pass.width / 2;
+    int eighths[HALVING_TAPS];
+    return grid.x.taps <= HALVING_TAPS && grid.y.taps <= HALVING_TAPS && find_eighths(grid.x, middle, eighths) &&
+           grid.x.start[middle + 1] == grid.x.start[middle] + 2 && find_eighths(grid.y, work.pass.height / 2, eighths);
+}
+
+class Halver {
+  public:
+    INLINE explicit Halver(const Strip& strip) : strip_(strip) {
+        is_packed_rgb(strip.work, bundle_);
+        grid_ = strip.work.pass.grids[bundle_.grid];
+        const Axis& axis = grid_.x;
+        const int width = strip.work.pass.width, middle = width / 2;
+        find_eighths(axis, middle, across_);
+        const Real* weights = static_cast<const Real*>(axis.weights);
+        const auto is_regular = [&](int x) {
+            bool same = axis.start[x] == axis.start[middle] + 2 * (x - middle);
+            for (int t = 0; t < axis.taps; ++t) same &= weights[x * axis.taps + t] == weights[middle * axis.taps + t];
+            return same;
+        };
+        for (left_ = 0; !is_regular(left_);) ++left_;
+        for (right_ = width; !is_regular(right_ - 1);) --right_;
+        int uneven = memcmp(weights + left_ * axis.taps, weights + (left_ + 1) * axis.taps,
+                            sizeof(Real) * (right_ - left_ - 1) * axis.taps);
+        for (int x = left_ + 1; x < right_; ++x) uneven |= axis.start[x] - axis.start[x - 1] - 2;
+        if (uneven) right_ = left_;
+        regular_end_ = right_;
+        // Two outputs share a load of 16 bytes, which must end within the row's samples.
+        const long long row_bytes = (axis.samples - 1ll) * bundle_.period + bundle_.slots;
+        const int last_pair = axis.taps > 2 ? 2 : 0;
+        while (right_ - left_ >= 2 && (axis.start[right_ - 2] + last_pair) * 1ll * bundle_.period + 16 > row_bytes)
+            --right_;
+    }
+
+    // Outputs x .. x + count - 1 of row y, in a row for each component.
+    INLINE void sample(int x, int y, int count, Real* rows) const {
+        int down[HALVING_TAPS];
+        int left = larger(x, left_), right = smaller(x + count, right_);
+        if (right - left >= LANES && find_eighths(grid_.y, y, down)) {
+            sum_integers(left, y, right - left, down, [=](int at, Reals(&pixel)[MAX_COMPONENTS]) {
+                UNROLL for (int c = 0; c < 3; ++c) store(rows + c * CHUNK_PITCH + (at - x), pixel[c] * (1 / 64.0f));
+            });
+        } else {
+            left = right = x;
+        }
+        for (int i = x; i < left; ++i) sum_floats(i, y, rows + (i - x));
+        for (int i = right; i < x + count; ++i) sum_floats(i, y, rows + (i - x));
+    }
+
+    // The usual end of this pass: one matrix, and U and V as bytes, in planes or in pairs. False if it cannot serve.
+    INLINE bool to_chroma(int y, Real* rows) const {
+        const Structure& structure = strip_.work.structure;
+        const Layout& result = structure.layouts[RESULT];
+        int down[HALVING_TAPS];
+        if (structure.step_count != 1 || structure.steps[0].kind != MATRIX || structure.steps[0].count != 2 ||
+            result.type != UINT8 || result.count != 2 || right_ - left_ < LANES || !find_eighths(grid_.y, y, down)) {
+            return false;
+        }
+        const int width = strip_.work.pass.width, right = strip_.work.with_avx512 ? regular_end_ : right_;
+        if (left_ > CHUNK || width - right > CHUNK) return false;
+        const Packing& packing = strip_.writer.packing;
+        const float* given = static_cast<const float*>(strip_.work.numbers);
+        float matrix[STEP_NUMBERS] = {};  // in memory order, and for sums in 64ths
+        for (int i = 0; i < 8; ++i) matrix[i] = given[4 * packing.order[i / 4] + i % 4] * (i % 4 < 3 ? 1 / 64.0f : 1);
+        const bool paired = packing.planes == 1;
+        Byte *first = strip_.writer.row(0, y), *second = strip_.writer.row(packing.planes - 1, y);
+        const Ints picks = paired ? Ints{0x05010400, 0x07030602, 0, 0, 0x05010400, 0x07030602} : Ints{};
+        const auto write = [=](int x, Reals(&pixel)[MAX_COMPONENTS]) {
+            apply_step<MATRIX, 2>(matrix, pixel, Operands<Reals>{});
+            const __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(pixel[0]), _mm256_cvtps_epi32(pixel[1]));
+            const __m256i bytes = _mm256_packus_epi16(words, words);
+            if (paired) {
+                store(first + 2 * x,
+                      _mm256_castsi256_si128(_mm256_permute4x64_epi64(raw(pick_bytes(bytes, picks)), 8)));
+            } else {
+                const __m128i planes = _mm256_castsi256_si128(raw(permute(ints(bytes), TO_ROW)));
+                _mm_storeu_si64(first + x, planes);
+                _mm_storeh_pi(reinterpret_cast<__m64*>(second + x), _mm_castsi128_ps(planes));
+            }
+        };
+        if (strip_.work.with_avx512) {
+            avx512::Halving halving = {packed_of(bundle_),        grid_.y.taps, grid_.x.taps, {}, {},
+                                       bundle_.channel.row_stride};
+            memcpy(halving.down, down, sizeof down), memcpy(halving.across, across_, sizeof across_);
+            const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left_], grid_.y.start[y]);
+            avx512::halving_row(matrix, halving, top, right - left_, first + (1 + paired) * left_,
+                                paired ? nullptr : second + left_);
+        } else {
+            sum_integers(left_, y, right_ - left_, down, write);
+        }
+        for (int end = 0; end < 2; ++end) {
+            const int from = end ? right : 0, count = end ? width - from : left_;
+            for (int i = 0; i < count; ++i) sum_floats(from + i, y, rows + i);
+            if (count) strip_.finish(rows, CHUNK_PITCH, from, y, count);
+        }
+        return true;
+    }
+
+  private:
+    // Calls take(x, pixel) for each vector of outputs, with sums in 64ths.
+    template <class Take>
+    INLINE void sum_integers(int left, int y, int count, const int (&down)[HALVING_TAPS], Take take) const {
+        with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
+            if (grid_.x.taps > 2) return sum_rows_and_pairs<Rows.value, 2>(left, y, count, down, take);
+            sum_rows_and_pairs<Rows.value, 1>(left, y, count, down, take);
+        });
+    }
+
+    template <int Rows, int Pairs, class Take>
+    void sum_rows_and_pairs(int left, int y, int count, const int (&down)[HALVING_TAPS], const Take take) const {
+        const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
+        const long long period = bundle_.period, row_stride = bundle_.channel.row_stride;
+        // A half becomes RR GG BB 00 of one pair of pixels, and then of the next.
+        const auto pair = [&](int c) { return slot_of(bundle_, c) * 0x0101 + (int(period) << 8); };
+        const Ints picks =
+            ((LANE_NUMBERS & 1) ? splat<Ints>(pair(2) | int(0x80800000)) : splat<Ints>(pair(0) | pair(1) << 16)) +
+            (LANE_NUMBERS & 2) * int(period) * 0x01010101;
+        __m256i weights[Rows][Pairs];
+        UNROLL for (int r = 0; r < Rows; ++r) {
+            UNROLL for (int p = 0; p < Pairs; ++p) {
+                weights[r][p] = _mm256_set1_epi16(short(down[r] * (across_[2 * p] | across_[2 * p + 1] << 8)));
+            }
+        }
+        for (int next = 0; next < count; next += LANES) {
+            const int x = smaller(next, count - LANES);
+            fetch_ahead(top + 2 * x * period, 1, AHEAD * row_stride);
+            __m256i sums[2] = {};  // outputs 0, 1, 4, 5 and 2, 3, 6, 7
+            UNROLL for (int r = 0; r < Rows; ++r) {
+                UNROLL for (int n = 0; n < 2 * Pairs; ++n) {
+                    const Byte* from = top + r * row_stride + (2 * x + n % 2 * 4 + n / 2 * 2) * period;
+                    const __m256i pairs = raw(pick_bytes(load_halves(from, from + 8 * period), picks));
+                    sums[n % 2] = _mm256_add_epi16(sums[n % 2], _mm256_maddubs_epi16(pairs, weights[r][n / 2]));
+                }
+            }
+            const Ints red_green = SHUFFLE(ints(sums[0]), ints(sums[1]), 0, 2, 8, 10, 4, 6, 12, 14);
+            const Ints blue = SHUFFLE(ints(sums[0]), ints(sums[1]), 1, 3, 9, 11, 5, 7, 13, 15);
+            Reals pixel[MAX_COMPONENTS] = {to_real(red_green & 0xffff), to_real(red_green >> 16), to_real(blue)};
+            take(left + x, pixel);
+        }
+    }
+
+    // One output as the separable sampler sums it, with a lane for each component.
+    void sum_floats(int x, int y, Real* into) const {
+        const Channel* channels = strip_.work.pass.channels[SOURCE];
+        const auto weight_of = [](const Axis& axis, int output) {
+            const Real* weights = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
+            return [=](int, int tap) { return splat<Reals>(weights[tap]); };
+        };
+        const auto column = [&](int, int i) {
+            const auto pixel = [&](int, int j) {
+                const auto of = [&](int c) {
+                    return *sample_at(channels[c], strip_.frame, grid_.x.start[x] + i, grid_.y.start[y] + j);
+                };
+                return to_real(Ints{of(0), of(1), of(2)});
+            };
+            Reals sum[1];
+            sum_block(0, grid_.y.taps, weight_of(grid_.y, y), pixel, sum);
+            return sum[0];
+        };
+        Reals sum[1];
+        sum_block(0, grid_.x.taps, weight_of(grid_.x, x), column, sum);
+        UNROLL for (int c = 0; c < 3; ++c) into[c * CHUNK_PITCH] = sum[0][c];
+    }
+
+    const Strip& strip_;
+    Bundle bundle_;
+    Grid grid_;
+    int across_[HALVING_TAPS];
+    int left_, right_;  // the outputs that integers can serve
+    int regular_end_;   // the same, where loads can be masked
+};
+
+void convert_halving(Strip& strip) {
+    const Halver halver(strip);
+    const int width = strip.work.pass.width;
+    Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
+    for (int y = strip.top; y < strip.bottom; ++y) {
+        if (halver.to_chroma(y, rows)) continue;
+        for (int x = 0; x < width; x += CHUNK) {
+            const int count = smaller(CHUNK, width - x);
+            halver.sample(x, y, count, rows);
+            strip.finish(rows, CHUNK_PITCH, x, y, count);
+        }
+    }
+}

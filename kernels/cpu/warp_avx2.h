@@ -1,0 +1,127 @@
+// A warp's loops for samples that lie side by side. Included by loops.cpp.
+
+// Each lane's two words, in plain loads, which are quicker than two gathers.
+template <class Offsets>
+INLINE void load_pairs(const Byte* origin, Offsets offsets, Ints* words) {
+    const auto pair = [&](int lane) { return _mm256_set1_epi64x(load<long long>(origin + offsets[lane])); };
+    const auto four = [&](int lane) {
+        return ints(_mm256_blend_epi32(_mm256_blend_epi32(pair(lane), pair(lane + 1), 0xcc),
+                                       _mm256_blend_epi32(pair(lane + 4), pair(lane + 5), 0xcc), 0xf0));
+    };
+    const Ints low = four(0), high = four(2);
+    words[0] = SHUFFLE(low, high, 0, 2, 8, 10, 4, 6, 12, 14);
+    words[1] = SHUFFLE(low, high, 1, 3, 9, 11, 5, 7, 13, 15);
+}
+
+// The bytes of Pixels neighbouring pixels, in as few gathers as hold them.
+template <int T, int Period, int Pixels>
+struct Gathered {
+    static constexpr int SIZE = SAMPLE_BYTES<T>, WORDS = (Pixels * Period * SIZE + 3) / 4;
+    Ints words[WORDS];
+
+    // A word that would pass the row's end is read from earlier, and shifted.
+    INLINE void read(const Warped& source, Ints column, Ints row_offset) {
+        if constexpr (WORDS % 2 == 0) {
+            const Ints first = column * (Period * SIZE);
+            if (!any_lane(first > source.row_bytes - 4 * WORDS)) return read_pairs(source.origin, row_offset + first);
+        }
+        UNROLL for (int w = 0; w < WORDS; ++w) {
+            const Ints wanted = column * (Period * SIZE) + 4 * w;
+            const Ints held = wanted < source.row_bytes - 4 ? wanted : splat<Ints>(source.row_bytes - 4);
+            const __m256i word =
+                _mm256_i32gather_epi32(reinterpret_cast<const int*>(source.origin), raw(row_offset + held), 1);
+            words[w] = ints(_mm256_srlv_epi32(word, raw((wanted - held) * 8)));
+        }
+    }
+
+    INLINE void read_pairs(const Byte* origin, Ints offsets) {
+        alignas(32) volatile int at[LANES];  // through memory, which is quicker than extracting lanes
+        *reinterpret_cast<volatile Ints*>(at) = offsets;
+        UNROLL for (int w = 0; w < WORDS; w += 2) load_pairs(origin + 4 * w, at, words + w);
+    }
+
+    INLINE Reals sample(const Warped& source, int pixel, int slot) const {
+        const int at = (pixel * Period + slot) * SIZE;
+        const Words word = reinterpret_cast<Words>(words[at / 4]) >> 8 * (at % 4) & ~0u >> 8 * (4 - SIZE);
+        return value_of<T>(reinterpret_cast<Ints>(word), source.shift);
+    }
+};
+
+template <int T, int Taps, int Period>
+void warp_gathering(const Warped source, const Spot* spots, int count) {
+    for_each_reach<Taps>(source, spots, count, [&](int x, const auto& across, const auto& down) {
+        const auto finish = [&](auto sample) {
+            UNROLL for (int slot = 0; slot < Period; ++slot) {
+                if (!source.rows[slot]) continue;
+                store(source.rows[slot] + x,
+                      interpolate(across, down, [&](int i, int j) { return sample(i, j, slot); }));
+            }
+        };
+        const Ints offsets =
+            down.index[Taps / 2] * int(source.row_stride) + across.index[0] * int(source.column_stride);
+        UNROLL for (int lane = 0; lane < LANES; lane += 4) fetch_ahead(source.origin + offsets[lane], 1, source.ahead);
+        if (Taps == 1 || !across.folded) {
+            Gathered<T, Period, Taps> rows[Taps];
+            UNROLL for (int j = 0; j < Taps; ++j) rows[j].read(source, across.index[0],
+                                                               down.index[j] * int(source.row_stride));
+            finish([&](int i, int j, int slot) { return rows[j].sample(source, i, slot); });
+        } else {
+            Gathered<T, Period, 1> pixels[Taps * Taps];
+            for (int n = 0; n < Taps * Taps; ++n) {
+                pixels[n].read(source, across.index[n % Taps], down.index[n / Taps] * int(source.row_stride));
+            }
+            finish([&](int i, int j, int slot) { return pixels[j * Taps + i].sample(source, 0, slot); });
+        }
+    });
+}
+
+// Where an affine warp's two taps of packed bytes lie well inside the picture, nothing needs folding, covering or
+// holding, and a point goes straight to its samples. Two neighbouring pixels are one load.
+template <int Period>
+void warp_inside(const Warped source, const Warp warp, int left, int y, int count) {
+    Doubles x = {};
+    UNROLL for (int i = 0; i < LANES / 2; ++i) x[i] = left + i;
+    alignas(32) int offsets[CHUNK];
+    alignas(32) float fractions[2][CHUNK];
+    for (int i = 0; i < count; i += LANES, x += LANES) {
+        const auto along = [&](int r) { return split(along_row(warp, r, x, y), along_row(warp, r, x + LANES / 2, y)); };
+        const Coordinate<Reals, Ints> across = along(0), down = along(1);
+        store(offsets + i, down.whole * int(source.row_stride) + across.whole * Period);
+        store(fractions[0] + i, across.fraction);
+        store(fractions[1] + i, down.fraction);
+    }
+    for (int i = 0; i < count; i += LANES) {
+        UNROLL for (int lane = 0; lane < LANES; lane += 4)
+            fetch_ahead(source.origin + offsets[i + lane], 1, source.ahead);
+        Ints words[2][2];  // for each row, each point's first four bytes and its next four
+        UNROLL for (int j = 0; j < 2; ++j) load_pairs(source.origin + j * source.row_stride, offsets + i, words[j]);
+        const auto reach = [&](int axis) {
+            const Reals after = load(fractions[axis] + i);
+            return Reach<2, Reals, Ints>{{}, {1.0f - after, after}, false};
+        };
+        UNROLL for (int slot = 0; slot < Period; ++slot) {
+            if (!source.rows[slot]) continue;
+            store(source.rows[slot] + i, interpolate(reach(0), reach(1), [&](int pixel, int j) {
+                      const int at = pixel * Period + slot;
+                      const Words word = reinterpret_cast<Words>(words[j][at / 4]);
+                      if (at % 4 == 0 || at % 4 == 3)
+                          return to_real(reinterpret_cast<Ints>(at % 4 ? word >> 24 : word & 0xff));
+                      return to_real(
+                          pick_bytes(raw(words[j][at / 4]), ((LANE_NUMBERS & 3) * 4 + at % 4) | int(0x80808000)));
+                  }));
+        }
+    }
+}
+
+// Of `count` outputs from `left`, the whole vectors that `warp_inside` can serve. Along a row, a point only moves one
+// way.
+INLINE void find_inside(const Warped& source, const Warp& warp, int left, int y, int count, int& first, int& end) {
+    const auto is_inside = [&](int x) {
+        const double across = along_row(warp, 0, double(left + x), y), down = along_row(warp, 1, double(left + x), y);
+        return across >= 0 && across * source.column_stride <= source.row_bytes - 8 && down >= 0 &&
+               down < source.grid.y.samples - 1 && across < source.grid.x.samples - 1;
+    };
+    first = 0, end = count / LANES * LANES;
+    while (first < end && !is_inside(first)) first += LANES;
+    while (first < end && !is_inside(end - 1)) end -= LANES;
+}
