@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,10 +15,9 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
-from benchmarks.commands import GPUCONV
-from benchmarks.common import Table, interleaved, median_ratio, processor, street_clip
+from benchmarks.common import GPUCONV, Table, interleaved, processor, street_clip
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
-from gpuconv.values import usable_cores
+from gpuconv.host import usable_cores
 
 POOL = """
 import sys
@@ -66,13 +64,6 @@ def batch(inputs: Path, out: Path, template: str, *flags: str, fresh: bool = Tru
     return run(*command, fresh=out if fresh else None)
 
 
-def compared(table: Table, work: str, peer: str, seconds: dict[str, list[float]], target: float | None) -> None:
-    ratio = median_ratio(seconds["theirs"], seconds["ours"])
-    ours, theirs = (statistics.median(seconds[name]) for name in ("ours", "theirs"))
-    measured = f"{ours:.2f} s; {peer} {theirs:.2f} s; {ratio:.2f} times as fast"
-    table.row(work, measured, f"{target:g}" if target else "", ratio >= (target or 0))
-
-
 def clips(table: Table, folder: Path, rounds: int) -> None:
     ffmpeg, inputs, out = imageio_ffmpeg.get_ffmpeg_exe(), folder / "clips", folder / "out"
     inputs.mkdir()
@@ -85,7 +76,8 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
         "ours": lambda: batch(inputs, out, "{name}/").seconds,
         "theirs": lambda: run("sh", "-c", script, ffmpeg, inputs, out, fresh=out).seconds,
     }
-    compared(table, "40 two-second 720p clips to PNG", "FFmpeg", interleaved(rounds, contenders, warm_up=False), 4)
+    seconds = interleaved(rounds, contenders, warm_up=False)
+    table.compare("40 two-second 720p clips to PNG", seconds["ours"], seconds["theirs"], "FFmpeg", 4)
 
 
 def photos(table: Table, folder: Path, rounds: int) -> None:
@@ -108,9 +100,8 @@ def photos(table: Table, folder: Path, rounds: int) -> None:
         seconds = interleaved(rounds, contenders)
         one, other = (np.asarray(Image.open(made / "0.jpg"), float) for made in (ours, theirs))
         assert np.abs(one - other).mean() < 1.5, "the two make different pictures"
-        compared(
-            table, f"1,000 JPEG photos of {side} pixels, in {shapes} shapes, to 256-pixel JPEGs", "Pillow", seconds, 1
-        )
+        work = f"1,000 JPEG photos of {side} pixels, in {shapes} shapes, to 256-pixel JPEGs"
+        table.compare(work, seconds["ours"], seconds["theirs"], "Pillow", 1)
 
 
 def many(table: Table, folder: Path, rounds: int) -> None:

@@ -5,7 +5,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -15,11 +14,10 @@ from pathlib import Path
 
 import imageio_ffmpeg
 
-from benchmarks.common import Table, interleaved, median_ratio, processor, street_clip
-from gpuconv.values import usable_cores
+from benchmarks.common import GPUCONV, Table, interleaved, median_ratio, processor, street_clip
+from gpuconv.host import usable_cores
 
 ROUNDS = 3
-GPUCONV = Path(sysconfig.get_path("scripts")) / "gpuconv"
 Command = Sequence[str | Path]
 FFMPEG = (imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error")
 OPENCV = """
@@ -81,15 +79,6 @@ def race(commands: Mapping[str, Command], scratch: Path, rounds: int) -> dict[st
     return interleaved(rounds, runs, warm_up=False)
 
 
-def report(table: Table, work: str, times: Mapping[str, list[float]], peer: str, title: str, target: float = 0) -> None:
-    ratio = median_ratio(times[peer], times["ours"])
-    ours, theirs = (statistics.median(times[name]) for name in ("ours", peer))
-    measured = f"{ours:.2f} s; {title} {theirs:.2f} s; {ratio:.2f} times as fast"
-    table.row(work, measured, f"{target:g}" if target else "", ratio >= target)
-    if target:
-        table.keep(f"{work} / {title}", ratio)
-
-
 def to_png(table: Table, clip: Path, scratch: Path) -> None:
     commands = {
         "ours": gpuconv(clip, "."),
@@ -101,9 +90,9 @@ def to_png(table: Table, clip: Path, scratch: Path) -> None:
     sizes = {name: [path.stat().st_size for path in (scratch / name).glob("*.png")] for name in commands}
     if len(set(map(len, sizes.values()))) > 1:
         sys.exit("They wrote different numbers of frames.")
-    report(table, "To PNG", times, "default", "FFmpeg's defaults", 8)
-    report(table, "To PNG", times, "quick", "FFmpeg at level 1", 1.7)
-    report(table, "To PNG", times, "opencv", "OpenCV")
+    table.compare("To PNG", times["ours"], times["default"], "FFmpeg's defaults", 8)
+    table.compare("To PNG", times["ours"], times["quick"], "FFmpeg at level 1", 1.7)
+    table.compare("To PNG", times["ours"], times["opencv"], "OpenCV")
     size, quick, opencv = (sum(sizes[name]) / sum(sizes["default"]) for name in ("ours", "quick", "opencv"))
     measured = f"{size:.2f} times those of FFmpeg's defaults; at level 1, {quick:.2f}; OpenCV's, {opencv:.2f}"
     table.row("The size of those files", measured, "at most 1.25", size <= 1.25)
@@ -116,8 +105,8 @@ def to_small(table: Table, clip: Path, scratch: Path) -> None:
         "opencv": [sys.executable, "-c", OPENCV, clip, "640", "360"],
     }
     times = race(commands, scratch, ROUNDS)
-    report(table, "To 640x360 PNG", times, "ffmpeg", "FFmpeg", 2.5)
-    report(table, "To 640x360 PNG", times, "opencv", "OpenCV")
+    table.compare("To 640x360 PNG", times["ours"], times["ffmpeg"], "FFmpeg", 2.5)
+    table.compare("To 640x360 PNG", times["ours"], times["opencv"], "OpenCV")
 
 
 def to_array(table: Table, clip: Path, scratch: Path) -> None:
@@ -128,7 +117,7 @@ def to_array(table: Table, clip: Path, scratch: Path) -> None:
         "moving": [sys.executable, "-S", "-c", MOVING, *FFMPEG, "-i", clip, "-f", "rawvideo", "-"],
     }
     times = race(commands, scratch, 3 * ROUNDS)
-    report(table, "To a 224x224 float array", times, "ffmpeg", "FFmpeg", 0.75)
+    table.compare("To a 224x224 float array", times["ours"], times["ffmpeg"], "FFmpeg", 0.75)
     for name, work in (("decoding", "Decoding alone"), ("moving", "Decoding, and reading the frames from a socket")):
         ratio = median_ratio(times["ffmpeg"], times[name])
         table.row(work, f"{statistics.median(times[name]):.2f} s; {ratio:.2f} times as fast as FFmpeg to that array")
@@ -172,7 +161,7 @@ def main() -> int:
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
     title = f"{processor()}, {usable_cores()} cores; FFmpeg {imageio_ffmpeg.get_ffmpeg_version()}"
-    table = Table(title, name=only or "commands")
+    table = Table(title, name="" if only else "commands")
     with tempfile.TemporaryDirectory() as scratch:
         clip = Path(scratch, "x3.264")
         clip.write_bytes(street_clip().read_bytes() * 3)

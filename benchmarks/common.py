@@ -6,12 +6,14 @@ import platform
 import re
 import statistics
 import sys
+import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from gpuconv.planning.geometry import Size
 
 FULL_HD = Size(1920, 1080)
+GPUCONV = Path(sysconfig.get_path("scripts")) / "gpuconv"
 KEPT = Path(__file__).parents[1] / "build" / "ratios"
 
 
@@ -52,9 +54,20 @@ class Table:
         print(f"\n{title}\n\n| Work | {columns} | Target |\n|{'---|' * (3 + columns.count('|'))}")
 
     def keep(self, label: str, ratio: float) -> None:
-        self._ratios[label] = ratio
-        KEPT.mkdir(parents=True, exist_ok=True)
-        (KEPT / f"{self._name}.json").write_text(json.dumps({"processor": processor(), "ratios": self._ratios}))
+        if self._name:
+            self._ratios[label] = ratio
+            KEPT.mkdir(parents=True, exist_ok=True)
+            (KEPT / f"{self._name}.json").write_text(json.dumps({"processor": processor(), "ratios": self._ratios}))
+
+    def compare(self, work: str, ours: Sequence[float], theirs: Sequence[float], peer: str, target: float = 0) -> None:
+        """A row for the seconds of two commands."""
+        ratio = median_ratio(theirs, ours)
+        measured = (
+            f"{statistics.median(ours):.2f} s; {peer} {statistics.median(theirs):.2f} s; {ratio:.2f} times as fast"
+        )
+        self.row(work, measured, f"{target:g}" if target else "", ratio >= target)
+        if target:
+            self.keep(f"{work} / {peer}", ratio)
 
     def row(self, work: str, measured: str, target: str = "", met: bool = True) -> None:
         self.missed |= not met

@@ -114,9 +114,8 @@ def main() -> int:
     jobs = [row for row in zip(*(all_jobs(FULL_HD, **way) for way in ways), strict=True) if given.words in row[0].work]
 
     title = f"{processor()}, {CpuBackend().detail}, one thread; OpenCV {cv2.__version__}"
-    tables = [
-        Table(title, "gpuconv | Peer (ratio) | Our samples off | The peer's | A copy | Gain of 2 threads", "kernels")
-    ]
+    columns = "gpuconv | Peer (ratio) | Our samples off | The peer's | A copy | Gain of 2 threads"
+    tables = [Table(title, columns, "" if given.words else "kernels")]
     for job, *others in jobs:
         if job.target:
             time_job(job, frames, tables[0], (others[0], others[1]))

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import gpuconv
-from benchmarks.common import Table, processor
+from benchmarks.common import GPUCONV, Table, processor
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
 
 # The channels of each plane, the chroma subsampling, and the bits.
@@ -191,7 +191,7 @@ def large_dump(table: Table, files: dict[str, tuple[int, ...]], path: Path) -> N
         while file.tell() < 10**9:
             file.write(data)
     start = time.perf_counter()
-    command = [str(Path(sys.executable).with_name("gpuconv")), "probe", str(path), "--json"]
+    command = [str(GPUCONV), "probe", str(path), "--json"]
     found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     seconds = time.perf_counter() - start
     right = (found["format"], tuple(found["size"])) == (recipe.format, recipe.size)

@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from gpuconv.planning.geometry import Size
 
 FRAMES = 48  # over 500 MB to RGBA, far more than any card's cache
 ROUNDS = 10
-QUEUED_AHEAD = 8  # calls that keep the card busy, so that the time is not Python's to launch
+QUEUED_AHEAD = 32  # copies that keep the card busy, so that the time is not Python's to launch
 OF_A_COPY = dict.fromkeys(("I420 to RGBA", "NV12 to RGBA", "RGB to I420", "`blend_linear`, RGB"), 0.8)
 OF_PINNED_COPIES = 0.8
 TIMES_PYTORCH = {
@@ -53,7 +54,7 @@ def measure(
 
         def timed(work: Callable[[], object]) -> float:
             for _ in range(QUEUED_AHEAD):
-                work()
+                copy()
             started.record(stream)
             work()
             ended.record(stream)
@@ -64,8 +65,10 @@ def measure(
             on_device = [gpu.array_of(array) for array in inputs]
             result = job.call(*on_device)
             work = {"kernel": lambda: job.call(*on_device, out=result), "copy": copy}
-            if peer:
-                work["peer"] = in_pytorch(peer, inputs[0], expected, stream.ptr)
+            try:
+                work |= {"peer": in_pytorch(peer, inputs[0], expected, stream.ptr)} if peer else {}
+            except RuntimeError as error:
+                print(f"{job.work}: PyTorch failed: {error}", file=sys.stderr)
             times = interleaved(rounds, {name: partial(timed, one) for name, one in work.items()})
             if result.get().tobytes() != expected.tobytes():
                 sys.exit(f"{job.work}: the GPU's bytes are not the CPU's.")
@@ -79,7 +82,7 @@ def in_pytorch(steps: Callable[..., Any], given: np.ndarray, expected: np.ndarra
     tensor, ours = torch.from_numpy(given).cuda(), torch.cuda.ExternalStream(stream)
     difference = np.abs(steps(tensor).cpu().numpy().astype(np.float32) - expected).mean()
     if not difference <= ALIKE * np.ptp(expected):
-        sys.exit(f"PyTorch's picture is not ours: they differ by {difference:.3g} on average.")
+        raise RuntimeError(f"its picture is {difference:.3g} from ours on average")
 
     def queue() -> None:
         with torch.cuda.stream(ours):
@@ -116,12 +119,13 @@ def host_to_host(gpu: Gpu, frames: np.ndarray, size: Size, rounds: int) -> tuple
 
 
 def pytorch_peers(size: Size) -> Mapping[str, Callable[..., Any]]:
-    try:
+    with suppress(ImportError):
         from benchmarks import pytorch
-    except ImportError:
-        print("PyTorch is not installed, so its targets are not checked.")
-        return {}
-    return pytorch.peers(size, "cuda")
+
+        if pytorch.torch.cuda.is_available():
+            return pytorch.peers(size, "cuda")
+    print("There is no PyTorch for CUDA, so its targets are not checked.")
+    return {}
 
 
 def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> int:
@@ -138,6 +142,8 @@ def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> in
         if "peer" in times:
             ratio, times_as_fast = median_ratio(times["peer"], times["kernel"]), TIMES_PYTORCH[job.work]
             table.row(job.work, f"{measured}; {ratio:.2f} times PyTorch", f"{times_as_fast}", ratio >= times_as_fast)
+        elif job.work in peers:
+            table.row(job.work, f"{measured}; PyTorch failed", f"{TIMES_PYTORCH[job.work]}", met=False)
         elif target := OF_A_COPY.get(job.work):
             table.row(job.work, measured, f"{target:.0%}", share >= target)
         else:

@@ -1,6 +1,5 @@
 """HDR and seeking, on the CPU, beside FFmpeg: python -m benchmarks.video."""
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,8 +9,8 @@ from pathlib import Path
 import imageio_ffmpeg
 
 from benchmarks.commands import FFMPEG, Command, gpuconv, peak_megabytes, timed
-from benchmarks.common import Table, interleaved, media_file, median_ratio, processor
-from gpuconv.values import usable_cores
+from benchmarks.common import Table, interleaved, media_file, processor
+from gpuconv.host import usable_cores
 
 # The usual chain, with gpuconv's white and curve.
 TONE_MAP = (
@@ -22,10 +21,7 @@ TONE_MAP = (
 
 def compare(table: Table, work: str, ours: Command, theirs: Command, folder: Path, rounds: int, target: float) -> None:
     times = interleaved(rounds, {"ours": partial(timed, ours, folder), "ffmpeg": partial(timed, theirs, folder)})
-    speed = median_ratio(times["ffmpeg"], times["ours"])
-    ours_took, theirs_took = (statistics.median(times[name]) for name in ("ours", "ffmpeg"))
-    measured = f"{ours_took:.2f} s; FFmpeg {theirs_took:.2f} s; {speed:.2f} times as fast"
-    table.row(work, measured, f"{target:g} times", speed >= target)
+    table.compare(work, times["ours"], times["ffmpeg"], "FFmpeg", target)
 
 
 def main() -> int:

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import timedelta
 
 from gpuconv.batching.results import BatchProgress, BatchReport
-from gpuconv.cli.text import Line, duration, printable
+from gpuconv.cli.text import Line, duration, printable, time_left
 from gpuconv.wording import counted
 
 
@@ -15,7 +14,7 @@ def status(progress: BatchProgress, seconds: float) -> str:
     if progress.frames and seconds:
         text += f", {progress.frames / seconds:,.1f} frames/s"
     if progress.share > 0:
-        text += f", {timedelta(seconds=min(round(seconds * (1 / progress.share - 1)), 10**9))} left"
+        text += f", {time_left(seconds * (1 / progress.share - 1))}"
     return text
 
 

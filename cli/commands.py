@@ -14,6 +14,7 @@ from gpuconv.cli.flags import (
     GroupedCommand,
     conversion_options,
     declared_options,
+    files,
     json_option,
     own_options,
     template_option,
@@ -33,8 +34,8 @@ def program() -> None:
 
 
 @program.command(cls=GroupedCommand, params=[*conversion_options()])
-@click.argument("input")
-@click.argument("output")
+@click.argument("input", shell_complete=files)
+@click.argument("output", shell_complete=files)
 def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any) -> int:
     """Convert between video, images, arrays and raw frames.
 
@@ -69,7 +70,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
 
 
 @program.command(cls=GroupedCommand, params=[template_option(), *own_options("batch"), *conversion_options()])
-@click.argument("inputs", nargs=-1, metavar="INPUT...")
+@click.argument("inputs", nargs=-1, metavar="INPUT...", shell_complete=files)
 def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **options: Any) -> int:
     """Convert many inputs. Run it again to finish what is left.
 
@@ -99,7 +100,7 @@ def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **op
 
 
 @program.command(cls=GroupedCommand, params=[*own_options("verify"), *conversion_options()])
-@click.argument("input", required=False)
+@click.argument("input", required=False, shell_complete=files)
 def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
     """Check a device or another program's output against the float64 reference, and say why it differs.
 
@@ -130,7 +131,7 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
 
 
 @program.command(cls=GroupedCommand, params=[*own_options("probe"), *declared_options(PROBE_OPTIONS), json_option()])
-@click.argument("input")
+@click.argument("input", shell_complete=files)
 def probe(input: str, as_json: bool, **options: Any) -> int:
     """Say what an input is, and which of its colour properties are tagged and which are guessed.
 
@@ -153,7 +154,15 @@ def probe(input: str, as_json: bool, **options: Any) -> int:
 
 @program.command(cls=GroupedCommand, params=[json_option()])
 def devices(as_json: bool) -> int:
-    """List what can run a conversion, and why CUDA cannot, if so."""
+    """List what can run a conversion, and why CUDA cannot, if so.
+
+    On each card it compiles a kernel and checks it against the CPU. Give one of the names to --device.
+
+    \b
+    Examples:
+      gpuconv devices
+      gpuconv devices --json
+    """
     found = gpuconv.devices()
     if as_json:
         _print(json.dumps({"devices": [asdict(device) for device in found]}))
@@ -169,7 +178,7 @@ def _print(text: str) -> None:
 
 def _print_plan(result: "gpuconv.Report | gpuconv.Verification") -> None:
     notes = (f"note     {note}" for note in result.notes)
-    _print("\n".join([result.plan or "", f"device   {result.device} ({result.device_detail})", *notes]))
+    _print(printable("\n".join([result.plan or "", f"device   {result.device} ({result.device_detail})", *notes])))
 
 
 def run(arguments: list[str]) -> int:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import time
 import warnings
 from contextlib import ExitStack
-from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from gpuconv.cli.text import duration, printable
+from gpuconv.cli.text import duration, printable, time_left
 from gpuconv.errors import ConversionWarning
 from gpuconv.wording import counted
 
@@ -53,7 +52,7 @@ class Display:
             rate = progress.frames / (now - self._started)
             status += f", {rate:,.1f} frames/s"
             if total:
-                status += f", {timedelta(seconds=min(round((total - progress.frames) / rate), 10**9))} left"
+                status += f", {time_left((total - progress.frames) / rate)}"
         self._show(status, progress.frames, total)
 
     def batch_progress(self, progress: BatchProgress) -> None:

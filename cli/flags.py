@@ -2,20 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from gpuconv.options import DECLARATIONS, OWN_OPTIONS, Declaration, flag
 
 # Whoever repeats one of these wants both done. Any other flag is a setting, and its last value stands.
 _OPERATIONS = ("rotate", "flip", "crop", "warp", "blend", "overlay")
+_FILES = ("PATH", "FILE", "VIDEO")
 
 
 class GroupedOption(click.Option):
     def __init__(self, names: list[str], group: str, **settings: Any) -> None:
         super().__init__(names, **settings)
         self.group = group
+
+
+def files(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Leaves completion to the shell's own, of file names."""
+    return [CompletionItem(typed, type="file")]
+
+
+def _named(names: Collection[str], context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    return [name for name in names if name.startswith(typed.lower())]
 
 
 def json_option() -> GroupedOption:
@@ -26,11 +38,13 @@ def json_option() -> GroupedOption:
 
 def template_option() -> GroupedOption:
     help = "Where each input goes, such as 'frames/{name}/%06d.jpg'."
-    return GroupedOption(["--output", "-o"], "Batch", metavar="TEMPLATE", required=True, help=help)
+    return GroupedOption(
+        ["--output", "-o"], "Batch", metavar="TEMPLATE", required=True, help=help, shell_complete=files
+    )
 
 
 def _only_value(context: click.Context, option: click.Parameter, values: tuple[object, ...]) -> object:
-    if len(set(values)) > 1:
+    if len(set(values)) > 1 and not context.resilient_parsing:
         remedy = " Both flips are --rotate 180." if option.name == "flip" else ""
         raise click.UsageError(f"{option.opts[0]} is given more than once, and only one can apply.{remedy}", context)
     return values[0] if values else None
@@ -48,6 +62,7 @@ def declared_options(names: Collection[str], table: Mapping[str, Declaration] = 
             callback=_only_value if name in _OPERATIONS else None,
             metavar=declared.metavar,
             help=declared.help,
+            shell_complete=files if (declared.metavar or "").startswith(_FILES) else partial(_named, declared.names),
         )
         for name, declared in table.items()
         if name in names

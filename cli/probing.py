@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from gpuconv import Probe
 from gpuconv.cli.text import printable
+from gpuconv.planning.describe import ORIGINS
 from gpuconv.wording import counted
-
-_ORIGINS = {"tag": "tagged", "guess": "guessed", "flag": "given"}
 
 
 def probe_text(probe: Probe) -> str:
@@ -36,7 +35,7 @@ def _lines(probe: Probe) -> Iterator[tuple[str, str]]:
         yield "duration", f"{probe.duration:,.3f} s"
     for name in ("matrix", "range", "siting", "transfer"):
         if found := getattr(probe, name):
-            yield name, f"{found['value']} ({_ORIGINS[found['from']]})"
+            yield name, f"{found['value']} ({ORIGINS[found['from']]})"
     if probe.primaries:
         yield "primaries", f"{probe.primaries} (tagged)"
     if probe.peak:

@@ -1,6 +1,7 @@
 """Numbers and names as the terminal shows them."""
 
 import re
+from datetime import timedelta
 from typing import TypeAlias
 
 Line: TypeAlias = tuple[str, str | None]  # with its style
@@ -11,6 +12,10 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def time_left(seconds: float) -> str:
+    return f"{timedelta(seconds=min(round(seconds), 10**9))} left"
 
 
 def duration(seconds: float) -> str:

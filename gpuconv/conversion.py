@@ -5,14 +5,15 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpuconv.job import Job, check_call, open_job
+from gpuconv.calls import check_call
+from gpuconv.job import open_job
 from gpuconv.options import Options
 from gpuconv.planning.codecs import CODECS
 from gpuconv.planning.describe import reading_json, result_text, settings_json, source_json, source_text
 from gpuconv.report import Progress, Report
-from gpuconv.sinks.suiting import check_result, depth_notes, profile_notes, result_warnings
-from gpuconv.sinks.suiting_video import check_sides, coded_size
-from gpuconv.sinks.target import Target, parse_target
+from gpuconv.sinks.remarks import check_result, depth_notes, profile_notes
+from gpuconv.sinks.suiting_video import coded_size
+from gpuconv.sinks.target import parse_target
 
 
 def convert(
@@ -38,7 +39,7 @@ def convert(
         from gpuconv.planning.explain import plan_text
         from gpuconv.sinks.select import open_sink
 
-        check_output(target, job)
+        job.warnings.add(*check_result(target, job.spec, job.options))
         job.warnings.issue()
         written = 0
         if not parsed.explain:
@@ -70,9 +71,3 @@ def convert(
         notes=notes,
         warnings=job.warnings.messages,
     )
-
-
-def check_output(target: Target, job: Job) -> None:
-    check_result(target, job.spec)
-    for message in check_sides(job.spec, job.options) + result_warnings(target, job.spec):
-        job.warnings.add(message)

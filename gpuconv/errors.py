@@ -43,3 +43,9 @@ class DeviceError(Error):
 
 class ConversionWarning(UserWarning):
     """The run goes on, but its result may not be what was meant."""
+
+
+def unopened(name: str, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{name} does not exist. Check the name and the folder.")
+    return InputError(f"{name} cannot be opened: {error.strerror}. Check the name and its permissions.")

@@ -6,13 +6,13 @@ from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import driver
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.errors import DeviceError
+from gpuconv.host import usable_cores
 from gpuconv.options import Options
 from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
-from gpuconv.values import usable_cores
 from gpuconv.wording import counted
 
 

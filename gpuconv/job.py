@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import threading
-import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ContextDecorator, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gpuconv.errors import ConversionWarning, Error, InputError, UsageError
+from gpuconv.calls import Warnings, check_call, enough_memory
+from gpuconv.errors import InputError, UsageError
+from gpuconv.host import usable_cores
 from gpuconv.options import Options
 from gpuconv.planning.describe import notes, warnings_of
 from gpuconv.planning.geometry import Resize
@@ -21,7 +21,6 @@ from gpuconv.sinks.suiting import suit_options
 from gpuconv.sinks.target import Target
 from gpuconv.sources.base import Header
 from gpuconv.sources.feed import Feed
-from gpuconv.values import usable_cores
 
 if TYPE_CHECKING:
     from gpuconv.backends.base import Backend
@@ -32,25 +31,6 @@ if TYPE_CHECKING:
 Made = TypeVar("Made")
 
 STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
-
-
-class Warnings:
-    """Gathers warnings from any thread, each once, for the calling thread to issue."""
-
-    def __init__(self) -> None:
-        self.messages: list[str] = []
-        self._issued = 0
-        self._lock = threading.Lock()
-
-    def add(self, message: str) -> None:
-        with self._lock:
-            if message not in self.messages:
-                self.messages.append(message)
-
-    def issue(self) -> None:
-        while self._issued < len(self.messages):
-            self._issued += 1
-            warnings.warn(self.messages[self._issued - 1], ConversionWarning, stacklevel=2)
 
 
 def _plan(spec: Spec) -> FramePlan:
@@ -65,7 +45,7 @@ class Means:
     def __init__(self, *, fall_back: bool = True) -> None:
         self._fall_back = fall_back
 
-    def once(self, key: Callable[[], Hashable], make: Callable[[], Made]) -> Made:
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Where there are many jobs, what was made under that key before."""
         return make()
 
@@ -90,8 +70,8 @@ class Job:
         self.feed, self.source, self.warnings, self._means = feed, feed.source, gathered, means
         first = feed.first_header()
         self.first, self._target, self._given = first, target, options
-        self.options, self.plan = means.once(self._circumstances, self._settle)
-        self._warn_of(self.plan.spec)
+        self.options, self.plan = means.once(self._circumstances(), self._settle)
+        gathered.add(*warnings_of(self.plan.spec))
         feed.warn_of_times(written=bool(target and target.container))
         self.spec = self.plan.spec
         frames = self.source.estimated_frames(first.picture)
@@ -175,37 +155,8 @@ class Job:
                 f"{self.source.name} changes at frame {header.index}, and the options no longer fit it. {error}\n"
                 f"Or convert its parts on their own: --frames :{header.index}, and --frames {header.index}:."
             ) from error
-        self._warn_of(spec)
+        self.warnings.add(*warnings_of(spec))
         return spec
-
-    def _warn_of(self, spec: Spec) -> None:
-        for message in warnings_of(spec):
-            self.warnings.add(message)
-
-
-class enough_memory(ContextDecorator):
-    """Gives a lack of memory a remedy. It is around every call on arrays, for which a generator would be slow."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, MemoryError):
-            raise Error(
-                "There is not enough memory for frames of this size. Try a smaller size or --threads 1."
-            ) from error
-
-
-def check_call(progress: object = None, **paths: object) -> None:
-    """The arguments that are no options."""
-    if progress is not None and not callable(progress):
-        raise UsageError(f"progress takes a function, such as print, not {progress!r}.")
-    for name, path in paths.items():
-        if not isinstance(os.fspath(path) if isinstance(path, os.PathLike) else path, str):
-            raise UsageError(
-                f"{name} takes a file's name, as a str or a Path, not a {type(path).__name__}. "
-                "For frames in memory, use gpuconv.Converter."
-            )
 
 
 @contextmanager

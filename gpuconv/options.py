@@ -13,7 +13,7 @@ from gpuconv.errors import IdleFlagError, UsageError
 from gpuconv.planning.codecs import CODECS, CONTAINERS
 from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
 from gpuconv.planning.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
-from gpuconv.planning.formats import COMMON, TENSOR_LAYOUTS, Format
+from gpuconv.planning.formats import COMMON, FORMATS, TENSOR_LAYOUTS, Format
 from gpuconv.planning.geometry import (
     ANCHORS,
     BORDERS,
@@ -71,18 +71,27 @@ class Declaration:
     metavar: str | None  # None for a switch
     help: str
     parse: Callable[[object], object]
+    names: tuple[str, ...] = ()  # the values that a shell offers
 
     @property
     def arguments(self) -> int:
         return len(self.metavar.split()) if self.metavar else 0
 
 
-def _value(group: str, metavar: str, parse: Callable[[object], object], help: str) -> Any:
-    return field(default=None, metadata={"declared": Declaration(group, metavar, help, parse)})
+def _value(group: str, metavar: str, parse: Callable[[object], object], help: str, names: Iterable[str] = ()) -> Any:
+    return field(default=None, metadata={"declared": Declaration(group, metavar, help, parse, tuple(names))})
 
 
 def _choice(group: str, names: Collection[str], help: str) -> Any:
-    return _value(group, "NAME", values.choice(names), f"{listed(names)}. {help}")
+    return _value(group, "NAME", values.choice(names), f"{listed(names)}. {help}", names)
+
+
+def _dtype(group: str, names: Collection[str], help: str = "") -> Any:
+    return _value(group, "NAME", values.dtype(names), f"{listed(names)}. {help}".strip(), names)
+
+
+def _format(group: str, help: str) -> Any:
+    return _value(group, "FORMAT", values.pixel_format, help, FORMATS)
 
 
 def _switch(group: str, help: str) -> Any:
@@ -93,9 +102,7 @@ def _switch(group: str, help: str) -> Any:
 class Options:
     """Parsed options. None means not given: the default is settled where the source is known."""
 
-    in_format: Format | None = _value(
-        "Raw input", "FORMAT", values.pixel_format, "Any --format. Reads any file as raw. Default: from the name."
-    )
+    in_format: Format | None = _format("Raw input", "Any --format. Reads any file as raw. Default: from the name.")
     in_size: Size | None = _value("Raw input", "WxH", values.size, "Frame size. Default: from the name.")
     in_stride: tuple[int, ...] | None = _value(
         "Raw input",
@@ -121,7 +128,7 @@ class Options:
     in_offset: int | None = _value(
         "Raw input", "BYTES", values.whole("a number of bytes", 0), "Skipped once, before the first frame."
     )
-    in_dtype: str | None = _value("Raw input", "NAME", values.dtype(["float32"]), "float32. For RGB or grey floats.")
+    in_dtype: str | None = _dtype("Raw input", ["float32"], "For RGB or grey floats.")
     in_white: float | None = _value("Raw input", "W", values.white, "The value of white in float input. Default: 1.")
 
     in_matrix: str | None = _choice("Input colour", MATRICES, "Default: the tag, else guessed from the size.")
@@ -196,10 +203,8 @@ class Options:
     overlay_size: Resize | None = _value("Overlay", "SIZE", values.resize, "As --resize. P% is of the output's width.")
     opacity: float | None = _value("Overlay", "A", values.share, "0 to 1. Default: 1.")
 
-    format: Format | None = _value(
+    format: Format | None = _format(
         "Output pixels",
-        "FORMAT",
-        values.pixel_format,
         f"{listed(row.name for row in COMMON)}, FFmpeg's names and FourCCs. Default: to suit the output.",
     )
     out_matrix: str | None = _choice("Output pixels", MATRICES, "Default: the source's, else guessed from the size.")
@@ -207,7 +212,7 @@ class Options:
     out_siting: str | None = _choice("Output pixels", SITINGS, "Default: the source's, else left.")
     tonemap: str | None = _choice("Output pixels", TONEMAPS, "From HDR to SDR. Default: auto, which spares deep YUV.")
     layout: str | None = _choice("Output pixels", TENSOR_LAYOUTS, "Default: hwc.")
-    dtype: str | None = _value("Output pixels", "NAME", values.dtype(["float16", "float32"]), "float16 or float32.")
+    dtype: str | None = _dtype("Output pixels", ["float16", "float32"])
     white: float | None = _value("Output pixels", "W", values.white, "The value of white. Implies floats. Default: 1.")
     mean: tuple[float, ...] | None = _value(
         "Output pixels", "M[,...]", values.means, "Subtracted from each channel, in output order. Implies floats."
@@ -227,7 +232,7 @@ class Options:
     number: str | None = _choice("Encoding", ("source", "sequence"), "What a file's number counts. Default: source.")
     container: str | None = _choice("Encoding", CONTAINERS, "For video to - or a pipe. Default: from the name.")
     codec: str | None = _value(
-        "Encoding", "NAME", values.codec, f"{listed(CODECS)}. Default: h264; hevc above 8 bits; vp9 in WebM."
+        "Encoding", "NAME", values.codec, f"{listed(CODECS)}. Default: h264; hevc above 8 bits; vp9 in WebM.", CODECS
     )
     crf: int | None = _value(
         "Encoding",
@@ -238,7 +243,11 @@ class Options:
     no_audio: bool = _switch("Encoding", "Leave the audio out of a video.")
 
     device: str | None = _value(
-        "Running", "DEVICE", values.device, "auto, cuda, cuda:N, cpu or reference. Default: GPUCONV_DEVICE, else auto."
+        "Running",
+        "DEVICE",
+        values.device,
+        "auto, cuda, cuda:N, cpu or reference. Default: GPUCONV_DEVICE, else auto.",
+        ("auto", "cuda", "cpu", "reference"),
     )
     threads: int | None = _value(
         "Running",

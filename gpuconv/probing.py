@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from gpuconv.calls import Warnings, check_call, enough_memory
 from gpuconv.errors import Error, UsageError
 from gpuconv.guessing.candidates import Candidate
-from gpuconv.job import Warnings, check_call, enough_memory
 from gpuconv.options import PROBE_OPTIONS, Options, parse_value
 from gpuconv.planning.describe import colour_json, picture_text
 from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Orientation, squared
@@ -126,7 +126,7 @@ def _describe(name: str, parsed: Options, gathered: Warnings) -> tuple[Probe, bo
         assert first, "a source refuses an empty selection"
         picture, tags, colour = first.picture, first.picture.tags, source_colour(first.picture, parsed)
         refuse_idle_input_flags(picture.format, parsed)
-        details = source.details(first)
+        details = source.details()
     rotation, mirrored = _turn_and_flip(picture.righting)
     found = Probe(
         input=name,

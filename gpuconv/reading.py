@@ -9,11 +9,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gpuconv.arrays.call import Call, card_named, cuda_backend, host_device
+from gpuconv.arrays.call import Call, cuda_backend, host_device
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.reference.backend import convert_frame
+from gpuconv.backends.select import card_named
+from gpuconv.calls import enough_memory
 from gpuconv.errors import UsageError
-from gpuconv.job import enough_memory, open_job
+from gpuconv.job import open_job
 from gpuconv.options import Options
 from gpuconv.sources.base import Header
 

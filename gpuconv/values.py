@@ -1,6 +1,6 @@
 """Parsers for option values. Each takes a flag's text or the natural Python value.
 
-A parser raises ValueError with what it expected; `Options.parse` adds the flag and what was given.
+A parser raises ValueError with what it expected; `parse_value` adds the flag and what was given.
 """
 
 import math
@@ -321,10 +321,6 @@ def share(value: object) -> float:
 
 def device(value: object) -> str:
     return _match("(auto|cpu|reference|cuda(?::[0-9]{1,4})?)", _text(value), "auto, cuda, cuda:N, cpu or reference")[0]
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def steps(value: object) -> float:

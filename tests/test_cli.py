@@ -288,6 +288,38 @@ def test_a_terminal_gets_no_raw_frames():
     assert code == 2 and "is a terminal" in shown
 
 
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("con", "convert"),
+        ("convert a b --no-a", "--no-antialias --no-audio"),
+        ("convert a b --fit co", "contain cover"),
+        ("verify --flip h --flip v --format NV1", "nv12 nv16"),
+        ("batch a --device c", "cuda cpu"),
+        ("convert a b --threads ", ""),
+        *((typed, "files") for typed in ("probe ", "convert a fr", "batch a b", "batch -o ", "verify --against ")),
+    ],
+)
+def test_bash_completes(typed, offered):
+    script = """
+        eval "$(_GPUCONV_COMPLETE=bash_source gpuconv)"
+        compopt() { echo files; }
+        COMP_WORDS=(gpuconv "$@") COMP_CWORD=$#
+        _gpuconv_completion gpuconv
+        echo "${COMPREPLY[@]}"
+    """
+    path = {"PATH": f"{Path(GPUCONV).parent}:{os.environ['PATH']}"}
+    assert (
+        subprocess.check_output(["bash", "-c", script, "-", *typed.split(" ")], env=path, text=True).strip() == offered
+    )
+
+
+def test_a_plan_cannot_redraw_the_terminal(here):
+    (here / "a\x1b[2J.png").write_bytes((SAMPLES.parent / "docs/diff.png").read_bytes())
+    code, out, _ = command("convert", BARS, "x.png", "--overlay", "a\x1b[2J.png", "--explain")
+    assert code == 0 and b"overlay" in out and b"\x1b" not in out
+
+
 def test_progress_is_plain_elsewhere(monkeypatch, capfd):
     monkeypatch.setattr(display, "PLAIN_INTERVAL", 0)
     assert run(["convert", str(MOTION), os.devnull]) == 0

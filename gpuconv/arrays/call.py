@@ -16,7 +16,7 @@ from gpuconv.backends.binding import Buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.trip import round_trip
-from gpuconv.backends.select import open_cuda
+from gpuconv.backends.select import card_named, open_cuda
 from gpuconv.errors import UsageError
 from gpuconv.options import parse_value
 from gpuconv.planning.passes import Plan, Warp
@@ -25,15 +25,11 @@ from gpuconv.planning.passes import Plan, Warp
 cuda_backend = cache(open_cuda)
 
 
-def card_named(device: str | None) -> int | None:
-    return int(device.partition(":")[2] or 0) if device and device.startswith("cuda") else None
-
-
 def host_device(device: str | None) -> str:
     """Where host arrays are converted. A round trip to a GPU costs more than it saves, so `auto` is the CPU."""
     if device is None and (named := os.environ.get("GPUCONV_DEVICE")):
         device = parse_value("device", named, "GPUCONV_DEVICE")
-    return "cpu" if device in (None, "auto") else device or "cpu"
+    return "cpu" if device is None or device == "auto" else device
 
 
 class Call:

@@ -17,8 +17,8 @@ from gpuconv.arrays.views import Array, Form, form_of
 from gpuconv.backends.binding import Place
 from gpuconv.backends.reference import component_view
 from gpuconv.backends.reference.backend import convert_frame
+from gpuconv.calls import enough_memory
 from gpuconv.errors import ConversionWarning, UsageError
-from gpuconv.job import enough_memory
 from gpuconv.options import Options, parse_value
 from gpuconv.planning.describe import warnings_of
 from gpuconv.planning.explain import plan_text

@@ -15,8 +15,8 @@ from gpuconv.backends.abi import MAX_COMPONENTS
 from gpuconv.backends.binding import RESULT, Buffers, Place
 from gpuconv.backends.reference import arrays as reference
 from gpuconv.backends.reference import stored
+from gpuconv.calls import enough_memory
 from gpuconv.errors import UsageError
-from gpuconv.job import enough_memory
 from gpuconv.options import parse_value
 from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_plan, weigh_plan
 from gpuconv.planning.filters import DEFAULT_FILTER
@@ -136,7 +136,7 @@ def blend_linear(
             raise UsageError(f"{name} is {one.shape} {one.dtype}, and must be {first.shape[:2]} float32.")
     result = call.result(first.shape, dtype, in_place=True)
     if call.device == "reference":
-        return _by_reference(call, result, reference.blend_linear(*map(np.atleast_3d, call.inputs))[0])
+        return _by_reference(call, result, reference.blend_linear(*map(np.atleast_3d, call.inputs)))
 
     arrays = [result, *call.inputs]
     call.run(weigh_plan(dtype, size, channels), _buffers(tuple(map(form_of, arrays)), False), arrays, 1)

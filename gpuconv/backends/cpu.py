@@ -16,10 +16,10 @@ from gpuconv.backends import abi
 from gpuconv.backends.base import Bytes, Seconds, host_buffers
 from gpuconv.backends.binding import Buffers, Places, Storage, batch_buffers, from_frame, runs
 from gpuconv.errors import DeviceError
+from gpuconv.host import usable_cores
 from gpuconv.planning.passes import FramePlan, Grid, Pass, Plan, Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Layer
-from gpuconv.values import usable_cores
 from gpuconv.wording import listed
 
 WORKSPACE_BYTES = 2**20  # small frames take their passes together, as long as their temporaries stay in cache

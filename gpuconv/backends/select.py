@@ -15,13 +15,15 @@ from gpuconv.planning.passes import FramePlan
 PIXELS_WORTH_A_GPU = 2 * 10**9
 
 
+def card_named(device: str | None) -> int | None:
+    return int(device.partition(":")[2] or 0) if device and device.startswith("cuda") else None
+
+
 def open_backend(device: str) -> Backend:
     """The device that was named. Its failures are errors."""
-    if device == "cpu":
-        return CpuBackend()
-    if device == "reference":
-        return ReferenceBackend()
-    return open_cuda(int(device.partition(":")[2] or 0))
+    if (card := card_named(device)) is not None:
+        return open_cuda(card)
+    return ReferenceBackend() if device == "reference" else CpuBackend()
 
 
 def open_cuda(index: int) -> CudaBackend:

@@ -1,22 +1,17 @@
 """Runs tasks on a Dask cluster. Dask places them, and runs those of a lost worker again."""
 
 import logging
-import os
 import pickle
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import gpuconv
 from gpuconv.batching.orders import Order, Outcome, Task
-from gpuconv.batching.record import NAME
 from gpuconv.batching.runners import Runner
-from gpuconv.errors import ClusterError, Error, UsageError
-
-if TYPE_CHECKING:
-    from gpuconv.batching.workshop import Workshop
+from gpuconv.errors import ClusterError, UsageError
 
 CONNECT_SECONDS = 10
 _RECOUNT_SECONDS = 1.0
@@ -141,7 +136,7 @@ def _portable_call() -> Callable[[str, str, bytes, bytes], str | bytes]:
 
         try:
             own = importlib.import_module("gpuconv").__version__
-            work = getattr(importlib.import_module("gpuconv.batching.cluster"), what) if own == version else None
+            work = getattr(importlib.import_module("gpuconv.batching.worker"), what) if own == version else None
         except (ImportError, AttributeError) as error:
             return f"cannot load gpuconv {version} ({error}). Install it on every worker."
         if not work:
@@ -150,45 +145,3 @@ def _portable_call() -> Callable[[str, str, bytes, bytes], str | bytes]:
         return answer
 
     return convert
-
-
-@lru_cache(maxsize=2)
-def _workshop(packed: bytes) -> "Workshop":
-    """Each worker has its own GPUCONV_DEVICE."""
-    from dataclasses import replace
-
-    from gpuconv.batching.workshop import Workshop
-    from gpuconv.options import Options
-
-    order: Order = pickle.loads(packed)
-    device = order.options.device or Options.parse({}).device
-    return Workshop(replace(order, options=replace(order.options, device=device)))
-
-
-def _unseen(paths: list[str]) -> str:
-    missing = next((path for path in paths if not os.path.exists(path)), None)
-    return f"cannot see {missing}. Inputs and outputs must have the same paths on every worker." if missing else ""
-
-
-def check(order: bytes, task: bytes) -> str | bytes:
-    """On a worker: a sentence about it if it cannot take part."""
-    try:
-        shared = _workshop(order).order
-    except Error as error:
-        return f"cannot convert. {error}"
-    return _unseen([shared.root + NAME, *shared.shown, *([pickle.loads(task).path] if task else [])]) or b""
-
-
-def stop(order: bytes, _: bytes) -> bytes:
-    _workshop(order).stop()
-    return b""
-
-
-def perform(order: bytes, packed: bytes) -> str | bytes:
-    """On a worker, which may have joined since the others were checked."""
-    if complaint := check(order, b""):
-        return complaint
-    task: Task = pickle.loads(packed)
-    if complaint := _unseen([task.path]):
-        return pickle.dumps(Outcome("failed", f"The worker on {os.uname().nodename} {complaint}"))
-    return pickle.dumps(_workshop(order).perform(task))

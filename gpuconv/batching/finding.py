@@ -8,16 +8,8 @@ from functools import cache
 from typing import NamedTuple
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.sources.names import read_name
-from gpuconv.sources.stills.listing import EXTENSIONS as STILLS
+from gpuconv.sources.names import DESCRIBED_EXTENSIONS, extension_of, read_name
 
-_VIDEOS = (
-    "264 265 3g2 3gp apng asf avi divx dv f4v flv h263 h264 h265 hevc ivf m2t m2ts m2v m4v mjpeg mjpg mkv mov mp4 mpeg "
-    "mpg mts mxf nut obu ogv qt rm rmvb ts vob webm wmv y4m"
-)
-_RARE_STILLS = "dpx exr j2k jp2 pam pbm pgm pnm ppm qoi"
-# Of the files that describe themselves.
-DESCRIBED = frozenset((*STILLS, *_VIDEOS.split(), *_RARE_STILLS.split()))
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -27,13 +19,9 @@ class Input(NamedTuple):
     base: str | None  # the absolute folder that its name is counted from; None for a listed file, until `named`
 
 
-def extension_of(path: str) -> str:
-    return os.path.splitext(path)[1][1:]
-
-
 @cache
 def _is_media(extension: str) -> bool:
-    return extension in DESCRIBED or extension == "npy" or read_name(f"x.{extension}").raw_extension
+    return extension in DESCRIBED_EXTENSIONS or extension == "npy" or read_name(f"x.{extension}").raw_extension
 
 
 def read_list(name: str) -> list[str]:
@@ -92,7 +80,7 @@ class Search:
         self._found.setdefault(path, Input(shown, path, base))
 
     def _sift(self, shown: str, base: str) -> None:
-        if _is_media(extension_of(shown).lower()):
+        if _is_media(extension_of(shown)):
             self._take(shown, base)
         else:
             self.passed_over += 1

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from gpuconv.batching.finding import DESCRIBED, extension_of
 from gpuconv.errors import IdleFlagError, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.colour import Tags
@@ -14,11 +13,12 @@ from gpuconv.planning.picture import LayerPicture, Picture
 from gpuconv.planning.spec import build_spec
 from gpuconv.sinks.suiting import suit_options
 from gpuconv.sinks.target import Target
+from gpuconv.sources.names import DESCRIBED_EXTENSIONS, extension_of
 
 
 def unfitting_by_name(path: str, options: Options) -> dict[str, str]:
     """In `convert`, --in-format makes any file raw. Here it spares those whose extensions say that they are not."""
-    if extension_of(path).lower() not in DESCRIBED:
+    if extension_of(path) not in DESCRIBED_EXTENSIONS:
         return {}
     return dict.fromkeys(options.given_in("Raw input"), "It describes raw frames.")
 

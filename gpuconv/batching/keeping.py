@@ -44,8 +44,8 @@ class KeptMeans(Means):
         self._free: list[Lane] = []
         self._lent: list[Lane] = []
 
-    def once(self, key: Callable[[], Hashable], make: Callable[[], Made]) -> Made:
-        return self._kept.once(key(), make)
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        return self._kept.once(key, make)
 
     def backend(
         self, device: str | None, pixels: float | None, warn: Callable[[str], None]

@@ -3,28 +3,16 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from gpuconv.backends.base import Backend
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import driver
 from gpuconv.backends.select import PIXELS_WORTH_A_GPU, FallbackBackend, open_backend, open_cuda
 from gpuconv.errors import DeviceError
-from gpuconv.values import usable_cores
+from gpuconv.host import usable_cores, usable_memory
 
 _BYTES_A_JOB = 512 * 2**20  # of the machine's; one of 1080p takes a third of this
-
-
-def usable_memory() -> int:
-    """The machine's, or less under a container's or a batch system's limit."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip().lstrip("/"))
-        for path in (Path("/sys/fs/cgroup", one, "memory.max") for one in (group, *group.parents)):
-            with suppress(OSError, ValueError):
-                limits.append(int(path.read_text()))
-    return min(limits)
 
 
 def default_jobs() -> int:

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from gpuconv.batching.record import Entry
-from gpuconv.batching.settings import digest, given_flags
+from gpuconv.batching.settings import FILE_OPTIONS, digest, given_flags
 from gpuconv.batching.template import Output
-from gpuconv.errors import InputError
+from gpuconv.errors import InputError, unopened
 from gpuconv.options import Options
-from gpuconv.patterns import Pattern
-from gpuconv.sources.stills.listing import list_sequence
+from gpuconv.sources.stills.listing import is_sequence, list_sequence, pattern_of
 from gpuconv.values import GivenPicture
 
 # "busy": another batch is at that output. "fatal": no further input should be tried.
@@ -30,6 +29,7 @@ class Order:
     digest: str
     shown: Mapping[str, str]  # the other files that are read, as they were given
     source: tuple[int, ...]  # their stamps
+    # A worker keeps a workshop for each pickled order, and one batch must not get another's, which may be stopped.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @classmethod
@@ -44,7 +44,7 @@ class Order:
                 return GivenPicture(placed(value.source))
             return tuple(map(placed, value)) if isinstance(value, tuple) else value
 
-        files = {name: placed(getattr(options, name)) for name in ("blend", "mask", "weights", "overlay", "like")}
+        files = {name: placed(getattr(options, name)) for name in FILE_OPTIONS}
         source = tuple(number for path, name in shown.items() for number in _stamp_of_layer(path, name))
         flags = given_flags(options)
         return cls(os.path.join(os.getcwd(), root, ""), replace(options, **files), flags, digest(flags), shown, source)
@@ -54,10 +54,8 @@ def stamp(path: str, name: str) -> tuple[int, int]:
     """Its size and modification time."""
     try:
         found = os.stat(path)
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist. Check the name and the folder.") from None
     except OSError as error:
-        raise InputError(f"{name} cannot be opened: {error.strerror}. Check the name and its permissions.") from None
+        raise unopened(name, error) from None
     if not stat.S_ISREG(found.st_mode):
         raise InputError(f"{name} is no plain file, so a batch could not resume it. Use gpuconv convert.")
     return found.st_size, found.st_mtime_ns
@@ -65,10 +63,9 @@ def stamp(path: str, name: str) -> tuple[int, int]:
 
 def _stamp_of_layer(path: str, name: str) -> tuple[int, int]:
     """A sequence of images has the sum of their sizes, and the latest of their times."""
-    pattern = None if os.path.lexists(path) else Pattern.parse(os.path.basename(path))
-    if not (pattern or os.path.isdir(path)):
+    if not is_sequence(path):
         return stamp(path, name)
-    sizes, times = zip(*(stamp(str(one), str(one)) for one in list_sequence(path, pattern)), strict=True)
+    sizes, times = zip(*(stamp(str(one), str(one)) for one in list_sequence(path, pattern_of(path))), strict=True)
     return sum(sizes), max(times)
 
 

@@ -16,10 +16,11 @@ from gpuconv.batching.runners import LocalRunner, Runner
 from gpuconv.batching.tally import Tally
 from gpuconv.batching.template import Template
 from gpuconv.batching.triage import clear_abandoned, plan_tasks
+from gpuconv.calls import check_call
 from gpuconv.errors import ClusterError, InputError, UsageError
-from gpuconv.job import STAGES, check_call
+from gpuconv.host import usable_cores
+from gpuconv.job import STAGES
 from gpuconv.options import Options, parse_value
-from gpuconv.values import usable_cores
 from gpuconv.wording import counted
 
 Name = str | os.PathLike[str]

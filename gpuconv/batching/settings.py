@@ -19,7 +19,7 @@ from gpuconv.wording import listed
 
 # Accepting damage changes no output that could be made without.
 _NO_SETTINGS = ("keep_going", *(name for name, one in DECLARATIONS.items() if one.group == "Running"))
-_FILES = ("blend", "mask", "weights", "overlay", "like")
+FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")
 
 
 def digest(members: Mapping[str, Any]) -> str:
@@ -57,7 +57,7 @@ def resolved(job: Job, naming: tuple[int, str] | None, flags: Mapping[str, Any])
     return digest(
         settings_json(spec)
         | reading_json(options)
-        | {name: flags.get(name) if options.given(name) else None for name in _FILES}
+        | {name: flags.get(name) if options.given(name) else None for name in FILE_OPTIONS}
         | {name: getattr(options, name) for name in ("in_offset", "keep_exif", "codec", "crf", "no_audio")}
         | {
             "source": [spec.source.format.title, spec.source.size, spec.source.white, spec.colour.values],

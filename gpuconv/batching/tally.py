@@ -1,6 +1,7 @@
 """Adds up the outcomes of a batch, in the calling thread."""
 
 import os
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -26,7 +27,7 @@ class Tally:
         self.plan: list[Intention] | None = [] if explains else None
         self.warnings: dict[str, None] = {}
         self._unfitting: Mapping[str, str] | None = None  # the options that have fitted no input yet
-        self._here = os.path.join(os.getcwd(), "") if os.getcwd() != "/" else "\0"
+        self._here = re.compile(rf"""(?<![^\s'"(]){re.escape(os.getcwd())}/""")  # at the start of a path
 
     def add(self, input: str, output: Output | None, outcome: Outcome) -> None:
         self.counts[outcome.action] += 1
@@ -64,4 +65,4 @@ class Tally:
 
     def shortened(self, message: str, input: str) -> str:
         """Workers are given absolute paths, and people may have given others."""
-        return message if os.path.isabs(input) else message.replace(self._here, "")
+        return message if os.path.isabs(input) else self._here.sub("", message)

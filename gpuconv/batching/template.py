@@ -58,9 +58,8 @@ class Template:
         if ".." in self._rest.split("/"):
             raise UsageError(f"The template {text} has .. after a field, which could lead out of {self.root or '.'}.")
         self._kind = cache(lambda ext: self._kind_for(ext, container))
-        self.follows_extension = self._leaf.endswith(".{ext}")
         # Of the one kind that all outputs have.
-        self.kind = None if self.follows_extension else self._kind("x")
+        self.kind = None if self._leaf.endswith(".{ext}") else self._kind("x")
         self._number = next(reversed(list(NUMBER.finditer(self._leaf))), None)
         if self._number and "{name}" in self._leaf[self._number.end() :]:
             raise UsageError("{name} may hold folders, so it goes before the number, as in '{name}_%06d.png'.")

@@ -12,15 +12,17 @@ from gpuconv.batching.fitting import unfitting_by_name
 from gpuconv.batching.images import BatchImagesSink
 from gpuconv.batching.judging import judge, of_other_settings
 from gpuconv.batching.keeping import Kept, KeptMeans
-from gpuconv.batching.machine import Devices, Room, usable_memory
+from gpuconv.batching.machine import Devices, Room
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.record import Entry, Record
-from gpuconv.conversion import check_output
+from gpuconv.calls import Warnings, enough_memory
 from gpuconv.errors import DiskFullError, Error, IdleFlagError
-from gpuconv.job import Job, Warnings, enough_memory
+from gpuconv.host import usable_memory
+from gpuconv.job import Job
 from gpuconv.options import Options
 from gpuconv.report import Progress
 from gpuconv.sinks.base import Sink
+from gpuconv.sinks.remarks import check_result
 from gpuconv.sinks.select import image_encoder, open_sink
 from gpuconv.sinks.target import Target
 from gpuconv.sources.feed import Feed
@@ -108,7 +110,7 @@ class Workshop:
                 return Outcome("skipped", verdict.reason)
             if not record:
                 return Outcome("converted", verdict.reason)
-            check_output(target, job)
+            job.warnings.add(*check_result(target, job.spec, job.options))
             written = self._write(task, target, job, record, entry, made)
             return Outcome(
                 "converted", verdict.reason, job.frames, written, job.stages, job.backend.name, unfitting=unfitting

@@ -1,1 +1,1 @@
-"""From a request to what kernels need. Nothing here does I/O, and only `taps` and `plan` import NumPy."""
+"""From a request to what kernels need. Nothing here does I/O, and making a Spec imports no NumPy."""

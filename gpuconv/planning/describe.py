@@ -11,7 +11,7 @@ from gpuconv.planning.spec import Spec
 
 MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
 LARGEST_HALF = 65_504
-_ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
+ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
 
 
 def source_text(spec: Spec) -> str:
@@ -25,7 +25,7 @@ def result_text(spec: Spec) -> str:
 
 def picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> str:
     def told(text: str, property: Property, guessed: str = "guessed") -> str:
-        return f"{text} ({guessed if property.origin == 'guess' else _ORIGINS[property.origin]})" if origins else text
+        return f"{text} ({guessed if property.origin == 'guess' else ORIGINS[property.origin]})" if origins else text
 
     parts = [f"{picture.size} {picture.format.title}"]
     if colour.matrix:

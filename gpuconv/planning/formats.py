@@ -211,6 +211,11 @@ _COMMON_NAMES = {name: row for row in COMMON for name in (row.name, *row.aliases
 FORMATS = {row.name: row for row in (*COMMON, *(row for row in _further_rows() if row.name not in _COMMON_NAMES))}
 
 
+def plain_format(channels: int, depth: int) -> Format:
+    """Packed grey, RGB or RGBA, of 8 or 16 bits."""
+    return FORMATS[{1: ("gray", "gray16"), 3: ("rgb", "rgb48"), 4: ("rgba", "rgba64")}[channels][depth > 8]]
+
+
 def find_format(name: str) -> Format | None:
     """Deep samples are little-endian, so their names may end in FFmpeg's `le`."""
     name = name.lower()

@@ -8,7 +8,7 @@ import select
 import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Set
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -159,10 +159,7 @@ class OutputFile:
 
 
 def write_whole(path: Path, pieces: Iterable[bytes | memoryview], *, overwrite: bool) -> int:
-    file = OutputFile(path, overwrite=overwrite)
-    try:
+    with closing(OutputFile(path, overwrite=overwrite)) as file:
         written = file.write(pieces)
         file.commit()
-        return written
-    finally:
-        file.close()
+    return written

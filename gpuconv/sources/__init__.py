@@ -1,1 +1,1 @@
-"""Where frames come from. Nothing here imports NumPy, so a decoder can start while that loads."""
+"""Where frames come from. Opening a video imports no NumPy, so its decoder can start while that loads."""

@@ -90,7 +90,7 @@ class Source(ABC):
         """As far as the frames have been read."""
         return self._borrowed
 
-    def details(self, first: Header) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         """What `probe` adds to the first frame's description. No frame can be read afterwards."""
         return timing_json(self.clock, self.total)
 

@@ -2,37 +2,28 @@
 
 import io
 import os
-import re
 import stat
 from collections.abc import Callable
 from contextlib import ExitStack
 
 from gpuconv import y4m
-from gpuconv.errors import Error, IdleFlagError, InputError, UsageError
+from gpuconv.errors import Error, IdleFlagError, InputError, UsageError, unopened
 from gpuconv.options import Options, flag
-from gpuconv.patterns import Pattern
 from gpuconv.planning.formats import FORMATS, find_format
 from gpuconv.planning.geometry import check_limits
 from gpuconv.planning.padding import count_frames, raw_picture
 from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import Source
-from gpuconv.sources.names import NameClues, probe_hint, read_name
+from gpuconv.sources.names import MEDIA_EXTENSIONS, STREAM_EXTENSIONS, NameClues, extension_of, probe_hint, read_name
 from gpuconv.sources.raw import STANDARD_INPUT, RawSource
 from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify
 from gpuconv.sources.stills.headers import is_for_ffmpeg
+from gpuconv.sources.stills.listing import is_sequence, pattern_of
 from gpuconv.sources.stream import Stream
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.video.verdicts import IF_RAW
 from gpuconv.sources.y4m import Y4mSource
 from gpuconv.wording import listed
-
-# Streams that start with no signature, or may have been cut anywhere. Their names often tell of their source.
-_STREAM_EXTENSIONS = (".264", ".h264", ".265", ".h265", ".hevc", ".263", ".h263", ".obu", ".dv", ".rm", ".ts", ".m2v")
-# A file of such a name that FFmpeg cannot read is damaged, and no dump.
-_MEDIA_EXTENSION = re.compile(
-    r"\.(mp[34g]|m4[av]|mov|mk[av]|webm|avi|mpe?g|m2?ts|vob|wmv|asf|flv|og[gv]|3g[p2]|mxf|nut|ivf|y4m|mjpe?g|wav|npy"
-    r"|a?png|jpe?g|jp2|j2k|jxl|gif|bmp|tiff?|webp|avif|hei[cf]|p[abgnp]m|dpx|exr|tga)$"
-)
 
 
 class NotRawError(IdleFlagError):
@@ -46,13 +37,12 @@ class UndescribedError(UsageError):
 def open_source(argument: str | os.PathLike[str], options: Options, warn: Callable[[str], None]) -> Source:
     piped = argument == "-"
     name = STANDARD_INPUT if piped else os.fspath(argument)
-    pattern = None if piped or os.path.lexists(name) else Pattern.parse(os.path.basename(name))
-    if pattern or (not piped and os.path.isdir(name)):
+    if not piped and is_sequence(name):
         from gpuconv.sources.stills.source import SequenceSource
 
         _refuse_raw_flags(name, "sequence of images", options)
         _refuse_video_flags(name, options)
-        return SequenceSource(name, pattern, options, warn)
+        return SequenceSource(name, pattern_of(name), options, warn)
     with ExitStack() as stack:
         file = stack.enter_context(open_file(0 if piped else name, name))
         source = _source_of(name, file, piped, options, warn)
@@ -69,7 +59,7 @@ def is_named_file(name: str) -> bool:
 
 def may_be_dump(name: str, error: Error) -> bool:
     """Whether a file that was taken for a video or a picture, and failed as one, may hold raw frames."""
-    if name.lower().endswith(_STREAM_EXTENSIONS) or _MEDIA_EXTENSION.search(name.lower()):
+    if extension_of(name) in MEDIA_EXTENSIONS:  # it is damaged, then
         return False
     with open_file(name, name) as file:
         signature = identify(file.read(HEAD_BYTES))
@@ -106,10 +96,8 @@ def _source_of(name: str, file: io.FileIO, piped: bool, options: Options, warn: 
 def open_file(file: int | str, name: str) -> io.FileIO:
     try:
         return io.FileIO(file, closefd=file != 0)
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist. Check the name and the folder.") from None
     except OSError as error:
-        raise InputError(f"{name} cannot be opened: {error.strerror}. Check the name and its permissions.") from None
+        raise unopened(name, error) from None
 
 
 def _names_raw(name: str, clues: NameClues) -> bool:
@@ -127,7 +115,7 @@ def _is_raw(name: str, length: int, signature: Signature | None, clues: NameClue
         return not is_array or _fits_raw(name, length, clues, options)
     if signature is None:
         described = options.in_size or (clues.formats and clues.sizes)
-        return clues.raw_extension or (bool(described) and not name.lower().endswith(_STREAM_EXTENSIONS))
+        return clues.raw_extension or (bool(described) and extension_of(name) not in STREAM_EXTENSIONS)
     return not signature.certain and _fits_raw(name, length, clues, options)
 
 

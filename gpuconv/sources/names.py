@@ -1,5 +1,6 @@
-"""What a file's name says of raw frames: `cam_1920x1080.NV12`, `dump_nv12_640x480.yuv`."""
+"""What a file's name says: its kind, and of raw frames their layout, as in `cam_1920x1080.NV12`."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass
@@ -7,6 +8,21 @@ from pathlib import PurePath
 
 from gpuconv.planning.formats import find_format
 from gpuconv.planning.geometry import Size
+
+# The stills that a folder's sequence is made of.
+STILL_EXTENSIONS = (
+    "png", "jpg", "jpeg", "jpe", "jfif", "webp", "tif", "tiff", "bmp", "gif", "avif", "heic", "heif", "hif"
+)  # fmt: skip
+# Streams that start with no signature, or may have been cut anywhere. Their names often tell of their source.
+STREAM_EXTENSIONS = ("264", "h264", "265", "h265", "hevc", "263", "h263", "obu", "dv", "rm", "ts", "m2v")
+_VIDEOS = (
+    "3g2 3gp apng asf avi divx f4v flv ivf m2t m2ts m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rmvb vob "
+    "webm wmv y4m"
+)
+_RARE_STILLS = "dpx exr j2k jp2 pam pbm pgm pnm ppm qoi tga"
+# Pictures and videos that describe themselves.
+DESCRIBED_EXTENSIONS = frozenset((*STILL_EXTENSIONS, *STREAM_EXTENSIONS, *_VIDEOS.split(), *_RARE_STILLS.split()))
+MEDIA_EXTENSIONS = DESCRIBED_EXTENSIONS | {"npy", "jxl", "mp3", "m4a", "mka", "ogg", "wav"}
 
 _SIZE = re.compile(r"(?<![0-9])([1-9][0-9]{0,9})[xX\N{MULTIPLICATION SIGN}]([1-9][0-9]{0,9})(?![0-9])")
 
@@ -26,6 +42,10 @@ class NameClues:
     sizes: tuple[Size, ...]
     bare_yuv: bool
     raw_extension: bool
+
+
+def extension_of(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
 
 
 def as_argument(name: str) -> str:
@@ -54,7 +74,7 @@ def _contradicts(word: str, formats: list[str]) -> bool:
 
 def read_name(name: str) -> NameClues:
     path = PurePath(name)
-    extension = path.suffix[1:].lower()
+    extension = extension_of(name)
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", _SIZE.sub(" ", path.name))
     words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
 

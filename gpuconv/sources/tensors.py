@@ -6,19 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.formats import Format, plain_format
 from gpuconv.planning.geometry import Size, check_limits
 from gpuconv.planning.picture import Picture
 from gpuconv.wording import counted
-
-_NAMES = {"uint8": {1: "gray", 3: "rgb", 4: "rgba"}, "uint16": {1: "gray16", 3: "rgb48", 4: "rgba64"}}
 
 
 def describe_array(
     name: str, shape: tuple[int, ...], dtype: np.dtype[Any], named: Format | None = None, white: float | None = None
 ) -> tuple[Picture, int]:
     """Each frame's picture, and how many there are. `named` gives the channels' order and depth."""
-    if dtype.kind not in "fb" and dtype.name not in _NAMES:
+    if dtype.kind not in "fb" and dtype.name not in ("uint8", "uint16"):
         raise InputError(f"{name} holds {dtype}, which has no value for white. Save it as uint8, uint16 or floats.")
     if white and dtype.kind != "f":
         raise UsageError(f"--in-white is the white of float input, and {name} holds {dtype}. Leave it out.")
@@ -27,7 +25,7 @@ def describe_array(
         raise InputError(f"{name} has the shape {shape}, and so no pixels. Check what wrote it.")
     check_limits(size, name, InputError)
 
-    plain = FORMATS[_NAMES.get(dtype.name, _NAMES["uint8"])[channels]]
+    plain = plain_format(channels, 16 if dtype.name == "uint16" else 8)
     if named and named.dtype != plain.dtype:
         raise UsageError(f"{name} holds {dtype}, which does not suit --in-format {named.name}. Try {plain.name}.")
     format = (named or plain).as_tensor("float32" if dtype.kind == "f" else None, layout)
@@ -45,7 +43,7 @@ def _axes(name: str, shape: tuple[int, ...], named: Format | None) -> tuple[int,
         case (3 | 4 as first, _, _) if not named:
             raise UsageError(
                 f"{name} has the shape {shape}, which may be one colour picture or {first} grey ones. "
-                f"Choose with --in-format {_NAMES['uint8'][first]} or --in-format gray."
+                f"Choose with --in-format {plain_format(first, 8).name} or --in-format gray."
             )
         case (frames, height, width) if 1 in counts:
             return frames, Size(width, height), 1, "hwc"

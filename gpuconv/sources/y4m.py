@@ -48,10 +48,10 @@ class Y4mSource(CountedSource):
     def close(self) -> None:
         self._stream.close()
 
-    def details(self, first: Header) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         if self._damage:
             self._end(self.total or 0, self._damage)
-        return super().details(first) | {"container": "y4m", "codec": "rawvideo", "field_order": self._field_order}
+        return super().details() | {"container": "y4m", "codec": "rawvideo", "field_order": self._field_order}
 
     def _count(self) -> int:
         """Markers may have parameters, so unless the length fits plain ones, each is visited."""

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 
 from gpuconv.backends.select import choose_backend
+from gpuconv.calls import Warnings, check_call
 from gpuconv.errors import UsageError
-from gpuconv.job import Warnings, check_call, open_job
+from gpuconv.host import usable_cores
+from gpuconv.job import open_job
 from gpuconv.options import DECLARATIONS, DEFAULT_TOLERANCE, Options, parse_value
 from gpuconv.planning.describe import source_text
 from gpuconv.planning.explain import plan_text
 from gpuconv.report import Progress
-from gpuconv.values import usable_cores
 from gpuconv.verification.compare import TOLERANCE, ComparingSink
 from gpuconv.verification.results import Check, Verification
 from gpuconv.verification.selftest import FRAMES, run_selftest

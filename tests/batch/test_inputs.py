@@ -173,6 +173,14 @@ def test_refusals_come_before_any_work(arguments, code, says, capsys):
     assert says in capsys.readouterr().err and not os.path.exists("out")
 
 
+def test_a_path_that_holds_the_working_folder_is_shown_whole(here):
+    name = f"in{here}/a.png"
+    stills(name)
+    Path(name).write_text("no picture")
+    (failure,) = gpuconv.batch("in", "out/{stem}.jpg").failed
+    assert failure.input == name and name in failure.error and f"{here}/in" not in failure.error
+
+
 def test_explain_and_the_summary(capfd):
     stills("in/a.png")
     command = ["batch", "in", "--output", "out/{name}.jpg"]

@@ -63,7 +63,7 @@ def _places_in_window(taps: Taps) -> NDArray[np.int64]:
 
 
 def _halves(axis: Axis, pixels: int) -> bool:
-    if not axis.taps or axis.samples != pixels or len(axis.taps.start) != -(-pixels // 2):
+    if pixels <= 2 or not axis.taps or axis.samples != pixels or len(axis.taps.start) != -(-pixels // 2):
         return False
     places = _places_in_window(axis.taps)
     return bool(places.min() >= 0 and places.max() < WINDOW)

@@ -4,7 +4,7 @@ It shares no taps, matrices or constants with the planner, so that it can catch 
 """
 
 from gpuconv.backends.reference.backend import ReferenceBackend
-from gpuconv.backends.reference.output import Band, evaluate
+from gpuconv.backends.reference.output import evaluate
 from gpuconv.backends.reference.samples import Floats, component_view, stored, values_of
 
-__all__ = ["Band", "Floats", "ReferenceBackend", "component_view", "evaluate", "stored", "values_of"]
+__all__ = ["Floats", "ReferenceBackend", "component_view", "evaluate", "stored", "values_of"]

@@ -26,8 +26,5 @@ def add_weighted(a: ArrayLike, b: ArrayLike, alpha: float) -> Floats:
 
 
 @np.errstate(all="ignore")
-def blend_linear(
-    a: ArrayLike, b: ArrayLike, weights_a: ArrayLike, weights_b: ArrayLike
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """With where the promise holds."""
-    return weighed(*(np.asarray(array, np.float64) for array in (a, b, weights_a, weights_b)))
+def blend_linear(a: ArrayLike, b: ArrayLike, weights_a: ArrayLike, weights_b: ArrayLike) -> Floats:
+    return weighed(*(np.asarray(array, np.float64) for array in (a, b, weights_a, weights_b)))[0]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
 from gpuconv.planning.colour import Tags
-from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.formats import FORMATS, Format, plain_format
 from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Orientation, Size, check_limits
 from gpuconv.planning.light import Light
 from gpuconv.planning.picture import Picture
@@ -26,7 +26,6 @@ _RIGHTINGS = {
     8: ROTATIONS["270"],
 }
 _UNSPECIFIED = (0, 2)  # in H.273
-_NAMES = {8: {1: "gray", 3: "rgb", 4: "rgba"}, 16: {1: "gray16", 3: "rgb48", 4: "rgba64"}}
 _PLANAR_NAMES = {1: "gray", 3: "gbrp", 4: "gbrap"}
 
 
@@ -60,10 +59,10 @@ class Decoded:
     def _format(self) -> Format:
         channels = self.samples.shape[2]
         if self.samples.dtype.kind == "f":
-            return FORMATS[_NAMES[8][channels]].as_tensor("float32")
-        return FORMATS[
-            _NAMES[self.depth][channels] if self.depth in _NAMES else f"{_PLANAR_NAMES[channels]}{self.depth}"
-        ]
+            return plain_format(channels, 8).as_tensor("float32")
+        if self.depth in (8, 16):
+            return plain_format(channels, self.depth)
+        return FORMATS[f"{_PLANAR_NAMES[channels]}{self.depth}"]
 
 
 class Reader(ABC):

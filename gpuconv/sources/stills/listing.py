@@ -8,9 +8,17 @@ from pathlib import Path
 
 from gpuconv.errors import InputError
 from gpuconv.patterns import Pattern
+from gpuconv.sources.names import STILL_EXTENSIONS
 from gpuconv.wording import listed
 
-EXTENSIONS = ("png", "jpg", "jpeg", "jpe", "jfif", "webp", "tif", "tiff", "bmp", "gif", "avif", "heic", "heif", "hif")
+
+def pattern_of(name: str) -> Pattern | None:
+    """A file that exists is that file, whatever its name holds."""
+    return None if os.path.lexists(name) else Pattern.parse(os.path.basename(name))
+
+
+def is_sequence(name: str) -> bool:
+    return os.path.isdir(name) or bool(pattern_of(name))
 
 
 def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
@@ -24,7 +32,7 @@ def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
     if not chosen and pattern:
         raise InputError(f"{name} does not exist, and no file fits it as a pattern, as {pattern.name(1)} would.")
     if not chosen:
-        raise InputError(f"The folder {name} holds no images ({listed(EXTENSIONS)}). Name a file in it.")
+        raise InputError(f"The folder {name} holds no images ({listed(STILL_EXTENSIONS)}). Name a file in it.")
     return [folder / name for name in chosen]
 
 
@@ -40,7 +48,7 @@ def numbers_of(paths: list[Path], pattern: Pattern | None) -> list[int] | None:
 
 
 def _is_image(name: str) -> bool:
-    return not name.startswith(".") and name.rpartition(".")[2].lower() in EXTENSIONS and "." in name
+    return not name.startswith(".") and name.rpartition(".")[2].lower() in STILL_EXTENSIONS and "." in name
 
 
 def _natural_key(name: str) -> tuple[list[str | int], str]:

@@ -87,8 +87,8 @@ class StillSource(_ImageSource):
     def close(self) -> None:
         self._file.close()
 
-    def details(self, first: Header) -> dict[str, Any]:
-        timing = super().details(first) if self.total != 1 else {"frames": 1, "frames_exact": True}
+    def details(self) -> dict[str, Any]:
+        timing = super().details() if self.total != 1 else {"frames": 1, "frames_exact": True}
         return timing | {"container": self._reader.kind.lower()}
 
     def _decode(self, index: int) -> Decoded:

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from gpuconv.host import usable_cores
 from gpuconv.planning.geometry import MAX_PIXELS
 from gpuconv.planning.selection import LEAST_SLACK, ROUNDING_TICK, Selection
 from gpuconv.sources.clock import DEFAULT_FPS
-from gpuconv.values import usable_cores
 
 # Streams of frames with no container, and so no times.
 BARE_STREAMS = (

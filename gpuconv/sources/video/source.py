@@ -107,7 +107,7 @@ class VideoSource(Source):
         """Every frame's time, in place of reading any."""
         return self._clip.listed_times(Selection()) or self._clip.decoded_times(Selection())
 
-    def details(self, first: Header) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         clip, contents = self._clip, self._clip.opening.contents
         timeline = clip.listed_times(Selection())
         most = max(2, _COUNTING_COST // self._cost(1))

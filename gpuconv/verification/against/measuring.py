@@ -10,12 +10,12 @@ import numpy as np
 
 from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import evaluate, values_of
+from gpuconv.host import usable_cores
 from gpuconv.job import Job
 from gpuconv.planning.formats import Component
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.report import Progress
 from gpuconv.sources.base import Header
-from gpuconv.values import usable_cores
 from gpuconv.verification.against.lengths import NoFrameError
 from gpuconv.verification.against.theirs import Theirs
 from gpuconv.verification.compare import TOLERANCE, Findings, limits, measure

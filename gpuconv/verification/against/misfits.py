@@ -7,7 +7,7 @@ import numpy as np
 from gpuconv.backends.base import Bytes, convert_frames
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.options import Options, as_flags
-from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.planning.formats import FORMATS, Format, plain_format
 from gpuconv.planning.geometry import AS_IT_IS, ROTATIONS, Resize, Size
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
@@ -29,8 +29,7 @@ def as_expected(data: Bytes, picture: Picture, format: Format) -> tuple[Bytes, P
     given = picture.format
     if not picture.still or (given == format and picture.righting == AS_IT_IS):
         return data, picture
-    name = "gray" if given.model == "gray" else "rgba" if given.has_alpha else "rgb"
-    plain = FORMATS[name if given.sample_bytes == 1 else {"gray": "gray16", "rgb": "rgb48", "rgba": "rgba64"}[name]]
+    plain = plain_format(1 if given.model == "gray" else 4 if given.has_alpha else 3, given.depth)
     data, picture = converted(data, picture, plain)
     if plain.depth == format.depth:
         other = converted(data, picture, format)

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from gpuconv.backends.reference import values_of
+from gpuconv.calls import Warnings
 from gpuconv.errors import UsageError
-from gpuconv.job import Warnings, open_job
+from gpuconv.job import open_job
 from gpuconv.options import Options
 from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.explain import plan_text

@@ -17,9 +17,8 @@ from numpy.typing import NDArray
 from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError, UsageError
 from gpuconv.options import Options
-from gpuconv.patterns import Pattern
 from gpuconv.planning.codecs import CONTAINERS
-from gpuconv.planning.formats import find_format
+from gpuconv.planning.formats import find_format, plain_format
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
 from gpuconv.sinks.target import Target, parse_target
@@ -28,6 +27,7 @@ from gpuconv.sources.detect import open_file, open_source
 from gpuconv.sources.names import read_name
 from gpuconv.sources.raw import STANDARD_INPUT
 from gpuconv.sources.signatures import HEAD_BYTES, identify
+from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.sources.tensors import describe_array
 from gpuconv.verification.against.lengths import Payload, best_fit
 from gpuconv.verification.against.misfits import as_expected, described_misfits
@@ -59,7 +59,7 @@ class Theirs(ABC):
 @contextmanager
 def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
     with ExitStack() as stack:
-        if os.path.isdir(name) or (not os.path.lexists(name) and Pattern.parse(os.path.basename(name))):
+        if is_sequence(name):
             source = stack.enter_context(closing(open_source(name, Options(), warn)))
             yield _Described(name, Target("images", None, "PNG"), source)
             return
@@ -158,10 +158,10 @@ class _Array(_Headerless):
         if dtype == expected.format.dtype and wanted in (shape, shape[1:] if array.shape[0] > 1 else None):
             return expected
         channels = len(expected.format.components)
-        depth = {"uint16": {1: "gray16", 3: "rgb48", 4: "rgba64"}}.get(dtype, {1: "gray", 3: "rgb", 4: "rgba"})
-        named = find_format(depth[channels]) if channels in array.shape or channels == 1 == len(shape) - 1 else None
+        depth = 16 if dtype == "uint16" else 8
+        named = plain_format(channels, depth) if channels in array.shape or channels == 1 == len(shape) - 1 else None
         if not named and array.ndim == 3 and array.shape[0] in (3, 4):
-            named = find_format(depth[array.shape[0]])
+            named = plain_format(array.shape[0], depth)
         picture = describe_array(self.name, array.shape, array.dtype, named)[0]
         format = picture.format
         if (len(format.components), format.depth) == (channels, expected.format.depth):

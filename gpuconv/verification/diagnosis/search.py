@@ -143,6 +143,7 @@ class _Search:
             yield from self._with_each(rest, (other for other in rivals if other != id))
 
     def _pairs(self, explanation: Explanation, ids: Sequence[str]) -> Iterator[Explanation]:
+        """With two faults that hide each other, among `ids` or not: one that misled alone may be right in a pair."""
         if self.score(explanation).exact:
             return
         scrambled = self.score(explanation).value > _SCRAMBLED

@@ -1,0 +1,20 @@
+"""How much of this machine the process may use."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory() -> int:
+    """The machine's, or less under a container's or a batch system's limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip().lstrip("/"))
+        for path in (Path("/sys/fs/cgroup", one, "memory.max") for one in (group, *group.parents)):
+            with suppress(OSError, ValueError):
+                limits.append(int(path.read_text()))
+    return min(limits)
