@@ -22,8 +22,8 @@ if(GPUCONV_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-nanobind_add_module(_native kernels/cpu/module.cpp)
-target_compile_options(_native PRIVATE -Wall -Wextra)
+nanobind_add_module(_native NOMINSIZE kernels/cpu/module.cpp)
+target_compile_options(_native PRIVATE ${OPTIMISATION} -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
 
 # Contraction is off because a fused multiply-add that the GPU does not make changes the bytes.
@@ -46,7 +46,7 @@ endfunction()
 
 add_loops(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  add_loops(avx2 -mavx2 -mfma -mf16c -DGPUCONV_AVX2)
+  add_loops(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt -DGPUCONV_AVX2)
   add_unit(avx512_rows kernels/cpu/avx512.cpp -mavx512bw -mavx512vbmi -mfma)
   target_compile_definitions(_native PRIVATE GPUCONV_HAS_AVX2)
 endif()

@@ -9,6 +9,9 @@ def instruction_sets() -> list[str]:
 def paeth_filter(isa: str, image: NDArray[np.uint8], top: int, filtered: NDArray[np.uint8]) -> None:
     """Fill `filtered` with PNG scanlines, filter byte included, from row `top` of an (h, w, c) image."""
 
+def deflate_runs(isa: str, lines: NDArray[np.uint8]) -> bytes:
+    """Deflate blocks whose only matches are runs. They end on a byte, and none is marked as the last."""
+
 class Pass:
     """One pass, checked. It raises ValueError for whatever could lead a loop outside an array."""
 

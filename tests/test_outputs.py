@@ -11,6 +11,7 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import ConversionWarning, OutputError, UsageError
+from gpuconv.planning.formats import plain_format
 from tests.outputs import contents, manifest, names, pixels
 from tests.support import channels, noise, on_cpu, spec_for
 
@@ -128,6 +129,22 @@ def test_raw_files(here, output, options, step):
 def test_a_format_that_contradicts_the_extension_is_pointed_out():
     with pytest.warns(ConversionWarning, match="will hold rgba"):
         assert gpuconv.convert(CLIP, "x.rgb", format="rgba").bytes == 4 * 10 * 6 * 4
+
+
+@pytest.mark.parametrize("kind", ["camera", "pattern"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_large_png_is_whole_and_small(kind, channels, dtype):
+    """Only a search for matches packs the pattern."""
+    rng = np.random.default_rng(0)
+    image = rng.integers(99, 103, (401, 710, channels), dtype)
+    if kind == "pattern":
+        image = np.tile(rng.integers(0, 256, (401, 10, channels), dtype), (1, 71, 1))
+    np.save("in.npy", image[None])
+    format = plain_format(channels, 8 * image.itemsize).name
+    assert gpuconv.convert("in.npy", "x.png", format=format).bytes < 0.4 * image.nbytes
+    found = np.atleast_3d(cv2.imread("x.png", cv2.IMREAD_UNCHANGED))
+    assert np.array_equal(found[..., [2, 1, 0, 3][:channels]] if channels > 1 else found, image)
 
 
 @pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%099d.png", ""])

@@ -1,4 +1,4 @@
-"""PNG. The fast way is Paeth rows from the extension, deflated by ISA-L; the small way uses libdeflate.
+"""PNG. The fast way is Paeth rows, deflated as runs by the extension or else by ISA-L; the small way uses libdeflate.
 
 There is no gAMA or cHRM chunk, which would make a frame look darker than its video.
 """
@@ -20,9 +20,13 @@ COLOUR_TYPES = {"gray": 0, "gray16": 0, "rgb": 2, "rgb48": 2, "rgba": 6, "rgba64
 BAND_BYTES = 256 * 1024
 TRIAL_LEVEL, SMALL_LEVEL = 2, 9  # libdeflate's
 _MOST_CHUNK_BYTES = 2**30
+_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+_FEWEST_FOR_RUNS = 64 * 1024  # bytes; on fewer, the sample would cost what it saves
+_SAMPLE_PERIOD = 47  # rows; a prime, so that it follows no lines of text and no codec's blocks
+_WORTH_A_SEARCH = 0.9  # of the size that runs alone give
 
 
-def encode_png(pixels: Bytes, picture: Picture, exif: bytes | None = None, *, small: bool = False) -> list[bytes]:
+def encode_png(pixels: Bytes, picture: Picture, exif: bytes | None, *, small: bool) -> list[bytes]:
     """The file, in pieces. `pixels` is one packed frame."""
     from isal import isal_zlib
 
@@ -60,13 +64,41 @@ def encode_png(pixels: Bytes, picture: Picture, exif: bytes | None = None, *, sm
 def _deflate_fast(image: Bytes) -> Iterator[bytes]:
     from isal import isal_zlib
 
+    isa = chosen_isa()
+    if _has_matches(image, isa):
+        deflater = isal_zlib.compressobj(level=1)
+        yield from (deflater.compress(lines.data) for lines in _bands(image, isa))
+        yield deflater.flush()
+        return
+    start, checksum = _ZLIB_HEADER, isal_zlib.adler32(b"")
+    for lines in _bands(image, isa):
+        checksum = isal_zlib.adler32(lines.data, checksum)
+        yield start + _native.deflate_runs(isa, lines)
+        start = b""
+    yield _LAST_BLOCK + checksum.to_bytes(4)
+
+
+def _has_matches(image: Bytes, isa: str) -> bool:
+    """Whether a search for them repays its time, as for text and patterns, going by a sample of the rows."""
+    from isal import isal_zlib
+
+    if image.nbytes < _FEWEST_FOR_RUNS:
+        return True
+    tops = range(min(_SAMPLE_PERIOD, len(image)) // 2, len(image), _SAMPLE_PERIOD)
+    sample = np.empty((len(tops), 1, image[0].nbytes + 1), np.uint8)
+    for top, line in zip(tops, sample, strict=True):
+        _native.paeth_filter(isa, image, top, line)
+    return len(isal_zlib.compress(sample.data, 1)) < _WORTH_A_SEARCH * len(_native.deflate_runs(isa, sample))
+
+
+def _bands(image: Bytes, isa: str) -> Iterator[Bytes]:
+    """The scanlines under Paeth's filter. Each band takes the place of the one before."""
     height, line_bytes = len(image), image[0].nbytes + 1
     band = np.empty((min(height, BAND_BYTES // line_bytes + 1), line_bytes), np.uint8)
-    deflater, isa = isal_zlib.compressobj(level=1), chosen_isa()
     for top in range(0, height, len(band)):
         lines = band[: height - top]
         _native.paeth_filter(isa, image, top, lines)
-        yield deflater.compress(lines.data) + (deflater.flush() if top + len(lines) == height else b"")
+        yield lines
 
 
 def _deflate_small(image: Bytes) -> Iterator[bytes]:

@@ -33,6 +33,7 @@ constexpr int DOWN_VECTORS = 3;
 #endif
 #include "separable.h"
 #include "paeth.h"
+#include "runs.h"
 #ifndef GPUCONV_DOUBLE
 #include "../common/warp.h"
 #include "warp_points.h"
@@ -93,4 +94,4 @@ void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch)
 
 }  // namespace
 
-const Loops LOOPS = {path, scratch_bytes, convert, paeth_row};
+const Loops LOOPS = {path, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "../common/pass.h"
+#include "symbols.h"
 
 constexpr size_t CACHE_LINE = 64;
 
@@ -24,6 +25,9 @@ struct Loops {
     // Writes one row under PNG's Paeth filter.
     void (*paeth)(const unsigned char* row, const unsigned char* above, size_t bytes, size_t pixel_bytes,
                   unsigned char* filtered);
+    // For deflate.h.
+    size_t (*find_symbols)(const unsigned char* bytes, size_t count, uint32_t* edges, Symbol* symbols);
+    void (*write_symbols)(const Symbol* symbols, size_t count, const Codes&, BitWriter&);
 };
 
 extern const Loops portable_float_loops, portable_double_loops;

@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "checks.h"
+#include "deflate.h"
 #include "loops.h"
 #include "threads.h"
 
@@ -36,8 +37,8 @@ struct InstructionSet {
 std::vector<InstructionSet> usable_sets() {
     std::vector<InstructionSet> usable;
 #ifdef GPUCONV_HAS_AVX2
-    // Every processor with these two has F16C as well.
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    // Every processor with these has F16C, BMI1 and POPCNT as well.
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
         if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi")) {
             usable.push_back({"avx512", &avx2_float_loops, &avx2_double_loops});
         }
@@ -233,12 +234,27 @@ void paeth_filter(const std::string& isa, const Image& image, size_t top, const 
     }
 }
 
+using Lines = nb::ndarray<const unsigned char, nb::c_contig, nb::device::cpu>;
+
+nb::bytes deflate_runs(const std::string& isa, const Lines& lines) {
+    require(lines.size() < 1 << 30, "too many bytes for one block");
+    const Loops& loops = loops_for(isa);
+    unsigned char* scratch = aligned_scratch(deflate::scratch_bytes(lines.size()));
+    size_t length;
+    {
+        const nb::gil_scoped_release released;
+        length = deflate::pack(loops, lines.data(), lines.size(), scratch);
+    }
+    return nb::bytes(scratch, length);
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
     nb::set_leak_warnings(false);  // cached passes may outlive the interpreter, and the library prints nothing
     module.def("instruction_sets", instruction_sets);
     module.def("paeth_filter", paeth_filter, "isa"_a, "image"_a, "top"_a, "filtered"_a.noconvert());
+    module.def("deflate_runs", deflate_runs, "isa"_a, "lines"_a.noconvert());
     nb::class_<Pass>(module, "Pass")
         .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const nb::bytes&,
                       const std::vector<Table>&>(),

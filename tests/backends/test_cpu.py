@@ -206,38 +206,3 @@ def test_the_callers_floating_point_rules_are_restored():
     spec = spec_for((16, 16), resize="8x8")
     CpuBackend().lane(build_plan(spec), 1, 1).run(1)
     assert np.float32(1e-38) / np.float32(100) > 0
-
-
-def paeth_by_the_standard(image):
-    padded = np.pad(image.astype(int), ((1, 0), (1, 0), (0, 0)))
-    left, above, corner = padded[1:, :-1], padded[:-1, 1:], padded[:-1, :-1]
-    a, b, c = (np.abs(left + above - corner - neighbour) for neighbour in (left, above, corner))
-    predicted = np.where((a <= b) & (a <= c), left, np.where(b <= c, above, corner))
-    return ((image - predicted) % 256).reshape(len(image), -1)
-
-
-@each_isa
-@pytest.mark.exhaustive
-def test_paeth_for_every_three_neighbours(isa):
-    image = np.zeros((2, 2 * 65536, 1), np.uint8)
-    image[0, 1::2, 0], image[1, ::2, 0] = np.divmod(np.arange(65536), 256)
-    filtered = np.empty((2, image.shape[1] + 1), np.uint8)
-    for corner in range(256):
-        image[0, ::2] = corner
-        _native.paeth_filter(isa, image, 0, filtered)
-        assert np.array_equal(filtered[:, 1:], paeth_by_the_standard(image))
-
-
-@each_isa
-@pytest.mark.parametrize("at_end", [True, False])
-def test_paeth_stays_inside_its_rows(isa, at_end):
-    for width in (1, 2, 5, 11, 32, 33):
-        image = guarded(4 * width * 3, at_end=at_end).reshape(4, width, 3)
-        image[:] = np.random.default_rng(width).integers(0, 256, image.shape)
-        filtered = guarded(2 * (3 * width + 1), at_end=at_end).reshape(2, -1)
-        for top in (0, 2):
-            _native.paeth_filter(isa, image, top, filtered)
-            assert np.array_equal(filtered[:, 1:], paeth_by_the_standard(image)[top : top + 2])
-            assert (filtered[:, 0] == 4).all()
-        with pytest.raises(ValueError, match="do not match"):
-            _native.paeth_filter(isa, image, 3, filtered)

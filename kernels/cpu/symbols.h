@@ -1,0 +1,36 @@
+// What stands between bytes and deflate's bits: a literal is itself, and a run of one byte is two symbols.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+typedef uint16_t Symbol;
+
+constexpr unsigned SHORTEST_MATCH = 3, LONGEST_MATCH = 258;
+// Plus a run's length, these stand for its Huffman code, and for the bits that follow that code.
+constexpr unsigned RUN_CODE = 256, RUN_REST = RUN_CODE + LONGEST_MATCH + 1, SYMBOLS = RUN_REST + LONGEST_MATCH + 1;
+constexpr size_t SYMBOL_SLACK = 32;  // that may be written past the last
+
+constexpr unsigned LONGEST_CODE = 14;  // so that four, and what is left of a byte, fit a word
+
+struct Codes {
+    uint16_t bits[SYMBOLS];
+    uint8_t lengths[SYMBOLS];
+};
+
+// Writes whole words, the least significant bit first, so it needs 8 bytes to spare.
+struct BitWriter {
+    unsigned char* next;
+    uint64_t held;
+    unsigned count;
+};
+
+// At most 56 bits.
+static inline void put_bits(BitWriter& writer, uint64_t bits, unsigned length) {
+    writer.held |= bits << writer.count;
+    writer.count += length;
+    __builtin_memcpy(writer.next, &writer.held, sizeof writer.held);
+    writer.next += writer.count / 8;
+    writer.held >>= writer.count & ~7u;
+    writer.count &= 7;
+}
