@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -68,7 +69,9 @@ class Job:
     def __init__(self, feed: Feed, options: Options, gathered: Warnings, target: Target | None, means: Means) -> None:
         import_module("gpuconv.backends.select")  # so that NumPy loads while the decoder starts
         self.feed, self.source, self.warnings, self._means = feed, feed.source, gathered, means
+        started = time.thread_time()
         first = feed.first_header()
+        self._first_seconds = time.thread_time() - started  # a still is decoded to be described
         self.first, self._target, self._given = first, target, options
         self.options, self.plan = means.once(self._circumstances(), self._settle)
         gathered.add(*warnings_of(self.plan.spec))
@@ -104,9 +107,13 @@ class Job:
             self.warnings.issue()
             if not pipeline.frames:  # the only selected frame was cut short, and --keep-going accepted that
                 raise self.source.nothing_selected(self.first.index)
-            sink.finish()
+            started = time.thread_time()
+            sink.finish()  # a single image is written only now
+            pipeline.seconds["write"] += time.thread_time() - started
         self.frames = pipeline.frames + sink.repeated
-        pipeline.seconds["decode"] += sum(source.decoder_seconds() for source in self.feed.sources)
+        pipeline.seconds["decode"] += self._first_seconds + sum(
+            source.decoder_seconds() for source in self.feed.sources
+        )
         pipeline.seconds["encode"] += sink.encoder_seconds
         pipeline.seconds["write"] -= sink.waited
         self.stages = {stage: pipeline.seconds[stage] for stage in STAGES if stage in pipeline.seconds}

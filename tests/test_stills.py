@@ -11,6 +11,8 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, PngImagePlugin
 
 import gpuconv
+from gpuconv.sinks.files import ImageSink
+from gpuconv.sources.stills.pillow import PillowReader
 from tests.ffmpeg import ffmpeg
 from tests.outputs import manifest, names, pixels
 from tests.support import SAMPLES, elements
@@ -306,3 +308,17 @@ def test_a_run_of_jpegs_has_its_manifest(tmp_path):
 def test_what_a_file_type_cannot_hold_is_refused(tmp_path, name, options):
     with pytest.raises(gpuconv.UsageError, match=r"PNG|JPEG"):
         gpuconv.convert(SAMPLES / "bars_256x144.nv12", tmp_path / name, **options)
+
+
+def test_a_single_picture_has_its_decoding_and_writing_among_the_stages(tmp_path, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.thread_time", lambda: clock[0])
+
+    def taking(seconds, work):
+        return lambda *given: (clock.append(clock.pop() + seconds), work(*given))[1]
+
+    monkeypatch.setattr(PillowReader, "decode", taking(1000, PillowReader.decode))
+    monkeypatch.setattr(ImageSink, "finish", taking(2000, ImageSink.finish))
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg")
+    stages = gpuconv.convert(tmp_path / "a.jpg", tmp_path / "b.png").stages
+    assert (stages["decode"] // 1000, stages["write"] // 1000) == (1, 2)
