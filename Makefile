@@ -79,6 +79,7 @@ gpu-check:
 docs: $(VENV)/ready
 	$(call install,)
 	$(BIN)/python docs/make_options.py
+	$(BIN)/python docs/make_run.py
 
 clean:
 	rm -rf build demo-frames $(VENV)

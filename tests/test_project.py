@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 
+import cv2
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ from benchmarks import gpu_kernels
 from benchmarks.jobs import all_jobs
 from gpuconv.cli.commands import run
 from gpuconv.planning.geometry import Size
+from tests.ffmpeg import ffmpeg
 from tests.outputs import names, pixels
 from tests.support import ROOT, SAMPLES
 
@@ -49,6 +51,25 @@ def test_the_recipes_commands(checkout):
     assert [run(shlex.split(command)) for command in re.findall(r"^gpuconv (convert .*)", page, re.MULTILINE)] == [
         0
     ] * 5
+
+
+EQUIVALENTS = [
+    [cell.strip(" `") for cell in line.split("|")[1:-1]]
+    for line in re.findall(r"^\|.*\| `--.*", (ROOT / "docs/recipes.md").read_text(), re.MULTILINE)
+]
+
+
+@pytest.mark.parametrize(("flags", "filters", "opencv"), [pytest.param(*row[1:], id=row[0]) for row in EQUIVALENTS])
+def test_the_recipes_equivalents(checkout, flags, filters, opencv):
+    gpuconv.convert(SAMPLES / "motion.mp4", "in.y4m", resize="480x", frames=14, out_matrix="bt601")
+    assert run(["convert", "in.y4m", "ours.npy", *shlex.split(flags)]) == 0
+    ours, theirs = np.load("ours.npy").astype(float), []
+    if filters:
+        ffmpeg("-i", "in.y4m", "-fps_mode", "passthrough", "-vf", filters, "-pix_fmt", "rgb24", "-f", "rawvideo", "x")
+        theirs.append(np.fromfile("x", np.uint8).reshape(ours.shape))
+    if opencv:
+        theirs.append([eval(opencv, {"cv2": cv2, "np": np, "a": frame.data}) for frame in gpuconv.read("in.y4m")])
+    assert max(np.abs(ours - one).mean() for one in theirs) < 2
 
 
 def test_the_python_examples(checkout):
