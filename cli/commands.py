@@ -10,15 +10,16 @@ from typing import Any
 import click
 
 import gpuconv
+from gpuconv.cli.completing import files
 from gpuconv.cli.flags import (
     GroupedCommand,
     conversion_options,
     declared_options,
-    files,
     json_option,
     own_options,
     template_option,
 )
+from gpuconv.cli.hints import hint
 from gpuconv.cli.text import printable
 from gpuconv.options import PROBE_OPTIONS
 from gpuconv.sinks.atomic import OutputFile
@@ -187,6 +188,8 @@ def run(arguments: list[str]) -> int:
         return int(program.main(arguments, "gpuconv", standalone_mode=False))
     except click.ClickException as error:
         error.show()
+        if advice := hint(arguments, program.commands):
+            print(advice, file=sys.stderr)
         return error.exit_code
     except gpuconv.OutputClosedError:
         return DONE  # as after `| head`: the reader has what it wanted

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import click
-from click.shell_completion import CompletionItem
 
+from gpuconv.cli.completing import files, named
 from gpuconv.options import DECLARATIONS, OWN_OPTIONS, Declaration, flag
 
 # Whoever repeats one of these wants both done. Any other flag is a setting, and its last value stands.
@@ -19,15 +19,6 @@ class GroupedOption(click.Option):
     def __init__(self, names: list[str], group: str, **settings: Any) -> None:
         super().__init__(names, **settings)
         self.group = group
-
-
-def files(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    """Leaves completion to the shell's own, of file names."""
-    return [CompletionItem(typed, type="file")]
-
-
-def _named(names: Collection[str], context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    return [name for name in names if name.startswith(typed.lower())]
 
 
 def json_option() -> GroupedOption:
@@ -62,7 +53,7 @@ def declared_options(names: Collection[str], table: Mapping[str, Declaration] = 
             callback=_only_value if name in _OPERATIONS else None,
             metavar=declared.metavar,
             help=declared.help,
-            shell_complete=files if (declared.metavar or "").startswith(_FILES) else partial(_named, declared.names),
+            shell_complete=files if (declared.metavar or "").startswith(_FILES) else partial(named, declared.names),
         )
         for name, declared in table.items()
         if name in names

@@ -46,6 +46,11 @@ class ConversionWarning(UserWarning):
 
 
 def unopened(name: str, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError) and "*" in name:
+        return InputError(
+            f"{name} does not exist, and only gpuconv batch takes *. For a sequence of images, name their folder, or a "
+            "pattern such as frames/%06d.png."
+        )
     if isinstance(error, FileNotFoundError):
         return InputError(f"{name} does not exist. Check the name and the folder.")
     return InputError(f"{name} cannot be opened: {error.strerror}. Check the name and its permissions.")

@@ -120,6 +120,8 @@ def pixel_format(value: object) -> Format:
     found = find_format(_text(value))
     if found is None:
         text = _text(value)
+        if text in ("jpg", "jpeg", "png"):
+            raise ValueError(f"a format of pixels (the output's name gives the file's type, as in frames/%06d.{text})")
         if like := text.startswith("yuvj") and find_format(text.replace("j", "")):
             raise ValueError(f"{like.name}, with --in-range full or --out-range full")
         if like := re.fullmatch("[0x]?(rgb|bgr)[0x]?", text) and find_format(re.sub("[0x]", "a", text)):
@@ -308,7 +310,14 @@ def deviations(value: object) -> tuple[float, ...]:
 
 def dtype(names: Collection[str]) -> Callable[[object], str]:
     """By name, or as the type of NumPy, CuPy or PyTorch."""
-    return lambda value: choice(names)(str(getattr(value, "__name__", value)).removeprefix("torch."))
+
+    def parse(value: object) -> str:
+        name = str(getattr(value, "__name__", value)).removeprefix("torch.")
+        if name in ("uint8", "uint16"):
+            raise ValueError(f"{listed(names)} (for integers, leave it out: the format gives their depth)")
+        return choice(names)(name)
+
+    return parse
 
 
 def share(value: object) -> float:

@@ -1,5 +1,7 @@
 """Small pieces of text that messages and reports share."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 
 
@@ -10,3 +12,8 @@ def counted(count: int, noun: str) -> str:
 def listed(words: Iterable[str], last: str = "or") -> str:
     *rest, final = words
     return f"{', '.join(rest)} {last} {final}" if rest else final
+
+
+def installing(extra: str) -> str:
+    """The command. This Python's pip knows gpuconv already, wherever it came from, and fetches only what is missing."""
+    return f"{shlex.quote(sys.executable)} -m pip install 'gpuconv[{extra}]'"

@@ -156,3 +156,11 @@ def test_the_picture_never_replaces_an_input(right):
 def test_refusals(arguments, code, says, capsys):
     assert run(["verify", *arguments]) == code
     assert says in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize(("frames", "flags"), [("0:3", ["--frames", "3"]), ("10:13", [])])
+def test_too_few_frames_are_called_the_first_only_if_they_are(tmp_path, frames, flags):
+    clip = SAMPLES / "motion.mp4"
+    gpuconv.convert(clip, tmp_path / "some", frames=frames, resize="64x")
+    causes = gpuconv.verify(clip, against=tmp_path / "some", resize="64x").causes
+    assert [list(cause.flags) for cause in causes if cause.id == "length"] == [flags]

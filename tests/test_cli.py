@@ -297,6 +297,9 @@ def test_a_terminal_gets_no_raw_frames():
         ("verify --flip h --flip v --format NV1", "nv12 nv16"),
         ("batch a --device c", "cuda cpu"),
         ("convert a b --threads ", ""),
+        ("convert a b --fit = cov", "cover"),
+        ("convert a b --flip =", "h v"),
+        ("convert --start 1 : 30 --fit = cover a fr", "files"),
         *((typed, "files") for typed in ("probe ", "convert a fr", "batch a b", "batch -o ", "verify --against ")),
     ],
 )
@@ -312,6 +315,28 @@ def test_bash_completes(typed, offered):
     assert (
         subprocess.check_output(["bash", "-c", script, "-", *typed.split(" ")], env=path, text=True).strip() == offered
     )
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("convert a b -crf 20", "In place of -crf, use --crf."),
+        ("convert a b -q -c:v libx264", "In place of -c:v, use --codec."),
+        ("convert a b -q 2", "In place of -q, use --quality."),
+        ("convert -i a b", "name the input first"),
+        ("-i a b", "gpuconv convert INPUT OUTPUT"),
+        ("MOTION b", "gpuconv convert INPUT OUTPUT"),
+        ("convert MOTION b/ --format jpg", "frames/%06d.jpg"),
+        ("convert MOTION b/ --quality 80", "%06d.jpg"),
+        ("convert MOTION b.npy --dtype uint8", "leave it out"),
+        ("convert a/*.png b.mp4", "name their folder"),
+        ("batch MOTION BARS -o out/", "go to out/%06d.png. This template parts them: --output 'out/{name}/'"),
+        ("batch a -q -o b --fast", "No such option"),
+    ],
+)
+def test_a_newcomers_mistake_gets_its_remedy(capsys, typed, advice):
+    assert run([str({"MOTION": MOTION, "BARS": BARS}.get(word, word)) for word in typed.split()]) != 0
+    assert advice in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_a_plan_cannot_redraw_the_terminal(here):

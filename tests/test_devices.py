@@ -199,8 +199,8 @@ def test_the_expected_kernels_run(emulator, size, resize, kernels, tile_rows):
     ("version", "cupy", "cards", "explanation"),
     [
         (0, None, 0, "No NVIDIA driver.*Install an NVIDIA driver"),
-        (12_040, None, 1, r"CuPy is not installed.*'\.\[cuda12\]'"),
-        (13_000, None, 1, r"CuPy is not installed.*'\.\[cuda13\]'"),
+        (12_040, None, 1, r"CuPy is not installed.*'gpuconv\[cuda12\]'"),
+        (13_000, None, 1, r"CuPy is not installed.*'gpuconv\[cuda13\]'"),
         (13_000, fake_cupy.cupy, 0, "cudaErrorNoDevice.*CUDA_VISIBLE_DEVICES"),
     ],
 )

@@ -12,6 +12,7 @@ import gpuconv
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.runners import Runner
 from gpuconv.errors import ClusterError, UsageError
+from gpuconv.wording import installing
 
 CONNECT_SECONDS = 10
 _RECOUNT_SECONDS = 1.0
@@ -24,7 +25,7 @@ def import_dask() -> Any:
         import distributed
     except ImportError:
         raise ClusterError(
-            "--cluster needs Dask, which is gpuconv's cluster extra. Run pip install '.[cluster]' in the source folder."
+            f"--cluster needs Dask, which is gpuconv's cluster extra. Run: {installing('cluster')}"
         ) from None
     return distributed
 

@@ -51,7 +51,8 @@ class Template:
         self.text = text = _TOKEN.sub(_checked, text)
         fields = [token.start() for token in _TOKEN.finditer(text) if token[0] not in ("{{", "}}")]
         if not fields and (os.path.isdir(text.format()) or "." not in os.path.basename(text)[1:]):
-            text += "" if NUMBER.search(os.path.basename(text)) and not os.path.isdir(text.format()) else "/"
+            numbered = NUMBER.search(os.path.basename(text)) and not os.path.isdir(text.format())
+            text = text if numbered else os.path.join(text, "")
         cut = text.rfind("/", 0, fields[0] if fields else None) + 1
         self.root, self._rest = text[:cut].format(), text[cut:]
         self._leaf = self._rest.rpartition("/")[2]

@@ -25,7 +25,8 @@ def suit_options(target: Target, options: Options, source: Picture) -> Options:
     ):
         if not applies:
             output = f"one {target.file_type}" if target.kind == "image" else target.file_type
-            options.refuse(names, f"applies to {what}, and the output is {output}. Leave it out.")
+            jpegs = ", or end the output in %06d.jpg" * (what == "JPEG" and target.kind == "images")
+            options.refuse(names, f"applies to {what}, and the output is {output}. Leave it out{jpegs}.")
     if not source.still:
         options.refuse(["keep_exif"], "keeps the EXIF of an image file, and the input is none. Leave it out.")
     if target.container:

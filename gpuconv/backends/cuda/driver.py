@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuconv.backends.base import Bytes
 from gpuconv.errors import DeviceError, Error
+from gpuconv.wording import installing
 
 _FORKED = (
     "CUDA was started before this process was forked, and cannot be used in it. In a data loader's workers use "
@@ -46,7 +47,7 @@ def _remedy(version: int) -> str:
     if version < 12_000:
         return "Install an NVIDIA driver (525 or later), then gpuconv's cuda12 extra, or cuda13 from driver 580 on"
     extra = "cuda13" if version >= 13_000 else "cuda12"
-    return f"This driver needs gpuconv's {extra} extra: run pip install '.[{extra}]' in the source folder"
+    return f"This driver needs gpuconv's {extra} extra: run {installing(extra)}"
 
 
 def _inherited() -> bool:

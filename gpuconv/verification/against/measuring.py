@@ -78,7 +78,10 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
                 comparison.note([error.cause])
                 break
             if not found:
-                comparison.note([_count_misfit(job, theirs, paired, ran_out=True)])
+                settle(0)
+                comparison.note(
+                    [_count_misfit(job, theirs, paired, ran_out=True, alike=not comparison.findings.causes())]
+                )
                 break
             comparison.note(found.misfits)
             if found.changes:
@@ -108,13 +111,14 @@ def _inputs(job: Job, theirs: Theirs) -> Iterator[tuple[Header, Spec, Bytes]]:
         header = job.feed.next_header()
 
 
-def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool) -> Cause:
+def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool, alike: bool = False) -> Cause:
+    """Unless its frames are `alike`, they may be others than the first."""
     if not ran_out:
         message = f"{theirs.name} holds {counted(theirs.frames or 0, 'frame')}, and should hold {paired:,}."
         return Cause("length", message, "Write each selected frame once. An old file may have been appended to.")
-    flags = [] if job.options.given_in("Selection") or not paired else ["--frames", str(paired)]
+    flags = ["--frames", str(paired)] if alike and paired and not job.options.given_in("Selection") else []
     message = f"{theirs.name} holds {counted(paired, 'frame')}, and more of the input's are selected."
-    return Cause("length", message, "Write them all, or say which it holds with --frame or --frames.", flags)
+    return Cause("length", message, "Write them all, or say which it holds with --frame, --frames or --fps.", flags)
 
 
 def _measured(index: int, scene: Scene, steps: float) -> Measured:
