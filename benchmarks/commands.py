@@ -137,7 +137,7 @@ def larger(table: Table, clip: Path, scratch: Path) -> None:
         coding = ("-vf", f"tile={side}x{side}", "-frames", str(160 // side**2), "-preset", "ultrafast", "-qp", "28")
         subprocess.run([*FFMPEG, "-i", clip, "-fps_mode", "passthrough", *coding, scratch / f"{name}.mp4"], check=True)
         commands[name] = gpuconv(scratch / f"{name}.mp4", ".")
-    times = race(commands, scratch, ROUNDS)
+    times = race(commands, scratch, 3 * ROUNDS)
     for name in ("4K", "8K"):
         ratio = median_ratio(times[name], times["1080p"])
         table.row(

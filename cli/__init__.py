@@ -1,5 +1,6 @@
 """The `gpuconv` command: it parses and prints, and the library does the rest."""
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -15,4 +16,5 @@ def main() -> NoReturn:
         from gpuconv.cli.commands import run
 
         code = run(sys.argv[1:])
+    gc.freeze()  # all files are closed, and a last search for cycles would be a tenth of a short run
     sys.exit(code)

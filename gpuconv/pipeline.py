@@ -113,7 +113,9 @@ class Pipeline:
         frame_bytes = plan.spec.input_bytes + plan.spec.result.layout.frame_bytes
         expected = source.expected
         frames = 1 if source.live else max(1, min(BATCH_BYTES // frame_bytes, MAX_BATCH_FRAMES))
-        lanes = min(self._threads + 2, max(MIN_LANES, RING_BYTES // (frames * frame_bytes)))
+        # Each lane's memory must be touched before it serves, so one of huge frames is not added just for slack.
+        fewest = min(MIN_LANES, self._threads + 1)
+        lanes = min(self._threads + 2, max(fewest, RING_BYTES // (frames * frame_bytes)))
         return frames, lanes, max(1, self._threads // min(lanes, expected or lanes))
 
     def _take_lane(self) -> Lane:
