@@ -131,18 +131,24 @@ def starting(table: Table, clip: Path, scratch: Path) -> None:
 
 
 def larger(table: Table, clip: Path, scratch: Path) -> None:
-    """As many pixels of the same footage, side by side, so that they are as hard to decode and to deflate."""
-    commands = {}
-    for name, side in (("1080p", 1), ("4K", 2), ("8K", 4)):
+    """As many pixels of the same footage, side by side, so that they are as hard to decode and to deflate.
+
+    The short clip is ten frames at 8K, so it weighs the first touch of the buffers, which is paid once.
+    """
+    sides = {"1080p": 1, "4K": 2, "8K": 4}
+    for name, side in sides.items():
         coding = ("-vf", f"tile={side}x{side}", "-frames", str(160 // side**2), "-preset", "ultrafast", "-qp", "28")
-        subprocess.run([*FFMPEG, "-i", clip, "-fps_mode", "passthrough", *coding, scratch / f"{name}.mp4"], check=True)
-        commands[name] = gpuconv(scratch / f"{name}.mp4", ".")
-    times = race(commands, scratch, 3 * ROUNDS)
-    for name in ("4K", "8K"):
-        ratio = median_ratio(times[name], times["1080p"])
-        table.row(
-            f"Time for a pixel at {name}, to PNG", f"{ratio:.2f} times that at 1080p", "at most 1.3", ratio <= 1.3
-        )
+        short, long = scratch / f"{name}_short.mp4", scratch / f"{name}_long.mp4"
+        subprocess.run([*FFMPEG, "-i", clip, "-fps_mode", "passthrough", *coding, short], check=True)
+        subprocess.run([*FFMPEG, "-stream_loop", "4", "-i", short, "-c", "copy", long], check=True)
+    for length, rounds in (("short", 3 * ROUNDS), ("long", ROUNDS)):
+        times = race({name: gpuconv(scratch / f"{name}_{length}.mp4", ".") for name in sides}, scratch, rounds)
+        for name in ("4K", "8K"):
+            work, ratio = (
+                f"Time for a pixel at {name}, to PNG, {length} clip",
+                median_ratio(times[name], times["1080p"]),
+            )
+            table.row(work, f"{ratio:.2f} times that at 1080p", "at most 1.3", ratio <= 1.3)
 
 
 def memory(table: Table, clip: Path, scratch: Path) -> None:

@@ -18,6 +18,8 @@ MAX_LINE = 64 * 1024
 _LOG_BUFFER = 64 * 1024  # asked for; Linux doubles it
 _FRAME_BUFFER = 4 * 2**20
 _PATIENCE = struct.pack("ll", 0, 100_000)  # how long a transfer blocks before the log is looked at
+# FFmpeg allocates each raw frame anew. These make glibc use the last one's memory, and not fault in fresh pages.
+_KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 class Process:
@@ -66,7 +68,7 @@ class Process:
                     stdout=stdout,
                     stderr=self._log_fd,
                     pass_fds=[*passed, self._lifeline],
-                    env=environment | {"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"},
+                    env=_KEEP_MEMORY | environment | {"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"},
                     start_new_session=True,  # Ctrl-C is this process's to handle
                 )
             except (OSError, RuntimeError) as error:
