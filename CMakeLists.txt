@@ -25,6 +25,9 @@ endif()
 nanobind_add_module(_native NOMINSIZE kernels/cpu/module.cpp)
 target_compile_options(_native PRIVATE ${OPTIMISATION} -Wall -Wextra)
 target_link_libraries(_native PRIVATE Threads::Threads)
+if(GPUCONV_SANITIZE)  # nanobind's own library is not under test, and is slow to build so
+  target_compile_options(nanobind-static PRIVATE -O0 -g0 -fno-sanitize=all)
+endif()
 
 # Contraction is off because a fused multiply-add that the GPU does not make changes the bytes.
 # No vector crosses the boundary of a unit, so warnings of how one would be passed are idle.
