@@ -9,7 +9,7 @@ from cupy.cuda import nvrtc
 
 from gpuconv.backends.cuda import source
 from gpuconv.backends.cuda.halving import joined
-from gpuconv.backends.cuda.program import PATCH_WIDTHS
+from gpuconv.backends.cuda.launches import PATCH_WIDTHS
 from gpuconv.options import Options
 from gpuconv.planning.arrays import resize_plan, weigh_plan
 from gpuconv.planning.geometry import Size

@@ -19,7 +19,6 @@ import numpy as np
 
 from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.cuda.source import launch_type
 from tests.emulator import build
 from tests.guarded import guarded
 
@@ -287,7 +286,7 @@ class RawKernel:
         if len(machine.launches) >= machine.fail_after_launches:
             machine.fault = "cudaErrorLaunchFailure: unspecified launch failure"
         machine.check_alive()
-        for address in filter(None, _addresses(launch[0], launch_type(np.dtype("f4")))):
+        for address in filter(None, _addresses(launch[0], launch.dtype)):
             machine.check_range(address, 1, stream.device_id)
         ordering = len(machine.launches) % 3 and len(machine.launches) % 7
         machine.launches.append(self._name)

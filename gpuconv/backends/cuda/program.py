@@ -1,38 +1,20 @@
-"""A plan on one card: its tables in device memory, and the launches that run it."""
+"""A plan on one card: its fixed pictures and workspace, and its passes in order."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpuconv.backends import abi
-from gpuconv.backends.binding import Buffers, Places, Storage, from_frame, runs
+from gpuconv.backends.binding import Buffers, Storage, from_frame, runs
 from gpuconv.backends.cpu import convert_still
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.halving import joined, window_weights
-from gpuconv.backends.cuda.source import (
-    BLOCK_WIDTH,
-    DIRECT_BLOCK_HEIGHT,
-    HALVING_WIDTH,
-    KERNELS,
-    PATCH,
-    RUN,
-    TILE_BLOCK_HEIGHT,
-    launch_type,
-)
-from gpuconv.backends.cuda.tiles import Tile, covering, plan_tile
-from gpuconv.planning.passes import Pass, Plan, Role, Sampler, Structure, Warp
-from gpuconv.planning.spec import aligned
+from gpuconv.backends.cuda.halving import joined
+from gpuconv.backends.cuda.launches import CudaPass, Kernels
+from gpuconv.planning.passes import Plan, Structure, Warp
 
 MAX_GRID_DEPTH = 65_535
 WORKSPACE_BYTES = 256 * 2**20  # for temporaries, unless one frame's take more
-PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.HALVING: HALVING_WIDTH}
-
-Kernels: TypeAlias = Mapping[str, Any]
 
 
 class CudaProgram:
@@ -43,7 +25,7 @@ class CudaProgram:
         self._storage = Storage(plan, convert_still)
         self._locate = lru_cache(maxsize=8)(self._storage.locate)
         self._fixed = gpu.copy_of(self._storage.fixed)
-        self._passes = [_CudaPass(gpu, kernels[one.structure], one, allow_shared) for one in plan.passes]
+        self._passes = [CudaPass(gpu, kernels[one.structure], one, allow_shared) for one in plan.passes]
         self._tile_bytes = max(one.tile.bytes if one.tile and not one.tile.shared else 0 for one in self._passes)
 
     def workspace_bytes(self, frames: int) -> int:
@@ -61,84 +43,8 @@ class CudaProgram:
         for first, count in runs(frames, length):
             for one, places in zip(self._passes, self._locate(buffers), strict=True):
                 tile = workspace + length * self._storage.frame_bytes
-                one.launch(from_frame(places, first), bases, count, tile, warp)
+                for launch in one.launches(from_frame(places, first), bases, count, tile, warp):
+                    launch.queue()
 
     def _run_length(self, frames: int) -> int:
         return 1 if self._tile_bytes else self._storage.frames_within(WORKSPACE_BYTES, min(frames, MAX_GRID_DEPTH))
-
-
-class _CudaPass:
-    def __init__(self, gpu: Gpu, kernels: Kernels, one: Pass, allow_shared: bool) -> None:
-        self._pass, self._kernels = one, kernels
-        self.tile = plan_tile(one, allow_shared) if one.sampling.sampler is Sampler.SEPARABLE else None
-        self._launch = np.zeros(1, launch_type(abi.real_type(one.structure)))
-        self._launch["pass"], self._launch["numbers"] = abi.pack_arguments(one), abi.pack_numbers(one)
-        if self.tile:
-            self._launch["spans"], self._launch["tile_rows"] = self.tile.spans, self.tile.rows
-        if tables := abi.tap_tables(one):
-            self._upload_tables(gpu, tables)
-
-    def _upload_tables(self, gpu: Gpu, pairs: Sequence[tuple[NDArray[np.int32], NDArray[np.floating]]]) -> None:
-        # The weights go tap by tap, so that the threads of a warp read neighbouring ones.
-        tables = [table.T.tobytes() for pair in pairs for table in pair]
-        if self._pass.sampling.sampler is Sampler.HALVING:
-            taps = (axis.taps for grid in self._pass.sampling.grids for axis in (grid.x, grid.y) if axis.taps)
-            tables[1::2] = (window_weights(one).tobytes() for one in taps)
-        tables = [table.ljust(aligned(len(table)), b"\0") for table in tables]
-        self._tables = gpu.copy_of(np.frombuffer(b"".join(tables), np.uint8))
-        addresses = self._tables.ptr + np.cumsum([0, *map(len, tables[:-1])]).reshape(abi.GRIDS, 2, 2)
-        for number, name in enumerate("xy"):
-            axes = self._launch["pass"]["grids"][0][name]
-            axes["start"], axes["weights"] = addresses[:, number].T
-
-    def launch(self, places: Places, bases: NDArray[np.int64], frames: int, workspace: int, warp: Warp | None) -> None:
-        sampling, tile, launch = self._pass.sampling, self.tile, self._launch.copy()
-        channels = places[..., 1:]
-        channels[..., 0] += bases[places[..., 0]]
-        for role, operand in enumerate(self._pass.operands):
-            channels[role, len(operand.parts) :] = 0
-        launch["pass"]["channels"] = np.ascontiguousarray(channels).view(abi.CHANNEL)[..., 0]
-        launch["wide"] = [self._is_wide(role, found) for role, found in zip(Role, channels.tolist(), strict=True)]
-        if warp and sampling.warp:
-            launch["pass"]["warp"] = abi.pack_warp(warp, sampling.grids)
-
-        (width, height), block = sampling.size, (BLOCK_WIDTH, TILE_BLOCK_HEIGHT)
-        if patch := PATCH_WIDTHS.get(sampling.sampler):
-            grid = covering(width, BLOCK_WIDTH * patch), covering(height, DIRECT_BLOCK_HEIGHT * PATCH), frames
-            general, whole = KERNELS[sampling.sampler]
-            is_whole = launch["wide"][0, : Role.OVERLAID].all() and not (width % patch or height % PATCH)
-            self._kernels[whole if is_whole else general](grid, (BLOCK_WIDTH, DIRECT_BLOCK_HEIGHT), (launch,))
-        elif tile is None:
-            grid = covering(width, BLOCK_WIDTH), covering(height, TILE_BLOCK_HEIGHT), frames
-            self._kernels["warp"](grid, block, (launch,))
-        elif tile.shared:
-            grid = covering(width, BLOCK_WIDTH), covering(height, tile.rows), frames
-            self._kernels["tiled"](grid, block, (launch,), shared_mem=tile.bytes)
-        else:
-            self._launch_bands(launch, tile, workspace)
-
-    def _is_wide(self, role: Role, channels: list[list[int]]) -> bool:
-        """Whether the role lies as its layout says, with every run aligned for whole words."""
-        sampling, planes = self._pass.sampling, dict[int, tuple[int, ...]]()
-        for slot, (address, column, row, frame) in zip(self._pass.operands[role].layout.slots, channels, strict=False):
-            run, origin = PATCH_WIDTHS.get(sampling.sampler, 1), 0
-            if sampling.sampler is Sampler.HALVING:
-                run >>= slot.grid
-            elif role is Role.SOURCE:
-                axis = sampling.grids[slot.grid].x
-                run, origin = RUN if self.tile else PATCH >> axis.upsampling.shift, axis.origin
-            plane = address - slot.offset, row, frame
-            if column != slot.step or abs(row) >= 2**31 or planes.setdefault(slot.plane, plane) != plane:
-                return False
-            if math.gcd(*plane, origin * slot.step) % math.gcd(16, run * slot.step):
-                return False
-        return True
-
-    def _launch_bands(self, launch: NDArray[np.void], tile: Tile, workspace: int) -> None:
-        width, height = self._pass.sampling.size
-        launch["tile"] = workspace
-        for top, rows in runs(height, tile.rows):
-            launch["first_row"], launch["tile_rows"] = top, rows
-            for name, threads in (("columns", max(tile.spans) // RUN), ("rows", width)):
-                grid = covering(threads, BLOCK_WIDTH), covering(rows, TILE_BLOCK_HEIGHT)
-                self._kernels[name](grid, (BLOCK_WIDTH, TILE_BLOCK_HEIGHT), (launch,))

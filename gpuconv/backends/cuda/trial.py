@@ -9,7 +9,8 @@ from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.backends.cuda.halving import parted
-from gpuconv.backends.cuda.program import CudaProgram, Kernels
+from gpuconv.backends.cuda.launches import Kernels
+from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.errors import DeviceError
 from gpuconv.planning.geometry import Box, Size
 from gpuconv.planning.passes import Axis, Grid, Layout, Pass, Plan, Role, Sampler, Sampling, Warp
