@@ -2,6 +2,8 @@
 
 import gc
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -153,6 +155,26 @@ def test_a_variant_is_compiled_and_checked_once(emulator):
         backend.lane(build_plan(spec_for((64, 48), resize=resize)), 1, 1)
     assert len(emulator.compiled) == 1
     assert emulator.launches == ["tiled", *["columns", "rows"] * TRIAL_FRAMES] * len(TRIAL_SIZES)
+
+
+def test_different_kernels_compile_side_by_side_and_each_once(emulator, monkeypatch):
+    both_compiling = threading.Barrier(2, timeout=30)
+    emulator.edit_source = lambda source: (both_compiling.wait(), source)[1]
+    monkeypatch.setattr("gpuconv.backends.cuda.backend.usable_cores", lambda: 2)
+    backend = CudaBackend()
+    plans = [build_plan(spec_for((64, 48), resize=resize)) for resize in (None, "9x9", "200x100")]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(backend.prepare, [plans, plans]))
+    assert len(emulator.compiled) == 2
+    emulator.launches.clear()
+    assert all(backend.program(plan) is backend.program(plan) for plan in plans)
+    assert (len(emulator.compiled), emulator.launches) == (2, [])
+
+
+def test_prepare_raises_what_a_compiler_thread_met(emulator):
+    break_kernels(emulator)
+    with pytest.raises(DeviceError, match="first-use check"):
+        CudaBackend().prepare([build_plan(SPEC)])
 
 
 @pytest.mark.parametrize(

@@ -260,6 +260,8 @@ class RawModule:
         machine.compiled.append(code)
 
     def get_function(self, name):
+        with _lock:  # threads would build it into one file
+            build.runtime()
         return RawKernel(build.kernels(self._code), name)
 
 

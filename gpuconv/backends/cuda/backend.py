@@ -1,6 +1,8 @@
 """The CUDA backend: compiles and checks kernels, and makes the programs and lanes that run them."""
 
 import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
 from gpuconv.backends.cuda.driver import Gpu
@@ -10,32 +12,51 @@ from gpuconv.backends.cuda.launches import Kernels
 from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.backends.cuda.source import KERNELS, NVRTC_OPTIONS, kernel_source
 from gpuconv.backends.cuda.trial import try_kernels
-from gpuconv.planning.passes import FramePlan, Plan, Structure
+from gpuconv.host import usable_cores
+from gpuconv.planning.passes import FramePlan, Pass, Plan, Structure
 
 
 class CudaBackend:
+    """Runs plans on one card. Thread-safe."""
+
     def __init__(self, index: int = 0) -> None:
         self.gpu = Gpu(index)
         self.name = f"cuda:{index}"
         self.detail = self.gpu.card.name
         self._kernels: dict[Structure, Kernels] = {}
         self._programs: WeakKeyDictionary[Plan, CudaProgram] = WeakKeyDictionary()
-        self._lock = threading.Lock()
+        self._compiling: dict[Structure, threading.Lock] = {}
+
+    def prepare(self, plans: Iterable[Plan]) -> None:
+        """Compile and check the kernels of many plans on all cores, so that their programs are quick to make."""
+        passes = {one.structure: one for plan in plans for one in joined(plan.passes)}
+        with ThreadPoolExecutor(usable_cores(), "gpuconv-compiler") as pool:
+            list(pool.map(self._compile, passes.values()))
 
     def program(self, plan: Plan) -> CudaProgram:
-        """It lives as long as the plan does. Each new kernel is checked before it touches a user's frame."""
-        with self.gpu.current(), self._lock:
-            if plan not in self._programs:
-                for one in joined(plan.passes):
-                    if one.structure not in self._kernels:
-                        names = KERNELS[one.sampling.sampler]
-                        kernels = self.gpu.compile(kernel_source(one.structure), NVRTC_OPTIONS, names)
-                        try_kernels(self.gpu, kernels, one)
-                        self._kernels[one.structure] = kernels
-                self._programs[plan] = CudaProgram(self.gpu, self._kernels, plan)
-            return self._programs[plan]
+        """Return the plan's program, which lives as long as the plan does."""
+        if program := self._programs.get(plan):
+            return program
+        for one in joined(plan.passes):
+            self._compile(one)
+        with self.gpu.current():
+            return self._programs.setdefault(plan, CudaProgram(self.gpu, self._kernels, plan))
 
     def lane(self, plan: FramePlan, frames: int, threads: int) -> CudaLane:
         program = self.program(plan)
         with self.gpu.current():
             return CudaLane(self.gpu, program, plan, frames)
+
+    def _compile(self, one: Pass) -> None:
+        """Compile a pass's kernels once, and check them before they touch a user's frame.
+
+        CuPy releases the GIL while NVRTC runs, so threads that need different kernels compile side by side.
+        """
+        structure = one.structure
+        if structure in self._kernels:
+            return
+        with self.gpu.current(), self._compiling.setdefault(structure, threading.Lock()):
+            if structure not in self._kernels:
+                kernels = self.gpu.compile(kernel_source(structure), NVRTC_OPTIONS, KERNELS[structure.sampler])
+                try_kernels(self.gpu, kernels, one)
+                self._kernels[structure] = kernels
