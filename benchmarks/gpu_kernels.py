@@ -1,25 +1,28 @@
 """Each operation on a batch in device memory, beside a copy and PyTorch: python -m benchmarks.gpu_kernels"""
 
+import argparse
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 import gpuconv
 from benchmarks.common import FULL_HD, Table, interleaved, median_ratio
-from benchmarks.jobs import HEAT_MAPS, Job, all_jobs, make_input
+from benchmarks.jobs import HEAT_MAPS, Job, all_jobs, awkward_jobs, make_input
 from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.planning.geometry import Size
 
 FRAMES = 48  # over 500 MB to RGBA, far more than any card's cache
-ROUNDS = 10
-QUEUED_AHEAD = 32  # copies that keep the card busy, so that the time is not Python's to launch
+DISTINCT = 2  # a batch repeats this many frames, so that the CPU need convert no more
+ROUNDS = 7
+QUEUED_AHEAD = 12  # copies that keep the card busy, so that the time is not Python's to launch
 OF_A_COPY = dict.fromkeys(("I420 to RGBA", "NV12 to RGBA", "RGB to I420", "`blend_linear`, RGB"), 0.8)
 OF_PINNED_COPIES = 0.8
 TIMES_PYTORCH = {
@@ -37,20 +40,33 @@ CV_CUDA = {
 ALIKE = 0.02  # the mean difference from a peer's picture, as a share of the range of ours
 
 
-def measure(
-    gpu: Gpu, job: Job, inputs: list[np.ndarray], rounds: int, peer: Callable[..., Any] | None
-) -> tuple[dict[str, list[float]], int]:
-    """The seconds of the kernel, of a copy and of any peer, and the bytes of the inputs and the result."""
+def repeated(gpu: Gpu, distinct: np.ndarray, frames: int, tall: bool) -> Any:
+    """Return a device array of these frames, over and over. If `tall`, they are joined into one picture."""
     from cupy import cuda
 
-    expected = job.call(*inputs)
-    moved = sum(array.nbytes for array in (expected, *inputs))
+    shape = (frames * distinct.shape[1], *distinct.shape[2:]) if tall else (frames, *distinct.shape[1:])
+    batch, once, runtime = gpu.empty(shape, distinct.dtype.name), gpu.array_of(distinct), cuda.runtime
+    for at in range(batch.data.ptr, batch.data.ptr + batch.nbytes, once.nbytes):
+        runtime.memcpyAsync(at, once.data.ptr, once.nbytes, runtime.memcpyDeviceToDevice, cuda.get_current_stream().ptr)
+    return batch
+
+
+def measure(
+    gpu: Gpu, job: Job, inputs: list[np.ndarray], frames: int, rounds: int, peer: Callable[..., Any] | None
+) -> tuple[dict[str, list[float]], int]:
+    """Return the seconds of the kernel, of a copy and of any peer, and the bytes of the inputs and the result."""
+    from cupy import cuda
+
+    tall = not isinstance(job.call, gpuconv.Converter)  # the functions take no batch
+    given = [batch.reshape(-1, *batch.shape[2:]) if tall else batch for batch in inputs]
+    expected = job.call(*given)
+    moved = sum(array.nbytes for array in (expected, *inputs)) * frames // DISTINCT
     with gpu.current():
-        stream, started, ended, spare = gpu.stream(), gpu.event(), gpu.event(), gpu.allocate(moved)
+        stream, started, ended = gpu.stream(), gpu.event(), gpu.event()
 
         def copy() -> None:  # reads and writes as many bytes in all
-            runtime = cuda.runtime
-            runtime.memcpyAsync(spare.ptr + moved // 2, spare.ptr, moved // 2, runtime.memcpyDeviceToDevice, stream.ptr)
+            runtime, at, half = cuda.runtime, spare.data.ptr, moved // 512 * 256
+            runtime.memcpyAsync(at + half, at, half, runtime.memcpyDeviceToDevice, stream.ptr)
 
         def timed(work: Callable[[], object]) -> float:
             for _ in range(QUEUED_AHEAD):
@@ -61,32 +77,40 @@ def measure(
             ended.synchronize()
             return gpu.seconds_between(started, ended)
 
+        spare = gpu.empty((moved,), "uint8")
+        on_device = [repeated(gpu, batch, frames, tall) for batch in inputs]
+        result = job.call(*on_device)
+        gpu.wait()
         with stream:
-            on_device = [gpu.array_of(array) for array in inputs]
-            result = job.call(*on_device)
             work = {"kernel": lambda: job.call(*on_device, out=result), "copy": copy}
             try:
-                work |= {"peer": in_pytorch(peer, inputs[0], expected, stream.ptr)} if peer else {}
+                work |= {"peer": in_pytorch(peer, given[0], expected, frames, stream.ptr)} if peer else {}
             except RuntimeError as error:
                 print(f"{job.work}: PyTorch failed: {error}", file=sys.stderr)
             times = interleaved(rounds, {name: partial(timed, one) for name, one in work.items()})
-            if result.get().tobytes() != expected.tobytes():
-                sys.exit(f"{job.work}: the GPU's bytes are not the CPU's.")
+            length = len(expected) // DISTINCT
+            for end in (slice(length), slice(-length, None)):  # the first frame and the last
+                if result[end].get().tobytes() != expected[end].tobytes():
+                    sys.exit(f"{job.work}: the GPU's bytes are not the CPU's.")
     return times, moved
 
 
-def in_pytorch(steps: Callable[..., Any], given: np.ndarray, expected: np.ndarray, stream: int) -> Callable[[], Any]:
-    """A call that queues the steps on our stream, once they have been seen to make our picture."""
+def in_pytorch(
+    steps: Callable[..., Any], given: np.ndarray, expected: np.ndarray, frames: int, stream: int
+) -> Callable[[], Any]:
+    """Return a call that queues the steps on our stream, once they have been seen to make our picture."""
     import torch
 
     tensor, ours = torch.from_numpy(given).cuda(), torch.cuda.ExternalStream(stream)
     difference = np.abs(steps(tensor).cpu().numpy().astype(np.float32) - expected).mean()
     if not difference <= ALIKE * np.ptp(expected):
         raise RuntimeError(f"its picture is {difference:.3g} from ours on average")
+    batch = torch.cat([tensor] * (frames // DISTINCT))
+    torch.cuda.synchronize()
 
     def queue() -> None:
         with torch.cuda.stream(ours):
-            steps(tensor)
+            steps(batch)
 
     return queue
 
@@ -128,17 +152,33 @@ def pytorch_peers(size: Size) -> Mapping[str, Callable[..., Any]]:
     return {}
 
 
-def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> int:
-    backend, peers = cuda_backend(0), pytorch_peers(size)
-    noise = np.random.default_rng(0).integers(0, 256, (frames, size.pixels * 3 // 2), np.uint8)
-    table = Table(f"{backend.detail}, {frames} frames of {size} in a batch")
-    for job in all_jobs(size, device="auto"):
-        inputs = [make_input(kind, noise, size) for kind in job.inputs]
-        if not isinstance(job.call, gpuconv.Converter):  # the functions take no batch, but one tall picture
-            inputs = [batch.reshape(-1, *batch.shape[2:]) for batch in inputs]
-        times, moved = measure(backend.gpu, job, inputs, rounds, peers.get(job.work))
+def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS, words: Sequence[str] = ()) -> int:
+    """Time the rows that have any of `words`, or all of them. The rows with targets come first."""
+    jobs = [*awkward_jobs(size), *all_jobs(size, device="auto")]
+    jobs = [job for job in jobs if not words or any(word in job.work for word in words)]
+    if not jobs:
+        sys.exit(f"No row has any of these words: {', '.join(words)}.")
+    jobs.sort(key=lambda job: job.work not in OF_A_COPY | TIMES_PYTORCH | CV_CUDA)
+    backend = cuda_backend(0)
+    plans = [job.call._plan for job in jobs if isinstance(job.call, gpuconv.Converter)]
+    with ThreadPoolExecutor(1) as background:  # PyTorch takes seconds to start
+        compiling = background.submit(backend.prepare, plans)
+        peers = pytorch_peers(size) if any(job.work in TIMES_PYTORCH for job in jobs) else {}
+        compiling.result()
+
+    @cache
+    def input_of(kind: str, size: Size) -> np.ndarray:
+        frame_bytes = gpuconv.Converter(in_format="i420", in_size=size, format="i420").shape
+        return make_input(kind, np.random.default_rng(0).integers(0, 256, (DISTINCT, *frame_bytes), np.uint8), size)
+
+    table = Table(f"{backend.detail}, {frames} frames of {size} in a batch, or as many pixels in smaller frames")
+    for job in jobs:
+        own_size = job.size or size
+        count = max(1, frames * size.pixels // own_size.pixels // DISTINCT) * DISTINCT
+        inputs = [input_of(kind, own_size) for kind in job.inputs]
+        times, moved = measure(backend.gpu, job, inputs, count, rounds, peers.get(job.work))
         seconds, share = statistics.median(times["kernel"]), median_ratio(times["copy"], times["kernel"])
-        measured = f"{1e6 * seconds / frames:.1f} us a frame; {moved / seconds / 1e9:,.0f} GB/s; {share:.0%} of a copy"
+        measured = f"{1e6 * seconds / count:.1f} us a frame; {moved / seconds / 1e9:,.0f} GB/s; {share:.0%} of a copy"
         if "peer" in times:
             ratio, times_as_fast = median_ratio(times["peer"], times["kernel"]), TIMES_PYTORCH[job.work]
             table.row(job.work, f"{measured}; {ratio:.2f} times PyTorch", f"{times_as_fast}", ratio >= times_as_fast)
@@ -148,6 +188,9 @@ def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> in
             table.row(job.work, measured, f"{target:.0%}", share >= target)
         else:
             table.row(job.work, measured + (f" (CV-CUDA: {CV_CUDA[job.work]:.0%})" if job.work in CV_CUDA else ""))
+    if words:
+        return table.missed
+    noise = np.random.default_rng(0).integers(0, 256, (frames, size.pixels * 3 // 2), np.uint8)
     seconds, share = host_to_host(backend.gpu, noise, size, rounds)
     measured = f"{1e6 * seconds / frames:.1f} us a frame; {share:.0%} of the copies alone"
     table.row("I420 to RGBA, pinned host to host", measured, f"{OF_PINNED_COPIES:.0%}", share >= OF_PINNED_COPIES)
@@ -155,4 +198,6 @@ def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> in
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="time only the rows that have any of these words")
+    sys.exit(main(words=parser.parse_args().words))

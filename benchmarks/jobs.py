@@ -38,6 +38,7 @@ class Job:
     peers: Mapping[str, Call] = field(default_factory=dict)
     target: float = 0  # for the first peer's time over ours
     as_peers: Call | None = None  # the same picture in the form that the peers return, if they do not fill `out`
+    size: Size | None = None  # of the inputs, if it is not the size that the jobs were made for
 
 
 def make_input(kind: str, frames: np.ndarray, size: Size) -> np.ndarray:
@@ -61,6 +62,33 @@ def all_jobs(size: Size, **running: object) -> list[Job]:
 
     jobs = [*_formats(size, converting), *_geometry(size, converting), *_mixing(size, converting, running)]
     return [replace(job, target=TARGETS.get(job.work, 0)) for job in jobs]
+
+
+def awkward_jobs(size: Size) -> list[Job]:
+    """Return the jobs whose accesses are hard for a GPU: portrait video, mirrors, and rows that are not aligned."""
+    narrow, laptop = (
+        Size(size.width * width // 1920, size.height * height // 1080) for width, height in ((854, 480), (1366, 768))
+    )
+    tensor = {"resize": "224x224", "layout": "chw", **IMAGENET}
+
+    def converting(work: str, given: str, in_size: Size = size, **options: object) -> Job:
+        return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=in_size, **options), size=in_size)
+
+    return [
+        converting("NV12 to RGB, turned", "nv12", rotate=90),
+        converting("I420 to RGBA, turned", "i420", format="rgba", rotate=270),
+        converting("PQ P010 to RGB, tone-mapped and turned", "p010", in_transfer="pq", rotate=90),
+        converting("NV12 to RGB, halved and turned", "nv12", resize="50%", rotate=90),
+        converting("NV12 to a 224x224 tensor, turned", "nv12", rotate=90, **tensor),
+        converting("NV12 to RGB, mirrored", "nv12", flip="h"),
+        converting(f"NV12 to {narrow} RGB", "nv12", resize=narrow),
+        converting(f"{narrow} I420 to RGB", "i420", narrow),
+        converting(f"{laptop} NV12 to RGB", "nv12", laptop),
+        converting(f"{laptop} NV12 to RGBA", "nv12", laptop, format="rgba"),
+        converting(f"{laptop} NV12 to RGB, turned", "nv12", laptop, rotate=90),
+        converting(f"{laptop} NV12 to a 224x224 tensor", "nv12", laptop, **tensor),
+        converting(f"{laptop} RGB to I420", "rgb", laptop, format="i420"),
+    ]
 
 
 def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:

@@ -10,7 +10,7 @@ import pytest
 
 import gpuconv
 from benchmarks import gpu_kernels
-from benchmarks.jobs import all_jobs
+from benchmarks.jobs import all_jobs, awkward_jobs
 from gpuconv.cli.commands import run
 from gpuconv.planning.geometry import Size
 from tests.ffmpeg import ffmpeg
@@ -109,10 +109,11 @@ def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys, monkeypatch):
     """Its figures mean nothing here. This keeps it from rotting between the rare runs on a card."""
     monkeypatch.setattr(gpu_kernels, "QUEUED_AHEAD", 0)
     monkeypatch.setattr(gpu_kernels, "all_jobs", lambda *given, **named: all_jobs(*given, **named)[::4])
+    monkeypatch.setattr(gpu_kernels, "awkward_jobs", lambda size: awkward_jobs(size)[-1:])
     monkeypatch.setattr(gpu_kernels, "pytorch_peers", lambda size: {})
     gpu_kernels.main(Size(96, 48), frames=2, rounds=1)
     out = capsys.readouterr().out
-    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48))[::4])
+    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48))[::4]) + 1
     assert "of the copies alone" in out
     named = {*gpu_kernels.OF_A_COPY, *gpu_kernels.TIMES_PYTORCH, *gpu_kernels.CV_CUDA}
     assert named <= {job.work for job in all_jobs(Size(96, 48))}
