@@ -146,14 +146,14 @@ class Pipeline:
         self._submitted.put(self._workers.submit(self._convert, lane, plan, headers))
 
     def _convert(self, lane: Lane, plan: FramePlan, headers: list[Header]) -> _Batch:
-        seconds = lane.run(len(headers)) if headers else {}
+        seconds = lane.run(len(headers), png=self._sink.wants_png) if headers else {}
         started = time.perf_counter()
         frames = [
-            Converted(header, plan, source, result)
-            for header, source, result in zip(headers, lane.source, lane.result, strict=False)
+            Converted(header, plan, lane.source[number], lane.result[number], lane.png_chunks.get(number))
+            for number, header in enumerate(headers)
         ]
         encoded = [(frame, self._sink.encode(frame)) for frame in frames]
-        return _Batch(lane, encoded, seconds | {"encode": time.perf_counter() - started})
+        return _Batch(lane, encoded, seconds | {"encode": seconds.get("encode", 0) + time.perf_counter() - started})
 
     def _write(self, batch: _Batch) -> None:
         started = time.perf_counter()

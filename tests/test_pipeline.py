@@ -63,10 +63,10 @@ def resources():
 def test_a_failure_in_any_stage_stops_them_all(tmp_path, monkeypatch, owner, method):
     sound, calls = getattr(owner, method), iter(range(100))
 
-    def failing(*arguments):
+    def failing(*arguments, **named):
         if next(calls) == 5:
             raise PlantedError
-        return sound(*arguments)
+        return sound(*arguments, **named)
 
     monkeypatch.setattr(owner, method, failing)
     before = resources()

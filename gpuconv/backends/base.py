@@ -1,5 +1,7 @@
 """What the pipeline asks of a backend."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -20,8 +22,21 @@ class Lane(Protocol):
     source: Bytes
     result: Bytes
 
-    def run(self, frames: int) -> Seconds:
-        """Convert the first `frames` frames, and wait for the result."""
+    @property
+    def png_chunks(self) -> Mapping[int, memoryview]:
+        """The IDAT chunks of the frames that the last run encoded, by number. `result` lacks those frames' pixels."""
+
+    def run(self, frames: int, *, png: bool = False) -> Seconds:
+        """Convert the first `frames` frames, and wait for the result.
+
+        `png` says that they are wanted only as fast PNG, so the lane may encode any of them.
+        """
+
+
+class HostLane:
+    """The base of lanes whose results are in the host's memory already, where the sink encodes them."""
+
+    png_chunks: Mapping[int, memoryview] = MappingProxyType({})
 
 
 class Backend(Protocol):

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuconv import _native
 from gpuconv.backends import abi
-from gpuconv.backends.base import Bytes, Seconds, host_buffers
+from gpuconv.backends.base import Bytes, HostLane, Seconds, host_buffers
 from gpuconv.backends.binding import Buffers, Places, Storage, batch_buffers, from_frame, runs
 from gpuconv.errors import DeviceError
 from gpuconv.host import usable_cores
@@ -157,14 +157,14 @@ _programs: WeakKeyDictionary[Plan, dict[str, CpuProgram]] = WeakKeyDictionary()
 
 
 @dataclass
-class CpuLane:
+class CpuLane(HostLane):
     program: CpuProgram
     buffers: Buffers
     source: Bytes
     result: Bytes
     threads: int
 
-    def run(self, frames: int) -> Seconds:
+    def run(self, frames: int, *, png: bool = False) -> Seconds:
         started = time.perf_counter()
         self.program.run(self.buffers, [self.result, self.source], frames, self.threads)
         return {"kernel": time.perf_counter() - started}

@@ -88,11 +88,15 @@ class _FallbackLane:
         self.source, self.result = on_gpu.source, on_gpu.result
         self._backend, self._on_gpu = backend, on_gpu
         self._on_cpu = CpuLane(backend.cpu.program(plan), batch_buffers(plan.spec), self.source, self.result, threads)
+        self.png_chunks = self._on_cpu.png_chunks
 
-    def run(self, frames: int) -> Seconds:
+    def run(self, frames: int, *, png: bool = False) -> Seconds:
+        self.png_chunks = self._on_cpu.png_chunks
         if self._backend.active is not self._backend.cpu:
             try:
-                return self._on_gpu.run(frames)
+                seconds = self._on_gpu.run(frames, png=png)
+                self.png_chunks = self._on_gpu.png_chunks
+                return seconds
             except DeviceError as error:
                 self._backend.give_up(error)
         return self._on_cpu.run(frames)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from gpuconv.backends.base import Bytes
 from gpuconv.planning.passes import FramePlan
@@ -12,8 +12,7 @@ from gpuconv.planning.spec import Spec
 from gpuconv.sources.base import Header
 
 Payload = TypeVar("Payload")
-# From one frame to an image file, in pieces.
-Encoder: TypeAlias = Callable[["Converted"], list[bytes]]
+Pieces: TypeAlias = list[bytes | memoryview]  # of a file; they may lie in a frame's buffers
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Converted:
     plan: FramePlan
     source: Bytes
     result: Bytes
+    png_chunks: memoryview | None = None  # its IDAT chunks, in place of `result`, for a sink that `wants_png`
 
     @property
     def index(self) -> int:
@@ -34,9 +34,17 @@ class Converted:
         return self.plan.spec
 
 
+class Encoder(NamedTuple):
+    """Makes an image file of one frame."""
+
+    encode: Callable[[Converted], Pieces]
+    wants_png: bool  # whether it takes `Converted.png_chunks`
+
+
 class Sink(ABC, Generic[Payload]):
     """Making one checks the output, and touches nothing: that waits for the first frame."""
 
+    wants_png = False  # whether the device may give it the data of a fast PNG in place of a frame's pixels
     bytes_written = 0
     repeated = 0  # frames that it wrote again, to make up a count
     encoder_seconds = 0.0  # processor time outside this process

@@ -11,7 +11,7 @@ from gpuconv import y4m
 from gpuconv.errors import UsageError
 from gpuconv.planning.picture import Picture
 from gpuconv.sinks.atomic import Inputs, OutputFile
-from gpuconv.sinks.base import Converted, Encoder, Payload, Sink
+from gpuconv.sinks.base import Converted, Encoder, Payload, Pieces, Sink
 from gpuconv.sources.feed import Feed
 
 
@@ -85,18 +85,18 @@ class ArraySink(RawSink):
         super().finish()
 
 
-class ImageSink(FileSink[list[bytes]]):
+class ImageSink(FileSink[Pieces]):
     """Holds its frame until the end, when it is known to be the only one."""
 
     def __init__(self, path: Path, encoder: Encoder, inputs: Inputs, overwrite: bool) -> None:
         super().__init__(path, inputs, overwrite)
-        self._encoder = encoder
+        self._encoder, self.wants_png = encoder, encoder.wants_png
         self._held: list[bytes] | None = None
 
-    def encode(self, frame: Converted) -> list[bytes]:
-        return self._encoder(frame)
+    def encode(self, frame: Converted) -> Pieces:
+        return self._encoder.encode(frame)
 
-    def write(self, frame: Converted, payload: list[bytes]) -> None:
+    def write(self, frame: Converted, payload: Pieces) -> None:
         if self._held:
             assert self._path
             raise UsageError(
@@ -104,7 +104,7 @@ class ImageSink(FileSink[list[bytes]]):
                 f"or write them all to a folder or a pattern such as "
                 f"{self._path.with_suffix('')}_%06d{self._path.suffix}."
             )
-        self._held = payload
+        self._held = [bytes(piece) for piece in payload]
 
     def finish(self) -> None:
         self.bytes_written = self._file.write(self._held or ())

@@ -10,16 +10,17 @@ from gpuconv.patterns import Pattern
 from gpuconv.planning.describe import reading_json, settings_json, source_json
 from gpuconv.planning.spec import Spec
 from gpuconv.sinks.atomic import refuse_existing, refuse_input, write_whole, writing
-from gpuconv.sinks.base import Converted, Encoder, Sink
+from gpuconv.sinks.base import Converted, Encoder, Pieces, Sink
 from gpuconv.sinks.manifest import Record
 from gpuconv.sources.feed import Feed
 from gpuconv.wording import counted
 
 
-class ImagesSink(Sink[list[bytes]]):
+class ImagesSink(Sink[Pieces]):
     def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, feed: Feed, options: Options) -> None:
         self._folder, self._pattern, self._source, self._options = folder, pattern, feed.source, options
         self._encoder, self._overwrite, self._frames = encoder, options.overwrite, 0
+        self.wants_png = encoder.wants_png
         self._record = Record(folder, pattern.prefix)
         self._first: Spec | None = None
         self._strays: set[str] = set()  # files that look like this run's, and are no run's that is known
@@ -33,10 +34,10 @@ class ImagesSink(Sink[list[bytes]]):
                         f"{path} exists. Add --overwrite to replace the earlier run, or choose another output."
                     )
 
-    def encode(self, frame: Converted) -> list[bytes]:
-        return self._encoder(frame)
+    def encode(self, frame: Converted) -> Pieces:
+        return self._encoder.encode(frame)
 
-    def write(self, frame: Converted, payload: list[bytes]) -> None:
+    def write(self, frame: Converted, payload: Pieces) -> None:
         name = self._pattern.name(self._frames if self._options.number == "sequence" else frame.index)
         self._frames += 1
         entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(float(frame.header.time), 6)}

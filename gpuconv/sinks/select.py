@@ -1,11 +1,10 @@
 """From a target to its sink."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from gpuconv.options import DEFAULT_QUALITY, Options
-from gpuconv.sinks.base import Converted, Encoder, Sink
+from gpuconv.sinks.base import Converted, Encoder, Pieces, Sink
 from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
 from gpuconv.sinks.images import ImagesSink
 from gpuconv.sinks.png import encode_png
@@ -30,19 +29,19 @@ def open_sink(target: Target, feed: Feed, options: Options) -> Sink[Any]:
 
 
 def image_encoder(target: Target, options: Options, warn: Callable[[str], None]) -> Encoder:
-    encode = partial(encode_png, small=options.png == "small")
-    if target.file_type == "JPEG":
-        from gpuconv.sinks.jpeg import encode_jpeg
+    is_png, small = target.file_type != "JPEG", options.png == "small"
 
-        encode = partial(encode_jpeg, quality=options.quality or DEFAULT_QUALITY)
-
-    def encoder(frame: Converted) -> list[bytes]:
+    def encode(frame: Converted) -> Pieces:
         exif = None
         if frame.header.exif:
             from gpuconv.exif import updated_exif
 
             if not (exif := updated_exif(frame.header.exif, frame.spec)):
                 warn("EXIF that is broken, or longer than 64 KiB, is not kept.")
-        return encode(frame.result, frame.spec.result, exif)
+        if is_png:
+            return encode_png(frame, exif, small=small)
+        from gpuconv.sinks.jpeg import encode_jpeg
 
-    return encoder
+        return [*encode_jpeg(frame.result, frame.spec.result, exif, quality=options.quality or DEFAULT_QUALITY)]
+
+    return Encoder(encode, wants_png=is_png and not small)

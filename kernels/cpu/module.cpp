@@ -237,7 +237,7 @@ void paeth_filter(const std::string& isa, const Image& image, size_t top, const 
 using Lines = nb::ndarray<const unsigned char, nb::c_contig, nb::device::cpu>;
 
 nb::bytes deflate_runs(const std::string& isa, const Lines& lines) {
-    require(lines.size() < 1 << 30, "too many bytes for one block");
+    require(lines.size() <= deflate::MOST_BYTES, "too many bytes for one block");
     const Loops& loops = loops_for(isa);
     unsigned char* scratch = aligned_scratch(deflate::scratch_bytes(lines.size()));
     size_t length;

@@ -1,7 +1,5 @@
 // The two hot loops of deflate.h: from bytes to symbols, and from symbols to bits. Included by loops.cpp.
 
-constexpr unsigned SHORTEST_RUN = 5;  // fewer zeros are cheaper as literals
-
 // Which of the 64 bytes from `start` repeat the one before. The first byte of all does not, nor any past the last.
 INLINE uint64_t repeats(const Byte* bytes, size_t count, size_t start) {
     uint64_t found = 0;

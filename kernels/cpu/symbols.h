@@ -4,14 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../common/deflate.h"
+
+using deflate::LONGEST_MATCH, deflate::SHORTEST_MATCH, deflate::SHORTEST_RUN;
+
 typedef uint16_t Symbol;
 
-constexpr unsigned SHORTEST_MATCH = 3, LONGEST_MATCH = 258;
 // Plus a run's length, these stand for its Huffman code, and for the bits that follow that code.
 constexpr unsigned RUN_CODE = 256, RUN_REST = RUN_CODE + LONGEST_MATCH + 1, SYMBOLS = RUN_REST + LONGEST_MATCH + 1;
 constexpr size_t SYMBOL_SLACK = 32;  // that may be written past the last
-
-constexpr unsigned LONGEST_CODE = 14;  // so that four, and what is left of a byte, fit a word
 
 struct Codes {
     uint16_t bits[SYMBOLS];

@@ -19,22 +19,46 @@ namespace {
 
 constexpr size_t STACK_BYTES = 64 * 1024;
 
+typedef void* Place[5];  // for __builtin_setjmp, which unlike swapcontext makes no system call
+
 struct Fibre {
-    ucontext_t context;
-    bool ended;
+    Place place;
+    bool started, ended;
     alignas(16) char stack[STACK_BYTES];
 };
 
 Fibre fibres[1024];
 Fibre* running;
-ucontext_t scheduler;
+Place scheduler;
 void (*kernel)(const void*);
 const void* argument;
 const char* fault;
 
+[[gnu::noinline]] void jump(Place to) { __builtin_longjmp(to, 1); }
+
+[[gnu::noinline]] void pause_fibre() {
+    if (!__builtin_setjmp(running->place)) jump(scheduler);
+}
+
+// A fibre that has ended its kernel waits for the next.
 void run_fibre() {
-    kernel(argument);
-    running->ended = true;
+    for (;;) {
+        kernel(argument);
+        running->ended = true;
+        pause_fibre();
+    }
+}
+
+[[gnu::noinline]] void resume(Fibre& fibre) {
+    running = &fibre;
+    if (__builtin_setjmp(scheduler)) return;
+    if (fibre.started) jump(fibre.place);
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {fibre.stack, 0, STACK_BYTES};
+    makecontext(&context, run_fibre, 0);
+    fibre.started = true;
+    setcontext(&context);
 }
 
 void become(unsigned thread, const Dim3& block) {
@@ -44,17 +68,13 @@ void become(unsigned thread, const Dim3& block) {
 void run_with_barriers(const std::vector<unsigned>& order, const Dim3& block) {
     for (const unsigned thread : order) {
         Fibre& fibre = fibres[thread];
-        getcontext(&fibre.context);
-        fibre.context.uc_stack = {fibre.stack, 0, STACK_BYTES};
-        fibre.context.uc_link = &scheduler;
+        fibre.started &= fibre.ended;  // a fault may have left it inside a kernel
         fibre.ended = false;
-        makecontext(&fibre.context, run_fibre, 0);
     }
     for (size_t ended = 0; ended == 0;) {
         for (const unsigned thread : order) {
             become(thread, block);
-            running = &fibres[thread];
-            swapcontext(&scheduler, &running->context);
+            resume(fibres[thread]);
             ended += running->ended;
         }
         if (ended != 0 && ended != order.size()) emulated_fault("only some threads of a block reached a barrier");
@@ -68,7 +88,7 @@ void emulated_fault(const char* message) { fault = fault ? fault : message; }
 
 void __syncthreads() {
     if (running) {
-        swapcontext(&running->context, &scheduler);
+        pause_fibre();
     } else {
         emulated_fault("a barrier in a kernel that was launched with no shared memory");
     }

@@ -28,6 +28,17 @@ inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); 
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline int __double2loint(double value) { return static_cast<int>(__builtin_bit_cast(long long, value)); }
 
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
+
+// One thread runs at a time, so plain arithmetic is atomic.
+inline unsigned atomicAdd(unsigned* address, unsigned value) { return (*address += value) - value; }
+inline unsigned atomicOr(unsigned* address, unsigned value) {
+    const unsigned before = *address;
+    *address |= value;
+    return before;
+}
+
 // Each nibble of `selector` picks one of the eight bytes of (low, high).
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;

@@ -9,6 +9,7 @@ from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.backends.cuda.halving import joined
 from gpuconv.backends.cuda.lane import CudaLane
 from gpuconv.backends.cuda.launches import Kernels
+from gpuconv.backends.cuda.png import compile_png_kernels
 from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.backends.cuda.source import KERNELS, NVRTC_OPTIONS, kernel_source
 from gpuconv.backends.cuda.trial import try_kernels
@@ -26,6 +27,8 @@ class CudaBackend:
         self._kernels: dict[Structure, Kernels] = {}
         self._programs: WeakKeyDictionary[Plan, CudaProgram] = WeakKeyDictionary()
         self._compiling: dict[Structure, threading.Lock] = {}
+        self._png_kernels: Kernels = {}
+        self._compiling_png = threading.Lock()
 
     def prepare(self, plans: Iterable[Plan]) -> None:
         """Compile and check the kernels of many plans on all cores, so that their programs are quick to make."""
@@ -45,7 +48,13 @@ class CudaBackend:
     def lane(self, plan: FramePlan, frames: int, threads: int) -> CudaLane:
         program = self.program(plan)
         with self.gpu.current():
-            return CudaLane(self.gpu, program, plan, frames)
+            return CudaLane(self.gpu, program, self.png_kernels, plan, frames)
+
+    def png_kernels(self) -> Kernels:
+        """Return the kernels that encode PNG, which are compiled and checked once."""
+        with self.gpu.current(), self._compiling_png:
+            self._png_kernels = self._png_kernels or compile_png_kernels(self.gpu)
+            return self._png_kernels
 
     def _compile(self, one: Pass) -> None:
         """Compile a pass's kernels once, and check them before they touch a user's frame.

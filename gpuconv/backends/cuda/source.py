@@ -1,5 +1,6 @@
 """The text that NVRTC compiles for one structure, and the constants that kernels and launches share."""
 
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -43,7 +44,6 @@ def launch_type(real: np.dtype[Any]) -> np.dtype[np.void]:
 
 
 def kernel_source(structure: Structure) -> str:
-    """One text with no #include, since CuPy's cache would not see a change in an included file."""
     defines = {
         "REAL": "double" if abi.real_type(structure) == np.float64 else "float",
         "PASS_STRUCTURE": "{" + ", ".join(map(str, np.frombuffer(abi.pack_structure(structure), np.int32))) + "}",
@@ -59,6 +59,11 @@ def kernel_source(structure: Structure) -> str:
         *["common/warp.h"] * (structure.sampler is Sampler.WARP),
         *("cuda/access.cuh", "cuda/finish.cuh", f"cuda/{structure.sampler.name.lower()}.cu"),
     ]
+    return joined_source(defines, names)
+
+
+def joined_source(defines: Mapping[str, object], names: Sequence[str]) -> str:
+    """Return these files as one text with no #include, since CuPy's cache would not see an included file change."""
     root = files("gpuconv.kernels")
     return "".join(f"#define {name} {value}\n" for name, value in defines.items()) + "".join(
         f'#line 1 "{name}"\n{root.joinpath(name).read_text("utf-8")}' for name in names

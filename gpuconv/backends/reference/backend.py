@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from gpuconv.backends.base import Bytes, Seconds, host_buffers
+from gpuconv.backends.base import Bytes, HostLane, Seconds, host_buffers
 from gpuconv.backends.reference.output import evaluate
 from gpuconv.backends.reference.samples import component_view, stored
 from gpuconv.planning.passes import FramePlan
@@ -27,12 +27,12 @@ def convert_frame(spec: Spec, source: Bytes, result: Bytes) -> None:
 
 
 @dataclass
-class ReferenceLane:
+class ReferenceLane(HostLane):
     spec: Spec
     source: Bytes
     result: Bytes
 
-    def run(self, frames: int) -> Seconds:
+    def run(self, frames: int, *, png: bool = False) -> Seconds:
         started = time.perf_counter()
         for source, result in zip(self.source[:frames], self.result, strict=False):
             convert_frame(self.spec, source, result)
