@@ -28,6 +28,16 @@ def street_clip() -> Path:
     return media_file("video/street_1080p.264")
 
 
+def ffmpeg_binary() -> str | None:
+    """The one that gpuconv decodes with. A GPU machine may have none."""
+    try:
+        import imageio_ffmpeg
+
+        return imageio_ffmpeg.get_ffmpeg_exe()
+    except (ImportError, RuntimeError):
+        return None
+
+
 def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None

@@ -68,7 +68,7 @@ FAULTS = {
     "sample of rows": ("= bytes[place % TILE_BYTES]", "= 0"),
     "long runs": ("carried + last + 1", "last + 1"),
     "sample of symbols": ("phase < SAMPLE", "phase <= SAMPLE"),
-    "checksum": ("- sum_by_place", ""),
+    "checksum": ("+ sum_of_sums", ""),
     "length of a chunk": ("big_endian(length)", "length"),
 }
 

@@ -80,17 +80,18 @@ KERNEL __launch_bounds__(THREADS) filter_rows(const Launch launch) {
     } else if (start) {
         previous = filtered_byte(launch, view.top + (start - 1) / line_bytes, (start - 1) % line_bytes);
     }
-    unsigned repeats = 0, sum = 0, sum_by_place = 0;
+    unsigned repeats = 0, sum = 0, sum_of_sums = 0;
     UNROLL for (unsigned i = 0; i < PIECE_BYTES; ++i) {
         const unsigned byte = piece.byte(i);
         repeats |= static_cast<unsigned>(byte == previous) << i;
-        sum += byte, sum_by_place += i * byte, previous = byte;
+        sum += byte, sum_of_sums += sum, previous = byte;
     }
     tile.repeats[thread] = repeats &= view.inside(start);
 
     // Adler-32's second sum counts each byte once for every byte from it to the end of the frame.
-    const unsigned to_the_end = (launch.height - view.top) * line_bytes - start;
-    const unsigned weighted_sum = (to_the_end % ADLER_MODULUS * sum + 2 * ADLER_MODULUS - sum_by_place) % ADLER_MODULUS;
+    const unsigned after =
+        ((launch.height - view.top) * line_bytes - start + ADLER_MODULUS - PIECE_BYTES) % ADLER_MODULUS;
+    const unsigned weighted_sum = (after * sum + sum_of_sums) % ADLER_MODULUS;
     const unsigned tile_sum = shared.scanner.sum(sum).total, tile_weighted_sum = shared.scanner.sum(weighted_sum).total;
     const unsigned repeats_from = shared.scanner.greatest(~repeats ? start + PIECE_BYTES - __clz(~repeats) : 0).total;
     if (thread == 0) tile.sum = tile_sum, tile.weighted_sum = tile_weighted_sum, tile.repeats_from = repeats_from;

@@ -1,0 +1,111 @@
+"""The main job as a whole command, on the CPU and on the card, beside FFmpeg: python -m benchmarks.gpu_commands"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from isal import isal_zlib
+
+import gpuconv
+from benchmarks.common import Table, ffmpeg_binary, processor, street_clip
+from gpuconv.host import usable_cores
+
+COPIES, CLIP_FRAMES = 30, 54  # nearly a minute of video, and 5 GB of files
+ROUNDS = 3
+OF_THE_CPU_TIME = 0.25
+FASTEST_PNG = ("-compression_level", "1", "-pred", "up")
+OURS = {
+    "`--device cpu`": ("--device", "cpu"),
+    "`--device cuda`": ("--device", "cuda", "--decoder", "software"),
+    "`--device cuda --decoder nvdec`": ("--device", "cuda", "--decoder", "nvdec"),
+}
+FFMPEG = {"FFmpeg at level 1": (), "FFmpeg at level 1, `-hwaccel cuda`": ("-hwaccel", "cuda")}
+
+
+class Run(NamedTuple):
+    seconds: float
+    processor_seconds: float  # its child processes' too
+    checksums: list[int]  # of its files
+    printed: str
+
+
+def run(command: Sequence[str | Path], folder: Path) -> Run:
+    """Run a command that writes PNG files to its working folder."""
+    folder.mkdir()
+    before, started = os.times(), time.perf_counter()
+    done = subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=folder)
+    seconds, after = time.perf_counter() - started, os.times()
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        checksums = list(pool.map(lambda path: isal_zlib.crc32(path.read_bytes()), sorted(folder.glob("*.png"))))
+    shutil.rmtree(folder)
+    used = after.children_user + after.children_system - before.children_user - before.children_system
+    return Run(seconds, used, checksums, done.stdout)
+
+
+def medians(runs: Sequence[Run]) -> tuple[float, float]:
+    """Frames a second, and milliseconds of processor time for a frame."""
+    frames = len(runs[0].checksums)
+    seconds, used = (statistics.median(one[field] for one in runs) for field in (0, 1))
+    return frames / seconds, 1000 * used / frames
+
+
+def compare(table: Table, clip: Path, folder: Path, rounds: int) -> None:
+    def ours(flags: Sequence[str], *more: str) -> Run:
+        return run([sys.executable, "-m", "gpuconv", "convert", clip, ".", *flags, *more, "--json"], folder)
+
+    ours(OURS["`--device cuda --decoder nvdec`"], "--frames", "2")  # fills the cache of compiled kernels
+    turns = [{name: ours(flags) for name, flags in OURS.items()} for _ in range(rounds)]
+    if len({tuple(one.checksums) for turn in turns for one in turn.values()}) > 1:
+        sys.exit("The commands wrote different files.")
+    cpu_rate, cpu_time = medians([turn["`--device cpu`"] for turn in turns])
+    for name in OURS:
+        rate, used = medians([turn[name] for turn in turns])
+        report = json.loads(turns[-1][name].printed)
+        stages = ", ".join(f"{stage} {1000 * busy / report['frames']:.2f}" for stage, busy in report["stages"].items())
+        measured = f"{rate:.0f} | {used:.1f} ms ({used / cpu_time:.0%}) | {stages}"
+        if "nvdec" not in name:
+            table.row(name, measured)
+        elif refusals := [note for note in report["notes"] if "NVDEC" in note]:
+            table.row(name, f"| | {refusals[0]}")
+        else:
+            met = used <= OF_THE_CPU_TIME * cpu_time and rate >= cpu_rate
+            table.row(name, measured, f"{OF_THE_CPU_TIME:.0%}, and no slower", met)
+
+
+def main(copies: int = COPIES, rounds: int = ROUNDS) -> int:
+    if not (ffmpeg := ffmpeg_binary()):
+        print("The whole commands were NOT run: there is no FFmpeg binary.")
+        return 0
+    title = f"{gpuconv.devices()[0].detail} and {usable_cores()} cores of {processor()}"
+    columns = "Frames a second | CPU time for a frame | Each stage, in ms for a frame"
+    table = Table(f"{title}: {copies * CLIP_FRAMES:,} frames of 1080p H.264 to PNG", columns)
+    with tempfile.TemporaryDirectory() as scratch:
+        clip, folder = Path(scratch, "clip.264"), Path(scratch, "frames")
+        clip.write_bytes(street_clip().read_bytes() * copies)
+        compare(table, clip, folder, rounds)
+        for name, flags in FFMPEG.items():
+            try:
+                rate, used = medians(
+                    [run([ffmpeg, "-v", "error", *flags, "-i", clip, *FASTEST_PNG, "%06d.png"], folder)]
+                )
+                table.row(name, f"{rate:.0f} | {used:.1f} ms |")
+            except subprocess.CalledProcessError as error:
+                table.row(name, f"| | It failed with status {error.returncode}.")
+    return table.missed
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--copies", type=int, default=COPIES, help="how many times the clip is joined to itself")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="how many times each gpuconv command runs")
+    sys.exit(main(**vars(parser.parse_args())))
