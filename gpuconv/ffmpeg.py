@@ -55,11 +55,15 @@ class Process:
         stdin: Path | int = subprocess.DEVNULL,
         stdout: int = subprocess.DEVNULL,
         passed: Sequence[int] = (),
+        defaults: dict[str, str] | None = None,
     ) -> None:
-        """A file is handed over open, so that FFmpeg never sees its name and needs no right to open any."""
+        """A file is handed over open, so that FFmpeg never sees its name and needs no right to open any.
+
+        `defaults` are environment variables that apply unless the user has set them.
+        """
         import imageio_ffmpeg
 
-        environment = {name: value for name, value in os.environ.items() if name != "FFREPORT"}
+        environment = (defaults or {}) | {name: value for name, value in os.environ.items() if name != "FFREPORT"}
         with _opened(stdin) as stdin_fd:
             try:
                 self._process = subprocess.Popen(

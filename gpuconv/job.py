@@ -80,9 +80,13 @@ class Job:
         frames = self.source.estimated_frames(first.picture)
         pixels = None if frames is None else frames * (self.spec.source.size.pixels + self.spec.result.size.pixels)
         self.backend, device_notes = means.backend(options.device, pixels, gathered.add)
-        self.notes = notes(self.spec, self.options) + device_notes
+        self._notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
         self.stages: dict[str, float] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        return self._notes + self.source.decoder_notes()
 
     def _circumstances(self) -> Hashable:
         """All that `_settle` depends on."""
@@ -168,9 +172,15 @@ class Job:
 
 @contextmanager
 def open_job(
-    input: str | os.PathLike[str], options: Options, target: Target | None = None, *, fall_back: bool = True
+    input: str | os.PathLike[str],
+    options: Options,
+    target: Target | None = None,
+    *,
+    fall_back: bool = True,
+    device: str | None = None,
 ) -> Iterator[Job]:
+    """`device` converts in place of the one that the options name, which then only chooses the GPU for NVDEC."""
     check_call(input=input)
     gathered = Warnings()
     with enough_memory(), closing(Feed(input, options, gathered.add)) as feed:
-        yield Job(feed, options, gathered, target, Means(fall_back=fall_back))
+        yield Job(feed, replace(options, device=device or options.device), gathered, target, Means(fall_back=fall_back))

@@ -32,6 +32,7 @@ from gpuconv.planning.selection import Selection
 from gpuconv.values import GivenPicture
 from gpuconv.wording import listed
 
+DECODERS = ("software", "nvdec")
 DEFAULT_ALPHA = 0.5
 DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
@@ -143,6 +144,9 @@ class Options:
 
     stream: int | None = _value(
         "Decoding", "N", values.whole("a stream number, counted from 0", 0, 9999), "Among video streams. Default: 0."
+    )
+    decoder: str | None = _choice(
+        "Decoding", DECODERS, "nvdec decodes on an NVIDIA GPU where that is exact. Default: software."
     )
     deinterlace: bool = _switch("Decoding", "Deinterlace the frames that are marked as interlaced. The rate stays.")
     field_order: str | None = _choice("Decoding", ("top", "bottom"), "Deinterlace every frame, with this field first.")
@@ -312,6 +316,11 @@ class Options:
         dropped = [*names, *(name for name, needed, _ in _DEPENDENT if needed in names)]
         defaults: dict[str, Any] = {name: None if DECLARATIONS[name].arguments else False for name in dropped}
         return replace(self, **defaults) if names else self
+
+    @property
+    def nvdec_card(self) -> int:
+        """The GPU that `device` names, or else the first."""
+        return int((self.device or "").partition(":")[2] or 0)
 
     @property
     def blend_colour(self) -> tuple[int, int, int] | None:

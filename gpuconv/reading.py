@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -56,13 +56,18 @@ class Reader:
         if (card := card_named(self._device)) is not None:
             cuda_backend(card)
         with ExitStack() as stack:
-            self._job = stack.enter_context(open_job(input, replace(parsed, device="cpu")))
+            self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
             self._job.warnings.issue()
             self._end = weakref.finalize(self, stack.pop_all().close)
         self._process, self._lock = os.getpid(), threading.RLock()
         self._previous: Header | None = None
         self._plan = self._job.plan
         self._source = np.empty(0, np.uint8)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a report would note, for the frames so far: for example, why NVDEC was not used."""
+        return self._job.notes
 
     def __iter__(self) -> Self:
         return self

@@ -1,5 +1,6 @@
 """This machine's memory and GPUs, shared among the inputs that run at once."""
 
+import itertools
 import os
 import threading
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ class Devices:
 
     def __init__(self, device: str | None) -> None:
         self.warnings: list[str] = []
-        self._lock = threading.Lock()
+        self._lock, self._turns = threading.Lock(), itertools.count()
         self._pixels = 0.0 if device in (None, "auto") and driver.driver_version() else None
         if device in (None, "auto"):
             backends: list[Backend] = [CpuBackend()]
@@ -65,6 +66,11 @@ class Devices:
             backend = min(self._backends, key=lambda one: (self._busy[one], one is not last))
             self._busy[backend] += 1
             return backend
+
+    def next_for_decoding(self) -> str:
+        """Each device in turn. A frame from NVDEC passes through host memory, so any other device may convert it."""
+        with self._lock:
+            return self._backends[next(self._turns) % len(self._backends)].name
 
     def give_back(self, backend: Backend) -> None:
         with self._lock:

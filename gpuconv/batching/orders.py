@@ -91,3 +91,4 @@ class Outcome(NamedTuple):
     warnings: tuple[str, ...] = ()
     device_warnings: tuple[str, ...] = ()  # which are of no one input
     unfitting: Mapping[str, str] = {}  # the options that did not fit this input, and why
+    notes: tuple[str, ...] = ()

@@ -93,7 +93,7 @@ def batch(
         stages={stage: tally.stages[stage] for stage in STAGES if stage in tally.stages},
         devices=dict(sorted(tally.devices.items())),
         plan=tally.plan and sorted(tally.plan, key=lambda line: line.input),
-        notes=search.notes,
+        notes=search.notes + tally.notes,
         warnings=list(tally.warnings),
     )
 

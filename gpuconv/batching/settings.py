@@ -17,8 +17,8 @@ from gpuconv.planning.geometry import Resize
 from gpuconv.values import GivenPicture
 from gpuconv.wording import listed
 
-# Accepting damage changes no output that could be made without.
-_NO_SETTINGS = ("keep_going", *(name for name, one in DECLARATIONS.items() if one.group == "Running"))
+# Accepting damage changes no output that could be made without, and the decoders give the same frames.
+_NO_SETTINGS = ("keep_going", "decoder", *(name for name, one in DECLARATIONS.items() if one.group == "Running"))
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")
 
 
@@ -53,15 +53,16 @@ def _text(name: str, value: Any) -> str:
 def resolved(job: Job, naming: tuple[int, str] | None, flags: Mapping[str, Any]) -> str:
     """A default that is spelled out, or a flag that does not fit this input, makes no difference here."""
     spec, options = job.spec, job.options
-    planes = spec.source.layout.planes
+    source = spec.source.as_reported
+    planes = source.layout.planes
     return digest(
         settings_json(spec)
         | reading_json(options)
         | {name: flags.get(name) if options.given(name) else None for name in FILE_OPTIONS}
         | {name: getattr(options, name) for name in ("in_offset", "keep_exif", "codec", "crf", "no_audio")}
         | {
-            "source": [spec.source.format.title, spec.source.size, spec.source.white, spec.colour.values],
-            "planes": [spec.source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in planes)],
+            "source": [source.format.title, source.size, source.white, spec.colour.values],
+            "planes": [source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in planes)],
             "transform": spec.transform,
             "subsampling_filter": spec.subsampling_filter if spec.result.format.is_subsampled else None,
             "quality": options.quality != DEFAULT_QUALITY and options.quality,

@@ -26,6 +26,7 @@ class Tally:
         self.failed: list[Failure] = []
         self.plan: list[Intention] | None = [] if explains else None
         self.warnings: dict[str, None] = {}
+        self._noted: dict[str, list[str]] = defaultdict(list)  # the inputs of each note
         self._unfitting: Mapping[str, str] | None = None  # the options that have fitted no input yet
         self._here = re.compile(rf"""(?<![^\s'"(]){re.escape(os.getcwd())}/""")  # at the start of a path
 
@@ -42,6 +43,8 @@ class Tally:
             self.warn(message if input in message else f"{input}: {message}")
         for message in outcome.device_warnings:
             self.warn(message)
+        for note in outcome.notes:
+            self._noted[note].append(input)
         if outcome.device:
             self.devices[outcome.device] += 1
             self.frames, self.bytes = self.frames + outcome.frames, self.bytes + outcome.bytes
@@ -49,6 +52,15 @@ class Tally:
                 self.stages[stage] += seconds
             before = outcome.unfitting if self._unfitting is None else self._unfitting
             self._unfitting = {name: why for name, why in before.items() if name in outcome.unfitting}
+
+    @property
+    def notes(self) -> list[str]:
+        """One line for all the inputs that have the same note."""
+        lines = []
+        for note, inputs in self._noted.items():
+            others = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
+            lines.append(f"{min(inputs)}{others}: {note}")
+        return sorted(lines)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

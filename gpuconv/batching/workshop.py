@@ -112,9 +112,8 @@ class Workshop:
                 return Outcome("converted", verdict.reason)
             job.warnings.add(*check_result(target, job.spec, job.options))
             written = self._write(task, target, job, record, entry, made)
-            return Outcome(
-                "converted", verdict.reason, job.frames, written, job.stages, job.backend.name, unfitting=unfitting
-            )
+            outcome = Outcome("converted", verdict.reason, job.frames, written, job.stages, job.backend.name)
+            return outcome._replace(unfitting=unfitting, notes=tuple(job.source.decoder_notes()))
 
     @contextmanager
     def _job(self, task: Task, target: Target, gathered: Warnings, unfitting: dict[str, str]) -> Iterator[Job]:
@@ -130,7 +129,7 @@ class Workshop:
                     if not (feed and feed.began):  # else it has no quarrel with the options
                         if feed:
                             feed.close()
-                        feed = stack.enter_context(closing(Feed(task.path, options, gathered.add, self._stills)))
+                        feed = stack.enter_context(closing(self._feed(task, options, gathered)))
                         self._feeds.add(feed)
                         stack.callback(self._feeds.discard, feed)
                     self._check_running()
@@ -140,6 +139,11 @@ class Workshop:
                     options = self._without(options, task.threads, error.name)
             yield job
             whole = True
+
+    def _feed(self, task: Task, options: Options, gathered: Warnings) -> Feed:
+        if options.decoder == "nvdec":
+            options = replace(options, device=self._devices.next_for_decoding())
+        return Feed(task.path, options, gathered.add, self._stills)
 
     def _without(self, options: Options, threads: int, *names: str) -> Options:
         return self._kept.once((options, threads, names), lambda: replace(options.without(*names), threads=threads))

@@ -15,7 +15,7 @@ ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
 
 
 def source_text(spec: Spec) -> str:
-    return picture_text(spec.source, spec.colour, origins=True)
+    return picture_text(spec.source.as_reported, spec.colour, origins=True)
 
 
 def result_text(spec: Spec) -> str:
@@ -87,7 +87,7 @@ def source_json(spec: Spec) -> dict[str, Any]:
     return {
         "size": list(spec.framing.upright),
         "stored_size": list(spec.source.size),
-        "format": spec.source.format.name,
+        "format": spec.source.as_reported.format.name,
         **colour_json(spec.colour),
     }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -26,6 +26,7 @@ class Picture:
     float_white: float = 1.0
     decoded: bool = False  # so that its alpha means something; that of raw frames and arrays is often junk
     still: bool = False  # from an image file
+    planar_format: Format | None = None  # for NV12 or P010 from NVDEC: the format that the video itself has
 
     @classmethod
     def packed(cls, format: Format, size: Size, tags: Tags | None = None, **details: Any) -> Self:
@@ -36,6 +37,13 @@ class Picture:
     def shape(self) -> tuple[int, ...]:
         """Of one frame as an array."""
         return self.format.shape(self.size)
+
+    @property
+    def as_reported(self) -> Self:
+        """The picture that reports and records describe, which does not depend on the decoder."""
+        if not (format := self.planar_format):
+            return self
+        return replace(self, format=format, layout=format.layout(self.size), planar_format=None)
 
     @property
     def white(self) -> float:

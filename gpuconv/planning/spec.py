@@ -124,7 +124,8 @@ def build_spec(
     colour = source_colour(source, options)
     if first:
         judged = replace(options, fill=None) if may_pad and options.fill and options.fill[3] == 255 else options
-        refuse_idle_flags(source, colour, format, framing, judged, [layer.picture for layer in layers.values()])
+        pictures = [layer.picture for layer in layers.values()]
+        refuse_idle_flags(source.as_reported, colour, format, framing, judged, pictures)
     refuse_unknown_tags(colour)
 
     tone = _tone_map(source.tags, colour, format, options.tonemap)

@@ -86,6 +86,10 @@ class Source(ABC):
         """Processor time spent on this source outside this process, once it is closed."""
         return 0.0
 
+    def decoder_notes(self) -> list[str]:
+        """Why the decoder that was asked for did not serve, as far as the frames have been read."""
+        return []
+
     def soundtrack(self) -> Soundtrack | None:
         """As far as the frames have been read."""
         return self._borrowed

@@ -156,6 +156,7 @@ def _refuse_raw_flags(name: str, what: str, options: Options) -> None:
 
 def _refuse_video_flags(name: str, options: Options) -> None:
     options.refuse(["deinterlace"], f"applies to a video file, which {name} is not. Save it as a .y4m file first.")
+    options.refuse(["decoder"], f"applies to compressed video, which {name} is not. Leave it out.")
     if options.stream:
         options.refuse(["stream"], f"chooses among the streams of a video, and {name} has only one. Leave it out.")
 

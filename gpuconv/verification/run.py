@@ -49,6 +49,7 @@ def verify(
 
         if input is None:
             raise UsageError("--against needs the input that its file was made from: verify INPUT --against FILE.")
+        parsed.refuse(["decoder"], "does not apply to --against, which always decodes in software. Leave it out.")
         check_call(input=input, against=against)
         steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
         theirs = parse_value("against", against)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
+from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Selection
 from gpuconv.sources.video import survey, verdicts
 from gpuconv.sources.video.command import Request
@@ -43,8 +44,33 @@ class Clip:
     def seconds(self) -> float:
         return self._earlier_seconds + self.decoder.process.seconds
 
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    @property
+    def seeks_cheaply(self) -> bool:
+        """Whether it is worth ending the current run in order to seek."""
+        return True
+
     def start(self) -> None:
         self.decoder.start(self.path)
+
+    def play(self, request: Request, *, last: int | None, sparse: bool) -> None:
+        """Begin to deliver frames. None is wanted after `last`; `sparse` says that seeks would skip most of them."""
+        if not self.running or request != self.decoder.request:
+            self.restart(request)
+
+    def next_frame(self) -> tuple[Described, int] | None:
+        """Return the next selected frame and its length in bytes, or None at the end."""
+        return self.decoder.next_frame()
+
+    def laid_out(self, frame: Described, picture: Picture) -> Picture:
+        """Return the frame's picture as `read_into` will store it."""
+        return picture
+
+    def read_into(self, buffer: memoryview) -> bool:
+        return self.decoder.read_into(buffer)
 
     def restart(self, request: Request, *, keep_times: bool = False) -> None:
         self.stop()

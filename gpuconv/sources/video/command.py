@@ -63,6 +63,13 @@ class Request:
     field_order: str | None = None
     rate: Fraction | None = None  # in place of the stream's own
     seek: Seek | None = None
+    card: int | None = None  # the GPU whose NVDEC decodes; None for software
+    leading: int = 0  # so many frames at the start of the run are delivered even if they are not selected
+
+    @property
+    def start(self) -> int:
+        """The index of the first frame that is decoded."""
+        return self.seek.index if self.seek else 0
 
     @property
     def is_filtered(self) -> bool:
@@ -99,6 +106,7 @@ def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str
         *("-noauto_conversion_filters", "-reinit_filter", "0"),
         *("-threads", str(request.threads or min(usable_cores() + 1, MOST_DEFAULT_THREADS))),
         *(("-c:v", request.decoder) if request.decoder else ()),
+        *(() if request.card is None else ("-hwaccel", "cuda", "-hwaccel_device", str(request.card))),
         *(seek_arguments(request.seek.seconds) if request.seek else ()),
         *stream_arguments(request, "verbose"),  # only that tells of a return to the first pixel format
         *("-vf", ",".join(_filters(request, log_name))),
@@ -140,9 +148,10 @@ def _filters(request: Request, log_name: str) -> list[str]:
         filters.append(f"setpts={_onward_times()}")
     filters.append(f"showinfo@{log_name}=checksum=0")  # ahead of the selection, so that it counts every frame
     if selection.stop is not None:
-        filters.append(f"trim=end_frame={selection.stop - (seek.index if seek else 0)}")
+        filters.append(f"trim=end_frame={selection.stop - request.start}")
     if conditions := _conditions(selection, seek):
-        filters.append(f"select='{conditions}'")
+        leading = f"+lt(n,{request.leading})" if request.leading else ""
+        filters.append(f"select='{conditions}{leading}'")
     return [*filters, "settb=1", "setpts=N"]  # so that no timestamp, however odd, drops or repeats a frame
 
 

@@ -10,6 +10,8 @@ from gpuconv.sources.video.pictures import format_name
 
 # FFmpeg can go round for ever on a bad file. It has done so when it logs more errors than the file could hold.
 _LEAST_ENDLESS, _BYTES_AN_ERROR = 100_000, 8
+# Starting CUDA sets up eight work queues by default. NVIDIA advises two for video, which starts sooner.
+_QUICK_CUDA = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}
 
 
 class Decoder:
@@ -25,7 +27,8 @@ class Decoder:
     def start(self, path: Path) -> None:
         self._most_errors += path.stat().st_size // _BYTES_AN_ERROR if path.exists() else 0
         arguments = decode_arguments(self.request, self.log.name, self._sizes_fd)
-        self.process.start(arguments, path, self._frames_fd, [self._sizes_fd])
+        defaults = None if self.request.card is None else _QUICK_CUDA
+        self.process.start(arguments, path, self._frames_fd, [self._sizes_fd], defaults)
 
     def first_frame(self) -> Described | None:
         """Selected or not. None if FFmpeg ends without one."""

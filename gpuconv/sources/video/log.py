@@ -69,7 +69,7 @@ class Log:
         self.first: Described | None = None
         self.latest: Described | None = None
         self.times: list[int] = []  # the pts of every frame, with `keep_times`
-        self.decoded = request.seek.index if request.seek else 0
+        self.decoded = request.start
         self.joins: list[Fraction] = []  # the seconds that are added to the clock after each
         self.changed = False  # whether the size or the pixel format has
         self.frame_rate: Fraction | None = None
@@ -143,7 +143,7 @@ class Log:
             self.times.append(pts)
         if not self._chooser.finished:
             frame.repeats = self._chooser.take(frame.index, frame.time)
-        if frame.repeats:
+        if frame.repeats or frame.index - self._skipped < self._request.leading:
             self.waiting.append(frame)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from gpuconv.errors import InputError
@@ -50,7 +51,7 @@ class VideoSource(Source):
             field_order=options.field_order,
             rate=options.in_fps,
         )
-        self._unstarted = Clip(name, signature, request, warn, self._damaged_after)
+        self._unstarted = self._new_clip(signature, request)
         self._righting = AS_IT_IS
         self._timeline: Timeline | None = None  # for as long as the frames bear it out
         self._wanted: deque[int] = deque()  # with a timeline, the frames still to come
@@ -78,7 +79,7 @@ class VideoSource(Source):
         return None
 
     def read_into(self, buffer: memoryview) -> bool:
-        if self._clip.decoder.read_into(buffer):
+        if self._clip.read_into(buffer):
             return True
         self._clip.finish(mid_frame=True)
         return False
@@ -95,6 +96,9 @@ class VideoSource(Source):
 
     def decoder_seconds(self) -> float:
         return self._unstarted.seconds
+
+    def decoder_notes(self) -> list[str]:
+        return self._unstarted.notes
 
     def soundtrack(self) -> Soundtrack | None:
         clip, contents = self._clip, self._clip.opening.contents
@@ -124,6 +128,15 @@ class VideoSource(Source):
             "video_streams": len(contents.codecs("video")),
             "audio": contents.codecs("audio"),
         }
+
+    def _new_clip(self, signature: str | None, request: Request) -> Clip:
+        options = self.options
+        if options.decoder != "nvdec":
+            return Clip(self.name, signature, request, self.warn, self._damaged_after)
+        from gpuconv.sources.video.nvdec import NvdecClip
+
+        card = None if options.explain else options.nvdec_card
+        return NvdecClip(self.name, signature, request, self.warn, self._damaged_after, card)
 
     @cached_property
     def _clip(self) -> Clip:
@@ -160,9 +173,8 @@ class VideoSource(Source):
                 self._timeline = self._timeline or clip.decoded_times(selection)
         if self._timeline:
             self._follow(self._timeline)
-        request = self._seeking() or clip.request
-        if not clip.running or request != clip.decoder.request:
-            clip.restart(request)
+        last = self._wanted[-1] if self._wanted else selection.stop and selection.stop - 1
+        clip.play(self._seeking() or clip.request, last=last, sparse=self._is_sparse())
 
     def _follow(self, timeline: Timeline) -> None:
         settled = self.selection.settled(len(timeline), timeline.time, timeline.tick)
@@ -175,6 +187,13 @@ class VideoSource(Source):
 
     def _cost(self, frames: int) -> int:
         return frames * (self._clip.first.size.pixels + _FRAME_COST)
+
+    def _is_sparse(self) -> bool:
+        """Whether seeks would skip most of the frames between the first and the last that are wanted."""
+        if not (timeline := self._timeline):
+            return False
+        gaps = (timeline.keyframe_for(later) - earlier - 1 for earlier, later in pairwise(self._wanted))
+        return 2 * sum(gap for gap in gaps if self._cost(gap) > SEEK_COST) > self._wanted[-1] - self._wanted[0]
 
     def _from_frame(self, index: int) -> Request:
         return replace(self._clip.request, selection=replace(self._clip.request.selection, floor=index))
@@ -191,19 +210,19 @@ class VideoSource(Source):
         clip, timeline = self._clip, self._timeline
         if not clip.running or (self._chooser and self._chooser.finished) or (timeline and not self._wanted):
             return None
-        if self._delivered and (request := self._seeking()):
+        if self._delivered and clip.seeks_cheaply and (request := self._seeking()):
             clip.restart(request)
-        found = clip.decoder.next_frame()
+        found = clip.next_frame()
         if timeline:
             index = self._wanted.popleft()
             if not found or (found[0].index, found[0].pts) != (index, timeline.pts[index]):
                 self._timeline = None  # the packets were not the frames after all, or a seek went astray
                 if clip.decoder.request.seek:
                     clip.restart(self._from_frame(index))
-                    found = clip.decoder.next_frame()
+                    found = clip.next_frame()
         if found:
             self._position = found[0].index + 1
-        elif not clip.decoder.log.finished:
+        elif clip.running and not clip.decoder.log.finished:
             clip.finish()
         return found
 
@@ -215,6 +234,7 @@ class VideoSource(Source):
                 f"FFmpeg gave {length:,} bytes for frame {frame.index} of {self.name}, which it describes as "
                 f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."
             )
+        picture = self._clip.laid_out(frame, picture)
         self._clip.check_before(frame.index)
         if frame.scan != "P":
             self.warn_of_fields()
