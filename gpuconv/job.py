@@ -25,6 +25,7 @@ from gpuconv.sources.feed import Feed
 
 if TYPE_CHECKING:
     from gpuconv.backends.base import Backend
+    from gpuconv.backends.costs import Workload
     from gpuconv.pipeline import Pipeline
     from gpuconv.planning.passes import FramePlan
     from gpuconv.sinks.base import Sink
@@ -51,11 +52,11 @@ class Means:
         return make()
 
     def backend(
-        self, device: str | None, pixels: float | None, warn: Callable[[str], None]
+        self, device: str | None, work: Workload, cores: int, warn: Callable[[str], None]
     ) -> tuple[Backend, list[str]]:
         from gpuconv.backends.select import choose_backend
 
-        return choose_backend(device, pixels, warn, fall_back=self._fall_back)
+        return choose_backend(device, work, cores, warn, fall_back=self._fall_back)
 
     def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:
         from gpuconv.pipeline import Pipeline
@@ -77,9 +78,7 @@ class Job:
         gathered.add(*warnings_of(self.plan.spec))
         feed.warn_of_times(written=bool(target and target.container))
         self.spec = self.plan.spec
-        frames = self.source.estimated_frames(first.picture)
-        pixels = None if frames is None else frames * (self.spec.source.size.pixels + self.spec.result.size.pixels)
-        self.backend, device_notes = means.backend(options.device, pixels, gathered.add)
+        self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
         self.stages: dict[str, float] = {}
@@ -87,6 +86,14 @@ class Job:
     @property
     def notes(self) -> list[str]:
         return self._notes + self.source.decoder_notes()
+
+    def _choose_backend(self) -> tuple[Backend, list[str]]:
+        from gpuconv.backends.costs import Workload
+
+        png = self._target is not None and self._target.file_type == "PNG" and self.options.png != "small"
+        work = Workload(self.spec, self.source.estimated_frames(self.first.picture), png)
+        cores = min(self.options.threads or usable_cores(), usable_cores())
+        return self._means.backend(self._given.device, work, cores, self.warnings.add)
 
     def _circumstances(self) -> Hashable:
         """All that `_settle` depends on."""

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuconv.backends import costs
 from tests.emulator import build, fake_cupy
 from tests.support import MEDIA
 
@@ -52,6 +53,12 @@ def media():
     if not MEDIA.is_dir():
         pytest.skip(f"no public test files in {MEDIA}; set GPUCONV_TEST_MEDIA")
     return MEDIA
+
+
+@pytest.fixture
+def any_job_is_large(monkeypatch):
+    """Makes `auto` choose a GPU for every job."""
+    monkeypatch.setattr(costs, "COSTS", costs.Costs(start=0, host=0, host_png=0, bus=0))
 
 
 @pytest.fixture

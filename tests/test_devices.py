@@ -10,7 +10,6 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, DeviceError
-from gpuconv.backends import select
 from gpuconv.backends.cuda import driver
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.tiles import plan_tile
@@ -34,11 +33,6 @@ def convert(tmp_path):
         return report
 
     return run
-
-
-@pytest.fixture
-def any_job_is_large(monkeypatch):
-    monkeypatch.setattr(select, "PIXELS_WORTH_A_GPU", 0)
 
 
 def test_auto_without_a_driver_is_the_cpu_and_says_nothing(convert, monkeypatch, any_job_is_large):

@@ -5,7 +5,6 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, DeviceError
-from gpuconv.backends import select
 from gpuconv.backends.cuda import png
 from gpuconv.backends.cuda.driver import Gpu
 from tests.backends.test_cuda_png import photograph
@@ -100,11 +99,6 @@ def test_auto_carries_on_with_the_cpu_in_a_lane_that_has_encoded(convert, emulat
     monkeypatch.setattr("gpuconv.pipeline.RING_BYTES", 0)
     with pytest.warns(ConversionWarning, match="launch failure.*Carrying on with the CPU"):
         assert convert("auto").device == "cpu"
-
-
-@pytest.fixture
-def any_job_is_large(monkeypatch):
-    monkeypatch.setattr(select, "PIXELS_WORTH_A_GPU", 0)
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])

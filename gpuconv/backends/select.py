@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 from gpuconv.backends.base import Backend, Lane, Seconds
 from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.costs import Workload, repays_starting
 from gpuconv.backends.cpu import CpuBackend, CpuLane
 from gpuconv.backends.cuda import driver
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.reference import ReferenceBackend
 from gpuconv.errors import DeviceError
 from gpuconv.planning.passes import FramePlan
-
-# Starting CUDA takes about a second, in which one core reads and writes about this many pixels.
-PIXELS_WORTH_A_GPU = 2 * 10**9
 
 
 def card_named(device: str | None) -> int | None:
@@ -35,17 +33,16 @@ def open_cuda(index: int) -> CudaBackend:
 
 
 def choose_backend(
-    device: str | None, pixels: float | None, warn: Callable[[str], None], *, fall_back: bool = True
+    device: str | None, work: Workload | None, cores: int, warn: Callable[[str], None], *, fall_back: bool = True
 ) -> tuple[Backend, list[str]]:
-    """The backend for a job that reads and writes so many pixels (None: unknown), and notes on the choice."""
+    """Return the backend for this work, and notes on the choice. With no `work`, `auto` takes any usable GPU."""
     if device not in (None, "auto"):
         return open_backend(device), []
     if driver.driver_version() == 0:
         return CpuBackend(), []
-    if pixels is not None and pixels < PIXELS_WORTH_A_GPU:
-        return CpuBackend(), [
-            "This job is too small to repay starting CUDA, so it runs on the CPU, with the same bytes."
-        ]
+    if work and not repays_starting(saved := work.seconds_saved(cores)):
+        why = "too small to repay starting CUDA" if saved > 0 else "too light to repay copying its frames to the GPU"
+        return CpuBackend(), [f"This job is {why}, so it runs on the CPU, with the same bytes."]
     try:
         cuda = CudaBackend()
     except DeviceError as error:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from gpuconv.backends.base import Backend, Lane
+from gpuconv.backends.costs import Workload
 from gpuconv.batching.machine import Devices
 from gpuconv.job import Job, Made, Means
 from gpuconv.pipeline import Pipeline, SerialPipeline
@@ -48,9 +49,9 @@ class KeptMeans(Means):
         return self._kept.once(key, make)
 
     def backend(
-        self, device: str | None, pixels: float | None, warn: Callable[[str], None]
+        self, device: str | None, work: Workload, cores: int, warn: Callable[[str], None]
     ) -> tuple[Backend, list[str]]:
-        self._device = self._devices.take(pixels, self._shape[0] if self._shape else None)
+        self._device = self._devices.take(work, self._shape[0] if self._shape else None)
         return self._device, []
 
     def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpuconv.backends.base import Backend
+from gpuconv.backends.costs import Workload, repays_starting
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.select import PIXELS_WORTH_A_GPU, FallbackBackend, open_backend, open_cuda
+from gpuconv.backends.select import FallbackBackend, open_backend, open_cuda
 from gpuconv.errors import DeviceError
 from gpuconv.host import usable_cores, usable_memory
 
@@ -41,27 +42,34 @@ class Room:
 
 
 class Devices:
-    """`cuda` is every card. `auto` is too, once the batch has come to enough pixels to repay starting them."""
+    """Shares out the devices. `cuda` is every card.
+
+    `auto` is too, once the inputs so far would have repaid starting the cards, and then for the inputs that gain.
+    """
 
     def __init__(self, device: str | None) -> None:
         self.warnings: list[str] = []
         self._lock, self._turns = threading.Lock(), itertools.count()
-        self._pixels = 0.0 if device in (None, "auto") and driver.driver_version() else None
+        self._cpu, self._cores = CpuBackend(), usable_cores()
+        self._chooses = device in (None, "auto") and driver.driver_version() > 0
+        self._seconds_saved = 0.0
         if device in (None, "auto"):
-            backends: list[Backend] = [CpuBackend()]
+            backends: list[Backend] = [self._cpu]
         elif device == "cuda":
             backends = [open_cuda(0), *(open_cuda(card.index) for card in driver.find_cards()[1:])]
         else:
             backends = [open_backend(device)]
         self._use(backends)
 
-    def take(self, pixels: float | None, last: object) -> Backend:
+    def take(self, work: Workload, last: object) -> Backend:
         """The least busy one, to be given back. Of equals it is the `last`, on which the caller has buffers."""
         with self._lock:
-            if self._pixels is not None:
-                self._pixels += pixels or 0
-                if self._pixels >= PIXELS_WORTH_A_GPU:
-                    self._pixels = None
+            if self._chooses:
+                saved = work._replace(frames=work.frames or 1).seconds_saved(self._cores)
+                if saved <= 0:
+                    return self._cpu
+                self._seconds_saved += saved
+                if self._backends == [self._cpu] and repays_starting(self._seconds_saved):
                     self._start_cuda()
             backend = min(self._backends, key=lambda one: (self._busy[one], one is not last))
             self._busy[backend] += 1
@@ -80,6 +88,7 @@ class Devices:
         try:
             self._use([FallbackBackend(open_cuda(card.index), self.warnings.append) for card in driver.find_cards()])
         except DeviceError as error:
+            self._chooses = False
             self.warnings.append(f"The batch runs on the CPU. {error}")
 
     def _use(self, backends: list[Backend]) -> None:

@@ -66,8 +66,8 @@ def verify(
         idle = (name for name in DECLARATIONS if name not in _SELFTEST_OPTIONS)
         parsed.refuse(idle, "does not apply to the self-test. Name an input, or leave it out.")
         gathered = Warnings()
-        backend, notes = choose_backend(parsed.device, None, gathered.add, fall_back=False)
         threads = parsed.threads or usable_cores()
+        backend, notes = choose_backend(parsed.device, None, threads, gathered.add, fall_back=False)
         findings, checks = run_selftest(backend, threads, progress, against_cpu=backend.name.startswith("cuda"))
         frames = FRAMES * len(checks)
     else:
