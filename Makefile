@@ -3,9 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# The extra that matches this machine's NVIDIA driver, or nothing without one.
-CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | \
-	awk -F. '/^[0-9]/ { print ($$1 >= 580 ? "cuda13" : "cuda12"); exit }')
+# The extra that suits this machine's NVIDIA driver and all its cards, or nothing without one.
+# CUDA 13 needs driver 580, and cannot compile for a compute capability under 7.5.
+CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
+	LC_ALL=C awk -F, '/^[0-9]/ { cards++; old += ($$1 + 0 < 580 || $$2 + 0 < 7.5) } \
+		END { if (cards) print (old ? "cuda12" : "cuda13") }')
 # Tests compile the kernels with NVRTC, which needs no GPU.
 TEST_CUDA_EXTRA = $(or $(CUDA_EXTRA),$(if $(filter Linux,$(shell uname)),cuda13))
 
@@ -38,7 +40,8 @@ test-cuda12: $(VENV)/ready
 	$(PYTHON) -m venv build/cuda12
 	$(BIN)/python $(EDITABLE) --prefix build/cuda12 --ignore-installed --no-deps --no-warn-script-location -e .
 	build/cuda12/bin/python $(PIP_INSTALL) --no-compile 'gpuconv[cuda12]' pytest pytest-xdist
-	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_nvrtc.py tests/test_fake_cupy.py -k 'not sm_120'
+	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_nvrtc.py tests/test_fake_cupy.py \
+		tests/test_png_on_the_card.py::test_the_kernels_compile_cleanly_with_nvrtc -k 'not sm_120'
 
 # mypy cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
 lint: $(VENV)/ready
@@ -68,13 +71,12 @@ bench: $(VENV)/ready
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have
-# NumPy, CuPy, OpenCV, pytest, scikit-build-core, nanobind and CMake.
+# what docs/gpu.md lists. STEPS chooses among the steps, and each of them adds to REPORT.
+REPORT ?= build/gpu-check.md
 GPU_PYTHON = $(if $(wildcard $(BIN)/pytest),$(BIN)/python,$(PYTHON))
 gpu-check:
 	$(GPU_PYTHON) $(EDITABLE) --no-deps -e .
-	$(GPU_PYTHON) -m pytest --gpu tests/backends
-	bash .ci/compute-sanitizer $(GPU_PYTHON)
-	$(GPU_PYTHON) -m benchmarks.gpu_kernels
+	$(GPU_PYTHON) -m benchmarks.gpu_check --report '$(REPORT)' $(STEPS)
 
 docs: $(VENV)/ready
 	$(call install,)

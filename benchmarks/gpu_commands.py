@@ -63,7 +63,7 @@ def compare(table: Table, clip: Path, folder: Path, rounds: int) -> None:
     def ours(flags: Sequence[str], *more: str) -> Run:
         return run([sys.executable, "-m", "gpuconv", "convert", clip, ".", *flags, *more, "--json"], folder)
 
-    ours(OURS["`--device cuda --decoder nvdec`"], "--frames", "2")  # fills the cache of compiled kernels
+    ours(OURS["`--device cuda --decoder nvdec`"], "--frames", "12")  # fills the cache of compiled kernels
     turns = [{name: ours(flags) for name, flags in OURS.items()} for _ in range(rounds)]
     if len({tuple(one.checksums) for turn in turns for one in turn.values()}) > 1:
         sys.exit("The commands wrote different files.")

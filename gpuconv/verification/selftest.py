@@ -7,8 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from gpuconv.backends.base import Backend, convert_frames
+from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.options import Options, flag
 from gpuconv.planning.padding import raw_picture
+from gpuconv.planning.passes import FramePlan
+from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from gpuconv.report import Progress
@@ -28,11 +31,10 @@ def run_selftest(
     """The findings pool the planes that are held to the 8-bit limit, and any that fail: the rest have other units."""
     random = np.random.default_rng(0)
     overall, checks, all_cases = Findings(), list[Check](), cases()
-    for case in all_cases:
-        options = Options.parse(case | {"device": backend.name})
-        assert options.in_format and options.in_size
-        picture = raw_picture(options.in_format, options.in_size, options)
-        plan = build_plan(build_spec(picture, options, still_layers(options, lambda _: None)))
+    planned = [_planned(case, backend.name) for case in all_cases]
+    if isinstance(backend, CudaBackend):
+        backend.prepare(plan for _, plan in planned)
+    for case, (picture, plan) in zip(all_cases, planned, strict=True):
         frames = noise(picture, FRAMES, random)
         results = convert_frames(backend, plan, frames, threads)
         findings = Findings()
@@ -51,6 +53,13 @@ def run_selftest(
         if progress:
             progress(Progress(FRAMES * len(checks), FRAMES * len(all_cases)))
     return overall, checks
+
+
+def _planned(case: Case, device: str) -> tuple[Picture, FramePlan]:
+    options = Options.parse(case | {"device": device})
+    assert options.in_format and options.in_size
+    picture = raw_picture(options.in_format, options.in_size, options)
+    return picture, build_plan(build_spec(picture, options, still_layers(options, lambda _: None)))
 
 
 def _name(case: Case) -> str:

@@ -1,0 +1,104 @@
+"""The costs by which `--device auto` chooses, as this machine has them: python -m benchmarks.gpu_costs"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import FULL_HD, Table, interleaved, processor
+from benchmarks.gpu_png import camera_frames
+from gpuconv.arrays.call import cuda_backend
+from gpuconv.backends.base import Backend, Lane, convert_frames
+from gpuconv.backends.costs import COSTS, Costs
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.png import Scanlines, chunks_of_runs
+from gpuconv.options import Options
+from gpuconv.planning.geometry import Size
+from gpuconv.planning.padding import raw_picture
+from gpuconv.planning.passes import FramePlan
+from gpuconv.planning.plan import build_plan
+from gpuconv.planning.spec import build_spec
+
+ROUNDS = 5
+TURNS = 20  # for each timing, since a thread's processor time may be counted in coarse ticks
+EXTRA_STEPS = {
+    "warp": {"warp": "1,0.2,0,-0.2,1,0", "filter": "bilinear"},
+    "tone_map": {"in_transfer": "pq"},
+    "layer": {"blend": "#ff8000"},
+}
+
+
+def plan_for(size: Size, given: str, **named: object) -> FramePlan:
+    options = Options.parse({"in_format": given, "in_size": size, **named})
+    assert options.in_format
+    return build_plan(build_spec(raw_picture(options.in_format, size, options), options, {}))
+
+
+def processor_seconds(work: Callable[[], object]) -> float:
+    started = time.thread_time()
+    for _ in range(TURNS):
+        work()
+    return (time.thread_time() - started) / TURNS
+
+
+def start_seconds(frame: np.ndarray, size: Size, rounds: int) -> float:
+    """How much longer a whole command for one frame takes with CUDA, once its kernels have been compiled."""
+
+    def timed(device: str) -> float:
+        command = [sys.executable, "-m", "gpuconv", "convert", source, source.with_suffix(".png"), "--overwrite"]
+        started = time.perf_counter()
+        subprocess.run([*command, "--device", device, "--quiet"], check=True)
+        return time.perf_counter() - started
+
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, f"frame_{size}.i420")
+        frame.tofile(source)
+        times = interleaved(rounds, {device: partial(timed, device) for device in ("cpu", "cuda")})
+    return statistics.median(times["cuda"]) - statistics.median(times["cpu"])
+
+
+def measure(size: Size, rounds: int) -> Costs:
+    rgb, scanlines = camera_frames(size, 1), Scanlines(*size, 3, 1)
+    i420 = convert_frames(CpuBackend(), plan_for(size, "rgb", format="i420"), rgb.reshape(1, -1))
+
+    def lane(backend: Backend, **options: object) -> Lane:
+        made = backend.lane(plan_for(size, "i420", **options), 1, 1)
+        made.source[:] = i420
+        return made
+
+    on_the_card = lane(cuda_backend(0))
+    works = {name: partial(lane(CpuBackend(), **options).run, 1) for name, options in EXTRA_STEPS.items()} | {
+        "convert": partial(lane(CpuBackend()).run, 1),
+        "png": lambda: [*chunks_of_runs(scanlines, rgb[0])],
+        "host": partial(on_the_card.run, 1),
+        "host_png": partial(on_the_card.run, 1, png=True),
+    }
+    contenders = {name: partial(processor_seconds, work) for name, work in works.items()}
+    times = interleaved(rounds, contenders | {"bus": lambda: on_the_card.run(1)["download"]})
+    each = {name: statistics.median(seconds) for name, seconds in times.items()}
+    return Costs(
+        **{name: (each[name] - each["convert"]) / size.pixels for name in EXTRA_STEPS},
+        convert=each["convert"] / (2 * size.pixels),
+        png=each["png"] / rgb.nbytes,
+        start=start_seconds(i420, size, rounds),
+        host=each["host"] / (i420.nbytes + rgb.nbytes),
+        host_png=(each["host_png"] - each["host"]) / rgb.nbytes,
+        bus=each["bus"] / rgb.nbytes,
+    )
+
+
+def main(size: Size = FULL_HD, rounds: int = ROUNDS) -> int:
+    table = Table(f"{cuda_backend(0).detail} and {processor()}: the costs in seconds, from {size}", "Measured | In use")
+    for name, measured, in_use in zip(Costs._fields, measure(size, rounds), COSTS, strict=True):
+        table.row(f"`{name}`", f"{measured:.2g} | {in_use:.2g}")
+    return table.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
