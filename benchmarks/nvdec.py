@@ -65,7 +65,8 @@ def both(path: Path) -> tuple[Decoded, Decoded]:
 
 
 def make_clip(ffmpeg: str, path: Path) -> Path:
-    picture = ("-f", "lavfi", "-i", "testsrc2=s=320x240:r=30:d=1.5,noise=c0s=8:c0f=t")
+    """With one thread, the encoders give the same bytes on any machine."""
+    picture = ("-f", "lavfi", "-i", "testsrc2=s=320x240:r=30:d=1.5,noise=c0s=8:c0f=t", "-threads", "1")
     subprocess.run([ffmpeg, "-nostdin", "-v", "error", *picture, *CLIPS[path.name].split(), path], check=True)
     return path
 

@@ -121,6 +121,7 @@ int cuvidGetDecoderCaps(Capabilities* caps) {
 }
 
 int cuvidCreateDecoder(Decoder** decoder, const Stream* stream) {
+    if (fails("hang")) pause();
     if (fails("memory")) return OUT_OF_MEMORY;
     *decoder = new Decoder{*stream, {}, {}};
     return OK;

@@ -33,7 +33,7 @@ COMPARED_FRAMES = 8
 MOST_NVDEC_THREADS = 3
 
 _CHANGES = "the video changes its size, format or scan along the way"
-_DAMAGED = "the video may be damaged, and only the software decoder can tell"
+_SUSPECT = "there are signs of a problem that only the software decoder can judge"
 _FEW_FRAMES = "only a few frames are needed, and the first frames are always decoded in software"
 
 
@@ -50,7 +50,13 @@ _TRIED: dict[_Kind, str | None] = {}
 
 
 class _NvdecDecoder(Decoder):
+    _set_ups = 0
+
     def _on_line(self, line: str) -> None:
+        # FFmpeg sets NVDEC up again when the stream's parameters change, even where the frames do not show it.
+        self._set_ups += line.endswith("NVDEC capabilities:")
+        if self._set_ups > 1:
+            raise NvdecError(_CHANGES)
         # Before the first frame, FFmpeg also echoes the file's metadata. After it, a spliced line may have no level.
         if self.log.first or "[error]" in line:
             check_line(line)
@@ -69,14 +75,16 @@ class NvdecClip(Clip):
     ) -> None:
         """With no `card`, it only says whether the stream suits NVDEC, and decodes in software."""
         super().__init__(name, signature, _first_frames(request, 1), warn, damaged)
-        self.request = self._played = request
+        self.request = request
+        self._played = request  # as `play` was given it, with any seek
         self._card = card
         self._nvdec: Decoder | None = None  # from when it starts until it ends or fails
         self._frames: Iterator[tuple[Described, int]] = iter(())
         self._checksums: list[int] = []  # of the frames of the short software run
         self._current: tuple[Described, int] | None = None  # the latest frame that was announced
-        self._semi_planar = self._served = False
-        self._reason: str | None = None
+        self._semi_planar = False  # whether NVDEC was started, so that the frames have its layout
+        self._served = False  # whether a frame has come from NVDEC
+        self._reason: str | None = None  # why the software decoder is used
 
     @property
     def notes(self) -> list[str]:
@@ -93,9 +101,8 @@ class NvdecClip(Clip):
         stream = self.opening.contents.chosen
         kind = _Kind(self._card or 0, stream.codec, stream.profile, self.first.format, self.first.size)
         compared = 1 if kind in _TRIED else COMPARED_FRAMES
-        self._reason = why_unsuited(stream, self.first) or _TRIED.get(kind)
-        if not self._reason:
-            self._reason = self._why_not(request, sparse, few=last is not None and last < request.start + compared)
+        few = last is not None and last < request.start + compared
+        self._reason = why_unsuited(stream, self.first) or _TRIED.get(kind) or self._why_not(request, sparse, few)
         if self._reason or self._card is None:
             super().play(request, last=last, sparse=sparse)
             return
@@ -155,12 +162,12 @@ class NvdecClip(Clip):
             if not self._served:
                 self._reason = self._reason or _FEW_FRAMES
 
-    def _why_not(self, request: Request, sparse: bool, *, few: bool) -> str | None:
+    def _why_not(self, request: Request, sparse: bool, few: bool) -> str | None:
         """Return why this job is left to software, although the stream suits NVDEC."""
         if request.deinterlace:
             return "--deinterlace works on the software decoder's frames"
         if self.opening.complaints.bad_start or verdicts.shortfall(self.path, self.opening.contents.container):
-            return _DAMAGED
+            return _SUSPECT
         if sparse:
             return "the selected frames are far apart, and each seek would have to start CUDA again"
         return _FEW_FRAMES if few else None
@@ -207,29 +214,23 @@ class NvdecClip(Clip):
 
     def _next_checked(self, format: str) -> tuple[Described, int] | None:
         """Return the current run's next frame, or None at a clean end."""
-        decoder, first = self.decoder, self.first
+        decoder = self.decoder
         log, complaints = decoder.log, decoder.log.complaints
         try:
             found = decoder.next_frame()
             status = 0 if found or log.finished else decoder.process.finish()
         except InputError as error:  # it is stuck or was interrupted, and a software run will say which
-            raise NvdecError(_DAMAGED) from error
+            raise NvdecError(_SUSPECT) from error
         if not log.first and decoder is self._nvdec:
             raise NvdecError(f"FFmpeg decodes no frame with it ({next(iter(complaints.errors), f'status {status}')})")
         if complaints.corruption or complaints.bad_container or complaints.discontinuous:
-            raise NvdecError(_DAMAGED)
+            raise NvdecError(_SUSPECT)
         if status:
             raise NvdecError(f"FFmpeg stopped with status {status}")
-        if found:
-            frame = found[0]
-            if log.changed or (frame.size, frame.scan, frame.tags.get("range")) != (
-                first.size,
-                first.scan,
-                first.tags.get("range"),
-            ):
-                raise NvdecError(_CHANGES)
-            if frame.format != format:
-                raise NvdecError(f"FFmpeg gives {frame.format} frames, and {format} was expected")
+        if found and (log.changed or _traits(found[0]) != _traits(self.first)):
+            raise NvdecError(_CHANGES)
+        if found and found[0].format != format:
+            raise NvdecError(f"FFmpeg gives {found[0].format} frames, and {format} was expected")
         return found
 
     def _read_checked(self, frame: Described, buffer: memoryview) -> None:
@@ -237,7 +238,7 @@ class NvdecClip(Clip):
         try:
             whole = super().read_into(buffer) if on_gpu else self._read_software(frame, buffer)
         except InputError as error:
-            raise NvdecError(_DAMAGED) from error
+            raise NvdecError(_SUSPECT) from error
         if not whole:
             raise NvdecError("FFmpeg stopped in the middle of a frame")
         if not on_gpu:
@@ -262,6 +263,11 @@ class NvdecClip(Clip):
             if not super().read_into(memoryview(bytearray(found[1]))):
                 return None
         return found
+
+
+def _traits(frame: Described) -> tuple[Size, str, str | None]:
+    """What must not change under NVDEC. The range is among it, because it is part of the name yuvj420p."""
+    return frame.size, frame.scan, frame.tags.get("range")
 
 
 def _first_frames(request: Request, count: int) -> Request:
