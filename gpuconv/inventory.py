@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.cuda.backend import open_card
 from gpuconv.errors import DeviceError
 from gpuconv.host import usable_cores
 from gpuconv.options import Options
@@ -39,7 +39,7 @@ def devices() -> list[Device]:
 def _tried(card: driver.Card) -> Device:
     name = f"cuda:{card.index}"
     try:
-        CudaBackend(card.index).program(build_plan(build_spec(Picture.packed(FORMATS["i420"], Size(2, 2)), Options())))
+        open_card(card.index).program(build_plan(build_spec(Picture.packed(FORMATS["i420"], Size(2, 2)), Options())))
     except DeviceError as error:
         return Device(name, False, str(error))
     major, minor = divmod(driver.driver_version() // 10, 100)

@@ -9,14 +9,18 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gpuconv.arrays.call import Call, cuda_backend, host_device
+from gpuconv.arrays.call import cuda_backend, host_device
+from gpuconv.backends.base import Bytes
 from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.ring import UploadRing
 from gpuconv.backends.reference.backend import convert_frame
 from gpuconv.backends.select import card_named
 from gpuconv.calls import enough_memory
 from gpuconv.errors import UsageError
 from gpuconv.job import open_job
 from gpuconv.options import Options
+from gpuconv.planning.passes import FramePlan
 from gpuconv.sources.base import Header
 
 _ELSEWHERE = "Call gpuconv.read in the process that uses it: in a data set's __iter__ or __getitem__, not its __init__."
@@ -53,8 +57,8 @@ class Reader:
             ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to read, which writes nothing."
         )
         self._device = host_device(parsed.device)
-        if (card := card_named(self._device)) is not None:
-            cuda_backend(card)
+        card = card_named(self._device)
+        self._cuda = None if card is None else cuda_backend(card)
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
             self._job.warnings.issue()
@@ -62,7 +66,7 @@ class Reader:
         self._process, self._lock = os.getpid(), threading.RLock()
         self._previous: Header | None = None
         self._plan = self._job.plan
-        self._source = np.empty(0, np.uint8)
+        self._converter: UploadRing | _HostConverter | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -83,7 +87,7 @@ class Reader:
                 frame = self._read() if self._end.alive else None
             finally:
                 if frame is None:
-                    self._end()
+                    self._finish()
             self._job.warnings.issue()
         if frame is None:
             raise StopIteration
@@ -94,7 +98,7 @@ class Reader:
         if os.getpid() == self._process:
             self._job.feed.interrupt()
             with self._lock:
-                self._end()
+                self._finish()
 
     def __enter__(self) -> Self:
         return self
@@ -105,26 +109,46 @@ class Reader:
     def __reduce__(self) -> NoReturn:
         raise UsageError(f"A reader holds an open input, so it cannot be copied or sent elsewhere. {_ELSEWHERE}")
 
+    def _finish(self) -> None:
+        self._converter = None
+        self._end()
+
     @enough_memory()
     def _read(self) -> Frame | None:
         job = self._job
         header = job.feed.next_header() if self._previous else job.first
         if header is None:
             return None
-        if not (self._previous and header.alike(self._previous)):
-            self._plan = job.plan_for(header)
-            self._source = np.empty(self._plan.spec.input_bytes, np.uint8)
-        spec = self._plan.spec
-        if not job.feed.read_into(self._source.data, spec):
+        if not (self._converter and self._previous and header.alike(self._previous)):
+            self._plan, self._converter = job.plan_for(header), None  # The new one can reuse the old one's buffers.
+            if self._cuda:
+                self._converter = UploadRing(self._cuda, self._plan)
+            else:
+                self._converter = _HostConverter(self._plan, self._device, job.options.threads)
+        spec, converter = self._plan.spec, self._converter
+        if not job.feed.read_into(converter.next_buffer().data, spec):
             if not self._previous:  # the only selected frame was cut short, and keep_going accepted that
                 raise job.source.nothing_selected(header.index)
             return None
         self._previous = header
+        return Frame(converter.convert(), header.index, float(header.time), spec.transform)
 
-        call = Call({"the frame": self._source}, None, self._device, job.options.threads, stay=True)
-        result = call.result(spec.result.shape, spec.result.format.dtype)
-        if self._device == "reference":
-            convert_frame(spec, self._source, result.reshape(-1).view(np.uint8))
+
+class _HostConverter:
+    """What an `UploadRing` does, on the CPU or by the reference."""
+
+    def __init__(self, plan: FramePlan, device: str, threads: int | None) -> None:
+        self._spec, self._source = plan.spec, np.empty(plan.spec.input_bytes, np.uint8)
+        program = CpuBackend().program(plan) if device == "cpu" else None
+        self._run = program.bound(batch_buffers(plan.spec), 1, threads, None) if program else None
+
+    def next_buffer(self) -> Bytes:
+        return self._source
+
+    def convert(self) -> Any:
+        result = np.empty(self._spec.result.shape, self._spec.result.format.dtype)
+        if self._run:
+            self._run([result, self._source])
         else:
-            call.run(self._plan, batch_buffers(spec), [result, *call.inputs], 1)
-        return Frame(call.finish(result), header.index, float(header.time), spec.transform)
+            convert_frame(self._spec, self._source, result.reshape(-1).view(np.uint8))
+        return result

@@ -1,15 +1,15 @@
 """Device arrays stay on the device, in the order of their owners' streams. All of it on the emulator."""
 
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.backends.cuda import trip
+from gpuconv.arrays import converter, functions
 from tests.emulator import fake_cupy
-from tests.support import SAMPLES
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (9, 21, 3), np.uint8)
 
@@ -31,10 +31,27 @@ class Tensor:
     def __dlpack_device__(self):
         return self.array.__dlpack_device__()
 
-    def __dlpack__(self, stream):
+    def __dlpack__(self, stream=None):
         if self._refusal:
             raise self._refusal
         return self.array[:]
+
+
+class TorchTensor(Tensor):
+    is_cuda, requires_grad, layout = True, False, "strided"
+
+    def __init__(self, array):
+        super().__init__(array)
+        self.shape, self.dtype = array.shape, array.dtype.name
+        self.stride = lambda: tuple(stride // array.itemsize for stride in array.strides)
+        self.data_ptr, self.get_device = lambda: array.data.ptr, lambda: array.data.device_id
+        self.is_neg = lambda: False
+
+
+def install_pytorch(monkeypatch, stream):
+    cuda = SimpleNamespace(current_stream=lambda card: SimpleNamespace(cuda_stream=stream.ptr))
+    torch = SimpleNamespace(Tensor=TorchTensor, is_tensor=lambda given: isinstance(given, TorchTensor), cuda=cuda)
+    monkeypatch.setitem(sys.modules, "torch", torch)
 
 
 @pytest.mark.parametrize("choose", ["use", "__enter__"])
@@ -50,10 +67,9 @@ def test_work_is_queued_on_the_callers_stream_and_not_waited_for(emulator, choos
 
 def test_pytorchs_stream_waits_for_the_result(emulator, monkeypatch):
     theirs = fake_cupy.Stream(non_blocking=True)
-    cuda = SimpleNamespace(current_stream=lambda card: SimpleNamespace(cuda_stream=theirs.ptr))
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(is_tensor=Tensor.__instancecheck__, cuda=cuda))
-    out = Tensor(put(0 * PICTURE))
-    assert to_bgr()(Tensor(put(PICTURE)), out=out) is out
+    install_pytorch(monkeypatch, theirs)
+    out = TorchTensor(put(0 * PICTURE))
+    assert to_bgr()(TorchTensor(put(PICTURE)), out=out) is out
     assert not out.array._view.any()
     theirs.synchronize()
     assert np.array_equal(out.array._view, PICTURE[..., ::-1])
@@ -100,24 +116,203 @@ def test_a_partly_overlapping_out_is_refused_on_a_device_too(emulator):
     assert emulator.launches == []
 
 
-@pytest.mark.parametrize("as_planes", [False, True])
-def test_a_host_batch_goes_in_pieces_on_two_streams_straight_into_out(emulator, monkeypatch, as_planes):
-    options = {"in_format": "nv12", "in_size": (16, 8), "format": "rgba"}
-    frames = np.random.default_rng(0).integers(0, 256, (7, 192), np.uint8)
-    given = (frames[:, :128].reshape(7, 8, 16), frames[:, 128:].reshape(7, 4, 16)) if as_planes else frames
-    convert, out = gpuconv.Converter(**options, device="cuda"), np.zeros((7, 8, 16, 4), np.uint8)
-    convert(given)
-    monkeypatch.setattr(trip, "PIECE_BYTES", 2 * (192 + 512))
-    emulator.launches.clear(), emulator.streams_used.clear()
-    assert convert(given, out=out) is out
-    assert np.array_equal(out, gpuconv.Converter(**options, device="cpu")(frames))
-    assert (len(emulator.launches), len(emulator.streams_used), emulator.downloads) == (4, 2, 0)
+def written_late(array, stream):
+    """Return a device array that holds these values only once the stream has run."""
+    late = put(np.zeros_like(array))
+    stream.add(lambda: np.copyto(late._view, array))
+    return late
 
 
-def test_read_yields_device_arrays_only_when_asked(emulator, monkeypatch):
-    monkeypatch.delenv("GPUCONV_DEVICE")
-    on_host = [frame.data for frame in gpuconv.read(SAMPLES / "motion.mp4", frames=3)]
-    assert emulator.launches == []
-    on_device = [frame.data for frame in gpuconv.read(SAMPLES / "motion.mp4", frames=3, device="cuda")]
-    assert emulator.downloads == 0
-    assert np.array_equal([data.get() for data in on_device], on_host)
+class Plane:
+    """As PyAV's CUDA planes are, it is exported only when no stream is named."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, *, stream=None):
+        if stream is not None:
+            raise NotImplementedError("CUDA stream synchronization is not supported.")
+        return self.array[:]
+
+
+def interface(array, **changes):
+    """Return an object that has only `__cuda_array_interface__`, as Numba's and PyCUDA's arrays do."""
+    fields = {"version": 3, "data": (array.data.ptr, False), "shape": array.shape, "typestr": array.dtype.str}
+    fields["strides"] = None if array.flags.c_contiguous else array.strides
+    return SimpleNamespace(__cuda_array_interface__=fields | changes, array=array)
+
+
+@pytest.mark.parametrize("kind", ["planes", "interfaces"])
+def test_a_decoders_planes_are_read_in_place_after_its_work_and_before_the_call_returns(emulator, kind):
+    options = {"in_format": "nv12", "in_size": (16, 8)}
+    convert, random = gpuconv.Converter(**options), np.random.default_rng(0)
+    decoders = fake_cupy.get_current_stream() if kind == "planes" else fake_cupy.Stream(non_blocking=True)
+    fake_cupy.Stream(non_blocking=True).use()
+    for _ in range(3):  # the later calls are repeats
+        surface = random.integers(0, 256, (12, 32), np.uint8)
+        on_card = written_late(surface, decoders)
+        planes = [on_card[:8, :16], on_card[8:, :16]]
+        result = convert([Plane(one) if kind == "planes" else interface(one, stream=decoders.ptr) for one in planes])
+        on_card._view[...] = 0
+        assert np.array_equal(result.get(), gpuconv.Converter(**options)(surface[:, :16]))
+    assert emulator.downloads == 3
+
+
+@pytest.mark.parametrize("cut", [np.s_[:], np.s_[::-1, ::-1]], ids=["dense", "reversed"])
+def test_an_interface_gives_its_card_by_its_address_and_may_be_out(emulator, cut):
+    fake_cupy.setDevice(1)
+    given, out = put(PICTURE)[cut], interface(put(0 * PICTURE))
+    fake_cupy.setDevice(0)
+    assert to_bgr()(interface(given), out=out) is out
+    assert np.array_equal(out.array._view, PICTURE[cut][..., ::-1])
+    assert gpuconv.resize(interface(given), "3x3").data.device_id == 1
+    assert fake_cupy.getDevice() == 0
+
+
+def test_an_empty_batch_has_no_address(emulator):
+    empty = interface(put(PICTURE), data=(0, False), shape=(0, 9, 21, 3))
+    assert to_bgr()(empty).shape == (0, 9, 21, 3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"mask": object()}, "has a mask"),
+        ({"data": (PICTURE.ctypes.data, False)}, "not in any GPU's memory"),
+        ({"data": None}, "cannot be read"),
+        ({"strides": (3,)}, "cannot be read"),
+        ({"shape": (-9, 21, 3)}, "cannot be read"),
+        ({"typestr": "pixels"}, "cannot be read"),
+        ({"stream": "default"}, "cannot be read"),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_a_bad_interface_is_refused_even_after_a_good_one(emulator, changes, complaint):
+    convert, array = to_bgr(), put(PICTURE)
+    convert(interface(array))
+    with pytest.raises(gpuconv.UsageError, match=f"the frame .*{complaint}"):
+        convert(interface(array, **changes))
+
+
+def test_a_read_only_interface_is_no_out(emulator):
+    convert, array, out = to_bgr(), put(PICTURE), put(0 * PICTURE)
+    convert(interface(array, data=(array.data.ptr, True)), out=interface(out))
+    with pytest.raises(gpuconv.UsageError, match="out is read-only"):
+        convert(array, out=interface(out, data=(out.data.ptr, True)))
+
+
+@pytest.mark.parametrize("wrap", [interface, Plane])
+def test_memory_of_another_context_is_refused(emulator, wrap):
+    array = put(PICTURE)
+    array._owner.region.context = 77
+    with pytest.raises(gpuconv.UsageError, match="context of its own"):
+        to_bgr()(wrap(array))
+
+
+@pytest.fixture
+def full_checks(monkeypatch):
+    """A list that grows by one for each call that is not a repeat."""
+    made, call = [], converter.Call
+    for module in (converter, functions):
+        monkeypatch.setattr(module, "Call", lambda *given: made.append(None) or call(*given))
+    return made
+
+
+class TestRepeats:
+    @pytest.mark.parametrize(
+        "work",
+        [
+            lambda make: make(in_format="rgb", in_size=(21, 9), format="bgr"),
+            lambda make: make(in_format="rgb", in_size=(21, 9), format="i420", resize="30x10"),
+            lambda make: partial(make(in_format="rgb", in_size=(21, 9), crop="4x4+0+0"), crop=(8, 5, 3, 1)),
+            lambda _: partial(gpuconv.resize, size=(5, 4)),
+            lambda _: partial(gpuconv.add_weighted, b=(1, 2, 3), alpha=0.5),
+            lambda _: lambda a, out=None: gpuconv.add_weighted(a, a[::-1], 0.5, out),
+        ],
+        ids=["direct", "workspace", "crop", "resize", "colour", "two"],
+    )
+    @pytest.mark.parametrize("with_out", [False, True])
+    def test_new_addresses_of_any_alignment_need_no_full_checks(self, emulator, full_checks, work, with_out):
+        call, random = work(gpuconv.Converter), np.random.default_rng(0)
+        pictures = random.integers(0, 256, (18, *PICTURE.shape), np.uint8)
+        expected = np.array([call(picture) for picture in pictures])
+        given, outs = put(pictures), put(0 * expected)
+        for again in (False, True):
+            full_checks.clear()
+            results = [call(given[n], out=outs[n] if with_out else None).get() for n in range(len(pictures))]
+            assert np.array_equal(results, expected)
+            assert not full_checks if again else len(full_checks) < 8
+
+    def test_wide_accesses_follow_each_calls_alignment(self, emulator):
+        convert = gpuconv.Converter(in_format="gray", in_size=(16, 4), format="gray", flip="v")
+        values = np.arange(96, dtype=np.uint8)
+        buffer, out = put(values), put(np.zeros((4, 16, 1), np.uint8))
+        for offset in (1, 0, 16, 3):
+            result = convert(buffer[offset : offset + 64], out=out).get()
+            assert np.array_equal(result, convert(values[offset : offset + 64]))
+        assert emulator.launches[-4:] == ["direct", "direct_whole", "direct_whole", "direct"]
+
+    def test_another_colour_is_not_a_repeat(self, emulator):
+        for colour in (0, 200, (0, 1, 200), np.array([0, 1, 2]), np.array([0, 1, 200])):
+            result = gpuconv.add_weighted(put(PICTURE), colour, 0.5).get()
+            assert np.array_equal(result, gpuconv.add_weighted(PICTURE, colour, 0.5, device="cpu"))
+
+    def test_overlap_is_checked_in_every_call(self, emulator):
+        convert, whole = to_bgr(), put(np.zeros((27, 21, 3), np.uint8))
+        for top in (0, 18):
+            convert(whole[9:18], out=whole[top : top + 9])
+        for top in (1, 8, 10, 17):
+            with pytest.raises(gpuconv.UsageError, match="partly overlaps"):
+                convert(whole[9:18], out=whole[top : top + 9])
+
+    def test_out_may_become_the_input(self, emulator):
+        convert, picture = to_bgr(flip="v"), put(PICTURE)
+        convert(picture, out=put(PICTURE))
+        assert np.array_equal(convert(picture, out=picture).get(), PICTURE[::-1, :, ::-1])
+
+    def test_a_blend_in_place_is_repeated(self, emulator, full_checks):
+        a, b = put(0 * PICTURE), put(np.full_like(PICTURE, 128))
+        for _ in range(3):
+            gpuconv.add_weighted(a, b, 0.5, out=a)
+        assert (a.get() == 112).all() and len(full_checks) == 1
+
+    def test_alignment_is_checked_in_every_call(self, emulator):
+        words = put(np.zeros((5, 4), np.uint16))
+        gpuconv.resize(interface(words[:4]), "2x2")
+        with pytest.raises(gpuconv.UsageError, match="not aligned"):
+            gpuconv.resize(interface(words[:4], data=(words.data.ptr + 1, False)), "2x2")
+
+    def test_the_card_is_checked_in_every_call(self, emulator):
+        convert, first = to_bgr(), put(PICTURE)
+        fake_cupy.setDevice(1)
+        second = put(PICTURE)
+        assert [convert(given).data.device_id for given in (first, second) * 2] == [0, 1, 0, 1]
+        convert(first, out=convert(first))
+        with pytest.raises(gpuconv.UsageError, match="Put them on one device"):
+            convert(first, out=second)
+        assert fake_cupy.getDevice() == 1
+
+    def test_a_failure_is_a_device_error(self, emulator):
+        convert, picture = to_bgr(), put(PICTURE)
+        convert(picture)
+        emulator.out_of_memory = True
+        with pytest.raises(gpuconv.DeviceError, match="is out of memory"):
+            convert(picture)
+
+    def test_pytorchs_stream_and_ours_wait_for_each_other(self, emulator, monkeypatch, full_checks):
+        theirs, convert = fake_cupy.Stream(non_blocking=True), to_bgr()
+        install_pytorch(monkeypatch, theirs)
+        given, out = TorchTensor(put(0 * PICTURE)), TorchTensor(put(PICTURE))
+        convert(given, out=out)
+        theirs.synchronize()
+        theirs.add(lambda: np.copyto(given.array._view, PICTURE))
+        assert convert(given, out=out) is out and len(full_checks) == 1
+        assert not out.array._view.any()
+        theirs.synchronize()
+        assert np.array_equal(out.array._view, PICTURE[..., ::-1])
+        given.requires_grad, given._refusal = True, BufferError("requires gradient")
+        with pytest.raises(gpuconv.UsageError, match="requires gradient"):
+            convert(given, out=out)

@@ -1,6 +1,7 @@
 """Choosing a device, the check on first use, and carrying on when a GPU fails."""
 
 import gc
+import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, DeviceError
-from gpuconv.backends.cuda import driver
+from gpuconv.backends.cuda import driver, remedies
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.tiles import plan_tile
 from gpuconv.backends.cuda.trial import TRIAL_FRAMES, TRIAL_SIZES
@@ -89,6 +90,9 @@ def raising(error):
 FAILURES = {
     "CUPY_CACHE_DIR": raising(PermissionError(13, "Permission denied")),
     "CUDA failed.*cudaErrorDevicesUnavailable": raising(fake_cupy.CUDARuntimeError("cudaErrorDevicesUnavailable")),
+    "is out of memory .CUDA_ERROR_OUT_OF": raising(fake_cupy.CUDADriverError("CUDA_ERROR_OUT_OF_MEMORY")),
+    "CUDA failed.*CUDA_ERROR_ILLEGAL_ADDRESS": raising(fake_cupy.CUDADriverError("CUDA_ERROR_ILLEGAL_ADDRESS")),
+    "Update the driver": raising(fake_cupy.CUDADriverError("CUDA_ERROR_UNSUPPORTED_PTX_VERSION")),
     "first-use check": break_kernels,
     "do not compile": break_compiler,
     "out of memory": lambda machine: setattr(machine, "out_of_memory", True),
@@ -230,6 +234,51 @@ def test_unusable_cuda_is_explained(convert, monkeypatch, any_job_is_large, vers
     assert (cuda.usable, cpu.usable, reference.usable) == (False, True, True)
     assert cuda.detail in str(raised.value)
     assert convert(device="auto").device == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "installed", "advice"),
+    [
+        (13_000, (7, 5), None, r"This driver needs gpuconv's cuda13 extra: run \S+ -m pip install"),
+        (
+            13_000,
+            (7, 0),
+            None,
+            r"capability 7.0, so this machine needs gpuconv's cuda12 extra: run \S+ -m pip install",
+        ),
+        (13_000, (6, 1), "cupy-cuda13x", r"uninstall cupy-cuda13x, and then .*gpuconv\[cuda12\]"),
+        (12_060, (9, 0), "cupy-cuda13x", r"This driver needs .*uninstall cupy-cuda13x, and then .*gpuconv\[cuda12\]"),
+    ],
+)
+def test_the_extra_suits_the_driver_and_the_card(emulator, monkeypatch, version, capability, installed, advice):
+    emulator.capability = capability
+    monkeypatch.setattr(driver, "driver_version", lambda: version)
+    monkeypatch.setattr(remedies, "_is_installed", lambda name: name == installed)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert re.search(advice, gpuconv.devices()[0].detail)
+
+
+def test_one_old_card_decides_the_extra():
+    assert remedies.extra_for(13_000, [(9, 0), (6, 0), (12, 0)]) == "cuda12"
+
+
+def test_an_old_card_is_refused_by_cuda_13_and_served_by_cuda_12(emulator):
+    emulator.capability = (6, 1)
+    assert re.search(r"is for CUDA 13.*capability 6.1.*gpuconv\[cuda12\]", gpuconv.devices()[0].detail)
+    assert not emulator.compiled
+    emulator.runtime_version = 12_090
+    assert gpuconv.devices()[0].usable
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"), [("cudaErrorInsufficientDriver", "pip install"), ("cudaErrorUnknown", "Check nvidia-smi")]
+)
+def test_the_status_of_a_failed_start_chooses_the_remedy(emulator, monkeypatch, status, remedy):
+    def fail():
+        raise fake_cupy.CUDARuntimeError(f"{status}: not InsufficientDriver, whatever this text says")
+
+    monkeypatch.setattr(fake_cupy.cupy.cuda.runtime, "getDeviceCount", fail)
+    assert remedy in gpuconv.devices()[0].detail
 
 
 def test_a_card_that_is_not_there(convert, emulator):

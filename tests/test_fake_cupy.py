@@ -48,11 +48,10 @@ def test_every_faked_call_has_the_real_parameters():
             assert fake == real, name
             continue
         if fake is fake_cupy.ndarray:  # only the fake itself makes one
-            assert all(
-                hasattr(real, member) for member in vars(fake) if member.strip("_") not in ("module", "dict", "weakref")
-            )
+            own = ("module", "dict", "weakref", "of", "show")
+            assert all(hasattr(real, member) for member in vars(fake) if member.strip("_") not in own)
             continue
-        if fake is fake_cupy.CUDARuntimeError:
+        if isinstance(fake, type) and issubclass(fake, Exception):
             assert real.__bases__ == fake.__bases__
             continue
         ours = [parameter for parameter in inspect.signature(fake).parameters.values() if parameter.name != "self"]

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import gpuconv
+from tests.emulator import fake_cupy
 from tests.ffmpeg import number_of, numbered_clip
 from tests.support import elements
 
@@ -153,8 +154,13 @@ class TestForked:
 
     def test_inherited_cuda_gives_the_remedy(self, clip, emulator):
         converter = gpuconv.Converter(in_format="rgb", in_size=(400, 300), device="cuda")
-        converter(PICTURE)
-        for work in (lambda: converter(PICTURE), lambda: list(gpuconv.read(clip, device="cuda"))):
+        on_card = fake_cupy.array(PICTURE, order="C", blocking=True)
+        converter(PICTURE), converter(on_card)
+        for work in (
+            lambda: converter(PICTURE),
+            lambda: converter(on_card),
+            lambda: list(gpuconv.read(clip, device="cuda")),
+        ):
             error = in_fork(work)
             assert isinstance(error, gpuconv.DeviceError) and "spawn" in str(error)
         assert in_fork(lambda: gpuconv.resize(PICTURE, "2x2", device="auto").shape) == (2, 2, 3)

@@ -2,15 +2,14 @@
 
 import operator
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gpuconv.arrays import views
-from gpuconv.arrays.repeats import Repeat
+from gpuconv.arrays import sharing, views
+from gpuconv.arrays.repeats import DeviceRepeat, HostRepeat
 from gpuconv.arrays.views import Array
 from gpuconv.backends.binding import Buffers
 from gpuconv.backends.cpu import CpuBackend
@@ -33,27 +32,24 @@ def host_device(device: str | None) -> str:
 
 
 class Call:
-    """`inputs` are the caller's arrays, as the work needs them. Then `result`, `run` and `finish`.
+    """`inputs` are the caller's arrays, as the work needs them. Then `result`, `run` and `finish`."""
 
-    Host arrays give a host result, unless it is to `stay` on the device that does the work.
-    """
+    repeat: HostRepeat | DeviceRepeat | None = None  # how to do the same on other such arrays, once it has run
 
-    repeat: Repeat | None = None  # how to do the same on other such arrays, once it has run
-
-    def __init__(
-        self, given: Mapping[str, object], out: object, device: str | None, threads: int | None, *, stay: bool = False
-    ) -> None:
+    def __init__(self, given: Mapping[str, object], out: object, device: str | None, threads: int | None) -> None:
         self._given = given if out is None else {**given, "out": out}
         self._threads = threads
         held = _card_holding(self._given, device)
         self.device = host_device(device) if held is None else f"cuda:{held}"
         card = card_named(self.device)
         self._cuda: CudaBackend | None = None if card is None else cuda_backend(card)
-        self._on_device = held is not None
-        self._holder = self._cuda.gpu if self._cuda and (self._on_device or stay) else None  # of inputs and result
+        self._holder = self._cuda.gpu if self._cuda and held is not None else None  # of the inputs and the result
+        self._read_only: set[str] = set()
         self._own = {name: self._take(array, name) for name, array in self._given.items()}
         self._out = self._own.pop("out", None)
-        self.inputs = [self._prepared(array) for array in self._own.values()]
+        self.inputs = list(self._own.values())
+        if self._cuda and not self._holder:  # They will be copied to the card whole.
+            self.inputs = [np.require(array, requirements="C") for array in self.inputs]
 
     def result(self, shape: tuple[int, ...], dtype: str, *, dense: int = 0, in_place: bool = False) -> Array:
         """The array to compute into: `out` where it can be, with its last `dense` axes back to back.
@@ -92,19 +88,19 @@ class Call:
 
         For arrays on a GPU, the work is only queued.
         """
+        own = (arrays[0] if self._out is None else self._out, *self._own.values())
+        repeatable = warp is None and len(own) == len(arrays) and all(map(operator.is_, own, arrays))  # no copies
         if not self._cuda:
             run = CpuBackend().program(plan).bound(buffers, frames, self._threads, warp)
             run(arrays)
-            own = (arrays[0] if self._out is None else self._out, *self._own.values())
-            if len(own) == len(arrays) and all(map(operator.is_, own, arrays)):  # nothing had to be copied
-                self.repeat = Repeat(run, arrays[0].shape, arrays[0].dtype)
+            self.repeat = HostRepeat(run, arrays[0].shape, arrays[0].dtype) if repeatable else None
             return
         gpu, program = self._cuda.gpu, self._cuda.program(plan)
         with gpu.current():
             if not self._holder:
-                return round_trip(gpu, program, buffers, arrays, frames, batched, warp)
-            workspace = gpu.empty((program.workspace_bytes(frames),), "uint8")
-            program.launch(buffers, [*map(views.address_of, arrays)], frames, views.address_of(workspace), warp)
+                return round_trip(gpu, program, buffers, arrays, frames, batched, warp, self._threads)
+            program.launch_for_caller(gpu, buffers, [*map(views.address_of, arrays)], frames, warp)
+        self.repeat = DeviceRepeat(gpu, program, buffers, frames, arrays) if repeatable else None
 
     def finish(self, result: Array) -> Any:
         """What the caller gets: its own `out`, if it gave one."""
@@ -113,35 +109,29 @@ class Call:
             with self._holder.current():
                 if out is not None and out is not result:
                     out[...] = result
-                self._hold_owners()
+                taken = {**self._own, "out": out}
+                if foreign := [array for name, array in self._given.items() if array is not taken[name]]:
+                    sharing.give_back(self._holder, foreign)
         elif out is not None and out is not result:
             out[...] = result
         return self._given.get("out", result)
 
     def _take(self, given: object, name: str) -> Array:
-        if not (self._cuda and self._on_device):
+        if not self._holder:
             array = views.host_array(given, name)
+            writable = array.flags.writeable
         else:
-            with self._cuda.gpu.current():
-                try:
-                    array = self._cuda.gpu.adopt(given)
-                except BufferError as error:
-                    raise UsageError(f"{name} cannot be shared with CuPy ({error}).") from error
+            with self._holder.current():
+                array, writable = sharing.borrow(self._holder, given, name)
             if not views.is_aligned(array, array.itemsize):
                 raise UsageError(f"{name} is not aligned to its {array.dtype} elements, which a GPU needs. Copy it.")
+        if not writable:
+            self._read_only.add(name)
         if array.dtype.kind not in "uif":
             raise UsageError(f"{name} holds {array.dtype}. Give integers or floats.")
         if not array.dtype.isnative:
             raise UsageError(f"{name} holds {array.dtype}. Convert it to this machine's byte order.")
         return array
-
-    def _prepared(self, array: Array) -> Array:
-        if self._on_device or not self._cuda:
-            return array
-        if not self._holder:
-            return np.require(array, requirements="C")
-        with self._holder.current():
-            return self._holder.array_of(array)
 
     def _check_out(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
         """Whether it is one of the inputs."""
@@ -149,8 +139,7 @@ class Call:
         assert out is not None
         if (out.shape, out.dtype) != (shape, dtype):
             raise UsageError(f"out is {out.shape} {out.dtype}, and the result is {shape} {dtype}.")
-        is_jax = type(self._given["out"]).__module__.startswith("jax")  # CuPy takes its arrays for writable
-        if is_jax or not (self._on_device or out.flags.writeable):
+        if "out" in self._read_only:
             raise UsageError("out is read-only. Give an array that can be written.")
         if out.size and views.overlaps_itself(out):
             raise UsageError(f"out has the strides {out.strides}, so its elements overlap. Give an ordinary array.")
@@ -160,23 +149,9 @@ class Call:
                 raise UsageError(f"out partly overlaps {name}. Give that same array, or one apart from it.")
         return bool(shared)
 
-    def _hold_owners(self) -> None:
-        """DLPack made CuPy's stream wait for other libraries. This is the way back, for `out` and for inputs.
-
-        PyTorch's stream can be made to wait. Any other library could reuse an input as soon as the call returns.
-        """
-        assert self._cuda
-        gpu, torch = self._cuda.gpu, sys.modules.get("torch")
-        taken = {**self._own, "out": self._out}
-        foreign = [array for name, array in self._given.items() if self._on_device and array is not taken[name]]
-        if foreign and torch and all(map(torch.is_tensor, foreign)):
-            gpu.hold(torch.cuda.current_stream(gpu.card.index).cuda_stream)
-        elif foreign:
-            gpu.wait()
-
 
 def _card_holding(given: Mapping[str, object], device: str | None) -> int | None:
-    (first, card), *others = ((name, views.card_of(array, name)) for name, array in given.items())
+    (first, card), *others = ((name, sharing.card_of(array, name)) for name, array in given.items())
     for name, other in others:
         if other != card:
             raise UsageError(f"{first} is on {_title(card)} and {name} is on {_title(other)}. Put them on one device.")

@@ -91,8 +91,9 @@ class Converter:
         A converter that was made with `warp` or `crop` takes a new one here, for this call alone.
         """
         is_planes, key = isinstance(frame, tuple | list) and bool(frame), None
-        if warp is None and crop is None:
-            repeated, key = self._repeats.attempt(is_planes, frame if is_planes else (frame,), out)
+        if warp is None and (crop is None or type(crop) in (tuple, str)):
+            settings = is_planes, None if crop is None else repr(crop)
+            repeated, key = self._repeats.attempt(settings, frame if is_planes else (frame,), out)
             if repeated is not None:
                 return repeated
         plan, framing = self._planned(warp, crop)

@@ -26,6 +26,8 @@ from gpuconv.wording import counted, listed
 # Beyond so many channels, a row of them all outgrows a cache, and they are taken one by one.
 MOST_INTERLEAVED = 128
 
+_COLOUR_TYPES = (str, tuple, list, int, float)
+_NUMPY_TYPES = (np.ndarray, np.generic)
 _repeats = Repeats()
 
 
@@ -86,12 +88,12 @@ def add_weighted(
     `a` is `(h, w)` or `(h, w, c)` with up to 4 channels, of any type that `resize` takes. `b` is an array of the
     same shape and type, or one colour in `a`'s units: a number, or one for each channel. `out` may be `a` or `b`.
     """
-    repeated, key = _repeats.attempt(repr(("add_weighted", alpha, device, threads)), (a, b), out)
+    is_colour = isinstance(b, _COLOUR_TYPES) or (isinstance(b, _NUMPY_TYPES) and b.ndim < 2)
+    given_colour = (b.tolist() if isinstance(b, _NUMPY_TYPES) else b) if is_colour else None
+    settings = repr(("add_weighted", given_colour, alpha, device, threads))
+    repeated, key = _repeats.attempt(settings, (a,) if is_colour else (a, b), out)
     if repeated is not None:
         return repeated
-    is_colour = isinstance(b, str | tuple | list | int | float) or (
-        isinstance(b, np.ndarray | np.generic) and b.ndim < 2
-    )
     call = _call({"a": a} if is_colour else {"a": a, "b": b}, out, device, threads)
     size, channels, dtype = _blended(call.inputs)
     share, first = parse_value("alpha", alpha, "alpha"), call.inputs[0]
@@ -105,7 +107,7 @@ def add_weighted(
     if flat:
         size, channels = Size(size.width * channels, size.height), 1
     call.run(mix_plan(dtype, size, channels, share, colour), _buffers(tuple(map(form_of, arrays)), flat), arrays, 1)
-    _repeats.keep(key, None if is_colour else call.repeat)
+    _repeats.keep(key, call.repeat)
     return call.finish(result)
 
 

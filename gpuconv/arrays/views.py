@@ -7,14 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuconv.backends.cuda.driver import refuse_inherited
 from gpuconv.errors import UsageError
 
 Array: TypeAlias = Any  # of NumPy or of CuPy
 
-# DLPack's device types.
-_HOST_TYPES = (1, 3)
-_CUDA_TYPES = (2, 13)
 # Steps that NumPy may spend on whether two arrays share an element. Regions of a picture take a handful.
 _OVERLAP_WORK = 10**6
 
@@ -31,19 +27,12 @@ def form_of(array: Array) -> Form:
     return Form(array.shape, array.strides, array.dtype)
 
 
-def card_of(given: object, name: str) -> int | None:
-    """The index of the GPU that holds it, or None for the host."""
-    if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack_device__"):
-        return None
-    if type(given).__module__.startswith("cupy"):
-        refuse_inherited()  # its answer comes from CUDA
-    try:
-        kind, index = given.__dlpack_device__()
-    except (ValueError, BufferError) as error:
-        raise UsageError(f"{name} cannot be read ({error}).") from error
-    if kind not in _HOST_TYPES + _CUDA_TYPES:
-        raise UsageError(f"{name} is on a device that is neither the CPU nor CUDA. Move it to one of those.")
-    return int(index) if kind in _CUDA_TYPES else None
+def extent_of(form: Form) -> tuple[int, int]:
+    """Return the offsets from an array's address of its lowest byte, and of the byte after its highest."""
+    if 0 in form.shape:
+        return 0, 0
+    reaches = [(length - 1) * stride for length, stride in zip(form.shape, form.strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + form.dtype.itemsize
 
 
 def host_array(given: Any, name: str) -> NDArray[Any]:

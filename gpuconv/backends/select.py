@@ -7,7 +7,7 @@ from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.costs import Workload, repays_starting
 from gpuconv.backends.cpu import CpuBackend, CpuLane
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.cuda.backend import CudaBackend, open_card
 from gpuconv.backends.reference import ReferenceBackend
 from gpuconv.errors import DeviceError
 from gpuconv.planning.passes import FramePlan
@@ -26,7 +26,7 @@ def open_backend(device: str) -> Backend:
 
 def open_cuda(index: int) -> CudaBackend:
     try:
-        return CudaBackend(index)
+        return open_card(index)
     except DeviceError as error:
         name = f"cuda:{index}" if index else "cuda"
         raise DeviceError(f"--device {name} is unusable. {error} Or use --device cpu, for the same bytes.") from error
@@ -44,7 +44,7 @@ def choose_backend(
         why = "too small to repay starting CUDA" if saved > 0 else "too light to repay copying its frames to the GPU"
         return CpuBackend(), [f"This job is {why}, so it runs on the CPU, with the same bytes."]
     try:
-        cuda = CudaBackend()
+        cuda = open_card(0)
     except DeviceError as error:
         return CpuBackend(), [f"This runs on the CPU. {error}"]
     return (FallbackBackend(cuda, warn) if fall_back else cuda), []

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuconv.arrays.views import card_of, host_array
+from gpuconv.arrays.sharing import card_of
+from gpuconv.arrays.views import host_array
 from gpuconv.errors import InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.picture import LayerPicture, Picture, Still

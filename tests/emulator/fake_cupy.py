@@ -1,6 +1,7 @@
 """The CuPy calls that the backend makes, over host memory, and as strict as hardware.
 
 Queued work runs only when something waits for it. Fresh memory is poisoned and lies against a guard page.
+Memory that goes back to one of gpuconv's pools is gone at once, so work that is still queued on it fails.
 Each call takes the real one's parameters; tests/test_fake_cupy.py checks that.
 """
 
@@ -11,19 +12,22 @@ import sys
 import threading
 import time
 import weakref
-from collections import deque
+from collections import Counter, deque
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
+from gpuconv.arrays import functions
 from gpuconv.arrays.call import cuda_backend
-from gpuconv.backends.cuda import driver
+from gpuconv.arrays.repeats import Repeats
+from gpuconv.backends.cuda import backend, driver, libcuda, pools
 from tests.emulator import build
 from tests.guarded import guarded
 
 POISON = 0xFF  # as floats, NaN
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
+UNREGISTERED, PINNED, DEVICE = 0, 1, 2
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
 MAX_SHARED_BYTES = 48 * 1024
 
@@ -31,7 +35,29 @@ _lock = threading.RLock()  # the emulator's state is global, so one thing runs a
 _current = threading.local()
 
 
+STATUSES = {
+    "cudaErrorMemoryAllocation": 2,
+    "CUDA_ERROR_OUT_OF_MEMORY": 2,
+    "cudaErrorInitializationError": 3,
+    "cudaErrorInsufficientDriver": 35,
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": 222,
+}
+
+
+def _status_by_name(error):
+    """CuPy makes an error's text from its status. Here it is the other way round."""
+    return STATUSES.get(str(error).partition(":")[0], 999)
+
+
 class CUDARuntimeError(RuntimeError):
+    status = property(_status_by_name)
+
+
+class CUDADriverError(RuntimeError):
+    status = property(_status_by_name)
+
+
+class OutOfMemoryError(MemoryError):
     pass
 
 
@@ -43,7 +69,13 @@ class Machine:
         self.threads = threading.local()
         self.contexts = set()  # the cards that have one
         self.fault = None
-        self.allocations = weakref.WeakSet()
+        self.capability, self.runtime_version = (9, 0), 13_000
+        self.allocations = weakref.WeakSet()  # the device memory that work may touch
+        self.pinned = weakref.WeakSet()
+        self.blocks = weakref.WeakSet()  # what CUDA has allocated, in use or idle in a pool
+        self.calls = Counter()  # of those that a steady state must avoid, by CUDA's names
+        self.waited_for = set()  # the streams whose work the host has waited for, directly or through another stream
+        self.pageable_copies = 0
         self.streams = weakref.WeakValueDictionary()  # by pointer
         self.events = weakref.WeakValueDictionary()
         self.launches = []  # kernel names
@@ -54,6 +86,7 @@ class Machine:
         self.running = False
         self.fail_after_launches = math.inf
         self.out_of_memory = False
+        self.memory_bytes = math.inf  # for all blocks together
         self.edit_source = lambda source: source
         self.turns = itertools.count()  # varies which guard page memory touches
 
@@ -67,12 +100,22 @@ class Machine:
                 if stream.device_id == device:
                     stream.drain()
 
+    def holder_of(self, address, size=1):
+        """The live device or pinned memory that has this range, or None."""
+        with _lock:
+            regions = [*self.allocations, *self.pinned]
+        return next((region for region in regions if region.ptr <= address <= region.ptr + region.size - size), None)
+
     def check_range(self, address, size, device):
-        if not any(
-            memory.ptr <= address <= memory.ptr + memory.size - size and memory.device_id == device
-            for memory in list(self.allocations)
-        ):
+        region = self.holder_of(address, size)
+        if not region or region.pinned or region.device_id != device:
             raise CUDARuntimeError("cudaErrorIllegalAddress: not inside a live allocation of this device")
+
+    def check_room(self, size):
+        with _lock:
+            used = sum(block.size for block in self.blocks)
+        if self.out_of_memory or used + size > self.memory_bytes:
+            raise CUDARuntimeError("cudaErrorMemoryAllocation: out of memory")
 
 
 machine = None
@@ -90,10 +133,19 @@ def setDevice(device):
 
 
 def ctxGetCurrent():
-    return int(hasattr(machine.threads, "device"))
+    return getattr(machine.threads, "device", -1) + 1
+
+
+def ctxSetCurrent(ctx):
+    machine.threads.device = ctx - 1
+
+
+def runtimeGetVersion():
+    return machine.runtime_version
 
 
 def deviceSynchronize():
+    machine.calls["cudaDeviceSynchronize"] += 1
     machine.drain(getDevice())
     machine.check_alive()
 
@@ -111,43 +163,74 @@ class _Resource:
             self._machine.check_alive()
 
 
-class Memory(_Resource):
-    def __init__(self, size):
-        if machine.out_of_memory:
-            raise CUDARuntimeError("cudaErrorMemoryAllocation: out of memory")
-        self._bytes = guarded(size, at_end=next(machine.turns) % 5 != 0)
-        self._bytes[:] = POISON
-        super().__init__(self._bytes.ctypes.data if size else 0)
-        self.size = size
+class Region:
+    """Poisoned bytes against a guard page, which work may touch for as long as this object lives."""
+
+    def __init__(self, size, *, pinned=False):
+        self.bytes = guarded(size, at_end=pinned or next(machine.turns) % 5 != 0)
+        self.bytes[:] = POISON
+        self.ptr, self.size, self.device_id, self.pinned = self.bytes.ctypes.data, size, getDevice(), pinned
+        self.context = getDevice() + 1
         with _lock:
-            machine.allocations.add(self)
+            (machine.pinned if pinned else machine.allocations).add(self)
+
+
+class _Block(_Resource):
+    """It has no bytes of its own: each loan of it gets a `Region` of the size that was asked for."""
+
+    def __init__(self, size):
+        super().__init__(id(self))
+        self.size, self.loan = size, lambda: None
+        machine.calls[self.calls[0]] += 1
 
     def __del__(self):
-        """As cudaFree does, it waits for the card."""
+        if self.ptr:
+            self._machine.calls[self.calls[1]] += 1
         super().__del__()
-        if self.ptr and self._machine is machine:
-            machine.drain(self.device_id)
 
 
-class PinnedMemory(_Resource):
+class Memory(_Block):
+    calls = "cudaMalloc", "cudaFree"
+
+    def __init__(self, size):
+        machine.check_room(size)
+        super().__init__(size)
+        with _lock:
+            machine.blocks.add(self)
+
+
+class PinnedMemory(_Block):
+    calls = "cudaHostAlloc", "cudaFreeHost"
+
     def __init__(self, size, flags=0):
-        self.bytes = guarded(size, at_end=True)
-        self.bytes[:] = POISON
-        super().__init__(self.bytes.ctypes.data)
+        super().__init__(size)
 
 
-def PinnedMemoryPointer(mem, offset):
-    buffer = (ctypes.c_ubyte * (len(mem.bytes) - offset)).from_buffer(mem.bytes, offset)
-    buffer.owner = mem
-    return buffer
+def _lend_guarded(pool, block, size, lend=pools.MemoryPool._lend):
+    assert size <= block.size and block.loan() is None, "the block is too small, or is lent twice"
+    loan = lend(pool, block, size)
+    loan.region = Region(size, pinned=isinstance(block, PinnedMemory))
+    loan.ptr, block.loan = loan.region.ptr, weakref.ref(loan)
+    return loan
+
+
+def pointerGetAttributes(ptr):
+    region = machine.holder_of(ptr)
+    return SimpleNamespace(type=UNREGISTERED if not region else PINNED if region.pinned else DEVICE)
 
 
 class Stream(_Resource):
+    capturing = False
+
     def __init__(self, null=False, non_blocking=False):
         assert non_blocking and not null, "a blocking stream would wait for every other"
         super().__init__(id(self))
         self.queue = deque()
         machine.streams[self.ptr] = self
+        machine.calls["cudaStreamCreate"] += 1
+
+    def is_capturing(self):
+        return self.capturing
 
     def __enter__(self):
         self._check_device()
@@ -174,6 +257,7 @@ class Stream(_Resource):
             before, self._machine.running = self._machine.running, True
             try:
                 while self.queue and not done():
+                    self._machine.waited_for.add(self.ptr)
                     self.queue.popleft()()
             finally:
                 self._machine.running = before
@@ -202,33 +286,60 @@ def _raise(message):
 def get_current_stream():
     if (stream := getattr(_current, "stream", None)) and stream.device_id == getDevice():
         return stream
+    return _stream_at(0)
+
+
+def _stream_at(handle):
+    """Handles 0 and 1 are the default stream."""
+    if handle > 1:
+        return machine.streams[handle]
     if getDevice() not in machine.default_streams:
         machine.default_streams[getDevice()] = _DefaultStream(non_blocking=True)
     return machine.default_streams[getDevice()]
 
 
+class _Mark:
+    """One recording of an event. A stream that waits for it is not affected by later recordings."""
+
+    def __init__(self, stream):
+        self.time, self._stream = None, stream
+        stream.add(lambda: setattr(self, "time", time.perf_counter()))
+
+    def wait(self):
+        self._stream.run_until(lambda: self.time is not None)
+
+
+def eventRecord(event, stream):
+    machine.events[event].mark = _Mark(_stream_at(stream))
+
+
 def streamWaitEvent(stream, event):
-    machine.streams[stream].add(machine.events[event].synchronize)
+    _stream_at(stream).add(machine.events[event].mark.wait)
 
 
 class Event(_Resource):
     def __init__(self, block=False, disable_timing=False):
         super().__init__(id(self))
         machine.events[self.ptr] = self
-        self.time = self._stream = None
+        machine.calls["cudaEventCreate"] += 1
+        self.mark, self.timed = None, not disable_timing
+
+    @property
+    def done(self):
+        return not self.mark or self.mark.time is not None
 
     def record(self, stream=None):
-        self.time, self._stream = None, stream
-        stream.add(lambda: setattr(self, "time", time.perf_counter()))
+        eventRecord(self.ptr, (stream or get_current_stream()).ptr)
 
     def synchronize(self):
-        self._stream.run_until(lambda: self.time is not None)
+        if self.mark:
+            self.mark.wait()
 
 
 def get_elapsed_time(start_event, end_event):
-    if start_event.time is None or end_event.time is None:
+    if not all(event.timed and event.mark and event.done for event in (start_event, end_event)):
         raise CUDARuntimeError("cudaErrorNotReady")
-    return 1000 * (end_event.time - start_event.time)
+    return 1000 * (end_event.mark.time - start_event.mark.time)
 
 
 def getDeviceCount():
@@ -238,13 +349,19 @@ def getDeviceCount():
 
 
 def getDeviceProperties(device):
-    return {"name": b"Emulator (no GPU)", "major": 9, "minor": 0, "totalGlobalMem": 2**30}
+    major, minor = machine.capability
+    return {"name": b"Emulator (no GPU)", "major": major, "minor": minor, "totalGlobalMem": 2**33}
 
 
 def memcpyAsync(dst, src, size, kind, stream):
-    queue = machine.streams[stream]
+    queue, host = _stream_at(stream), {HOST_TO_DEVICE: src, DEVICE_TO_HOST: dst}.get(kind)
+    region = host and machine.holder_of(host)
+    machine.pageable_copies += bool(host and not region)
+    pinned = region and weakref.ref(region)
 
     def copy():
+        if pinned and not (pinned() and pinned() is machine.holder_of(host, size)):
+            raise CUDARuntimeError("cudaErrorInvalidValue: the pinned memory is too small, or was dropped too soon")
         for address in {HOST_TO_DEVICE: [dst], DEVICE_TO_HOST: [src], DEVICE_TO_DEVICE: [dst, src]}[kind]:
             machine.check_range(address, size, queue.device_id)
         ctypes.memmove(dst, src, size)
@@ -281,7 +398,8 @@ class RawKernel:
         (launch,) = args
         assert isinstance(launch, np.ndarray) and launch.size == 1, "only such an array is passed by value"
         assert launch.nbytes == self._library.argument_bytes()
-        launch, stream = launch.copy(), get_current_stream()
+        struct = launch.dtype if launch.dtype.names or launch.base is None else launch.base.dtype  # of an opaque view
+        launch, stream = np.frombuffer(bytearray(launch.tobytes()), struct), get_current_stream()
         stream.add(lambda: self._run(grid, block, launch, shared_mem, stream))
 
     def _run(self, grid, block, launch, shared_mem, stream):
@@ -314,26 +432,37 @@ def _addresses(value, dtype):
 class ndarray:
     """Device memory with a shape. Its work is queued on the current stream, and it cannot be read but by `get`."""
 
-    def __init__(self, view, owner):
+    def __init__(self, shape, dtype=float, memptr=None, strides=None):
+        memory = memptr.mem
+        raw = np.frombuffer((ctypes.c_ubyte * memory.size).from_address(memory.ptr), np.uint8)
+        self._show(np.ndarray(shape, dtype, raw, memptr.ptr - memory.ptr, strides), memory)
+
+    @classmethod
+    def _of(cls, view, owner):
+        made = cls.__new__(cls)
+        made._show(view, owner)
+        return made
+
+    def _show(self, view, owner):
         self._view, self._owner = view, owner
-        self.data = SimpleNamespace(ptr=view.ctypes.data)
+        self.data = SimpleNamespace(ptr=view.ctypes.data, device_id=owner.device_id)
         for name in ("shape", "strides", "dtype", "itemsize", "ndim", "size", "nbytes", "flags"):
             setattr(self, name, getattr(view, name))
 
     def __dlpack_device__(self):
-        return 2, self._owner.memory.device_id
+        return 2, self.data.device_id
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __getitem__(self, key):
-        return ndarray(self._view[key], self._owner)
+        return ndarray._of(self._view[key], self._owner)
 
     def __setitem__(self, key, value):
         get_current_stream().add(lambda: np.copyto(self._view[key], value._view))
 
     def transpose(self, *axes):
-        return ndarray(self._view.transpose(*axes), self._owner)
+        return ndarray._of(self._view.transpose(*axes), self._owner)
 
     def copy(self):
         copied = empty(self.shape, self.dtype)
@@ -346,20 +475,36 @@ class ndarray:
         return self._view.copy()
 
 
+def UnownedMemory(ptr, size, owner, device_id=-1):
+    return SimpleNamespace(ptr=ptr, size=size, owner=owner, device_id=device_id)
+
+
+def MemoryPointer(mem, offset):
+    return SimpleNamespace(mem=mem, ptr=mem.ptr + offset)
+
+
 class _Pooled:
-    """The pool hands a block on only in the order of the stream that it was taken on."""
+    """CuPy's pool hands a block on only in the order of the stream that it was taken on."""
 
     def __init__(self, size):
-        self.memory, self._stream = Memory(size), get_current_stream()
+        try:
+            machine.check_room(size)
+        except CUDARuntimeError:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes") from None
+        self.region, self.device_id, self._stream = Region(size), getDevice(), get_current_stream()
 
     def __del__(self):
-        if hasattr(self, "memory"):
-            self._stream.queue.append(partial(id, self.memory))
+        if hasattr(self, "region"):
+            self._stream.queue.append(partial(id, self.region))
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: machine.calls.update(["free_all_blocks"]))
 
 
 def empty(shape, dtype=float):
     owner = _Pooled(math.prod(shape) * np.dtype(dtype).itemsize)
-    return ndarray(owner.memory._bytes.view(dtype).reshape(shape), owner)
+    return ndarray._of(owner.region.bytes.view(dtype).reshape(shape), owner)
 
 
 def array(obj, dtype=None, copy=True, order="K", *, blocking=False):
@@ -370,7 +515,33 @@ def array(obj, dtype=None, copy=True, order="K", *, blocking=False):
 
 
 def from_dlpack(array):
-    return array.__dlpack__(stream=get_current_stream().ptr)
+    """Here a capsule is just an `ndarray`."""
+    return array if isinstance(array, ndarray) else array.__dlpack__(stream=get_current_stream().ptr)
+
+
+class _Libcuda:
+    """The driver's own library, as ctypes shows it."""
+
+    def cuInit(self, flags):
+        return 0 if machine.cards else 100
+
+    def cuDeviceGetCount(self, count):
+        return _answer(count, machine.cards)
+
+    def cuDeviceGetAttribute(self, value, attribute, card):
+        return _answer(value, machine.capability[{75: 0, 76: 1}[attribute]])
+
+    def cuCtxGetDevice(self, card):
+        return _answer(card, getDevice()) if ctxGetCurrent() else 201
+
+    def cuPointerGetAttribute(self, value, attribute, pointer):
+        region = machine.holder_of(pointer.value)
+        return _answer(value, {1: region.context, 8: 0, 9: region.device_id}[attribute]) if region else 1
+
+
+def _answer(reference, value):
+    reference._obj.value = value
+    return 0
 
 
 def _namespace(*members, **named):
@@ -378,10 +549,11 @@ def _namespace(*members, **named):
 
 
 cupy = _namespace(
-    *(RawModule, ndarray, empty, array, from_dlpack),
+    *(RawModule, ndarray, empty, array, from_dlpack, get_default_memory_pool),
     cuda=_namespace(
-        *(Memory, PinnedMemory, PinnedMemoryPointer, Stream, Event, get_elapsed_time, get_current_stream),
-        driver=_namespace(ctxGetCurrent),
+        *(Memory, PinnedMemory, UnownedMemory, MemoryPointer, Stream, Event, get_elapsed_time, get_current_stream),
+        driver=_namespace(CUDADriverError, ctxGetCurrent, ctxSetCurrent),
+        memory=_namespace(OutOfMemoryError),
         runtime=_namespace(
             *(
                 CUDARuntimeError,
@@ -392,7 +564,11 @@ cupy = _namespace(
                 getDeviceProperties,
                 memcpyAsync,
                 streamWaitEvent,
+                eventRecord,
+                pointerGetAttributes,
+                runtimeGetVersion,
             ),
+            memoryTypeUnregistered=UNREGISTERED,
             memcpyHostToDevice=HOST_TO_DEVICE,
             memcpyDeviceToHost=DEVICE_TO_HOST,
             memcpyDeviceToDevice=DEVICE_TO_DEVICE,
@@ -408,5 +584,9 @@ def install(monkeypatch, cards=2):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(driver, "driver_version", lambda: 13_000)
     monkeypatch.setattr(driver, "_started_in", None)
+    monkeypatch.setattr(libcuda, "library", _Libcuda)
+    monkeypatch.setattr(pools.MemoryPool, "_lend", _lend_guarded)
+    monkeypatch.setattr(backend, "_opened", {})
+    monkeypatch.setattr(functions, "_repeats", Repeats())
     cuda_backend.cache_clear()
     return machine

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.driver import Gpu, refuse_inherited
 from gpuconv.backends.cuda.halving import joined
 from gpuconv.backends.cuda.lane import CudaLane
 from gpuconv.backends.cuda.launches import Kernels
@@ -15,6 +15,8 @@ from gpuconv.backends.cuda.source import KERNELS, NVRTC_OPTIONS, kernel_source
 from gpuconv.backends.cuda.trial import try_kernels
 from gpuconv.host import usable_cores
 from gpuconv.planning.passes import FramePlan, Pass, Plan, Structure
+
+KEPT_PROGRAMS = 32  # Beyond so many, a new one reuses the device memory of the oldest.
 
 
 class CudaBackend:
@@ -26,6 +28,7 @@ class CudaBackend:
         self.detail = self.gpu.card.name
         self._kernels: dict[Structure, Kernels] = {}
         self._programs: WeakKeyDictionary[Plan, CudaProgram] = WeakKeyDictionary()
+        self._adding = threading.Lock()  # to `_programs`
         self._compiling: dict[Structure, threading.Lock] = {}
         self._png_kernels: Kernels = {}
         self._compiling_png = threading.Lock()
@@ -37,13 +40,17 @@ class CudaBackend:
             list(pool.map(self._compile, passes.values()))
 
     def program(self, plan: Plan) -> CudaProgram:
-        """Return the plan's program, which lives as long as the plan does."""
+        """Return the plan's program. The latest ones are kept for as long as their plans live."""
         if program := self._programs.get(plan):
             return program
         for one in joined(plan.passes):
             self._compile(one)
         with self.gpu.current():
-            return self._programs.setdefault(plan, CudaProgram(self.gpu, self._kernels, plan))
+            program = CudaProgram(self.gpu, self._kernels, plan)
+        with self._adding:
+            for oldest in list(self._programs)[: 1 - KEPT_PROGRAMS]:
+                del self._programs[oldest]
+            return self._programs.setdefault(plan, program)
 
     def lane(self, plan: FramePlan, frames: int, threads: int) -> CudaLane:
         program = self.program(plan)
@@ -69,3 +76,12 @@ class CudaBackend:
                 kernels = self.gpu.compile(kernel_source(structure), NVRTC_OPTIONS, KERNELS[structure.sampler])
                 try_kernels(self.gpu, kernels, one)
                 self._kernels[structure] = kernels
+
+
+_opened: dict[int, CudaBackend] = {}
+
+
+def open_card(index: int) -> CudaBackend:
+    """Return the process's backend for a card. Jobs share it, so that they reuse its checked kernels and its memory."""
+    refuse_inherited()
+    return _opened.get(index) or _opened.setdefault(index, CudaBackend(index))

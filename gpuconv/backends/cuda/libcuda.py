@@ -1,0 +1,63 @@
+"""Questions for the NVIDIA driver's own library. They need no CuPy, and they open no context on any card."""
+
+import ctypes
+from ctypes import byref, c_int, c_uint64, c_void_p
+from functools import cache
+from typing import Any, NamedTuple
+
+# From cuda.h.
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_POINTER_CONTEXT, _POINTER_IS_MANAGED, _POINTER_DEVICE_ORDINAL = 1, 8, 9
+
+
+class Owner(NamedTuple):
+    """Whose memory an address is."""
+
+    card: int
+    context: int  # 0 if every context of the card can use the memory
+
+
+@cache
+def library() -> Any:
+    """Return the library, or None if no driver is installed. Each of its functions returns 0 for success."""
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def start() -> bool:
+    """Initialise the driver, and return whether that worked. Processes that are forked later cannot use CUDA."""
+    return library() is not None and library().cuInit(0) == 0
+
+
+def capabilities() -> list[tuple[int, int]]:
+    """Return the compute capability of each visible card. The list is empty if the driver does not start."""
+    count, major, minor = c_int(0), c_int(0), c_int(0)
+    if not start() or library().cuDeviceGetCount(byref(count)):
+        return []
+    ask = library().cuDeviceGetAttribute
+    return [
+        (major.value, minor.value)
+        for card in range(count.value)
+        if not (ask(byref(major), _CAPABILITY_MAJOR, card) or ask(byref(minor), _CAPABILITY_MINOR, card))
+    ]
+
+
+def current_card() -> int:
+    """Return the card that this thread is using, or 0 if it is using none."""
+    card = c_int(0)
+    return 0 if library() is None or library().cuCtxGetDevice(byref(card)) else card.value
+
+
+def owner_of(address: int) -> Owner | None:
+    """Return None for an address that CUDA does not know, such as one in ordinary host memory."""
+    card, context, managed = c_int(0), c_void_p(0), c_int(0)
+    if library() is None:
+        return None
+    ask, pointer = library().cuPointerGetAttribute, c_uint64(address)
+    if ask(byref(card), _POINTER_DEVICE_ORDINAL, pointer):
+        return None
+    ask(byref(managed), _POINTER_IS_MANAGED, pointer)
+    ask(byref(context), _POINTER_CONTEXT, pointer)
+    return Owner(card.value, 0 if managed.value else context.value or 0)

@@ -1,0 +1,102 @@
+"""Reuse of memory, streams and events. Making them is slow, and freeing memory waits for the whole card."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+SMALLEST_BLOCK = 64 * 2**10  # bytes; it holds the tap tables of most crops
+MOST_OVERSIZE = 4  # a block serves requests down to this fraction of its size
+MOST_IDLE_BLOCKS = 256
+
+
+class Loan:
+    """Stands in for a CuPy resource, and gives it back to its pool when the last reference is dropped."""
+
+    def __init__(self, resource: Any, give_back: Callable[[Any], None]) -> None:
+        self._resource, self._give_back = resource, give_back
+        self.ptr: int = resource.ptr
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._resource, name)
+
+    def __enter__(self) -> "Loan":
+        self._resource.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._resource.__exit__(*details)
+
+    def __del__(self) -> None:
+        self._give_back(self._resource)
+
+
+class HandlePool:
+    """Streams, or events of one kind. It holds as many as were ever in use at once. Thread-safe."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
+        self._idle: list[Any] = []
+
+    def take(self) -> Loan:
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            handle = self._make()
+        return Loan(handle, self._idle.append)
+
+
+class MemoryPool:
+    """Blocks of device memory or of pinned memory. Thread-safe.
+
+    It keeps at most `idle_limit` bytes that nobody uses, and frees the blocks that have been idle longest.
+    With a limit of 0, every request is allocated at its exact size and freed when it is dropped.
+    """
+
+    def __init__(self, make: Callable[[int], Any], idle_limit: int) -> None:
+        self._make, self._idle_limit = make, idle_limit
+        self._idle: list[Any] = []  # the oldest first
+        self._returned: deque[Any] = deque()  # on their way to `_idle`
+        self._lock = threading.Lock()
+
+    def reuse(self, size: int) -> Loan | None:
+        """Lend the smallest idle block that suits, or return None if none does."""
+        largest = MOST_OVERSIZE * max(size, SMALLEST_BLOCK)
+        with self._lock:
+            self._settle()
+            suitable = [(block.size, index) for index, block in enumerate(self._idle) if size <= block.size <= largest]
+            if not suitable:
+                return None
+            block = self._idle.pop(min(suitable)[1])
+        return self._lend(block, size)
+
+    def allocate(self, size: int, *, exact: bool = False) -> Loan:
+        """Lend a new block. Unless it must be `exact`, it is up to a quarter larger, to suit similar sizes later."""
+        step = max(SMALLEST_BLOCK, 2 ** size.bit_length() // 8)
+        return self._lend(self._make(size if exact or size > self._idle_limit else -(-size // step) * step), size)
+
+    def free_idle(self) -> None:
+        with self._lock:
+            self._returned.clear()
+            self._idle.clear()
+
+    def _lend(self, block: Any, size: int) -> Loan:
+        """Lend the first `size` bytes of a block. The tests' emulator puts its guard pages around them here."""
+        return Loan(block, self._give_back)
+
+    def _give_back(self, block: Any) -> None:
+        """This never waits for the lock, because the garbage collector may call it in the thread that holds it."""
+        if block.size <= self._idle_limit:
+            self._returned.append(block)
+        if self._lock.acquire(blocking=False):
+            try:
+                self._settle()
+            finally:
+                self._lock.release()
+
+    def _settle(self) -> None:
+        while self._returned:
+            self._idle.append(self._returned.popleft())
+        excess = sum(block.size for block in self._idle) - self._idle_limit
+        while excess > 0 or len(self._idle) > MOST_IDLE_BLOCKS:
+            excess -= self._idle.pop(0).size
