@@ -1,6 +1,8 @@
 """The steady state on a card allocates nothing, frees nothing and never waits for the whole card. On the emulator."""
 
 import gc
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +13,7 @@ import gpuconv
 from gpuconv.backends.cuda import backend, driver, pools
 from gpuconv.backends.cuda.driver import Gpu
 from tests.emulator import fake_cupy
-from tests.support import SAMPLES
+from tests.support import ROOT, SAMPLES
 
 MIB = 2**20
 PICTURE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
@@ -176,3 +178,16 @@ def test_a_request_gets_the_smallest_block_that_is_not_far_too_large():
     assert [loan.size for loan in [pool.allocate(size) for size in (9 * MIB, 1, 3 * MIB)]] == [10 * MIB, 2**16, 3 * MIB]
     loans = [pool.reuse(size) for size in (3 * MIB - 1, 2 * MIB, 11 * MIB, 3 * MIB)]
     assert [loan and loan.size for loan in loans] == [3 * MIB, None, None, 10 * MIB]
+
+
+def test_python_exits_quietly_with_memory_on_loan():
+    script = """if True:
+        import sys, pytest
+        from gpuconv.backends.cuda import driver, pools
+        from tests.emulator import fake_cupy
+        fake_cupy.install(pytest.MonkeyPatch())
+        gpu = driver.Gpu(0)
+        sys.held = [gpu.allocate(8), gpu.pinned(1, 8), gpu.stream(), pools, driver]
+    """
+    ended = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (0, "")

@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -124,10 +125,13 @@ def find_cards(only: int | None = None) -> list[Card]:
 
 
 def _quietened(kind: type[Any], lost: threading.Event) -> Callable[..., Any]:
-    """A CuPy resource that is abandoned once its context is `lost`. Freeing it then would only print a traceback."""
+    """A CuPy resource that is abandoned once its context is `lost`. Freeing it then would only print a traceback.
 
-    def finalise(resource: Any) -> None:
-        if lost.is_set() or _inherited():
+    It is abandoned at exit too, when the driver frees everything at once.
+    """
+
+    def finalise(resource: Any, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing() or lost.is_set() or _inherited():
             resource.ptr = 0
         elif hasattr(kind, "__del__"):
             kind.__del__(resource)

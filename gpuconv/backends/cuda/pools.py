@@ -1,5 +1,6 @@
 """Reuse of memory, streams and events. Making them is slow, and freeing memory waits for the whole card."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -27,8 +28,9 @@ class Loan:
     def __exit__(self, *details: object) -> None:
         self._resource.__exit__(*details)
 
-    def __del__(self) -> None:
-        self._give_back(self._resource)
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():  # By then Python may have cleared this module's names.
+            self._give_back(self._resource)
 
 
 class HandlePool:
