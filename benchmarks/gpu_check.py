@@ -29,6 +29,7 @@ class Step(NamedTuple):
     title: str
     command: tuple[str, ...]
     prints_markdown: bool = False
+    environment: tuple[tuple[str, str], ...] = ()
 
 
 def benchmark(title: str, module: str) -> Step:
@@ -37,7 +38,8 @@ def benchmark(title: str, module: str) -> Step:
 
 def sanitized(title: str, tool: str) -> Step:
     tests = ("tests/backends/test_cuda.py::test_the_self_test_passes", "tests/backends/test_cuda_png.py")
-    return Step(title, ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *PYTEST, *tests))
+    command = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *PYTEST, *tests)
+    return Step(title, command, environment=(("GPUCONV_CUDA_POOL", "0"),))  # A pooled block would hide an overrun.
 
 
 # The most telling come first.
@@ -84,7 +86,7 @@ def run_step(step: Step, machine: str, report: Report, most_seconds: float) -> b
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        env=os.environ | {"PYTHONUNBUFFERED": "1", "OPENBLAS_NUM_THREADS": "1"},
+        env=os.environ | {"PYTHONUNBUFFERED": "1", "OPENBLAS_NUM_THREADS": "1"} | dict(step.environment),
         process_group=0,
     ) as process:
 
