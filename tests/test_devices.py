@@ -140,6 +140,22 @@ def test_a_cupy_that_cannot_make_its_cache(emulator, monkeypatch, tmp_path):
     assert "Set CUPY_CACHE_DIR" in gpuconv.devices()[0].detail
 
 
+def test_the_context_opens_while_cupy_is_imported(emulator, monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("""if True:
+        import sys, time
+        from tests.emulator import fake_cupy
+        deadline = time.monotonic() + 30
+        while not fake_cupy.machine.contexts:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+        sys.modules["cupy"] = fake_cupy.cupy
+    """)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy")
+    assert CudaBackend(1).gpu.card.index == 1 and emulator.contexts == {1}
+    assert emulator.calls == {"cuDevicePrimaryCtxRetain": 1, "cuDevicePrimaryCtxRelease": 1}
+
+
 def test_verify_never_hides_a_failing_gpu(emulator):
     break_kernels(emulator)
     with pytest.raises(DeviceError, match="first-use check"):

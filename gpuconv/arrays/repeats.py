@@ -116,8 +116,10 @@ class Repeats:
     def _attempt_on_device(self, settings: Hashable, inputs: Sequence[Any], out: Any) -> tuple[Any, Hashable]:
         cupy_type = getattr(sys.modules.get("cupy"), "ndarray", None)
         tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
-        key, addresses = [settings, out is None], list[int]()
-        owners, borrowed, has_tensors = list[object](), list[Array](), False
+        key, has_tensors = [settings, out is None], False
+        addresses: list[int] = []
+        owners: list[object] = []  # the arrays that are not CuPy's
+        borrowed: list[Array] = []
         for array in inputs if out is None else (*inputs, out):
             kind: object = type(array)
             if kind is tensor_type:  # PyTorch's DLPack export alone would take longer than all the rest.

@@ -79,7 +79,8 @@ def _kernel(filter: str, x: NDArray[np.float64]) -> NDArray[np.float64]:
     if filter.startswith("lanczos"):
         return np.where(x < KERNEL_RADII[filter], np.sinc(x) * np.sinc(x / KERNEL_RADII[filter]), 0.0)
     a = KEYS_A[filter]
-    return np.select([x < 1, x < 2], [((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)], 0.0)
+    near, far = ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)
+    return np.where(x < 1, near, np.where(x < 2, far, 0.0))
 
 
 def _compact(taps: NDArray[np.int64], weights: NDArray[np.float64], samples: int) -> Taps:

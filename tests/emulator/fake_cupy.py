@@ -398,7 +398,7 @@ class RawKernel:
         (launch,) = args
         assert isinstance(launch, np.ndarray) and launch.size == 1, "only such an array is passed by value"
         assert launch.nbytes == self._library.argument_bytes()
-        struct = launch.dtype if launch.dtype.names or launch.base is None else launch.base.dtype  # of an opaque view
+        struct = (launch.dtype.metadata or {}).get("struct", launch.dtype)
         launch, stream = np.frombuffer(bytearray(launch.tobytes()), struct), get_current_stream()
         stream.add(lambda: self._run(grid, block, launch, shared_mem, stream))
 
@@ -530,6 +530,15 @@ class _Libcuda:
 
     def cuDeviceGetAttribute(self, value, attribute, card):
         return _answer(value, machine.capability[{75: 0, 76: 1}[attribute]])
+
+    def cuDevicePrimaryCtxRetain(self, context, card):
+        machine.contexts.add(card)
+        machine.calls["cuDevicePrimaryCtxRetain"] += 1
+        return _answer(context, card + 1)
+
+    def cuDevicePrimaryCtxRelease_v2(self, card):
+        machine.calls["cuDevicePrimaryCtxRelease"] += 1
+        return 0
 
     def cuCtxGetDevice(self, card):
         return _answer(card, getDevice()) if ctxGetCurrent() else 201

@@ -6,9 +6,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
@@ -152,6 +153,13 @@ class Gpu:
     """
 
     def __init__(self, index: int) -> None:
+        refuse_inherited()
+        # Importing CuPy and opening a context each take some tenths of a second, so they run side by side.
+        must_import = "cupy" not in sys.modules and find_spec("cupy")
+        with libcuda.opening_context(index) if must_import else nullcontext():
+            self._open(index)
+
+    def _open(self, index: int) -> None:
         (self.card,) = find_cards(index)
         self.cupy = _import_cupy()
         cuda = self.cupy.cuda

@@ -1,6 +1,9 @@
-"""Questions for the NVIDIA driver's own library. They need no CuPy, and they open no context on any card."""
+"""Calls into the NVIDIA driver's own library, for what must work without CuPy or without opening a context."""
 
 import ctypes
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from ctypes import byref, c_int, c_uint64, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
@@ -29,6 +32,25 @@ def library() -> Any:
 def start() -> bool:
     """Initialise the driver, and return whether that worked. Processes that are forked later cannot use CUDA."""
     return library() is not None and library().cuInit(0) == 0
+
+
+@contextmanager
+def opening_context(card: int) -> Iterator[None]:
+    """Start the driver and open a card's primary context in another thread, while the `with` block runs.
+
+    The context closes afterwards unless the block has begun to use it. The block will meet any failure itself.
+    """
+
+    def open_context() -> bool:
+        return start() and library().cuDevicePrimaryCtxRetain(byref(c_void_p()), card) == 0
+
+    with ThreadPoolExecutor(1, "gpuconv-starter") as background:
+        opened = background.submit(open_context)
+        try:
+            yield
+        finally:
+            if not opened.exception() and opened.result():
+                library().cuDevicePrimaryCtxRelease_v2(card)
 
 
 def capabilities() -> list[tuple[int, int]]:

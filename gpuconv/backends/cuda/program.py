@@ -30,7 +30,7 @@ class _Template(NamedTuple):
     launch: Launch
     words: "array[int]"  # its argument
     addresses: list[tuple[int, int, int]]  # for each: its word, the array that it points into, and its offset there
-    opaque: np.dtype[np.void]  # the argument's type with no fields; CuPy would spend 45 microseconds on them
+    opaque: np.dtype[np.void]
 
 
 class CudaProgram:
@@ -46,7 +46,8 @@ class CudaProgram:
         self._templates: dict[tuple[object, ...], list[_Template]] = {}
 
     def workspace_bytes(self, frames: int) -> int:
-        return self._run_length(frames) * self._storage.frame_bytes + self._tile_bytes
+        frame_bytes = self._storage.frame_bytes
+        return (frame_bytes and self._run_length(frames) * frame_bytes) + self._tile_bytes
 
     def launch(
         self, buffers: Buffers, addresses: Sequence[int], frames: int, workspace: int, warp: Warp | None = None
@@ -67,7 +68,7 @@ class CudaProgram:
             words = words[:]
             for index, number, offset in places:
                 words[index] = bases[number] + offset
-            launch._replace(argument=np.frombuffer(words, launch.argument.dtype).view(opaque)).queue()
+            launch.kernel(launch.grid, launch.block, (np.frombuffer(words, opaque),), shared_mem=launch.shared_bytes)
 
     def launch_for_caller(
         self, gpu: Gpu, buffers: Buffers, addresses: Sequence[int], frames: int, warp: Warp | None = None
@@ -101,7 +102,13 @@ def _template(launch: Launch, bases: Sequence[int]) -> _Template:
         if words[index]:
             number = (words[index] + _SPACING // 2) // _SPACING - 1
             addresses.append((index, number, words[index] - bases[number]))
-    return _Template(launch, words, addresses, np.dtype((np.void, launch.argument.nbytes)))
+    return _Template(launch, words, addresses, _opaque(launch.argument.dtype))
+
+
+@cache
+def _opaque(argument_type: np.dtype[Any]) -> np.dtype[np.void]:
+    """Return a type of the same size with no fields. CuPy would spend 45 microseconds a launch on reading them."""
+    return np.dtype(f"V{argument_type.itemsize}", metadata={"struct": argument_type})
 
 
 @cache
