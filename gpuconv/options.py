@@ -242,7 +242,8 @@ class Options:
         "Encoding",
         "N",
         values.whole("a whole number from 0 to 63", 0, 63),
-        f"Lower is better. Default: {', '.join(f'{row.crf} for {name}' for name, row in CODECS.items() if row.crf)}.",
+        "Lower is better, and 0 is lossless. Default: "
+        f"{', '.join(f'{row.crf} for {name}' for name, row in CODECS.items() if row.crf)}.",
     )
     no_audio: bool = _switch("Encoding", "Leave the audio out of a video.")
 

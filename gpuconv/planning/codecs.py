@@ -15,6 +15,13 @@ class Codec(NamedTuple):
     odd_sides: bool = False  # whether subsampled frames may have them
     least_side: int = 1
     aliases: tuple[str, ...] = ()
+    lossless: str = ""  # the arguments for --crf 0, which to most encoders is not their best, and to one is "not given"
+    deep: str = ""  # more arguments, for samples of more than 8 bits
+    highest_rate: int = 10**6  # frames a second that the encoder can be told of; the frames keep their times anyway
+
+    def encoder_arguments(self, crf: int | None, depth: int) -> list[str]:
+        quality = "" if crf is None else f"-crf {crf}" if crf else self.lossless
+        return f"-c:v {self.arguments} {quality} {self.deep if depth > 8 else ''}".split()
 
 
 class Container(NamedTuple):
@@ -26,7 +33,9 @@ class Container(NamedTuple):
 
 
 CODECS = {
-    "h264": Codec("H.264", "libx264", _EIGHT_AND_TEN, 18, 51, aliases=("h.264", "avc", "x264", "libx264")),
+    "h264": Codec(
+        "H.264", "libx264", _EIGHT_AND_TEN, 18, 51, aliases=("h.264", "avc", "x264", "libx264"), lossless="-qp 0"
+    ),
     "hevc": Codec(
         "HEVC",
         "libx265 -x265-params log-level=error",
@@ -34,6 +43,7 @@ CODECS = {
         20,
         51,
         aliases=("h265", "h.265", "x265", "libx265"),
+        lossless="-x265-params log-level=error:lossless=1",
     ),
     "vp9": Codec(
         "VP9",
@@ -42,8 +52,19 @@ CODECS = {
         22,
         odd_sides=True,
         aliases=("libvpx-vp9",),
+        lossless="-lossless 1",
     ),
-    "av1": Codec("AV1", "libsvtav1", ("i420", "i010"), 24, least_side=16, aliases=("libsvtav1",)),
+    "av1": Codec(
+        "AV1",
+        "libsvtav1",
+        ("i420", "i010"),
+        24,
+        least_side=16,
+        aliases=("libsvtav1",),
+        lossless="-svtav1-params lossless=1",
+        deep="-preset 7",  # at the default of 8, quality falls again below a rate factor of 10
+        highest_rate=240,
+    ),
     "prores": Codec("ProRes", "prores_ks", ("i210", "i410", "yuva444p10"), aliases=("prores_ks",)),
     "ffv1": Codec(
         "FFV1",

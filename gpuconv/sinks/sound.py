@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gpuconv.planning.codecs import Container
-from gpuconv.sources.clock import Soundtrack
+from gpuconv.sources.tracks import OtherTracks
 from gpuconv.sources.video.command import input_arguments, seek_arguments
 
 _INDEXED = ("mov", "matroska")  # where a seek is sure
@@ -22,13 +22,22 @@ class Attempt(NamedTuple):
     loss: str | None = None
 
 
-def attempts(sound: Soundtrack, container: Container, start: Fraction, length: Fraction | None) -> Iterator[Attempt]:
+def attempts(sound: OtherTracks, container: Container, start: Fraction, length: Fraction | None) -> Iterator[Attempt]:
     """The ways to bring it in, best first. `start` is the first frame's time in the source."""
     start += sound.origin
-    if not start and length is None and sound.container in _INDEXED and set(sound.codecs) <= set(container.sounds):
+    if (
+        not start
+        and length is None
+        and sound.contents.container in _INDEXED
+        and set(sound.contents.codecs("audio")) <= set(container.sounds)
+    ):
         yield Attempt(input_arguments(), ["-map", "1:a", "-c:a", "copy"])
 
-    seek = seek_arguments(start - _RUN_UP) if sound.container in _INDEXED and start - sound.origin > _RUN_UP else []
+    seek = (
+        seek_arguments(start - _RUN_UP)
+        if sound.contents.container in _INDEXED and start - sound.origin > _RUN_UP
+        else []
+    )
     shift = f"{_added([0, *sound.joins[:_MOST_JOINS]])}-({float(start)!r})"
     filters = [
         f"asetpts='{_JOINS_SO_FAR}PTS+round(({shift})/TB)'",
@@ -47,7 +56,7 @@ def attempts(sound: Soundtrack, container: Container, start: Fraction, length: F
     else:
         yield coded("1:a")
         yield coded("1:a", _USUAL_LAYOUTS, loss="The audio's channels are mixed down, since AAC cannot hold them.")
-    if len(sound.codecs) > 1:
+    if len(sound.contents.codecs("audio")) > 1:
         yield coded("1:a:0", _USUAL_LAYOUTS, loss="Only the first audio track is kept: FFmpeg cannot convert them all.")
 
 

@@ -32,7 +32,8 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         super().__init__(target.path, feed.identities, options.overwrite)
         self._name = target.path or "The output"
         self._source, self._options, self._container = feed.source, options, ENCODED[target.container]
-        self._has_sound = not options.no_audio and bool(feed.source.soundtrack())
+        tracks = feed.source.other_tracks()
+        self._has_sound = not options.no_audio and bool(tracks and tracks.contents.codecs("audio"))
         self._tick = max(feed.source.clock.tick, _FINEST_TICK)
         self._opened = ExitStack()
         self._errors: list[str] = []
@@ -88,7 +89,8 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         return min(duration, max(end - header.time, self._tick) if end else _LONGEST, _LONGEST)
 
     def _begin(self, frame: Converted, size: Size, rate: Fraction) -> None:
-        options, spec = self._options, frame.spec
+        options, spec, codec = self._options, frame.spec, CODECS[str(self._options.codec)]
+        rate = min(rate, Fraction(codec.highest_rate))
         self._silent = self._scratch_file()
         self._encoder = self._process()
         self._frames, theirs = self._encoder.channel()
@@ -96,9 +98,8 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         arguments = [
             *("-loglevel", "error", "-noauto_conversion_filters", "-protocol_whitelist", "pipe", "-probesize", "32"),
             *("-f", "matroska", "-i", "pipe:0", "-fps_mode", "passthrough", "-enc_time_base", tick, "-pix_fmt", "+"),
-            *("-c:v", *CODECS[str(options.codec)].arguments.split()),
+            *codec.encoder_arguments(options.crf, spec.result.format.depth),
             *("-color_range", "pc" if spec.result_colour.values.range == "full" else "tv"),
-            *(() if options.crf is None else ("-crf", str(options.crf))),
             *(("-threads", str(options.threads)) if options.threads else ()),
             *self._output_arguments(self._silent, final=not self._has_sound),
         ]
@@ -112,7 +113,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
             raise self._failure("encode")
 
     def _add_sound(self) -> Path:
-        soundtrack, selection, joined = self._source.soundtrack(), self._options.selection, self._scratch_file()
+        soundtrack, selection, joined = self._source.other_tracks(), self._options.selection, self._scratch_file()
         assert soundtrack
         cut = selection.stop is not None or selection.end or soundtrack.outlasts
         length = self._end if cut else None

@@ -11,7 +11,8 @@ from gpuconv.errors import InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.picture import LayerPicture, Picture
 from gpuconv.planning.selection import Chooser
-from gpuconv.sources.clock import Clock, Soundtrack, timing_json
+from gpuconv.sources.clock import Clock, timing_json
+from gpuconv.sources.tracks import OtherTracks
 from gpuconv.wording import counted
 
 
@@ -40,7 +41,7 @@ class Source(ABC):
     total: int | None = None  # frames in the source, selected or not; for a video, an estimate
     timed = False  # whether its frames carry times of their own
     live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
-    _borrowed: Soundtrack | None = None
+    _borrowed: OtherTracks | None = None
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:
         self.name = name
@@ -90,7 +91,7 @@ class Source(ABC):
         """Why the decoder that was asked for did not serve, as far as the frames have been read."""
         return []
 
-    def soundtrack(self) -> Soundtrack | None:
+    def other_tracks(self) -> OtherTracks | None:
         """As far as the frames have been read."""
         return self._borrowed
 

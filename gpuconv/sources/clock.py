@@ -1,9 +1,8 @@
-"""When frames are shown, and the sound that goes with them."""
+"""When frames are shown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 # For frames that carry no times.
@@ -29,16 +28,6 @@ class Clock:
     def duration(self, index: int) -> Fraction:
         start, end = self.edges[index] if self.edges else (0, 0)
         return (end - start) * self.tick or 1 / self.rate
-
-
-@dataclass(frozen=True)
-class Soundtrack:
-    path: Path
-    origin: Fraction  # when the source's first frame is shown, on this file's clock
-    container: str
-    codecs: Sequence[str]
-    joins: Sequence[Fraction]  # each time that the clock starts again, the seconds that are then added to it
-    outlasts: bool = False  # whether the file may have frames after the source's last
 
 
 def timing_json(clock: Clock, frames: int | None) -> dict[str, Any]:

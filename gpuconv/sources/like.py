@@ -9,13 +9,16 @@ from itertools import pairwise
 from gpuconv.errors import InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.sources.base import Source
-from gpuconv.sources.clock import Clock, Soundtrack
+from gpuconv.sources.clock import Clock
 from gpuconv.sources.detect import open_source
+from gpuconv.sources.tracks import OtherTracks
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.wording import counted
 
 
-def borrow(source: Source, name: str, numbers: Sequence[int] | None) -> tuple[Clock, Soundtrack | None, os.stat_result]:
+def borrow(
+    source: Source, name: str, numbers: Sequence[int] | None
+) -> tuple[Clock, OtherTracks | None, os.stat_result]:
     """As many frames as the video has match it one for one. Fewer go by their `numbers`, if those fit."""
     options = Options(keep_going=source.options.keep_going, threads=source.options.threads)
     with closing(open_source(name, options, source.warn)) as video:
@@ -34,7 +37,7 @@ def borrow(source: Source, name: str, numbers: Sequence[int] | None) -> tuple[Cl
     if total < len(timeline) and indices is not numbers:
         source.warn(f"{source.name} has {counted(total, 'frame')}, and takes the first times of the {held} of {name}.")
     clock = timeline.clock(video.clock.rate * total / (indices[-1] - indices[0] + 1), indices)
-    if soundtrack := video.soundtrack():
+    if soundtrack := video.other_tracks():
         outlasts = source.total is None or indices[-1] < len(timeline) - 1
         soundtrack = replace(soundtrack, origin=soundtrack.origin + timeline.time(indices[0]), outlasts=outlasts)
     return clock, soundtrack, video.identity

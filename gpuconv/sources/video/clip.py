@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Selection
-from gpuconv.sources.video import survey, verdicts
+from gpuconv.sources.video import rate, survey, verdicts
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.decoder import Decoder
 from gpuconv.sources.video.log import Described
@@ -136,6 +137,13 @@ class Clip:
         if degrees_off > 1:
             self._warn(f"{self._name} is meant to be shown {degrees_off:.0f} degrees off a quarter turn. It is not.")
         return righting
+
+    def real_rate(self, reported: Fraction) -> Fraction:
+        """Return the frame rate, from the packets' times if the one that FFmpeg reports is in doubt."""
+        if not rate.is_doubtful(self.opening.frame_rate, self.opening.contents.chosen.average_rate):
+            return reported
+        packets = survey.first_packets(self.path, self.request, rate.SAMPLE_PACKETS)
+        return rate.real_rate(reported, packets, self.opening.tick)
 
     def listed_times(self, selection: Selection) -> Timeline | None:
         """From the packets, as far as the selection reaches. None unless they can be trusted."""

@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 
 _INPUT = re.compile(r"\[info\] Input #0, ([\w,]+), from ")
 _DURATION = re.compile(r"\[info\] {3}Duration: (\d{1,9}):(\d\d):(\d\d\.\d{1,9}),")
-_STREAM = re.compile(r"\[info\] {3,5}Stream #0:(\d{1,4})\b[^:]*: (Video|Audio|\w+): (\w+)(.*)")
+_STREAM = re.compile(r"\[info\] {3,5}Stream #0:(\d{1,4})\b([^:]*): (\w+): (\w+)(.*)")
+_LANGUAGE = re.compile(r"\(([A-Za-z]{2,3}(?:-[A-Za-z0-9]{1,8}){0,4})[,)]")
+_AVERAGE_RATE = re.compile(r", (\d{1,9}(?:\.\d{1,9})?)(k?) fps\b")
+_DISPOSITION = re.compile(
+    r" \((default|dub|original|comment|lyrics|karaoke|forced|hearing impaired|visual impaired|clean effects|captions"
+    r"|descriptions)\)"
+)
+_CHAPTER = re.compile(r"\[info\] {5}Chapter #0:\d+: ")
+_PROJECTION = re.compile(r"\[info\] {7}(Spherical Mapping|Stereo 3D): (?!2D|rectilinear)")
+_LATE_STREAM = re.compile(r"\[warning\] New (audio|subtitle) stream (?:with index |0:)(\d{1,4}) at pos")
 _PROFILE = re.compile(r"(?: \(lib[\w-]+\))? \(([\w :.-]+)\)")  # it follows the codec's name, and any decoder's
 _CHOSEN = re.compile(r"\[info\] {3}Stream #0:(\d{1,4}) -> #0:0 ")
 _ALPHA = re.compile(r"\[info\] {7}alpha_mode *: 1$", re.IGNORECASE)
@@ -19,6 +28,13 @@ class Stream:
     profile: str = ""
     has_alpha: bool = False  # beside the picture, where only libvpx looks for it
     dolby_vision: int | None = None  # the profile
+    index: int = 0
+    language: str | None = None
+    dispositions: tuple[str, ...] = ()  # FFmpeg's names, such as "default" and "forced"
+    average_rate: float | None = None  # frames a second, if the container tells
+    projections: tuple[str, ...] = ()  # "Spherical Mapping", "Stereo 3D"
+    has_captions: bool = False  # closed captions, inside the frames that have been decoded
+    is_late: bool = False  # whether it starts too far into the file for FFmpeg to see it on opening
 
 
 @dataclass
@@ -27,6 +43,7 @@ class Contents:
     duration: float | None = None
     streams: dict[int, Stream] = field(default_factory=dict)
     chosen: Stream = field(default_factory=Stream)
+    has_chapters: bool = False
     _latest: Stream = field(default_factory=Stream)
 
     def codecs(self, kind: str) -> list[str]:
@@ -38,12 +55,35 @@ class Contents:
         elif match := _DURATION.match(line):
             self.duration = 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])
         elif match := _STREAM.match(line):
-            kind = "cover" if "(attached pic)" in match[4] else match[2].lower()
-            profile = _PROFILE.match(match[4])
-            self._latest = self.streams[int(match[1])] = Stream(kind, match[3], profile[1] if profile else "")
+            self._latest = self.streams[int(match[1])] = _stream(*match.groups())
         elif match := _CHOSEN.match(line):
             self.chosen = self.streams.get(int(match[1]), self.chosen)
         elif _ALPHA.match(line):
             self._latest.has_alpha = True
         elif match := _DOLBY_VISION.match(line):
             self._latest.dolby_vision = int(match[1])
+        elif match := _PROJECTION.match(line):
+            self._latest.projections += (match[1],)
+        elif _CHAPTER.match(line):
+            self.has_chapters = True
+        else:
+            self.feed_while_decoding(line)
+
+    def feed_while_decoding(self, line: str) -> None:
+        if "A53 Part 4 Closed Captions" in line:
+            self.chosen.has_captions = True
+        elif " stream " in line and (match := _LATE_STREAM.search(line)):
+            self.streams.setdefault(int(match[2]), Stream(match[1], "unknown", index=int(match[2]), is_late=True))
+
+
+def _stream(index: str, label: str, kind: str, codec: str, details: str) -> Stream:
+    profile, language, rate = _PROFILE.match(details), _LANGUAGE.search(label), _AVERAGE_RATE.search(details)
+    return Stream(
+        "cover" if "(attached pic)" in details else kind.lower(),
+        codec,
+        profile[1] if profile else "",
+        index=int(index),
+        language=language[1] if language and language[1] != "und" else None,
+        dispositions=tuple(name.replace(" ", "_") for name in _DISPOSITION.findall(details)),
+        average_rate=float(rate[1]) * (1000 if rate[2] else 1) if rate else None,
+    )

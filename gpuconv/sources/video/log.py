@@ -89,6 +89,7 @@ class Log:
     def feed(self, line: str) -> None:
         if self.first or line.startswith(self._prefix):
             self._describe(line)
+            self.contents.feed_while_decoding(line)
         else:
             self.contents.feed(line)
         self.complaints.feed(line, self.contents.container, self.decoded, bool(self.first))

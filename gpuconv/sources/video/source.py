@@ -15,7 +15,8 @@ from gpuconv.planning.geometry import AS_IT_IS
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Chooser, Selection
 from gpuconv.sources.base import Header, Source
-from gpuconv.sources.clock import DEFAULT_FPS, Clock, Soundtrack, timing_json
+from gpuconv.sources.clock import DEFAULT_FPS, Clock, timing_json
+from gpuconv.sources.tracks import OtherTracks
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import BARE_STREAMS, Request
 from gpuconv.sources.video.log import Described
@@ -100,12 +101,12 @@ class VideoSource(Source):
     def decoder_notes(self) -> list[str]:
         return self._unstarted.notes
 
-    def soundtrack(self) -> Soundtrack | None:
-        clip, contents = self._clip, self._clip.opening.contents
-        if self.options.like or not (audio := contents.codecs("audio")):
-            return super().soundtrack()
+    def other_tracks(self) -> OtherTracks | None:
+        clip = self._clip
+        if self.options.like:
+            return super().other_tracks()
         origin = clip.first.pts * clip.opening.tick
-        return Soundtrack(clip.path, origin, contents.container, audio, clip.decoder.log.joins)
+        return OtherTracks(self.name, clip.path, clip.opening.contents, origin, clip.decoder.log.joins)
 
     def timeline(self) -> Timeline:
         """Every frame's time, in place of reading any."""
@@ -153,9 +154,11 @@ class VideoSource(Source):
         bare = contents.container in BARE_STREAMS.split(",") or contents.container.endswith("_pipe")
         if not bare and contents.container != "yuv4mpegpipe":
             self.refuse_given_times()
+            rate = clip.real_rate(rate)
         self.clock = Clock(rate, log.tick, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
         if contents.duration and not bare:
-            self.total = max(1, round(contents.duration * rate))
+            average = contents.chosen.average_rate or rate  # far lower where frames are held for long
+            self.total = max(1, round(contents.duration * (average if average < 0.8 * rate else rate)))
         return clip
 
     def _plan(self) -> None:
@@ -249,7 +252,8 @@ class VideoSource(Source):
             self.total = max(self.total, log.decoded)
         if self._chooser:
             return self.header_for(frame.index, picture, self._chooser.take(frame.index, self.time_of(frame.index)))
-        duration = frame.duration if frame.duration and not self.options.in_fps else 1 / self.clock.rate
+        made_up = log.frame_rate and frame.duration * log.frame_rate == 1  # by FFmpeg, from the rate that it reports
+        duration = frame.duration if frame.duration and not (self.options.in_fps or made_up) else 1 / self.clock.rate
         return Header(frame.index, frame.time, picture, duration=duration, repeats=frame.repeats)
 
     def _damaged_after(self, good: int, complaint: str) -> None:

@@ -98,6 +98,12 @@ def starts_on_a_keyframe(path: Path, request: Request) -> bool:
         return all(flags & _KEY for _, _, flags in islice(packets, 1))
 
 
+def first_packets(path: Path, request: Request, count: int) -> list[tuple[int, int]]:
+    """The pts and the duration of each, in the stored order."""
+    with closing(_packets(path, request, set())) as packets:
+        return [(pts, duration) for pts, duration, _ in islice(packets, count)]
+
+
 def _packets(path: Path, request: Request, complaints: set[str]) -> Generator[tuple[int, int, int], None, None]:
     """The pts, duration and flags of each, in the stored order."""
 

@@ -1,0 +1,22 @@
+"""What a video file holds beside its frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gpuconv.sources.video.contents import Contents
+
+
+@dataclass(frozen=True)
+class OtherTracks:
+    """The file that has the audio, subtitles, chapters and tags for a source's frames."""
+
+    name: str  # for messages
+    path: Path
+    contents: "Contents"
+    origin: Fraction  # when the source's first frame is shown, on this file's clock
+    joins: Sequence[Fraction]  # each time that the clock starts again, the seconds that are then added to it
+    outlasts: bool = False  # whether the file may have frames after the source's last
