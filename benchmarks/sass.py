@@ -3,48 +3,88 @@
 import re
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib.metadata import files
+from types import SimpleNamespace
+from typing import Any
 
+import numpy as np
 from cupy.cuda import nvrtc
 
+from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place, Storage, batch_buffers
+from gpuconv.backends.cpu import convert_still
 from gpuconv.backends.cuda import source
 from gpuconv.backends.cuda.halving import joined
-from gpuconv.backends.cuda.launches import PATCH_WIDTHS
+from gpuconv.backends.cuda.launches import PATCH_WIDTHS, CudaPass, Launch
+from gpuconv.host import usable_cores
 from gpuconv.options import Options
 from gpuconv.planning.arrays import resize_plan, weigh_plan
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.padding import raw_picture
-from gpuconv.planning.passes import Plan
+from gpuconv.planning.passes import Pass, Plan
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 
 ARCHITECTURE = "sm_90"
 SIZE = Size(1920, 1080)
 
+Job = tuple[Plan, Buffers]
 
-def converting(given: str, **named: object) -> Plan:
-    options = Options.parse({"in_format": given, "in_size": SIZE, **named})
+
+def converting(given: str, size: Size = SIZE, **named: object) -> Job:
+    options = Options.parse({"in_format": given, "in_size": size, **named})
     assert options.in_format
-    return build_plan(build_spec(raw_picture(options.in_format, SIZE, options), options, {}))
+    plan = build_plan(build_spec(raw_picture(options.in_format, size, options), options, {}))
+    return plan, batch_buffers(plan.spec)
 
 
-def hot_plans() -> dict[str, Plan]:
+def on_arrays(plan: Plan) -> Job:
+    """Return the job of an array function, with every operand packed in aligned rows."""
+    (one,), places = plan.passes, dict[str, tuple[Place, ...]]()
+    for operand in one.operands:
+        for (name, _), slot in zip(operand.parts, operand.layout.slots, strict=True):
+            places[name] = (*places.get(name, ()), Place(RESULT, slot.offset, slot.step, 2**20))
+    return plan, tuple(places.items())
+
+
+def hot_jobs() -> dict[str, Job]:
+    tensor = {"resize": "224x224", "layout": "chw", "mean": 0.45, "std": 0.225}
     return {
         "I420 to RGBA": converting("i420", format="rgba"),
         "NV12 to RGBA": converting("nv12", format="rgba"),
         "NV12 to RGB": converting("nv12"),
+        "NV12 to RGB, turned": converting("nv12", rotate=90),
+        "NV12 to RGB, mirrored": converting("nv12", flip="h"),
+        "PQ P010 to RGB, tone-mapped and turned": converting("p010", in_transfer="pq", rotate=90),
+        "854x480 I420 to RGB": converting("i420", Size(854, 480)),
+        "1366x768 NV12 to RGB": converting("nv12", Size(1366, 768)),
         "RGB to I420": converting("rgb", format="i420"),
+        "1366x768 RGB to I420": converting("rgb", Size(1366, 768), format="i420"),
         "RGBA to NV12": converting("rgba", format="nv12"),
-        "`blend_linear`, RGB": weigh_plan("uint8", SIZE, 3),
-        "NV12 to a 224x224 tensor": converting("nv12", resize="224x224", layout="chw", mean=0.45, std=0.225),
+        "`blend_linear`, RGB": on_arrays(weigh_plan("uint8", SIZE, 3)),
+        "NV12 to a 224x224 tensor": converting("nv12", **tensor),
+        "NV12 to RGB, halved and turned": converting("nv12", resize="50%", rotate=90),
         "RGB, halved, bicubic": converting("rgb", resize="50%"),
-        "`resize`, 57 float channels": resize_plan("float32", Size(82, 46), Size(656, 368), "bicubic", False, 57),
+        "`resize`, 57 float channels": on_arrays(
+            resize_plan("float32", Size(82, 46), Size(656, 368), "bicubic", False, 57)
+        ),
         "RGB, affine warp, bilinear": converting("rgb", warp="1,0.2,0,-0.2,1,0", filter="bilinear"),
     }
 
 
-def compiled(text: str, kernel: str) -> tuple[list[str], str]:
-    """A kernel's opcodes, and what the assembler says of it."""
+def launch_of(plan: Plan, buffers: Buffers) -> tuple[Pass, Launch]:
+    """Return a job's one pass, and the launch that the backend chooses for it, with a name in place of the kernel."""
+    (one,) = passes = joined(plan.passes)
+    no_card: Any = SimpleNamespace(copy_of=lambda tables: SimpleNamespace(ptr=0))
+    names = {name: name for name in source.KERNELS[one.sampling.sampler]}
+    (places,) = Storage(replace(plan, passes=passes), convert_still).locate(buffers)
+    (launch,) = CudaPass(no_card, names, one, True).launches(places, np.zeros(INPUT + 1, np.int64), 1, 0, None)
+    return one, launch
+
+
+def compiled(text: str, kernel: str) -> tuple[str, str]:
+    """Return a kernel's listing, and what the assembler says of it."""
     program = nvrtc.createProgram(text, "pass.cu", [], [])
     nvrtc.compileProgram(program, [*source.NVRTC_OPTIONS, *source.ADDED_BY_CUPY, f"-arch={ARCHITECTURE}", "-Xptxas=-v"])
     disassembler = next(file for file in files("nvidia-cuda-nvdisasm") or () if file.name == "nvdisasm").locate()
@@ -53,30 +93,52 @@ def compiled(text: str, kernel: str) -> tuple[list[str], str]:
         cubin.flush()
         listing = subprocess.run([disassembler, "-c", cubin.name], capture_output=True, text=True, check=True).stdout
     listing = listing.partition(f"\n.text.{kernel}:")[2].partition("\n.text.")[0]
+    return listing, nvrtc.getProgramLog(program).partition(f"Function properties for {kernel}\n")[2]
+
+
+def opcodes_of(listing: str) -> list[str]:
     opcodes = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?U?P\d\s+)?([A-Z][\w.]*)", listing)
-    log = nvrtc.getProgramLog(program).partition(f"Function properties for {kernel}\n")[2]
-    return [opcode for opcode in opcodes if opcode != "NOP"], log
+    return [opcode for opcode in opcodes if opcode != "NOP"]
+
+
+def float64_a_pixel(listing: str) -> float:
+    """Count float64 instructions. Those outside every loop run once for all the pixels of a warp's thread."""
+    loops = [
+        (start, branch.start())
+        for branch in re.finditer(r"BRA\S* (?:!?U?P\d, )?`\((\S+)\)", listing)
+        if 0 <= (start := listing.find(f"\n{branch[1]}:")) < branch.start()
+    ]
+    found = re.finditer(r"\s(?:D(?:ADD|MUL|FMA|SETP|MNMX)\b|[A-Z0-9]+[\w.]*\.(?:F64|RCP64H)\b)", listing)
+    return sum(1 if any(start < one.start() < end for start, end in loops) else 1 / source.WARP_PIXELS for one in found)
 
 
 def widest(opcodes: list[str], name: str) -> int:
-    """In bytes."""
+    """Return the size of the widest such access, in bytes."""
     widths = (re.search(r"\.[US]?(8|16|64|128)\b", opcode) for opcode in opcodes if opcode.startswith(name))
     return max(int(bits[1]) // 8 if bits else 4 for bits in widths)
 
 
+def row(job: Job) -> str:
+    one, launch = launch_of(*job)
+    listing, log = compiled(source.kernel_source(one.structure), launch.kernel)
+    opcodes, each = opcodes_of(listing), "varies"
+    if launch.kernel.endswith("_whole"):  # a straight line; the others have loops or borders
+        each = f"{len(opcodes) / (PATCH_WIDTHS[one.sampling.sampler] * source.PATCH):.0f}"
+    spilled, registers = re.findall(r"(\d+) (?:bytes spill stores|registers)", log)[:2]
+    counts = f"{each} | {float64_a_pixel(listing):g} | {registers} | {spilled} | {launch.shared_bytes:,}"
+    return f"`{launch.kernel}` | {counts} | {widest(opcodes, 'LDG')}; {widest(opcodes, 'STG')} bytes"
+
+
 def main() -> None:
     print(f"\nNVRTC {'.'.join(map(str, nvrtc.getVersion()))}, {ARCHITECTURE}\n")
-    print("| Work | Instructions a pixel | Registers | Spilled bytes | Widest load and store |\n|---|---|---|---|---|")
-    for work, plan in hot_plans().items():
-        (one,) = joined(plan.passes)
-        sampler, width = one.sampling.sampler, PATCH_WIDTHS.get(one.sampling.sampler)
-        # A kernel for whole patches is a straight line. The others have loops or borders.
-        opcodes, log = compiled(source.kernel_source(one.structure), source.KERNELS[sampler][1 if width else 0])
-        spilled, registers = re.findall(r"(\d+) (?:bytes spill stores|registers)", log)[:2]
-        each = f"{len(opcodes) / (width * source.PATCH):.0f}" if width else "varies"
-        print(
-            f"| {work} | {each} | {registers} | {spilled} | {widest(opcodes, 'LDG')}; {widest(opcodes, 'STG')} bytes |"
-        )
+    columns = (
+        "Instructions a pixel | Of them float64 | Registers | Spilled bytes | Shared bytes | Widest load and store"
+    )
+    print(f"| Work | Kernel | {columns} |\n|{'---|' * 8}")
+    jobs = hot_jobs()
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        for work, cells in zip(jobs, threads.map(row, jobs.values()), strict=True):
+            print(f"| {work} | {cells} |")
 
 
 if __name__ == "__main__":

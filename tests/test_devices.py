@@ -14,7 +14,7 @@ from gpuconv import ConversionWarning, DeviceError
 from gpuconv.backends.cuda import driver, remedies
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.tiles import plan_tile
-from gpuconv.backends.cuda.trial import TRIAL_FRAMES, TRIAL_SIZES
+from gpuconv.backends.cuda.trial import TRIAL_FRAMES, TRIALS
 from gpuconv.planning.plan import build_plan
 from tests.emulator import fake_cupy
 from tests.support import noise, on_cpu, spec_for
@@ -168,7 +168,7 @@ def test_a_variant_is_compiled_and_checked_once(emulator):
     for resize in ("9x9", "200x100"):
         backend.lane(build_plan(spec_for((64, 48), resize=resize)), 1, 1)
     assert len(emulator.compiled) == 1
-    assert emulator.launches == ["tiled", *["columns", "rows"] * TRIAL_FRAMES] * len(TRIAL_SIZES)
+    assert emulator.launches == ["tiled", *["columns", "rows"] * TRIAL_FRAMES] * len(TRIALS)
 
 
 def test_different_kernels_compile_side_by_side_and_each_once(emulator, monkeypatch):
@@ -216,8 +216,8 @@ def test_rgb_is_read_once_for_4_2_0(emulator, options, kernels):
     [
         ((64, 48), None, ["direct_whole"], None),
         ((64, 46), None, ["direct"], None),
-        ((64, 48), "50%", ["tiled"], 16),
-        ((1280, 40), "70x20", ["tiled"], 8),
+        ((64, 48), "50%", ["tiled"], 8),
+        ((1280, 40), "70x20", ["tiled"], 4),
         ((2400, 24), "70x12", ["tiled"], 4),
         ((8000, 22), "70x11", ["columns", "rows"], 11),
     ],

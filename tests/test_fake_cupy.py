@@ -94,7 +94,7 @@ def run_once(spec, frames=1):
 
 
 def test_a_misaligned_wide_access_fails(emulator):
-    emulator.edit_source = lambda source: source.replace("if (wide && ", "if (")
+    emulator.edit_source = lambda source: source.replace("Unit == 4 ? 0 : low_bits_of(at) % 4", "0")
     with pytest.raises(DeviceError, match="misaligned"):
         run_once(spec_for((8, 8)))
 
@@ -106,14 +106,14 @@ def test_a_missing_barrier_shows(emulator):
 
 
 def test_a_barrier_that_some_threads_miss_fails(emulator):
-    emulator.edit_source = lambda source: source.replace("__syncthreads();", "if (threadIdx.x) __syncthreads();")
+    emulator.edit_source = lambda source: source.replace("__syncthreads();", "if (threadIdx.y) __syncthreads();")
     with pytest.raises(DeviceError, match="only some threads"):
         run_once(spec_for((8, 8), resize="4x4"))
 
 
 @pytest.mark.parametrize(
     ("limit", "spec", "frames"),
-    [("MAX_GRID_DEPTH", spec_for((1, 1)), 65_536), ("SHARED_BYTES", spec_for((2400, 24), resize="70x12"), 1)],
+    [("MAX_GRID_DEPTH", spec_for((1, 1)), 65_536), ("SHARED_BYTES", spec_for((8000, 24), resize="70x12"), 1)],
 )
 def test_a_launch_past_a_limit_fails(emulator, monkeypatch, limit, spec, frames):
     monkeypatch.setattr(program if limit == "MAX_GRID_DEPTH" else tiles, limit, 10**6)
@@ -129,7 +129,7 @@ def test_a_read_past_a_plane_hits_a_guard_page():
         from tests.test_fake_cupy import run_once, spec_for
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         machine = fake_cupy.install(pytest.MonkeyPatch())
-        machine.edit_source = lambda source: source.replace("smaller(left + columns, last_column)", "left + columns")
+        machine.edit_source = lambda source: source.replace("smaller(left + Columns, last_column)", "left + Columns")
         backend.try_kernels = lambda *_: None
         for _ in range(2):  # one allocation in five lies against the other guard
             run_once(spec_for((8, 8)))

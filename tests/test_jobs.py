@@ -152,4 +152,4 @@ def test_a_new_matrix_is_one_launch_with_no_new_plan_or_kernel(emulator, monkeyp
     monkeypatch.delattr(converter_module, "build_plan")
     emulator.launches.clear()
     assert np.array_equal([align(frame, warp=matrix) for matrix in WARPS], expected)
-    assert emulator.launches == ["warp", "warp"] and len(emulator.compiled) == 1
+    assert emulator.launches == ["affine", "projective"] and len(emulator.compiled) == 1

@@ -83,7 +83,7 @@ NAMES = (
     "Warp",
     "Arguments",
 )
-STRUCTS = {name: getattr(abi, name.upper()) for name in NAMES} | {"Launch": LAUNCH}
+STRUCTS = {name: getattr(abi, name.upper()) for name in NAMES} | {"Staging": source.STAGING, "Launch": LAUNCH}
 
 
 def assertions(*conditions):
@@ -92,7 +92,7 @@ def assertions(*conditions):
 
 
 def test_python_and_cpp_agree_on_members_and_numbers():
-    conditions = [f"{member.name} == {member.value}" for member in (*Sampler, *Kind, *Type, *Role)]
+    conditions = [f"{member.name} == {member.value}" for member in (*Sampler, *Kind, *Type, *Role, *source.Access)]
     conditions += (f"BORDER_{border.upper()} == {number}" for number, border in enumerate(BORDERS))
     for name, dtype in STRUCTS.items():
         for member, (kind, offset) in dtype.fields.items():

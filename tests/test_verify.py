@@ -61,12 +61,12 @@ def test_a_sound_device_passes(clip, emulator, device):
 # Each is an edit to the kernels' source.
 FAULTS = {
     "NaN": ("pixel[c] = fused(number(4 * c), first, sum);", 'pixel[c] = __builtin_nanf("");'),
-    "truncation": ("sample_of<Into::TYPE>(pixels[i][channel],", "sample_of<Into::TYPE>(floorf(pixels[i][channel]),"),
+    "truncation": ("sample_of<Into::TYPE>(pixel[C],", "sample_of<Into::TYPE>(floorf(pixel[C]),"),
     "swapped U and V": ("second = pixel[1], third = pixel[2]", "second = pixel[2], third = pixel[1]"),
     "a quarter-pixel shift": ("return samples(j);", "return towards(samples(j), samples(j + 1), 1);"),
-    "one unwritten pixel": (
-        "store_run<PATCH, Wide>(pass, frame, x, y + r, patch[r]);",
-        "Arguments cut = pass; cut.width -= y + r == 9; store_run<PATCH, false>(cut, frame, x, y + r, patch[r]);",
+    "four unwritten pixels": (
+        "write_patch_row<Staged>(launch, x, y, r, pixels);",
+        "if (x + PATCH < launch.pass.width || y + r != 9) write_patch_row<Staged>(launch, x, y, r, pixels);",
     ),
 }
 
@@ -96,8 +96,8 @@ def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
     green = verification.planes[1]
     if fault == "truncation":
         assert green.max_error < 1.001 and green.bias < -0.3
-    if fault == "one unwritten pixel":
-        assert (green.worst.x, green.worst.y) == (47, 9)
+    if fault == "four unwritten pixels":
+        assert green.worst.x >= 44 and green.worst.y == 9
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
-// Reading and writing runs of samples.
+// Finding samples, and reading runs of them.
 //
-// A wide access moves a whole run in aligned words. It needs a run that lies inside its row, a picture
-// that lies as its Layout says, and a row that starts on a multiple of `word_bytes`. The narrow forms
-// follow each channel's strides, and need only that a sample is aligned to its own size.
+// A run is read in one of three ways, named after the Access that each needs. All three give the same words, so the
+// code that follows is shared. Every sample is aligned to its own size.
 
 // The widest access that divides a run.
 __device__ constexpr int word_bytes(int run_bytes) {
@@ -14,53 +13,83 @@ struct alignas(word_bytes(Bytes)) Words {
     unsigned words[Bytes / 4];
 };
 
-// The first component in the plane of component c.
+INLINE unsigned low_bits_of(const void* address) {
+    return static_cast<unsigned>(reinterpret_cast<unsigned long long>(address));
+}
+
+// Reads `Bytes` bytes at any multiple of `Unit`, by way of the aligned words that cover them. This touches up to three
+// bytes on either side.
+template <int Bytes, int Unit = 1>
+INLINE void load_unaligned(const unsigned char* at, unsigned* words) {
+    constexpr int count = (Bytes + 3) / 4;
+    const unsigned skipped = Unit == 4 ? 0 : low_bits_of(at) % 4, selector = 0x3210 + 0x1111 * skipped;
+    const unsigned* from = reinterpret_cast<const unsigned*>(at - skipped);
+    unsigned covering[count + 1];
+    UNROLL for (int w = 0; w < count; ++w) covering[w] = from[w];
+    covering[count] = skipped > 4 * count - Bytes ? from[count] : 0;
+    UNROLL for (int w = 0; w < count; ++w) {
+        words[w] = Unit == 4 ? covering[w] : __byte_perm(covering[w], covering[w + 1], selector);
+    }
+}
+
+// Whether `load_unaligned` stays inside a row of `length` samples, when it reads samples x .. x + count - 1.
+INLINE bool is_clear_of_ends(int x, int count, int length) { return x >= 3 && x + count + 3 <= length; }
+
+__device__ constexpr bool lie_together(Component a, Component b) { return a.plane == b.plane && a.grid == b.grid; }
+
+// Components of one plane and grid lie in groups, one for each pixel. Their leader is the first of them.
 __device__ constexpr int leader_of(Layout layout, int c) {
     int leader = 0;
-    while (layout.components[leader].plane != layout.components[c].plane) ++leader;
+    while (!lie_together(layout.components[leader], layout.components[c])) ++leader;
     return leader;
 }
 
-__device__ constexpr int components_beside(Layout layout, int c) {
-    int count = 0;
-    for (int other = 0; other < layout.count; ++other) {
-        count += layout.components[other].plane == layout.components[c].plane;
-    }
-    return count;
+template <int R, int C>
+constexpr int LEADER = leader_of(PASS.layouts[R], C);
+
+// Calls body(Index<c>{}) for each component of role R on grid G.
+template <int R, int G, class Body>
+INLINE void for_each_component(Body body) {
+    for_each_index<PASS.layouts[R].count>([&](auto c) {
+        if constexpr (PASS.layouts[R].components[decltype(c)::value].grid == G) body(c);
+    });
 }
 
-// One row of component C of role R.
-template <int R, int C, bool Wide>
+template <int R, int G, class Body>
+INLINE void for_each_leader(Body body) {
+    for_each_component<R, G>([&](auto c) {
+        if constexpr (LEADER<R, decltype(c)::value> == decltype(c)::value) body(c);
+    });
+}
+
+// One row of component C of role R. `Packed` says that the role is PACKED or ALIGNED.
+template <int R, int C, bool Packed>
 struct Row {
     static constexpr int TYPE = PASS.layouts[R].type, SHIFT = PASS.layouts[R].shift, SIZE = SAMPLE_BYTES<TYPE>;
     static constexpr int STEP = PASS.layouts[R].components[C].step, OFFSET = PASS.layouts[R].components[C].offset;
-    // Components of one plane find it through the same channel, so that the compiler merges their loads.
-    static constexpr int CHANNEL = Wide ? leader_of(PASS.layouts[R], C) : C;
+    // The components of a group find it through the same channel, so that they share one address.
+    static constexpr int CHANNEL = Packed ? LEADER<R, C> : C;
     static constexpr int CHANNEL_OFFSET = PASS.layouts[R].components[CHANNEL].offset;
 
     const Channel& channel;
     unsigned char* data;  // the first sample of `channel`
 
-    INLINE Row(const Arguments& pass, int frame, int y)
-        : channel(pass.channels[R][CHANNEL]), data(channel.data + frame * channel.frame_stride + down(y)) {}
+    // The row `below` rows under y. A loop that changes only `below` keeps the rest of the address.
+    INLINE Row(const Arguments& pass, int frame, int y, int below = 0)
+        : channel(pass.channels[R][CHANNEL]),
+          data(channel.data + frame * channel.frame_stride + down(y) + down(below)) {}
 
-    // A wide row's stride fits 32 bits, which makes this one instruction in place of four. After a cast, and not a
+    // A packed row's stride fits 32 bits, which makes this one instruction in place of four. After a cast, and not a
     // copy, the compiler would still multiply all 64.
     INLINE long long down(int rows) const {
         int low;
         memcpy(&low, &channel.row_stride, sizeof low);
-        return rows * (Wide ? low : channel.row_stride);
-    }
-
-    INLINE Row below(int rows) const {
-        Row row = *this;
-        row.data += down(rows);
-        return row;
+        return rows * (Packed ? low : channel.row_stride);
     }
 
     INLINE unsigned char* group_at(int x) const { return data - CHANNEL_OFFSET + static_cast<unsigned>(x * STEP); }
     INLINE unsigned char* sample_at(int x) const {
-        return Wide ? group_at(x) + OFFSET : data + x * channel.column_stride;
+        return Packed ? group_at(x) + OFFSET : data + x * channel.column_stride;
     }
 
     // The sample at byte `at` of a word. An unsigned one is put under the exponent of 2^23, which is then
@@ -77,101 +106,87 @@ struct Row {
         }
     }
 
-    INLINE Real load(int x) const {
-        const unsigned char* at = sample_at(x);
-        if constexpr (SIZE == 1) return value_of(*at, 0);
-        if constexpr (SIZE == 2) return value_of(*reinterpret_cast<const unsigned short*>(at), 0);
-        if constexpr (SIZE == 4) return value_of(*reinterpret_cast<const unsigned*>(at), 0);
+    static INLINE unsigned read(const unsigned char* at) {
+        if constexpr (SIZE == 1) return *at;
+        if constexpr (SIZE == 2) return *reinterpret_cast<const unsigned short*>(at);
+        if constexpr (SIZE == 4) return *reinterpret_cast<const unsigned*>(at);
     }
 
-    // Samples x .. x + N - 1. The narrow form repeats sample `last`.
-    template <int N>
-    INLINE void load_run(int x, int last, Real* samples) const {
-        if constexpr (Wide && N * STEP % 4 == 0) {
-            const Words<N * STEP> run = *reinterpret_cast<const Words<N * STEP>*>(group_at(x));
-            UNROLL for (int i = 0; i < N; ++i) {
-                const int at = i * STEP + OFFSET;
-                samples[i] = value_of(run.words[at / 4], at % 4);
-            }
-        } else if constexpr (Wide && N * STEP == 2) {
-            const unsigned run = *reinterpret_cast<const unsigned short*>(group_at(x));
-            UNROLL for (int i = 0; i < N; ++i) samples[i] = value_of(run, i * STEP + OFFSET);
-        } else {
-            UNROLL for (int i = 0; i < N; ++i) samples[i] = load(smaller(x + i, last));
-        }
-    }
-
-    INLINE void store(int x, unsigned sample) const {
-        unsigned char* at = sample_at(x);
+    static INLINE void write(unsigned char* at, unsigned sample) {
         if constexpr (SIZE == 1) *at = static_cast<unsigned char>(sample);
         if constexpr (SIZE == 2) *reinterpret_cast<unsigned short*>(at) = static_cast<unsigned short>(sample);
         if constexpr (SIZE == 4) *reinterpret_cast<unsigned*>(at) = sample;
     }
+
+    INLINE Real load(int x) const { return value_of(read(sample_at(x)), 0); }
 };
 
-// One word from the low bytes of as many samples as it holds.
-template <int Size>
-INLINE unsigned pack_word(const unsigned* samples) {
-    if constexpr (Size == 1) {
-        const unsigned low = __byte_perm(samples[0], samples[1], 0x0040);
-        const unsigned high = __byte_perm(samples[2], samples[3], 0x0040);
-        return __byte_perm(low, high, 0x5410);
-    } else if constexpr (Size == 2) {
-        return __byte_perm(samples[0], samples[1], 0x5410);
-    } else {
-        return samples[0];
+// N neighbouring samples of each component of role R on grid G, kept as their Layout packs them.
+template <int R, int G, int N>
+struct Run {
+    unsigned words[MAX_COMPONENTS][N * MAX_COMPONENTS];  // by leader; the compiler drops those that are not used
+
+    // Whether the run at x can be read as PACKED, in a row of `length` samples.
+    static INLINE bool allows_words(const Launch& launch, int x, int length) {
+        bool exact = launch.access[R] == ALIGNED;  // whole aligned words need no room on either side
+        for_each_leader<R, G>([&](auto c) {
+            constexpr int bytes = N * Row<R, decltype(c)::value, true>::STEP;
+            exact &= bytes < 4 || bytes % 4 == 0;
+        });
+        return exact ? x + N <= length : launch.access[R] != STRIDED && is_clear_of_ends(x, N, length);
     }
-}
 
-// Whether every value is a colour matrix of integer samples, and so is a number far below ROUNDER.
-__device__ constexpr bool is_tame(Structure structure) {
-    const int type = structure.layouts[SOURCE].type;
-    return (type == UINT8 || type == UINT16) && structure.step_count == 1 && structure.steps[0].kind == MATRIX;
-}
-
-// As `stored`. A tame byte is clamped after it is rounded, as an integer, which some cards do in one instruction.
-template <int T>
-INLINE unsigned sample_of(Real value, Real top, int shift) {
-    constexpr bool tame = T == UINT8 && is_tame(PASS);
-    if constexpr (tame) return larger(smaller(bits_of(value + ROUNDER) - bits_of(ROUNDER), 255), 0);
-    return static_cast<unsigned>(stored<T>(value, top, shift));
-}
-
-// Pixels x .. x + N - 1 of row y, where N divides x. The narrow form stops at the row's end.
-// Only the halving sampler has components on grid 1, which is half as wide.
-template <int N, bool Wide, int G = 0>
-INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
-    for_each_index<PASS.layouts[RESULT].count>([&](auto index) {
-        constexpr int c = decltype(index)::value;
-        using Into = Row<RESULT, c, Wide>;
-        const Into row(pass, frame, y);
-        const auto sample = [&](int i, int channel) {
-            return sample_of<Into::TYPE>(pixels[i][channel], pass.top, Into::SHIFT);
-        };
-        // Luma and chroma of packed 4:2:2 are written by different passes, and neither owns a whole word.
-        constexpr int beside = components_beside(PASS.layouts[RESULT], c);
-        if constexpr (PASS.layouts[RESULT].components[c].grid != G) {
-            return;
-        } else if constexpr (!Wide || beside * Into::SIZE != Into::STEP || N * Into::STEP % 4 != 0) {
-            UNROLL for (int i = 0; i < N; ++i) {
-                if (Wide || (x + i) << G < pass.width) row.store(x + i, sample(i, c));
-            }
-        } else if constexpr (Into::CHANNEL == c) {
-            unsigned samples[N * beside];
-            for_each_index<PASS.layouts[RESULT].count>([&](auto other) {
-                constexpr int channel = decltype(other)::value;
-                using Beside = Row<RESULT, channel, Wide>;
-                if constexpr (Beside::CHANNEL == c) {
-                    UNROLL for (int i = 0; i < N; ++i) {
-                        samples[i * beside + Beside::OFFSET / Beside::SIZE] = sample(i, channel);
-                    }
+    // Reads the group that component C leads, one sample at a time. Sample i is in column `column(i)` of row y + below.
+    template <int C, bool Packed, class Column>
+    INLINE void gather(const Arguments& pass, int frame, Column column, int y, int below = 0) {
+        UNROLL for (int w = 0; w < N * MAX_COMPONENTS; ++w) words[C][w] = 0;
+        for_each_component<R, G>([&](auto index) {
+            constexpr int c = decltype(index)::value;
+            if constexpr (LEADER<R, c> == C) {
+                using From = Row<R, c, Packed>;
+                const From row(pass, frame, y, below);
+                UNROLL for (int i = 0; i < N; ++i) {
+                    const int at = i * From::STEP + From::OFFSET;
+                    words[C][at / 4] |= From::read(row.sample_at(column(i))) << at % 4 * 8;
                 }
-            });
-            Words<N * Into::STEP> run;
-            UNROLL for (int w = 0; w < N * Into::STEP / 4; ++w) {
-                run.words[w] = pack_word<Into::SIZE>(samples + w * 4 / Into::SIZE);
             }
-            *reinterpret_cast<Words<N * Into::STEP>*>(row.group_at(x)) = run;
-        }
-    });
-}
+        });
+    }
+
+    // Reads samples x .. x + N - 1 of row y + below. STRIDED repeats sample `last`. The others need a run inside the
+    // row, and PACKED also needs `allows_words`.
+    template <int A>
+    INLINE void load(const Arguments& pass, int frame, int x, int last, int y, int below = 0) {
+        for_each_leader<R, G>([&](auto index) {
+            constexpr int c = decltype(index)::value;
+            using From = Row<R, c, true>;
+            constexpr int bytes = N * From::STEP;
+            const unsigned char* at = From(pass, frame, y, below).group_at(x);
+            if constexpr (A == STRIDED) {
+                gather<c, false>(pass, frame, [&](int i) { return smaller(x + i, last); }, y, below);
+            } else if constexpr (A == PACKED && bytes >= 4) {
+                load_unaligned<bytes, From::SIZE>(at, words[c]);
+            } else if constexpr (A == ALIGNED && bytes == 2) {
+                words[c][0] = *reinterpret_cast<const unsigned short*>(at);
+            } else if constexpr (A == ALIGNED && bytes % 4 == 0) {
+                const Words<bytes> run = *reinterpret_cast<const Words<bytes>*>(at);
+                UNROLL for (int w = 0; w < bytes / 4; ++w) words[c][w] = run.words[w];
+            } else {
+                gather<c, true>(pass, frame, [&](int i) { return x + i; }, y, below);
+            }
+        });
+    }
+
+    // The same, in the best way that the role and the place allow. The row has `length` samples.
+    INLINE void load_anywhere(const Launch& launch, int frame, int x, int length, int y, int below = 0) {
+        if (allows_words(launch, x, length)) return load<PACKED>(launch.pass, frame, x, 0, y, below);
+        load<STRIDED>(launch.pass, frame, x, length - 1, y, below);
+    }
+
+    template <int C>
+    INLINE Real sample(int i) const {
+        using From = Row<R, C, true>;
+        const int at = i * From::STEP + From::OFFSET;
+        return From::value_of(words[LEADER<R, C>][at / 4], at % 4);
+    }
+};

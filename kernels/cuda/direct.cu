@@ -11,57 +11,57 @@ INLINE Real upsample(int i, Samples samples) {
         return i % 2 == 0 ? towards(samples(j), samples(j - 1), Before) : towards(samples(j), samples(j + 1), After);
 }
 
-template <int C, bool Wide>
-INLINE void sample_patch(const Arguments& pass, int frame, int x, int y, Real (&patch)[PATCH][PATCH][MAX_COMPONENTS]) {
-    constexpr int g = PASS.layouts[SOURCE].components[C].grid;
-    constexpr Upsampling across = PASS.across[g];
-    constexpr Upsampling down = PASS.down[g];
-    constexpr int columns = PATCH >> across.shift;
-    constexpr int rows = PATCH >> down.shift;
-    const Grid& grid = pass.grids[g];
-    const int left = grid.x.origin + (x >> across.shift);
-    const int top = grid.y.origin + (y >> down.shift);
-    const int last_column = grid.x.samples - 1;
-    const int last_row = grid.y.samples - 1;
+template <int G>
+using PatchWindow = Window<G, (PATCH >> PASS.across[G].shift), (PATCH >> PASS.down[G].shift)>;
 
-    // The patch's samples with a border of one. The compiler drops the loads whose weight is zero.
-    Real samples[rows + 2][columns + 2];
-    UNROLL for (int r = 0; r < rows + 2; ++r) {
-        const int at = r == 0 ? larger(top - 1, 0) : Wide && r <= rows ? top + r - 1 : smaller(top + r - 1, last_row);
-        const Row<SOURCE, C, Wide> row(pass, frame, at);
-        samples[r][0] = row.load(larger(left - 1, 0));
-        row.template load_run<columns>(left, last_column, &samples[r][1]);
-        samples[r][columns + 1] = row.load(smaller(left + columns, last_column));
-    }
-    UNROLL for (int r = 0; r < PATCH; ++r) {
+// Row r of a patch, for the components of grid G.
+template <int G>
+INLINE void sample_row(const PatchWindow<G>& window, int r, Real (&pixels)[PATCH][MAX_COMPONENTS]) {
+    for_each_component<SOURCE, G>([&](auto index) {
+        constexpr int c = decltype(index)::value;
+        constexpr Upsampling across = PASS.across[G], down = PASS.down[G];
+        constexpr int columns = PATCH >> across.shift;
         Real line[columns + 2];
         UNROLL for (int i = 0; i < columns + 2; ++i) {
-            line[i] = upsample<down.shift, down.before, down.after>(r, [&](int j) { return samples[j + 1][i]; });
+            line[i] = upsample<down.shift, down.before, down.after>(
+                r, [&](int j) { return window.template sample<c>(i - 1, j); });
         }
         UNROLL for (int i = 0; i < PATCH; ++i) {
-            patch[r][i][C] = upsample<across.shift, across.before, across.after>(i, [&](int j) { return line[j + 1]; });
+            pixels[i][c] = upsample<across.shift, across.before, across.after>(i, [&](int j) { return line[j + 1]; });
         }
-    }
+    });
 }
 
-template <bool Wide>
-INLINE void convert_patch(const Launch& launch, int frame, int x, int y) {
-    const Arguments& pass = launch.pass;
-    Real patch[PATCH][PATCH][MAX_COMPONENTS];
-    for_each_index<PASS.layouts[SOURCE].count>(
-        [&](auto index) { sample_patch<decltype(index)::value, Wide>(pass, frame, x, y, patch); });
-    UNROLL for (int r = 0; r < PATCH; ++r) {
-        if (!Wide && y + r >= pass.height) break;
-        apply_steps<PATCH, Wide>(launch, frame, x, y + r, patch[r]);
-        store_run<PATCH, Wide>(pass, frame, x, y + r, patch[r]);
-    }
+template <bool Whole, bool Staged>
+INLINE void convert_patches(const Launch& launch) {
+    at_patch<PATCH, Staged>(launch, [&](int x, int y) {
+        constexpr int shifts[] = {PASS.across[0].shift, PASS.down[0].shift, PASS.across[1].shift, PASS.down[1].shift};
+        PatchWindow<0> first(launch.pass, x >> shifts[0], y >> shifts[1]);
+        PatchWindow<1> second(launch.pass, x >> shifts[2], y >> shifts[3]);
+        load_windows<Whole>(launch, blockIdx.z, first, second);
+        UNROLL for (int r = 0; r < PATCH; ++r) {
+            Real pixels[PATCH][MAX_COMPONENTS];
+            sample_row<0>(first, r, pixels);
+            sample_row<1>(second, r, pixels);
+            // A row below the picture repeats the operands of the last, and is staged but never written.
+            const int row = Whole ? y + r : smaller(y + r, launch.pass.height - 1);
+            apply_steps<PATCH, Whole>(launch, blockIdx.z, x, row, pixels);
+            write_patch_row<Staged>(launch, x, y, r, pixels);
+        }
+    });
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) direct(const Launch launch) {
-    at_patch<PATCH, false>(
-        launch, [&](auto wide, int x, int y) { convert_patch<decltype(wide)::value>(launch, blockIdx.z, x, y); });
+// For any size and any operands.
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) direct(const Launch launch) {
+    convert_patches<false, true>(launch);
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) direct_whole(const Launch launch) {
-    at_patch<PATCH, true>(launch, [&](auto, int x, int y) { convert_patch<true>(launch, blockIdx.z, x, y); });
+// For whole patches of aligned inputs. The result may be turned, mirrored or not aligned.
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) direct_staged(const Launch launch) {
+    convert_patches<true, true>(launch);
+}
+
+// For whole patches, with every operand aligned.
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) direct_whole(const Launch launch) {
+    convert_patches<true, false>(launch);
 }

@@ -5,24 +5,28 @@ INLINE bool contains(const Box& box, int x, int y) {
 }
 
 // Calls take(i, c, sample) for pixels x .. x + N - 1 of a role that has the result's size.
-template <int R, int N, bool Wide, class Take>
-INLINE void load_operand(const Arguments& pass, int frame, int x, int y, Take take) {
-    for_each_index<PASS.layouts[R].count>([&](auto index) {
+template <int R, int N, bool Aligned, class Take>
+INLINE void load_operand(const Launch& launch, int frame, int x, int y, Take take) {
+    Run<R, 0, N> run;
+    if constexpr (Aligned || N == 1) {
+        run.template load<Aligned ? ALIGNED : STRIDED>(launch.pass, frame, x, x, y);
+    } else {
+        run.load_anywhere(launch, frame, x, launch.pass.width, y);
+    }
+    for_each_component<R, 0>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        Real run[N];
-        Row<R, c, Wide>(pass, frame, y).template load_run<N>(x, pass.width - 1, run);
-        UNROLL for (int i = 0; i < N; ++i) take(i, c, run[i]);
+        UNROLL for (int i = 0; i < N; ++i) take(i, c, run.template sample<c>(i));
     });
 }
 
 // Takes the source's components of pixels x .. x + N - 1 of row y. Only a warp gives `coverage`.
-template <int N, bool WideOperands>
+template <int N, bool AlignedOperands>
 INLINE void apply_steps(const Launch& launch, int frame, int x, int y, Real (&pixels)[N][MAX_COMPONENTS],
                         Real coverage = 1) {
     const Arguments& pass = launch.pass;
     Operands<Real> with[N] = {};
-    load_operand<SECOND, N, WideOperands>(pass, frame, x, y, [&](int i, int c, Real s) { with[i].second[c] = s; });
-    load_operand<SHARES, N, WideOperands>(pass, frame, x, y, [&](int i, int c, Real s) { with[i].shares[c] = s; });
+    load_operand<SECOND, N, AlignedOperands>(launch, frame, x, y, [&](int i, int c, Real s) { with[i].second[c] = s; });
+    load_operand<SHARES, N, AlignedOperands>(launch, frame, x, y, [&](int i, int c, Real s) { with[i].shares[c] = s; });
     UNROLL for (int i = 0; i < N; ++i) {
         for_each_index<PASS.layouts[OVERLAID].count>([&](auto index) {
             constexpr int c = decltype(index)::value;
@@ -42,13 +46,21 @@ INLINE void apply_steps(const Launch& launch, int frame, int x, int y, Real (&pi
     }
 }
 
-// For the samplers whose threads make one pixel at a time.
-INLINE void finish_pixel(const Launch& launch, int frame, int x, int y, Real (&pixel)[1][MAX_COMPONENTS],
-                         Real coverage = 1) {
+// The samplers whose threads make one pixel at a time stage their results, unless each sample is a word in a plane of
+// its own. Then neighbouring threads store neighbouring words, and the host decides.
+INLINE bool stages_pixels(const Launch& launch) {
+    constexpr bool planes_of_words = Row<RESULT, 0, false>::SIZE == 4 && Row<RESULT, 0, false>::STEP == 4;
+    return !planes_of_words || launch.staged;
+}
+
+// Finishes pixel (x, y) of a block whose first pixel is (left, top).
+INLINE void finish_pixel(const Launch& launch, int frame, int left, int top, int x, int y,
+                         Real (&pixel)[1][MAX_COMPONENTS], Real coverage = 1) {
     apply_steps<1, false>(launch, frame, x, y, pixel, coverage);
-    if (launch.wide[RESULT]) {
-        store_run<1, true>(launch.pass, frame, x, y, pixel);
-    } else {
-        store_run<1, false>(launch.pass, frame, x, y, pixel);
-    }
+    if (stages_pixels(launch)) return stage_run<1>(launch, x - left, y - top, pixel);
+    for_each_component<RESULT, 0>([&](auto index) {
+        constexpr int c = decltype(index)::value;
+        using Into = Row<RESULT, c, false>;
+        Into::write(Into(launch.pass, frame, y).sample_at(x), result_sample<c>(launch.pass, pixel[0]));
+    });
 }

@@ -29,25 +29,22 @@ struct WindowWeights {
     }
 };
 
-template <bool Wide>
-INLINE void halve_patch(const Launch& launch, int frame, int x, int y) {
+template <bool Whole>
+INLINE void halve_patch(const Launch& launch, int x, int y) {
     constexpr int left = 1 - PASS.across[0].before, right = 2 + PASS.across[0].after;  // the taps in use
     constexpr int top = 1 - PASS.down[0].before, bottom = 2 + PASS.down[0].after;
     const Arguments& pass = launch.pass;
     const WindowWeights<HALVED_HEIGHT> down(pass.grids[0].y, y / 2);
+    Window<0, HALVING_WIDTH, PATCH> window(pass, x, y);
+    load_windows<Whole>(launch, blockIdx.z, window);
 
     // Line r is row y + r - 1, and its sample i is of column x + i - 1.
     Real columns[HALVED_HEIGHT][COLOURS][HALVING_WIDTH + 2];
     UNROLL for (int r = top; r <= PATCH - 2 + bottom; ++r) {
-        const bool inside = r >= 1 && r <= PATCH;
-        const int at = r == 0 ? larger(y - 1, 0) : Wide && inside ? y + r - 1 : smaller(y + r - 1, pass.height - 1);
         Real line[COLOURS][HALVING_WIDTH + 2];
         for_each_index<COLOURS>([&](auto index) {
             constexpr int c = decltype(index)::value;
-            const Row<SOURCE, c, Wide> row(pass, frame, at);
-            line[c][0] = row.load(larger(x - 1, 0));
-            row.template load_run<HALVING_WIDTH>(x, pass.width - 1, &line[c][1]);
-            line[c][HALVING_WIDTH + 1] = row.load(smaller(x + HALVING_WIDTH, pass.width - 1));
+            UNROLL for (int i = 0; i < HALVING_WIDTH + 2; ++i) line[c][i] = window.sample<c>(i - 1, r - 1);
         });
         UNROLL for (int n = 0; n < HALVED_HEIGHT; ++n) {
             const int tap = r - 2 * n;
@@ -56,18 +53,17 @@ INLINE void halve_patch(const Launch& launch, int frame, int x, int y) {
                 UNROLL for (int i = 0; i < HALVING_WIDTH + 2; ++i) down.add(n, tap, top, line[c][i], columns[n][c][i]);
             }
         }
-        if (!inside || (!Wide && y + r > pass.height)) continue;
+        if (r < 1 || r > PATCH) continue;
         Real luma[HALVING_WIDTH][MAX_COMPONENTS] = {};
         UNROLL for (int i = 0; i < HALVING_WIDTH; ++i) {
             UNROLL for (int c = 0; c < COLOURS; ++c) luma[i][c] = line[c][i + 1];
             apply_step<MATRIX, 1>(launch.numbers[0], luma[i], Operands<Real>{});
         }
-        store_run<HALVING_WIDTH, Wide>(pass, frame, x, at, luma);
+        write_patch_row<!Whole>(launch, x, y, r - 1, luma);
     }
 
     const WindowWeights<HALVED_WIDTH> across(pass.grids[0].x, x / 2);
     UNROLL for (int n = 0; n < HALVED_HEIGHT; ++n) {
-        if (!Wide && y + 2 * n >= pass.height) break;
         Real chroma[HALVED_WIDTH][MAX_COMPONENTS] = {};
         UNROLL for (int i = 0; i < HALVED_WIDTH; ++i) {
             UNROLL for (int c = 0; c < COLOURS; ++c) {
@@ -77,15 +73,16 @@ INLINE void halve_patch(const Launch& launch, int frame, int x, int y) {
             }
             apply_step<MATRIX, 3>(launch.numbers[0], chroma[i], Operands<Real>{});
         }
-        store_run<HALVED_WIDTH, Wide, 1>(pass, frame, x / 2, y / 2 + n, chroma);
+        write_patch_row<!Whole, 1>(launch, x, y, n, chroma);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) halving(const Launch launch) {
-    at_patch<HALVING_WIDTH, false>(
-        launch, [&](auto wide, int x, int y) { halve_patch<decltype(wide)::value>(launch, blockIdx.z, x, y); });
+// For any size and any operands.
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) halving(const Launch launch) {
+    at_patch<HALVING_WIDTH, true>(launch, [&](int x, int y) { halve_patch<false>(launch, x, y); });
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* DIRECT_BLOCK_HEIGHT) halving_whole(const Launch launch) {
-    at_patch<HALVING_WIDTH, true>(launch, [&](auto, int x, int y) { halve_patch<true>(launch, blockIdx.z, x, y); });
+// For whole patches, with both operands aligned.
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) halving_whole(const Launch launch) {
+    at_patch<HALVING_WIDTH, false>(launch, [&](int x, int y) { halve_patch<true>(launch, x, y); });
 }

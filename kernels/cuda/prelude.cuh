@@ -22,18 +22,38 @@ INLINE bool any_lane(bool condition) { return condition; }
 
 constexpr Structure PASS = PASS_STRUCTURE;
 
+// How the samples of a role lie in memory. The host judges each role on its own, at each launch.
+enum Access {
+    STRIDED,  // anywhere: only the strides of each Channel say where
+    PACKED,   // as its Layout says, in rows that may start at any sample
+    ALIGNED   // the same, and every run that a thread takes starts on a multiple of `word_bytes`
+};
+
+// Where a block keeps one component of its results in shared memory; see write.cuh. All are in bytes.
+struct Staging {
+    int origin;  // of the block's first pixel
+    int column_stride;
+    int row_stride;
+};
+
 struct Launch {
     Arguments pass;
-    // For each role: whether it lies as its Layout says, with every row aligned for the widest access.
-    int wide[ROLES];
-    // The separable sampler keeps vertical sums in a tile of `tile_rows` rows. A row holds each source
-    // component in turn, `spans[grid]` sums apiece.
+    int access[ROLES];
+    int staged;      // whether results go through shared memory
+    int transposed;  // whether the result's rows are the pass's columns
+    Staging stage[MAX_COMPONENTS];
+    // The separable sampler keeps vertical sums in a tile, for `tile_columns` x `tile_rows` outputs. A row of the tile
+    // holds each source component in turn, `spans[grid]` sums apiece, and is padded to `pitch` sums.
     int spans[GRIDS];
+    int pitch;
+    int tile_columns;
     int tile_rows;
     int first_row;  // for a tile in global memory: the output row at which it starts
     Real* tile;
     Real numbers[MAX_STEPS][STEP_NUMBERS];
 };
+
+extern __shared__ Real shared_tile[];
 
 template <int N>
 struct Index {
@@ -52,17 +72,5 @@ INLINE void for_each_index(Body body) {
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }
 
-// Calls body(Index<wide>{}, x, y) for this thread's patch of Width x PATCH pixels, if it has one. `Whole` is the host's
-// word that every patch is wide. Such a kernel has no narrow form, which would take twice the registers.
-template <int Width, bool Whole, class Body>
-INLINE void at_patch(const Launch& launch, Body body) {
-    const Arguments& pass = launch.pass;
-    const int x = (blockIdx.x * BLOCK_WIDTH + threadIdx.x) * Width;
-    const int y = (blockIdx.y * DIRECT_BLOCK_HEIGHT + threadIdx.y) * PATCH;
-    const bool wide = Whole || launch.wide[SOURCE] & launch.wide[RESULT] & launch.wide[SECOND] & launch.wide[SHARES];
-    if (wide && x + Width <= pass.width && y + PATCH <= pass.height) {
-        body(Index<true>{}, x, y);
-    } else if (!Whole && x < pass.width && y < pass.height) {
-        body(Index<false>{}, x, y);
-    }
-}
+INLINE int thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
+INLINE int threads_in_block() { return blockDim.x * blockDim.y * blockDim.z; }

@@ -1,9 +1,9 @@
 // The separable sampler. Vertical sums go into a tile, at the source's width and the output's height;
 // horizontal sums, the steps and the writer then run from that tile.
 //
-// `tiled` does both in one launch, with a tile of BLOCK_WIDTH output columns in shared memory. When a
-// ratio is too extreme for that, `columns` fills a tile of whole rows in global memory, and `rows`
-// finishes it.
+// `tiled` does both in one launch, with a small tile in shared memory. When a ratio is too extreme for that,
+// `columns` fills a tile of whole rows in global memory, and `rows` finishes it. gpuconv/backends/cuda/tiles.py
+// chooses the tile.
 
 constexpr int COMPONENTS = PASS.layouts[SOURCE].count;
 
@@ -15,7 +15,7 @@ INLINE int interleave_of(const Arguments& pass) {
     return interleaved ? pass.interleave : 1;
 }
 
-// Where component C starts in a row of the tile. For C = COMPONENTS, the row's length.
+// Where component C starts in a row of the tile.
 template <int C>
 INLINE int tile_offset(const Launch& launch) {
     int offset = 0;
@@ -42,68 +42,71 @@ INLINE void for_each_grid(Body body) {
     });
 }
 
-// Calls body(Index<c>{}) for each component of grid G.
-template <int G, class Body>
-INLINE void for_each_of(Body body) {
-    for_each_index<COMPONENTS>([&](auto c) {
-        if constexpr (GRID_OF<decltype(c)::value> == G) body(c);
-    });
-}
-
-// The vertical sums for output row y of source columns x .. x + RUN - 1, or if not `Wide` of column x alone.
-// `into` is their place in a row of the tile, less each component's offset.
-template <int G, bool Wide>
-INLINE void sum_run(const Launch& launch, int frame, int x, int y, Real* into) {
-    constexpr int N = Wide ? RUN : 1;
+// The vertical sums of source columns x .. x + RUN - 1 for output row y, component by component.
+template <int G, bool Aligned>
+INLINE void sum_run(const Launch& launch, int frame, int x, int y, int length, Real (&sums)[RANK<G> * RUN]) {
     const Arguments& pass = launch.pass;
     const Axis& axis = pass.grids[G].y;
     const int top = axis.start[y];
-    Real sums[RANK<G> * N];
+    Real samples[RANK<G> * RUN];
+    const auto load = [&](int tap) {
+        Run<SOURCE, G, RUN> run;
+        if constexpr (Aligned) {
+            run.template load<ALIGNED>(pass, frame, x, 0, top, tap);
+        } else {
+            run.load_anywhere(launch, frame, x, length, top, tap);
+        }
+        for_each_component<SOURCE, G>([&](auto index) {
+            constexpr int c = decltype(index)::value;
+            UNROLL for (int i = 0; i < RUN; ++i) samples[RANK<G, c> * RUN + i] = run.template sample<c>(i);
+        });
+    };
     weighted_sums(
         axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * pass.height + y]; },
         [&](int n, int tap) {
-            Real runs[RANK<G> * N];  // loaded once for all n, after the compiler merges the copies
-            for_each_of<G>([&](auto index) {
-                constexpr int c = decltype(index)::value;
-                Row<SOURCE, c, Wide>(pass, frame, top)
-                    .below(tap)
-                    .template load_run<N>(x, x + N - 1, runs + RANK<G, c> * N);
-            });
-            return runs[n];
+            if (n == 0) load(tap);  // the sums of a tap are taken in order
+            return samples[n];
         },
         sums);
-    for_each_of<G>([&](auto index) {
+}
+
+// Stores a run's sums, starting with sum `first` and wrapping around. Neighbouring threads' runs are four banks apart,
+// so every eighth thread would meet the same bank if all of them started with sum 0.
+INLINE void store_sums(const Real* sums, unsigned first, Real* into) {
+    static_assert(RUN == 4, "the sums are rotated by one and by two");
+    Real by_one[RUN];
+    UNROLL for (int i = 0; i < RUN; ++i) by_one[i] = first & 1 ? sums[(i + 1) % RUN] : sums[i];
+    UNROLL for (int i = 0; i < RUN; ++i) into[(first + i) % RUN] = first & 2 ? by_one[(i + 2) % RUN] : by_one[i];
+}
+
+// `into` is the run's place in a row of the tile, less each component's offset.
+template <int G>
+INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* into, unsigned first = 0) {
+    const int length = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
+    Real sums[RANK<G> * RUN];
+    if (launch.access[SOURCE] == ALIGNED && x + RUN <= length) {
+        sum_run<G, true>(launch, frame, x, y, length, sums);
+    } else {
+        sum_run<G, false>(launch, frame, x, y, length, sums);
+    }
+    for_each_component<SOURCE, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        UNROLL for (int n = 0; n < N; ++n) into[tile_offset<c>(launch) + n] = sums[RANK<G, c> * N + n];
+        store_sums(sums + RANK<G, c> * RUN, first, into + tile_offset<c>(launch));
     });
 }
 
-template <int G>
-INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* into) {
-    const int columns = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
-    if (launch.wide[SOURCE] && x + RUN <= columns) {
-        sum_run<G, true>(launch, frame, x, y, into);
-    } else {
-        // One at a time: the registers of a whole narrow run would halve the threads that an SM can hold.
-        _Pragma("unroll 1") for (int n = 0; n < RUN; ++n) {
-            sum_run<G, false>(launch, frame, smaller(x + n, columns - 1), y, into + n);
-        }
-    }
-}
-
-// Makes output (x, y) from its row of the tile, which starts at source column origins[grid].
-INLINE void sum_across(const Launch& launch, int frame, int x, int y, const Real* tile_row,
-                       const int (&origins)[GRIDS]) {
+// Samples output column x from a row of the tile, which starts at source column origins[grid].
+INLINE void sum_across(const Launch& launch, int x, const Real* tile_row, const int (&origins)[GRIDS],
+                       Real (&pixel)[MAX_COMPONENTS]) {
     const Arguments& pass = launch.pass;
     const int interleave = interleave_of(pass);
     const int output = x / interleave, outputs = pass.width / interleave;
-    Real pixel[1][MAX_COMPONENTS];
     for_each_grid([&](auto grid) {
         constexpr int g = decltype(grid)::value;
         const Axis& axis = pass.grids[g].x;
         const int column = (axis.start[output] - output) * interleave + x;
         const Real* firsts[RANK<g>];
-        for_each_of<g>([&](auto index) {
+        for_each_component<SOURCE, g>([&](auto index) {
             constexpr int c = decltype(index)::value;
             firsts[RANK<g, c>] = tile_row + tile_offset<c>(launch) + (column - origins[g]);
         });
@@ -111,67 +114,75 @@ INLINE void sum_across(const Launch& launch, int frame, int x, int y, const Real
         weighted_sums(
             axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * outputs + output]; },
             [&](int n, int tap) { return firsts[n][tap * interleave]; }, sums);
-        for_each_of<g>([&](auto index) {
+        for_each_component<SOURCE, g>([&](auto index) {
             constexpr int c = decltype(index)::value;
-            pixel[0][c] = sums[RANK<g, c>];
+            pixel[c] = sums[RANK<g, c>];
         });
     });
-    finish_pixel(launch, frame, x, y, pixel);
 }
 
 // Blocks to fit on an SM. Left to choose, with 0, the assembler aims at four, and for doubles it may spill to get
 // there.
 constexpr int TILED_BLOCKS = sizeof(Real) == 8 ? 2 : 0;
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT, TILED_BLOCKS) tiled(const Launch launch) {
-    extern __shared__ Real shared_tile[];
+// For the horizontal sums, threadIdx.y chooses a column, and threadIdx.x and threadIdx.z choose a row. So the host
+// decides how many rows a warp spans, which with the pitch keeps its threads on different banks.
+extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILED_BLOCKS) tiled(const Launch launch) {
     const Arguments& pass = launch.pass;
     const int frame = blockIdx.z;
-    const int left = blockIdx.x * BLOCK_WIDTH;
-    const int right = smaller(left + BLOCK_WIDTH, pass.width) - 1;
+    const int left = blockIdx.x * launch.tile_columns;
+    const int right = smaller(left + launch.tile_columns, pass.width) - 1;
     const int top = blockIdx.y * launch.tile_rows;
     const int rows = smaller(launch.tile_rows, pass.height - top);
-    const int pitch = tile_offset<COMPONENTS>(launch);
     const int interleave = interleave_of(pass);
+    const unsigned thread = thread_in_block();
 
     int origins[GRIDS] = {};
     for_each_grid([&](auto grid) {
         constexpr int g = decltype(grid)::value;
         const Axis& axis = pass.grids[g].x;
         const int origin = origins[g] = axis.start[left / interleave] * interleave / RUN * RUN;
-        const int runs = ((axis.start[right / interleave] + axis.taps) * interleave - origin + RUN - 1) / RUN;
-        for (int i = threadIdx.y * BLOCK_WIDTH + threadIdx.x; i < rows * runs; i += BLOCK_WIDTH * TILE_BLOCK_HEIGHT) {
-            const int row = i / runs;
-            const int column = (i - row * runs) * RUN;
-            sum_columns<g>(launch, frame, origin + column, top + row, shared_tile + row * pitch + column);
+        const unsigned runs = ((axis.start[right / interleave] + axis.taps) * interleave - origin + RUN - 1) / RUN;
+        for (unsigned i = thread; i < rows * runs; i += threads_in_block()) {
+            const int row = i / runs, column = (i - row * runs) * RUN, place = row * launch.pitch + column;
+            sum_columns<g>(launch, frame, origin + column, top + row, shared_tile + place, thread / 8 - place);
         }
     });
     __syncthreads();
 
-    const int x = left + threadIdx.x;
-    if (x > right) return;
-    for (int row = threadIdx.y; row < rows; row += TILE_BLOCK_HEIGHT) {
-        sum_across(launch, frame, x, top + row, shared_tile + row * pitch, origins);
+    _Pragma("unroll 1") for (int x = left + threadIdx.y; x <= right; x += blockDim.y) {
+        _Pragma("unroll 1") for (int row = threadIdx.z * blockDim.x + threadIdx.x; row < rows;
+                                 row += blockDim.z * blockDim.x) {
+            Real pixel[1][MAX_COMPONENTS];
+            sum_across(launch, x, shared_tile + row * launch.pitch, origins, pixel[0]);
+            finish_pixel(launch, frame, left, top, x, top + row, pixel);
+        }
     }
+    if (stages_pixels(launch)) write_staged(launch, frame, left, top, launch.tile_columns, rows);
 }
 
 // The two kernels below take one frame, and `tile_rows` of its rows.
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) columns(const Launch launch) {
-    const int x = (blockIdx.x * BLOCK_WIDTH + threadIdx.x) * RUN;
-    const int row = blockIdx.y * TILE_BLOCK_HEIGHT + threadIdx.y;
+extern "C" __global__ void __launch_bounds__(TILE_THREADS) columns(const Launch launch) {
+    const int x = (blockIdx.x * blockDim.x + threadIdx.x) * RUN;
+    const int row = blockIdx.y * blockDim.y + threadIdx.y;
     if (row >= launch.tile_rows) return;
-    Real* tile_row = launch.tile + row * tile_offset<COMPONENTS>(launch);
+    Real* tile_row = launch.tile + row * launch.pitch;
     for_each_grid([&](auto grid) {
         constexpr int g = decltype(grid)::value;
         if (x < launch.spans[g]) sum_columns<g>(launch, 0, x, launch.first_row + row, tile_row + x);
     });
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) rows(const Launch launch) {
-    const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;
-    const int row = blockIdx.y * TILE_BLOCK_HEIGHT + threadIdx.y;
-    if (x >= launch.pass.width || row >= launch.tile_rows) return;
-    const int origins[GRIDS] = {};
-    sum_across(launch, 0, x, launch.first_row + row, launch.tile + row * tile_offset<COMPONENTS>(launch), origins);
+extern "C" __global__ void __launch_bounds__(TILE_THREADS) rows(const Launch launch) {
+    const int left = blockIdx.x * blockDim.x, x = left + threadIdx.x;
+    const int first = blockIdx.y * blockDim.y, row = first + threadIdx.y, top = launch.first_row + first;
+    if (x < launch.pass.width && row < launch.tile_rows) {
+        const int origins[GRIDS] = {};
+        Real pixel[1][MAX_COMPONENTS];
+        sum_across(launch, x, launch.tile + row * launch.pitch, origins, pixel[0]);
+        finish_pixel(launch, 0, left, top, x, top + threadIdx.y, pixel);
+    }
+    if (stages_pixels(launch))
+        write_staged(launch, 0, left, top, blockDim.x, smaller(blockDim.y, launch.tile_rows - first));
 }

@@ -1,42 +1,99 @@
-// The warp sampler: a thread for each output pixel. Neighbours share their taps through the cache.
+// The warp sampler. A thread makes WARP_PIXELS pixels of one row, a block's width apart, so that it finds the row's
+// part of their points only once. Neighbours share their taps through the cache.
+//
+// Consumer cards run float64 at 1/64 of their speed, conversions and comparisons included. So a point is taken apart
+// with integer instructions where they can give the same bits.
 
-INLINE Coordinate<float, int> split(double position) {
-    const double whole = floor_of(position);
-    return {static_cast<int>(whole), static_cast<float>(position - whole)};
+INLINE long long all_bits_of(double value) {
+    long long bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
 }
 
-template <int G, bool Wide>
-INLINE void sample_grid(const Arguments& pass, int frame, Coordinate<float, int> x, Coordinate<float, int> y,
+INLINE int high_bits_of(double value) { return static_cast<int>(all_bits_of(value) >> 32); }
+
+// The value of a whole number whose magnitude is at most FARTHEST.
+INLINE int int_of_whole(double whole) {
+    const unsigned high = high_bits_of(whole);
+    const unsigned significand = 1u << 30 | (static_cast<unsigned>(all_bits_of(whole) >> 22) & 0x3fffffff);
+    const int magnitude = significand >> smaller(1023 + 30 - (high >> 20 & 0x7ff), 31);
+    return high >> 31 ? -magnitude : magnitude;
+}
+
+// Rounds a number from 0 to 1 to the nearest float, with ties to even. One that is too small for a normal float
+// becomes zero or subnormal, and arithmetic takes that for zero.
+INLINE float float_of_fraction(double fraction) {
+    constexpr int dropped = 52 - 23;
+    constexpr long long rebias = (1023ll - 127) << 52, under_half = (1 << (dropped - 1)) - 1;
+    const long long bits = all_bits_of(fraction), rounded = bits + (under_half - rebias) + (bits >> dropped & 1);
+    return from_bits(rounded < 0 ? 0 : static_cast<int>(rounded >> dropped));
+}
+
+// Holds a position within FARTHEST as `source_point` does, where NaN goes to the low end, and splits it.
+INLINE Coordinate<float, int> split(double position) {
+    static_assert(FARTHEST == 0x1p30, "its high word is written out below");
+    const int high = high_bits_of(position);
+    if ((high & 0x7fffffff) >= (1023 + 30) << 20) {
+        const bool is_nan = all_bits_of(position) > 0x7ffll << 52;
+        return {high < 0 || is_nan ? -(1 << 30) : 1 << 30, 0};
+    }
+    const double whole = floor_of(position);
+    return {int_of_whole(whole), float_of_fraction(position - whole)};
+}
+
+template <int G>
+INLINE void sample_grid(const Launch& launch, int frame, Coordinate<float, int> x, Coordinate<float, int> y,
                         float (&pixel)[MAX_COMPONENTS]) {
     constexpr int taps = PASS.warp_taps[G];
+    const Arguments& pass = launch.pass;
     const auto across = reach_along<taps>(x, pass.grids[G].x, pass.warp.border, pass.warp.cubic[G]);
     const auto down = reach_along<taps>(y, pass.grids[G].y, pass.warp.border, pass.warp.cubic[G]);
-    for_each_index<PASS.layouts[SOURCE].count>([&](auto index) {
+    Run<SOURCE, G, taps> runs[taps];
+    if (launch.access[SOURCE] != STRIDED && !across.folded &&
+        is_clear_of_ends(across.index[0], taps, pass.grids[G].x.samples)) {
+        UNROLL for (int j = 0; j < taps; ++j) runs[j].template load<PACKED>(pass, frame, across.index[0], 0,
+                                                                            down.index[j]);
+    } else {
+        const auto column = [&](int i) { return across.index[i]; };
+        for_each_leader<SOURCE, G>([&](auto c) {
+            UNROLL for (int j = 0; j < taps; ++j) {
+                runs[j].template gather<decltype(c)::value, false>(pass, frame, column, down.index[j]);
+            }
+        });
+    }
+    for_each_component<SOURCE, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        if constexpr (PASS.layouts[SOURCE].components[c].grid == G) {
-            pixel[c] = interpolate(across, down, [&](int i, int j) {
-                return Row<SOURCE, c, Wide>(pass, frame, down.index[j]).load(across.index[i]);
-            });
-        }
+        pixel[c] = interpolate(across, down, [&](int i, int j) { return runs[j].template sample<c>(i); });
     });
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_WIDTH* TILE_BLOCK_HEIGHT) warp(const Launch launch) {
+template <bool Projective>
+INLINE void warp_pixels(const Launch& launch) {
     const Arguments& pass = launch.pass;
-    const int x = blockIdx.x * BLOCK_WIDTH + threadIdx.x;
-    const int y = blockIdx.y * TILE_BLOCK_HEIGHT + threadIdx.y;
-    if (x >= pass.width || y >= pass.height) return;
-    const Point<double> point = source_point(pass.warp, static_cast<double>(x), static_cast<double>(y));
-    const Coordinate<float, int> at_x = split(point.x), at_y = split(point.y);
-    constexpr bool nearest = PASS.warp_taps[0] == 1;
-    const float coverage = coverage_at(pass, at_x, at_y, static_cast<float>(point.ahead), nearest);
-    float pixel[1][MAX_COMPONENTS] = {};
-    if (coverage > 0) {
-        for_each_index<GRIDS>([&](auto index) {
-            constexpr int g = decltype(index)::value;
-            if (launch.wide[SOURCE]) return sample_grid<g, true>(pass, blockIdx.z, at_x, at_y, pixel[0]);
-            sample_grid<g, false>(pass, blockIdx.z, at_x, at_y, pixel[0]);
-        });
+    const int width = blockDim.x * WARP_PIXELS, left = blockIdx.x * width, top = blockIdx.y * blockDim.y;
+    const int y = top + threadIdx.y, end = y < pass.height ? smaller(left + width, pass.width) : 0;
+    int x = left + threadIdx.x;
+    const double row = y;
+    _Pragma("unroll 1") for (; x < end; x += blockDim.x) {
+        const double column = x;
+        const Point<double> point =
+            Projective ? source_point(pass.warp, column, row)
+                       : Point<double>{along_row(pass.warp, 0, column, row), along_row(pass.warp, 1, column, row), 1};
+        const Coordinate<float, int> at_x = split(point.x), at_y = split(point.y);
+        constexpr bool nearest = PASS.warp_taps[0] == 1;
+        const float coverage = coverage_at(pass, at_x, at_y, high_bits_of(point.ahead) ? 1.0f : 0.0f, nearest);
+        float pixel[1][MAX_COMPONENTS] = {};
+        if (coverage > 0) {
+            for_each_index<GRIDS>(
+                [&](auto g) { sample_grid<decltype(g)::value>(launch, blockIdx.z, at_x, at_y, pixel[0]); });
+        }
+        finish_pixel(launch, blockIdx.z, left, top, x, y, pixel, coverage);
     }
-    finish_pixel(launch, blockIdx.z, x, y, pixel, coverage);
+    if (stages_pixels(launch)) write_staged(launch, blockIdx.z, left, top, width, blockDim.y);
+}
+
+extern "C" __global__ void __launch_bounds__(WARP_THREADS) affine(const Launch launch) { warp_pixels<false>(launch); }
+
+extern "C" __global__ void __launch_bounds__(WARP_THREADS) projective(const Launch launch) {
+    warp_pixels<true>(launch);
 }

@@ -12,7 +12,7 @@
 #include "../../kernels/cpu/threads.h"
 #include "shim.h"
 
-Dim3 threadIdx, blockIdx;
+Dim3 threadIdx, blockIdx, blockDim;
 void* emulated_shared;
 
 namespace {
@@ -102,6 +102,7 @@ extern "C" const char* emulate(void (*entry)(const void*), const void* launch, c
     argument = launch;
     fault = nullptr;
     emulated_shared = shared;
+    blockDim = *block;
 
     std::vector<unsigned> order(block->x * block->y * block->z);
     std::iota(order.begin(), order.end(), 0u);

@@ -5,7 +5,7 @@ struct Dim3 {
     unsigned x, y, z;
 };
 
-extern Dim3 threadIdx, blockIdx;
+extern Dim3 threadIdx, blockIdx, blockDim;
 void __syncthreads();
 void emulated_fault(const char* message);
 

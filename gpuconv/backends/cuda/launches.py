@@ -12,20 +12,26 @@ from gpuconv.backends.binding import Places, runs
 from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.backends.cuda.halving import window_weights
 from gpuconv.backends.cuda.source import (
-    BLOCK_WIDTH,
-    DIRECT_BLOCK_HEIGHT,
+    COPIERS,
     HALVING_WIDTH,
-    KERNELS,
     PATCH,
+    PATCH_THREADS,
     RUN,
-    TILE_BLOCK_HEIGHT,
+    WARP_PIXELS,
+    WARP_THREADS,
+    Access,
     launch_type,
 )
+from gpuconv.backends.cuda.stage import Stage, can_skip_stage, plan_stage
 from gpuconv.backends.cuda.tiles import Tile, covering, plan_tile
+from gpuconv.planning.geometry import AS_IT_IS, Size
 from gpuconv.planning.passes import Pass, Role, Sampler, Warp
 from gpuconv.planning.spec import aligned
 
 PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.HALVING: HALVING_WIDTH}
+
+# How many threads wide a block is. A narrow block has fewer bank conflicts when it stages columns or large pixels.
+WIDE_BLOCK, NARROW_BLOCK, WARP_BLOCK = 32, 8, 16
 
 Kernels: TypeAlias = Mapping[str, Any]
 
@@ -50,8 +56,10 @@ class CudaPass:
         self.tile = plan_tile(one, allow_shared) if one.sampling.sampler is Sampler.SEPARABLE else None
         self._launch = np.zeros(1, launch_type(abi.real_type(one.structure)))
         self._launch["pass"], self._launch["numbers"] = abi.pack_arguments(one), abi.pack_numbers(one)
-        if self.tile:
-            self._launch["spans"], self._launch["tile_rows"] = self.tile.spans, self.tile.rows
+        self._launch["transposed"] = one.sampling.orientation.transposed
+        if tile := self.tile:
+            self._launch["spans"], self._launch["pitch"] = tile.spans, tile.pitch
+            self._launch["tile_columns"], self._launch["tile_rows"] = tile.columns, tile.rows
         if tables := abi.tap_tables(one):
             self._upload_tables(gpu, tables)
 
@@ -78,29 +86,24 @@ class CudaPass:
         for role, operand in enumerate(self._pass.operands):
             channels[role, len(operand.parts) :] = 0
         launch["pass"]["channels"] = np.ascontiguousarray(channels).view(abi.CHANNEL)[..., 0]
-        launch["wide"] = [self._is_wide(role, found) for role, found in zip(Role, channels.tolist(), strict=True)]
+        access = [self._access(role, found) for role, found in zip(Role, channels.tolist(), strict=True)]
+        launch["access"] = access
         if warp and sampling.warp:
             launch["pass"]["warp"] = abi.pack_warp(warp, sampling.grids)
 
-        (width, height), block = sampling.size, (BLOCK_WIDTH, TILE_BLOCK_HEIGHT)
-        if patch := PATCH_WIDTHS.get(sampling.sampler):
-            grid = covering(width, BLOCK_WIDTH * patch), covering(height, DIRECT_BLOCK_HEIGHT * PATCH), frames
-            general, whole = KERNELS[sampling.sampler]
-            is_whole = launch["wide"][0, : Role.OVERLAID].all() and not (width % patch or height % PATCH)
-            return [
-                Launch(self._kernels[whole if is_whole else general], grid, (BLOCK_WIDTH, DIRECT_BLOCK_HEIGHT), launch)
-            ]
+        if sampling.sampler in PATCH_WIDTHS:
+            return [self._patch_launch(launch, access, frames)]
         if tile is None:
-            grid = covering(width, BLOCK_WIDTH), covering(height, TILE_BLOCK_HEIGHT), frames
-            return [Launch(self._kernels["warp"], grid, block, launch)]
-        if tile.shared:
-            grid = covering(width, BLOCK_WIDTH), covering(height, tile.rows), frames
-            return [Launch(self._kernels["tiled"], grid, block, launch, tile.bytes)]
-        return list(self._band_launches(launch, tile, workspace))
+            return [self._warp_launch(launch, frames)]
+        if not tile.shared:
+            return list(self._band_launches(launch, tile, workspace))
+        grid = self._grid(Size(tile.columns, tile.rows), frames)
+        return [Launch(self._kernels["tiled"], grid, tile.block, launch, max(tile.bytes, _use(tile.stage, launch)))]
 
-    def _is_wide(self, role: Role, channels: list[list[int]]) -> bool:
-        """Whether the role lies as its layout says, with every run aligned for whole words."""
-        sampling, planes = self._pass.sampling, dict[int, tuple[int, ...]]()
+    def _access(self, role: Role, channels: list[list[int]]) -> Access:
+        """Judge how one role lies. The result counts as packed if it is so along its own rows, however it is turned."""
+        sampling, planes, is_aligned = self._pass.sampling, dict[int, tuple[int, ...]](), True
+        transposed, (mirrored, _) = sampling.orientation if role is Role.RESULT else AS_IT_IS
         for slot, (address, column, row, frame) in zip(self._pass.operands[role].layout.slots, channels, strict=False):
             run, origin = PATCH_WIDTHS.get(sampling.sampler, 1), 0
             if sampling.sampler is Sampler.HALVING:
@@ -108,18 +111,60 @@ class CudaPass:
             elif role is Role.SOURCE:
                 axis = sampling.grids[slot.grid].x
                 run, origin = RUN if self.tile else PATCH >> axis.upsampling.shift, axis.origin
+            if transposed:
+                column, row = row, column
             plane = address - slot.offset, row, frame
-            if column != slot.step or abs(row) >= 2**31 or planes.setdefault(slot.plane, plane) != plane:
-                return False
-            if math.gcd(*plane, origin * slot.step) % math.gcd(16, run * slot.step):
-                return False
-        return True
+            step = -slot.step if mirrored else slot.step
+            if column != step or abs(row) >= 2**31 or planes.setdefault(slot.plane, plane) != plane:
+                return Access.STRIDED
+            is_aligned &= math.gcd(*plane, origin * slot.step) % math.gcd(16, run * slot.step) == 0
+        return Access.ALIGNED if is_aligned and not (transposed or mirrored) else Access.PACKED
+
+    def _grid(self, pixels: Size, frames: int) -> tuple[int, ...]:
+        """Return the blocks that cover the frames, if each makes so many pixels."""
+        width, height = self._pass.sampling.size
+        return covering(width, pixels.width), covering(height, pixels.height), frames
+
+    def _patch_launch(self, launch: NDArray[np.void], access: Sequence[Access], frames: int) -> Launch:
+        sampling, layout = self._pass.sampling, self._pass.result.layout
+        (width, height), patch = sampling.size, PATCH_WIDTHS[sampling.sampler]
+        name, is_halving = sampling.sampler.name.lower(), sampling.sampler is Sampler.HALVING
+        inputs = (access[role] for role in (Role.SOURCE, Role.SECOND, Role.SHARES))
+        is_whole = min(inputs) is Access.ALIGNED and width % patch == 0 and height % PATCH == 0
+        is_staged = not is_whole or access[Role.RESULT] is not Access.ALIGNED
+        if not is_staged:
+            name += "_whole"
+        elif is_whole and not is_halving:
+            name += "_staged"
+
+        is_narrow = is_staged and (is_halving or sampling.orientation.transposed or layout.slots[0].step > 4)
+        across = min(NARROW_BLOCK if is_narrow else WIDE_BLOCK, covering(width, COPIERS * patch) * COPIERS)
+        block = across, min(PATCH_THREADS // across, covering(height, PATCH))
+        pixels = Size(block[0] * patch, block[1] * PATCH)
+        stage = plan_stage(layout, sampling.orientation, pixels) if is_staged else None
+        return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _use(stage, launch))
+
+    def _warp_launch(self, launch: NDArray[np.void], frames: int) -> Launch:
+        one, block = self._pass, (WARP_BLOCK, WARP_THREADS // WARP_BLOCK)
+        name = "projective" if launch["pass"]["warp"]["projective"] else "affine"
+        pixels = Size(block[0] * WARP_PIXELS, block[1])
+        stage = None if can_skip_stage(one) else plan_stage(one.result.layout, one.sampling.orientation, pixels)
+        return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _use(stage, launch))
 
     def _band_launches(self, launch: NDArray[np.void], tile: Tile, workspace: int) -> Iterator[Launch]:
-        width, height = self._pass.sampling.size
+        (width, height), staged_bytes = self._pass.sampling.size, _use(tile.stage, launch)
         launch["tile"] = workspace
         for top, rows in runs(height, tile.rows):
             launch["first_row"], launch["tile_rows"] = top, rows
-            for name, threads in (("columns", max(tile.spans) // RUN), ("rows", width)):
-                grid = covering(threads, BLOCK_WIDTH), covering(rows, TILE_BLOCK_HEIGHT)
-                yield Launch(self._kernels[name], grid, (BLOCK_WIDTH, TILE_BLOCK_HEIGHT), launch.copy())
+            for name, threads, shared_bytes in (("columns", max(tile.spans) // RUN, 0), ("rows", width, staged_bytes)):
+                grid = covering(threads, tile.block[0]), covering(rows, tile.block[1])
+                yield Launch(self._kernels[name], grid, tile.block, launch.copy(), shared_bytes)
+
+
+def _use(stage: Stage | None, launch: NDArray[np.void]) -> int:
+    """Put a stage, if there is one, in a kernel's argument. Return the bytes of shared memory up to its end."""
+    if stage is None:
+        return 0
+    launch["staged"] = True
+    launch["stage"][0, : len(stage.places)] = list(stage.places)
+    return stage.end

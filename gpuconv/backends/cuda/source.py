@@ -1,6 +1,7 @@
 """The text that NVRTC compiles for one structure, and the constants that kernels and launches share."""
 
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -14,19 +15,30 @@ from gpuconv.planning.passes import Sampler, Structure
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # NVRTC 12 refuses an option that comes twice
 
-BLOCK_WIDTH = 32
-DIRECT_BLOCK_HEIGHT = 4
-TILE_BLOCK_HEIGHT = 8
+# The most threads in a block. A launch chooses its shape.
+PATCH_THREADS = 128
+TILE_THREADS = 256
+WARP_THREADS = 128
 PATCH = 4  # the side of the square that a thread of the direct sampler converts
 HALVING_WIDTH = 8  # of the halving sampler's patch, which gives a whole word of each chroma plane
 RUN = 4  # the source columns that a thread of the separable sampler sums
+WARP_PIXELS = 4  # that a thread of the warp sampler makes
+COPIERS = 8  # the threads that copy one staged row to the result
 
 KERNELS = {
-    Sampler.DIRECT: ("direct", "direct_whole"),
+    Sampler.DIRECT: ("direct", "direct_staged", "direct_whole"),
     Sampler.SEPARABLE: ("tiled", "columns", "rows"),
-    Sampler.WARP: ("warp",),
+    Sampler.WARP: ("affine", "projective"),
     Sampler.HALVING: ("halving", "halving_whole"),
 }
+
+STAGING = abi.struct(origin="i4", column_stride="i4", row_stride="i4")
+
+
+class Access(IntEnum):
+    """How the samples of a role lie in memory; see kernels/cuda/prelude.cuh."""
+
+    STRIDED, PACKED, ALIGNED = range(3)
 
 
 @cache
@@ -34,8 +46,13 @@ def launch_type(real: np.dtype[Any]) -> np.dtype[np.void]:
     """`Launch` in kernels/cuda/prelude.cuh. The C++ member `pass` cannot be a keyword argument."""
     return abi.struct(
         **{"pass": abi.ARGUMENTS},
-        wide=("i4", abi.ROLES),
+        access=("i4", abi.ROLES),
+        staged="i4",
+        transposed="i4",
+        stage=(STAGING, abi.MAX_COMPONENTS),
         spans=("i4", abi.GRIDS),
+        pitch="i4",
+        tile_columns="i4",
         tile_rows="i4",
         first_row="i4",
         tile="u8",
@@ -47,17 +64,21 @@ def kernel_source(structure: Structure) -> str:
     defines = {
         "REAL": "double" if abi.real_type(structure) == np.float64 else "float",
         "PASS_STRUCTURE": "{" + ", ".join(map(str, np.frombuffer(abi.pack_structure(structure), np.int32))) + "}",
-        "BLOCK_WIDTH": BLOCK_WIDTH,
-        "DIRECT_BLOCK_HEIGHT": DIRECT_BLOCK_HEIGHT,
-        "TILE_BLOCK_HEIGHT": TILE_BLOCK_HEIGHT,
+        "PATCH_THREADS": PATCH_THREADS,
+        "TILE_THREADS": TILE_THREADS,
+        "WARP_THREADS": WARP_THREADS,
         "PATCH": PATCH,
         "HALVING_WIDTH": HALVING_WIDTH,
         "RUN": RUN,
+        "WARP_PIXELS": WARP_PIXELS,
+        "COPIERS": COPIERS,
     }
     names = [
         *("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/tone.h", "common/steps.h"),
         *["common/warp.h"] * (structure.sampler is Sampler.WARP),
-        *("cuda/access.cuh", "cuda/finish.cuh", f"cuda/{structure.sampler.name.lower()}.cu"),
+        *("cuda/access.cuh", "cuda/write.cuh", "cuda/finish.cuh"),
+        *["cuda/patch.cuh"] * (structure.sampler in (Sampler.DIRECT, Sampler.HALVING)),
+        f"cuda/{structure.sampler.name.lower()}.cu",
     ]
     return joined_source(defines, names)
 

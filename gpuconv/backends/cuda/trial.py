@@ -1,6 +1,7 @@
 """The check on first use: a new kernel converts a tiny batch of noise, and must give the CPU's bytes."""
 
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,21 +13,38 @@ from gpuconv.backends.cuda.halving import parted
 from gpuconv.backends.cuda.launches import Kernels
 from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.errors import DeviceError
-from gpuconv.planning.geometry import Box, Size
+from gpuconv.planning.geometry import AS_IT_IS, ROTATIONS, Box, Orientation, Size
 from gpuconv.planning.passes import Axis, Grid, Layout, Pass, Plan, Role, Sampler, Sampling, Warp
 from gpuconv.planning.taps import AxisMap, build_taps
 
-# Narrow loads and stores, wide ones, and wide ones above a ragged last row of patches.
-TRIAL_SIZES = (Size(37, 11), Size(40, 20), Size(40, 18))
+
+class Trial(NamedTuple):
+    """One tiny job. Between them, the trials take every way in which a kernel reads and writes."""
+
+    size: Size
+    row_padding: int = 0  # in samples
+    orientation: Orientation = AS_IT_IS
+    result_offset: int = 0  # in samples
+    spacing: int = 1  # 2 leaves a gap after each pixel
+    growth: int = 8  # how much larger the source of a resize is
+    warp: Warp = Warp((0.9, 0.2, -1.3, -0.1, 1.1, 0.6, 0.0, 0.0, 1.0), "fill")
+
+
+TRIALS = (
+    Trial(Size(40, 20), growth=-8),
+    Trial(Size(40, 20), result_offset=1, warp=Warp((0.9, 0.2, -1.3, -0.1, 1.1, 0.6, 0.002, 0.001, 1.0), "fill")),
+    Trial(Size(37, 11), row_padding=2),
+    Trial(Size(40, 18), orientation=ROTATIONS["90"], growth=60),
+    Trial(Size(13, 6), spacing=2),
+)
 TRIAL_FRAMES = 2
-_WARP = Warp((0.9, 0.2, -1.3, -0.1, 1.1, 0.6, 0.002, 0.001, 1.0), "fill")
 
 
 def try_kernels(gpu: Gpu, kernels: Kernels, one: Pass) -> None:
-    for size in TRIAL_SIZES:
-        trial = _shrunk(one, size)
+    for case in TRIALS:
+        trial = _shrunk(one, case)
         plan = Plan(parted(trial) if one.sampling.sampler is Sampler.HALVING else (trial,))
-        buffers, arrays = _noise(trial)
+        buffers, arrays = _noise(trial, case)
         expected = arrays[0].copy()
         CpuBackend().program(plan).run(buffers, [expected, *arrays[1:]], TRIAL_FRAMES, 1)
         for allow_shared in (True, False) if one.sampling.sampler is Sampler.SEPARABLE else (True,):
@@ -44,9 +62,9 @@ def try_kernels(gpu: Gpu, kernels: Kernels, one: Pass) -> None:
                 )
 
 
-def _shrunk(one: Pass, size: Size) -> Pass:
+def _shrunk(one: Pass, case: Trial) -> Pass:
     """The same structure at a tiny size, with no number that is zero, so that every operand shows."""
-    sampler, interleave = one.sampling.sampler, min(one.sampling.interleave, 3)
+    size, sampler, interleave = case.size, one.sampling.sampler, min(one.sampling.interleave, 3)
 
     def axis(old: Axis, outputs: int, grid: int) -> Axis:
         if sampler is Sampler.HALVING:  # taps that reach as far
@@ -55,7 +73,7 @@ def _shrunk(one: Pass, size: Size) -> Pass:
             return old._replace(samples=outputs, taps=build_taps(halved, "bilinear" if before else "area", True))
         if sampler is not Sampler.SEPARABLE:
             return old._replace(samples=-(-outputs >> (old.upsampling.shift + old.shift)), origin=0)
-        samples = (outputs + 8) >> grid
+        samples = (outputs + case.growth) >> grid
         return Axis(
             samples, build_taps(AxisMap(samples, outputs, Fraction(0), Fraction(samples, outputs)), "bicubic", True)
         )
@@ -65,32 +83,36 @@ def _shrunk(one: Pass, size: Size) -> Pass:
         for number, grid in enumerate(one.sampling.grids)
     )
     size = Size(size.width * interleave, size.height)
-    picture, warp = Box(size.width - 3, size.height - 2, 1, 1), one.sampling.warp and _WARP
+    picture, warp = Box(size.width - 3, size.height - 2, 1, 1), one.sampling.warp and case.warp
     source, result, second, shares, overlaid = (
         operand._replace(parts=tuple((role.name, n) for n in range(len(operand.parts))), left=0)
         for role, operand in zip(Role, one.operands, strict=True)
     )
-    sampling = Sampling(sampler, grids, size, picture, warp=warp, interleave=interleave)
+    can_turn = sampler in (Sampler.DIRECT, Sampler.SEPARABLE) and interleave == 1
+    sampling = Sampling(sampler, grids, size, picture, case.orientation if can_turn else AS_IT_IS, warp, interleave)
     steps = tuple(step._replace(numbers=tuple(number or 0.3 for number in step.numbers)) for step in one.steps)
     return Pass(sampling, source, result, steps, second, shares, overlaid, Box(21, 9, 5, -2), one.opaque, one.top)
 
 
-def _noise(one: Pass) -> tuple[Buffers, list[Bytes]]:
+def _noise(one: Pass, case: Trial) -> tuple[Buffers, list[Bytes]]:
     """An array for each role, the result's first."""
     sampling, buffers, arrays = one.sampling, [], []
     roles = [Role.RESULT, *(role for role in Role if role is not Role.RESULT and one.operands[role].parts)]
     for number, role in zip([RESULT, *range(INPUT, INPUT + len(Role))], roles, strict=False):
         layout, grid = one.operands[role].layout, sampling.grids[0]
-        columns, rows = sampling.size
+        columns, rows = sampling.orientation.apply(one.overlay.size if role is Role.OVERLAID else sampling.size)
         if role is Role.SOURCE:
             columns, rows = grid.x.samples * sampling.interleave, grid.y.samples
-        stride = (columns + columns % 2 * 2) * max(slot.step for slot in layout.slots)
+        sample_bytes = np.dtype(layout.type.name.lower()).itemsize
+        start = case.result_offset * sample_bytes if role is Role.RESULT else 0
+        stride = columns * case.spacing * max(slot.step for slot in layout.slots) + case.row_padding * sample_bytes
         frame = stride * rows * (1 + max(slot.plane for slot in layout.slots))
         places = (
-            Place(number, slot.plane * stride * rows + slot.offset, slot.step, stride, frame) for slot in layout.slots
+            Place(number, start + slot.plane * stride * rows + slot.offset, slot.step * case.spacing, stride, frame)
+            for slot in layout.slots
         )
         buffers.append((role.name, tuple(places)))
-        arrays.append(_samples(layout, frame * TRIAL_FRAMES, seed=number))
+        arrays.append(_samples(layout, start + frame * TRIAL_FRAMES, seed=number))
     return tuple(buffers), arrays
 
 
