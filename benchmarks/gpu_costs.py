@@ -13,11 +13,11 @@ import numpy as np
 
 from benchmarks.common import FULL_HD, Table, interleaved, processor
 from benchmarks.gpu_png import camera_frames
-from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.base import Backend, Lane, convert_frames
 from gpuconv.backends.costs import COSTS, Costs
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.png import Scanlines, chunks_of_runs
+from gpuconv.backends.select import open_cuda
 from gpuconv.options import Options
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.padding import raw_picture
@@ -72,7 +72,7 @@ def measure(size: Size, rounds: int) -> Costs:
         made.source[:] = i420
         return made
 
-    on_the_card = lane(cuda_backend(0))
+    on_the_card = lane(open_cuda(0))
     works = {name: partial(lane(CpuBackend(), **options).run, 1) for name, options in EXTRA_STEPS.items()} | {
         "convert": partial(lane(CpuBackend()).run, 1),
         "png": lambda: [*chunks_of_runs(scanlines, rgb[0])],
@@ -94,7 +94,7 @@ def measure(size: Size, rounds: int) -> Costs:
 
 
 def main(size: Size = FULL_HD, rounds: int = ROUNDS) -> int:
-    table = Table(f"{cuda_backend(0).detail} and {processor()}: the costs in seconds, from {size}", "Measured | In use")
+    table = Table(f"{open_cuda(0).detail} and {processor()}: the costs in seconds, from {size}", "Measured | In use")
     for name, measured, in_use in zip(Costs._fields, measure(size, rounds), COSTS, strict=True):
         table.row(f"`{name}`", f"{measured:.2g} | {in_use:.2g}")
     return table.missed

@@ -15,8 +15,8 @@ import numpy as np
 import gpuconv
 from benchmarks.common import FULL_HD, Table, interleaved, median_ratio
 from benchmarks.jobs import HEAT_MAPS, Job, all_jobs, awkward_jobs, make_input
-from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.select import open_cuda
 from gpuconv.planning.geometry import Size
 
 FRAMES = 48  # over 500 MB to RGBA, far more than any card's cache
@@ -159,7 +159,7 @@ def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS, words
     if not jobs:
         sys.exit(f"No row has any of these words: {', '.join(words)}.")
     jobs.sort(key=lambda job: job.work not in OF_A_COPY | TIMES_PYTORCH | CV_CUDA)
-    backend = cuda_backend(0)
+    backend = open_cuda(0)
     plans = [job.call._plan for job in jobs if isinstance(job.call, gpuconv.Converter)]
     with ThreadPoolExecutor(1) as background:  # PyTorch takes seconds to start
         compiling = background.submit(backend.prepare, plans)

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.common import FULL_HD, Table, processor
-from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.png import PngEncoder
 from gpuconv.backends.png import Scanlines, chunks_of_runs, fill_in_crcs, prefers_runs
+from gpuconv.backends.select import open_cuda
 from gpuconv.host import usable_cores
 from gpuconv.planning.geometry import Size
 
@@ -79,7 +79,7 @@ def by_the_clock(works: list[Callable[[], object]], turns: int) -> float:
 
 
 def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS) -> int:
-    backend, rgb, scanlines = cuda_backend(0), camera_frames(size, frames), Scanlines(*size, 3, 1)
+    backend, rgb, scanlines = open_cuda(0), camera_frames(size, frames), Scanlines(*size, 3, 1)
     threads = min(usable_cores(), MOST_THREADS)
     encodings = [Encoding(backend, scanlines, rgb[:FRAMES_A_LAUNCH]) for _ in range(threads)]
     share = len(encodings[0].to_host()[0]) / rgb[0].nbytes

@@ -9,13 +9,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gpuconv.arrays.call import cuda_backend, host_device
+from gpuconv.arrays.call import host_device
 from gpuconv.backends.base import Bytes
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.ring import UploadRing
 from gpuconv.backends.reference.backend import convert_frame
-from gpuconv.backends.select import card_named
+from gpuconv.backends.select import card_named, open_cuda
 from gpuconv.calls import enough_memory
 from gpuconv.errors import UsageError
 from gpuconv.job import open_job
@@ -58,7 +58,7 @@ class Reader:
         )
         self._device = host_device(parsed.device)
         card = card_named(self._device)
-        self._cuda = None if card is None else cuda_backend(card)
+        self._cuda = None if card is None else open_cuda(card)
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
             self._job.warnings.issue()

@@ -295,6 +295,12 @@ class TestRepeats:
             convert(first, out=second)
         assert fake_cupy.getDevice() == 1
 
+    def test_a_subclass_of_cupys_array_is_not_waited_for(self, emulator):
+        convert, picture = to_bgr(), put(PICTURE)
+        picture.__class__ = type("Picture", (fake_cupy.ndarray,), {})
+        convert(picture), convert(picture)
+        assert fake_cupy.get_current_stream().ptr not in emulator.waited_for
+
     def test_a_failure_is_a_device_error(self, emulator):
         convert, picture = to_bgr(), put(PICTURE)
         convert(picture)

@@ -3,7 +3,6 @@
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,6 @@ from gpuconv.backends.select import card_named, open_cuda
 from gpuconv.errors import UsageError
 from gpuconv.options import parse_value
 from gpuconv.planning.passes import Plan, Warp
-
-# One for each card, so that a kernel is compiled and tried once in a process.
-cuda_backend = cache(open_cuda)
 
 
 def host_device(device: str | None) -> str:
@@ -42,7 +38,7 @@ class Call:
         held = _card_holding(self._given, device)
         self.device = host_device(device) if held is None else f"cuda:{held}"
         card = card_named(self.device)
-        self._cuda: CudaBackend | None = None if card is None else cuda_backend(card)
+        self._cuda: CudaBackend | None = None if card is None else open_cuda(card)
         self._holder = self._cuda.gpu if self._cuda and held is not None else None  # of the inputs and the result
         self._read_only: set[str] = set()
         self._own = {name: self._take(array, name) for name, array in self._given.items()}

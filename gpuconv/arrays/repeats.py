@@ -121,16 +121,15 @@ class Repeats:
         owners: list[object] = []  # the arrays that are not CuPy's
         borrowed: list[Array] = []
         for array in inputs if out is None else (*inputs, out):
-            kind: object = type(array)
-            if kind is tensor_type:  # PyTorch's DLPack export alone would take longer than all the rest.
-                if not (layout := _tensor_layout(array)):
+            if type(array) is tensor_type:  # PyTorch's DLPack export alone would take longer than all the rest.
+                if not (described := _describe_tensor(array)):
                     return None, None
-                key += layout
-                addresses.append(array.data_ptr())
+                addresses.append(described[0])
+                key += described[1:]
                 owners.append(array)
                 has_tensors = True
                 continue
-            if kind is not cupy_type:
+            if not (cupy_type and isinstance(array, cupy_type)):
                 owners.append(array)
                 if (array := _borrowed(array, to_write=array is out)) is None:
                     return None, None
@@ -156,12 +155,12 @@ class Repeats:
         return (result if out is None else out), None
 
 
-def _tensor_layout(tensor: Any) -> tuple[object, ...] | None:
-    """Return all but the address that the checks depend on, or None if it is no plain CUDA tensor."""
+def _describe_tensor(tensor: Any) -> tuple[Any, ...] | None:
+    """Return a tensor's address and then all else that the checks depend on, or None if it is no plain CUDA tensor."""
     try:
         if tensor.is_cuda and not (tensor.requires_grad or tensor.is_neg()):
-            return tensor.layout, tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
-    except RuntimeError:  # Nested and some sparse tensors have no shape or strides.
+            return tensor.data_ptr(), tensor.layout, tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
+    except RuntimeError:  # Sparse and nested tensors, among others, have no address or no strides.
         pass
     return None
 

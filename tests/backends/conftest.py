@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gpuconv import _native
-from gpuconv.arrays.call import cuda_backend
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.select import open_cuda
 from gpuconv.planning.plan import build_plan
 from tests.emulator import fake_cupy
 from tests.guarded import guarded
@@ -42,7 +42,7 @@ class CpuTarget:
 
 class CudaTarget:
     def __init__(self):
-        self.backend = cuda_backend(0)
+        self.backend = open_cuda(0)
         self.device = "cuda"
 
     def put(self, array):

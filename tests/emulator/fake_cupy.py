@@ -19,7 +19,6 @@ from types import SimpleNamespace
 import numpy as np
 
 from gpuconv.arrays import functions
-from gpuconv.arrays.call import cuda_backend
 from gpuconv.arrays.repeats import Repeats
 from gpuconv.backends.cuda import backend, driver, libcuda, pools
 from tests.emulator import build
@@ -597,5 +596,4 @@ def install(monkeypatch, cards=2):
     monkeypatch.setattr(pools.MemoryPool, "_lend", _lend_guarded)
     monkeypatch.setattr(backend, "_opened", {})
     monkeypatch.setattr(functions, "_repeats", Repeats())
-    cuda_backend.cache_clear()
     return machine
