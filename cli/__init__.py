@@ -11,6 +11,7 @@ from gpuconv.cli.process import Interruptions, make_stderr_harmless
 def main() -> NoReturn:
     # The reference's products are small and already run side by side; BLAS's own threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ["PYTHONSAFEPATH"] = "1"  # or a worker process would import modules from the working folder
     make_stderr_harmless()
     with Interruptions():
         from gpuconv.cli.commands import run

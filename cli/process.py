@@ -28,11 +28,11 @@ class Interruptions:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._on_signal)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         for number in (*_SIGNALS, signal.SIGALRM):  # nothing is left to stop
             signal.signal(number, signal.SIG_IGN)
         if self._number:
-            self._exit()
+            self._exit(*getattr(error and error.__cause__, "__notes__", ()))  # click wraps the KeyboardInterrupt
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         self._number = self._number or number
@@ -57,9 +57,9 @@ class Interruptions:
         self._raised_at = None
         signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
 
-    def _exit(self) -> NoReturn:
+    def _exit(self, *notes: str) -> NoReturn:
         """At once: a normal exit would wait for a worker that is still converting a frame."""
-        print("Interrupted.", file=sys.stderr)
+        print("Interrupted.", *notes, file=sys.stderr)
         os._exit(128 + self._number)
 
 

@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 def instruction_sets() -> list[str]:
     """The instruction sets that this processor runs, best first."""
 
+def helper_seconds() -> float:
+    """The processor time of all the threads that have helped this thread in `run`."""
+
 def paeth_filter(isa: str, image: NDArray[np.uint8], top: int, filtered: NDArray[np.uint8]) -> None:
     """Fill `filtered` with PNG scanlines, filter byte included, from row `top` of an (h, w, c) image."""
 

@@ -4,8 +4,10 @@ import os
 import threading
 import warnings
 from contextlib import ContextDecorator
+from typing import cast
 
 from gpuconv.errors import ConversionWarning, Error, UsageError
+from gpuconv.host import is_possible_name
 
 
 class Warnings:
@@ -49,3 +51,5 @@ def check_call(progress: object = None, **paths: object) -> None:
                 f"{name} takes a file's name, as a str or a Path, not a {type(path).__name__}. "
                 "For frames in memory, use gpuconv.Converter."
             )
+        if not is_possible_name(text := os.fspath(cast(str, path))):
+            raise UsageError(f"{name} is {text!r}, which holds a character that no file's name can have.")

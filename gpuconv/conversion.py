@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from gpuconv.calls import check_call
@@ -11,6 +12,7 @@ from gpuconv.options import Options
 from gpuconv.planning.codecs import CODECS
 from gpuconv.planning.describe import reading_json, result_text, settings_json, source_json, source_text
 from gpuconv.report import Progress, Report
+from gpuconv.sinks.lock import claim_output, remove_dead_partials
 from gpuconv.sinks.remarks import check_result, depth_notes, profile_notes
 from gpuconv.sinks.suiting_video import coded_size
 from gpuconv.sinks.target import parse_target
@@ -35,7 +37,7 @@ def convert(
     check_call(progress, output=output)
     parsed = Options.parse(options)
     target = parse_target(output, parsed.container)
-    with open_job(input, parsed, target) as job:
+    with nullcontext() if parsed.explain else claim_output(target), open_job(input, parsed, target) as job:
         from gpuconv.planning.explain import plan_text
         from gpuconv.sinks.select import open_sink
 
@@ -46,6 +48,8 @@ def convert(
             sink = open_sink(target, job.feed, job.options)
             job.run(sink, progress)
             written = sink.bytes_written
+            if parsed.overwrite:
+                remove_dead_partials(target)
         job.warnings.issue()
     codec, count = job.options.codec, parsed.count or 0
     coded = replace(job.spec, result=replace(job.spec.result, size=coded_size(job.spec, job.options)))

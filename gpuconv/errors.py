@@ -21,6 +21,21 @@ class InputError(Error):
     """The input is missing, damaged, or of a kind that gpuconv does not read."""
 
 
+class UnreadableError(InputError):
+    """Reading failed, as when a device is unplugged."""
+
+
+class DamageError(InputError):
+    """Some of the input's pictures are missing. `--keep-going` accepts that."""
+
+    def __str__(self) -> str:
+        return f"{self.finding}\nTo convert what there is, add --keep-going."
+
+    @property
+    def finding(self) -> str:
+        return str(self.args[0])
+
+
 class OutputError(Error):
     """The output exists already, or cannot be written."""
 

@@ -1,4 +1,4 @@
-"""How much of this machine the process may use."""
+"""What this machine allows the process: its cores, its memory, and names of files."""
 
 import os
 from contextlib import suppress
@@ -18,3 +18,10 @@ def usable_memory() -> int:
             with suppress(OSError, ValueError):
                 limits.append(int(path.read_text()))
     return min(limits)
+
+
+def is_possible_name(name: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(name)
+    except UnicodeError:
+        return False

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpuconv.calls import Warnings, check_call, enough_memory
-from gpuconv.errors import InputError, UsageError
+from gpuconv.errors import DamageError, DeviceError, InputError, UnreadableError, UsageError
 from gpuconv.host import usable_cores
 from gpuconv.options import Options
 from gpuconv.planning.describe import notes, warnings_of
@@ -22,6 +22,8 @@ from gpuconv.sinks.suiting import suit_options
 from gpuconv.sinks.target import Target
 from gpuconv.sources.base import Header
 from gpuconv.sources.feed import Feed
+from gpuconv.stopping import HeldSignal
+from gpuconv.wording import counted
 
 if TYPE_CHECKING:
     from gpuconv.backends.base import Backend
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 Made = TypeVar("Made")
 
 STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
+_LOST_INPUT = (DamageError, UnreadableError)
 
 
 def _plan(spec: Spec) -> FramePlan:
@@ -113,21 +116,53 @@ class Job:
         pipeline = self._means.pipeline(self, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
-            pipeline.run(self.first, on_written)
-            self.feed.close()
-            self.warnings.issue()
-            if not pipeline.frames:  # the only selected frame was cut short, and --keep-going accepted that
-                raise self.source.nothing_selected(self.first.index)
-            started = time.thread_time()
-            sink.finish()  # a single image is written only now
-            pipeline.seconds["write"] += time.thread_time() - started
-        self.frames = pipeline.frames + sink.repeated
+            if self.source.live and self._target:
+                self._record(pipeline, sink, on_written)
+            else:
+                pipeline.run(self.first, on_written)
+                self.feed.close()
+                self.warnings.issue()
+                self._finish(pipeline, sink)
         pipeline.seconds["decode"] += self._first_seconds + sum(
             source.decoder_seconds() for source in self.feed.sources
         )
         pipeline.seconds["encode"] += sink.encoder_seconds
-        pipeline.seconds["write"] -= sink.waited
         self.stages = {stage: pipeline.seconds[stage] for stage in STAGES if stage in pipeline.seconds}
+
+    def _record(self, pipeline: Pipeline, sink: Sink[Any], on_written: Callable[[int], None]) -> None:
+        """Run from a pipe. That cannot be read again, so however it ends, the output gets the whole frames so far."""
+        try:
+            with HeldSignal(self.feed.interrupt) as held:
+                failure: BaseException | None = None
+                try:
+                    pipeline.run(self.first, on_written)
+                except (InputError, DeviceError, KeyboardInterrupt) as error:
+                    ends_the_input = held.number or not isinstance(error, InputError) or isinstance(error, _LOST_INPUT)
+                    if held.repeated or not (ends_the_input and pipeline.frames):
+                        raise
+                    failure = error
+                self.feed.close()
+                self._finish(pipeline, sink)
+                if failure:
+                    raise failure
+        except (InputError, DeviceError, KeyboardInterrupt) as error:
+            if not self.frames:
+                raise
+            kept = f"The output was finished with the {counted(self.frames, 'whole frame')} so far."
+            if isinstance(error, KeyboardInterrupt):
+                error.add_note(kept)
+                raise
+            if isinstance(error, DamageError):
+                raise InputError(f"{error.finding}\n{kept}") from error
+            raise type(error)(f"{error}\n{kept}") from error
+
+    def _finish(self, pipeline: Pipeline, sink: Sink[Any]) -> None:
+        if not pipeline.frames:  # the only selected frame was cut short, and --keep-going accepted that
+            raise self.source.nothing_selected(self.first.index)
+        started = time.thread_time()
+        sink.finish()  # a single image is written only now
+        pipeline.seconds["write"] += time.thread_time() - started
+        self.frames = pipeline.frames + sink.repeated
 
     def plan_for(self, header: Header) -> FramePlan:
         if header.alike(self.first):

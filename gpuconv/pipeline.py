@@ -5,6 +5,7 @@
           └──────────────────── lanes ─────────────────────┘
 
 A lane is the buffers of one batch. There are only so many, so memory does not follow the clip's length.
+Stages are timed as processor time, since the clock would also count waiting for a lane or for a core.
 """
 
 import threading
@@ -81,7 +82,7 @@ class Pipeline:
             self._workers.shutdown(wait=not interrupted, cancel_futures=True)
 
     def _read(self, header: Header | None) -> None:
-        started = time.thread_time()  # not the clock, which would count waiting for the decoder or for a lane
+        started = time.thread_time()
         try:
             while header:
                 header = self._read_alike(header)
@@ -147,20 +148,20 @@ class Pipeline:
 
     def _convert(self, lane: Lane, plan: FramePlan, headers: list[Header]) -> _Batch:
         seconds = lane.run(len(headers), png=self._sink.wants_png) if headers else {}
-        started = time.perf_counter()
+        started = time.thread_time()
         frames = [
             Converted(header, plan, lane.source[number], lane.result[number], lane.png_chunks.get(number))
             for number, header in enumerate(headers)
         ]
         encoded = [(frame, self._sink.encode(frame)) for frame in frames]
-        return _Batch(lane, encoded, seconds | {"encode": seconds.get("encode", 0) + time.perf_counter() - started})
+        return _Batch(lane, encoded, seconds | {"encode": seconds.get("encode", 0) + time.thread_time() - started})
 
     def _write(self, batch: _Batch) -> None:
-        started = time.perf_counter()
+        started = time.thread_time()
         for frame, payload in batch.frames:
             self._sink.write(frame, payload)
             self.frames += 1
-        for stage, seconds in (batch.seconds | {"write": time.perf_counter() - started}).items():
+        for stage, seconds in (batch.seconds | {"write": time.thread_time() - started}).items():
             self.seconds[stage] += seconds
         self._free.put(batch.lane)
 

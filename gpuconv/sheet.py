@@ -12,6 +12,7 @@ from gpuconv.backends.base import Bytes
 from gpuconv.errors import UsageError
 from gpuconv.options import flag
 from gpuconv.sinks.atomic import Inputs, OutputFile, write_whole
+from gpuconv.sinks.lock import claim_file
 
 _FILE_TYPES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 _LEAST_SIDE = 256  # a smaller picture is enlarged, pixel by pixel
@@ -50,7 +51,8 @@ class Sheet:
             sheet.paste(picture, (left, top + heading))
         file = io.BytesIO()
         sheet.save(file, _FILE_TYPES[self._path.suffix.lower()], compress_level=1, quality=95, subsampling=0)
-        write_whole(self._path, [file.getbuffer()], overwrite=self._overwrite)
+        with claim_file(self._path, self._path):
+            write_whole(self._path, [file.getbuffer()], overwrite=self._overwrite)
 
 
 def _sized(picture: Image.Image, longest_side: int) -> Image.Image:

@@ -13,6 +13,7 @@ from datetime import timedelta
 from fractions import Fraction
 from typing import Any
 
+from gpuconv.host import is_possible_name
 from gpuconv.planning import matrices
 from gpuconv.planning.codecs import CODECS
 from gpuconv.planning.formats import COMMON, Format, find_format
@@ -245,6 +246,8 @@ def fill(value: object) -> tuple[int, ...]:
 def path(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not isinstance(name := os.fspath(value), str) or name in ("", "-"):
         raise ValueError("the name of a file")
+    if not is_possible_name(name):
+        raise ValueError("the name of a file, with only characters that a name can have")
     return name
 
 
@@ -264,7 +267,7 @@ def codec(value: object) -> str:
 
 def picture(value: object) -> GivenPicture:
     if isinstance(value, str | os.PathLike) and os.fspath(value) not in ("", "-"):
-        return GivenPicture(os.fspath(value))
+        return GivenPicture(path(value))
     if getattr(value, "ndim", 0) not in (2, 3):
         raise ValueError("the name of a picture or a video, or an array of (height, width[, channels])")
     return GivenPicture(value)

@@ -48,6 +48,13 @@ def named_device(monkeypatch):
     monkeypatch.delenv("GPUCONV_CPU_ISA", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def batches_on_threads(request, monkeypatch):
+    """Worker processes are slow to start, and would see neither the emulator nor anything that a test patches."""
+    if not request.node.get_closest_marker("processes"):
+        monkeypatch.setattr("gpuconv.batching.run._may_start_processes", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def media():
     if not MEDIA.is_dir():

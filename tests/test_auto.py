@@ -59,8 +59,7 @@ def test_convert_counts_png_only_if_the_card_would_encode_it(emulator, monkeypat
     assert report.device == device
 
 
-def test_a_batch_starts_cuda_once_it_would_have_repaid_that_and_keeps_light_inputs_off_it(emulator, monkeypatch):
-    monkeypatch.setattr(machine, "usable_cores", lambda: 8)
+def test_a_batch_starts_cuda_once_it_would_have_repaid_that_and_keeps_light_inputs_off_it(emulator):
     devices, heavy, light = machine.Devices("auto"), Workload(PLAIN, 1000, True), Workload(PLAIN, 10**6, False)
-    assert [devices.take(work, None).name for work in (light, heavy)] == ["cpu", "cpu"] and not emulator.contexts
-    assert [devices.take(work, None).name[:4] for work in (heavy, light, heavy)] == ["cuda", "cpu", "cuda"]
+    assert [devices.take(work, 8, None).name for work in (light, heavy)] == ["cpu", "cpu"] and not emulator.contexts
+    assert [devices.take(work, 8, None).name[:4] for work in (heavy, light, heavy)] == ["cuda", "cpu", "cuda"]

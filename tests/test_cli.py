@@ -140,12 +140,12 @@ def test_a_full_disk():
     )
 
 
-@pytest.mark.parametrize(("output", "left"), [("out/x.rgb", []), ("out/", ["manifest.unfinished"])])
+@pytest.mark.parametrize(("output", "left"), [("out/x.rgb", []), ("out/", ["out", "manifest.unfinished"])])
 def test_a_write_that_fails_half_way_leaves_no_file(here, output, left):
     code, _, err = command(
         "convert", MOTION, output, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
     )
-    assert (code, names(here / "out")) == (1, left)
+    assert (code, [path.name for path in here.rglob("*")]) == (1, left)
     assert "cannot be written: File too large" in err
 
 

@@ -1,6 +1,5 @@
 """What is written, where, and that nothing is ever lost."""
 
-import json
 import os
 import threading
 
@@ -196,18 +195,6 @@ def test_overwrite_removes_the_earlier_run_and_nothing_else(here):
         "manifest.json",
         "notes.txt",
     ]
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["", "[1]", '{"frames": 3}', json.dumps({"frames": [{"file": f"../{CLIP}"}, {"file": "keep"}, {"file": 1}, 7]})],
-)
-def test_a_strange_manifest_removes_nothing(here, text):
-    (here / "out").mkdir()
-    (here / "out/manifest.json").write_text(text)
-    (here / "out/keep").touch()
-    gpuconv.convert(CLIP, "out", frame=0, overwrite=True)
-    assert (names(here), names(here / "out")) == ([CLIP, "out"], ["000000.png", "keep", "manifest.json"])
 
 
 def test_an_unfinished_run_is_known_and_replaced(here):

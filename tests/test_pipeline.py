@@ -47,7 +47,8 @@ class PlantedError(Exception):
 
 
 def resources():
-    return threading.active_count(), len(list(Path("/dev/fd").iterdir()))
+    children = {pid for task in Path("/proc/self/task").glob("*/children") for pid in task.read_text().split()}
+    return threading.active_count(), len(list(Path("/dev/fd").iterdir())), children
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,6 @@ def test_a_failure_in_any_stage_stops_them_all(tmp_path, monkeypatch, owner, met
     with pytest.raises(PlantedError):
         gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out.rgb")
     assert (resources(), names(tmp_path)) == (before, [])
-    with pytest.raises(ChildProcessError):
-        os.waitpid(-1, os.WNOHANG)
 
 
 def test_a_thousand_runs_leave_nothing_behind(tmp_path):
@@ -96,8 +95,6 @@ def test_a_thousand_runs_leave_nothing_behind(tmp_path):
         except gpuconv.Error:
             failed += 1
     assert (resources(), failed) == (before, 40)
-    with pytest.raises(ChildProcessError):
-        os.waitpid(-1, os.WNOHANG)
 
 
 def test_a_lack_of_memory_is_an_error_of_gpuconvs(tmp_path, monkeypatch):

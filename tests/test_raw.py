@@ -168,8 +168,8 @@ def test_nothing_at_all(supply, tmp_path):
 @pytest.mark.parametrize("frames", [None, "::7"])
 def test_a_length_that_is_no_whole_number_of_frames(supply, tmp_path, length, frames):
     with pytest.raises(InputError, match=rf"holds {length} bytes.*6x4 I420 frames \(36 bytes each\)"):
-        gpuconv.convert(supply(FRAMES.tobytes()[:length]), tmp_path / "out.rgb", frames=frames)
-    assert names(tmp_path) == ["in_6x4.i420"]
+        gpuconv.convert(source := supply(FRAMES.tobytes()[:length]), tmp_path / "out.rgb", frames=frames)
+    assert names(tmp_path) == ["in_6x4.i420", *["out.rgb"] * (length > 36 and source.is_fifo())]
 
 
 def test_keep_going_takes_the_whole_frames(supply, tmp_path):

@@ -93,11 +93,13 @@ def test_aspect_and_fields(tmp_path, given):
 @pytest.mark.parametrize("frames", ["0:", "0::5"])
 def test_damage_keeps_the_whole_frames(tmp_path, given, tail, frames):
     data = HEADER + b"FRAME\n0000FRAME\n1111" + tail
-    with pytest.raises(InputError, match=r"damaged after 2 good frames(.|\n)*--keep-going"):
-        gpuconv.convert(given(tmp_path / "a", data), tmp_path / "out", frames=frames)
+    source = given(tmp_path / "a", data)
+    remedy, record = ("was finished", "manifest.json") if source.is_fifo() else ("--keep-going", "manifest.unfinished")
+    with pytest.raises(InputError, match=rf"damaged after 2 good frames(.|\n)*{remedy}"):
+        gpuconv.convert(source, tmp_path / "out", frames=frames)
     assert names(tmp_path / "out") == [
         *["000000.png", "000001.png"][: 2 if frames == "0:" else 1],
-        "manifest.unfinished",
+        record,
     ]
     with warnings.catch_warnings(action="ignore"):
         report = gpuconv.convert(given(tmp_path / "b", data), tmp_path / "b.npy", keep_going=True)

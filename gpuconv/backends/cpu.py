@@ -165,9 +165,9 @@ class CpuLane(HostLane):
     threads: int
 
     def run(self, frames: int, *, png: bool = False) -> Seconds:
-        started = time.perf_counter()
+        started = time.thread_time() + _native.helper_seconds()
         self.program.run(self.buffers, [self.result, self.source], frames, self.threads)
-        return {"kernel": time.perf_counter() - started}
+        return {"kernel": time.thread_time() + _native.helper_seconds() - started}
 
 
 class CpuBackend:

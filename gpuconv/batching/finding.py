@@ -50,7 +50,7 @@ class Search:
 
     def add(self, argument: str, *, literal: bool = False) -> None:
         if os.path.isdir(argument):
-            self._walk(argument, self._absolute(argument), ())
+            self._walk(argument, self._absolute(argument))
         elif literal or os.path.lexists(argument) or not _WILDCARD.search(argument):
             self._take(argument, None)
         else:
@@ -85,23 +85,28 @@ class Search:
         else:
             self.passed_over += 1
 
-    def _walk(self, folder: str, base: str, above: tuple[str, ...]) -> None:
-        """Links are followed, unless they lead back up."""
-        real = os.path.realpath(folder)
-        if real in above or (above and self._is_output_folder(real)):
-            return
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            self.failures.append((folder, f"The folder {folder} cannot be read: {error.strerror}."))
-            return
-        for entry in entries:
-            if entry.name.startswith("."):
+    def _walk(self, folder: str, base: str) -> None:
+        """Search depth first. Links are followed, unless they lead back up. Folders may be too deep for recursion."""
+        inside = {(real := os.path.realpath(folder)): self._entries(folder)}  # each folder on the way, by its real path
+        while inside:
+            real, entries = next(reversed(inside.items()))
+            if not (entry := next(entries, None)):
+                del inside[real]
+            elif entry.name.startswith("."):
                 self.passed_over += 1
             elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                self._walk(entry.path, base, (*above, real))
+                below = os.path.realpath(entry) if entry.is_symlink() else os.path.join(real, entry.name)
+                if below not in inside and not self._is_output_folder(below):
+                    inside[below] = self._entries(entry.path)
             else:
                 self._sift(entry.path, base)
+
+    def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
+        try:
+            return iter(sorted(os.scandir(folder), key=lambda entry: entry.name))
+        except OSError as error:
+            self.failures.append((folder, f"The folder {folder} cannot be read: {error.strerror}."))
+            return iter(())
 
     def _is_output_folder(self, real: str) -> bool:
         if real == self._output and not self.notes:
@@ -116,14 +121,18 @@ class Search:
         base = self._absolute(start)
         inside = os.path.relpath(self._output, os.path.realpath(base))  # "." and ".." start no match
         output = os.path.join(base, inside, "")
-        matches = sorted(glob.glob(glob.escape(start) + pattern[len(start) :], recursive=True))
+        try:
+            matches = sorted(glob.glob(glob.escape(start) + pattern[len(start) :], recursive=True))
+        except RecursionError:
+            self.failures.append((pattern, f"The folders below {pattern} are too deep for a pattern. Name the folder."))
+            return
         if not matches:
             self.failures.append((pattern, f"{pattern} does not exist, and no file matches it as a pattern."))
         for match in _outermost(matches):
             if (self._absolute(match) + "/").startswith(output):
                 self._is_output_folder(self._output)
             elif os.path.isdir(match):
-                self._walk(match, base, ())
+                self._walk(match, base)
             elif pattern.endswith("*"):
                 self._sift(match, base)
             else:

@@ -5,25 +5,73 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gpuconv.batching.outputs import is_cut_image
+from gpuconv.options import Options
 from gpuconv.planning.spec import Spec
+from gpuconv.sinks.atomic import write_whole
+from gpuconv.sinks.base import Converted, Encoder, Pieces
 from gpuconv.sinks.images import ImagesSink
+from gpuconv.sinks.target import Target
+from gpuconv.sources.feed import Feed
 
 
 class BatchImagesSink(ImagesSink):
-    """The batch has looked at the folder already. Its manifest names files as they were given, as `convert`'s does."""
+    """Its manifest names files as they were given, as `convert`'s does."""
 
-    shown: Mapping[str, str] = {}
+    def __init__(
+        self, target: Target, encoder: Encoder, feed: Feed, options: Options, shown: Mapping[str, str], own: bool
+    ) -> None:
+        """`own` says that the record shows the earlier run to be the batch's, even if its manifest is lost or cut."""
+        assert target.path
+        self._shown, self._own = shown, own
+        self._lists_folder = not target.pattern.prefix  # one that other outputs share is too long to list for each
+        super().__init__(target.path, target.pattern, encoder, feed, options)
+        self._replaces_a_run |= bool(self._strays)  # so that a failure leaves no frame among them
 
-    def _existing(self) -> list[Path]:
-        return []
+    def _earlier_frames(self) -> set[str]:
+        return super()._earlier_frames() or (self._named_like_frames() if self._own else set())
+
+    def _refuse_foreign_manifest(self) -> None:
+        if not self._own:
+            super()._refuse_foreign_manifest()
 
     def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         def as_given(value: Any) -> Any:
             if isinstance(value, list):
                 return list(map(as_given, value))
-            return self.shown.get(value, value) if isinstance(value, str) and os.path.isabs(value) else value
+            return self._shown.get(value, value) if isinstance(value, str) and os.path.isabs(value) else value
 
         found = super()._description(spec, source, settings)
         return found | {
             part: {key: as_given(one) for key, one in found[part].items()} for part in ("source", "settings")
         }
+
+
+class RepairingSink(BatchImagesSink):
+    """Writes only the files of a finished run that are lost or cut short. The others may have been retouched."""
+
+    def encode(self, frame: Converted) -> Pieces:
+        return []  # until the frame is known to be needed
+
+    @property
+    def wants_png(self) -> bool:
+        return False
+
+    def finish(self) -> None:
+        if not self._output.earlier_files():
+            self._earlier.clear()
+            super().finish()
+
+    def _begin(self) -> None:
+        self._start_staging(None)  # for the manifest alone
+
+    def _store(self, path: Path, entry: dict[str, Any], frame: Converted, payload: Pieces) -> None:
+        self._record.add(entry)
+        is_lost = not os.path.lexists(path)
+        if is_lost or is_cut_image(path):
+            whole = b"".join(self._encoder.encode(frame))
+            # An editor may leave bytes after a picture's end, and then the file only looks cut.
+            if is_lost or whole.startswith(path.read_bytes()):
+                self.bytes_written += write_whole(path, [whole], overwrite=not is_lost)
+                return
+        self.bytes_kept += path.stat().st_size

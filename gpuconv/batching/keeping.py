@@ -51,7 +51,7 @@ class KeptMeans(Means):
     def backend(
         self, device: str | None, work: Workload, cores: int, warn: Callable[[str], None]
     ) -> tuple[Backend, list[str]]:
-        self._device = self._devices.take(work, self._shape[0] if self._shape else None)
+        self._device = self._devices.take(work, cores, self._shape[0] if self._shape else None)
         return self._device, []
 
     def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:

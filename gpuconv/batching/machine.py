@@ -15,6 +15,13 @@ from gpuconv.errors import DeviceError
 from gpuconv.host import usable_cores, usable_memory
 
 _BYTES_A_JOB = 512 * 2**20  # of the machine's; one of 1080p takes a third of this
+# Each has a CUDA context of some hundreds of megabytes, and the card runs one context's kernels at a time.
+WORKERS_A_CARD = 4
+
+
+def frame_memory() -> int:
+    """The bytes that the frames of all running inputs may take."""
+    return usable_memory() // 3
 
 
 def default_jobs() -> int:
@@ -47,25 +54,27 @@ class Devices:
     `auto` is too, once the inputs so far would have repaid starting the cards, and then for the inputs that gain.
     """
 
-    def __init__(self, device: str | None) -> None:
+    def __init__(self, device: str | None, worker: int | None = None) -> None:
+        """A numbered `worker` process uses only one of the cards. With `auto`, only the first few workers use any."""
+        self._worker = worker
         self.warnings: list[str] = []
         self._lock, self._turns = threading.Lock(), itertools.count()
-        self._cpu, self._cores = CpuBackend(), usable_cores()
+        self._cpu = CpuBackend()
         self._chooses = device in (None, "auto") and driver.driver_version() > 0
         self._seconds_saved = 0.0
         if device in (None, "auto"):
             backends: list[Backend] = [self._cpu]
         elif device == "cuda":
-            backends = [open_cuda(0), *(open_cuda(card.index) for card in driver.find_cards()[1:])]
+            backends = list(map(open_cuda, self._cards()))
         else:
             backends = [open_backend(device)]
         self._use(backends)
 
-    def take(self, work: Workload, last: object) -> Backend:
+    def take(self, work: Workload, cores: int, last: object) -> Backend:
         """The least busy one, to be given back. Of equals it is the `last`, on which the caller has buffers."""
         with self._lock:
             if self._chooses:
-                saved = work._replace(frames=work.frames or 1).seconds_saved(self._cores)
+                saved = work._replace(frames=work.frames or 1).seconds_saved(cores)
                 if saved <= 0:
                     return self._cpu
                 self._seconds_saved += saved
@@ -84,9 +93,20 @@ class Devices:
         with self._lock:
             self._busy[backend] = max(0, self._busy.get(backend, 0) - 1)
 
+    def _cards(self) -> list[int]:
+        try:
+            count = len(driver.find_cards())
+        except DeviceError:
+            return [0]  # opening it gives the cause
+        if self._worker is None:
+            return list(range(count))
+        return [] if self._chooses and self._worker >= WORKERS_A_CARD * count else [self._worker % count]
+
     def _start_cuda(self) -> None:
         try:
-            self._use([FallbackBackend(open_cuda(card.index), self.warnings.append) for card in driver.find_cards()])
+            if cards := self._cards():
+                self._use([FallbackBackend(open_cuda(card), self.warnings.append) for card in cards])
+            self._chooses = bool(cards)
         except DeviceError as error:
             self._chooses = False
             self.warnings.append(f"The batch runs on the CPU. {error}")

@@ -1,4 +1,4 @@
-"""What is on the disk of one output: whether it is there, whose it is, whether it is whole, and how to take it away."""
+"""What is on the disk of one output: whether it is there, whose it is, and whether it is whole."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from gpuconv.batching.record import Entry
 from gpuconv.batching.template import Output
 from gpuconv.patterns import Pattern
 from gpuconv.sinks import manifest
-from gpuconv.sinks.atomic import remove_partials, writing
 
 Condition = Literal["whole", "broken", "absent", "altered"]
 
@@ -59,22 +58,20 @@ def _named_like_frames(path: str, pattern: Pattern) -> list[str]:
 
 def listed_frames(root: str, entry: Entry) -> set[str]:
     assert entry.pattern
-    names = manifest.Record(Path(root + entry.output).parent, entry.pattern.prefix).earlier_files()
-    return {name for name in names if "/" not in name and name.startswith(entry.pattern.prefix)}
+    return manifest.Record(Path(root + entry.output).parent, entry.pattern.prefix).earlier_files()
 
 
 def condition(root: str, entry: Entry) -> Condition:
+    """Of an output that is done."""
     path = root + entry.output
     try:
-        if entry.state == "started":
-            running = entry.pattern and os.path.lexists(_marker_of(path))
-            return "broken" if running or not os.path.lexists(path) or mark_of(path) in entry.marks else "altered"
         if entry.pattern:
             return _condition_of_images(path, entry, entry.pattern)
         found = os.stat(path)
         if found.st_size == entry.bytes:
             return "whole" if found.st_mtime_ns == entry.time or head_of(path) == entry.head else "altered"
-        return "broken" if found.st_size < entry.bytes and entry.head.startswith(head_of(path)) else "altered"
+        is_cut = found.st_size < entry.bytes and entry.head.startswith(head_of(path)) and not _ends_as_an_image(path)
+        return "broken" if is_cut else "altered"
     except FileNotFoundError:
         return "absent"
     except OSError:
@@ -83,18 +80,23 @@ def condition(root: str, entry: Entry) -> Condition:
 
 def _condition_of_images(path: str, entry: Entry, pattern: Pattern) -> Condition:
     """Frames that were optimised or retouched are still whole."""
-    folder = path.rpartition("/")[0]
+    folder, text = path.rpartition("/")[0], b""
+    if os.path.lexists(_marker_of(path)) and not os.path.lexists(path):
+        return "altered"  # another run has begun there
     try:
         with open(path, "rb", buffering=0) as file:
             text = file.read()
         listed = json.loads(text)
-    except (FileNotFoundError, ValueError):
-        return _condition_unlisted(_named_like_frames(path, pattern), entry) if os.path.isdir(folder) else "absent"
+    except (FileNotFoundError, ValueError, RecursionError):
+        if not entry.head.startswith(_checksums(text)):
+            return "altered"
+        frames = _named_like_frames(path, pattern)
+        return _condition_unlisted(frames, entry) if frames or os.path.lexists(path) else "absent"
     if _checksums(text) != entry.head:
         return "altered"
     with suppress(FileNotFoundError, LookupError, TypeError):
         frames = [f"{folder}/{frame['file']}" for frame in listed["frames"]]
-        if sum(os.stat(frame).st_size for frame in frames) == entry.bytes or not any(map(_is_cut_image, frames)):
+        if sum(os.stat(frame).st_size for frame in frames) == entry.bytes or not any(map(is_cut_image, frames)):
             return "whole"
     return "broken"
 
@@ -103,32 +105,18 @@ def _condition_unlisted(frames: list[str], entry: Entry) -> Condition:
     """With the manifest lost, frames are the run's own if they add up, or none has been put there since."""
     found = {frame: os.stat(frame) for frame in frames}
     later = (frame for frame, one in found.items() if one.st_mtime_ns > entry.time)
-    own = sum(one.st_size for one in found.values()) == entry.bytes or all(map(_is_cut_image, later))
+    own = sum(one.st_size for one in found.values()) == entry.bytes or all(map(is_cut_image, later))
     return "broken" if own else "altered"
 
 
-def _is_cut_image(path: str) -> bool:
+def is_cut_image(path: str | Path) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        start = file.read(2)
+    return any(one.startswith(start) for one in _IMAGE_STARTS) and not _ends_as_an_image(path)
+
+
+def _ends_as_an_image(path: str | Path) -> bool:
     with open(path, "rb", buffering=0) as file:
         start = file.read(2)
         file.seek(max(0, os.fstat(file.fileno()).st_size - 8))
-        return any(one.startswith(start) for one in _IMAGE_STARTS) and not file.read().endswith(_IMAGE_ENDS)
-
-
-def clear(root: str, entry: Entry) -> None:
-    """Remove a run's images, and any temporary files of one that was not done. A single file stays, to be replaced.
-
-    What lists the frames goes last, so that this can be stopped too.
-    """
-    path = root + entry.output
-    folder, names = Path(path).parent, [os.path.basename(path)]
-    with writing(path):
-        if entry.pattern:
-            frames = listed_frames(root, entry)
-            if not frames and entry.state == "done":
-                frames = set(map(os.path.basename, _named_like_frames(path, entry.pattern)))
-            names = [*frames, *names, os.path.basename(_marker_of(path))]
-        if entry.state == "started":
-            remove_partials(folder, names)
-        for name in names if entry.pattern else ():
-            with suppress(FileNotFoundError, NotADirectoryError):
-                (folder / name).unlink()
+        return start in _IMAGE_STARTS and file.read().endswith(_IMAGE_ENDS)

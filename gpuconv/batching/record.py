@@ -12,11 +12,12 @@ import os
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gpuconv.errors import OutputError
 from gpuconv.patterns import Pattern
-from gpuconv.sinks.atomic import writing
+from gpuconv.sinks.atomic import make_folders, writing
 
 NAME = ".gpuconv-batch.jsonl"
 VERSION = 1
@@ -37,10 +38,13 @@ class Entry(NamedTuple):
     options: str = ""  # a digest of those that were given
     settings: str = ""  # a digest of what they came to for this input
     pattern: Pattern | None = None
-    marks: tuple[str, ...] = ()  # while it is started: of the file that was there, and of the one that is to replace it
+    marks: tuple[str, ...] = ()  # while it is started: of the new file, once that is whole
     bytes: int = 0
     head: str = ""
     time: int = 0
+    damaged: bool = False  # whether --keep-going accepted damage in what it was made from
+    # While it is started, and something is being replaced: what holds again if it fails.
+    earlier: "Entry | None" = None
 
     @classmethod
     def parse(cls, members: Mapping[str, Any]) -> Self:
@@ -48,11 +52,13 @@ class Entry(NamedTuple):
         known = {name: value for name, value in members.items() if name in cls._fields}
         known.update({name: tuple(members.get(name, ())) for name in ("source", "marks")})
         known["pattern"] = pattern and Pattern(*pattern)
+        known["earlier"] = (earlier := members.get("earlier")) and cls.parse(earlier)
         return cls(**known)
 
     def members(self) -> dict[str, Any]:
         pattern = self.pattern and [self.pattern.prefix, self.pattern.digits, self.pattern.suffix]
-        return {name: value for name, value in (self._asdict() | {"pattern": pattern}).items() if value}
+        members = self._asdict() | {"pattern": pattern, "earlier": self.earlier and self.earlier.members()}
+        return {name: value for name, value in members.items() if value}
 
 
 class Record:
@@ -171,7 +177,7 @@ class Index:
         """Before the first conversion."""
         self.close()
         with writing(self._root):
-            os.makedirs(self._root, exist_ok=True)
+            make_folders(Path(self._root))
             self._record = Record(self._root, os.O_RDWR | os.O_CREAT)
         self.refresh()
         if options not in self.flags:

@@ -1,9 +1,10 @@
 """`gpuconv.batch`."""
 
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from gpuconv.batching.dispatch import Dispatch
@@ -12,10 +13,11 @@ from gpuconv.batching.fitting import refuse_hopeless
 from gpuconv.batching.orders import Order, Task
 from gpuconv.batching.record import Index
 from gpuconv.batching.results import BatchProgress, BatchReport
-from gpuconv.batching.runners import LocalRunner, Runner
+from gpuconv.batching.runners import Runner, ThreadRunner
 from gpuconv.batching.tally import Tally
 from gpuconv.batching.template import Template
-from gpuconv.batching.triage import clear_abandoned, plan_tasks
+from gpuconv.batching.triage import plan_tasks
+from gpuconv.batching.unfinished import settle_abandoned
 from gpuconv.calls import check_call
 from gpuconv.errors import ClusterError, InputError, UsageError
 from gpuconv.host import usable_cores
@@ -60,6 +62,8 @@ def batch(
 
     with closing(Index(order.root)) as index:
         index.refresh()
+        if not parsed.explain:
+            settle_abandoned(order.root, index)
         tasks = list(plan_tasks(order, template, search, index, tally))
         if not (tasks or tally.counts):
             others = (
@@ -67,8 +71,6 @@ def batch(
                 * bool(search.passed_over)
             )
             raise InputError(f"The batch has no inputs: no video, image or raw file was found.{others}")
-        if not parsed.explain:
-            clear_abandoned(order.root, index)
         dispatch, stopped = Dispatch(order, tasks, index, tally, progress), None
         if tasks:
             with closing(_runner(order, index, tasks[0], address, count, tally.warn)) as runner:
@@ -76,6 +78,8 @@ def batch(
                     stopped = dispatch.run(runner)
                 except ClusterError as error:
                     stopped = str(error)
+            if not parsed.explain:
+                settle_abandoned(order.root, index)  # after a worker that crashed
         dispatch.report()
     tally.finish()
     return BatchReport(
@@ -123,11 +127,24 @@ def _runner(
     from gpuconv.batching.machine import default_jobs
 
     if not address or order.options.explain:
-        runner = LocalRunner(order, jobs or default_jobs(), usable_cores())  # an unusable device leaves no record
-        if not order.options.explain:
-            index.begin(order.digest, order.flags)
+        kind: Callable[[Order, int | None, int], Runner] = ThreadRunner
+        if _may_start_processes():
+            from gpuconv.batching.processes import ProcessRunner
+
+            kind = ProcessRunner
+        with ExitStack() as stack:
+            runner = stack.enter_context(
+                closing(kind(order, jobs, usable_cores()))
+            )  # an unusable device leaves no record
+            if not order.options.explain:
+                index.begin(order.digest, order.flags)
+            stack.pop_all()
         return runner
     from gpuconv.batching.cluster import ClusterRunner
 
     index.begin(order.digest, order.flags)
     return ClusterRunner(order, address, jobs or (default_jobs() if address == "local" else None), sample, warn)
+
+
+def _may_start_processes() -> bool:
+    return not multiprocessing.current_process().daemon

@@ -1,4 +1,4 @@
-"""What runs tasks, and the one that does so on threads of this process."""
+"""What runs tasks, and what the runners on this machine share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -34,15 +34,30 @@ class Runner(ABC):
 
 
 class LocalRunner(Runner):
-    def __init__(self, order: Order, jobs: int, cores: int) -> None:
-        from gpuconv.batching.workshop import Workshop
+    """Runs so many jobs at once on this machine."""
 
-        self._workshop, self._jobs, self._cores = Workshop(order), jobs, cores
-        self._pool = ThreadPoolExecutor(jobs, "gpuconv-job")
+    def __init__(self, jobs: int, cores: int) -> None:
+        self._jobs, self._cores = jobs, cores
 
     @property
     def capacity(self) -> int:
         return _AHEAD * self._jobs
+
+    def threads_for(self, share: float, left: int) -> int:
+        """So that a long input among short ones does not finish alone on one core."""
+        return max(1, self._cores // min(self._jobs, left), round(self._cores * share))
+
+
+class ThreadRunner(LocalRunner):
+    """For a daemonic process, such as a worker of another pool, which Python allows no worker processes."""
+
+    def __init__(self, order: Order, jobs: int | None, cores: int) -> None:
+        from gpuconv.batching.machine import default_jobs
+        from gpuconv.batching.workshop import Workshop
+
+        super().__init__(jobs or default_jobs(), cores)
+        self._workshop = Workshop.for_threads(order)
+        self._pool = ThreadPoolExecutor(self._jobs, "gpuconv-job")
 
     def submit(self, task: Task, done: Callable[[Outcome], None]) -> None:
         def perform() -> None:
@@ -56,10 +71,6 @@ class LocalRunner(Runner):
     def close(self) -> None:
         self._workshop.stop()
         self._pool.shutdown(cancel_futures=True)
-
-    def threads_for(self, share: float, left: int) -> int:
-        """So that a long input among short ones does not finish alone on one core."""
-        return max(1, self._cores // min(self._jobs, left), round(self._cores * share))
 
     def running(self) -> Mapping[str, Progress]:
         return self._workshop.frames.copy()

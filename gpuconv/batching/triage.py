@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
 from functools import cache, lru_cache
 from operator import attrgetter
 
 from gpuconv.batching.finding import Input, Search
 from gpuconv.batching.judging import judge
 from gpuconv.batching.orders import Action, Order, Outcome, Task, stamp
-from gpuconv.batching.outputs import clear, condition, listed_frames
-from gpuconv.batching.record import Index, Record, entry_in
+from gpuconv.batching.outputs import listed_frames
+from gpuconv.batching.record import Index, entry_in
 from gpuconv.batching.tally import Tally
 from gpuconv.batching.template import Output, Template, owner
 from gpuconv.errors import Error, UsageError
 
-_ACTIONS: dict[str, Action] = {"convert": "converted", "skip": "skipped", "refuse": "failed"}
+_ACTIONS: dict[str, Action] = {"convert": "converted", "repair": "converted", "skip": "skipped", "refuse": "failed"}
 
 
 def key_finder(root: str) -> Callable[[str], str | None]:
@@ -76,15 +75,6 @@ def plan_tasks(order: Order, template: Template, search: Search, index: Index, t
                 yield task
                 continue
         tally.add(input.shown, output, outcome)
-
-
-def clear_abandoned(root: str, index: Index) -> None:
-    """What a killed run left goes even if its input is no longer in the batch."""
-    for known in index.started():
-        with suppress(OSError, Error), closing(Record(root)) as record:
-            entry = record.claim(known.output) and record.latest(known.output, known, index.length)
-            if entry and entry.state == "started" and condition(root, entry) != "altered":
-                clear(root, entry)
 
 
 def _placed(template: Template, inputs: Sequence[Input]) -> tuple[list[Input], list[Output], list[tuple[str, str]]]:

@@ -17,7 +17,7 @@ def _workshop(packed: bytes) -> Workshop:
     """Each worker has its own GPUCONV_DEVICE."""
     order: Order = pickle.loads(packed)
     device = order.options.device or Options.parse({}).device
-    return Workshop(replace(order, options=replace(order.options, device=device)))
+    return Workshop.for_threads(replace(order, options=replace(order.options, device=device)))
 
 
 def _unseen(paths: list[str]) -> str:

@@ -3,21 +3,21 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-from gpuconv.batching import outputs, settings
+from gpuconv.batching import outputs, settings, unfinished
 from gpuconv.batching.fitting import unfitting_by_name
-from gpuconv.batching.images import BatchImagesSink
-from gpuconv.batching.judging import judge, of_other_settings
+from gpuconv.batching.images import BatchImagesSink, RepairingSink
+from gpuconv.batching.judging import Verdict, judge, of_other_settings
 from gpuconv.batching.keeping import Kept, KeptMeans
-from gpuconv.batching.machine import Devices, Room
+from gpuconv.batching.machine import Devices, Room, frame_memory
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.record import Entry, Record
 from gpuconv.calls import Warnings, enough_memory
 from gpuconv.errors import DiskFullError, Error, IdleFlagError
-from gpuconv.host import usable_memory
 from gpuconv.job import Job
 from gpuconv.options import Options
 from gpuconv.report import Progress
@@ -47,16 +47,24 @@ class _Gathered(Warnings):
 class Workshop:
     """Any number of threads may call `perform`."""
 
-    def __init__(self, order: Order) -> None:
-        self.order = order
+    def __init__(
+        self, order: Order, devices: Devices, take_room: Callable[[int], AbstractContextManager[None]]
+    ) -> None:
+        """`take_room` waits until so many bytes of frames fit beside those of the other inputs."""
+        self.order, self._devices, self._take_room = order, devices, take_room
         self.frames: dict[str, Progress] = {}  # of the tasks that are running, by their outputs
-        self._devices = Devices("cpu" if order.options.explain else order.options.device)
-        self._room = Room(usable_memory() // 3)
         self._kept = Kept()
         self._stills: dict[str, Track] = {}
         self._threads = threading.local()
         self._feeds: set[Feed] = set()
         self.stopped = False
+
+    @classmethod
+    def for_threads(cls, order: Order) -> Self:
+        """For a process that has all the machine's cards and memory to itself."""
+        return cls(
+            order, Devices("cpu" if order.options.explain else order.options.device), Room(frame_memory()).taking
+        )
 
     def perform(self, task: Task) -> Outcome:
         """It raises nothing, since no input may take the others with it."""
@@ -83,18 +91,22 @@ class Workshop:
     def _perform(self, task: Task, gathered: Warnings) -> Outcome:
         order, explains = self.order, self.order.options.explain
         self._check_running()
-        with ExitStack() as stack:
+        with ExitStack() as stack, ExitStack() as claim:
             record, entry = None, task.entry
             if not explains:
                 record = stack.enter_context(closing(Record(order.root)))
                 if not record.claim(task.output.key):
                     return Outcome("busy")
                 entry = record.latest(task.output.key, entry, task.since)
+                claim.enter_context(unfinished.claim(order.root, task.output.key, task.output.pattern))
+            if entry and entry.state == "started":
+                entry = (unfinished.tidy if record else unfinished.settled)(order.root, entry)
+                if record:
+                    record.append(entry.members())
+                entry = entry if entry.state == "done" else None
             verdict = judge(order, task, entry)
-            if verdict.action != "convert" and not verdict.provisional:
+            if verdict.action in ("skip", "refuse") and not verdict.provisional:
                 return Outcome("skipped" if verdict.action == "skip" else "failed", verdict.reason)
-            if record and entry and entry.state == "started":
-                outputs.clear(order.root, entry)
 
             target, unfitting = task.output.target(order.root), unfitting_by_name(task.path, order.options)
             job = stack.enter_context(self._job(task, target, gathered, unfitting))
@@ -111,7 +123,16 @@ class Workshop:
             if not record:
                 return Outcome("converted", verdict.reason)
             job.warnings.add(*check_result(target, job.spec, job.options))
-            written = self._write(task, target, job, record, entry, made)
+
+            def conclude(last: Entry) -> None:
+                claim.close()  # first, so that a kill leaves no lock file beside an output that the record calls done
+                record.append(last.members())
+
+            started = Entry(task.output.key, "started", task.path, os.path.relpath(task.path, order.root), task.source)
+            started = started._replace(options=order.digest, settings=made, pattern=task.output.pattern)
+            if verdict.own or outputs.in_the_way(order.root, task.output):
+                started = started._replace(earlier=entry or Entry(task.output.key, "gone"))
+            written = self._write(task, job, self._sink(task, target, job, verdict), record, started, conclude)
             outcome = Outcome("converted", verdict.reason, job.frames, written, job.stages, job.backend.name)
             return outcome._replace(unfitting=unfitting, notes=tuple(job.source.decoder_notes()))
 
@@ -148,52 +169,48 @@ class Workshop:
     def _without(self, options: Options, threads: int, *names: str) -> Options:
         return self._kept.once((options, threads, names), lambda: replace(options.without(*names), threads=threads))
 
-    def _write(self, task: Task, target: Target, job: Job, record: Record, before: Entry | None, made: str) -> int:
+    def _write(
+        self, task: Task, job: Job, sink: Sink[Any], record: Record, entry: Entry, conclude: Callable[[Entry], None]
+    ) -> int:
         """At every moment, the record accounts for whatever is on the disk."""
-        order, output, spec = self.order, task.output, job.spec
-        path, relative = order.root + output.key, os.path.relpath(task.path, order.root)
-        entry = Entry(output.key, "started", task.path, relative, task.source, order.digest, made, output.pattern)
-        needed = (spec.input_bytes + spec.result.layout.frame_bytes) * _FRAMES_HELD.get(job.source.kind, 4)
-        with self._room.taking(needed):
-            sink = self._sink(task, target, job, order.options.overwrite or bool(before and not output.pattern))
-            if before and before.pattern and outputs.condition(order.root, before) != "altered":
-                outputs.clear(order.root, before)
-            entry = entry._replace(marks=tuple(filter(None, [outputs.mark_of(path)])))
+        root, output, spec = self.order.root, task.output, job.spec
+
+        def finished(file: str | Path) -> Entry:
+            is_file, damaged = os.path.isfile(file), any(source.was_damaged for source in job.feed.sources)
+            head, time = (outputs.head_of(file), os.stat(file).st_mtime_ns) if is_file else ("", 0)
+            size = sink.bytes_written + sink.bytes_kept if output.pattern else os.path.getsize(file)
+            return entry._replace(bytes=size, head=head, time=time, damaged=damaged)
+
+        def announce(file: Path) -> None:
+            nonlocal entry
+            entry = finished(file)._replace(marks=(outputs.mark_of(file),))
             record.append(entry.members())
-            sink.announce = lambda new: record.append(
-                entry._replace(marks=(*entry.marks, outputs.mark_of(new))).members()
-            )
+
+        sink.announce = announce
+        needed = (spec.input_bytes + spec.result.layout.frame_bytes) * _FRAMES_HELD.get(job.source.kind, 4)
+        with self._take_room(needed):
+            record.append(entry.members())
             try:
                 job.run(sink, self._reporter(task))
             except Exception:
                 if not (self.stopped and output.pattern):  # which could take long
                     with suppress(Error):  # the next run will then see to it
-                        self._undo(record, entry, before)
+                        conclude(unfinished.tidy(root, entry))
                 raise
-        head, time = (outputs.head_of(path), os.stat(path).st_mtime_ns) if os.path.isfile(path) else ("", 0)
-        record.append(entry._replace(state="done", marks=(), bytes=sink.bytes_written, head=head, time=time).members())
+        done = entry if entry.head else finished(root + output.key)
+        conclude(done._replace(state="done", marks=(), earlier=None))
         return sink.bytes_written
 
-    def _undo(self, record: Record, entry: Entry, before: Entry | None) -> None:
-        """A data set should hold no part of an input that failed."""
-        if entry.pattern:
-            outputs.clear(self.order.root, entry)
-            if not entry.pattern.prefix:
-                with suppress(OSError):
-                    os.rmdir(os.path.dirname(self.order.root + entry.output))
-        record.append((before if before and not entry.pattern else Entry(entry.output, "gone")).members())
-
-    def _sink(self, task: Task, target: Target, job: Job, replaces: bool) -> Sink[Any]:
+    def _sink(self, task: Task, target: Target, job: Job, verdict: Verdict) -> Sink[Any]:
+        replaces = self.order.options.overwrite or verdict.own
         options = self._kept.once(
             (job.options, replaces), lambda: replace(job.options, overwrite=replaces, threads=ENCODER_THREADS)
         )
         if target.kind != "images":
             return open_sink(target, job.feed, options)
-        assert target.path
-        encoder = image_encoder(target, options, job.source.warn)
-        sink = BatchImagesSink(target.path, target.pattern, encoder, job.feed, options)
-        sink.shown = {**self.order.shown, task.path: task.shown}
-        return sink
+        encoder, shown = image_encoder(target, options, job.source.warn), {**self.order.shown, task.path: task.shown}
+        kind = RepairingSink if verdict.action == "repair" else BatchImagesSink
+        return kind(target, encoder, job.feed, options, shown, verdict.own)
 
     def _reporter(self, task: Task) -> Callable[[Progress], None]:
         def report(progress: Progress) -> None:

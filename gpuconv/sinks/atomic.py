@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,11 +18,14 @@ from gpuconv.errors import DiskFullError, OutputClosedError, OutputError, UsageE
 
 STANDARD_OUTPUT = "standard output"
 
+_ACCESS_LIST = "system.posix_acl_access"
+
 Inputs: TypeAlias = Set[tuple[int, int]]  # their devices and inodes
 
 _REMEDIES = {
     errno.ENOSPC: "The disk is full: free some space, or write elsewhere.",
     errno.EDQUOT: "The disk quota is used up: free some space, or write elsewhere.",
+    errno.EROFS: "The disk is read-only: write elsewhere.",
     errno.EEXIST: "A file stands where a folder is needed: move it, or write elsewhere.",
     errno.ENOTDIR: "A file stands where a folder is needed: move it, or write elsewhere.",
 }
@@ -54,29 +58,58 @@ def refuse_existing(path: Path) -> OutputError:
     return OutputError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
 
 
-def partial_name(path: Path) -> Path:
-    return path.with_name(f"{_partial_start(path.name)}{secrets.token_hex(4)}.part")
+def followed(path: Path) -> Path:
+    """The file that an output's name stands for. A link stays, and the file that it points to is replaced."""
+    return path.resolve() if os.path.islink(path) and os.path.isfile(path) else path
 
 
-def _partial_start(name: str) -> str:
-    """It tells whose the file is, though the name is shortened to leave room."""
+def make_folders(folder: Path) -> list[Path]:
+    """Make a folder and its missing parents, and return those. `os.makedirs` would recurse once for each."""
+    missing = [] if folder.is_dir() else [folder, *takewhile(lambda one: not one.is_dir(), folder.parents)]
+    for one in reversed(missing):
+        one.mkdir(exist_ok=True)
+    return missing[::-1]
+
+
+def short_name(name: str) -> str:
+    """Stands for a file's name within a longer one."""
     return f"{name[:48]}.{zlib.crc32(os.fsencode(name)):08x}"
 
 
-def remove_partials(folder: Path, names: Iterable[str]) -> None:
-    """Those that a killed run left for these names."""
-    starts = set(map(_partial_start, names))
-    with suppress(FileNotFoundError, NotADirectoryError):
+def partial_name(path: Path) -> Path:
+    return path.with_name(f"{short_name(path.name)}{secrets.token_hex(4)}.part")
+
+
+def remove_partials(folder: Path, names: Iterable[str], also: Callable[[str], bool] = lambda _: False) -> None:
+    """Remove the temporary files that a killed run left: for these names, and for those that `also` accepts."""
+    wanted = set(map(short_name, names))
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         for name in os.listdir(folder):
-            if name.endswith(".part") and name[: -len("01234567.part")] in starts:
+            short, final = name[: -len("01234567.part")], name[: -len(".0123456701234567.part")]
+            if name.endswith(".part") and (short in wanted or (short == short_name(final) and also(final))):
                 (folder / name).unlink(missing_ok=True)
+
+
+def _copy_permissions(replaced: Path, new: Path) -> None:
+    """With the owner, the group and any access control list, as far as this user and this file system allow."""
+    try:
+        found = replaced.stat()
+    except OSError:
+        return
+    for owner in (found.st_uid, -1), (-1, found.st_gid):
+        with suppress(OSError):
+            os.chown(new, *owner)
+    with suppress(OSError):
+        new.chmod(found.st_mode & 0o777)
+        os.setxattr(new, _ACCESS_LIST, os.getxattr(replaced, _ACCESS_LIST))
 
 
 class OutputFile:
     """One output: a file that `commit` brings into being, or a stream. A path of None is standard output."""
 
-    def __init__(self, path: Path | None, *, overwrite: bool) -> None:
-        self._path = path
+    def __init__(self, path: Path | None, *, overwrite: bool, replaces: Path | None = None) -> None:
+        """It takes the permissions of the file that it `replaces`, which by default is the one at `path`."""
+        self._path, self._replaces = path, replaces or (path if overwrite else None)
         self._name = path or STANDARD_OUTPUT
         self._overwrite = overwrite
         self._file: io.FileIO | None = None
@@ -115,6 +148,7 @@ class OutputFile:
         """In place of `write`: a file that another program has made, beside `place` if there is one."""
         if self.place:
             self._partial = made
+            self._keep_permissions()
             return
         with made.open("rb") as file:
             self.write(iter(partial(file.read, 2**20), b""))
@@ -153,13 +187,26 @@ class OutputFile:
             return io.FileIO(1, "w", closefd=False)
         if is_stream(self._path):
             return io.FileIO(self._path, "w")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        make_folders(self._path.parent)
         self._partial = partial_name(self._path)
-        return io.FileIO(self._partial, "x")
+        file = io.FileIO(self._partial, "x")
+        self._keep_permissions()  # before it holds anything
+        return file
+
+    def _keep_permissions(self) -> None:
+        if self._replaces and self._partial:
+            _copy_permissions(self._replaces, self._partial)
 
 
-def write_whole(path: Path, pieces: Iterable[bytes | memoryview], *, overwrite: bool) -> int:
-    with closing(OutputFile(path, overwrite=overwrite)) as file:
+def write_whole(
+    path: Path,
+    pieces: Iterable[bytes | memoryview],
+    *,
+    overwrite: bool,
+    replaces: Path | None = None,
+    announce: Callable[[Path], None] | None = None,
+) -> int:
+    with closing(OutputFile(path, overwrite=overwrite, replaces=replaces)) as file:
         written = file.write(pieces)
-        file.commit()
+        file.commit(announce)
     return written

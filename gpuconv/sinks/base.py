@@ -42,15 +42,19 @@ class Encoder(NamedTuple):
 
 
 class Sink(ABC, Generic[Payload]):
-    """Making one checks the output, and touches nothing: that waits for the first frame."""
+    """Make one while holding the output's lock. That checks the output, and writing waits for the first frame."""
 
-    wants_png = False  # whether the device may give it the data of a fast PNG in place of a frame's pixels
     bytes_written = 0
+    bytes_kept = 0  # of an earlier run's frames that stay
     repeated = 0  # frames that it wrote again, to make up a count
     encoder_seconds = 0.0  # processor time outside this process
-    waited = 0.0  # the seconds of `write` that went on waiting for that
-    # Told of the file, or the manifest, that completes the output: once it is whole, and before the last step.
+    # Told of the file, or the manifest, that completes the output: once it is whole, and before it has its name.
     announce: Callable[[Path], None] | None = None
+
+    @property
+    def wants_png(self) -> bool:
+        """Whether the device may give it the data of a fast PNG in place of a frame's pixels."""
+        return False
 
     @abstractmethod
     def encode(self, frame: Converted) -> Payload:
@@ -61,7 +65,7 @@ class Sink(ABC, Generic[Payload]):
         """Called in order, from one thread."""
 
     def finish(self) -> None:
-        """Called after the last frame, only by a run that succeeded."""
+        """Called after the last frame, only by a run that succeeded or that read a pipe."""
 
     def close(self) -> None:
         """Called last, always. Removes whatever is not whole."""

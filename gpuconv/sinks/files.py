@@ -1,6 +1,5 @@
 """Sinks that make one file or stream: raw frames back to back, y4m, one array, or a single image."""
 
-import os
 import struct
 from fractions import Fraction
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from gpuconv import y4m
 from gpuconv.errors import UsageError
 from gpuconv.planning.picture import Picture
-from gpuconv.sinks.atomic import Inputs, OutputFile
+from gpuconv.sinks.atomic import Inputs, OutputFile, followed
 from gpuconv.sinks.base import Converted, Encoder, Payload, Pieces, Sink
 from gpuconv.sources.feed import Feed
 
@@ -18,9 +17,7 @@ from gpuconv.sources.feed import Feed
 class FileSink(Sink[Payload]):
     def __init__(self, path: Path | None, inputs: Inputs, overwrite: bool) -> None:
         self._path = path
-        # The file that a link points to is replaced, and the link stays.
-        linked = path and os.path.islink(path) and os.path.isfile(path)
-        self._file = OutputFile(path.resolve() if path and linked else path, overwrite=overwrite)
+        self._file = OutputFile(path and followed(path), overwrite=overwrite)
         self._file.check(inputs)
 
     def finish(self) -> None:
@@ -90,8 +87,12 @@ class ImageSink(FileSink[Pieces]):
 
     def __init__(self, path: Path, encoder: Encoder, inputs: Inputs, overwrite: bool) -> None:
         super().__init__(path, inputs, overwrite)
-        self._encoder, self.wants_png = encoder, encoder.wants_png
+        self._encoder = encoder
         self._held: list[bytes] | None = None
+
+    @property
+    def wants_png(self) -> bool:
+        return self._encoder.wants_png
 
     def encode(self, frame: Converted) -> Pieces:
         return self._encoder.encode(frame)

@@ -9,30 +9,37 @@ from gpuconv.options import Options
 from gpuconv.patterns import Pattern
 from gpuconv.planning.describe import reading_json, settings_json, source_json
 from gpuconv.planning.spec import Spec
-from gpuconv.sinks.atomic import refuse_existing, refuse_input, write_whole, writing
+from gpuconv.sinks.atomic import Inputs, refuse_existing, refuse_input, remove_partials, write_whole, writing
 from gpuconv.sinks.base import Converted, Encoder, Pieces, Sink
 from gpuconv.sinks.manifest import Record
+from gpuconv.sinks.staging import Stage
 from gpuconv.sources.feed import Feed
 from gpuconv.wording import counted
 
 
 class ImagesSink(Sink[Pieces]):
+    """Frames appear in the folder as they are made, until one would replace something. From then on they are staged."""
+
+    _lists_folder = True
+
     def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, feed: Feed, options: Options) -> None:
         self._folder, self._pattern, self._source, self._options = folder, pattern, feed.source, options
         self._encoder, self._overwrite, self._frames = encoder, options.overwrite, 0
-        self.wants_png = encoder.wants_png
-        self._record = Record(folder, pattern.prefix)
+        self._output = self._record = Record(folder, pattern.prefix)
+        self._stage = Stage(self._output)
         self._first: Spec | None = None
-        self._strays: set[str] = set()  # files that look like this run's, and are no run's that is known
-        inputs = feed.identities
         with writing(folder):
-            for path in self._existing():
-                if path.is_file():
-                    refuse_input(path, path.lstat(), inputs)
-                if not self._overwrite:
-                    raise OutputError(
-                        f"{path} exists. Add --overwrite to replace the earlier run, or choose another output."
-                    )
+            self._earlier = self._earlier_frames()  # those that no new frame has replaced yet
+            # Files that look like this run's, and belong to no run that is known.
+            self._strays = self._named_like_frames() - self._earlier if self._lists_folder else set()
+            records = [path for path in (self._output.manifest, self._output.marker) if os.path.lexists(path)]
+            self._check(records, feed.identities)
+        self._replaces_a_run = bool(records or self._earlier)
+        self._dead_files = self._earlier.copy() if self._output.marker in records else set()
+
+    @property
+    def wants_png(self) -> bool:
+        return self._encoder.wants_png
 
     def encode(self, frame: Converted) -> Pieces:
         return self._encoder.encode(frame)
@@ -44,14 +51,12 @@ class ImagesSink(Sink[Pieces]):
         with writing(self._folder):
             if self._first is None:
                 self._first = frame.spec
-                self._start()
+                self._begin()
             elif frame.spec != self._first:
                 entry |= self._description(frame.spec, {}, {})
-            if not self._overwrite and os.path.lexists(self._folder / name):  # before the marker claims it
-                raise refuse_existing(self._folder / name)
-            self._record.add(entry)
+            self._store(self._folder / name, entry, frame, payload)
+        self._earlier.discard(name)
         self._strays.discard(name)
-        self.bytes_written += write_whole(self._folder / name, payload, overwrite=self._overwrite)
 
     def finish(self) -> None:
         assert self._first
@@ -61,12 +66,72 @@ class ImagesSink(Sink[Pieces]):
                 f"{self._folder} also holds {counted(len(self._strays), 'file')} named like frames, such as "
                 f"{min(self._strays)}. No earlier manifest lists them, so they were left alone."
             )
-        with writing(self._record.manifest):
-            origin = {"path": source.name, "kind": source.kind}
-            self._record.finish(self._description(self._first, origin, reading_json(self._options)), self.announce)
+        origin = {"path": source.name, "kind": source.kind}
+        head = self._description(self._first, origin, reading_json(self._options))
+        with writing(self._output.manifest):
+            if self._is_staged:
+                self._stage.list_obsolete(self._earlier)
+            self._record.write_manifest(head, self._output.manifest, self.announce)
+            if self._is_staged:
+                self._stage.settle()
+            else:
+                self._output.marker.unlink()
+            if self._overwrite and (self._lists_folder or self._dead_files):
+                names = [*self._dead_files, self._output.manifest.name, self._output.marker.name]
+                remove_partials(self._folder, names, self._pattern.matches)
 
     def close(self) -> None:
         self._record.close()
+        self._stage.settle()
+
+    @property
+    def _is_staged(self) -> bool:
+        return self._record is not self._output
+
+    def _earlier_frames(self) -> set[str]:
+        return self._output.earlier_files()
+
+    def _named_like_frames(self) -> set[str]:
+        return set(filter(self._pattern.matches, os.listdir(self._folder)))
+
+    def _check(self, records: list[Path], inputs: Inputs) -> None:
+        """Refuse to replace an input, another program's manifest, or without --overwrite anything."""
+        existing = records + [self._folder / name for name in sorted(self._earlier | self._strays)]
+        for path in existing if self._overwrite else existing[:1]:
+            if path.is_file():
+                refuse_input(path, path.lstat(), inputs)
+        self._refuse_foreign_manifest()
+        if existing and not self._overwrite:
+            raise OutputError(
+                f"{existing[0]} exists. Add --overwrite to replace the earlier run, or choose another output."
+            )
+
+    def _refuse_foreign_manifest(self) -> None:
+        self._output.refuse_foreign()
+
+    def _begin(self) -> None:
+        if self._replaces_a_run:
+            self._start_staging(None)
+        else:
+            self._record.start()
+
+    def _start_staging(self, continuing: Record | None) -> None:
+        self._stage.folder.mkdir()
+        self._record = self._stage.record
+        self._record.start(continuing)
+
+    def _store(self, path: Path, entry: dict[str, Any], frame: Converted, payload: Pieces) -> None:
+        """The folder's own marker lists no file that is not this run's."""
+        if taken := os.path.lexists(path):
+            if not self._overwrite:
+                raise refuse_existing(path)
+            if path.is_dir():
+                raise OutputError(f"{path} is a folder, so no frame can replace it. Move it, or choose another output.")
+            if not self._is_staged:
+                self._start_staging(self._output)
+        self._record.add(entry)
+        into = self._record.folder / path.name
+        self.bytes_written += write_whole(into, payload, overwrite=False, replaces=path if taken else None)
 
     def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -74,23 +139,3 @@ class ImagesSink(Sink[Pieces]):
             "settings": settings_json(spec) | settings,
             "transform": spec.transform,
         }
-
-    def _existing(self) -> list[Path]:
-        """The files that this run could replace, its record first."""
-        try:
-            names = sorted(filter(self._pattern.matches, os.listdir(self._folder)))
-        except FileNotFoundError:
-            return []
-        records = [path for path in (self._record.manifest, self._record.marker) if path.exists()]
-        return records + [self._folder / name for name in names]
-
-    def _start(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        if self._overwrite:
-            earlier = sorted(filter(self._pattern.matches, self._record.earlier_files()))
-            self._record.mark_unfinished(earlier)
-            for name in earlier:
-                (self._folder / name).unlink(missing_ok=True)
-            self._record.marker.unlink()
-            self._strays = {path.name for path in self._existing()}
-        self._record.start()

@@ -5,55 +5,73 @@ died are known too. The manifest is copied from it, so memory does not follow th
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from gpuconv.errors import OutputError
 from gpuconv.sinks.atomic import refuse_existing, write_whole
 
 VERSION = 1
 MANIFEST, MARKER = "manifest.json", "manifest.unfinished"
+_START = f'{{\n  "version": {VERSION},\n  "source": {{"path": '.encode()
 
 
 class Record:
     def __init__(self, folder: Path, prefix: str) -> None:
+        self.folder, self.prefix = folder, prefix
         self.manifest = folder / (prefix + MANIFEST)
         self.marker = folder / (prefix + MARKER)
         self._file: BinaryIO | None = None
 
+    def could_list(self, name: object) -> bool:
+        """Return whether this could be the name of a frame of the run, with any digits and any suffix."""
+        return isinstance(name, str) and bool(re.fullmatch(rf"{re.escape(self.prefix)}[0-9][^/\0]*", name))
+
     def earlier_files(self) -> set[str]:
-        """What an earlier run says that it wrote. Whatever does not parse is someone else's, and names nothing."""
+        """What an earlier run says that it wrote."""
         entries = []
-        if self.manifest.is_file():
-            frames = _parse(self.manifest.read_bytes()).get("frames")
-            entries += frames if isinstance(frames, list) else []
+        if self.manifest.is_file() and _is_own(manifest := _parse(self.manifest.read_bytes())):
+            entries += manifest["frames"]
         if self.marker.is_file():
             entries += map(_parse, self.marker.read_bytes().splitlines())
-        return {entry["file"] for entry in entries if isinstance(entry, dict) and isinstance(entry.get("file"), str)}
+        return {entry["file"] for entry in entries if isinstance(entry, dict) and self.could_list(entry.get("file"))}
 
-    def mark_unfinished(self, files: Iterable[str]) -> None:
-        """Replace an earlier run's manifest by a marker, before its files are removed."""
-        write_whole(self.marker, (_line({"file": name}) for name in files), overwrite=True)
-        self.manifest.unlink(missing_ok=True)
+    def refuse_foreign(self) -> None:
+        """Other programs have files of this name too. One of ours that was cut short is known by its start."""
+        if not os.path.lexists(self.manifest):
+            return
+        text = self.manifest.read_bytes() if self.manifest.is_file() else b""
+        if not (text.startswith(_START) or _is_own(_parse(text))):
+            raise OutputError(
+                f"{self.manifest} is not a manifest of this version of gpuconv, so it is never replaced. "
+                "Move it, or choose another output."
+            )
 
-    def start(self) -> None:
+    def start(self, continuing: "Record | None" = None) -> None:
+        """Make the marker, with the lines that another has so far."""
         try:
             self._file = self.marker.open("xb", buffering=0)
         except FileExistsError:
             raise refuse_existing(self.marker) from None
+        if continuing:
+            continuing.close()
+            self._write(continuing.marker.read_bytes())
 
     def add(self, entry: Mapping[str, Any]) -> None:
-        assert self._file
-        line = _line(entry)
-        while line:  # a short write means a full disk, which the next one reports
-            line = line[self._file.write(line) :]
+        self._write(json.dumps(entry).encode() + b"\n")
 
-    def finish(self, head: Mapping[str, Any], announce: Callable[[Path], None] | None) -> None:
+    def _write(self, lines: bytes) -> None:
+        assert self._file
+        while lines:  # a short write means a full disk, which the next one reports
+            lines = lines[self._file.write(lines) :]
+
+    def write_manifest(self, head: Mapping[str, Any], replaces: Path, announce: Callable[[Path], None] | None) -> None:
+        """List the frames that the marker does."""
         self.close()
-        write_whole(self.manifest, self._manifest_text(head), overwrite=True)
-        if announce:
-            announce(self.manifest)
-        self.marker.unlink()
+        write_whole(self.manifest, self._manifest_text(head), overwrite=False, replaces=replaces, announce=announce)
 
     def close(self) -> None:
         if self._file:
@@ -70,8 +88,12 @@ class Record:
         yield b"\n  ]\n}\n"
 
 
-def _line(entry: Mapping[str, Any]) -> bytes:
-    return json.dumps(entry).encode() + b"\n"
+def _is_own(manifest: Mapping[str, Any]) -> bool:
+    """It may have been reformatted, or given more keys."""
+    kinds = {"source": dict, "settings": dict, "transform": list, "frames": list}
+    return manifest.get("version") == VERSION and all(
+        isinstance(manifest.get(key), kind) for key, kind in kinds.items()
+    )
 
 
 def _parse(text: bytes) -> dict[str, Any]:

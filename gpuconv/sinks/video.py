@@ -1,7 +1,6 @@
 """Encoded video. The frames are encoded first; any sound joins them in a second run, once their span is known."""
 
 import tempfile
-import time
 from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
@@ -14,7 +13,7 @@ from gpuconv.options import Options
 from gpuconv.planning.codecs import CODECS, ENCODED
 from gpuconv.planning.geometry import Size
 from gpuconv.sinks import matroska, sound
-from gpuconv.sinks.atomic import partial_name, writing
+from gpuconv.sinks.atomic import make_folders, partial_name, writing
 from gpuconv.sinks.base import Converted
 from gpuconv.sinks.files import FileSink
 from gpuconv.sinks.suiting_video import coded_size
@@ -54,7 +53,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         return pieces
 
     def write(self, frame: Converted, payload: list[bytes | memoryview]) -> None:
-        header, started = frame.header, time.perf_counter()
+        header = frame.header
         if not self._encoder:
             self._start = header.time
             self._begin(frame, coded_size(frame.spec, self._options), max(self._source.selected_rate, 1 / _LONGEST))
@@ -62,7 +61,6 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
         duration = self._duration(header)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
-        self.waited += time.perf_counter() - started
 
     def finish(self) -> None:
         assert self._encoder
@@ -140,7 +138,7 @@ class VideoSink(FileSink[list[bytes | memoryview]]):
     def _scratch_file(self) -> Path:
         with writing(self._name):
             beside = self._file.place or Path(self._opened.enter_context(tempfile.TemporaryDirectory()), "video")
-            beside.parent.mkdir(parents=True, exist_ok=True)
+            make_folders(beside.parent)
             path = partial_name(beside).absolute()
             self._opened.callback(path.unlink, missing_ok=True)
             path.touch(exist_ok=False)

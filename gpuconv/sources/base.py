@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from gpuconv.errors import InputError, UsageError
+from gpuconv.errors import DamageError, InputError, UsageError
 from gpuconv.options import Options
 from gpuconv.planning.picture import LayerPicture, Picture
 from gpuconv.planning.selection import Chooser
@@ -42,6 +42,7 @@ class Source(ABC):
     timed = False  # whether its frames carry times of their own
     live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
     _borrowed: OtherTracks | None = None
+    was_damaged = False  # whether it has accepted damage
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:
         self.name = name
@@ -134,7 +135,8 @@ class Source(ABC):
     def damaged(self, message: str) -> None:
         """Fail, unless damage is accepted."""
         if not self.options.keep_going:
-            raise InputError(f"{message}\nTo convert what there is, add --keep-going.")
+            raise DamageError(message)
+        self.was_damaged = True
         self.warn(message)
 
     def nothing_selected(self, total: int, last: Fraction | None = None) -> InputError:

@@ -1,11 +1,15 @@
 """A file or a pipe, read forwards."""
 
+import array
+import fcntl
 import io
 import os
 import select
 import stat
+import termios
+from contextlib import suppress
 
-from gpuconv.errors import InputError
+from gpuconv.errors import InputError, UnreadableError
 
 # How long a silent pipe is waited for, before looking again for an interruption.
 PATIENCE_MS = 50
@@ -17,20 +21,21 @@ class Stream:
         self.position = 0 if self.live else file.tell()
         self._name, self._file = name, file
         self._interrupted = False
+        self._last_position: int | None = None  # once it is interrupted
         self._ready = select.poll()
         self._ready.register(file, select.POLLIN)
 
     def fill(self, buffer: memoryview) -> bool:
         """False if the input ends first."""
         while buffer:
-            if self._interrupted:
+            if self._interrupted and self.position >= self._end_of_waiting_bytes():
                 raise InputError(f"Reading {self._name} was interrupted.")
             if self.live and not self._ready.poll(PATIENCE_MS):
                 continue
             try:
                 count = self._file.readinto(buffer)
             except OSError as error:
-                raise InputError(f"{self._name} cannot be read: {error.strerror}.") from error
+                raise UnreadableError(f"{self._name} cannot be read: {error.strerror}.") from error
             if count == 0:
                 return False
             self.position += count or 0
@@ -54,7 +59,17 @@ class Stream:
         return True
 
     def interrupt(self) -> None:
+        """Make reading fail, once the bytes that a pipe already holds have been read."""
         self._interrupted = True
 
     def close(self) -> None:
         self._file.close()
+
+    def _end_of_waiting_bytes(self) -> int:
+        if self._last_position is None:
+            waiting = array.array("i", [0])
+            if self.live:
+                with suppress(OSError):  # a device may not say
+                    fcntl.ioctl(self._file, termios.FIONREAD, waiting)
+            self._last_position = self.position + waiting[0]
+        return self._last_position

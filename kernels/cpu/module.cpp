@@ -253,6 +253,7 @@ nb::bytes deflate_runs(const std::string& isa, const Lines& lines) {
 NB_MODULE(_native, module) {
     nb::set_leak_warnings(false);  // cached passes may outlive the interpreter, and the library prints nothing
     module.def("instruction_sets", instruction_sets);
+    module.def("helper_seconds", [] { return 1e-9 * double(helper_nanoseconds); });
     module.def("paeth_filter", paeth_filter, "isa"_a, "image"_a, "top"_a, "filtered"_a.noconvert());
     module.def("deflate_runs", deflate_runs, "isa"_a, "lines"_a.noconvert());
     nb::class_<Pass>(module, "Pass")

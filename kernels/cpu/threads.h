@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <ctime>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -39,6 +40,9 @@ class FloatRules {
     uint64_t saved_;
 };
 
+// The processor time of all the threads that have helped this one.
+inline thread_local std::atomic<uint64_t> helper_nanoseconds{0};
+
 // Calls work(strip, thread) for every strip. The threads end with the call, so a fork inherits none.
 template <class Work>
 void for_each_strip(size_t strips, size_t threads, Work work) {
@@ -47,10 +51,16 @@ void for_each_strip(size_t strips, size_t threads, Work work) {
         const FloatRules rules;
         for (size_t strip; (strip = next.fetch_add(1, std::memory_order_relaxed)) < strips;) work(strip, thread);
     };
+    const auto help = [&, &spent = helper_nanoseconds](size_t thread) {
+        drain(thread);
+        timespec used;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+        spent += uint64_t(used.tv_sec) * 1'000'000'000 + used.tv_nsec;
+    };
     std::vector<std::thread> helpers;
     helpers.reserve(threads - 1);
     try {
-        for (size_t thread = 1; thread < threads; ++thread) helpers.emplace_back(drain, thread);
+        for (size_t thread = 1; thread < threads; ++thread) helpers.emplace_back(help, thread);
     } catch (const std::system_error&) {
         // The threads that did start share all the strips.
     }

@@ -216,7 +216,7 @@ def test_inputs_are_spread_over_the_gpus_and_share_kernels_and_buffers(emulator,
     from gpuconv.batching.machine import Devices
 
     devices = Devices("cuda")
-    assert {devices.take(None, None).name for _ in range(2)} == {"cuda:0", "cuda:1"}
+    assert {devices.take(None, 1, None).name for _ in range(2)} == {"cuda:0", "cuda:1"}
     clips(*(f"in/{number}.y4m" for number in range(5)), frames=1)
     lanes, lane = [], CudaBackend.lane
     monkeypatch.setattr(CudaBackend, "lane", lambda *given: lanes.append(lane(*given)) or lanes[-1])

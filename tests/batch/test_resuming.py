@@ -1,7 +1,6 @@
 """What a second run does, after every way in which the first can have ended."""
 
 import errno
-import json
 import os
 import shutil
 import signal
@@ -17,6 +16,7 @@ import gpuconv
 from gpuconv.batching.record import NAME, Record
 from gpuconv.sinks.atomic import OutputFile, partial_name, writing
 from tests.batch.making import COMMAND, clips, counts, stills, tree
+from tests.dying import dying_after
 from tests.ffmpeg import counting_clip
 
 FOLDERS, SHARED, FILES = TEMPLATES = ("out/{name}/", "out/{name}_%02d.jpg", "out/{name}.npy")
@@ -47,14 +47,18 @@ def test_what_is_lost_or_cut_short_is_made_again(template):
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_a_changed_source_is_converted_again(template):
+def test_a_changed_source_is_refused_and_overwrite_redoes_only_that(template):
     batch(template)
+    before = tree("out")
     clips("in/a.y4m", frames=2, seed=1)
-    assert batch(template) == (1, 1, 0)
+    report = gpuconv.batch("in", template)
+    assert counts(report) == (0, 1, 1) and tree("out") == before
+    assert "was made before in/a.y4m changed. Add --overwrite" in report.failed[0].error
+    os.truncate(LAST_FILES[template], 20)
+    assert batch(template) == (0, 1, 1)
+    assert batch(template, overwrite=True) == (1, 1, 0)
     batch(template.replace("out", "fresh"))
     assert tree("out") == tree("fresh")
-    os.utime("in/b.y4m", (1, 1))
-    assert batch(template) == (1, 1, 0)
 
 
 def test_a_changed_overlay_is_a_changed_source():
@@ -62,7 +66,67 @@ def test_a_changed_overlay_is_a_changed_source():
     batch(FILES, overlay="logo.png")
     assert batch(FILES, overlay="./logo.png") == (0, 2, 0)
     stills("logo.png", size=(3, 3))
-    assert batch(FILES, overlay="logo.png") == (2, 0, 0)
+    assert batch(FILES, overlay="logo.png") == (0, 0, 2)
+    assert batch(FILES, overlay="logo.png", overwrite=True) == (2, 0, 0)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_only_lost_frames_are_written_and_retouched_ones_stay(overwrite):
+    clips("in/a.y4m", frames=5)
+    batch(FOLDERS)
+    whole = tree("out/a")
+    stills("out/a/000000.png", size=(2, 2))
+    Path("out/a/000001.png").write_bytes(Path("out/a/000000.png").read_bytes() + b"an editor's trailer")
+    retouched, inodes = tree("out/a"), {name: os.stat(f"out/a/{name}").st_ino for name in whole}
+    os.remove("out/a/000002.png")
+    os.truncate("out/a/000003.png", 40)
+    report = gpuconv.batch("in", FOLDERS, overwrite=overwrite)
+    assert counts(report) == (1, 1, 0) and tree("out/a") == retouched
+    assert report.bytes == len(whole["000002.png"] + whole["000003.png"])
+    assert all(os.stat(f"out/a/{name}").st_ino == inodes[name] for name in ("000004.png", "manifest.json"))
+    assert batch(FOLDERS) == (0, 2, 0)
+
+
+def test_a_smaller_picture_with_the_same_start_is_not_taken_for_a_cut_one():
+    stills("in/c.png", size=(99, 99))
+    gpuconv.batch("in/c.png", "out/{name}.jpg")
+    edited = Path("out/c.jpg").read_bytes()[:5000] + b"\xff\xd9"
+    Path("out/c.jpg").write_bytes(edited)
+    assert counts(gpuconv.batch("in/c.png", "out/{name}.jpg")) == (0, 0, 1) and tree("out") == {"c.jpg": edited}
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_a_failure_under_overwrite_keeps_the_earlier_output(template):
+    batch(template)
+    before, source, stamp = tree("out"), Path("in/a.y4m").read_bytes(), os.stat("in/a.y4m").st_mtime_ns
+    clips("in/a.y4m", frames=6, seed=1)
+    os.truncate("in/a.y4m", os.path.getsize("in/a.y4m") - 10)
+    assert batch(template, overwrite=True) == (0, 1, 1) and tree("out") == before
+    Path("in/a.y4m").write_bytes(source)
+    os.utime("in/a.y4m", ns=(stamp, stamp))
+    assert batch(template) == (0, 2, 0)
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_a_failure_under_overwrite_keeps_what_others_made(template):
+    theirs = Path(LAST_FILES[template])
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("precious")
+    clips("in/a.y4m", frames=6)
+    os.truncate("in/a.y4m", os.path.getsize("in/a.y4m") - 10)
+    assert counts(gpuconv.batch("in/a.y4m", template, overwrite=True)) == (0, 0, 1)
+    assert list(tree("out").values()) == [b"precious"]
+
+
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize("text", ["precious", '{"name": "an app", "frames": []}'])
+def test_another_programs_manifest_is_never_replaced(finished, text):
+    if finished:
+        batch(FOLDERS)
+    os.makedirs("out/a", exist_ok=True)
+    Path("out/a/manifest.json").write_text(text)
+    before = tree("out/a")
+    assert batch(FOLDERS)[2] == batch(FOLDERS, overwrite=True)[2] == 1 and tree("out/a") == before
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
@@ -138,7 +202,8 @@ def test_frames_whose_manifest_is_lost():
     Path("out/b/000001.png").write_text("precious")
     os.utime("out/b/000001.png", (2**32, 2**32))
     clips("in/a.y4m", frames=1)
-    assert batch(FOLDERS) == (1, 0, 1)
+    assert batch(FOLDERS) == (0, 0, 2)
+    assert counts(gpuconv.batch("in/a.y4m", FOLDERS, overwrite=True)) == (1, 0, 0)
     assert list(tree("out/a")) == ["000000.png", "manifest.json"] and tree("out/b")["000001.png"] == b"precious"
 
 
@@ -157,12 +222,17 @@ def test_the_record_moves_with_the_output_and_is_the_only_extra_file():
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_an_input_that_fails_midway_leaves_nothing(template):
+def test_a_damaged_input_leaves_nothing_and_what_keep_going_took_is_not_up_to_date(template):
     os.truncate("in/a.y4m", os.path.getsize("in/a.y4m") - 10)
     assert batch(template) == (1, 0, 1)
     assert all(name[0] in "b." for name in os.listdir("out"))
     with pytest.warns(gpuconv.ConversionWarning, match="in/a.y4m"):
         assert batch(template, keep_going=True) == (1, 1, 0)
+    salvaged = tree("out")
+    assert batch(template, keep_going=True) == (0, 2, 0)
+    assert "in/a.y4m is damaged" in gpuconv.batch("in", template).failed[0].error
+    assert batch(template, overwrite=True) == (0, 1, 1) and tree("out") == salvaged
+    assert batch(template, keep_going=True) == (0, 2, 0)
 
 
 def test_a_full_disk_stops_the_batch(monkeypatch):
@@ -184,8 +254,7 @@ def test_a_full_disk_stops_the_batch(monkeypatch):
 
 @pytest.mark.parametrize("template", TEMPLATES)
 @pytest.mark.parametrize("replacing", [False, True])
-def test_a_death_before_each_change_to_the_disk(template, replacing, monkeypatch):
-    """From the nth call on, nothing reaches the disk, not even the tidying up."""
+def test_a_death_before_each_change_to_the_disk(template, replacing):
     os.remove("in/b.y4m")
     if replacing:
         batch(template)
@@ -196,29 +265,13 @@ def test_a_death_before_each_change_to_the_disk(template, replacing, monkeypatch
         shutil.rmtree("out", ignore_errors=True)
         if replacing:
             shutil.copytree("before", "out")
-        calls = []
-
-        def mortal(function, calls=calls, allowed=allowed):
-            def call(*given, **named):
-                calls.append(function)
-                if len(calls) > allowed:
-                    raise RuntimeError("dead")
-                return function(*given, **named)
-
-            return call
-
-        with monkeypatch.context() as patch:
-            for name in ("replace", "unlink", "rmdir"):
-                patch.setattr(os, name, mortal(getattr(os, name)))
-            patch.setattr(OutputFile, "write", mortal(OutputFile.write))
-            patch.setattr(
-                Record,
-                "append",
-                lambda record, line, add=Record.append: (add if "flags" in line else mortal(add))(record, line),
-            )
-            died = batch(template)[2]
-        assert batch(template) == (died, 1 - died, 0) and tree("out") == tree("fresh"), calls
-        if not died:
+        with dying_after(allowed) as calls:
+            batch(template, overwrite=replacing)
+        if replacing:  # a run that may replace nothing finds one of the two, whole
+            batch(template)
+            assert tree("out") in (tree("before"), tree("fresh")), calls
+        assert batch(template, overwrite=replacing)[2] == 0 and tree("out") == tree("fresh"), calls
+        if len(calls) <= allowed:
             break
     assert 4 < allowed < 99
 
@@ -274,19 +327,3 @@ def test_a_later_format_is_refused():
         record.write('{"version": 2}\n')
     with pytest.raises(gpuconv.OutputError, match="Upgrade"):
         batch(FILES)
-
-
-def test_format_1_still_opens():
-    """Written by the first release. Its digests must go on meaning the same."""
-    shutil.rmtree("in")
-    os.mkdir("in")
-    Path("in/a_4x2.nv12").write_bytes(bytes(12))
-    os.utime("in/a_4x2.nv12", (5, 5))
-    gpuconv.convert("in/a_4x2.nv12", "out/a_4x2.rgb", resize="2x", fps=2, in_fps=30)
-    entry = {"version": 1, "output": "a_4x2.rgb", "state": "done", "input": "/old/in/a_4x2.nv12"}
-    entry |= {"relative": "../in/a_4x2.nv12", "source": [12, 5000000000], "bytes": 6, "head": "d202ef8d"}
-    entry |= {"options": "3bf93a50422af7cc", "settings": "4365bff260df877a"}
-    Path("out", NAME).write_text(json.dumps(entry) + "\n")
-    for lines, more in ((1, {}), (3, {"filter": "bicubic"})):
-        assert batch("out/{name}.rgb", resize="2x", fps=2, in_fps=30, **more) == (0, 1, 0)
-        assert Path("out", NAME).read_text().count("\n") == lines

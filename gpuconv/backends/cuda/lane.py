@@ -72,9 +72,9 @@ class CudaLane:
         encoder.download_samples(frames, stream)
         seconds = self._wait("upload", "kernel", "encode", "download")
 
-        started = time.perf_counter()
+        started = time.thread_time()
         choices = [prefers_runs(sample) for sample in encoder.samples[:frames]]
-        seconds["encode"] += time.perf_counter() - started
+        seconds["encode"] += time.thread_time() - started
 
         self._events[0].record(stream)
         chunks = {}
@@ -85,9 +85,9 @@ class CudaLane:
                 gpu.download(self._result.ptr + frame * buffer.nbytes, buffer, stream)
         seconds["download"] += self._wait("download")["download"]
 
-        started = time.perf_counter()
+        started = time.thread_time()
         for one in chunks.values():
             fill_in_crcs(one)
-        seconds["encode"] += time.perf_counter() - started
+        seconds["encode"] += time.thread_time() - started
         self.png_chunks = chunks
         return seconds

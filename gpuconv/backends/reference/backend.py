@@ -33,10 +33,10 @@ class ReferenceLane(HostLane):
     result: Bytes
 
     def run(self, frames: int, *, png: bool = False) -> Seconds:
-        started = time.perf_counter()
+        started = time.thread_time()
         for source, result in zip(self.source[:frames], self.result, strict=False):
             convert_frame(self.spec, source, result)
-        return {"kernel": time.perf_counter() - started}
+        return {"kernel": time.thread_time() - started}
 
 
 class ReferenceBackend:

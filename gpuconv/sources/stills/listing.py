@@ -9,6 +9,7 @@ from pathlib import Path
 from gpuconv.errors import InputError
 from gpuconv.patterns import Pattern
 from gpuconv.sources.names import STILL_EXTENSIONS
+from gpuconv.staged import as_if_exchanged
 from gpuconv.wording import listed
 
 
@@ -25,15 +26,16 @@ def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
     """`name` is a folder, unless it ends in the pattern."""
     folder = Path(name).parent if pattern else Path(name)
     try:
-        names = [entry.name for entry in os.scandir(folder) if not entry.is_dir()]
+        found = {entry.name: folder / entry.name for entry in os.scandir(folder) if not entry.is_dir()}
     except OSError as error:
         raise InputError(f"The folder {folder} cannot be read: {error.strerror}. Check the name.") from None
-    chosen = sorted(filter(pattern.matches if pattern else _is_image, names), key=_natural_key)
+    paths = as_if_exchanged(folder, found)
+    chosen = sorted(filter(pattern.matches if pattern else _is_image, paths), key=_natural_key)
     if not chosen and pattern:
         raise InputError(f"{name} does not exist, and no file fits it as a pattern, as {pattern.name(1)} would.")
     if not chosen:
         raise InputError(f"The folder {name} holds no images ({listed(STILL_EXTENSIONS)}). Name a file in it.")
-    return [folder / name for name in chosen]
+    return [paths[name] for name in chosen]
 
 
 def numbers_of(paths: list[Path], pattern: Pattern | None) -> list[int] | None:
