@@ -115,6 +115,11 @@ def test_the_card_starts_at_a_seek(card, seeks_pay, clip):
     assert ["-ss" in arguments for arguments in card.runs] == [True]
 
 
+def test_the_card_decodes_through_short_gaps(card, seeks_pay, clip):
+    assert note_on(clip, frames="2::4") == ""  # software seeks from frame 10 to the keyframe at 12
+    assert len(card.runs) == 1
+
+
 def test_frames_that_are_far_apart_are_left_to_software(card, seeks_pay, clip):
     assert "far apart" in note_on(clip, frames="1::12")
     assert not card.runs
