@@ -146,7 +146,7 @@ def interface(array, **changes):
 
 
 @pytest.mark.parametrize("kind", ["planes", "interfaces"])
-def test_a_decoders_planes_are_read_in_place_after_its_work_and_before_the_call_returns(emulator, kind):
+def test_a_decoders_planes_are_read_in_place_after_its_work_and_before_the_call_returns(emulator, full_checks, kind):
     options = {"in_format": "nv12", "in_size": (16, 8)}
     convert, random = gpuconv.Converter(**options), np.random.default_rng(0)
     decoders = fake_cupy.get_current_stream() if kind == "planes" else fake_cupy.Stream(non_blocking=True)
@@ -156,9 +156,8 @@ def test_a_decoders_planes_are_read_in_place_after_its_work_and_before_the_call_
         on_card = written_late(surface, decoders)
         planes = [on_card[:8, :16], on_card[8:, :16]]
         result = convert([Plane(one) if kind == "planes" else interface(one, stream=decoders.ptr) for one in planes])
-        on_card._view[...] = 0
-        assert np.array_equal(result.get(), gpuconv.Converter(**options)(surface[:, :16]))
-    assert emulator.downloads == 3
+        assert np.array_equal(result._view, gpuconv.Converter(**options)(surface[:, :16]))
+    assert len(full_checks) == 1 + 3, "one on the card, and those on the host"
 
 
 @pytest.mark.parametrize("cut", [np.s_[:], np.s_[::-1, ::-1]], ids=["dense", "reversed"])
@@ -279,11 +278,13 @@ class TestRepeats:
             gpuconv.add_weighted(a, b, 0.5, out=a)
         assert (a.get() == 112).all() and len(full_checks) == 1
 
-    def test_alignment_is_checked_in_every_call(self, emulator):
-        words = put(np.zeros((5, 4), np.uint16))
-        gpuconv.resize(interface(words[:4]), "2x2")
-        with pytest.raises(gpuconv.UsageError, match="not aligned"):
-            gpuconv.resize(interface(words[:4], data=(words.data.ptr + 1, False)), "2x2")
+    @pytest.mark.parametrize("name", ["array", "out"])
+    def test_alignment_is_checked_in_every_call(self, emulator, name):
+        given = {one: put(np.zeros((5, 4), np.uint16))[:4] for one in ("array", "out")}
+        gpuconv.resize(size="4x4", **given)
+        given[name] = interface(given[name], data=(given[name].data.ptr + 1, False))
+        with pytest.raises(gpuconv.UsageError, match=f"{name} is not aligned"):
+            gpuconv.resize(size="4x4", **given)
 
     def test_the_card_is_checked_in_every_call(self, emulator):
         convert, first = to_bgr(), put(PICTURE)
@@ -308,7 +309,8 @@ class TestRepeats:
         with pytest.raises(gpuconv.DeviceError, match="is out of memory"):
             convert(picture)
 
-    def test_pytorchs_stream_and_ours_wait_for_each_other(self, emulator, monkeypatch, full_checks):
+    @pytest.mark.parametrize("waited_for", ["ours", "theirs"])
+    def test_pytorchs_stream_and_ours_wait_for_each_other(self, emulator, monkeypatch, full_checks, waited_for):
         theirs, convert = fake_cupy.Stream(non_blocking=True), to_bgr()
         install_pytorch(monkeypatch, theirs)
         given, out = TorchTensor(put(0 * PICTURE)), TorchTensor(put(PICTURE))
@@ -317,7 +319,7 @@ class TestRepeats:
         theirs.add(lambda: np.copyto(given.array._view, PICTURE))
         assert convert(given, out=out) is out and len(full_checks) == 1
         assert not out.array._view.any()
-        theirs.synchronize()
+        (theirs if waited_for == "theirs" else fake_cupy.get_current_stream()).synchronize()
         assert np.array_equal(out.array._view, PICTURE[..., ::-1])
         given.requires_grad, given._refusal = True, BufferError("requires gradient")
         with pytest.raises(gpuconv.UsageError, match="requires gradient"):
