@@ -55,6 +55,7 @@ def test_a_batch_of_stills_of_new_sizes(emulator, few_programs, tmp_path, resize
     def batch(name, sizes):
         output = tmp_path / "out" / name / "{name}.png"
         gpuconv.batch(stills(tmp_path / name, sizes), output, resize=resize, device="cuda:0", jobs=1)
+        gc.collect()  # A finished batch's last lane may wait for this. Those of its other inputs may not.
 
     assert calls_of(emulator, lambda: batch("first", [(160 - n, 120) for n in range(4)]))["cudaHostAlloc"] <= 8
     assert calls_of(emulator, lambda: batch("later", [(159 - n, 100 + n % 7) for n in range(1, 9)])) == {}
