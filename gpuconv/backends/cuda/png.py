@@ -8,7 +8,7 @@ import numpy as np
 from gpuconv.backends import abi
 from gpuconv.backends.base import Bytes
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.launches import Launch
+from gpuconv.backends.cuda.program import opaque_type
 from gpuconv.backends.cuda.source import NVRTC_OPTIONS, joined_source
 from gpuconv.backends.cuda.tiles import covering
 from gpuconv.backends.png import Scanlines, chunks_of_runs, fill_in_crcs
@@ -94,9 +94,10 @@ class PngEncoder:
     def encode(self, pixels: int, frames: int) -> None:
         """Queue the kernels on the current stream. The packed frames start at `pixels`, a multiple of 4."""
         self._argument["pixels"] = pixels
+        argument = self._argument.view(opaque_type(LAUNCH))
         for name, unit in KERNELS.items():
             shared_bytes = 0 if unit == "sample" else SHARED_SIZE
-            Launch(self._kernels[name], (*self._grids[unit], frames), (THREADS,), self._argument, shared_bytes).queue()
+            self._kernels[name]((*self._grids[unit], frames), (THREADS,), (argument,), shared_mem=shared_bytes)
 
     def download_samples(self, frames: int, stream: Any) -> None:
         """Queue the download of each frame's sample, and of the size of its chunks."""

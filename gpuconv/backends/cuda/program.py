@@ -102,11 +102,11 @@ def _template(launch: Launch, bases: Sequence[int]) -> _Template:
         if words[index]:
             number = (words[index] + _SPACING // 2) // _SPACING - 1
             addresses.append((index, number, words[index] - bases[number]))
-    return _Template(launch, words, addresses, _opaque(launch.argument.dtype))
+    return _Template(launch, words, addresses, opaque_type(launch.argument.dtype))
 
 
 @cache
-def _opaque(argument_type: np.dtype[Any]) -> np.dtype[np.void]:
+def opaque_type(argument_type: np.dtype[Any]) -> np.dtype[np.void]:
     """Return a type of the same size with no fields. CuPy would spend 45 microseconds a launch on reading them."""
     return np.dtype(f"V{argument_type.itemsize}", metadata={"struct": argument_type})
 
