@@ -54,7 +54,8 @@ def few_programs(monkeypatch):
 def test_a_batch_of_stills_of_new_sizes(emulator, few_programs, tmp_path, resize):
     def batch(name, sizes):
         output = tmp_path / "out" / name / "{name}.png"
-        gpuconv.batch(stills(tmp_path / name, sizes), output, resize=resize, device="cuda:0", jobs=1)
+        report = gpuconv.batch(stills(tmp_path / name, sizes), output, resize=resize, device="cuda:0", jobs=1)
+        assert (report.failed, report.devices) == ([], {"cuda:0": len(sizes)})
         gc.collect()  # A finished batch's last lane may wait for this. Those of its other inputs may not.
 
     assert calls_of(emulator, lambda: batch("first", [(160 - n, 120) for n in range(4)]))["cudaHostAlloc"] <= 8
@@ -192,3 +193,19 @@ def test_python_exits_quietly_with_memory_on_loan():
     """
     ended = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=False)
     assert (ended.returncode, ended.stderr) == (0, "")
+
+
+def test_what_the_garbage_collector_gives_back_still_works(emulator):
+    gpu = Gpu(0)
+
+    def use():
+        memory, host, stream, event = gpu.allocate(8), gpu.pinned(1, 8), gpu.stream(), gpu.event()
+        gpu.upload(host, memory.ptr, stream)
+        event.record(stream)
+        event.synchronize()
+        cycle = [memory, host, stream, event]
+        cycle.append(cycle)
+
+    with gpu.current():
+        use()
+        assert calls_of(emulator, lambda: (gc.collect(), use())) == {}

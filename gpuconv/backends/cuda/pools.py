@@ -12,7 +12,11 @@ MOST_IDLE_BLOCKS = 256
 
 
 class Loan:
-    """Stands in for a CuPy resource, and gives it back to its pool when the last reference is dropped."""
+    """Stands in for a CuPy resource, and gives it back to its pool when the last reference is dropped.
+
+    The pool must refer to the resource too. Otherwise the garbage collector, on finding a loan in a cycle, would
+    destroy the resource along with it.
+    """
 
     def __init__(self, resource: Any, give_back: Callable[[Any], None]) -> None:
         self._resource, self._give_back = resource, give_back
@@ -38,6 +42,7 @@ class HandlePool:
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self._make = make
+        self._all: list[Any] = []
         self._idle: list[Any] = []
 
     def take(self) -> Loan:
@@ -45,6 +50,7 @@ class HandlePool:
             handle = self._idle.pop()
         except IndexError:
             handle = self._make()
+            self._all.append(handle)
         return Loan(handle, self._idle.append)
 
 
@@ -58,6 +64,7 @@ class MemoryPool:
     def __init__(self, make: Callable[[int], Any], idle_limit: int) -> None:
         self._make, self._idle_limit = make, idle_limit
         self._idle: list[Any] = []  # the oldest first
+        self._lent: dict[int, Any] = {}  # by id
         self._returned: deque[Any] = deque()  # on their way to `_idle`
         self._lock = threading.Lock()
 
@@ -84,10 +91,12 @@ class MemoryPool:
 
     def _lend(self, block: Any, size: int) -> Loan:
         """Lend the first `size` bytes of a block. The tests' emulator puts its guard pages around them here."""
+        self._lent[id(block)] = block
         return Loan(block, self._give_back)
 
     def _give_back(self, block: Any) -> None:
         """This never waits for the lock, because the garbage collector may call it in the thread that holds it."""
+        del self._lent[id(block)]
         if block.size <= self._idle_limit:
             self._returned.append(block)
         if self._lock.acquire(blocking=False):
