@@ -197,6 +197,8 @@ class Workshop:
                     with suppress(Error):  # the next run will then see to it
                         conclude(unfinished.tidy(root, entry))
                 raise
+            finally:
+                sink.announce = None  # a cycle, which would keep the job's frames until the next collection
         done = entry if entry.head else finished(root + output.key)
         conclude(done._replace(state="done", marks=(), earlier=None))
         return sink.bytes_written
