@@ -1,6 +1,8 @@
 """An open video: what it is, how it must be decoded, and the run of FFmpeg that is doing so."""
 
+import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -9,7 +11,7 @@ from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Selection
-from gpuconv.sources.video import rate, survey, verdicts
+from gpuconv.sources.video import rate, survey, transport, verdicts
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.decoder import Decoder
 from gpuconv.sources.video.log import Described
@@ -40,6 +42,8 @@ class Clip:
         self._name, self._signature, self._warn, self._damaged = name, signature, warn, damaged
         self._interrupted = self._reported = False
         self._earlier_seconds = 0.0
+        self._opened = ExitStack()
+        self._watch: transport.Watch | None = None
 
     @property
     def seconds(self) -> float:
@@ -89,6 +93,10 @@ class Clip:
         self.running = False
         self.decoder.process.close()
 
+    def close(self) -> None:
+        self.stop()
+        self._opened.close()
+
     def finish(self, *, mid_frame: bool = False) -> None:
         """Once a run has no more to give."""
         self.running = False
@@ -97,18 +105,28 @@ class Clip:
             raise InputError(f"FFmpeg was killed by signal {-status} while decoding {self._name}. Is memory short?")
         if not log.first:
             raise self._no_frames()
-        if log.complaints.discontinuous:
-            self._warn(f"{self._name} was joined from pieces, or has lost packets. Frames may be missing.")
         if not self._reported and (damage := verdicts.damage_at_end(self.path, log, status, mid_frame=mid_frame)):
             self._reported = True
             self._damaged(*damage)
+        if watch := self._watch:
+            watch.examine(log.complaints.discontinuities)
+            if watch.loss and not self._reported:
+                self._reported = True
+                self._damaged(log.decoded, watch.loss.reason)
+            if watch.is_joined:
+                self._warn(f"{self._name} was joined from pieces. Frames may be missing.")
 
-    def check_before(self, index: int) -> None:
+    def check_before(self, frame: Described) -> None:
         """Report, once, any corruption that may have reached this frame. A cut is the better name for it."""
         log = self.decoder.log
-        if (corruption := log.complaints.corruption) and corruption[0] <= index and not self._reported:
+        if (corruption := log.complaints.corruption) and corruption[0] <= frame.index and not self._reported:
             self._reported = True
             self._damaged(corruption[0], verdicts.shortfall(self.path, log.contents.container) or corruption[1])
+        if (watch := self._watch) and not self._reported:
+            watch.examine(log.complaints.discontinuities)
+            if watch.loss and watch.spoils(frame.pts - frame.shift):
+                self._reported = True
+                self._damaged(frame.index, watch.loss.reason)
 
     def describe(self) -> None:
         """Wait for the first frame's description, and learn from it how the stream must be decoded."""
@@ -119,6 +137,9 @@ class Clip:
             raise self._no_frames()
         check_limits(first.size, self._name, InputError)
         self.first, stream = first, self.opening.contents.chosen
+        if self.opening.contents.container == "mpegts" and stream.id is not None:
+            file = self._opened.enter_context(self.path.open("rb"))
+            self._watch = transport.Watch(file, file.seek(0, os.SEEK_END), stream.id, first.pts)
         if complaints.bad_start and survey.starts_on_a_keyframe(self.path, self.request):
             self._damaged(0, complaints.bad_start)
         if stream.has_alpha and stream.codec in _ALPHA_DECODERS:

@@ -24,7 +24,7 @@ class Complaints:
         self.errors: list[str] = []  # the first few
         self.count = 0  # of all errors
         self.guessed = False  # whether FFmpeg doubts that the file is of the kind that it took it for
-        self.discontinuous = False
+        self.discontinuities = 0  # in a transport stream: joins and lost packets, some of them counted twice
         # The demuxer reads far ahead, so what it says of the container tells nothing of the frame at hand.
         self.bad_container: str | None = None
         self.bad_start: str | None = None  # from before the first frame; no fault, if that was no keyframe
@@ -46,15 +46,14 @@ class Complaints:
             self._stage, self._cut_on_opening = "echoing", self.bad_container
         elif line == "[info] Stream mapping:":  # the last is FFmpeg's own, and all before it may be the file's text
             self._stage, self.bad_container, self.bad_start = "decoding", self._cut_on_opening, None
-            self.discontinuous = False
 
     def _weigh(self, speaker: str, is_error: bool, message: str, container: str, frames: int, started: bool) -> None:
         in_earnest = started or (self._stage == "decoding" and container not in _JOINED_ANYWHERE)
         if self._stage == "opening" and _GUESSED.match(message):
             self.guessed = True
         elif speaker.startswith("[in#0"):
-            if container == "mpegts" and "corrupt" in message:
-                self.discontinuous = True  # whether a picture suffered is for the decoder to say
+            if "mpegts" in speaker and "corrupt" in message:
+                self.discontinuities += 1
             elif _CUT.search(message) or (
                 in_earnest and (is_error or "corrupt" in message) and not _HARMLESS.search(message)
             ):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 _INPUT = re.compile(r"\[info\] Input #0, ([\w,]+), from ")
 _DURATION = re.compile(r"\[info\] {3}Duration: (\d{1,9}):(\d\d):(\d\d\.\d{1,9}),")
 _STREAM = re.compile(r"\[info\] {3,5}Stream #0:(\d{1,4})\b([^:]*): (\w+): (\w+)(.*)")
+_ID = re.compile(r"\[0x([0-9a-f]{1,8})\]")
 _LANGUAGE = re.compile(r"\(([A-Za-z]{2,3}(?:-[A-Za-z0-9]{1,8}){0,4})[,)]")
 _AVERAGE_RATE = re.compile(r", (\d{1,9}(?:\.\d{1,9})?)(k?) fps\b")
 _DISPOSITION = re.compile(
@@ -29,6 +30,7 @@ class Stream:
     has_alpha: bool = False  # beside the picture, where only libvpx looks for it
     dolby_vision: int | None = None  # the profile
     index: int = 0
+    id: int | None = None  # the container's own number for it: a PID in MPEG-TS, a track ID in MP4
     language: str | None = None
     dispositions: tuple[str, ...] = ()  # FFmpeg's names, such as "default" and "forced"
     average_rate: float | None = None  # frames a second, if the container tells
@@ -83,6 +85,7 @@ def _stream(index: str, label: str, kind: str, codec: str, details: str) -> Stre
         codec,
         profile[1] if profile else "",
         index=int(index),
+        id=int(number[1], 16) if (number := _ID.match(label)) else None,
         language=language[1] if language and language[1] != "und" else None,
         dispositions=tuple(name.replace(" ", "_") for name in _DISPOSITION.findall(details)),
         average_rate=float(rate[1]) * (1000 if rate[2] else 1) if rate else None,

@@ -59,6 +59,7 @@ class Described:
     tags: dict[str, str] = field(default_factory=dict)
     turned: bool = False  # or mirrored: the log does not tell them apart
     repeats: int = 0
+    shift: int = 0  # how much of `pts` was added at joins
 
 
 class Log:
@@ -137,6 +138,7 @@ class Log:
             Size(int(match["width"]), int(match["height"])),
             match["scan"],
             self.latest.light if self.latest else Light(),
+            shift=round(self.joins[-1] / self.tick) if self.joins else 0,
         )
         self.first, self.latest = self.first or frame, frame
         self.decoded += 1

@@ -89,7 +89,7 @@ class VideoSource(Source):
         self._unstarted.interrupt()
 
     def close(self) -> None:
-        self._unstarted.stop()
+        self._unstarted.close()
 
     def estimated_frames(self, picture: Picture) -> int | None:
         from_length = round(8 * self.identity.st_size / _BITS_A_PIXEL / picture.size.pixels)
@@ -238,7 +238,7 @@ class VideoSource(Source):
                 f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."
             )
         picture = self._clip.laid_out(frame, picture)
-        self._clip.check_before(frame.index)
+        self._clip.check_before(frame)
         if frame.scan != "P":
             self.warn_of_fields()
         if log.changed and self.options.deinterlace:
