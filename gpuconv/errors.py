@@ -36,6 +36,10 @@ class DamageError(InputError):
         return str(self.args[0])
 
 
+class FrameCountError(InputError):
+    """The frames cannot be matched with those of `--like`."""
+
+
 class OutputError(Error):
     """The output exists already, or cannot be written."""
 

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpuconv.calls import Warnings, check_call, enough_memory
-from gpuconv.errors import DamageError, DeviceError, InputError, UnreadableError, UsageError
+from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
 from gpuconv.host import usable_cores
 from gpuconv.options import Options
 from gpuconv.planning.describe import notes, warnings_of
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 Made = TypeVar("Made")
 
 STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
-_LOST_INPUT = (DamageError, UnreadableError)
+_LOST_INPUT = (DamageError, FrameCountError, UnreadableError)
 
 
 def _plan(spec: Spec) -> FramePlan:

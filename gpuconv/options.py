@@ -140,7 +140,12 @@ class Options:
     in_fps: Fraction | None = _value(
         "Input time", "R", values.rate, "The rate of frames that have no times, such as 30000/1001. Default: 25."
     )
-    like: str | None = _value("Input time", "VIDEO", values.path, "Give such frames this video's times and audio.")
+    like: str | None = _value(
+        "Input time",
+        "VIDEO",
+        values.path,
+        "Give such frames this video's times, audio and subtitles. --start says where they begin.",
+    )
 
     stream: int | None = _value(
         "Decoding", "N", values.whole("a stream number, counted from 0", 0, 9999), "Among video streams. Default: 0."
@@ -246,6 +251,10 @@ class Options:
         f"{', '.join(f'{row.crf} for {name}' for name, row in CODECS.items() if row.crf)}.",
     )
     no_audio: bool = _switch("Encoding", "Leave the audio out of a video.")
+    no_subtitles: bool = _switch("Encoding", "Leave the subtitles out of a video.")
+    keep_metadata: bool = _switch(
+        "Encoding", "Copy a video's tags, such as its title, date and place, to the output video."
+    )
 
     device: str | None = _value(
         "Running",

@@ -69,3 +69,18 @@ def description(path):
     return subprocess.run(
         [imageio_ffmpeg.get_ffmpeg_exe(), "-i", f"file:{path}"], capture_output=True, text=True
     ).stderr
+
+
+def beeping_clip(path, *arguments):
+    """Three seconds, with a beep that starts as frame 51 does."""
+    beep = ("-f", "lavfi", "-i", r"aevalsrc=between(t\,1.7\,1.8)*0.8*sin(2*PI*1000*t):d=3:s=44100")
+    return counting_clip(path, *beep, *arguments, frames=90)
+
+
+def beep_in(path):
+    """When it starts and when the sound ends, in seconds after the first picture."""
+    first = ffmpeg("-copyts", "-i", path, "-an", "-frames:v", 1, "-enc_time_base", "1/1000", "-f", "framecrc", "-")
+    shown = int(first.splitlines()[-1].split(b",")[2]) / 1000
+    placing = ("-af", "aresample=8000:async=1:first_pts=0", "-ac", 1, "-f", "f32le", "-")
+    samples = np.frombuffer(ffmpeg("-copyts", "-i", path, *placing), np.float32)
+    return np.argmax(np.abs(samples) > 0.3) / 8000 - shown, len(samples) / 8000 - shown

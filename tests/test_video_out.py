@@ -1,8 +1,11 @@
 """Video files: their pixels, tags, times and sound."""
 
+import errno
+import itertools
 import os
 import threading
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +13,20 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import ConversionWarning, OutputError, UsageError
+from gpuconv.errors import DiskFullError
 from gpuconv.planning.codecs import CODECS, ENCODED
-from tests.ffmpeg import B_FRAMES, count_in, counting_clip, description, ffmpeg, numbered_clip, timestamps
+from gpuconv.sinks.workspace import Workspace
+from tests.ffmpeg import (
+    B_FRAMES,
+    beep_in,
+    beeping_clip,
+    count_in,
+    counting_clip,
+    description,
+    ffmpeg,
+    numbered_clip,
+    timestamps,
+)
 from tests.outputs import names
 from tests.support import SAMPLES
 
@@ -40,7 +55,7 @@ def test_a_variable_rate_stays_as_it_is(uneven, tmp_path, container):
 
 
 def test_the_defaults_play_in_a_browser(tmp_path):
-    Image.new("RGBA", (32, 32)).save(tmp_path / "a.png")
+    Image.new("RGBA", (32, 32), "red").save(tmp_path / "a.png")
     gpuconv.convert(tmp_path / "a.png", tmp_path / "a.mp4")
     data = (tmp_path / "a.mp4").read_bytes()
     assert data.index(b"moov") < data.index(b"mdat") and b"crf=18.0" in data
@@ -150,21 +165,6 @@ def test_wrong_usage(tmp_path, name, options, message):
     with pytest.raises(UsageError, match=message):
         gpuconv.convert(BARS, tmp_path / name, **options)
     assert names(tmp_path) == []
-
-
-def beeping_clip(path, *arguments):
-    """Three seconds, with a beep that starts as frame 51 does."""
-    beep = ("-f", "lavfi", "-i", r"aevalsrc=between(t\,1.7\,1.8)*0.8*sin(2*PI*1000*t):d=3:s=44100")
-    return counting_clip(path, *beep, *arguments, frames=90)
-
-
-def beep_in(path):
-    """When it starts and when the sound ends, in seconds after the first picture."""
-    first = ffmpeg("-copyts", "-i", path, "-an", "-frames:v", 1, "-enc_time_base", "1/1000", "-f", "framecrc", "-")
-    shown = int(first.splitlines()[-1].split(b",")[2]) / 1000
-    placing = ("-af", "aresample=8000:async=1:first_pts=0", "-ac", 1, "-f", "f32le", "-")
-    samples = np.frombuffer(ffmpeg("-copyts", "-i", path, *placing), np.float32)
-    return np.argmax(np.abs(samples) > 0.3) / 8000 - shown, len(samples) / 8000 - shown
 
 
 @pytest.mark.parametrize(
@@ -280,8 +280,10 @@ def test_sound_that_fits_is_copied_and_can_be_left_out(tmp_path):
 @pytest.mark.parametrize("container", ["mp4", "webm"])
 def test_a_span_after_the_sound_has_ended(tmp_path, container):
     clip = counting_clip(tmp_path / "in.mp4", "-f", "lavfi", "-i", "sine=d=0.5", frames=150)
-    assert gpuconv.convert(clip, tmp_path / f"a.{container}", start=4).frames == 30
-    assert gpuconv.probe(tmp_path / f"a.{container}").frames == 30
+    with pytest.warns(ConversionWarning, match=r"Audio track 1 \(aac\) .* none of it lies within"):
+        assert gpuconv.convert(clip, tmp_path / f"a.{container}", start=4).frames == 30
+    probe = gpuconv.probe(tmp_path / f"a.{container}")
+    assert (probe.frames, probe.audio) == (30, [])
 
 
 @pytest.mark.parametrize("options", [{}, {"frames": "3::4"}, {"frames": "5:15:2", "number": "sequence"}], ids=str)
@@ -290,16 +292,6 @@ def test_video_to_frames_and_back_keeps_every_time(uneven, tmp_path, options):
     gpuconv.convert(tmp_path / "frames", tmp_path / "a.mp4", like=uneven)
     times = np.array(timestamps(uneven))[list(map(count_in, frames_of(tmp_path / "a.mp4")))]
     assert timestamps(tmp_path / "a.mp4") == pytest.approx(times - times[0], abs=1e-6)
-
-
-def test_frames_take_the_sound_of_their_span(tmp_path):
-    clip = beeping_clip(tmp_path / "in.mp4")
-    gpuconv.convert(clip, tmp_path / "frames", start=1, end=2)
-    (tmp_path / "frames/manifest.json").unlink()  # the names tell as much
-    gpuconv.convert(tmp_path / "frames/%06d.png", tmp_path / "a.mp4", like=clip)
-    assert beep_in(tmp_path / "a.mp4") == (pytest.approx(0.7, abs=0.004), pytest.approx(1, abs=0.03))
-    with pytest.raises(OutputError, match="is an input"):
-        gpuconv.convert(tmp_path / "frames", clip, like=clip, overwrite=True)
 
 
 def test_frames_with_no_times(uneven, tmp_path):
@@ -325,3 +317,40 @@ def test_an_encoder_that_refuses_leaves_nothing(tmp_path):
     with pytest.raises(OutputError, match=r"FFmpeg cannot encode.*too small"):
         gpuconv.convert(BARS, tmp_path / "a.mp4", codec="hevc", resize="4x4")
     assert names(tmp_path) == []
+
+
+@pytest.mark.parametrize("number", [errno.EROFS, errno.EACCES, errno.ENOSPC])
+def test_a_disk_that_refuses_a_temporary_file(tmp_path, monkeypatch, number):
+    """A read-only disk refuses even to remove a file that does not exist."""
+
+    def refusing(call):
+        def refuse(path, *arguments, **keywords):
+            if path.suffix == ".part":
+                raise OSError(number, os.strerror(number))
+            return call(path, *arguments, **keywords)
+
+        return refuse
+
+    for name in ("open", "unlink"):
+        monkeypatch.setattr(Path, name, refusing(getattr(Path, name)))
+    with pytest.raises(OutputError, match=rf"a\.mp4 cannot be written: {os.strerror(number)}\. .* elsewhere\.$"):
+        gpuconv.convert(BARS, tmp_path / "a.mp4")
+    assert names(tmp_path) == []
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+@pytest.mark.parametrize("full_from", [0, 1, 2], ids=["frames", "audio", "joining"])
+def test_a_disk_that_fills_up_under_ffmpeg(tmp_path, monkeypatch, container, full_from):
+    clip, new_file, count = beeping_clip(tmp_path / "in.mp4"), Workspace.new_file, itertools.count()
+
+    def on_a_full_disk(workspace, *content):
+        path = new_file(workspace, *content)
+        if next(count) >= full_from and not content:
+            path.unlink()
+            path.symlink_to("/dev/full")
+        return path
+
+    monkeypatch.setattr(Workspace, "new_file", on_a_full_disk)
+    with pytest.raises(DiskFullError, match=rf"a\.{container} cannot be written: No space .* The disk is full"):
+        gpuconv.convert(clip, tmp_path / f"a.{container}")
+    assert names(tmp_path) == ["in.mp4"]

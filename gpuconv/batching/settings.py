@@ -60,6 +60,7 @@ def resolved(job: Job, naming: tuple[int, str] | None, flags: Mapping[str, Any])
         | reading_json(options)
         | {name: flags.get(name) if options.given(name) else None for name in FILE_OPTIONS}
         | {name: getattr(options, name) for name in ("in_offset", "keep_exif", "codec", "crf", "no_audio")}
+        | {name: getattr(options, name) for name in ("no_subtitles", "keep_metadata")}
         | {
             "source": [source.format.title, source.size, source.white, spec.colour.values],
             "planes": [source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in planes)],

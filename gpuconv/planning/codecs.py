@@ -28,8 +28,15 @@ class Container(NamedTuple):
     title: str
     muxer: str
     codecs: tuple[str, ...]  # the default is the first that takes the format
-    sounds: tuple[str, ...]  # the audio codecs that are copied into it
-    sound_arguments: str  # for the rest
+    audio: tuple[str, ...]  # the audio codecs that are copied into it
+    audio_arguments: str  # for the rest
+    subtitles: tuple[str, ...]  # the codecs that are copied into it; other text is converted to the first
+    holds_attachments: bool = False
+
+    @property
+    def is_mp4(self) -> bool:
+        """Whether it is MP4 or QuickTime, which share their structure."""
+        return self.muxer in ("mp4", "mov")
 
 
 CODECS = {
@@ -74,13 +81,27 @@ CODECS = {
     ),
 }
 
+PICTURE_SUBTITLES = ("hdmv_pgs_subtitle", "dvd_subtitle", "dvb_subtitle")
 _AAC, _PCM = "aac -b:a 192k", ("pcm_s16le", "pcm_s24le")
 ENCODED = {
-    "mp4": Container("MP4", "mp4", ("h264", "hevc", "av1", "vp9"), ("aac", "mp3"), _AAC),
-    "mov": Container("QuickTime", "mov", ("h264", "hevc", "prores"), ("aac", "mp3", "alac", "pcm_s16be", *_PCM), _AAC),
-    "mkv": Container(
-        "Matroska", "matroska", tuple(CODECS), ("aac", "mp3", "opus", "vorbis", "flac", "ac3", "eac3", *_PCM), _AAC
+    "mp4": Container("MP4", "mp4", ("h264", "hevc", "av1", "vp9"), ("aac", "mp3"), _AAC, ("mov_text",)),
+    "mov": Container(
+        "QuickTime",
+        "mov",
+        ("h264", "hevc", "prores"),
+        ("aac", "mp3", "alac", "pcm_s16be", *_PCM),
+        _AAC,
+        ("mov_text",),
     ),
-    "webm": Container("WebM", "webm", ("vp9", "av1"), ("opus", "vorbis"), "libopus -b:a 160k"),
+    "mkv": Container(
+        "Matroska",
+        "matroska",
+        tuple(CODECS),
+        ("aac", "mp3", "opus", "vorbis", "flac", "ac3", "eac3", *_PCM),
+        _AAC,
+        ("subrip", "ass", "webvtt", *PICTURE_SUBTITLES),
+        holds_attachments=True,
+    ),
+    "webm": Container("WebM", "webm", ("vp9", "av1"), ("opus", "vorbis"), "libopus -b:a 160k", ("webvtt",)),
 }
 CONTAINERS = (*ENCODED, "y4m")

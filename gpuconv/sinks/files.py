@@ -11,6 +11,7 @@ from gpuconv.errors import UsageError
 from gpuconv.planning.picture import Picture
 from gpuconv.sinks.atomic import Inputs, OutputFile, followed
 from gpuconv.sinks.base import Converted, Encoder, Payload, Pieces, Sink
+from gpuconv.sinks.losses import AlphaWatch
 from gpuconv.sources.feed import Feed
 
 
@@ -39,6 +40,10 @@ class Y4mSink(RawSink):
     def __init__(self, path: Path | None, feed: Feed, overwrite: bool) -> None:
         super().__init__(path, feed.identities, overwrite)
         self._source, self._frames, self._start = feed.source, 0, Fraction(0)
+        self._alpha = AlphaWatch(feed.source, "add --format yuva444p")
+
+    def encode(self, frame: Converted) -> None:
+        self._alpha.look_at(frame)
 
     def write(self, frame: Converted, payload: None) -> None:
         source, result = self._source, frame.spec.result

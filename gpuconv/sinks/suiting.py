@@ -21,7 +21,7 @@ def suit_options(target: Target, options: Options, source: Picture) -> Options:
         (["png"], target.file_type == "PNG", "PNG"),
         (["keep_exif"], images, "image files"),
         (["number"], target.kind == "images", "a run of numbered images"),
-        (["codec", "crf", "no_audio"], target.kind == "video", "encoded video"),
+        (["codec", "crf", "no_audio", "no_subtitles", "keep_metadata"], target.kind == "video", "encoded video"),
     ):
         if not applies:
             output = f"one {target.file_type}" if target.kind == "image" else target.file_type

@@ -41,6 +41,8 @@ def suit_encoded(target: Target, options: Options, source: Picture) -> Options:
         codec = CODECS[names[0]]
         raise UsageError(f"{codec.title} takes --format {listed(codec.formats)}, not {format.name}.")
     codec = CODECS[name]
+    if format.has_alpha and name == "vp9" and container.is_mp4:
+        raise UsageError(f"VP9 in {container.title} cannot hold the alpha of {format.name}. Write .webm or .mkv.")
     if name == "prores":
         if options.out_range == "full":
             raise UsageError("ProRes is always limited range. Leave out --out-range full.")

@@ -2,10 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuconv.errors import DamageError, InputError, UsageError
 from gpuconv.options import Options
@@ -14,6 +14,10 @@ from gpuconv.planning.selection import Chooser
 from gpuconv.sources.clock import Clock, timing_json
 from gpuconv.sources.tracks import OtherTracks
 from gpuconv.wording import counted
+
+if TYPE_CHECKING:
+    from gpuconv.sources.like import Like
+    from gpuconv.sources.numbering import Numbering
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class Source(ABC):
     total: int | None = None  # frames in the source, selected or not; for a video, an estimate
     timed = False  # whether its frames carry times of their own
     live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
-    _borrowed: OtherTracks | None = None
     was_damaged = False  # whether it has accepted damage
+    like: "Like | None" = None
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:
         self.name = name
@@ -94,19 +98,20 @@ class Source(ABC):
 
     def other_tracks(self) -> OtherTracks | None:
         """As far as the frames have been read."""
-        return self._borrowed
+        return self.like.other_tracks() if self.like else None
 
     def details(self) -> dict[str, Any]:
         """What `probe` adds to the first frame's description. No frame can be read afterwards."""
         return timing_json(self.clock, self.total)
 
-    def take_like(self, numbers: Sequence[int] | None = None) -> None:
-        """Take the times and the sound of --like. `numbers` are the frames of it that these say they are."""
+    def take_like(self, numbering: "Numbering | None" = None) -> None:
+        """Take the times and the other tracks of --like."""
         if self.options.like:
-            from gpuconv.sources.like import borrow
+            from gpuconv.sources.like import Like
 
-            self.clock, self._borrowed, identity = borrow(self, self.options.like, numbers)
-            self.identities.append(identity)
+            self.like = Like(self, self.options.like, numbering)
+            self.clock, self.options, self.selection = self.like.clock, self.like.options, self.like.options.selection
+            self.identities.append(self.like.identity)
 
     def chooser(self) -> Chooser:
         """For frames whose times are the clock's."""
@@ -119,8 +124,8 @@ class Source(ABC):
         return Chooser(self.selection, self.clock.tick)
 
     def time_of(self, index: int) -> Fraction:
-        if self.clock.edges and index >= len(self.clock.edges):
-            raise InputError(f"{self.name} has more frames than the {len(self.clock.edges):,} of --like. Use --in-fps.")
+        if self.like and self.clock.edges and index >= len(self.clock.edges):
+            self.like.check_count(None)
         return self.clock.time(index)
 
     def header_for(self, index: int, picture: Picture, repeats: int, exif: bytes | None = None) -> Header:
@@ -182,6 +187,8 @@ class CountedSource(Source):
                 return header
         if not self._delivered:
             raise self.nothing_selected(self._index if self.total is None else self.total)
+        if self.live and self.like and self.clock.edges:  # only the end of a pipe shows which frames these were
+            self.like.check_count(None if self._reach(len(self.clock.edges)) else self.total)
         return None
 
     def _reach(self, index: int) -> bool:

@@ -20,3 +20,4 @@ class OtherTracks:
     origin: Fraction  # when the source's first frame is shown, on this file's clock
     joins: Sequence[Fraction]  # each time that the clock starts again, the seconds that are then added to it
     outlasts: bool = False  # whether the file may have frames after the source's last
+    is_matched: bool = True  # False while it is not known which of the file's frames the source's are

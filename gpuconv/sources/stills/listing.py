@@ -1,9 +1,7 @@
 """The files of a sequence: a folder's images in natural order, or those that fit a pattern."""
 
-import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from gpuconv.errors import InputError
@@ -36,17 +34,6 @@ def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
     if not chosen:
         raise InputError(f"The folder {name} holds no images ({listed(STILL_EXTENSIONS)}). Name a file in it.")
     return [paths[name] for name in chosen]
-
-
-def numbers_of(paths: list[Path], pattern: Pattern | None) -> list[int] | None:
-    """Which frames of a video these were: as their manifest says, or else the last number in each name."""
-    manifest = paths[0].with_name(f"{pattern.prefix if pattern else ''}manifest.json")
-    with suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        indices = {frame["file"]: int(frame["index"]) for frame in json.loads(manifest.read_bytes())["frames"]}
-        return [abs(indices[path.name]) for path in paths]
-    found = [[pattern.digits_in(path.name)] if pattern else re.findall("[0-9]+", path.stem) for path in paths]
-    numbers = [int(digits[-1]) for digits in found] if all(found) else None
-    return None if numbers == list(range(1, len(paths) + 1)) else numbers  # as FFmpeg counts frames 0, 1, 2, ...
 
 
 def _is_image(name: str) -> bool:

@@ -16,9 +16,10 @@ from gpuconv.options import Options
 from gpuconv.patterns import Pattern
 from gpuconv.sources.base import CountedSource, Header
 from gpuconv.sources.clock import Clock
+from gpuconv.sources.numbering import numbering_of
 from gpuconv.sources.signatures import HEAD_BYTES, identify
 from gpuconv.sources.stills.decoded import Decoded, Reader
-from gpuconv.sources.stills.listing import list_sequence, numbers_of
+from gpuconv.sources.stills.listing import list_sequence
 from gpuconv.wording import counted
 
 
@@ -105,7 +106,7 @@ class SequenceSource(_ImageSource):
         self.total = len(self._paths)
 
     def start(self) -> None:
-        self.take_like(numbers_of(self._paths, self._pattern) if self.options.like else None)
+        self.take_like(numbering_of(self._paths, self._pattern) if self.options.like else None)
 
     def close(self) -> None:
         """Each file is closed as soon as it is decoded."""

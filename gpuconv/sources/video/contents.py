@@ -13,13 +13,14 @@ _DISPOSITION = re.compile(
     r" \((default|dub|original|comment|lyrics|karaoke|forced|hearing impaired|visual impaired|clean effects|captions"
     r"|descriptions)\)"
 )
+_CHANNEL_LAYOUT = re.compile(r" Hz, ([^,]+)")
 _CHAPTER = re.compile(r"\[info\] {5}Chapter #0:\d+: ")
-_PROJECTION = re.compile(r"\[info\] {7}(Spherical Mapping|Stereo 3D): (?!2D|rectilinear)")
+_PROJECTION = re.compile(r"\[info\] {7,9}(Spherical Mapping|Stereo 3D): (?!2D|rectilinear)")
 _LATE_STREAM = re.compile(r"\[warning\] New (audio|subtitle) stream (?:with index |0:)(\d{1,4}) at pos")
 _PROFILE = re.compile(r"(?: \(lib[\w-]+\))? \(([\w :.-]+)\)")  # it follows the codec's name, and any decoder's
 _CHOSEN = re.compile(r"\[info\] {3}Stream #0:(\d{1,4}) -> #0:0 ")
-_ALPHA = re.compile(r"\[info\] {7}alpha_mode *: 1$", re.IGNORECASE)
-_DOLBY_VISION = re.compile(r"\[info\] {7}DOVI configuration record: version: [\d.]+, profile: (\d{1,3}),")
+_ALPHA = re.compile(r"\[info\] {7,9}alpha_mode *: 1$", re.IGNORECASE)
+_DOLBY_VISION = re.compile(r"\[info\] {7,9}DOVI configuration record: version: [\d.]+, profile: (\d{1,3}),")
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Stream:
     language: str | None = None
     dispositions: tuple[str, ...] = ()  # FFmpeg's names, such as "default" and "forced"
     average_rate: float | None = None  # frames a second, if the container tells
+    channel_layout: str = ""
     projections: tuple[str, ...] = ()  # "Spherical Mapping", "Stereo 3D"
     has_captions: bool = False  # closed captions, inside the frames that have been decoded
     is_late: bool = False  # whether it starts too far into the file for FFmpeg to see it on opening
@@ -80,13 +82,15 @@ class Contents:
 
 def _stream(index: str, label: str, kind: str, codec: str, details: str) -> Stream:
     profile, language, rate = _PROFILE.match(details), _LANGUAGE.search(label), _AVERAGE_RATE.search(details)
+    layout = _CHANNEL_LAYOUT.search(details)
     return Stream(
         "cover" if "(attached pic)" in details else kind.lower(),
-        codec,
+        "tmcd" if "(tmcd / " in details else codec,  # a timecode, for which FFmpeg has no codec
         profile[1] if profile else "",
         index=int(index),
         id=int(number[1], 16) if (number := _ID.match(label)) else None,
         language=language[1] if language and language[1] != "und" else None,
         dispositions=tuple(name.replace(" ", "_") for name in _DISPOSITION.findall(details)),
         average_rate=float(rate[1]) * (1000 if rate[2] else 1) if rate else None,
+        channel_layout=layout[1] if layout else "",
     )

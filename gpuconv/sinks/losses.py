@@ -1,0 +1,69 @@
+"""Warnings of what a source has, and a video file that is made from it will lack."""
+
+from collections.abc import Iterator
+
+from gpuconv.options import Options
+from gpuconv.planning.codecs import Container
+from gpuconv.sinks.base import Converted
+from gpuconv.sources.base import Source
+from gpuconv.sources.tracks import OtherTracks
+from gpuconv.wording import counted, listed
+
+_PROJECTIONS = {"Spherical Mapping": "360-degree", "Stereo 3D": "stereoscopic"}
+
+
+def parts_left_out(
+    tracks: OtherTracks, container: Container, options: Options, *, is_hdr: bool, has_timecode: bool
+) -> Iterator[str]:
+    """All but audio and subtitle tracks, which must be tried. The keywords describe the output."""
+    contents, name, video = tracks.contents, tracks.name, tracks.contents.chosen
+    data = [stream.codec for stream in contents.streams.values() if stream.kind in ("data", "unknown")]
+    if contents.container == "mov" and contents.has_chapters and "bin_data" in data:
+        data.remove("bin_data")  # the track that holds the chapters' titles
+    if "tmcd" in data and not has_timecode:
+        yield (
+            f"The output lacks the timecode track of {name}. "
+            "--keep-metadata keeps it where every frame from the first on is converted."
+        )
+    if data := [codec for codec in data if codec != "tmcd"]:
+        yield (
+            f"The output lacks the {counted(len(data), 'data track')} of {name}. "
+            "Such tracks mostly hold a camera's measurements, and gpuconv does not copy them."
+        )
+    if (attached := contents.codecs("attachment")) and not container.holds_attachments:
+        yield (
+            f"The output lacks the {counted(len(attached), 'attachment')} of {name}, such as fonts, "
+            f"which {container.title} cannot hold. To keep attachments, write .mkv."
+        )
+    if contents.codecs("cover"):
+        yield f"The output lacks the cover art of {name}."
+    if (streams := len(contents.codecs("video"))) > 1 and options.stream is None and not options.like:
+        yield f"{name} has {streams} video streams, and the output has only the first. Choose one with --stream N."
+    if video.has_captions and not options.no_subtitles:
+        yield f"The output lacks the closed captions that are coded inside the frames of {name}."
+    if kinds := [_PROJECTIONS[projection] for projection in video.projections]:
+        yield f"{name} is marked as {listed(kinds, 'and')} video. The output is not, so players will show it flat."
+    if video.dolby_vision and is_hdr:
+        yield f"The output has the HDR base layer of {name}, and lacks its Dolby Vision data."
+
+
+class AlphaWatch:
+    """Warns of the first transparent pixel that is lost without the user's asking. Many files have unused alpha."""
+
+    def __init__(self, source: Source, remedy: str) -> None:
+        self._source, self._remedy = source, remedy
+        self._is_watching = not (source.options.fill or source.options.format)
+
+    def look_at(self, frame: Converted) -> None:
+        """Several threads may call this at once."""
+        picture = frame.spec.source
+        if not (self._is_watching and frame.spec.flattens):
+            return
+        from gpuconv.backends.reference.samples import values_of
+
+        if values_of(frame.source, picture, picture.format.components[-1]).min() < picture.white:
+            self._is_watching = False
+            self._source.warn(
+                f"{self._source.name} has transparent pixels, and the output has no alpha, so they are laid over "
+                f"black. Choose the colour with --fill. To keep the alpha, {self._remedy}."
+            )
