@@ -19,7 +19,8 @@ def takes_a_gpu(frames, cores, spec=PLAIN, png=False):
 
 def test_a_plain_conversion_needs_over_a_thousand_frames_for_each_core():
     assert not takes_a_gpu(1200, 1) and takes_a_gpu(5000, 1)
-    assert not takes_a_gpu(5000, 2)
+    video = spec_for(FULL_HD, decoded=True)
+    assert not takes_a_gpu(8 * 1200, 8, video) and takes_a_gpu(8 * 2000, 8, video)
 
 
 def test_png_repays_a_gpu_sooner_unless_its_frames_are_too_small_for_it():

@@ -104,7 +104,7 @@ def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
 def one_wrong_byte(monkeypatch):
     sound = CpuLane.run
 
-    def faulty(lane, frames):
+    def faulty(lane, frames, png=False):
         seconds = sound(lane, frames)
         lane.result[frames - 1, -1] ^= 2
         return seconds

@@ -44,8 +44,9 @@ class Workload(NamedTuple):
         on_the_cpu = costs.convert * pixels + extra * spec.result.size.pixels + costs.png * png_bytes
 
         on_the_host = costs.host * (spec.input_bytes + result_bytes) + costs.host_png * png_bytes
-        # The bus carries both directions at once, while the host works.
-        on_the_bus = costs.bus * max(spec.input_bytes, _PNG_SHARE * png_bytes or result_bytes)
+        # The bus carries both directions at once, while the host works. It keeps up with any decoder.
+        copied = max(spec.input_bytes, _PNG_SHARE * png_bytes or result_bytes)
+        on_the_bus = 0 if spec.source.decoded else costs.bus * copied
         each = on_the_cpu / cores - max(on_the_host / cores, on_the_bus)
         return math.copysign(math.inf, each) if self.frames is None else each * self.frames
 
