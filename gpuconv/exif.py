@@ -1,17 +1,30 @@
 """A source's EXIF, brought up to date with the result."""
 
 import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from PIL import Image
 
 from gpuconv.planning.spec import Spec
+from gpuconv.sources.stills.orientation import ORIENTATION
 
 # What Pillow raises for it.
 BROKEN_EXIF = (OSError, SyntaxError, ValueError, TypeError, AttributeError, LookupError, EOFError, struct.error)
 _MOST_BYTES = 65_533  # of a JPEG's segment
-ORIENTATION, _EXIF_FOLDER, _MAKER_NOTE, _WIDTH, _HEIGHT = 0x0112, 0x8769, 0x927C, 0xA002, 0xA003
+_EXIF_FOLDER, _MAKER_NOTE, _WIDTH, _HEIGHT = 0x8769, 0x927C, 0xA002, 0xA003
 
 
+@contextmanager
+def quiet_exif() -> Iterator[None]:
+    """Pillow warns of each broken tag that it skips, without naming the file."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
+        yield
+
+
+@quiet_exif()
 def updated_exif(given: bytes, spec: Spec) -> bytes | None:
     """The thumbnail goes, since it shows the picture as it was. None if it is broken, or too long."""
     exif = Image.Exif()

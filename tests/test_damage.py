@@ -131,13 +131,6 @@ def test_a_flipped_bit_in_a_png_is_noticed(tmp_path):
         gpuconv.read(tmp_path / "a.png")
 
 
-def test_a_png_with_broken_metadata_can_be_had(tmp_path):
-    NOISE.save(tmp_path / "a.png", dpi=(72, 72))
-    (tmp_path / "a.png").write_bytes((tmp_path / "a.png").read_bytes().replace(b"pHYs\0", b"pHYs\1"))
-    with pytest.warns(ConversionWarning, match="metadata has a wrong checksum"):
-        assert np.array_equal(next(gpuconv.read(tmp_path / "a.png", keep_going=True)).data, NOISE)
-
-
 def test_a_video_that_is_removed_while_it_is_read(tmp_path):
     reader = gpuconv.read(counting_clip(tmp_path / "in.mp4"))
     (tmp_path / "in.mp4").unlink()

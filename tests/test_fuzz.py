@@ -11,6 +11,7 @@ from PIL import Image
 import gpuconv
 from gpuconv.options import DECLARATIONS, Options
 from gpuconv.sources.stills import headers
+from gpuconv.sources.stills.pinned import PinnedFile
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.cuts import missing_bytes
 from gpuconv.sources.video.log import Log
@@ -69,11 +70,16 @@ def test_stills(tmp_path, kind):
     assert found["result"] + found["error"] == 80 and found["error"]
 
 
-def test_the_headers_of_stills():
+def test_the_headers_of_stills(tmp_path):
+    def is_for_ffmpeg(data, kind):
+        (tmp_path / "in").write_bytes(data)
+        with io.FileIO(tmp_path / "in") as file:
+            return headers.is_for_ffmpeg(PinnedFile("in", file, (tmp_path / "in").stat()), kind)
+
     animation = io.BytesIO()
     Image.new("L", (2, 2)).save(animation, "PNG", save_all=True, append_images=[Image.new("L", (2, 2), 9)])
     for kind, data in {"PNG": animation.getvalue(), "JPEG": encoded("JPEG") * 2}.items():
-        assert {headers.is_for_ffmpeg(io.BytesIO(one), kind) for one in mutations(data, 500, 200)} == {False, True}
+        assert {is_for_ffmpeg(one, kind) for one in mutations(data, 500, 200)} == {False, True}
 
 
 @pytest.mark.parametrize(

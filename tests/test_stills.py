@@ -12,7 +12,7 @@ from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, PngImagePlugin
 
 import gpuconv
 from gpuconv.sinks.files import ImageSink
-from gpuconv.sources.stills.pillow import PillowReader
+from gpuconv.sources.stills.jpeg import JpegReader
 from tests.ffmpeg import ffmpeg
 from tests.outputs import manifest, names, pixels
 from tests.support import SAMPLES, elements
@@ -317,7 +317,7 @@ def test_a_single_picture_has_its_decoding_and_writing_among_the_stages(tmp_path
     def taking(seconds, work):
         return lambda *given: (clock.append(clock.pop() + seconds), work(*given))[1]
 
-    monkeypatch.setattr(PillowReader, "decode", taking(1000, PillowReader.decode))
+    monkeypatch.setattr(JpegReader, "decode", taking(1000, JpegReader.decode))
     monkeypatch.setattr(ImageSink, "finish", taking(2000, ImageSink.finish))
     Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg")
     stages = gpuconv.convert(tmp_path / "a.jpg", tmp_path / "b.png").stages

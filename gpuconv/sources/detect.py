@@ -16,9 +16,10 @@ from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import Source
 from gpuconv.sources.names import MEDIA_EXTENSIONS, STREAM_EXTENSIONS, NameClues, extension_of, probe_hint, read_name
 from gpuconv.sources.raw import STANDARD_INPUT, RawSource
-from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify
-from gpuconv.sources.stills.headers import is_for_ffmpeg
+from gpuconv.sources.signatures import Signature, identify_file, kind_that_ffmpeg_misses
+from gpuconv.sources.stills.headers import ffmpeg_loses_frames, is_for_ffmpeg
 from gpuconv.sources.stills.listing import is_sequence, pattern_of
+from gpuconv.sources.stills.pinned import ImageFile
 from gpuconv.sources.stream import Stream
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.video.verdicts import IF_RAW
@@ -38,7 +39,7 @@ def open_source(argument: str | os.PathLike[str], options: Options, warn: Callab
     piped = argument == "-"
     name = STANDARD_INPUT if piped else os.fspath(argument)
     if not piped and is_sequence(name):
-        from gpuconv.sources.stills.source import SequenceSource
+        from gpuconv.sources.stills.sequence import SequenceSource
 
         _refuse_raw_flags(name, "sequence of images", options)
         _refuse_video_flags(name, options)
@@ -62,7 +63,7 @@ def may_be_dump(name: str, error: Error) -> bool:
     if extension_of(name) in MEDIA_EXTENSIONS:  # it is damaged, then
         return False
     with open_file(name, name) as file:
-        signature = identify(file.read(HEAD_BYTES))
+        signature = identify_file(name, file)
     if signature:  # pixels can start as a weak one does
         return not signature.certain and read_name(name).raw_extension and isinstance(error, InputError | NotRawError)
     return isinstance(error, NotRawError) or IF_RAW in str(error)
@@ -76,7 +77,7 @@ def _source_of(name: str, file: io.FileIO, piped: bool, options: Options, warn: 
         raise InputError(f"{name} is empty (0 bytes). Check that whatever wrote it finished.")
 
     if not piped and stat.S_ISREG(identity.st_mode):
-        signature = identify(os.pread(file.fileno(), HEAD_BYTES, 0))
+        signature = identify_file(name, file)
         if not _is_raw(name, identity.st_size, signature, clues, options):
             return _open_described(name, file, signature, options, warn)
     # A pipe cannot be read twice, so only one that is not said to be raw is looked into.
@@ -137,13 +138,21 @@ def _open_described(
         return open_npy(name, file, options, warn)
     still = bool(signature and signature.still)
     _refuse_raw_flags(name, f"{kind} picture" if still else "video", options)
-    if kind and still and not is_for_ffmpeg(file, kind):
-        from gpuconv.sources.stills.source import StillSource
+    if kind and (still or kind == "GIF"):
+        image = ImageFile.of(name, kind, file, os.fstat(file.fileno()))
+        by_ffmpeg = is_for_ffmpeg(image.pinned, kind) if still else not ffmpeg_loses_frames(image.pinned)
+        if not by_ffmpeg:
+            from gpuconv.sources.stills.source import StillSource
 
-        return StillSource(name, file, kind, options, warn)
+            return StillSource(image, options, warn)
     if kind == "y4m" and not options.deinterlace:
         file.seek(len(y4m.SIGNATURE))
         return Y4mSource(name, file, options, warn)
+    return open_video(name, file, kind or kind_that_ffmpeg_misses(name, file), options, warn)
+
+
+def open_video(name: str, file: io.FileIO, kind: str | None, options: Options, warn: Callable[[str], None]) -> Source:
+    """Every file that FFmpeg decodes starts here. An AVIF's colours and alpha are two videos on one `file` at once."""
     return VideoSource(name, os.fstat(file.fileno()), options, warn, kind)
 
 

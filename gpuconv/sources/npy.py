@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from collections.abc import Callable
 from tokenize import TokenError
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from gpuconv.options import Options
 from gpuconv.planning.padding import raw_picture
 from gpuconv.sources.base import Source
 from gpuconv.sources.raw import RawSource
+from gpuconv.sources.stills.pinned import is_unchanged
 from gpuconv.sources.tensors import describe_array, pack_array
 
 
@@ -60,7 +62,7 @@ class _ArraySource(RawSource):
             raise InputError(
                 f"{name} is in Fortran order, which mixes its frames. Save numpy.ascontiguousarray of the array."
             )
-        self._contents = contents
+        self._contents, self._file = contents, file
         self._stored_bytes = math.prod(contents.shape) // self._frames * contents.dtype.itemsize
         super().__init__(name, file, picture, options, warn)
 
@@ -85,10 +87,19 @@ class _ArraySource(RawSource):
     def read_into(self, buffer: memoryview) -> bool:
         shape, fortran_order, dtype = self._contents
         if dtype == self._picture.format.dtype and not fortran_order:
-            return super().read_into(buffer)
+            return self._read_stored(buffer)
         stored = np.empty(self._stored_bytes, np.uint8)
-        if not super().read_into(stored.data):
+        if not self._read_stored(stored.data):
             return False
         samples = stored.view(dtype)
         pack_array(samples.reshape(shape, order="F") if fortran_order else samples, self._picture, buffer)
+        return True
+
+    def _read_stored(self, buffer: memoryview) -> bool:
+        """`numpy.save` writes over a file in place, and the rest would then be another array's."""
+        if not super().read_into(buffer):
+            return False
+        if not is_unchanged(self.identity, os.fstat(self._file.fileno())):
+            self.damaged(f"{self.name} is damaged: it was changed while it was being read.")
+            return False
         return True

@@ -1,9 +1,12 @@
 """What a file's first bytes say that it is."""
 
+import io
+import os
 import re
 from dataclasses import dataclass
 
 HEAD_BYTES = 1024
+TGA_FOOTER = b"TRUEVISION-XFILE.\0"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,42 @@ _SIGNATURES = (
     Signature("MPEG-TS", rb"(G.{187}){4}|(....G.{187}){4}", certain=False),
     Signature("MPEG stream", rb"\0\0\0?\x01", certain=False),
 )
+# It has no signature. These are the valid types and depths of its header, which raw pixels often fit too.
+_TGA = Signature(
+    "TGA",
+    rb".(\0[\x02\x03\x0a\x0b].{5}|\x01[\x01-\x03\x09-\x0b]....[\x0f\x10\x18\x20]).{8}[\x08\x0f\x10\x18\x20]",
+    still=True,
+    certain=False,
+)
+# FFmpeg is told the demuxer of these kinds, since it gets no file name, and does not always know them by their content.
+DEMUXERS = {
+    "JPEG": "mjpeg",
+    "H.263": "h263",
+    "PAM": "pam_pipe",
+    "PBM": "pbm_pipe",
+    "PGM": "pgm_pipe",
+    "PPM": "ppm_pipe",
+}
+_NETPBM = {"PAM": rb"P7\s+[#A-Z]", "PBM": rb"P[14]\s+[#0-9]", "PGM": rb"P[25]\s+[#0-9]", "PPM": rb"P[36]\s+[#0-9]"}
 
 
 def identify(head: bytes) -> Signature | None:
     return next((known for known in _SIGNATURES if re.match(known.pattern, head, re.DOTALL)), None)
+
+
+def identify_file(name: str, file: io.FileIO) -> Signature | None:
+    """A TGA file is known by its header, together with its footer or its extension."""
+    head = os.pread(file.fileno(), HEAD_BYTES, 0)
+    if re.match(_TGA.pattern, head, re.DOTALL):
+        footer_at = max(0, os.fstat(file.fileno()).st_size - len(TGA_FOOTER))
+        if name.lower().endswith(".tga") or os.pread(file.fileno(), len(TGA_FOOTER), footer_at) == TGA_FOOTER:
+            return _TGA
+    return identify(head)
+
+
+def kind_that_ffmpeg_misses(name: str, file: io.FileIO) -> str | None:
+    """For a file with no signature: Netpbm with an unusual layout of its header, or a short H.263 stream."""
+    head = os.pread(file.fileno(), HEAD_BYTES, 0)
+    if name.lower().endswith((".263", ".h263")) and re.match(rb"\0\0[\x80-\x83]", head):
+        return "H.263"
+    return next((kind for kind, pattern in _NETPBM.items() if re.match(pattern, head)), None)

@@ -1,19 +1,23 @@
 """One decoded picture of an image file, and what every reader of such files offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from fractions import Fraction
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
+from gpuconv.options import Options
 from gpuconv.planning.colour import Tags
 from gpuconv.planning.formats import FORMATS, Format, plain_format
 from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Orientation, Size, check_limits
 from gpuconv.planning.light import Light
 from gpuconv.planning.picture import Picture
+from gpuconv.sources.base import Source
+from gpuconv.sources.stills.pinned import ImageFile
 
 # By EXIF's and TIFF's numbers.
 _RIGHTINGS = {
@@ -32,7 +36,7 @@ _PLANAR_NAMES = {1: "gray", 3: "gbrp", 4: "gbrap"}
 @dataclass
 class Decoded:
     samples: NDArray[Any]  # (height, width[, channels]): grey or RGB, and then any straight alpha
-    depth: int = 8  # 8, 10, 12, 14 or 16, unless they are floats
+    depth: int = 8  # of integers. Those of a depth that no format has become floats.
     tags: Tags = field(default_factory=Tags)
     orientation: object = None
     exif: bytes | None = None
@@ -40,6 +44,11 @@ class Decoded:
 
     def __post_init__(self) -> None:
         self.samples = np.atleast_3d(self.samples)
+        if self.samples.dtype.kind != "f" and self.depth not in (8, 10, 12, 14, 16):
+            self.samples = self.samples / (2.0**self.depth - 1)
+        if self.samples.dtype.kind == "f":
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.samples = self.samples.astype(np.float32, copy=False)
         if self.samples.shape[2] == 2:
             self.samples = self.samples[..., [0, 0, 0, 1]]
 
@@ -65,28 +74,51 @@ class Decoded:
         return FORMATS[f"{_PLANAR_NAMES[channels]}{self.depth}"]
 
 
+class Page(Protocol):
+    """One frame of an image file."""
+
+    exif: bytes | None
+    damage: str | None
+
+    @property
+    def picture(self) -> Picture: ...
+
+    def pack(self, buffer: memoryview) -> None: ...
+
+
 class Reader(ABC):
-    """Reads one open file. Whatever it raises that is no error of gpuconv's means damage."""
+    """Reads the pages of one open file, in rising order. Whatever it raises that is no gpuconv error means damage."""
 
     pages = 1
+    lost_pages: str | None = None  # why more pages should follow the last
+    # For how long each page of an animation is shown, in ticks of so many seconds.
+    durations: Sequence[int] = ()
+    tick = Fraction(1, 1000)
 
-    def __init__(self, name: str, file: BinaryIO, kind: str) -> None:
-        self.name, self.file, self.kind = name, file, kind
+    def __init__(self, image: ImageFile, options: Options, warn: Callable[[str], None]) -> None:
+        self.image, self.name, self.file, self.kind = image, image.name, image.pinned, image.kind
+        self.options, self.warn = options, warn
+        self.videos: list[Source] = []  # that it has started on its file; whoever closes the file closes these
         self.open()
 
     @abstractmethod
     def open(self) -> None:
-        """Read the header, and no pixels."""
+        """Read the header, and decode no pixels."""
 
     @abstractmethod
-    def decode(self, page: int) -> Decoded: ...
-
-    def milliseconds(self) -> Sequence[int]:
-        """For how long each page of an animation is shown."""
-        return ()
+    def decode(self, page: int) -> Page: ...
 
     def check_size(self, width: int, height: int) -> None:
         check_limits(Size(width, height), self.name, InputError)
+
+    def flawed(self, flaw: str) -> None:
+        """Report a flaw that loses no pixels."""
+        self.warn(f"{self.name} has all its pixels, but {flaw}.")
+
+
+def zero_filled(data: bytes, missing: int) -> bytes:
+    """Add what a cut file lacks, so that its library decodes the part that is there. An absurd length is capped."""
+    return data + bytes(min(missing, 64 * len(data)))
 
 
 def colour_tags(profile: object, primaries: int = 0, curve: int = 0, light: Light | None = None) -> Tags:

@@ -1,117 +1,111 @@
-"""The little that the decoding libraries do not tell of an image file, or tell too late."""
+"""What an image file's headers say of its frames. This loads no library, since every file of a sequence is asked."""
 
 import os
-import re
 import struct
-import zlib
 from collections.abc import Iterator
-from typing import BinaryIO
+from itertools import islice
 
-from gpuconv.planning.geometry import Size
+from gpuconv.sources.stills.jpeg_segments import following_pictures, frame_header, read_segments
+from gpuconv.sources.stills.pinned import PinnedFile
 
-_HEAD_BYTES = 2**20
-_LEAST_LONG_TEXT = 1000  # bytes; deflate cannot shrink a megabyte to fewer
 _MOST_CHUNKS = 10_000
-_FRAME_STARTS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_START_OF_SCAN = 0xDA
 # No frame of a Motion JPEG stream is expected to be longer.
 _JPEG_BYTES = 16 * 2**20
+_QUICK_JPEG_BYTES = 2**17
+_MOST_TIFF_TAGS = 4096
+_GIF_HEADER_BYTES = 13
 
 
-def png_chunks(file: BinaryIO) -> dict[bytes, bytes]:
-    """The first bytes of each that comes before the pixels."""
-    found, start = dict[bytes, bytes](), 8
-    for _ in range(_MOST_CHUNKS):
-        file.seek(start)
-        head = file.read(24)
-        if len(head) < 8 or head[4:8] == b"IDAT":
-            break
-        length = int.from_bytes(head[:4])
-        found[head[4:8]], start = head[8 : 8 + length], start + 12 + length
-    return found
-
-
-def tidied_png(png: bytes) -> tuple[bytes, bool]:
-    """Without the optional chunks for which Pillow would refuse it all, and whether one had a wrong checksum.
-
-    Editors leave megabytes of history in text chunks, and Pillow stops at one.
-    """
-    kept, start, broken = [png[:8]], 8, False
-    while start < len(png):
-        chunk = png[start : start + 12 + int.from_bytes(png[start : start + 4])]
-        start += len(chunk)
-        if chunk[4:5].islower() and zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
-            broken = True
-        elif len(chunk) < _LEAST_LONG_TEXT or chunk[4:8] not in (b"tEXt", b"zTXt", b"iTXt"):
-            kept.append(chunk)
-        if chunk[4:8] == b"IEND":
-            break
-    return b"".join(kept), broken
-
-
-def is_for_ffmpeg(file: BinaryIO, kind: str) -> bool:
-    """An animated PNG, a stream of JPEGs, or a JPEG that is lossless or deep."""
-    if kind == "PNG":
-        return int.from_bytes(png_chunks(file).get(b"acTL", b"")[:4]) > 1
+def is_for_ffmpeg(file: PinnedFile, kind: str) -> bool:
+    """Whether it is an animated PNG or GIF, a stream of JPEGs, or a JPEG that is lossless or deep."""
+    if kind == "GIF":
+        return count_frames(file, kind) > 1 and not ffmpeg_loses_frames(file)
     if kind != "JPEG":
-        return False
-    length = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    data = file.read(min(length, _JPEG_BYTES))
-    segments = list(_jpeg_segments(data, 0))
-    shape = _jpeg_shape(data, segments)
-    if shape and (shape[0] == 0xC3 or shape[1] in (12, 16)):
-        return True
+        return kind == "PNG" and count_frames(file, kind) > 1
+    data = file.part(0, _JPEG_BYTES)
+    segments = read_segments(data)
+    frame = frame_header(segments)
+    if not frame or frame.marker == 0xC3 or frame.precision in (12, 16):
+        return bool(frame)
     # A photo may be followed by its preview, its other eye or its gain map. It then says so, or they are smaller.
-    if not shape or any(marker == 0xE2 and data[at : at + 4] == b"MPF\0" for marker, at in segments):
-        return False
-    following = re.compile(rb"\xff\xd9[\0\xff\r\n]*+(?<=\xff)\xd8\xff").search(data, segments[-1][1])
-    return bool(following and _jpeg_shape(data, list(_jpeg_segments(data, following.end() - 3))) == shape)
+    following = next(following_pictures(data, segments), None)
+    has_parts = any(segment.marker == 0xE2 and segment.content.startswith(b"MPF\0") for segment in segments)
+    return bool(following and following[:4] == frame[:4] and not has_parts)
 
 
-def jpeg_ends(data: bytes) -> bool:
-    """Whether an end marker follows the start of the pixels."""
-    *_, (marker, start) = (0, 0), *_jpeg_segments(data, 0)
-    return marker == _START_OF_SCAN and data.rfind(b"\xff\xd9") > start
+def ffmpeg_loses_frames(gif: PinnedFile) -> bool:
+    """FFmpeg takes all the pictures of a GIF for one, until an extension block comes. GIF87a has none."""
+    return gif.part(_GIF_HEADER_BYTES + _palette_bytes(gif.part(10, 1)), 1) == b"," and count_frames(gif, "GIF") > 1
 
 
-def _jpeg_segments(data: bytes, start: int) -> Iterator[tuple[int, int]]:
-    """Each one's marker and where its content starts, up to the first scan."""
-    at = start + 2
+def count_frames(file: PinnedFile, kind: str, *, quickly: bool = True) -> int:
+    """Count those of a PNG, a GIF or a JPEG. Counting `quickly` takes a JPEG of over 128 KiB for a single picture."""
+    if kind == "PNG":
+        return _png_frames(file)
+    if kind == "GIF":
+        return max(1, len(gif_delays(file.part(0))))
+    data = file.part(0, _QUICK_JPEG_BYTES if quickly else -1)
+    segments = read_segments(data)
+    if not any(following_pictures(data, segments)) or not is_for_ffmpeg(file, kind):
+        return 1
+    return 1 + sum(1 for _ in following_pictures(file.part(0) if quickly else data, segments))
+
+
+def may_have_pages(file: PinnedFile, kind: str) -> bool:
+    """Whether a TIFF, WebP or AVIF file must be opened by its reader to count its frames."""
+    if kind == "TIFF":
+        return len(list(islice(tiff_directories(file), 2))) > 1
+    if kind == "WebP":
+        return (head := file.part(12, 9)).startswith(b"VP8X") and bool(head[-1] & 2)
+    return kind == "AVIF" and any(brand in file.part(8, 56) for brand in (b"avis", b"msf1"))
+
+
+def tiff_directories(file: PinnedFile) -> Iterator[int | None]:
+    """Yield the offset of each page's directory, and then None if their chain is broken. A loop just ends it."""
+    head = file.part(0, 16)
+    order, is_big = "<" if head.startswith(b"II") else ">", b"+" in head[2:4]
+    count_field, link_field = (struct.Struct(order + code) for code in ("QQ" if is_big else "HI"))
+    (offset,), seen = link_field.unpack_from(head, link_field.size), {0}
+    while offset not in seen:
+        seen.add(offset)
+        (count,) = count_field.unpack(file.part(offset, count_field.size).ljust(count_field.size, b"\0"))
+        end = offset + count_field.size + count * (20 if is_big else 12)
+        if not 0 < count <= _MOST_TIFF_TAGS or end > file.seek(0, os.SEEK_END):
+            yield None
+            return
+        yield offset
+        (offset,) = link_field.unpack(file.part(end, link_field.size).ljust(link_field.size, b"\0"))
+
+
+def gif_delays(data: bytes) -> list[int]:
+    """Return for how long each frame is shown, in hundredths of a second."""
+    delays, delay, at = list[int](), 0, _GIF_HEADER_BYTES + _palette_bytes(data[10:11])
+    while at < len(data) and (kind := data[at : at + 1]) != b";":
+        at += 1
+        if kind == b",":
+            delays.append(delay)
+            delay, at = 0, at + 9 + _palette_bytes(data[at + 8 : at + 9])
+        elif kind == b"!" and data[at : at + 1] == b"\xf9":
+            delay = int.from_bytes(data[at + 3 : at + 5], "little")
+        if kind in b",!":  # any other byte between blocks is passed over
+            at += 1
+            while at < len(data) and data[at]:
+                at += 1 + data[at]
+            at += 1
+    return delays
+
+
+def _png_frames(file: PinnedFile) -> int:
+    start = 8
     for _ in range(_MOST_CHUNKS):
-        if at + 4 > len(data) or data[at] != 0xFF:
-            return
-        yield data[at + 1], at + 4
-        if data[at + 1] == _START_OF_SCAN:
-            return
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+        head = file.part(start, 12)
+        if len(head) < 12 or head[4:8] == b"IDAT":
+            break
+        if head[4:8] == b"acTL":  # no frame is shorter than its control chunk
+            return max(1, min(int.from_bytes(head[8:]), file.seek(0, os.SEEK_END) // 38))
+        start += 12 + int.from_bytes(head[:4])
+    return 1
 
 
-def _jpeg_shape(data: bytes, segments: list[tuple[int, int]]) -> bytes:
-    """The coding, precision, height and width."""
-    return next(
-        (bytes([marker]) + data[at : at + 5].ljust(5) for marker, at in segments if marker in _FRAME_STARTS), b""
-    )
-
-
-def declared_sizes(file: BinaryIO, kind: str) -> list[Size]:
-    """Of the kinds whose libraries allocate, or refuse in their own words, as soon as they open a file."""
-    file.seek(0)
-    if kind == "WebP" and (head := file.read(30))[12:16] == b"VP8X":
-        return [Size(*(int.from_bytes(head[at : at + 3], "little") + 1 for at in (24, 27)))]
-    if kind in ("AVIF", "HEIF"):
-        return [Size(*struct.unpack(">II", found)) for found in _properties(file, rb"\0\0\0\x14ispe\0{4}(.{8})")]
-    return []
-
-
-def avif_colour(file: BinaryIO) -> tuple[int, int, int]:
-    """The depth, primaries and curve of the first picture, which the libraries take for the main one."""
-    flags = next(iter(_properties(file, rb"av1C\x81.(.)")), b"\0")[0]
-    primaries, curve = struct.unpack(">HH", next(iter(_properties(file, rb"colrnclx(.{4})")), bytes(4)))
-    return 12 if flags & 0x20 else 10 if flags & 0x40 else 8, primaries, curve
-
-
-def _properties(file: BinaryIO, pattern: bytes) -> list[bytes]:
-    file.seek(0)
-    before, _, rest = file.read(_HEAD_BYTES).partition(b"ipco")
-    return re.findall(pattern, rest[: int.from_bytes(before[-4:])], re.DOTALL)
+def _palette_bytes(flags: bytes) -> int:
+    return 3 * 2 ** (flags[0] % 8 + 1) if flags and flags[0] & 0x80 else 0

@@ -1,45 +1,53 @@
-"""One image file as a source, and a sequence of them."""
+"""One image file as a source, and what a sequence of them shares with it."""
 
-import io
 import os
-import re
-import struct
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from fractions import Fraction
 from itertools import accumulate, pairwise
-from typing import Any, BinaryIO
+from typing import Any
 
-from gpuconv.errors import Error, InputError
+from gpuconv.errors import InputError
 from gpuconv.options import Options
-from gpuconv.patterns import Pattern
 from gpuconv.sources.base import CountedSource, Header
 from gpuconv.sources.clock import Clock
-from gpuconv.sources.numbering import numbering_of
-from gpuconv.sources.signatures import HEAD_BYTES, identify
-from gpuconv.sources.stills.decoded import Decoded, Reader
-from gpuconv.sources.stills.listing import list_sequence
+from gpuconv.sources.stills.decoded import Page, Reader
+from gpuconv.sources.stills.pinned import ImageFile, LostFrameError
+from gpuconv.sources.stills.readers import damage_text, open_reader, read_page
 from gpuconv.wording import counted
 
-
-class _UnreadableError(InputError):
-    """Damage that leaves no pixels."""
-
-    def hopeless(self) -> InputError:
-        return InputError(f"{self} It has 0 good frames, so --keep-going cannot help. Copy or save it again.")
+_UNTIMED_SECONDS = Fraction(1, 10)  # for which browsers show a frame that has no duration
 
 
-class _ImageSource(CountedSource):
-    _decoded: Decoded | None = None
+class ImageSource(CountedSource):
+    _reader: Reader | None = None
+    _page: Page | None = None
     _good = 0
     _passed_over = False
+    _seconds = 0.0
 
     def read_into(self, buffer: memoryview) -> bool:
-        assert self._decoded
-        self._decoded.pack(buffer)
-        self._decoded = None
+        assert self._page
+        self._page.pack(buffer)
+        self._page = None
         return True
+
+    def interrupt(self) -> None:
+        if reader := self._reader:
+            for video in reader.videos:
+                video.interrupt()
+
+    def close(self) -> None:
+        """Close the file that is being read. A sequence may then open another."""
+        if reader := self._reader:
+            self._reader = None
+            with reader.image.file:
+                for video in reader.videos:
+                    video.close()
+                    self._seconds += video.decoder_seconds()
+
+    def decoder_seconds(self) -> float:
+        return self._seconds
 
     def nothing_selected(self, total: int, last: Fraction | None = None) -> InputError:
         if self._passed_over:
@@ -48,114 +56,65 @@ class _ImageSource(CountedSource):
 
     def _prepare(self, index: int, repeats: int) -> Header | None:
         try:
-            self._decoded = decoded = self._decode(index)
-        except _UnreadableError as error:
+            reader, number = self._locate(index)
+            self._page = page = read_page(reader, number)
+        except LostFrameError as error:
             if self.total == 1:
                 raise error.hopeless() from error
             self.damaged(f"{error} It follows {counted(self._good, 'good frame')}.")
             self._passed_over = True
             return None
-        if decoded.damage:
-            self.damaged(f"{decoded.damage} It follows {counted(self._good, 'good frame')}, and a part of it is there.")
+        self.was_damaged |= any(video.was_damaged for video in reader.videos)
+        if page.damage:
+            good = counted(self._good, "good frame")
+            self.damaged(f"{damage_text(reader, page.damage)} It follows {good}, and a part of it is there.")
         self._good += 1
-        return self.header_for(index, decoded.picture, repeats, decoded.exif if self.options.keep_exif else None)
+        return self.header_for(index, page.picture, repeats, page.exif if self.options.keep_exif else None)
+
+    def _report_lost_pages(self) -> None:
+        """Call this when the frames after the last of the open file would be needed."""
+        if (reader := self._reader) and (damage := reader.lost_pages):
+            reader.lost_pages = None
+            self.damaged(f"{damage_text(reader, damage)} Frames are lost after {counted(reader.pages, 'good frame')}.")
 
     @abstractmethod
-    def _decode(self, index: int) -> Decoded: ...
+    def _locate(self, index: int) -> tuple[Reader, int]:
+        """Return the reader of a frame's file, and the number of its page there."""
 
 
-class StillSource(_ImageSource):
+class StillSource(ImageSource):
     """Most have one frame. The pages of a TIFF are frames too, as are those of an animated WebP or AVIF."""
 
     kind = "image"
 
-    def __init__(self, name: str, file: io.FileIO, kind: str, options: Options, warn: Callable[[str], None]) -> None:
-        super().__init__(name, os.fstat(file.fileno()), options, warn)
-        self._file = io.BufferedReader(file)
+    def __init__(self, image: ImageFile, options: Options, warn: Callable[[str], None]) -> None:
+        super().__init__(image.name, os.fstat(image.file.fileno()), options, warn)
         try:
-            with _decoding(name, kind):
-                self._reader = _reader(name, self._file, kind)
-                milliseconds = self._reader.milliseconds()
-        except _UnreadableError as error:
+            self._reader = reader = open_reader(image, options, warn)
+        except LostFrameError as error:
             raise error.hopeless() from error
-        self.total = self._reader.pages
-        if milliseconds:
+        self.total, self._container = reader.pages, image.kind.lower()
+        if reader.durations:
             self.refuse_given_times()
-            edges = list(pairwise(accumulate(milliseconds, initial=0)))
+            durations = [duration or max(1, round(_UNTIMED_SECONDS / reader.tick)) for duration in reader.durations]
+            edges = list(pairwise(accumulate(durations, initial=0)))
             self.kind, self.timed = "video", True
-            self.clock = Clock(Fraction(1000 * len(edges), sum(milliseconds)), Fraction(1, 1000), edges=edges)
+            self.clock = Clock(len(edges) / (sum(durations) * reader.tick), reader.tick, edges=edges)
 
-    def close(self) -> None:
-        self._file.close()
+    def start(self) -> None:
+        if self.selection.count or self.options.like:  # both depend on the total
+            self._report_lost_pages()
+        super().start()
 
     def details(self) -> dict[str, Any]:
         timing = super().details() if self.total != 1 else {"frames": 1, "frames_exact": True}
-        return timing | {"container": self._reader.kind.lower()}
+        return timing | {"container": self._container}
 
-    def _decode(self, index: int) -> Decoded:
-        return _page(self._reader, index)
+    def _reach(self, index: int) -> bool:
+        if not (exists := super()._reach(index)):
+            self._report_lost_pages()
+        return exists
 
-
-class SequenceSource(_ImageSource):
-    kind = "sequence"
-
-    def __init__(self, name: str, pattern: Pattern | None, options: Options, warn: Callable[[str], None]) -> None:
-        self._paths, self._pattern = list_sequence(name, pattern), pattern
-        super().__init__(name, self._paths[0].parent.stat(), options, warn)
-        self.identities = [path.stat() for path in self._paths if path.exists()]
-        self.total = len(self._paths)
-
-    def start(self) -> None:
-        self.take_like(numbering_of(self._paths, self._pattern) if self.options.like else None)
-
-    def close(self) -> None:
-        """Each file is closed as soon as it is decoded."""
-
-    def _decode(self, index: int) -> Decoded:
-        path = self._paths[index]
-        if not path.is_file():
-            raise _UnreadableError(f"{path} is missing, or is no file.")
-        with _decoding(str(path), "image"), path.open("rb") as file:
-            signature = identify(file.read(HEAD_BYTES))
-            if not signature or not (signature.still or signature.name == "GIF"):
-                raise _UnreadableError(f"{path} is no image that gpuconv reads.")
-            with _decoding(str(path), signature.name):
-                return _page(_reader(str(path), file, signature.name), 0)
-
-
-def _reader(name: str, file: BinaryIO, kind: str) -> Reader:
-    """Each library is imported only for a file that needs it."""
-    if kind == "TIFF":
-        from gpuconv.sources.stills.tiff import TiffReader
-
-        return TiffReader(name, file, kind)
-    if kind == "HEIF":
-        from gpuconv.sources.stills.heif import HeifReader
-
-        return HeifReader(name, file, kind)
-    from gpuconv.sources.stills.pillow import PillowReader
-
-    return PillowReader(name, file, kind)
-
-
-def _page(reader: Reader, page: int) -> Decoded:
-    with _decoding(reader.name, reader.kind):
-        decoded = reader.decode(page)
-        if not decoded.picture.size.pixels:
-            raise ValueError("it has no pixels")
-    decoded.damage = decoded.damage and f"{reader.name} is a damaged {reader.kind} file ({decoded.damage})."
-    return decoded
-
-
-@contextmanager
-def _decoding(name: str, kind: str) -> Iterator[None]:
-    """Four libraries meet damage with exceptions of every class."""
-    try:
-        yield
-    except (Error, MemoryError, ImportError):
-        raise
-    except Exception as error:
-        cause = error.__cause__ or error
-        why = "it ends early" if isinstance(cause, struct.error | IndexError) else str(cause).strip()[:200]
-        rare = ", or a rare kind of one" * bool(re.search("(?i)unsupported|not (supported|implemented)", why))
-        raise _UnreadableError(f"{name} is a damaged {kind} file{rare} ({why}).") from error
+    def _locate(self, index: int) -> tuple[Reader, int]:
+        assert self._reader
+        return self._reader, index

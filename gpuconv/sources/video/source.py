@@ -16,6 +16,7 @@ from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Chooser, Selection
 from gpuconv.sources.base import Header, Source
 from gpuconv.sources.clock import DEFAULT_FPS, Clock, timing_json
+from gpuconv.sources.signatures import DEMUXERS
 from gpuconv.sources.tracks import OtherTracks
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import BARE_STREAMS, Request
@@ -47,7 +48,7 @@ class VideoSource(Source):
             stream=options.stream or 0,
             selection=Selection() if options.count or options.like else self.selection,
             threads=options.threads,
-            demuxer="mjpeg" if signature == "JPEG" else None,
+            demuxer=DEMUXERS.get(signature or ""),
             deinterlace=options.deinterlace,
             field_order=options.field_order,
             rate=options.in_fps,
