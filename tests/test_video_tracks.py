@@ -263,3 +263,37 @@ def test_alpha_is_kept_refused_or_named(tmp_path):
         (warning,) = warnings_of(clip, tmp_path / name)
         assert "has transparent pixels" in warning
     assert gpuconv.convert(clip, tmp_path / "c.mp4", fill="#ffffff").warnings == []
+
+
+def test_chapters_with_gaps_keep_their_starts_in_mp4(tmp_path):
+    chapters = (
+        "[CHAPTER]\nTIMEBASE=1/10\nSTART=5\nEND=10\ntitle=a\n[CHAPTER]\nTIMEBASE=1/10\nSTART=15\nEND=90\ntitle=b\n"
+    )
+    (tmp_path / "tags").write_text(f";FFMETADATA1\n{chapters}")
+    gpuconv.convert(counting_clip(tmp_path / "in.mkv", "-i", tmp_path / "tags"), tmp_path / "a.mp4")
+    assert chapters_of(tmp_path / "a.mp4") == [(0, 0.5, ""), (0.5, 1.5, "a"), (1.5, 2, "b")]
+
+
+def test_a_cue_that_outlasts_its_file_does_not_lengthen_the_output(media, tmp_path):
+    gpuconv.convert(media / "video/many_streams.mp4", tmp_path / "a.mkv", stream=0, start=12, no_audio=True)
+    assert cues_of(tmp_path / "a.mkv")[-1][:2] == (0.47, 1.06)
+
+
+def test_audio_that_appears_late_in_a_transport_stream(tmp_path):
+    silent = ("-muxrate", "2M", "-output_ts_offset")
+    pieces = [
+        counting_clip(tmp_path / "a.ts", *silent, 0, frames=360).read_bytes(),
+        counting_clip(tmp_path / "a.ts", *SINE, "-c:a", "aac", *silent, 12, frames=180).read_bytes(),
+        counting_clip(tmp_path / "a.ts", *silent, 18.5, frames=360).read_bytes(),
+    ]
+    (tmp_path / "in.ts").write_bytes(b"".join(pieces))
+    assert any(
+        "Audio track 1 of" in one and "too late" in one for one in warnings_of(tmp_path / "in.ts", tmp_path / "a.mp4")
+    )
+
+
+def test_audio_from_before_the_first_frame_is_named(tmp_path):
+    clip = beeping_clip(tmp_path / "in.mkv", "-bsf:v", "setts=pts=PTS+1/TB:dts=DTS+1/TB", "-c:a", "flac")
+    (warning,) = warnings_of(clip, tmp_path / "a.mp4")
+    assert "starts 1.0 s before the first frame" in warning
+    assert beep_in(tmp_path / "a.mp4")[0] == pytest.approx(0.7, abs=0.004)

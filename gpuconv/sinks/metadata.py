@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Self, TypeAlias
+from itertools import pairwise
+from typing import NamedTuple, Self, TypeAlias
 
 from gpuconv.sinks.tracks import Span
 
@@ -23,25 +24,43 @@ _STANDARD_IN_MP4 = re.compile(
 _MICROSECONDS = 10**6
 # Containers round times, so a chapter that reaches less than this into the span only touches it.
 _LEAST_OVERLAP = Fraction(1, 1000)
+_LEAST_LEAD_IN = Fraction(1, 10)  # seconds before the first chapter that are worth a chapter of their own
+
+
+class Chapter(NamedTuple):
+    start: Fraction  # in seconds
+    end: Fraction
+    tags: Tags
+
+    @classmethod
+    def from_section(cls, section: Tags) -> Self:
+        tick = Fraction(section.pop(b"TIMEBASE").decode())
+        return cls(int(section.pop(b"START")) * tick, int(section.pop(b"END")) * tick, section)
+
+    def as_section(self) -> Tags:
+        start, end = (b"%d" % round(time * _MICROSECONDS) for time in (self.start, max(self.start, self.end)))
+        return {b"TIMEBASE": b"1/%d" % _MICROSECONDS, b"START": start, b"END": end} | self.tags
 
 
 @dataclass
 class Metadata:
     file: Tags = field(default_factory=dict)
     streams: list[Tags] = field(default_factory=list)
-    chapters: list[Tags] = field(default_factory=list)
+    chapters: list[Chapter] = field(default_factory=list)
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
-        metadata = cls()
-        section = metadata.file
+        file: Tags = {}
+        sections: dict[bytes, list[Tags]] = {b"[STREAM]": [], b"[CHAPTER]": []}
+        section = file
         for key, value in _LINE.findall(text):
-            if key in (b"[STREAM]", b"[CHAPTER]") and not value:
+            if key in sections and not value:
                 section = {}
-                (metadata.streams if key == b"[STREAM]" else metadata.chapters).append(section)
+                sections[key].append(section)
             elif value and not _STALE.fullmatch(key):
                 section.setdefault(key, value)
-        return metadata
+        chapters = sorted(map(Chapter.from_section, sections[b"[CHAPTER]"]), key=lambda chapter: chapter.start)
+        return cls(file, sections[b"[STREAM]"], chapters)
 
     @property
     def fits_mp4(self) -> bool:
@@ -50,20 +69,25 @@ class Metadata:
 
     def cut_chapters(self, span: Span, *, keep_tags: bool) -> None:
         """Drop the chapters outside the span, trim those across its ends, and shift the rest. Titles always stay."""
-        kept = []
-        for tags in self.chapters:
-            tick = Fraction(tags.pop(b"TIMEBASE").decode())
-            start, end = (int(tags.pop(key)) * tick - span.start for key in (b"START", b"END"))
-            if (start < 0 and end < _LEAST_OVERLAP) or (span.is_cut and start > span.length - _LEAST_OVERLAP):
-                continue
-            start, end = max(start, Fraction(0)), min(end, span.length) if span.is_cut else end
-            times = {b"START": start, b"END": max(start, end)}
-            kept.append(
-                {b"TIMEBASE": b"1/%d" % _MICROSECONDS}
-                | {key: b"%d" % round(time * _MICROSECONDS) for key, time in times.items()}
-                | {key: value for key, value in tags.items() if keep_tags or key.lower() == b"title"}
-            )
+        kept, limit = [], span.limit
+        for start, end, tags in self.chapters:
+            is_before = start < span.start and end < span.start + _LEAST_OVERLAP
+            if not is_before and (limit is None or start <= limit - _LEAST_OVERLAP):
+                shown = {key: value for key, value in tags.items() if keep_tags or key.lower() == b"title"}
+                kept.append(Chapter(max(start, span.start) - span.start, min(end, limit or end) - span.start, shown))
         self.chapters = kept
+
+    def close_chapter_gaps(self) -> None:
+        """MP4's chapters follow each other from time 0. FFmpeg misplaces one that does not, or that has no title."""
+        if not self.chapters:
+            return
+        lead_in = Chapter(Fraction(0), self.chapters[0].start, {})
+        chapters = [lead_in, *self.chapters] if lead_in.end >= _LEAST_LEAD_IN else self.chapters
+        edges = [Fraction(0), *(chapter.start for chapter in chapters[1:]), chapters[-1].end]
+        self.chapters = [
+            Chapter(start, end, {b"title": b""} | chapter.tags)
+            for (start, end), chapter in zip(pairwise(edges), chapters, strict=True)
+        ]
 
     def drop_timecode(self) -> None:
         for tags in (self.file, *self.streams):
@@ -72,5 +96,7 @@ class Metadata:
 
     def text(self) -> bytes:
         sections = [(b";FFMETADATA1", self.file)]
-        sections += [(b"[STREAM]", tags) for tags in self.streams] + [(b"[CHAPTER]", tags) for tags in self.chapters]
+        sections += [(b"[STREAM]", tags) for tags in self.streams] + [
+            (b"[CHAPTER]", chapter.as_section()) for chapter in self.chapters
+        ]
         return b"".join(head + b"\n" + b"".join(b"%s=%s\n" % tag for tag in tags.items()) for head, tags in sections)

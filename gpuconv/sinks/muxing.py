@@ -20,6 +20,7 @@ from gpuconv.sources.video.command import input_arguments
 from gpuconv.sources.video.contents import Stream
 
 MOVIE_FLAGS = "+write_colr+faststart"  # a browser needs an MP4's index first
+_USUAL_LEAD = 0.5  # seconds by which a recording's audio may start early, with nothing of note in them
 _NO_METADATA = ("-map_metadata", "-1", "-map_chapters", "-1")
 
 
@@ -100,7 +101,13 @@ class Muxer:
     def _cut_audio(self) -> list[_CutTrack]:
         tracks, container, span = self._tracks, self._container, self._span
         codings = [(stream, list(audio.codings(stream, tracks, container, span))) for stream in self._found("audio")]
-        return self._cut(codings, audio.seek(tracks, span)) if codings else []
+        cut_tracks = self._cut(codings, audio.seek(tracks, span)) if codings else []
+        is_from_first_frame = span.start == tracks.origin and not self._options.like
+        for stream, _, _ in cut_tracks if is_from_first_frame else []:
+            lead = span.start - (tracks.contents.start if stream.start is None else stream.start)
+            if lead > _USUAL_LEAD:
+                self._warn_of(stream, f"starts {float(lead):.1f} s before the first frame, and that part is left out.")
+        return cut_tracks
 
     def _cut_subtitles(self) -> list[_CutTrack]:
         """There is no seek, since a cue that began long before the span may reach into it."""
@@ -178,10 +185,14 @@ class Muxer:
         text = self._workspace.run(
             [*arguments, "-c", "copy", "-frames", "0", "-f", "ffmetadata", "pipe:1"], self._tracks.path
         )
+        if text is None and keep_tags and streams[1:]:  # FFmpeg cannot copy a stream of which it has seen no packet
+            return self._metadata(streams[:1], keep_timecode)
         if text is None:
             self._warn(f"FFmpeg cannot read the chapters and tags of {self._tracks.name} ({self._workspace.reason}).")
         metadata = Metadata.parse(text or b"")
         metadata.cut_chapters(self._span, keep_tags=keep_tags)
+        if self._container.is_mp4:
+            metadata.close_chapter_gaps()
         if not keep_timecode:
             metadata.drop_timecode()
         return metadata

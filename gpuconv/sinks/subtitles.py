@@ -44,10 +44,10 @@ def _cutting(span: Span) -> str:
 
     A picture may have no duration, and is then shown until the next packet replaces it.
     """
-    start, end = (f"round({float(seconds)!r}/TB)" for seconds in (span.start, span.end))
+    start, end = (f"round({float(seconds)!r}/TB)" for seconds in (span.start, span.limit or span.end))
     lasting = f"if(gt(DURATION,0),DURATION,if(gte(NEXT_PTS,PTS),NEXT_PTS-PTS,max(0,{end}-PTS)))"
-    outside = f"lt(pts,{start})*lte(pts+duration,{start})" + (f"+gte(pts,{end})" if span.is_cut else "")
-    cue_end = f"min(PTS+DURATION,{end})" if span.is_cut else "PTS+DURATION"
+    outside = f"lt(pts,{start})*lte(pts+duration,{start})" + (f"+gte(pts,{end})" if span.limit else "")
+    cue_end = f"min(PTS+DURATION,{end})" if span.limit else "PTS+DURATION"
     filters = [
         f"setts=ts=PTS:duration={lasting}",
         f"noise=amount=0:drop={outside.replace('TB', 'tb')}",

@@ -12,10 +12,16 @@ class Span(NamedTuple):
     start: Fraction
     length: Fraction
     is_cut: bool  # whether the source has frames after these; if not, a track may go on after the picture ends
+    source_end: Fraction | None  # when the source file stops playing, if it says so
 
     @property
     def end(self) -> Fraction:
         return self.start + self.length
+
+    @property
+    def limit(self) -> Fraction | None:
+        """The time at which cues and chapters are cut off, if any."""
+        return self.end if self.is_cut else self.source_end and max(self.end, self.source_end)
 
 
 class Coding(NamedTuple):

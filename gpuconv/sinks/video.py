@@ -148,7 +148,7 @@ class VideoSink(FileSink[Pieces]):
             )
             return self._encoded
         is_cut = options.selection.stop is not None or bool(options.end) or tracks.outlasts
-        span = Span(tracks.origin + self._start, self._end, is_cut)
+        span = Span(tracks.origin + self._start, self._end, is_cut, tracks.contents.end)
         muxer = muxing.Muxer(self._workspace, tracks, container, span, options, source.warn)
         return muxer.join(self._encoded, self._track_arguments(tracks), keep_timecode=timecode)
 

@@ -28,13 +28,15 @@ class Workspace:
         self.name = name
         self.seconds = 0.0  # the processor time of the processes that have ended
         self.errors: list[str] = []  # the latest process's log
-        self._place = place
+        self._place, self._files_name = place, name if place else "The temporary file for the output"
         self._opened = ExitStack()
         self._disk_error = 0
 
     def new_file(self, content: bytes = b"") -> Path:
-        with writing(self.name):
-            self._place = self._place or Path(self._opened.enter_context(tempfile.TemporaryDirectory()), "video")
+        with writing(self._files_name):
+            self._place = self._place or Path(
+                self._opened.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "video"
+            )
             make_folders(self._place.parent)
             path = partial_name(self._place).absolute()
             self._opened.callback(_remove, path)
@@ -59,7 +61,7 @@ class Workspace:
         status = process.finish()
         self.seconds += process.seconds
         if number := errno.EFBIG if status == -signal.SIGXFSZ else self._disk_error:
-            with writing(self.name):
+            with writing(self._files_name):
                 raise OSError(number, os.strerror(number))
         if status < 0:
             self.errors.insert(0, f"it was killed by signal {-status}")

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 _INPUT = re.compile(r"\[info\] Input #0, ([\w,]+), from ")
-_DURATION = re.compile(r"\[info\] {3}Duration: (\d{1,9}):(\d\d):(\d\d\.\d{1,9}),")
+_DURATION = re.compile(r"\[info\] {3}Duration: (\d{1,9}):(\d\d):(\d\d\.\d{1,9}),(?: start: (-?\d{1,12}\.\d{1,9}),)?")
 _STREAM = re.compile(r"\[info\] {3,5}Stream #0:(\d{1,4})\b([^:]*): (\w+): (\w+)(.*)")
 _ID = re.compile(r"\[0x([0-9a-f]{1,8})\]")
 _LANGUAGE = re.compile(r"\(([A-Za-z]{2,3}(?:-[A-Za-z0-9]{1,8}){0,4})[,)]")
@@ -14,6 +15,7 @@ _DISPOSITION = re.compile(
     r"|descriptions)\)"
 )
 _CHANNEL_LAYOUT = re.compile(r" Hz, ([^,]+)")
+_START = re.compile(r", start (-?\d{1,12}\.\d{1,9})")
 _CHAPTER = re.compile(r"\[info\] {5}Chapter #0:\d+: ")
 _PROJECTION = re.compile(r"\[info\] {7,9}(Spherical Mapping|Stereo 3D): (?!2D|rectilinear)")
 _LATE_STREAM = re.compile(r"\[warning\] New (audio|subtitle) stream (?:with index |0:)(\d{1,4}) at pos")
@@ -36,6 +38,7 @@ class Stream:
     dispositions: tuple[str, ...] = ()  # FFmpeg's names, such as "default" and "forced"
     average_rate: float | None = None  # frames a second, if the container tells
     channel_layout: str = ""
+    start: Fraction | None = None  # if it is not the file's
     projections: tuple[str, ...] = ()  # "Spherical Mapping", "Stereo 3D"
     has_captions: bool = False  # closed captions, inside the frames that have been decoded
     is_late: bool = False  # whether it starts too far into the file for FFmpeg to see it on opening
@@ -48,6 +51,8 @@ class Contents:
     streams: dict[int, Stream] = field(default_factory=dict)
     chosen: Stream = field(default_factory=Stream)
     has_chapters: bool = False
+    start: Fraction = Fraction(0)  # of its earliest stream, on the file's clock
+    end: Fraction | None = None  # to a hundredth of a second
     _latest: Stream = field(default_factory=Stream)
 
     def codecs(self, kind: str) -> list[str]:
@@ -58,6 +63,8 @@ class Contents:
             self.container = self.container or match[1].partition(",")[0]
         elif match := _DURATION.match(line):
             self.duration = 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])
+            self.start = Fraction(match[4] or 0)
+            self.end = self.start + Fraction(f"{self.duration:.2f}")
         elif match := _STREAM.match(line):
             self._latest = self.streams[int(match[1])] = _stream(*match.groups())
         elif match := _CHOSEN.match(line):
@@ -82,7 +89,7 @@ class Contents:
 
 def _stream(index: str, label: str, kind: str, codec: str, details: str) -> Stream:
     profile, language, rate = _PROFILE.match(details), _LANGUAGE.search(label), _AVERAGE_RATE.search(details)
-    layout = _CHANNEL_LAYOUT.search(details)
+    layout, start = _CHANNEL_LAYOUT.search(details), _START.search(details)
     return Stream(
         "cover" if "(attached pic)" in details else kind.lower(),
         "tmcd" if "(tmcd / " in details else codec,  # a timecode, for which FFmpeg has no codec
@@ -93,4 +100,5 @@ def _stream(index: str, label: str, kind: str, codec: str, details: str) -> Stre
         dispositions=tuple(name.replace(" ", "_") for name in _DISPOSITION.findall(details)),
         average_rate=float(rate[1]) * (1000 if rate[2] else 1) if rate else None,
         channel_layout=layout[1] if layout else "",
+        start=Fraction(start[1]) if start else None,
     )

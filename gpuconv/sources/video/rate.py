@@ -9,6 +9,7 @@ SAMPLE_PACKETS = 300
 _HIGHEST_TRUSTED = 61
 _AGREEMENT = 1.1  # the ratio within which two rates count as the same
 _PAUSE = 3  # a gap of so many usual ones is a pause, and does not lower the rate
+_NO_TIME = -(2**63)
 _BROADCAST_RATES = [Fraction(1000 * whole, 1001) for whole in (24, 30, 60, 120)]
 
 
@@ -22,6 +23,8 @@ def real_rate(reported: Fraction, packets: list[tuple[int, int]], tick: Fraction
 
     The result is never above `reported`, because a packet may hold one field, or a frame that is not shown.
     """
+    if any(pts == _NO_TIME for pts, _ in packets):
+        return reported
     gaps = sorted(later - earlier for earlier, later in pairwise(sorted({pts for pts, _ in packets})))
     gaps = gaps or [duration for _, duration in packets[:1] if duration > 0]
     if not gaps:
