@@ -94,7 +94,7 @@ def run_once(spec, frames=1):
 
 
 def test_a_misaligned_wide_access_fails(emulator):
-    emulator.edit_source = lambda source: source.replace("Unit == 4 ? 0 : low_bits_of(at) % 4", "0")
+    emulator.edit_source = lambda source: source.replace("low_bits_of(at) % 4", "0")
     with pytest.raises(DeviceError, match="misaligned"):
         run_once(spec_for((8, 8)))
 

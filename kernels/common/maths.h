@@ -86,11 +86,27 @@ INLINE F towards(F sample, F neighbour, int quarters) {
 
 constexpr int TAP_BLOCK = 32;
 
+#ifndef UNROLL_TAPS  // a target may say how far to unroll a loop over taps
+#define UNROLL_TAPS
+#endif
+
 template <class F, int N, class Weight, class Sample>
 INLINE void sum_block(int first, int end, Weight weight, Sample sample, F (&sums)[N]) {
     UNROLL for (int n = 0; n < N; ++n) sums[n] = weight(n, first) * sample(n, first);
+    UNROLL_TAPS
     for (int tap = first + 1; tap < end; ++tap) {
         UNROLL for (int n = 0; n < N; ++n) sums[n] = fused(weight(n, tap), sample(n, tap), sums[n]);
+    }
+}
+
+// `lost` is what the additions so far have rounded away.
+template <class F, int N>
+INLINE void add_block(const F (&block)[N], F (&sums)[N], F (&lost)[N]) {
+    UNROLL for (int n = 0; n < N; ++n) {
+        const F term = block[n] - lost[n];
+        const F total = sums[n] + term;
+        lost[n] = (total - sums[n]) - term;
+        sums[n] = total;
     }
 }
 
@@ -104,11 +120,6 @@ INLINE void weighted_sums(int taps, Weight weight, Sample sample, F (&sums)[N]) 
     for (int first = TAP_BLOCK; first < taps; first += TAP_BLOCK) {
         F block[N];
         sum_block(first, taps < first + TAP_BLOCK ? taps : first + TAP_BLOCK, weight, sample, block);
-        UNROLL for (int n = 0; n < N; ++n) {
-            const F term = block[n] - lost[n];
-            const F total = sums[n] + term;
-            lost[n] = (total - sums[n]) - term;
-            sums[n] = total;
-        }
+        add_block(block, sums, lost);
     }
 }

@@ -17,18 +17,25 @@ INLINE unsigned low_bits_of(const void* address) {
     return static_cast<unsigned>(reinterpret_cast<unsigned long long>(address));
 }
 
-// Reads `Bytes` bytes at any multiple of `Unit`, by way of the aligned words that cover them. This touches up to three
-// bytes on either side.
-template <int Bytes, int Unit = 1>
-INLINE void load_unaligned(const unsigned char* at, unsigned* words) {
+// Reads `Bytes` bytes that start `skipped` bytes into an aligned word, by way of the words that cover them.
+template <int Bytes>
+INLINE void load_shifted(const unsigned* from, unsigned skipped, unsigned* words) {
     constexpr int count = (Bytes + 3) / 4;
-    const unsigned skipped = Unit == 4 ? 0 : low_bits_of(at) % 4, selector = 0x3210 + 0x1111 * skipped;
-    const unsigned* from = reinterpret_cast<const unsigned*>(at - skipped);
     unsigned covering[count + 1];
     UNROLL for (int w = 0; w < count; ++w) covering[w] = from[w];
     covering[count] = skipped > 4 * count - Bytes ? from[count] : 0;
-    UNROLL for (int w = 0; w < count; ++w) {
-        words[w] = Unit == 4 ? covering[w] : __byte_perm(covering[w], covering[w + 1], selector);
+    UNROLL for (int w = 0; w < count; ++w) words[w] =
+        __byte_perm(covering[w], covering[w + 1], 0x3210 + 0x1111 * skipped);
+}
+
+// Reads `Bytes` bytes at any multiple of `Unit`. This touches up to three bytes on either side.
+template <int Bytes, int Unit>
+INLINE void load_unaligned(const unsigned char* at, unsigned* words) {
+    if constexpr (Unit == 4) {
+        UNROLL for (int w = 0; w < Bytes / 4; ++w) words[w] = reinterpret_cast<const unsigned*>(at)[w];
+    } else {
+        const unsigned skipped = low_bits_of(at) % 4;
+        load_shifted<Bytes>(reinterpret_cast<const unsigned*>(at - skipped), skipped, words);
     }
 }
 
@@ -74,10 +81,10 @@ struct Row {
     const Channel& channel;
     unsigned char* data;  // the first sample of `channel`
 
-    // The row `below` rows under y. A loop that changes only `below` keeps the rest of the address.
-    INLINE Row(const Arguments& pass, int frame, int y, int below = 0)
+    // The row `below` rows under y. In a loop that counts `below` up, the address takes only an addition.
+    INLINE Row(const Arguments& pass, unsigned frame, int y, long long below = 0)
         : channel(pass.channels[R][CHANNEL]),
-          data(channel.data + frame * channel.frame_stride + down(y) + down(below)) {}
+          data(channel.data + frame * channel.frame_stride + down(y) + below * channel.row_stride) {}
 
     // A packed row's stride fits 32 bits, which makes this one instruction in place of four. After a cast, and not a
     // copy, the compiler would still multiply all 64.
@@ -138,7 +145,7 @@ struct Run {
 
     // Reads the group that component C leads, one sample at a time. Sample i is in column `column(i)` of row y + below.
     template <int C, bool Packed, class Column>
-    INLINE void gather(const Arguments& pass, int frame, Column column, int y, int below = 0) {
+    INLINE void gather(const Arguments& pass, unsigned frame, Column column, int y, long long below = 0) {
         UNROLL for (int w = 0; w < N * MAX_COMPONENTS; ++w) words[C][w] = 0;
         for_each_component<R, G>([&](auto index) {
             constexpr int c = decltype(index)::value;
@@ -156,7 +163,7 @@ struct Run {
     // Reads samples x .. x + N - 1 of row y + below. STRIDED repeats sample `last`. The others need a run inside the
     // row, and PACKED also needs `allows_words`.
     template <int A>
-    INLINE void load(const Arguments& pass, int frame, int x, int last, int y, int below = 0) {
+    INLINE void load(const Arguments& pass, unsigned frame, int x, int last, int y, long long below = 0) {
         for_each_leader<R, G>([&](auto index) {
             constexpr int c = decltype(index)::value;
             using From = Row<R, c, true>;
@@ -175,12 +182,6 @@ struct Run {
                 gather<c, true>(pass, frame, [&](int i) { return x + i; }, y, below);
             }
         });
-    }
-
-    // The same, in the best way that the role and the place allow. The row has `length` samples.
-    INLINE void load_anywhere(const Launch& launch, int frame, int x, int length, int y, int below = 0) {
-        if (allows_words(launch, x, length)) return load<PACKED>(launch.pass, frame, x, 0, y, below);
-        load<STRIDED>(launch.pass, frame, x, length - 1, y, below);
     }
 
     template <int C>

@@ -52,12 +52,12 @@ INLINE void convert_patches(const Launch& launch) {
 }
 
 // For any size and any operands.
-extern "C" __global__ void __launch_bounds__(PATCH_THREADS) direct(const Launch launch) {
+extern "C" __global__ void __launch_bounds__(STAGED_THREADS) direct(const Launch launch) {
     convert_patches<false, true>(launch);
 }
 
 // For whole patches of aligned inputs. The result may be turned, mirrored or not aligned.
-extern "C" __global__ void __launch_bounds__(PATCH_THREADS) direct_staged(const Launch launch) {
+extern "C" __global__ void __launch_bounds__(STAGED_THREADS) direct_staged(const Launch launch) {
     convert_patches<true, true>(launch);
 }
 

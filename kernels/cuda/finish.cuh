@@ -10,8 +10,10 @@ INLINE void load_operand(const Launch& launch, int frame, int x, int y, Take tak
     Run<R, 0, N> run;
     if constexpr (Aligned || N == 1) {
         run.template load<Aligned ? ALIGNED : STRIDED>(launch.pass, frame, x, x, y);
+    } else if (run.allows_words(launch, x, launch.pass.width)) {
+        run.template load<PACKED>(launch.pass, frame, x, x, y);
     } else {
-        run.load_anywhere(launch, frame, x, launch.pass.width, y);
+        run.template load<STRIDED>(launch.pass, frame, x, launch.pass.width - 1, y);
     }
     for_each_component<R, 0>([&](auto index) {
         constexpr int c = decltype(index)::value;

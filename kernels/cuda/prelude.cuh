@@ -5,6 +5,8 @@
 
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define UNROLL_TAPS _Pragma("unroll 4")
+#define ROLLED _Pragma("unroll 1")
 
 using Real = REAL;
 
@@ -32,8 +34,8 @@ enum Access {
 // Where a block keeps one component of its results in shared memory; see write.cuh. All are in bytes.
 struct Staging {
     int origin;  // of the block's first pixel
-    int column_stride;
-    int row_stride;
+    int step;    // from one pixel of the result's row to the next; it is negative if the result is mirrored
+    int pitch;   // from one of the result's rows to the next
 };
 
 struct Launch {
@@ -71,6 +73,12 @@ INLINE void for_each_index(Body body) {
 
 INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }
+
+INLINE void exchange(int& a, int& b) {
+    const int before = a;
+    a = b;
+    b = before;
+}
 
 INLINE int thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
 INLINE int threads_in_block() { return blockDim.x * blockDim.y * blockDim.z; }

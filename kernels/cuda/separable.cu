@@ -42,32 +42,61 @@ INLINE void for_each_grid(Body body) {
     });
 }
 
-// The vertical sums of source columns x .. x + RUN - 1 for output row y, component by component.
-template <int G, bool Aligned>
-INLINE void sum_run(const Launch& launch, int frame, int x, int y, int length, Real (&sums)[RANK<G> * RUN]) {
-    const Arguments& pass = launch.pass;
+// The same sums as `weighted_sums`, with one copy of the loop over taps, which halves the time to compile. The weights
+// are [tap][output], and `take_next(samples)` gives the N samples of each tap in turn.
+template <int N, class TakeNext>
+INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_next, Real (&sums)[N]) {
+    const Real* next_weight = static_cast<const Real*>(axis.weights) + output;
+    Real weight = 0, samples[N] = {}, block[N], lost[N] = {};
+    const auto weight_of = [&](int n, int) {
+        if (n == 0) weight = *next_weight, next_weight += outputs;
+        return weight;
+    };
+    const auto sample_of = [&](int n, int) {
+        if (n == 0) take_next(samples);
+        return samples[n];
+    };
+    UNROLL for (int n = 0; n < N; ++n) sums[n] = 0;  // or each would hold a register through the whole kernel
+    int first = 0;
+    ROLLED do {
+        sum_block(first, smaller(first + TAP_BLOCK, axis.taps), weight_of, sample_of, block);
+        if (first == 0) {
+            UNROLL for (int n = 0; n < N; ++n) sums[n] = block[n];
+        } else {
+            add_block(block, sums, lost);
+        }
+        first += TAP_BLOCK;
+    }
+    while (first < axis.taps);
+}
+
+// The vertical sums of source columns x .. x + N - 1 for output row y, component by component.
+template <int G, int A, int N>
+INLINE void sum_run(const Arguments& pass, int frame, int x, int y, Real (&sums)[RANK<G> * N]) {
     const Axis& axis = pass.grids[G].y;
     const int top = axis.start[y];
-    Real samples[RANK<G> * RUN];
-    const auto load = [&](int tap) {
-        Run<SOURCE, G, RUN> run;
-        if constexpr (Aligned) {
-            run.template load<ALIGNED>(pass, frame, x, 0, top, tap);
-        } else {
-            run.load_anywhere(launch, frame, x, length, top, tap);
-        }
+    long long below = 0;
+    const auto take_next = [&](Real* samples) {
+        Run<SOURCE, G, N> run;
+        run.template load<A>(pass, frame, x, x, top, below++);
         for_each_component<SOURCE, G>([&](auto index) {
             constexpr int c = decltype(index)::value;
-            UNROLL for (int i = 0; i < RUN; ++i) samples[RANK<G, c> * RUN + i] = run.template sample<c>(i);
+            UNROLL for (int i = 0; i < N; ++i) samples[RANK<G, c> * N + i] = run.template sample<c>(i);
         });
     };
-    weighted_sums(
-        axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * pass.height + y]; },
-        [&](int n, int tap) {
-            if (n == 0) load(tap);  // the sums of a tap are taken in order
-            return samples[n];
-        },
-        sums);
+    sum_taps(axis, y, pass.height, take_next, sums);
+}
+
+// Whether a run of output row y may reach past the ends of its rows, because other rows of the plane lie just there.
+template <int G>
+INLINE bool has_rows_at_ends(const Launch& launch, int y, int length) {
+    const Axis& axis = launch.pass.grids[G].y;
+    bool adjoin = launch.access[SOURCE] != STRIDED && length >= 2 * RUN;
+    for_each_leader<SOURCE, G>([&](auto index) {
+        constexpr int c = decltype(index)::value;
+        adjoin &= launch.pass.channels[SOURCE][c].row_stride == length * Row<SOURCE, c, true>::STEP;
+    });
+    return adjoin && axis.start[y] > 0 && axis.start[y] + axis.taps < axis.samples;
 }
 
 // Stores a run's sums, starting with sum `first` and wrapping around. Neighbouring threads' runs are four banks apart,
@@ -85,9 +114,20 @@ INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* int
     const int length = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
     Real sums[RANK<G> * RUN];
     if (launch.access[SOURCE] == ALIGNED && x + RUN <= length) {
-        sum_run<G, true>(launch, frame, x, y, length, sums);
+        sum_run<G, ALIGNED, RUN>(launch.pass, frame, x, y, sums);
+    } else if (Run<SOURCE, G, RUN>::allows_words(launch, x, length) || has_rows_at_ends<G>(launch, y, length)) {
+        sum_run<G, PACKED, RUN>(launch.pass, frame, x, y, sums);
     } else {
-        sum_run<G, false>(launch, frame, x, y, length, sums);
+        // One column at a time: the registers of a whole strided run would halve the threads that an SM can hold.
+        ROLLED for (int i = 0; i < smaller(RUN, length - x); ++i) {
+            Real column[RANK<G>];
+            sum_run<G, STRIDED, 1>(launch.pass, frame, x + i, y, column);
+            for_each_component<SOURCE, G>([&](auto index) {
+                constexpr int c = decltype(index)::value;
+                into[tile_offset<c>(launch) + i] = column[RANK<G, c>];
+            });
+        }
+        return;
     }
     for_each_component<SOURCE, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
@@ -105,15 +145,16 @@ INLINE void sum_across(const Launch& launch, int x, const Real* tile_row, const 
         constexpr int g = decltype(grid)::value;
         const Axis& axis = pass.grids[g].x;
         const int column = (axis.start[output] - output) * interleave + x;
-        const Real* firsts[RANK<g>];
+        const Real* next[RANK<g>];
         for_each_component<SOURCE, g>([&](auto index) {
             constexpr int c = decltype(index)::value;
-            firsts[RANK<g, c>] = tile_row + tile_offset<c>(launch) + (column - origins[g]);
+            next[RANK<g, c>] = tile_row + tile_offset<c>(launch) + (column - origins[g]);
         });
         Real sums[RANK<g>];
-        weighted_sums(
-            axis.taps, [&](int, int tap) { return static_cast<const Real*>(axis.weights)[tap * outputs + output]; },
-            [&](int n, int tap) { return firsts[n][tap * interleave]; }, sums);
+        const auto take_next = [&](Real* samples) {
+            UNROLL for (int n = 0; n < RANK<g>; ++n) samples[n] = *next[n], next[n] += interleave;
+        };
+        sum_taps(axis, output, outputs, take_next, sums);
         for_each_component<SOURCE, g>([&](auto index) {
             constexpr int c = decltype(index)::value;
             pixel[c] = sums[RANK<g, c>];
@@ -121,9 +162,8 @@ INLINE void sum_across(const Launch& launch, int x, const Real* tile_row, const 
     });
 }
 
-// Blocks to fit on an SM. Left to choose, with 0, the assembler aims at four, and for doubles it may spill to get
-// there.
-constexpr int TILED_BLOCKS = sizeof(Real) == 8 ? 2 : 0;
+// The blocks to fit on an SM, which limits a thread's registers. Left to choose, the assembler may spill to fit four.
+constexpr int TILED_BLOCKS = sizeof(Real) == 8 || COMPONENTS == MAX_COMPONENTS ? 2 : 3;
 
 // For the horizontal sums, threadIdx.y chooses a column, and threadIdx.x and threadIdx.z choose a row. So the host
 // decides how many rows a warp spans, which with the pitch keeps its threads on different banks.
@@ -150,9 +190,8 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILED_BLOCKS) tiled(c
     });
     __syncthreads();
 
-    _Pragma("unroll 1") for (int x = left + threadIdx.y; x <= right; x += blockDim.y) {
-        _Pragma("unroll 1") for (int row = threadIdx.z * blockDim.x + threadIdx.x; row < rows;
-                                 row += blockDim.z * blockDim.x) {
+    ROLLED for (int x = left + threadIdx.y; x <= right; x += blockDim.y) {
+        ROLLED for (int row = threadIdx.z * blockDim.x + threadIdx.x; row < rows; row += blockDim.z * blockDim.x) {
             Real pixel[1][MAX_COMPONENTS];
             sum_across(launch, x, shared_tile + row * launch.pitch, origins, pixel[0]);
             finish_pixel(launch, frame, left, top, x, top + row, pixel);
@@ -163,7 +202,7 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILED_BLOCKS) tiled(c
 
 // The two kernels below take one frame, and `tile_rows` of its rows.
 
-extern "C" __global__ void __launch_bounds__(TILE_THREADS) columns(const Launch launch) {
+extern "C" __global__ void __launch_bounds__(TILE_THREADS, 2) columns(const Launch launch) {
     const int x = (blockIdx.x * blockDim.x + threadIdx.x) * RUN;
     const int row = blockIdx.y * blockDim.y + threadIdx.y;
     if (row >= launch.tile_rows) return;

@@ -41,6 +41,11 @@ INLINE Coordinate<float, int> split(double position) {
     return {int_of_whole(whole), float_of_fraction(position - whole)};
 }
 
+// Such a point is wholly covered along this axis.
+INLINE bool is_between_samples(Coordinate<float, int> at, const Axis& axis) {
+    return static_cast<unsigned>(at.whole) < axis.samples - 1u;
+}
+
 template <int G>
 INLINE void sample_grid(const Launch& launch, int frame, Coordinate<float, int> x, Coordinate<float, int> y,
                         float (&pixel)[MAX_COMPONENTS]) {
@@ -74,14 +79,16 @@ INLINE void warp_pixels(const Launch& launch) {
     const int y = top + threadIdx.y, end = y < pass.height ? smaller(left + width, pass.width) : 0;
     int x = left + threadIdx.x;
     const double row = y;
-    _Pragma("unroll 1") for (; x < end; x += blockDim.x) {
+    ROLLED for (; x < end; x += blockDim.x) {
         const double column = x;
         const Point<double> point =
             Projective ? source_point(pass.warp, column, row)
                        : Point<double>{along_row(pass.warp, 0, column, row), along_row(pass.warp, 1, column, row), 1};
         const Coordinate<float, int> at_x = split(point.x), at_y = split(point.y);
         constexpr bool nearest = PASS.warp_taps[0] == 1;
-        const float coverage = coverage_at(pass, at_x, at_y, high_bits_of(point.ahead) ? 1.0f : 0.0f, nearest);
+        const float ahead = high_bits_of(point.ahead) ? 1.0f : 0.0f;
+        const bool is_inside = is_between_samples(at_x, pass.grids[0].x) && is_between_samples(at_y, pass.grids[0].y);
+        const float coverage = is_inside ? ahead : coverage_at(pass, at_x, at_y, ahead, nearest);
         float pixel[1][MAX_COMPONENTS] = {};
         if (coverage > 0) {
             for_each_index<GRIDS>(

@@ -84,10 +84,7 @@ INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real
     });
 }
 
-INLINE unsigned char* staged_at(const Staging& stage, int x, int y) {
-    return reinterpret_cast<unsigned char*>(shared_tile) +
-           (stage.origin + x * stage.column_stride + y * stage.row_stride);
-}
+INLINE unsigned char* shared_bytes() { return reinterpret_cast<unsigned char*>(shared_tile); }
 
 // Stages pixels x .. x + N - 1 of row y, both counted from the block's first pixel.
 template <int N, int G = 0>
@@ -95,8 +92,11 @@ INLINE void stage_run(const Launch& launch, int x, int y, const Real (&pixels)[N
     for_each_component<RESULT, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
         using Into = Row<RESULT, c, true>;
+        const Staging& stage = launch.stage[LEADER<RESULT, c>];
+        const int across = launch.transposed ? stage.pitch : stage.step,
+                  down = launch.transposed ? stage.step : stage.pitch;
         UNROLL for (int i = 0; i < N; ++i) {
-            unsigned char* group = staged_at(launch.stage[LEADER<RESULT, c>], x + i, y);
+            unsigned char* group = shared_bytes() + (stage.origin + (x + i) * across + y * down);
             if constexpr (!FILLS_GROUP<c> || Into::STEP % 4 != 0) {
                 Into::write(group + Into::OFFSET, result_sample<c>(launch.pass, pixels[i]));
             } else if constexpr (LEADER<RESULT, c> == c) {
@@ -109,31 +109,27 @@ INLINE void stage_run(const Launch& launch, int x, int y, const Real (&pixels)[N
     });
 }
 
-template <int Bytes>
-INLINE void copy_words(unsigned char* into, const unsigned char* from) {
-    Words<Bytes> run;
-    load_unaligned<Bytes>(from, run.words);
-    *reinterpret_cast<Words<Bytes>*>(into) = run;
-}
-
-// Copies a staged row to any address. COPIERS threads do this together, and each has its own `copier` number.
-// Each of the four parts at the ends has at most three pieces, so one thread can take each piece:
+// Copies a staged row, from byte `from` of shared memory to any address. COPIERS threads do this together, and each
+// has its own `copier` number.
 //
-//     0     lead    head             tail    end   length
-//     | bytes | words | 16-byte pieces | words | bytes |
-INLINE void copy_row(unsigned char* into, const unsigned char* from, int length, int copier) {
-    static_assert(COPIERS == 8, "four threads take the start of a row, and four its end");
-    const unsigned to_boundary = -low_bits_of(into);
-    const int lead = smaller(to_boundary % 4, length), end = lead + ((length - lead) & -4);
-    const int head = smaller(to_boundary % 16, end), tail = head + ((end - head) & -16);
-    _Pragma("unroll 1") for (int at = head + 16 * copier; at < tail; at += 16 * COPIERS) {
-        copy_words<16>(into + at, from + at);
+//     0     head                    tail   length
+//     | bytes | aligned 16-byte pieces | bytes |
+INLINE void copy_row(unsigned char* into, int from, int length, int copier) {
+    const int head = smaller(-low_bits_of(into) % 16, length), tail = head + ((length - head) & -16);
+    const unsigned skipped = (from + head) & 3;
+    const unsigned* words = reinterpret_cast<const unsigned*>(shared_bytes() + ((from + head) & -4)) + 4 * copier;
+    Words<16>* piece = reinterpret_cast<Words<16>*>(into + head) + copier;
+    ROLLED for (int at = head + 16 * copier; at < tail; at += 16 * COPIERS, words += 4 * COPIERS, piece += COPIERS) {
+        Words<16> run;
+        load_shifted<16>(words, skipped, run.words);
+        *piece = run;
     }
     if (tail - head == length) return;
-    const bool at_start = copier < 4;
-    const int word = (at_start ? lead : tail) + copier % 4 * 4, byte = (at_start ? 0 : end) + copier % 4;
-    if (word < (at_start ? head : end)) copy_words<4>(into + word, from + word);
-    if (byte < (at_start ? lead : length)) into[byte] = from[byte];
+    UNROLL for (int first = 0; first < 16; first += COPIERS) {
+        const int at = first + copier;
+        if (at < head) into[at] = shared_bytes()[from + at];
+        if (tail + at < length) (into + tail)[at] = shared_bytes()[from + tail + at];
+    }
 }
 
 // Copies the block's staged pixels to the result. They are `width` x `height` from (left, top), as far as the result
@@ -142,35 +138,34 @@ INLINE void write_staged(const Launch& launch, int frame, int left, int top, int
     __syncthreads();
     const Arguments& pass = launch.pass;
     const unsigned thread = thread_in_block(), teams = static_cast<unsigned>(threads_in_block()) / COPIERS;
-    const int copier = thread % COPIERS;
-    const bool transposed = launch.transposed, packed = launch.access[RESULT] != STRIDED;
+    const int team = thread / COPIERS, copier = thread % COPIERS;
     width = smaller(width, pass.width - left), height = smaller(height, pass.height - top);
+    // From here on, rows and columns are the result's own. Both may run backwards.
+    if (launch.transposed) exchange(left, top), exchange(width, height);
     for_each_index<PASS.layouts[RESULT].count>([&](auto index) {
         constexpr int c = decltype(index)::value, g = PASS.layouts[RESULT].components[c].grid;
         using Into = Row<RESULT, c, false>;
-        const bool as_words = FILLS_GROUP<c> && packed;
-        if (as_words && LEADER<RESULT, c> != c) return;
-
-        // From here on, rows and columns are the result's own. Its columns may run backwards.
         const Channel& channel = pass.channels[RESULT][c];
         const Staging& stage = launch.stage[LEADER<RESULT, c>];
-        const int rows = ((transposed ? width : height) + g) >> g, columns = ((transposed ? height : width) + g) >> g;
-        const long long row_stride = transposed ? channel.column_stride : channel.row_stride;
-        const long long column_stride = transposed ? channel.row_stride : channel.column_stride;
-        const int staged_row_stride = transposed ? stage.column_stride : stage.row_stride;
-        const int staged_column_stride = transposed ? stage.row_stride : stage.column_stride;
-        unsigned char* corner = Into(pass, frame, top >> g).sample_at(left >> g);
-        const int start = smaller(0, (columns - 1) * staged_column_stride);
-        _Pragma("unroll 1") for (int row = thread / COPIERS; row < rows; row += teams) {
-            unsigned char* into = corner + row * row_stride;
-            const unsigned char* from = staged_at(stage, 0, 0) + row * staged_row_stride;
-            if (as_words) {
-                copy_row(into + (start - Into::OFFSET), from + start, columns * Into::STEP, copier);
-                continue;
+        const int rows = (height + g) >> g, columns = (width + g) >> g;
+        const long long row_stride = launch.transposed ? channel.column_stride : channel.row_stride;
+        unsigned char* data = channel.data + static_cast<unsigned>(frame) * channel.frame_stride;
+        if (!FILLS_GROUP<c> || launch.access[RESULT] == STRIDED) {
+            const long long column_stride = launch.transposed ? channel.row_stride : channel.column_stride;
+            ROLLED for (int row = team; row < rows; row += teams) {
+                ROLLED for (int column = copier; column < columns; column += COPIERS) {
+                    const int from = stage.origin + row * stage.pitch + column * stage.step + Into::OFFSET;
+                    unsigned char* into =
+                        data + ((top >> g) + row) * row_stride + ((left >> g) + column) * column_stride;
+                    Into::write(into, Into::read(shared_bytes() + from));
+                }
             }
-            _Pragma("unroll 1") for (int column = copier; column < columns; column += COPIERS) {
-                Into::write(into + column * column_stride,
-                            Into::read(from + column * staged_column_stride + Into::OFFSET));
+        } else if constexpr (LEADER<RESULT, c> == c) {
+            const int start = smaller(0, (columns - 1) * stage.step), stride = static_cast<int>(row_stride);
+            data += (left >> g) * stage.step + start - Into::OFFSET;
+            ROLLED for (int row = team; row < rows; row += teams) {
+                unsigned char* into = data + static_cast<long long>((top >> g) + row) * stride;
+                copy_row(into, stage.origin + start + row * stage.pitch, columns * Into::STEP, copier);
             }
         }
     });

@@ -17,6 +17,7 @@ from gpuconv.backends.cuda.source import (
     PATCH,
     PATCH_THREADS,
     RUN,
+    STAGED_THREADS,
     WARP_PIXELS,
     WARP_THREADS,
     Access,
@@ -139,7 +140,10 @@ class CudaPass:
 
         is_narrow = is_staged and (is_halving or sampling.orientation.transposed or layout.slots[0].step > 4)
         across = min(NARROW_BLOCK if is_narrow else WIDE_BLOCK, covering(width, COPIERS * patch) * COPIERS)
-        block = across, min(PATCH_THREADS // across, covering(height, PATCH))
+        # A taller block gives a transposed result longer rows, where its pixels are small enough for shared memory.
+        pixel_bytes = sum({slot.plane: slot.step for slot in layout.slots}.values())
+        threads = STAGED_THREADS if sampling.orientation.transposed and pixel_bytes <= 4 else PATCH_THREADS
+        block = across, min(threads // across, covering(height, PATCH))
         pixels = Size(block[0] * patch, block[1] * PATCH)
         stage = plan_stage(layout, sampling.orientation, pixels) if is_staged else None
         return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _use(stage, launch))

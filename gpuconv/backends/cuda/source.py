@@ -17,6 +17,7 @@ ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # NVRTC 12
 
 # The most threads in a block. A launch chooses its shape.
 PATCH_THREADS = 128
+STAGED_THREADS = 256  # of the direct sampler, when it stages its results
 TILE_THREADS = 256
 WARP_THREADS = 128
 PATCH = 4  # the side of the square that a thread of the direct sampler converts
@@ -32,7 +33,7 @@ KERNELS = {
     Sampler.HALVING: ("halving", "halving_whole"),
 }
 
-STAGING = abi.struct(origin="i4", column_stride="i4", row_stride="i4")
+STAGING = abi.struct(origin="i4", step="i4", pitch="i4")
 
 
 class Access(IntEnum):
@@ -65,6 +66,7 @@ def kernel_source(structure: Structure) -> str:
         "REAL": "double" if abi.real_type(structure) == np.float64 else "float",
         "PASS_STRUCTURE": "{" + ", ".join(map(str, np.frombuffer(abi.pack_structure(structure), np.int32))) + "}",
         "PATCH_THREADS": PATCH_THREADS,
+        "STAGED_THREADS": STAGED_THREADS,
         "TILE_THREADS": TILE_THREADS,
         "WARP_THREADS": WARP_THREADS,
         "PATCH": PATCH,

@@ -8,7 +8,7 @@ from gpuconv.planning.passes import Layout, Pass, Type
 
 
 class Stage(NamedTuple):
-    """For each component, `places` has the origin and the two strides of its plane. `end` is the bytes needed."""
+    """For each component, `places` has the origin, step and pitch of its plane. `end` is the bytes needed."""
 
     places: tuple[tuple[int, int, int], ...]
     end: int
@@ -31,6 +31,6 @@ def plan_stage(layout: Layout, orientation: Orientation, size: Size, start: int 
             # A row of an odd number of words starts on another bank than the 31 rows before it.
             pitch = 4 * (-(-columns * slot.step // 4) | 1)
             origin, step = (end + (columns - 1) * slot.step, -slot.step) if orientation.flips[0] else (end, slot.step)
-            planes[slot.plane] = (origin, pitch, step) if orientation.transposed else (origin, step, pitch)
+            planes[slot.plane] = origin, step, pitch
             end += rows * pitch
     return Stage(tuple(planes[slot.plane] for slot in layout.slots), -(-end // 16) * 16)
