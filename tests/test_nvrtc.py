@@ -1,5 +1,6 @@
 """Kernels of every kind compile with NVRTC, and their structs lie as Python packs them. No GPU is needed."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -30,14 +31,15 @@ def covering_structures():
 
 
 def compile_for(architecture, text):
-    """The cubin and the compiler's log."""
+    """The cubin, or the PTX for an architecture such as compute_90, and the compiler's log."""
     nvrtc = pytest.importorskip("cupy").cuda.nvrtc
     program = nvrtc.createProgram(text, "pass.cu", [], [])
     try:
         nvrtc.compileProgram(
             program, [*source.NVRTC_OPTIONS, *source.ADDED_BY_CUPY, f"-arch={architecture}", "-Xptxas=-v"]
         )
-        return nvrtc.getCUBIN(program), nvrtc.getProgramLog(program)
+        code = nvrtc.getCUBIN(program) if architecture.startswith("sm") else nvrtc.getPTX(program)
+        return code, nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     finally:
@@ -67,6 +69,19 @@ def test_a_kernel_compiles_with_the_options_that_cupy_adds(monkeypatch):
     cubin, _ = compiler.compile_using_nvrtc(source.kernel_source(covering_structures()[0]), source.NVRTC_OPTIONS, "90")
     assert cubin.startswith(b"\x7fELF")
     assert not set(source.NVRTC_OPTIONS) & set(source.ADDED_BY_CUPY)
+
+
+def test_an_affine_warp_has_at_most_eight_float64_instructions_a_pixel():
+    (one,) = build_plan(spec_for((8, 8), "rgb", warp="1,0.2,0,0,1,0", filter="bilinear")).passes
+    ptx, _ = compile_for("compute_90", source.kernel_source(one.structure))
+    affine = ptx.decode().partition(".entry affine")[2].partition(".entry")[0]
+    before, loop = affine.split('.pragma "nounroll"')[:2]  # the loop over a thread's pixels comes first
+
+    def count(text):
+        return len(re.findall(r"^\s*(?!ld\.|mov\.)\w\S*\.f64\b", text, re.MULTILINE))
+
+    assert count(loop) > 0 and count(before) + count(loop) == count(affine)
+    assert count(before) / source.WARP_PIXELS + count(loop) <= 8
 
 
 LAUNCH = source.launch_type(np.dtype("f4"))

@@ -12,11 +12,11 @@ INLINE long long all_bits_of(double value) {
 
 INLINE int high_bits_of(double value) { return static_cast<int>(all_bits_of(value) >> 32); }
 
-// The value of a whole number whose magnitude is at most FARTHEST.
+// The value of a whole number whose magnitude is at most FARTHEST. Any other gives junk.
 INLINE int int_of_whole(double whole) {
-    const unsigned high = high_bits_of(whole);
+    const unsigned high = high_bits_of(whole), shift = 1023 + 30 - (high >> 20 & 0x7ff);
     const unsigned significand = 1u << 30 | (static_cast<unsigned>(all_bits_of(whole) >> 22) & 0x3fffffff);
-    const int magnitude = significand >> smaller(1023 + 30 - (high >> 20 & 0x7ff), 31);
+    const int magnitude = significand >> (shift < 31 ? shift : 31);
     return high >> 31 ? -magnitude : magnitude;
 }
 
@@ -24,8 +24,9 @@ INLINE int int_of_whole(double whole) {
 // becomes zero or subnormal, and arithmetic takes that for zero.
 INLINE float float_of_fraction(double fraction) {
     constexpr int dropped = 52 - 23;
-    constexpr long long rebias = (1023ll - 127) << 52, under_half = (1 << (dropped - 1)) - 1;
-    const long long bits = all_bits_of(fraction), rounded = bits + (under_half - rebias) + (bits >> dropped & 1);
+    constexpr unsigned long long rebias = (1023ull - 127) << 52, under_half = (1 << (dropped - 1)) - 1;
+    const unsigned long long bits = all_bits_of(fraction);
+    const long long rounded = bits + (under_half - rebias) + (bits >> dropped & 1);
     return from_bits(rounded < 0 ? 0 : static_cast<int>(rounded >> dropped));
 }
 
@@ -33,12 +34,13 @@ INLINE float float_of_fraction(double fraction) {
 INLINE Coordinate<float, int> split(double position) {
     static_assert(FARTHEST == 0x1p30, "its high word is written out below");
     const int high = high_bits_of(position);
-    if ((high & 0x7fffffff) >= (1023 + 30) << 20) {
-        const bool is_nan = all_bits_of(position) > 0x7ffll << 52;
-        return {high < 0 || is_nan ? -(1 << 30) : 1 << 30, 0};
-    }
     const double whole = floor_of(position);
-    return {int_of_whole(whole), float_of_fraction(position - whole)};
+    const Coordinate<float, int> near = {int_of_whole(whole), float_of_fraction(position - whole)};
+    // Choosing, and not branching, keeps the compiler from repeating float64 instructions on each side.
+    const bool is_far = (high & 0x7fffffff) >= (1023 + 30) << 20;
+    const bool is_low = static_cast<unsigned long long>(all_bits_of(position)) > 0x7ffull << 52;  // negative, or NaN
+    const int farthest = is_low ? -(1 << 30) : 1 << 30;
+    return {is_far ? farthest : near.whole, is_far ? 0 : near.fraction};
 }
 
 // Such a point is wholly covered along this axis.

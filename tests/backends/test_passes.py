@@ -1,14 +1,14 @@
 """The samplers, from YUV to RGB, at the sizes and ratios at which loops go wrong."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import cycle, product
 
 import numpy as np
 import pytest
 
 from gpuconv.planning.colour import SITINGS
 from gpuconv.planning.filters import FILTERS
-from tests.backends.checking import SIZES, check
+from tests.backends.checking import SIZES, check, check_bytes
 from tests.support import noise, padded, spec_for
 
 FORMAT_PAIRS = [{"in_format": given, "format": made} for given, made in product(("i420", "nv12"), ("rgb", "rgba"))]
@@ -56,7 +56,7 @@ def test_resize_with_another_chroma_filter_and_a_blend(target, formats):
     [
         ((1, 1), (300, 70)),
         ((301, 71), (1, 1)),
-        ((1280, 40), (70, 20)),  # each of these needs a shorter shared tile than the last
+        ((1280, 40), (70, 20)),  # these need ever smaller shared tiles, and then a global one
         ((2400, 24), (70, 12)),
         ((8000, 22), (70, 11)),
         ((65535, 2), (1, 1)),
@@ -112,6 +112,40 @@ def test_subsampling_at_every_awkward_size(target, options):
         spec = spec_for((48, 20), **options)
         spec = replace(spec, source=padded(spec.source, *source_padding), result=padded(spec.result, *result_padding))
         check(target, spec)
+
+
+ORIENTATIONS = [
+    {**turn, **flip} for turn in ({}, {"rotate": 90}, {"rotate": 180}, {"rotate": 270}) for flip in ({}, {"flip": "h"})
+]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"in_format": "nv12"},
+        {"in_format": "i420", "format": "rgba"},
+        {"in_format": "p010", "format": "rgb48"},
+        {"in_format": "rgb", "layout": "chw", "dtype": "float16"},
+        {"in_format": "rgba", "format": "rgba", "dtype": "float32"},
+        {"in_format": "nv12", "format": "nv12", "in_siting": "center"},
+        {"in_format": "nv12", "resize": "61%"},
+        {"in_format": "rgb", "resize": "130%", "layout": "chw", "dtype": "float32"},
+    ],
+    ids=str,
+)
+@pytest.mark.edges
+def test_every_orientation_at_any_offset_and_stride(target, options):
+    """The sizes cross the edges of blocks, whether those are wide or tall."""
+    sizes = [(132, 20), (36, 132), (133, 19), (35, 130), (1, 1), (6, 3), (2, 67)]
+    paddings = cycle([(0, 0), (1, 0), (0, 1), (2, 3), (0, 0), (3, 2), (4, 4), (8, 0), (13, 7)])
+    for orientation, size in product(ORIENTATIONS, sizes):
+        spec = spec_for(size, **options, **orientation)
+        source, result = (
+            padded(picture, *(picture.format.sample_bytes * samples for samples in next(paddings)))
+            for picture in (spec.source, spec.result)
+        )
+        spec = replace(spec, source=source, result=result)
+        check_bytes(target, spec, noise(spec, 2))
 
 
 def test_more_frames_than_a_grid_is_deep(target):

@@ -14,6 +14,7 @@
 
 Dim3 threadIdx, blockIdx, blockDim;
 void* emulated_shared;
+long long emulated_shared_bytes;  // for tracing.py
 
 namespace {
 
@@ -102,6 +103,7 @@ extern "C" const char* emulate(void (*entry)(const void*), const void* launch, c
     argument = launch;
     fault = nullptr;
     emulated_shared = shared;
+    emulated_shared_bytes = shared_bytes;
     blockDim = *block;
 
     std::vector<unsigned> order(block->x * block->y * block->z);

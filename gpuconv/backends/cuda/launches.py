@@ -31,8 +31,10 @@ from gpuconv.planning.spec import aligned
 
 PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.HALVING: HALVING_WIDTH}
 
-# How many threads wide a block is. A narrow block has fewer bank conflicts when it stages columns or large pixels.
-WIDE_BLOCK, NARROW_BLOCK, WARP_BLOCK = 32, 8, 16
+# The widths of a block, in threads.
+WIDE_BLOCK = 32
+MEDIUM_BLOCK = 16
+NARROW_BLOCK = 8
 
 Kernels: TypeAlias = Mapping[str, Any]
 
@@ -127,29 +129,38 @@ class CudaPass:
         return covering(width, pixels.width), covering(height, pixels.height), frames
 
     def _patch_launch(self, launch: NDArray[np.void], access: Sequence[Access], frames: int) -> Launch:
-        sampling, layout = self._pass.sampling, self._pass.result.layout
+        sampling = self._pass.sampling
         (width, height), patch = sampling.size, PATCH_WIDTHS[sampling.sampler]
-        name, is_halving = sampling.sampler.name.lower(), sampling.sampler is Sampler.HALVING
+        name = sampling.sampler.name.lower()
         inputs = (access[role] for role in (Role.SOURCE, Role.SECOND, Role.SHARES))
         is_whole = min(inputs) is Access.ALIGNED and width % patch == 0 and height % PATCH == 0
         is_staged = not is_whole or access[Role.RESULT] is not Access.ALIGNED
         if not is_staged:
             name += "_whole"
-        elif is_whole and not is_halving:
+        elif is_whole and sampling.sampler is Sampler.DIRECT:
             name += "_staged"
 
-        is_narrow = is_staged and (is_halving or sampling.orientation.transposed or layout.slots[0].step > 4)
-        across = min(NARROW_BLOCK if is_narrow else WIDE_BLOCK, covering(width, COPIERS * patch) * COPIERS)
-        # A taller block gives a transposed result longer rows, where its pixels are small enough for shared memory.
-        pixel_bytes = sum({slot.plane: slot.step for slot in layout.slots}.values())
-        threads = STAGED_THREADS if sampling.orientation.transposed and pixel_bytes <= 4 else PATCH_THREADS
+        across, threads = self._staging_block() if is_staged else (WIDE_BLOCK, PATCH_THREADS)
+        across = min(across, covering(width, COPIERS * patch) * COPIERS)
         block = across, min(threads // across, covering(height, PATCH))
         pixels = Size(block[0] * patch, block[1] * PATCH)
-        stage = plan_stage(layout, sampling.orientation, pixels) if is_staged else None
+        stage = plan_stage(self._pass.result.layout, sampling.orientation, pixels) if is_staged else None
         return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _use(stage, launch))
 
+    def _staging_block(self) -> tuple[int, int]:
+        """Return the width and the size, in threads, of a block that stages patches."""
+        sampling, slots = self._pass.sampling, self._pass.result.layout.slots
+        if sampling.sampler is Sampler.HALVING:
+            return MEDIUM_BLOCK, PATCH_THREADS  # Fewer warps then meet the ends of a row, where loads are slow.
+        # A narrow block has fewer bank conflicts when it stages columns, or pixels of more than a word.
+        if not sampling.orientation.transposed:
+            return WIDE_BLOCK if slots[0].step <= 4 else NARROW_BLOCK, PATCH_THREADS
+        # A tall one gives a transposed result long rows, if its pixels are small enough for shared memory.
+        pixel_bytes = sum({slot.plane: slot.step for slot in slots}.values())
+        return NARROW_BLOCK, STAGED_THREADS if pixel_bytes <= 4 else PATCH_THREADS
+
     def _warp_launch(self, launch: NDArray[np.void], frames: int) -> Launch:
-        one, block = self._pass, (WARP_BLOCK, WARP_THREADS // WARP_BLOCK)
+        one, block = self._pass, (MEDIUM_BLOCK, WARP_THREADS // MEDIUM_BLOCK)
         name = "projective" if launch["pass"]["warp"]["projective"] else "affine"
         pixels = Size(block[0] * WARP_PIXELS, block[1])
         stage = None if can_skip_stage(one) else plan_stage(one.result.layout, one.sampling.orientation, pixels)

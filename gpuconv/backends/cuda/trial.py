@@ -15,6 +15,7 @@ from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.errors import DeviceError
 from gpuconv.planning.geometry import AS_IT_IS, ROTATIONS, Box, Orientation, Size
 from gpuconv.planning.passes import Axis, Grid, Layout, Pass, Plan, Role, Sampler, Sampling, Warp
+from gpuconv.planning.spec import aligned
 from gpuconv.planning.taps import AxisMap, build_taps
 
 
@@ -112,7 +113,7 @@ def _noise(one: Pass, case: Trial) -> tuple[Buffers, list[Bytes]]:
             for slot in layout.slots
         )
         buffers.append((role.name, tuple(places)))
-        arrays.append(_samples(layout, start + frame * TRIAL_FRAMES, seed=number))
+        arrays.append(_samples(layout, aligned(start + frame * TRIAL_FRAMES), seed=number))
     return tuple(buffers), arrays
 
 
