@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import gpuconv
 from tests.outputs import names
@@ -110,3 +111,22 @@ def test_memory_does_not_follow_the_length(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 900 * 180 * 320 / 10
+
+
+@pytest.mark.filterwarnings("ignore:.*has transparent pixels")
+@pytest.mark.parametrize("name", ["b.jpg", "b.png", "b.npy", "b.y4m", "b.rgb"])
+@pytest.mark.parametrize("options", [{}, {"fill": "#ff8000"}, {"resize": "8x6"}], ids=str)
+def test_an_rgba_array_lies_over_the_fill_as_its_png_does(tmp_path, name, options):
+    rgba = np.random.default_rng(0).integers(0, 256, (12, 16, 4), np.uint8)
+    np.save(tmp_path / "a.npy", rgba)
+    Image.fromarray(rgba).save(tmp_path / "a.png")
+    options = options | ({"format": "rgb"} if name == "b.png" else {})
+    for given in ("npy", "png"):
+        gpuconv.convert(tmp_path / f"a.{given}", tmp_path / f"{given}-{name}", **options)
+    assert (tmp_path / f"npy-{name}").read_bytes() == (tmp_path / f"png-{name}").read_bytes()
+
+
+def test_an_rgba_array_as_a_second_picture_and_as_a_converters_frame():
+    hidden = np.full((2, 2, 4), (200, 200, 200, 0), np.uint8)
+    converter = gpuconv.Converter(in_format="rgba", in_size=(2, 2), blend=hidden, alpha=0.5, fill="#640000")
+    assert converter(hidden)[0, 0].tolist() == [150, 100, 100]  # the frame is raw, and just loses its alpha

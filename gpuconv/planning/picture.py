@@ -24,7 +24,7 @@ class Picture:
     pixel_aspect: Fraction = Fraction(1)
     righting: Orientation = AS_IT_IS  # what turns it upright
     float_white: float = 1.0
-    decoded: bool = False  # so that its alpha means something; that of raw frames and arrays is often junk
+    decoded: bool = False  # so that its alpha means something; that of raw frames is often junk
     still: bool = False  # from an image file
     planar_format: Format | None = None  # for NV12 or P010 from NVDEC: the format that the video itself has
 

@@ -29,7 +29,7 @@ def describe_array(
     if named and named.dtype != plain.dtype:
         raise UsageError(f"{name} holds {dtype}, which does not suit --in-format {named.name}. Try {plain.name}.")
     format = (named or plain).as_tensor("float32" if dtype.kind == "f" else None, layout)
-    return Picture.packed(format, size, float_white=white or 1.0), frames
+    return Picture.packed(format, size, float_white=white or 1.0, decoded=True), frames
 
 
 def _axes(name: str, shape: tuple[int, ...], named: Format | None) -> tuple[int, Size, int, str]:
