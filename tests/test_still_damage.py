@@ -407,3 +407,11 @@ def test_a_file_that_changes_in_place_is_damaged(tmp_path, kind, change):
     with pytest.raises(InputError, match="while it was being read"):
         for frame in reader:
             assert frame.data.min() == 255
+
+
+@pytest.mark.parametrize("name", ["theirs.rgb", "theirs.npy"])
+def test_a_file_that_shrinks_while_verify_reads_it(tmp_path, name):
+    stack(tmp_path / "a", 255, "npy")
+    gpuconv.convert(tmp_path / "a", tmp_path / name)
+    with pytest.raises(InputError, match="while it was being read"):
+        gpuconv.verify(tmp_path / "a", against=tmp_path / name, progress=lambda _: os.truncate(tmp_path / name, 200))

@@ -25,12 +25,20 @@ class _Contents(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def open_npy(name: str, file: io.FileIO, options: Options, warn: Callable[[str], None]) -> Source:
+def read_contents(name: str, file: io.FileIO) -> _Contents:
+    """Read the header, which leaves the file at the first sample."""
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
         contents = _Contents(*read_header(file))
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise InputError(f"{name} is a damaged NumPy file ({error}). Save it again.") from error
+    if min(contents.shape, default=0) < 0:
+        raise InputError(f"{name} is a damaged NumPy file (its shape is {contents.shape}). Save it again.")
+    return contents
+
+
+def open_npy(name: str, file: io.FileIO, options: Options, warn: Callable[[str], None]) -> Source:
+    contents = read_contents(name, file)
     format = options.in_format
     if not format or format.model != "yuv":
         return _ArraySource(name, file, contents, options, warn)
@@ -49,8 +57,6 @@ class _ArraySource(RawSource):
     def __init__(
         self, name: str, file: io.FileIO, contents: _Contents, options: Options, warn: Callable[[str], None]
     ) -> None:
-        if min(contents.shape, default=0) < 0:
-            raise InputError(f"{name} is a damaged NumPy file (its shape is {contents.shape}). Save it again.")
         picture, self._frames = describe_array(
             name, contents.shape, contents.dtype, options.in_format, options.in_white
         )

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError
@@ -17,6 +15,7 @@ from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.against.likeness import Glance, glance, likeness, right_frame
 from gpuconv.verification.against.misfits import Changes, format_changes, size_changes
+from gpuconv.verification.against.stored import StoredArray
 from gpuconv.verification.diagnosis.memory import back_to_back, taken_as
 from gpuconv.verification.results import Cause
 from gpuconv.wording import counted, listed
@@ -40,18 +39,17 @@ class NoFrameError(InputError):
 class Payload:
     """The bytes of a raw file, or of an array's samples in C order, with doubles narrowed."""
 
-    def __init__(self, samples: NDArray[Any]) -> None:
+    def __init__(self, samples: StoredArray) -> None:
         self._samples = samples
-        self._dtype = np.dtype("float32" if samples.itemsize > 4 else samples.dtype.name)
+        self._dtype = np.dtype("float32" if samples.dtype.itemsize > 4 else samples.dtype.name)
         self.length = samples.size * self._dtype.itemsize
 
     def cut(self, start: int, count: int) -> Bytes:
         """With zeros for what lies past the end."""
         first, skipped = divmod(start, self._dtype.itemsize)
         stop = -(-(start + count) // self._dtype.itemsize)
-        flat = self._samples.reshape(-1) if self._samples.flags.c_contiguous else self._samples.flat
         with np.errstate(over="ignore"):
-            data = np.array(flat[first:stop], self._dtype).view(np.uint8)[skipped : skipped + count]
+            data = np.array(self._samples.flat(first, stop), self._dtype).view(np.uint8)[skipped : skipped + count]
         return np.pad(data, (0, count - len(data))) if len(data) < count else data
 
 

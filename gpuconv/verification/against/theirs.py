@@ -1,5 +1,7 @@
 """The file that is being checked, a frame at a time, read as whatever it turns out to be."""
 
+import io
+import math
 import os
 import shutil
 import stat
@@ -8,11 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError, UsageError
@@ -25,12 +25,15 @@ from gpuconv.sinks.target import Target, parse_target
 from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_file, open_source
 from gpuconv.sources.names import read_name
+from gpuconv.sources.npy import read_contents
 from gpuconv.sources.raw import STANDARD_INPUT
-from gpuconv.sources.signatures import HEAD_BYTES, identify
+from gpuconv.sources.signatures import identify_file
 from gpuconv.sources.stills.listing import is_sequence
+from gpuconv.sources.stills.pinned import PinnedFile
 from gpuconv.sources.tensors import describe_array
 from gpuconv.verification.against.lengths import Payload, best_fit
 from gpuconv.verification.against.misfits import as_expected, described_misfits
+from gpuconv.verification.against.stored import StoredArray
 from gpuconv.verification.results import Cause
 
 
@@ -72,15 +75,15 @@ def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
             spool = stack.enter_context(tempfile.NamedTemporaryFile())
             shutil.copyfileobj(file, spool)
             spool.flush()
-            path = spool.name
-        with open(path, "rb") as head:
-            signature = identify(head.read(HEAD_BYTES))
+            path, file = spool.name, stack.enter_context(open_file(spool.name, shown))
+        pinned, signature = PinnedFile(shown, file, os.fstat(file.fileno())), identify_file(name, file)
         if signature and not signature.certain and (name == "-" or read_name(name).raw_extension):
             signature = None  # pixels can start as it does
         if not signature:
-            yield _Headerless(shown, _raw_target(name), identity, Payload(_mapped(path)))
+            samples = StoredArray(pinned, (pinned.seek(0, os.SEEK_END),), False, np.dtype(np.uint8))
+            yield _Headerless(shown, _raw_target(name), identity, Payload(samples))
         elif signature.name == "NumPy":
-            yield _Array(shown, identity, _loaded(shown, path))
+            yield _Array(shown, identity, _stored_array(shown, file, pinned))
         elif signature.still or signature.name == "y4m":
             target = Target("image", None, "PNG") if signature.still else parse_target("x.y4m")
             theirs = _Described(shown, target, stack.enter_context(closing(open_source(path, Options(), warn))))
@@ -100,17 +103,14 @@ def _raw_target(name: str) -> Target:
     return Target("raw", None, format=find_format("i420" if extension == "yuv" else extension))
 
 
-def _mapped(path: str) -> Bytes:
-    return np.asarray(np.memmap(path, mode="r")) if os.path.getsize(path) else np.zeros(0, np.uint8)
-
-
-def _loaded(name: str, path: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(np.load(path, mmap_mode="r"))
-    except (ValueError, TypeError, SyntaxError, EOFError, TokenError) as error:
-        raise InputError(f"{name} is a damaged NumPy file, or holds no numbers ({error}). Save it again.") from error
+def _stored_array(name: str, file: io.FileIO, pinned: PinnedFile) -> StoredArray:
+    array = StoredArray(pinned, *read_contents(name, file), offset=file.tell())
     if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "uint16"):
         raise InputError(f"{name} holds {array.dtype}, which has no value for white. Save uint8, uint16 or floats.")
+    if array.offset + array.size * array.dtype.itemsize > pinned.seek(0, os.SEEK_END):
+        raise InputError(
+            f"{name} is a damaged NumPy file (it is too short for its shape {array.shape}). Save it again."
+        )
     return array
 
 
@@ -134,7 +134,7 @@ class _Headerless(Theirs):
 class _Array(_Headerless):
     """YUV has no shape of its own, so such an array is only a wrapper for raw frames, as is a flat one."""
 
-    def __init__(self, name: str, identity: os.stat_result, array: NDArray[Any]) -> None:
+    def __init__(self, name: str, identity: os.stat_result, array: StoredArray) -> None:
         super().__init__(name, Target("array", None, "NumPy"), identity, Payload(array))
         self._array = array
 
@@ -143,11 +143,12 @@ class _Array(_Headerless):
             yield from super()._frames(spec, source, selected)
             return
         picture = self._picture(spec.result)
-        frames = self._array if self._array.size > np.prod(picture.shape) else self._array[None]
-        self.frames = len(frames)
-        for frame in frames:
+        length = math.prod(picture.shape)
+        self.frames = self._array.size // length
+        for start in range(0, self._array.size, length):
+            frame = self._array.flat(start, start + length)
             with np.errstate(over="ignore"):
-                data = np.ascontiguousarray(frame, picture.format.dtype).reshape(-1).view(np.uint8)
+                data = frame.astype(picture.format.dtype).view(np.uint8)
             yield Found(data, picture, *described_misfits(self.name, data, picture, spec, source))
 
     def _picture(self, expected: Picture) -> Picture:
