@@ -18,7 +18,7 @@ from gpuconv.backends.reference import stored
 from gpuconv.calls import enough_memory
 from gpuconv.errors import UsageError
 from gpuconv.options import parse_value
-from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_plan, weigh_plan
+from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_framing, resize_plan, weigh_plan
 from gpuconv.planning.filters import DEFAULT_FILTER
 from gpuconv.planning.geometry import Size, check_limits
 from gpuconv.wording import counted, listed
@@ -64,6 +64,7 @@ def resize(
         return _by_reference(call, result, reference.resize(np.atleast_3d(source), after, filter, antialias))
 
     interleaved = 1 < channels <= MOST_INTERLEAVED and views.is_dense(result, 2)
+    interleaved = interleaved and not resize_framing(before, after).sums_across_first
     if interleaved and not views.is_dense(source, 2):
         interleaved = source.size <= result.size
         source = call.dense(source) if interleaved else source

@@ -101,6 +101,8 @@ def _pass_places(one: Pass, named: Mapping[str, tuple[Place, ...]]) -> Places:
         for slot, (name, component) in enumerate(operand.parts):
             place = named[name][component]
             place = place._replace(offset=place.offset + operand.left * place.column)
+            if role is Role.SOURCE and one.sampling.transposes_source:
+                place = place._replace(column=place.row, row=place.column)
             places[role, slot] = place if role is Role.SOURCE else _unturned(place, one.sampling.orientation, size)
     return places
 

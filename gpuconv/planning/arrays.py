@@ -23,15 +23,16 @@ def _pointwise(dtype: str, size: Size, channels: int, step: Step) -> Pass:
     return Pass(copying(size), _packed("source", dtype, channels), _packed("result", dtype, channels), (step,))
 
 
+def resize_framing(size: Size, resized: Size) -> Framing:
+    return replace(Framing.whole(size), placed=Box(*resized), size=resized)
+
+
 @lru_cache(maxsize=32)
 def resize_plan(dtype: str, size: Size, resized: Size, filter: str, antialias: bool, interleave: int) -> Plan:
-    """One component, whose rows hold `interleave` channels in turn."""
-    framing = replace(Framing.whole(size), placed=Box(*resized), size=resized)
-    sampling = plan_sampling(framing, [(PIXELS, filter)], antialias=antialias, tables=True)
-    width = resized.width * interleave
-    sampling = sampling._replace(
-        size=Size(width, resized.height), picture=Box(width, resized.height), interleave=interleave
-    )
+    """One component, whose rows hold `interleave` channels in turn. That is 1 if it sums across first."""
+    sampling = plan_sampling(resize_framing(size, resized), [(PIXELS, filter)], antialias=antialias, tables=True)
+    made = Size(sampling.size.width * interleave, sampling.size.height)
+    sampling = sampling._replace(size=made, picture=Box(*made), interleave=interleave)
     return Plan((Pass(sampling, _packed("source", dtype, 1), _packed("result", dtype, 1)),))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.filters import WARP_TAPS
-from gpuconv.planning.geometry import AS_IT_IS
+from gpuconv.planning.geometry import Orientation, Size
 from gpuconv.planning.passes import Axis, FramePlan, Kind, Operand, Pass, Sampler, Step, Type
 from gpuconv.wording import counted
 
@@ -28,7 +28,7 @@ def plan_text(plan: FramePlan) -> str:
         body = [*_sampler_lines(one, spec.antialias)]
         body += (line for step in one.steps for line in _step_lines(step, one))
         rounding = "" if one.result.layout.type in (Type.FLOAT16, Type.FLOAT32) else "round to even, saturate, "
-        turning = "" if one.sampling.orientation == AS_IT_IS else "turn, "
+        turning = "" if one.sampling.orientation == Orientation(one.sampling.transposes_source) else "turn, "
         body.append(("write", f"{rounding}{turning}store {one.result.names} in {_buffer(one.result)}"))
         lines += (f"  {label:<6} {text}" for label, text in body)
     lines.append(f"result   {result_text(spec)}, {spec.result.layout.frame_bytes:,} bytes a frame")
@@ -48,13 +48,16 @@ def _sampler_lines(one: Pass, antialias: bool) -> Iterator[tuple[str, str]]:
     for number, grid in enumerate(sampling.grids):
         slots = zip(one.source.names.split(), one.source.layout.slots, strict=True)
         names = " ".join(dict.fromkeys(name for name, slot in slots if slot.grid == number))
-        line = f"{grid.x.samples}x{grid.y.samples}"
+        turning = Orientation(sampling.transposes_source)
+        line = str(turning.apply(Size(grid.x.samples, grid.y.samples)))
         if sampling.warp:
             taps = WARP_TAPS[grid.filter]
             line += f" -> {sampling.size}, {grid.filter}, {taps}x{taps} taps, border {sampling.warp.border}"
         elif sampling.sampler is Sampler.SEPARABLE or grid.x.upsampling.shift or grid.y.upsampling.shift:
-            line += f" -> {sampling.picture.size}, {grid.filter}{'' if antialias else ' without antialiasing'}"
-            line += f", {reach(grid.y)} down, then {reach(grid.x)} across"
+            first, then = ("across", "down") if sampling.transposes_source else ("down", "across")
+            line += f" -> {turning.apply(sampling.picture.size)}, {grid.filter}"
+            line += "" if antialias else " without antialiasing"
+            line += f", {reach(grid.y)} {first}, then {reach(grid.x)} {then}"
         elif (grid.x.samples, grid.y.samples) != sampling.picture.size:
             line += f" -> {sampling.picture.size}, from {grid.x.origin},{grid.y.origin}"
         if names:

@@ -21,6 +21,8 @@ from gpuconv.planning.geometry import (
 from gpuconv.planning.matrices import Matrix
 from gpuconv.planning.picture import Picture
 
+_CHEAP_SUMS = 2**24  # samples; some tens of milliseconds
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -35,6 +37,7 @@ class Framing:
     size: Size
     warp: Matrix | None = None  # from the output to the turned picture, with pixel centres at whole numbers
     border: str = "fill"
+    window: Box | None = None  # the only part of the output that is made, for an overlay that is partly hidden
 
     @classmethod
     def whole(cls, size: Size) -> "Framing":
@@ -62,6 +65,30 @@ class Framing:
     def changes_nothing(self) -> bool:
         whole = self.size == self.stored and self.crop == self.placed == Box(*self.stored)
         return whole and self.orientation == AS_IT_IS and not self.resamples
+
+    @property
+    def sums_across_first(self) -> bool:
+        """Whether the sampler's own order, down and then across, would cost far more than the other.
+
+        That needs a picture that becomes much taller and much narrower. The order affects the rounding.
+        """
+        shown = Size(*map(min, self.placed.size, self.size))
+        spans = Size(*(-(-self.crop[axis] * shown[axis] // self.placed[axis]) for axis in (0, 1)))
+        (width, height), (across, down) = self.orientation.apply(spans), self.orientation.apply(shown)
+        down_first = width * max(height, down) + down * max(width, across)
+        across_first = height * max(width, across) + across * max(height, down)
+        return not self.warp and down_first > max(_CHEAP_SUMS, 16 * across_first)
+
+    def showing(self, box: Box) -> "Framing":
+        """Return one that makes little more than this box of the output, and at least one pixel."""
+        starts = [min(max(box[2 + axis], 0), self.size[axis] - 1) for axis in (0, 1)]
+        ends = [max(min(box[2 + axis] + box[axis], self.size[axis]), starts[axis] + 1) for axis in (0, 1)]
+        for axis, flipped in enumerate(self.orientation.flips):  # the direct sampler starts at an even pixel
+            if flipped:
+                ends[axis] += (self.size[axis] - ends[axis]) % 2
+            else:
+                starts[axis] -= starts[axis] % 2
+        return replace(self, window=Box(ends[0] - starts[0], ends[1] - starts[1], *starts))
 
     def with_warp(self, matrix: Matrix, is_inverse: bool) -> "Framing":
         backwards = matrix if is_inverse else matrices.inverse(matrix)

@@ -105,6 +105,9 @@ class Sampling(NamedTuple):
     orientation: Orientation = AS_IT_IS
     warp: Warp | None = None
     interleave: int = 1
+    transposes_source: bool = False  # whether it takes the source's columns for rows, and so sums across first
+    # Where a margin would make the tables huge: the resampling alone, by grid. `grids` then only place its results.
+    resamplings: tuple["Sampling", ...] = ()
 
 
 class Operand(NamedTuple):
@@ -145,9 +148,9 @@ class Pass:
         made, grid = sampling.size.pixels, sampling.grids[0]
         read = made * WARP_TAPS[grid.filter] ** 2 if sampling.warp else made
         if grid.x.taps and grid.y.taps:
+            columns = int(grid.x.taps.start[-1] - grid.x.taps.start[0]) + grid.x.taps.count
             read = (
-                made * grid.x.taps.count
-                + grid.x.samples * sampling.interleave * sampling.size.height * grid.y.taps.count // 4
+                made * grid.x.taps.count + columns * sampling.interleave * sampling.size.height * grid.y.taps.count // 4
             )
         return read * len(self.source.parts) + made * len(self.result.parts)
 

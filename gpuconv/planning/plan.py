@@ -10,8 +10,8 @@ from gpuconv.planning.colour import Coding, codings, rgb_to_yuv, yuv_to_rgb
 from gpuconv.planning.filters import OVERSHOOTING
 from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.passes import FramePlan, Layout, Operand, Pass, Slot, Type
+from gpuconv.planning.geometry import Box, Size
+from gpuconv.planning.passes import FramePlan, Layout, Operand, Pass, Sampling, Slot, Type
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.sampling import PIXELS, Lattice, copying, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
@@ -127,10 +127,11 @@ class _Builder:
             work = steps.scale([gain] * len(read), [new.zero - gain * old.zero] * len(read))
             if spec.framing.pads:
                 work += (steps.fill([fill[number] for number in written]),)
+            sampling = plan_sampling(spec.framing, [(lattice, filter)], target, antialias=spec.antialias)
             self.passes.append(
                 Pass(
-                    plan_sampling(spec.framing, [(lattice, filter)], target, antialias=spec.antialias),
-                    source.operand(read, whole_words=spec.repacks),
+                    sampling,
+                    self._resampled(sampling, source.operand(read, whole_words=spec.repacks)),
                     result.operand(written, whole_words=spec.repacks),
                     work,
                     top=65535 if spec.repacks else white,
@@ -201,7 +202,9 @@ class _Builder:
             recipe.set_colours(3)
             recipe.overlay(buffer.picture.white, spec.opacity)
             recipe.set_colours(colours)
-            box = one.sampling.orientation.undo(spec.overlay_at, framing.size)
+            at, window = spec.overlay_at, overlay.spec.framing.window or Box(*spec.overlay_at.size)
+            shown = window._replace(left=at.left + window.left, top=at.top + window.top)
+            box = one.sampling.orientation.undo(shown, framing.size)
             one = replace(one, overlaid=buffer.channels(3, alpha=True), overlay=box)
 
         strays = framing.resamples and (spec.filter in OVERSHOOTING or made.is_float or spec.premultiplies)
@@ -239,7 +242,21 @@ class _Builder:
             read, grids, recipe.steps = weighted.channels(recipe.colours, alpha), grids[:1], []
             recipe.unpremultiply()
         sampling = plan_sampling(spec.framing, grids, antialias=spec.antialias)
-        return Pass(sampling, read, Operand(), opaque=recipe.white), recipe
+        return Pass(sampling, self._resampled(sampling, read), Operand(), opaque=recipe.white), recipe
+
+    def _resampled(self, sampling: Sampling, read: Operand) -> Operand:
+        """Add the passes that a sampling leaves its resampling to, if it does, and return what it then reads."""
+        if not sampling.resamplings:
+            return read
+        planes = []
+        for slot, part, name in zip(read.layout.slots, read.parts, read.names.split(), strict=True):
+            resampling = sampling.resamplings[slot.grid]
+            picture = Picture.packed(FORMATS["gray"].as_tensor("float32"), resampling.size)
+            planes.append(_Buffer(f"resized {len(self.temporaries) + 1}", picture))
+            self.temporaries[planes[-1].name] = picture
+            one = Operand(read.layout._replace(slots=(slot._replace(plane=0, grid=0),)), (part,), name)
+            self.passes.append(Pass(resampling, one, planes[-1].operand([0])))
+        return _operand([(plane, 0) for plane in planes])._replace(names=read.names)
 
     def _blend(self, spec: Spec, one: Pass, recipe: Recipe) -> Pass:
         if spec.blend_colour and spec.alpha is not None:

@@ -14,11 +14,12 @@ from gpuconv.planning.formats import Format
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.geometry import Box, Size
 from gpuconv.planning.passes import Axis, Grid, Sampler, Sampling, Upsampling, Warp
-from gpuconv.planning.taps import AxisMap, build_taps
+from gpuconv.planning.taps import AxisMap, Taps, build_taps
 
 HALF = Fraction(1, 2)
 # Doubling with these gives each pixel whole quarters of at most two samples, which needs no table.
 DIRECT_FILTERS = ("nearest", "bilinear", "area")
+_MOST_MARGIN_TAPS = 2**21
 
 
 class Lattice(NamedTuple):
@@ -65,20 +66,83 @@ def plan_sampling(
     direct = [[_direct_axis(one, filter) for one in pair] for pair, (_, filter) in zip(maps, sources, strict=True)]
     grids = tuple(Grid(x, y, filter) for (x, y), (_, filter) in zip(direct, sources, strict=True) if x and y)
     if len(grids) == len(sources) and not tables:
-        return Sampling(Sampler.DIRECT, grids, size, picture, orientation)
+        return _windowed(Sampling(Sampler.DIRECT, grids, size, picture, orientation), framing)
 
     @cache
     def table(one: AxisMap, axis: int, filter: str) -> Axis:
-        """The margin's outputs are never seen, so they read what the nearest of the picture's does."""
-        start, count = min(picture[2 + axis], one.outputs - 1), max(picture[axis], 1)
+        start, count = _unpadded_outputs(picture, size, axis)
         taps = build_taps(replace(one, outputs=count, first=one.first + start * one.step), filter, antialias)
-        return Axis(one.samples, taps if count == one.outputs else taps.padded(start, one.outputs - start - count))
+        return Axis(one.samples, taps)
 
     grids = tuple(
         Grid(table(x, 0, filter), table(y, 1, filter), filter)
         for (x, y), (_, filter) in zip(maps, sources, strict=True)
     )
-    return Sampling(Sampler.SEPARABLE, grids, size, picture, orientation)
+    sampling = _windowed(Sampling(Sampler.SEPARABLE, grids, size, picture, orientation), framing)
+    return _with_margin(_transposed(sampling) if framing.sums_across_first else sampling)
+
+
+def _unpadded_outputs(picture: Box, size: Size, axis: int) -> tuple[int, int]:
+    """Return the first output that is not margin, and their count, which is at least 1."""
+    return min(picture[2 + axis], size[axis] - 1), max(picture[axis], 1)
+
+
+def _windowed(sampling: Sampling, framing: Framing) -> Sampling:
+    """Cut the window out of the whole output's tables, so that its pixels are exactly those of the whole."""
+    if not framing.window:
+        return sampling
+    window = sampling.orientation.undo(framing.window, framing.size)
+
+    def cut(axis: Axis, start: int, count: int) -> Axis:
+        if axis.taps:
+            return axis._replace(taps=Taps(axis.taps.start[start:][:count], axis.taps.weights[start:][:count]))
+        return axis._replace(origin=axis.origin + (start >> axis.upsampling.shift))
+
+    grids = tuple(
+        Grid(cut(x, window.left, window.width), cut(y, window.top, window.height), filter)
+        for x, y, filter in sampling.grids
+    )
+    return sampling._replace(grids=grids, size=window.size, picture=Box(*window.size))
+
+
+def _transposed(sampling: Sampling) -> Sampling:
+    width, height, left, top = sampling.picture
+    return sampling._replace(
+        grids=tuple(Grid(y, x, filter) for x, y, filter in sampling.grids),
+        size=Size(sampling.size.height, sampling.size.width),
+        picture=Box(height, width, top, left),
+        orientation=sampling.orientation._replace(transposed=not sampling.orientation.transposed),
+        transposes_source=True,
+    )
+
+
+def _with_margin(sampling: Sampling) -> Sampling:
+    """Extend tables that cover only the picture. The margin is never seen, so it reads what its nearest pixel does."""
+    size = sampling.size
+    (left, width), (top, height) = (_unpadded_outputs(sampling.picture, size, axis) for axis in (0, 1))
+    if (width, height) == size:
+        return sampling
+    x, y, _ = sampling.grids[0]
+    assert x.taps and y.taps
+    if (size.width - width) * x.taps.count + (size.height - height) * y.taps.count > _MOST_MARGIN_TAPS:
+        inner = Sampling(Sampler.SEPARABLE, (), Size(width, height), Box(width, height))
+        inner = inner._replace(transposes_source=sampling.transposes_source)
+        x, y = (Axis(n, build_taps(AxisMap(n, n, Fraction(0), Fraction(1)), "nearest", False)) for n in inner.size)
+        sampling = sampling._replace(
+            grids=(Grid(x, y, "nearest"),) * 2,
+            transposes_source=False,
+            resamplings=tuple(inner._replace(grids=(grid, grid)) for grid in sampling.grids),
+        )
+
+    def padded(axis: Axis, before: int, after: int) -> Axis:
+        assert axis.taps
+        return axis._replace(taps=axis.taps.padded(before, after))
+
+    grids = tuple(
+        Grid(padded(x, left, size.width - left - width), padded(y, top, size.height - top - height), filter)
+        for x, y, filter in sampling.grids
+    )
+    return sampling._replace(grids=grids)
 
 
 def copying(size: Size) -> Sampling:

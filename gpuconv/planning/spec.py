@@ -249,8 +249,14 @@ def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) ->
         fill=spec.fill if role == "blend" else BLACK,
         clamps=not role.startswith("weights"),
     )
-    added = Layer(role, layer.name, own, layer.still, 0 if layer.still else aligned(spec.input_bytes))
     at = _overlay_box(own.result.size, size, options) if role == "overlay" else spec.overlay_at
+    if role == "overlay" and at and own.framing.resamples:
+        framing = own.framing.showing(Box(*size, -at.left, -at.top))
+        assert framing.window
+        own = replace(
+            own, framing=framing, result=Picture.packed(own.result.format, framing.window.size, own.result.tags)
+        )
+    added = Layer(role, layer.name, own, layer.still, 0 if layer.still else aligned(spec.input_bytes))
     return replace(spec, layers=(*spec.layers, added), overlay_at=at)
 
 

@@ -61,11 +61,15 @@ class Resampler(NamedTuple):
     def of_rows(self, read: Callable[[range], NDArray[Any]], rows: range, *, absolute: bool = False) -> Floats:
         """The same, from whatever gives rows of the plane. With `absolute`, no weight is negative."""
         down = _blocks(self, 1)[rows.start // BLOCK : -(-rows.stop // BLOCK)]
-        summed = np.vstack([block.apply(read(block.samples), absolute) for block in down])
-        summed = summed[rows.start % BLOCK :][: len(rows)].T
-        return np.vstack(
-            [block.apply(summed[block.samples.start : block.samples.stop], absolute) for block in _blocks(self, 0)]
-        ).T
+
+        def sum_across(plane: NDArray[Any]) -> Floats:
+            columns = ((block, plane.T[block.samples.start : block.samples.stop]) for block in _blocks(self, 0))
+            return np.vstack([block.apply(samples, absolute) for block, samples in columns]).T
+
+        wanted = np.s_[rows.start % BLOCK : rows.start % BLOCK + len(rows)]
+        if self.framing.sums_across_first:  # in float64 the order matters only to the cost
+            return np.vstack([block.apply(sum_across(read(block.samples)), absolute) for block in down])[wanted]
+        return sum_across(np.vstack([block.apply(read(block.samples), absolute) for block in down])[wanted])
 
     def in_picture(self, rows: range) -> NDArray[np.bool_]:
         """False for the margin. A subsampled sample goes with its first pixel."""
