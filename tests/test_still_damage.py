@@ -141,6 +141,10 @@ def test_a_jpeg_with_subsampling_that_turbojpeg_lacks(read):
     assert_damaged(read, odd)
 
 
+def test_a_scan_of_no_coefficients(read):
+    assert_damaged(read, saved(progressive=True).replace(b"\1\5\2", b"\6\5\2", 1))
+
+
 def test_a_progressive_jpeg_without_its_last_scan(read):
     whole = saved(progressive=True)
     for end in (b"", b"\xff\xd9"):
@@ -275,6 +279,18 @@ def test_boxes_of_slightly_wrong_length(read, kind):
         assert np.array_equal(read(data), read(whole))
     assert_damaged(read, whole[:-20])
     assert_damaged(read, lengthened(whole[:-20], at, -20))
+
+
+@pytest.mark.parametrize("whole", [saved("AVIF"), animation("AVIF")], ids=["still", "animation"])
+def test_an_avif_with_zeros(read, whole):
+    assert_damaged(read, replaced(whole, len(whole) // 2, bytes(100)))
+    assert np.array_equal(read(whole + bytes(100)), read(whole))
+
+
+def test_a_profile_that_is_too_large_for_a_jpeg(tmp_path):
+    PHOTO.save(tmp_path / "a.png", icc_profile=bytes(16) + b"RGB " + bytes(2**24))
+    with pytest.warns(ConversionWarning, match="too large for a JPEG"):
+        gpuconv.convert(tmp_path / "a.png", tmp_path / "a.jpg")
 
 
 def test_a_heic_with_zeros_or_without_its_last_tile(read):

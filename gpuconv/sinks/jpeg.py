@@ -7,6 +7,7 @@ from gpuconv.planning.picture import Picture
 
 FULL_CHROMA_FROM = 90
 _PROFILE_BYTES = 65_519  # in one segment
+MOST_PROFILE_BYTES = 255 * _PROFILE_BYTES
 
 
 def encode_jpeg(pixels: Bytes, picture: Picture, exif: bytes | None, *, quality: int) -> list[bytes]:
@@ -19,7 +20,7 @@ def encode_jpeg(pixels: Bytes, picture: Picture, exif: bytes | None, *, quality:
     profile = picture.tags.icc_profile or b""
     parts = [profile[start : start + _PROFILE_BYTES] for start in range(0, len(profile), _PROFILE_BYTES)]
     segments = [_segment(0xE1, exif)] if exif else []
-    if len(parts) < 256:
+    if len(profile) <= MOST_PROFILE_BYTES:
         segments += (_segment(0xE2, b"ICC_PROFILE\0" + bytes([n, len(parts)]) + one) for n, one in enumerate(parts, 1))
     after_jfif = 4 + int.from_bytes(encoded[4:6])
     return [encoded[:after_jfif], *segments, encoded[after_jfif:]] if segments else [encoded]

@@ -40,8 +40,10 @@ def image_encoder(target: Target, options: Options, warn: Callable[[str], None])
                 warn("EXIF that is broken, or longer than 64 KiB, is not kept.")
         if is_png:
             return encode_png(frame, exif, small=small)
-        from gpuconv.sinks.jpeg import encode_jpeg
+        from gpuconv.sinks.jpeg import MOST_PROFILE_BYTES, encode_jpeg
 
+        if len(frame.spec.result.tags.icc_profile or b"") > MOST_PROFILE_BYTES:
+            warn("The colour profile is too large for a JPEG, and is left out. Write a PNG to keep it.")
         return [*encode_jpeg(frame.result, frame.spec.result, exif, quality=options.quality or DEFAULT_QUALITY)]
 
     return Encoder(encode, wants_png=is_png and not small)

@@ -6,6 +6,7 @@ imagecodecs can give an animation only all at once: asked for one frame, it writ
 import io
 import re
 import struct
+import tempfile
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from PIL.AvifImagePlugin import AvifImageFile
 
 from gpuconv.exif import quiet_exif
+from gpuconv.ffmpeg import output_of
 from gpuconv.options import Options
 from gpuconv.planning.formats import FORMATS
 from gpuconv.sources.stills import boxes
@@ -24,10 +26,12 @@ from gpuconv.sources.stills.orientation import orientation_of
 from gpuconv.sources.stills.videos import VideoFrame, VideoFrames
 
 _SAMPLE_TABLE = (b"mdia", b"minf", b"stbl")
+_ZERO_RUN = re.compile(bytes(16) + b"+")
 
 
 class AvifReader(BoxedReader):
     _decoders: tuple[VideoFrames, ...] = ()  # of the colours, and of any alpha
+    _is_checked = False
 
     def parse(self) -> None:
         with quiet_exif():
@@ -47,7 +51,11 @@ class AvifReader(BoxedReader):
         self._codes = struct.unpack(">HH", next(iter(re.findall(rb"(?s)colrnclx(.{4})", descriptions)), bytes(4)))
 
     def decode(self, page: int) -> Decoded:
-        damage = self.damage_by_cut() if not self._is_animated else None
+        damage = None if self._is_animated else self.damage_by_cut()
+        if not self._is_checked:
+            self._is_checked = True
+            if not self.is_cut and self._has_zero_run() and not _decodes_strictly(self.data):
+                damage = "a part of its coded data is zeros"
         depth, info = self._depth, self._image.info
         if depth == 8:
             self._image.seek(page)
@@ -61,6 +69,19 @@ class AvifReader(BoxedReader):
             samples = self._deep_frame(page)
         tags, exif = colour_tags(info.get("icc_profile"), *self._codes), info.get("exif")
         return Decoded(samples, depth, tags, orientation_of(exif, info.get("xmp")), exif, damage)
+
+    def _has_zero_run(self) -> bool:
+        """AV1 seldom has one. libavif decodes zeros as if they were data, and makes no complaint."""
+        data, pictures = self.data, boxes.items_of_type(self.data, b"av01")
+        others = (
+            [range(start, end) for item, start, end in boxes.extents(data) if item not in pictures] if pictures else []
+        )
+        return any(
+            all(run.start() + 8 not in metadata for metadata in others)
+            for box in boxes.boxes(data, 0, len(data))
+            if box.kind == b"mdat"
+            for run in _ZERO_RUN.finditer(data, box.content, box.end)
+        )
 
     def _read_times(self) -> None:
         """Also leave out the frames that a cut has reached."""
@@ -91,6 +112,17 @@ class AvifReader(BoxedReader):
         samples = np.dstack([_converted(decoder.frame(page), self._depth) for decoder in self._decoders])
         premultiplied = len(self._decoders) > 1 and boxes.first(self._colours, b"tref", b"prem")
         return straightened(samples, 2**self._depth - 1) if premultiplied else samples
+
+
+def _decodes_strictly(data: bytes) -> bool:
+    """In strict mode, FFmpeg's decoder checks that each tile's data ends where its pixels do."""
+    complaints: list[str] = []
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        reading = ["-loglevel", "level+fatal", "-xerror", "-strict", "strict", "-protocol_whitelist", "fd", "-f", "mov"]
+        list(output_of([*reading, "-i", "fd:", "-map", "0:v", "-f", "null", "-"], file.fileno(), complaints.append))
+    return not any("[fatal]" in line for line in complaints)
 
 
 def _entry(track: bytes) -> bytes:

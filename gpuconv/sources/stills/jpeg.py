@@ -79,14 +79,18 @@ class Jpeg:
             if not any(self._missing.values()):
                 break
 
-    def check(self) -> tuple[NDArray[Any] | None, str | None]:
+    def damage(self) -> str | None:
+        """Check it without making its full-size pixels."""
+        return self.check(least_side=1)[1]
+
+    def check(self, least_side: int = 0) -> tuple[NDArray[Any] | None, str | None]:
         """Return the samples if libjpeg has no complaint, and the damage if there is any."""
         segments = self._essentials
-        samples, complaint = self._decode_strictly(segments)
+        samples, complaint = self._decode_strictly(segments, least_side)
         if complaint and segments[-1].coded.endswith(b"\0\0"):  # some cameras pad the last scan
             coded = segments[-1].coded.rstrip(b"\0")
             unpadded = [*segments[:-1], segments[-1]._replace(coded=coded + b"\0" * coded.endswith(b"\xff"))]
-            if (samples := self._decode_strictly(unpadded)[0]) is not None:
+            if (samples := self._decode_strictly(unpadded, least_side)[0]) is not None:
                 segments, complaint = unpadded, ""
         if _LOSS.search(complaint):
             return samples, complaint
@@ -124,10 +128,13 @@ class Jpeg:
     def _missing_scans(self) -> str | None:
         return "some of its scans are missing" if any(self._missing.values()) else None
 
-    def _decode_strictly(self, segments: list[Segment]) -> tuple[NDArray[Any] | None, str]:
+    def _decode_strictly(self, segments: list[Segment], least_side: int) -> tuple[NDArray[Any] | None, str]:
+        """simplejpeg raises libjpeg's first complaint. Given a `least_side`, it scales down as far as that allows."""
         try:
             colour_space = _COLOUR_SPACES.get(len(self.frame.sampling), "rgb")
-            return simplejpeg.decode_jpeg(_joined(segments), colour_space, strict=True), ""
+            return simplejpeg.decode_jpeg(
+                _joined(segments), colour_space, min_width=least_side, min_height=least_side
+            ), ""
         except ValueError as error:
             return None, str(error) or "libjpeg refuses it"
 

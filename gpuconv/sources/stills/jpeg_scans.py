@@ -35,7 +35,7 @@ def scans_are_whole(frame: FrameHeader, segments: list[Segment]) -> bool:
     try:
         for scan, tables, interval in _scans(segments):
             _Scan(frame, scan, tables, nonzero[scan.content[1]]).check(interval)
-    except (_BrokenError, LookupError):
+    except (_BrokenError, LookupError, ValueError, ZeroDivisionError):
         return False
     return True
 
@@ -109,6 +109,8 @@ class _Scan:
             for component, selector in components.items()
             for _ in range(1 if alone else frame.sampling[component][0] * frame.sampling[component][1])
         ]
+        if not self._blocks or not self._first <= self._last < 64:
+            raise _BrokenError
 
     def check(self, interval: int) -> None:
         parts, interval = _RESTART.split(self._coded), interval or self._units

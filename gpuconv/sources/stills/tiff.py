@@ -107,13 +107,16 @@ class TiffReader(Reader):
         """Pillow turns it upright."""
         from PIL import Image
 
+        from gpuconv.exif import quiet_exif
+
         end = max(start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=False))
         if end > self.file.seek(0, os.SEEK_END):
             raise EOFError("it ends early")
-        image = self._image
-        image.seek(page.index)
-        image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im  # past Pillow's own limit on the size
-        return Decoded(np.asarray(image.convert("RGB")), tags=colour_tags(page.iccprofile))
+        with quiet_exif():
+            image = self._image
+            image.seek(page.index)
+            image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im  # Pillow has a lower size limit
+            return Decoded(np.asarray(image.convert("RGB")), tags=colour_tags(page.iccprofile))
 
     @cached_property
     def _image(self) -> "TiffImageFile":

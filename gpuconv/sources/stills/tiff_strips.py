@@ -86,4 +86,4 @@ class Strips:
         if not self._page.jpegheader:  # otherwise these are pieces of one scan, as Hamamatsu's slides have
             jpeg = Jpeg(tables.removesuffix(b"\xff\xd9") + data[2:] if tables else data)
             check_limits(Size(jpeg.frame.width, jpeg.frame.height), f"A JPEG in {self._name}", InputError)
-            self.damage = self.damage or jpeg.check()[1]
+            self.damage = self.damage or jpeg.damage()
