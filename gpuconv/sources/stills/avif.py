@@ -161,5 +161,6 @@ def _converted(frame: VideoFrame, depth: int) -> NDArray[Any]:
     picture = replace(picture, tags=replace(picture.tags, matrix=picture.tags.matrix or "bt601", siting="center"))
     options = Options(format=FORMATS[f"{'gray' if is_grey else 'gbrp'}{depth}"], tonemap="off", as_stored=True)
     plan = build_plan(build_spec(picture, options, first=False))
-    planes = convert_frames(CpuBackend(), plan, frame.data[None]).view(np.uint16).reshape(-1, *picture.size[::-1])
+    width, height = plan.spec.result.size
+    planes = convert_frames(CpuBackend(), plan, frame.data[None]).view(np.uint16).reshape(-1, height, width)
     return planes[[0] if is_grey else [2, 0, 1]].transpose(1, 2, 0)
