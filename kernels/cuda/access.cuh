@@ -100,10 +100,11 @@ struct Row {
     }
 
     // The sample at byte `at` of a word. An unsigned one is put under the exponent of 2^23, which is then
-    // taken away: that is quicker than a conversion.
+    // taken away: that is quicker than a conversion. The constant is the first operand so that it stays in one
+    // register.
     static INLINE Real value_of(unsigned word, int at) {
         if constexpr (TYPE == UINT8) {
-            return from_bits(__byte_perm(word, 0x4b000000, 0x7440 + at)) - 0x1p23f;
+            return from_bits(__byte_perm(0x4b000000, word, 0x3004 + at)) - 0x1p23f;
         } else if constexpr (TYPE == UINT16) {
             return from_bits((word >> 8 * at & 0xffff) >> SHIFT | 0x4b000000) - 0x1p23f;
         } else if constexpr (TYPE == FLOAT32) {

@@ -42,7 +42,7 @@ INLINE void for_each_grid(Body body) {
     });
 }
 
-// The same sums as `weighted_sums`, with one copy of the loop over taps, which halves the time to compile. The weights
+// The same sums as `weighted_sums`, with one copy of the loop over taps, which is quicker to compile. The weights
 // are [tap][output], and `take_next(samples)` gives the N samples of each tap in turn.
 template <int N, class TakeNext>
 INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_next, Real (&sums)[N]) {
@@ -57,17 +57,14 @@ INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_ne
         return samples[n];
     };
     UNROLL for (int n = 0; n < N; ++n) sums[n] = 0;  // or each would hold a register through the whole kernel
-    int first = 0;
-    ROLLED do {
+    ROLLED for (int first = 0; first < axis.taps; first += TAP_BLOCK) {
         sum_block(first, smaller(first + TAP_BLOCK, axis.taps), weight_of, sample_of, block);
         if (first == 0) {
             UNROLL for (int n = 0; n < N; ++n) sums[n] = block[n];
         } else {
             add_block(block, sums, lost);
         }
-        first += TAP_BLOCK;
     }
-    while (first < axis.taps);
 }
 
 // The vertical sums of source columns x .. x + N - 1 for output row y, component by component.
@@ -108,7 +105,7 @@ INLINE void store_sums(const Real* sums, unsigned first, Real* into) {
     UNROLL for (int i = 0; i < RUN; ++i) into[(first + i) % RUN] = first & 2 ? by_one[(i + 2) % RUN] : by_one[i];
 }
 
-// `into` is the run's place in a row of the tile, less each component's offset.
+// `into` is the run's place in a row of the tile, less each component's offset. See `store_sums` for `first`.
 template <int G>
 INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* into, unsigned first = 0) {
     const int length = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
@@ -222,6 +219,6 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) rows(const Launch lau
         sum_across(launch, x, launch.tile + row * launch.pitch, origins, pixel[0]);
         finish_pixel(launch, 0, left, top, x, top + threadIdx.y, pixel);
     }
-    if (stages_pixels(launch))
-        write_staged(launch, 0, left, top, blockDim.x, smaller(blockDim.y, launch.tile_rows - first));
+    const int height = smaller(blockDim.y, launch.tile_rows - first);
+    if (stages_pixels(launch)) write_staged(launch, 0, left, top, blockDim.x, height);
 }
