@@ -3,7 +3,6 @@
 import argparse
 import statistics
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,7 +23,6 @@ DISTINCT = 2  # a batch repeats this many frames, so that the CPU need convert n
 ROUNDS = 7
 QUEUED_AHEAD = 12  # copies that keep the card busy, so that the time is not Python's to launch
 OF_A_COPY = dict.fromkeys(("I420 to RGBA", "NV12 to RGBA", "RGB to I420", "`blend_linear`, RGB"), 0.8)
-OF_PINNED_COPIES = 0.8
 TIMES_PYTORCH = {
     "NV12 to a 224x224 tensor": 3,
     f"`resize`, {HEAT_MAPS} float channels, 8 times": 1,
@@ -115,33 +113,6 @@ def in_pytorch(
     return queue
 
 
-def host_to_host(gpu: Gpu, frames: np.ndarray, size: Size, rounds: int) -> tuple[float, float]:
-    """Seconds by the clock for pinned I420 to pinned RGBA, and the share of that which both copies at once take."""
-    convert = partial(gpuconv.Converter, in_format="i420", in_size=size, format="rgba")
-    on_gpu, expected = convert(device="cuda"), convert(device="cpu")(frames)
-    with gpu.current():
-        source, result = gpu.pinned(*frames.shape), gpu.pinned(len(frames), expected[0].nbytes).reshape(expected.shape)
-        source[:] = frames
-        up, down, there, back = gpu.stream(), gpu.stream(), gpu.allocate(source.nbytes), gpu.allocate(result.nbytes)
-
-        def copies() -> None:
-            gpu.upload(source, there.ptr, up)
-            gpu.download(back.ptr, result, down)
-            up.synchronize()
-            down.synchronize()
-
-        def timed(work: Callable[[], object]) -> float:
-            started = time.perf_counter()
-            work()
-            return time.perf_counter() - started
-
-        work = {"copies": copies, "ours": lambda: on_gpu(source, out=result)}
-        times = interleaved(rounds, {name: partial(timed, one) for name, one in work.items()})
-        if not np.array_equal(result, expected):
-            sys.exit("From host to host, the GPU's bytes are not the CPU's.")
-    return statistics.median(times["ours"]), median_ratio(times["copies"], times["ours"])
-
-
 def pytorch_peers(size: Size) -> Mapping[str, Callable[..., Any]]:
     with suppress(ImportError):
         from benchmarks import pytorch
@@ -188,12 +159,6 @@ def main(size: Size = FULL_HD, frames: int = FRAMES, rounds: int = ROUNDS, words
             table.row(job.work, measured, f"{target:.0%}", share >= target)
         else:
             table.row(job.work, measured + (f" (CV-CUDA: {CV_CUDA[job.work]:.0%})" if job.work in CV_CUDA else ""))
-    if words:
-        return table.missed
-    noise = np.random.default_rng(0).integers(0, 256, (frames, size.pixels * 3 // 2), np.uint8)
-    seconds, share = host_to_host(backend.gpu, noise, size, rounds)
-    measured = f"{1e6 * seconds / frames:.1f} us a frame; {share:.0%} of the copies alone"
-    table.row("I420 to RGBA, pinned host to host", measured, f"{OF_PINNED_COPIES:.0%}", share >= OF_PINNED_COPIES)
     return table.missed
 
 

@@ -102,7 +102,7 @@ def opcodes_of(listing: str) -> list[str]:
 
 
 def float64_a_pixel(listing: str) -> float:
-    """Count float64 instructions. Those outside every loop run once for all the pixels of a warp's thread."""
+    """Count float64 instructions. Only the warp sampler has any, and those outside its loops serve several pixels."""
     loops = [
         (start, branch.start())
         for branch in re.finditer(r"BRA\S* (?:!?U?P\d, )?`\((\S+)\)", listing)
@@ -132,7 +132,7 @@ def row(job: Job) -> str:
 def main() -> None:
     print(f"\nNVRTC {'.'.join(map(str, nvrtc.getVersion()))}, {ARCHITECTURE}\n")
     columns = (
-        "Instructions a pixel | Of them float64 | Registers | Spilled bytes | Shared bytes | Widest load and store"
+        "Instructions a pixel | Float64 a pixel | Registers | Spilled bytes | Shared bytes | Widest load and store"
     )
     print(f"| Work | Kernel | {columns} |\n|{'---|' * 8}")
     jobs = hot_jobs()

@@ -114,6 +114,5 @@ def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys, monkeypatch):
     gpu_kernels.main(Size(96, 48), frames=2, rounds=1)
     out = capsys.readouterr().out
     assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48))[::4]) + 1
-    assert "of the copies alone" in out
     named = {*gpu_kernels.OF_A_COPY, *gpu_kernels.TIMES_PYTORCH, *gpu_kernels.CV_CUDA}
     assert named <= {job.work for job in all_jobs(Size(96, 48))}

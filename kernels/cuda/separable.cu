@@ -160,7 +160,8 @@ INLINE void sum_across(const Launch& launch, int x, const Real* tile_row, const 
 }
 
 // The blocks to fit on an SM, which limits a thread's registers. Left to choose, the assembler may spill to fit four.
-constexpr int TILED_BLOCKS = sizeof(Real) == 8 || COMPONENTS == MAX_COMPONENTS ? 2 : 3;
+constexpr int PIXEL_BYTES = COMPONENTS * SAMPLE_BYTES<PASS.layouts[SOURCE].type>;
+constexpr int TILED_BLOCKS = sizeof(Real) == 8 || COMPONENTS == MAX_COMPONENTS || PIXEL_BYTES > 8 ? 2 : 3;
 
 // For the horizontal sums, threadIdx.y chooses a column, and threadIdx.x and threadIdx.z choose a row. So the host
 // decides how many rows a warp spans, which with the pitch keeps its threads on different banks.
