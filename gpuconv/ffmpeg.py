@@ -7,9 +7,9 @@ import signal
 import socket
 import struct
 import subprocess
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from typing import BinaryIO, Protocol
 from weakref import WeakSet
 
 from gpuconv.errors import Error, InputError
@@ -22,6 +22,18 @@ _PATIENCE = struct.pack("ll", 0, 100_000)  # how long a transfer blocks before t
 _KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
+class Reopenable(Protocol):
+    """A file that gives each of its readers a position of its own."""
+
+    def open(self) -> BinaryIO: ...
+
+
+def executable() -> str:
+    import imageio_ffmpeg
+
+    return str(imageio_ffmpeg.get_ffmpeg_exe())
+
+
 class Process:
     """Used from one thread, with no helper: whatever waits also drains the log, so a flood of it blocks nothing."""
 
@@ -29,6 +41,7 @@ class Process:
         self.seconds = 0.0  # of processor time, once it has ended
         self._on_line, self._error = on_line, error
         self._process: subprocess.Popen[bytes] | None = None
+        self._input: BinaryIO | None = None
         self._interrupted = False
         self._partial_line = b""
         self._ours: list[socket.socket] = []
@@ -52,7 +65,7 @@ class Process:
     def start(
         self,
         arguments: Sequence[str],
-        stdin: Path | int = subprocess.DEVNULL,
+        stdin: Reopenable | int = subprocess.DEVNULL,
         stdout: int = subprocess.DEVNULL,
         passed: Sequence[int] = (),
         defaults: dict[str, str] | None = None,
@@ -61,27 +74,30 @@ class Process:
 
         `defaults` are environment variables that apply unless the user has set them.
         """
-        import imageio_ffmpeg
-
         environment = (defaults or {}) | {name: value for name, value in os.environ.items() if name != "FFREPORT"}
-        with _opened(stdin) as stdin_fd:
-            try:
-                self._process = subprocess.Popen(
-                    [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-hide_banner", "-nostats", *arguments],
-                    stdin=stdin_fd,
-                    stdout=stdout,
-                    stderr=self._log_fd,
-                    pass_fds=[*passed, self._lifeline],
-                    env=_KEEP_MEMORY | environment | {"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"},
-                    start_new_session=True,  # Ctrl-C is this process's to handle
-                )
-            except (OSError, RuntimeError) as error:
-                raise self._error(f"FFmpeg does not start ({error}). Reinstall imageio-ffmpeg.") from error
+        self._input = None if isinstance(stdin, int) else stdin.open()
+        try:
+            self._process = subprocess.Popen(
+                [executable(), "-nostdin", "-hide_banner", "-nostats", *arguments],
+                stdin=stdin if isinstance(stdin, int) else self._input,
+                stdout=stdout,
+                stderr=self._log_fd,
+                pass_fds=[*passed, self._lifeline],
+                env=_KEEP_MEMORY | environment | {"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"},
+                start_new_session=True,  # Ctrl-C is this process's to handle
+            )
+        except (OSError, RuntimeError) as error:
+            raise self._error(f"FFmpeg does not start ({error}). Reinstall imageio-ffmpeg.") from error
         # Nothing is ever sent here. If this process dies, even by SIGKILL, the hang-up sends FFmpeg a fatal SIGIO.
         fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, self._process.pid)
         fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
         for theirs in self._theirs:
             theirs.close()
+
+    @property
+    def position(self) -> int:
+        """How far FFmpeg has read its file."""
+        return os.lseek(self._input.fileno(), 0, os.SEEK_CUR) if self._input and not self._input.closed else 0
 
     def wait_for(self, channel: socket.socket, until: Callable[[], object] = bool, event: int = select.POLLIN) -> bool:
         """Until the channel is ready or closed, with all that was logged before handed on; or False, if `until`."""
@@ -150,6 +166,8 @@ class Process:
             self._reap()
         for end in (*self._ours, *self._theirs):
             end.close()
+        if self._input:
+            self._input.close()
 
     def disown(self) -> None:
         """In a forked child: the process is the parent's, and would outlive it if its sockets stayed open here."""
@@ -182,7 +200,9 @@ class Process:
 
 
 def output_of(
-    arguments: Sequence[str], stdin: Path | int = subprocess.DEVNULL, on_line: Callable[[str], None] = lambda _: None
+    arguments: Sequence[str],
+    stdin: Reopenable | int = subprocess.DEVNULL,
+    on_line: Callable[[str], None] = lambda _: None,
 ) -> Generator[bytes, None, None]:
     """The standard output of a short run, in pieces. A failure ends in a line at level `fatal`."""
     with closing(Process(on_line)) as process:
@@ -192,19 +212,6 @@ def output_of(
             yield piece
         if status := process.finish():
             on_line(f"[fatal] FFmpeg stopped with status {status}")
-
-
-@contextmanager
-def _opened(file: Path | int) -> Iterator[int]:
-    if isinstance(file, int):
-        yield file
-        return
-    try:
-        opened = file.open("rb", buffering=0)
-    except OSError as error:
-        raise InputError(f"{file} cannot be opened again: {error.strerror}. Was it moved?") from error
-    with opened:
-        yield opened.fileno()
 
 
 def _disown_processes() -> None:

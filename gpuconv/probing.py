@@ -1,7 +1,7 @@
 """`gpuconv.probe`."""
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -120,7 +120,8 @@ def _guess(name: str, options: Options, preview: str | None, described: Probe | 
 
 def _describe(name: str, parsed: Options, gathered: Warnings) -> tuple[Probe, bool]:
     """And whether the description fits the length."""
-    with closing(open_source(name, replace(parsed, keep_going=True), gathered.add)) as source:
+    with closing(open_source(name, replace(parsed, keep_going=True), gathered.add)) as source, ExitStack() as stack:
+        stack.callback(source.close_like)
         source.start()
         first = source.next_header()
         assert first, "a source refuses an empty selection"

@@ -203,7 +203,7 @@ def test_a_flood_in_the_log_stops_nothing(tmp_path, wrap_ffmpeg, word):
         ("showinfo", "kill -9 $$", InputError, "killed by signal 9"),
         ("showinfo", '"$real" "$@" | head -c 2000000; kill -9 $$', InputError, "killed by signal 9"),
         ("showinfo", "yes '[error] again' >&2", InputError, "stuck on the input"),
-        ("showinfo", "exit 3", InputError, "holds no video that can be decoded"),
+        ("showinfo", "echo '[error] no' >&2; exit 3", InputError, "holds no video that can be decoded"),
         ("libx264", "head -c 999999 >/dev/null; kill -9 $$", OutputError, "killed by signal 9"),
         ("libx264", "echo No space left on device >&2; exit 1", OutputError, "The disk is full"),
     ],
@@ -213,6 +213,33 @@ def test_an_ffmpeg_that_dies(tmp_path, wrap_ffmpeg, word, text, error, message):
     with pytest.raises(error, match=message):
         gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "a.mp4")
     assert names(tmp_path) == ["ffmpeg"]
+
+
+REFUSES = "echo \"[error] Unrecognized option 'stats_mux_pre'.\" >&2; exit 1"
+IS_OLD = "echo 'ffmpeg version 5.1.9 Copyright'; echo 'libavformat    59. 27.100 / 59. 27.100'; exit"
+
+
+def editing_its_log(edit):
+    return f'exec "$real" "$@" 2> >(sed -u \'{edit}\' >&2)'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"{REFUSES};; *-version*) {IS_OLD}", r"FFmpeg 5\.1\.9 at \S+ is too old"),
+        (REFUSES, "does not accept gpuconv's arguments .Unrecognized option"),
+        ("exit 3", "does not understand"),
+        *(
+            (editing_its_log(edit), "does not understand")
+            for edit in ("d", "s/ fmt:/ format:/", "s/color_trc/transfer/", "s/Input #0/Source 0/", "s/time_base/tb/")
+        ),
+    ],
+)
+def test_an_unsuitable_ffmpeg_is_named_and_the_file_is_not_blamed(tmp_path, wrap_ffmpeg, text, message):
+    wrap_ffmpeg("showinfo", text)
+    with pytest.raises(InputError, match=message) as raised:
+        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out")
+    assert "needs FFmpeg 6.1 or later" in str(raised.value) and "damaged" not in str(raised.value)
 
 
 def test_ffmpeg_does_not_outlive_a_killed_command(tmp_path, wrap_ffmpeg):

@@ -87,7 +87,7 @@ class Muxer:
 
         if container.is_mp4:
             outputs += ["-movflags", MOVIE_FLAGS + ("" if metadata.fits_mp4 else "+use_metadata_tags")]
-        source = self._tracks.path if attachments else None
+        source = self._tracks.file if attachments else None
         if self._workspace.run([*inputs, *outputs, "-f", container.muxer, f"file:{path}"], source) is None:
             raise OutputError(
                 f"FFmpeg cannot join the tracks of {self._workspace.name} ({self._workspace.reason}). "
@@ -144,7 +144,7 @@ class Muxer:
         for (stream, codings), path in zip(choices, files, strict=True):
             arguments += ["-map", f"0:{stream.index}", *_NO_METADATA, *codings[0].arguments]
             arguments += ["-f", codings[0].muxer, f"file:{path}"]
-        if self._workspace.run(arguments, self._tracks.path) is None:
+        if self._workspace.run(arguments, self._tracks.file) is None:
             if len(choices) > 1:
                 return [track for choice in choices for track in self._cut([choice], seek)]
             ((stream, codings),) = choices
@@ -183,7 +183,7 @@ class Muxer:
         for stream in streams if keep_tags else []:
             arguments += ["-map", f"0:{stream.index}"]
         text = self._workspace.run(
-            [*arguments, "-c", "copy", "-frames", "0", "-f", "ffmetadata", "pipe:1"], self._tracks.path
+            [*arguments, "-c", "copy", "-frames", "0", "-f", "ffmetadata", "pipe:1"], self._tracks.file
         )
         if text is None and keep_tags and streams[1:]:  # FFmpeg cannot copy a stream of which it has seen no packet
             return self._metadata(streams[:1], keep_timecode)

@@ -3,6 +3,7 @@
 import itertools
 import os
 from contextlib import closing
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -40,6 +41,8 @@ class VideoSink(FileSink[Pieces]):
         self._encoder: Process | None = None
         self._start = self._end = Fraction(0)  # the first frame's time in the source; the last one's end in the output
         self._latest = -self._tick
+        tracks = feed.source.other_tracks()
+        self._input = tracks.file.duplicate() if tracks else None  # the source is closed before its tracks are copied
 
     def encode(self, frame: Converted) -> Pieces:
         """The samples, with the last row or column of luma and alpha repeated. Chroma already covers them."""
@@ -71,8 +74,11 @@ class VideoSink(FileSink[Pieces]):
             raise self._encoding_error()
         if self._source.like and self._source.like.failure:
             raise FrameCountError(f"{self._source.like.failure}\n{self._set_aside()}")
-        tracks = self._source.other_tracks()
-        made = self._with_tracks(tracks) if tracks else self._encoded
+        made, file = self._encoded, self._input
+        if file and (tracks := self._source.other_tracks()):
+            made = self._with_tracks(replace(tracks, file=file, outlasts=tracks.outlasts or file.has_grown))
+            if made != self._encoded and (change := file.change()):
+                self._source.damaged(f"{tracks.name} is damaged ({change}).")
         self.encoder_seconds = self._workspace.seconds
         with writing(self._workspace.name):
             self.bytes_written = made.stat().st_size
@@ -80,6 +86,8 @@ class VideoSink(FileSink[Pieces]):
         super().finish()
 
     def close(self) -> None:
+        if self._input:
+            self._input.close()
         self._workspace.close()
         super().close()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 from gpuconv.errors import OutputError
-from gpuconv.ffmpeg import Process
+from gpuconv.ffmpeg import Process, Reopenable
 from gpuconv.sinks.atomic import make_folders, partial_name, writing
 
 # FFmpeg quotes the system's words for these. An input/output error is not among them, since it may be the input's.
@@ -48,7 +48,7 @@ class Workspace:
         self.errors = []
         return self._opened.enter_context(closing(Process(self._on_line, OutputError)))
 
-    def run(self, arguments: Sequence[str], source: Path | None = None) -> bytes | None:
+    def run(self, arguments: Sequence[str], source: Reopenable | None = None) -> bytes | None:
         """Return FFmpeg's standard output, or None if it failed. `source` is its standard input."""
         with closing(self.new_process()) as process:
             channel, theirs = process.channel()

@@ -113,6 +113,11 @@ class Source(ABC):
             self.clock, self.options, self.selection = self.like.clock, self.like.options, self.like.options.selection
             self.identities.append(self.like.identity)
 
+    def close_like(self) -> None:
+        """Close the file of --like, once its tracks are no longer needed."""
+        if self.like:
+            self.like.close()
+
     def chooser(self) -> Chooser:
         """For frames whose times are the clock's."""
         if self.selection.count:

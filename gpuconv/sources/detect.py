@@ -49,7 +49,7 @@ def open_source(argument: str | os.PathLike[str], options: Options, warn: Callab
         source = _source_of(name, file, piped, options, warn)
         if not isinstance(source, VideoSource):
             _refuse_video_flags(name, options)
-            stack.pop_all()
+        stack.pop_all()
         return source
 
 
@@ -153,7 +153,7 @@ def _open_described(
 
 def open_video(name: str, file: io.FileIO, kind: str | None, options: Options, warn: Callable[[str], None]) -> Source:
     """Every file that FFmpeg decodes starts here. An AVIF's colours and alpha are two videos on one `file` at once."""
-    return VideoSource(name, os.fstat(file.fileno()), options, warn, kind)
+    return VideoSource(name, file, options, warn, kind)
 
 
 def _refuse_raw_flags(name: str, what: str, options: Options) -> None:

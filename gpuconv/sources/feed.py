@@ -35,6 +35,7 @@ class Feed:
         self._scale_checked = False
         with ExitStack() as stack:
             self.source = stack.enter_context(closing(open_source(input, options, warn)))
+            stack.callback(self.source.close_like)
             self.source.start()
             for role, given in options.pictures.items():
                 from gpuconv.sources import layers

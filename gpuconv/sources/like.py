@@ -44,10 +44,15 @@ class Like:
             elif edges := video.clock.edges:  # an animation
                 last = video.clock.duration(len(edges) - 1)
                 self._timeline = Timeline([start for start, _ in edges], video.clock.tick, last, [])
-        self.identity, self.clock = video.identity, video.clock
-        if isinstance(video, VideoSource) or video.clock.edges:  # y4m has only a rate, which suits any frames
-            self._tracks = video.other_tracks()
-            self._pair(numbering)
+            self.identity, self.clock = video.identity, video.clock
+            if isinstance(video, VideoSource) or video.clock.edges:  # y4m has only a rate, which suits any frames
+                self._pair(numbering)
+                if tracks := video.other_tracks():
+                    self._tracks = replace(tracks, file=tracks.file.duplicate())
+
+    def close(self) -> None:
+        if self._tracks:
+            self._tracks.file.close()
 
     def other_tracks(self) -> OtherTracks | None:
         """As far as the frames have been read."""

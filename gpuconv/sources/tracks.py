@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpuconv.sources.video.contents import Contents
+    from gpuconv.sources.video.file import VideoFile
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class OtherTracks:
     """The file that has the audio, subtitles, chapters and tags for a source's frames."""
 
     name: str  # for messages
-    path: Path
+    file: "VideoFile"
     contents: "Contents"
     origin: Fraction  # when the source's first frame is shown, on this file's clock
     joins: Sequence[Fraction]  # each time that the clock starts again, the seconds that are then added to it

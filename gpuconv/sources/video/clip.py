@@ -1,22 +1,22 @@
 """An open video: what it is, how it must be decoded, and the run of FFmpeg that is doing so."""
 
-import os
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 
 from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Selection
-from gpuconv.sources.video import rate, survey, transport, verdicts
+from gpuconv.sources.video import rate, survey, verdicts
 from gpuconv.sources.video.command import Request
+from gpuconv.sources.video.damage import Damage, Inspector
 from gpuconv.sources.video.decoder import Decoder
+from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.pictures import PALETTE_BYTES, stand_ins, table_format
 from gpuconv.sources.video.survey import Timeline
+from gpuconv.sources.video.version import unsuitable_ffmpeg
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
@@ -28,22 +28,21 @@ class Clip:
 
     def __init__(
         self,
-        name: str,
+        file: VideoFile,
         signature: str | None,
         request: Request,
         warn: Callable[[str], None],
         damaged: Callable[[int, str], None],
     ) -> None:
-        self.path = Path(name).absolute()  # it is opened again for each run
+        self.file = file
         self.request = request
         self.decoder = Decoder(request)
         self.opening = self.decoder.log
         self.running = True
-        self._name, self._signature, self._warn, self._damaged = name, signature, warn, damaged
+        self._name, self._signature, self._warn, self._damaged = file.name, signature, warn, damaged
         self._interrupted = self._reported = False
         self._earlier_seconds = 0.0
-        self._opened = ExitStack()
-        self._watch: transport.Watch | None = None
+        self._inspector: Inspector | None = None  # once there is a first frame
 
     @property
     def seconds(self) -> float:
@@ -54,12 +53,16 @@ class Clip:
         return []
 
     @property
+    def may_be_cut(self) -> bool:
+        return bool(self._inspector and self._inspector.may_be_cut)
+
+    @property
     def seeks_cheaply(self) -> bool:
         """Whether it is worth ending the current run in order to seek."""
         return True
 
     def start(self) -> None:
-        self.decoder.start(self.path)
+        self.decoder.start(self.file)
 
     def play(self, request: Request, *, last: int | None, sparse: bool) -> None:
         """Begin to deliver frames. None is wanted after `last`; `sparse` says that seeks would skip most of them."""
@@ -95,7 +98,9 @@ class Clip:
 
     def close(self) -> None:
         self.stop()
-        self._opened.close()
+        if self._inspector:
+            self._inspector.close()
+        self.file.close()
 
     def finish(self, *, mid_frame: bool = False) -> None:
         """Once a run has no more to give."""
@@ -103,30 +108,16 @@ class Clip:
         status, log = self.decoder.process.finish(), self.decoder.log
         if status < 0:
             raise InputError(f"FFmpeg was killed by signal {-status} while decoding {self._name}. Is memory short?")
-        if not log.first:
+        if not (log.first and self._inspector):
             raise self._no_frames()
-        if not self._reported and (damage := verdicts.damage_at_end(self.path, log, status, mid_frame=mid_frame)):
-            self._reported = True
-            self._damaged(*damage)
-        if watch := self._watch:
-            watch.examine(log.complaints.discontinuities)
-            if watch.loss and not self._reported:
-                self._reported = True
-                self._damaged(log.decoded, watch.loss.reason)
-            if watch.is_joined:
-                self._warn(f"{self._name} was joined from pieces. Frames may be missing.")
+        self._report(self._inspector.at_end(log, status, mid_frame=mid_frame))
+        for flaw in () if self._reported else self._inspector.flaws(log):
+            self._warn(f"{self._name} {flaw}")
 
     def check_before(self, frame: Described) -> None:
-        """Report, once, any corruption that may have reached this frame. A cut is the better name for it."""
-        log = self.decoder.log
-        if (corruption := log.complaints.corruption) and corruption[0] <= frame.index and not self._reported:
-            self._reported = True
-            self._damaged(corruption[0], verdicts.shortfall(self.path, log.contents.container) or corruption[1])
-        if (watch := self._watch) and not self._reported:
-            watch.examine(log.complaints.discontinuities)
-            if watch.loss and watch.spoils(frame.pts - frame.shift):
-                self._reported = True
-                self._damaged(frame.index, watch.loss.reason)
+        """Report any damage that may have reached this frame."""
+        if self._inspector and not self._reported:
+            self._report(self._inspector.before(frame, self.decoder.log))
 
     def describe(self) -> None:
         """Wait for the first frame's description, and learn from it how the stream must be decoded."""
@@ -137,10 +128,9 @@ class Clip:
             raise self._no_frames()
         check_limits(first.size, self._name, InputError)
         self.first, stream = first, self.opening.contents.chosen
-        if self.opening.contents.container == "mpegts" and stream.id is not None:
-            file = self._opened.enter_context(self.path.open("rb"))
-            self._watch = transport.Watch(file, file.seek(0, os.SEEK_END), stream.id, first.pts)
-        if complaints.bad_start and survey.starts_on_a_keyframe(self.path, self.request):
+        self._inspector = Inspector(self.file, self.opening)
+        self.request = replace(self.request, length=self._inspector.ending.junk_from or self.request.length)
+        if complaints.bad_start and survey.starts_on_a_keyframe(self.file, self.request):
             self._damaged(0, complaints.bad_start)
         if stream.has_alpha and stream.codec in _ALPHA_DECODERS:
             self.request = replace(self.request, decoder=_ALPHA_DECODERS[stream.codec])
@@ -151,7 +141,7 @@ class Clip:
     def righting(self) -> Orientation:
         if not self.first.turned:
             return AS_IT_IS
-        matrix = survey.display_matrix(self.path, self.request)
+        matrix = survey.display_matrix(self.file, self.request)
         if not matrix:
             raise InputError(f"{self._name} is stored turned, and FFmpeg does not say how. Reinstall imageio-ffmpeg.")
         righting, degrees_off = survey.righting_of(matrix)
@@ -163,16 +153,16 @@ class Clip:
         """Return the frame rate, from the packets' times if the one that FFmpeg reports is in doubt."""
         if not rate.is_doubtful(self.opening.frame_rate, self.opening.contents.chosen.average_rate):
             return reported
-        packets = survey.first_packets(self.path, self.request, rate.SAMPLE_PACKETS)
+        packets = survey.first_packets(self.file, self.request, rate.SAMPLE_PACKETS)
         return rate.real_rate(reported, packets, self.opening.tick)
 
     def listed_times(self, selection: Selection) -> Timeline | None:
         """From the packets, as far as the selection reaches. None unless they can be trusted."""
         plain, contents = self.first.scan == "P" and not self.request.deinterlace, self.opening.contents
-        if not (plain and survey.is_regular(contents)) or verdicts.shortfall(self.path, contents.container):
+        if not (plain and survey.is_regular(contents)) or self.may_be_cut:
             return None
         self.stop()
-        return survey.timeline_of_packets(self.path, self.request, self.opening.tick, self.first.pts, selection)
+        return survey.timeline_of_packets(self.file, self.request, self.opening.tick, self.first.pts, selection)
 
     def decoded_times(self, selection: Selection) -> Timeline:
         """The same by decoding, which always serves. No frame leaves FFmpeg."""
@@ -192,6 +182,14 @@ class Clip:
         frame = bytearray(found[1] if found else 0)
         return self.decoder.read_into(memoryview(frame)) and set(frame[-PALETTE_BYTES:][3::4]) != {255}
 
+    def _report(self, damage: Damage | None) -> None:
+        """Only the first is reported."""
+        if damage and not self._reported:
+            self._reported = True
+            self._damaged(*damage)
+
     def _no_frames(self) -> InputError:
-        why = verdicts.why_no_frames(self.path, self.decoder.log, self.request.stream, self._signature)
+        if error := unsuitable_ffmpeg(verdicts.fault_of_ffmpeg(self.decoder.log)):
+            return error
+        why = verdicts.why_no_frames(self.file, self.decoder.log, self.request.stream, self._signature)
         return InputError(f"{self._name} {why}")

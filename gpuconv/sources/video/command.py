@@ -53,6 +53,7 @@ class Seek:
 
 @dataclass(frozen=True)
 class Request:
+    length: int | None = None  # how many bytes of the file are read
     stream: int = 0
     selection: Selection = Selection()
     threads: int | None = None
@@ -77,11 +78,11 @@ class Request:
         return bool(self.formats or self.deinterlace)
 
 
-def input_arguments() -> list[str]:
-    """The file is on standard input, and no other protocol is allowed, so nothing that it names can be opened."""
+def input_arguments(length: int | None = None) -> list[str]:
+    """The file is on standard input, and no protocol that opens files is allowed, so nothing that it names is read."""
     return [
-        *("-protocol_whitelist", "fd", "-format_whitelist", _DEMUXERS, "-max_pixels", str(MAX_PIXELS)),
-        *("-noautorotate", "-i", "fd:"),
+        *("-protocol_whitelist", "fd,subfile", "-format_whitelist", _DEMUXERS, "-max_pixels", str(MAX_PIXELS)),
+        *("-noautorotate", "-i", f"subfile,,start,0,end,{length},,:fd:" if length else "fd:"),
     ]
 
 
@@ -91,7 +92,7 @@ def stream_arguments(request: Request, log_level: str) -> list[str]:
         *("-loglevel", f"repeat+level+{log_level}"),
         "-copyts",  # or FFmpeg closes gaps in a transport stream, and at the wrong frame
         *(("-f", request.demuxer) if request.demuxer else ()),
-        *input_arguments(),
+        *input_arguments(request.length),
         *("-map", f"0:V:{request.stream}", "-map_metadata", "-1", "-map_chapters", "-1"),
     ]
 
@@ -104,6 +105,7 @@ def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str
     """Deliver each selected frame once, as it is stored, with its length on `sizes_fd`."""
     return [
         *("-noauto_conversion_filters", "-reinit_filter", "0"),
+        *("-err_detect", "crccheck"),  # of the pictures, where a stream has checksums for them
         *("-threads", str(request.threads or min(usable_cores() + 1, MOST_DEFAULT_THREADS))),
         *(("-c:v", request.decoder) if request.decoder else ()),
         *(() if request.card is None else ("-hwaccel", "cuda", "-hwaccel_device", str(request.card))),

@@ -3,15 +3,22 @@
 import re
 
 from gpuconv.sources.video.command import BARE_STREAMS
+from gpuconv.sources.video.contents import Contents
 
 _LEVELLED = re.compile(r"((?:\[[^\]]* @ 0x[0-9a-f]+\] )*)\[(warning|error|fatal|panic)\] *(.*)")
 _CUT = re.compile("File ended prematurely|partial file")
-_CORRUPT = re.compile("corrupt decoded frame|Error submitting packet to decoder|Decoding error")
+_OF_THE_END = re.compile(f"{_CUT.pattern}|corrupt|Truncating packet|end of file|reached eof", re.IGNORECASE)
+_CUT_PACKET = re.compile(r"Packet corrupt \(stream = (\d{1,9}), dts = (-?\d{1,19})?")
+_CORRUPT = re.compile(
+    "corrupt decoded frame|Error submitting packet to decoder|Decoding error|Found EOI before any SOF"
+    r"|Skipping invalid undecodable NALU: (1?\d|2[01])$"  # of HEVC, where these types are slices of a picture
+)
 # Said of healthy files, such as those with an open first GOP, or a maker's own SEI or JPEG segments.
 _HARMLESS = re.compile(
     "mmco: unref short failure|co located POCs unavailable|SEI|number of reference frames|illegal short term buffer"
     "|unable to decode APP fields|overread [1-8]$|warning: |low_delay flag set incorrectly|RPU|EXIF"
     "|Unsupported encoding type|ignoring invalid SAR|Bad value for reserved field|Detected timecode is invalid"
+    "|CRC mismatch in chunk"  # of PNG; if the chunk has pixels, a worse error follows
 )
 _GUESSED = re.compile(r"Format (?!mpeg|mov|matroska)\S+ detected only with low score")
 # A capture in these may begin between keyframes, and its first packets then fail to decode.
@@ -27,41 +34,52 @@ class Complaints:
         self.discontinuities = 0  # in a transport stream: joins and lost packets, some of them counted twice
         # The demuxer reads far ahead, so what it says of the container tells nothing of the frame at hand.
         self.bad_container: str | None = None
+        self.only_of_the_end = True  # whether a cut explains all that the demuxer has said
+        self.cut_packet_dts: int | None = None  # of the first packet of the video that is shorter than it should be
+        self.may_be_corrupt = False  # whether the codec has logged an error after the demuxer did
         self.bad_start: str | None = None  # from before the first frame; no fault, if that was no keyframe
         self.corruption: tuple[int, str] | None = None  # how many frames came before it, and the complaint
         self._stage = "opening"
         self._cut_on_opening: str | None = None
 
-    def feed(self, line: str, container: str, frames: int, started: bool) -> None:
+    def feed(self, line: str, contents: Contents, frames: int, started: bool) -> None:
         """`frames` have come so far, and any at all if `started`."""
         if match := _LEVELLED.match(line):
             message = "".join(filter(str.isprintable, match[3][:200])).strip(" .")
             self.count += match[2] != "warning"
             if match[2] != "warning" and len(self.errors) < _MOST_ERRORS:
                 self.errors.append(message)
-            self._weigh(match[1], match[2] != "warning", message, container, frames, started)
+            self._weigh(match[1], match[2] != "warning", message, contents, frames, started)
         elif started:
             return
-        elif self._stage == "opening" and container:
+        elif self._stage == "opening" and contents.container:
             self._stage, self._cut_on_opening = "echoing", self.bad_container
         elif line == "[info] Stream mapping:":  # the last is FFmpeg's own, and all before it may be the file's text
             self._stage, self.bad_container, self.bad_start = "decoding", self._cut_on_opening, None
 
-    def _weigh(self, speaker: str, is_error: bool, message: str, container: str, frames: int, started: bool) -> None:
+    def _weigh(
+        self, speaker: str, is_error: bool, message: str, contents: Contents, frames: int, started: bool
+    ) -> None:
+        container = contents.container
         in_earnest = started or (self._stage == "decoding" and container not in _JOINED_ANYWHERE)
         if self._stage == "opening" and _GUESSED.match(message):
             self.guessed = True
-        elif speaker.startswith("[in#0"):
+        elif speaker.startswith("[in#0") or message.startswith("Truncating packet"):
             if "mpegts" in speaker and "corrupt" in message:
                 self.discontinuities += 1
             elif _CUT.search(message) or (
                 in_earnest and (is_error or "corrupt" in message) and not _HARMLESS.search(message)
             ):
                 self.bad_container = self.bad_container or message
+                self.only_of_the_end &= bool(_OF_THE_END.search(message))
+                match = _CUT_PACKET.match(message)
+                if match and match[2] and int(match[1]) == contents.chosen.index and self.cut_packet_dts is None:
+                    self.cut_packet_dts = int(match[2])
         elif in_earnest:
             # After the demuxer has complained, so does its parser, under the codec's name and just as far ahead.
-            codec_error = is_error and not self.bad_container and not _HARMLESS.search(message)
-            if not (codec_error or _CORRUPT.search(message)):
+            codec_error = is_error and not _HARMLESS.search(message)
+            self.may_be_corrupt |= codec_error and bool(self.bad_container)
+            if not ((codec_error and not self.bad_container) or _CORRUPT.search(message)):
                 return
             if started:
                 self.corruption = self.corruption or (frames, message)

@@ -16,6 +16,7 @@ _DISPOSITION = re.compile(
 )
 _CHANNEL_LAYOUT = re.compile(r" Hz, ([^,]+)")
 _START = re.compile(r", start (-?\d{1,12}\.\d{1,9})")
+_TRACK_DURATION = re.compile(r"\[info\] {7}DURATION +: (\d{1,9}):(\d\d):(\d\d\.\d{1,9})$")
 _CHAPTER = re.compile(r"\[info\] {5}Chapter #0:\d+: ")
 _PROJECTION = re.compile(r"\[info\] {7,9}(Spherical Mapping|Stereo 3D): (?!2D|rectilinear)")
 _LATE_STREAM = re.compile(r"\[warning\] New (audio|subtitle) stream (?:with index |0:)(\d{1,4}) at pos")
@@ -37,6 +38,7 @@ class Stream:
     language: str | None = None
     dispositions: tuple[str, ...] = ()  # FFmpeg's names, such as "default" and "forced"
     average_rate: float | None = None  # frames a second, if the container tells
+    duration: float | None = None  # seconds, if a Matroska tag tells
     channel_layout: str = ""
     start: Fraction | None = None  # if it is not the file's
     projections: tuple[str, ...] = ()  # "Spherical Mapping", "Stereo 3D"
@@ -48,6 +50,7 @@ class Stream:
 class Contents:
     container: str = ""  # the demuxer's first name
     duration: float | None = None
+    is_duration_estimated: bool = False
     streams: dict[int, Stream] = field(default_factory=dict)
     chosen: Stream = field(default_factory=Stream)
     has_chapters: bool = False
@@ -67,6 +70,10 @@ class Contents:
             self.end = self.start + Fraction(f"{self.duration:.2f}")
         elif match := _STREAM.match(line):
             self._latest = self.streams[int(match[1])] = _stream(*match.groups())
+        elif match := _TRACK_DURATION.match(line):
+            self._latest.duration = 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])
+        elif "Estimating duration from bitrate" in line:
+            self.is_duration_estimated = True
         elif match := _CHOSEN.match(line):
             self.chosen = self.streams.get(int(match[1]), self.chosen)
         elif _ALPHA.match(line):

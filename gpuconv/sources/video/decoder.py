@@ -1,12 +1,14 @@
 """One run of FFmpeg that decodes: its frames, their lengths and its log, kept in step."""
 
-from pathlib import Path
+import socket
 
 from gpuconv.errors import InputError
 from gpuconv.ffmpeg import Process
 from gpuconv.sources.video.command import Request, decode_arguments
+from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described, Log
 from gpuconv.sources.video.pictures import format_name
+from gpuconv.sources.video.version import log_not_understood
 
 # FFmpeg can go round for ever on a bad file. It has done so when it logs more errors than the file could hold.
 _LEAST_ENDLESS, _BYTES_AN_ERROR = 100_000, 8
@@ -24,16 +26,20 @@ class Decoder:
         self._lengths = b""
         self._most_errors = _LEAST_ENDLESS
 
-    def start(self, path: Path) -> None:
-        self._most_errors += path.stat().st_size // _BYTES_AN_ERROR if path.exists() else 0
+    def start(self, file: VideoFile) -> None:
+        self._most_errors += file.length // _BYTES_AN_ERROR
         arguments = decode_arguments(self.request, self.log.name, self._sizes_fd)
         defaults = None if self.request.card is None else _QUICK_CUDA
-        self.process.start(arguments, path, self._frames_fd, [self._sizes_fd], defaults)
+        self.process.start(arguments, file, self._frames_fd, [self._sizes_fd], defaults)
 
     def first_frame(self) -> Described | None:
         """Selected or not. None if FFmpeg ends without one."""
-        self.process.wait_for(self._sizes, until=lambda: self.log.first and "trc" in self.log.first.tags)
-        return self.log.first
+        log = self.log
+        is_ready = self.process.wait_for(self._sizes, until=lambda: log.first and "trc" in log.first.tags)
+        has_frames = log.first or (is_ready and self._sizes.recv(1, socket.MSG_PEEK))
+        if has_frames and not log.is_understood:
+            raise log_not_understood()
+        return log.first
 
     def next_frame(self) -> tuple[Described, int] | None:
         """The next selected frame and its length in bytes. None at the end, of the selection or of the stream."""
@@ -46,7 +52,7 @@ class Decoder:
             self.process.read_log()  # these frames were described before they were measured
         length, _, self._lengths = self._lengths.partition(b"\n")
         if not (self.log.waiting and length.isdigit()):
-            raise InputError("FFmpeg gave a frame without describing it. Reinstall imageio-ffmpeg.")
+            raise log_not_understood()
         return self.log.waiting.popleft(), int(length)
 
     def read_into(self, buffer: memoryview) -> bool:

@@ -72,6 +72,7 @@ class Log:
         self.times: list[int] = []  # the pts of every frame, with `keep_times`
         self.decoded = request.start
         self.joins: list[Fraction] = []  # the seconds that are added to the clock after each
+        self.steps: tuple[int, int] | None = None  # the fewest and the most ticks from one frame to the next
         self.changed = False  # whether the size or the pixel format has
         self.frame_rate: Fraction | None = None
         self.tick = Fraction(1)
@@ -81,11 +82,18 @@ class Log:
         self._origin = request.seek.origin if request.seek else None
         self._chooser = Chooser(request.selection, self.tick)
         self._format: str | None = None
+        self._has_time_base = False
 
     @property
     def finished(self) -> bool:
         """Whether every selected frame has been taken."""
         return self._chooser.finished and not self.waiting
+
+    @property
+    def is_understood(self) -> bool:
+        """Whether it has told of the container, the stream, the time base and all of the first frame."""
+        opened = self.contents.container and self.contents.chosen.codec and self._has_time_base
+        return bool(opened and self.first and "trc" in self.first.tags)
 
     def feed(self, line: str) -> None:
         if self.first or line.startswith(self._prefix):
@@ -93,13 +101,13 @@ class Log:
             self.contents.feed_while_decoding(line)
         else:
             self.contents.feed(line)
-        self.complaints.feed(line, self.contents.container, self.decoded, bool(self.first))
+        self.complaints.feed(line, self.contents, self.decoded, bool(self.first))
 
     def _describe(self, line: str) -> None:
         frame = self.latest
         if not frame and (match := _CONFIG.search(line)):
             self.tick, self.frame_rate = _ratio(match[1], match[2]) or self.tick, _ratio(match[3], match[4])
-            self._chooser = Chooser(self._request.selection, self.tick)
+            self._chooser, self._has_time_base = Chooser(self._request.selection, self.tick), True
         elif (match := _FRAME.search(line)) and int(match["number"]) == self.decoded - self._skipped:
             self._add(match)
         elif not frame:
@@ -140,6 +148,9 @@ class Log:
             self.latest.light if self.latest else Light(),
             shift=round(self.joins[-1] / self.tick) if self.joins else 0,
         )
+        if self.latest:
+            step = pts - self.latest.pts
+            self.steps = (min(self.steps[0], step), max(self.steps[1], step)) if self.steps else (step, step)
         self.first, self.latest = self.first or frame, frame
         self.decoded += 1
         if self._keep_times:

@@ -19,10 +19,10 @@ from gpuconv.errors import InputError
 from gpuconv.planning.geometry import Size
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Chooser, Selection
-from gpuconv.sources.video import verdicts
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.decoder import Decoder
+from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.nvdec_limits import NvdecError, check_line, why_unsuited
 from gpuconv.sources.video.semiplanar import SEMI_PLANAR, read_interleaved, semi_planar
@@ -66,7 +66,7 @@ class _NvdecDecoder(Decoder):
 class NvdecClip(Clip):
     def __init__(
         self,
-        name: str,
+        file: VideoFile,
         signature: str | None,
         request: Request,
         warn: Callable[[str], None],
@@ -74,7 +74,7 @@ class NvdecClip(Clip):
         card: int | None,
     ) -> None:
         """With no `card`, it only says whether the stream suits NVDEC, and decodes in software."""
-        super().__init__(name, signature, _first_frames(request, 1), warn, damaged)
+        super().__init__(file, signature, _first_frames(request, 1), warn, damaged)
         self.request = request
         self._played = request  # as `play` was given it, with any seek
         self._card = card
@@ -109,7 +109,7 @@ class NvdecClip(Clip):
         super().play(_first_frames(request, compared), last=last, sparse=sparse)
         threads = min(request.threads or MOST_NVDEC_THREADS, MOST_NVDEC_THREADS)
         self._nvdec = _NvdecDecoder(replace(request, card=self._card, leading=compared, threads=threads))
-        self._nvdec.start(self.path)
+        self._nvdec.start(self.file)
         self._played, self._semi_planar, self._frames = request, True, self._checked_frames(self._nvdec, kind)
         if self._interrupted:
             self.interrupt()
@@ -166,7 +166,7 @@ class NvdecClip(Clip):
         """Return why this job is left to software, although the stream suits NVDEC."""
         if request.deinterlace:
             return "--deinterlace works on the software decoder's frames"
-        if self.opening.complaints.bad_start or verdicts.shortfall(self.path, self.opening.contents.container):
+        if self.opening.complaints.bad_start or self.may_be_cut:
             return _SUSPECT
         if sparse:
             return "the selected frames are far apart, and each seek would have to start CUDA again"

@@ -1,6 +1,6 @@
 """A video as a source: its selected frames, reached by decoding or by seeking."""
 
-import os
+import io
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +20,7 @@ from gpuconv.sources.signatures import DEMUXERS
 from gpuconv.sources.tracks import OtherTracks
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import BARE_STREAMS, Request
+from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.pictures import picture_of
 from gpuconv.sources.video.survey import Timeline
@@ -41,10 +42,12 @@ class VideoSource(Source):
     timed = True
 
     def __init__(
-        self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None], signature: str | None
+        self, name: str, file: io.FileIO, options: Options, warn: Callable[[str], None], signature: str | None
     ) -> None:
-        super().__init__(name, identity, options, warn)
+        self._file = VideoFile(name, file)
+        super().__init__(name, self._file.identity, options, warn)
         request = Request(
+            length=self._file.length,
             stream=options.stream or 0,
             selection=Selection() if options.count or options.like else self.selection,
             threads=options.threads,
@@ -107,7 +110,7 @@ class VideoSource(Source):
         if self.options.like:
             return super().other_tracks()
         origin = clip.first.pts * clip.opening.tick
-        return OtherTracks(self.name, clip.path, clip.opening.contents, origin, clip.decoder.log.joins)
+        return OtherTracks(self.name, self._file, clip.opening.contents, origin, clip.decoder.log.joins)
 
     def timeline(self) -> Timeline:
         """Every frame's time, in place of reading any."""
@@ -134,11 +137,11 @@ class VideoSource(Source):
     def _new_clip(self, signature: str | None, request: Request) -> Clip:
         options = self.options
         if options.decoder != "nvdec":
-            return Clip(self.name, signature, request, self.warn, self._damaged_after)
+            return Clip(self._file, signature, request, self.warn, self._damaged_after)
         from gpuconv.sources.video.nvdec import NvdecClip
 
         card = None if options.explain else options.nvdec_card
-        return NvdecClip(self.name, signature, request, self.warn, self._damaged_after, card)
+        return NvdecClip(self._file, signature, request, self.warn, self._damaged_after, card)
 
     @cached_property
     def _clip(self) -> Clip:

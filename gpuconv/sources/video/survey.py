@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, pairwise
-from pathlib import Path
 
 from gpuconv.ffmpeg import output_of
 from gpuconv.planning.geometry import Orientation
@@ -17,6 +16,7 @@ from gpuconv.planning.selection import Selection
 from gpuconv.sources.clock import Clock
 from gpuconv.sources.video.command import Request, Seek, stream_arguments
 from gpuconv.sources.video.contents import Contents
+from gpuconv.sources.video.file import VideoFile
 
 # In these, a packet is a frame and bears its time. Elsewhere it may be a field, hidden, or a repeat.
 _REGULAR_CONTAINERS = ("mov", "matroska")
@@ -66,7 +66,7 @@ def is_regular(contents: Contents) -> bool:
 
 
 def timeline_of_packets(
-    path: Path, request: Request, tick: Fraction, first_pts: int, selection: Selection
+    file: VideoFile, request: Request, tick: Fraction, first_pts: int, selection: Selection
 ) -> Timeline | None:
     """A little further than the selection reaches. None if anything suggests that the packets are not the frames."""
     complaints: set[str] = set()
@@ -74,7 +74,7 @@ def timeline_of_packets(
     keys: list[int] = []
     last, beyond = (first_pts, 0), 0
     end, stop = first_pts + float(selection.end / tick) if selection.end else math.inf, selection.stop or math.inf
-    with closing(_packets(path, request, complaints)) as packets:
+    with closing(_packets(file, request, complaints)) as packets:
         for pts, duration, flags in packets:
             if flags & _KEY:
                 keys.append(pts)
@@ -93,18 +93,18 @@ def timeline_of_packets(
     return Timeline(times, tick, last[1] * tick, sorted(indices[pts] for pts in keys if pts in indices))
 
 
-def starts_on_a_keyframe(path: Path, request: Request) -> bool:
-    with closing(_packets(path, request, set())) as packets:
+def starts_on_a_keyframe(file: VideoFile, request: Request) -> bool:
+    with closing(_packets(file, request, set())) as packets:
         return all(flags & _KEY for _, _, flags in islice(packets, 1))
 
 
-def first_packets(path: Path, request: Request, count: int) -> list[tuple[int, int]]:
+def first_packets(file: VideoFile, request: Request, count: int) -> list[tuple[int, int]]:
     """The pts and the duration of each, in the stored order."""
-    with closing(_packets(path, request, set())) as packets:
+    with closing(_packets(file, request, set())) as packets:
         return [(pts, duration) for pts, duration, _ in islice(packets, count)]
 
 
-def _packets(path: Path, request: Request, complaints: set[str]) -> Generator[tuple[int, int, int], None, None]:
+def _packets(file: VideoFile, request: Request, complaints: set[str]) -> Generator[tuple[int, int, int], None, None]:
     """The pts, duration and flags of each, in the stored order."""
 
     def on_line(line: str) -> None:
@@ -112,21 +112,20 @@ def _packets(path: Path, request: Request, complaints: set[str]) -> Generator[tu
 
     copying = ("-c", "copy", "-copyinkf", "-copytb", "1", "-flush_packets", "0", "-f", "framecrc", "pipe:1")
     rest = b""
-    with closing(output_of([*stream_arguments(request, "warning"), *copying], path, on_line)) as pieces:
+    with closing(output_of([*stream_arguments(request, "warning"), *copying], file, on_line)) as pieces:
         for piece in pieces:
             lines, _, rest = (rest + piece).rpartition(b"\n")
             for pts, duration, flags in _PACKET.findall(lines):
                 yield int(pts), int(duration), int(flags, 16) if flags else _KEY
 
 
-def display_matrix(path: Path, request: Request) -> tuple[int, int, int, int] | None:
+def display_matrix(file: VideoFile, request: Request) -> tuple[int, int, int, int] | None:
     """Its linear part. The log gives only an angle, so FFmpeg writes one tiny frame to a QuickTime file."""
     tiny = ("-vf", "scale=16:16,format=rgb24", "-c:v", "png", "-frames:v", "1")
     movie = ("-movflags", "frag_keyframe+empty_moov", "-f", "mov", "pipe:1")
     hasty = ("-threads", "1", "-skip_loop_filter", "all")
-    header = b"".join(output_of([*hasty, *stream_arguments(request, "fatal"), *tiny, *movie], path)).partition(b"tkhd")[
-        2
-    ]
+    arguments = [*hasty, *stream_arguments(request, "fatal"), *tiny, *movie]
+    header = b"".join(output_of(arguments, file)).partition(b"tkhd")[2]
     start = 52 if header[:1] == b"\1" else 40
     return struct.unpack_from(">2i4x2i", header, start) if len(header) >= start + 20 else None
 

@@ -1,0 +1,133 @@
+"""Tells from the index of an MP4 or QuickTime file (ISO/IEC 14496-12) how far its samples reach."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import BinaryIO, NamedTuple
+
+_ESSENTIAL_BOXES = (b"mdat", b"moov", b"moof")  # some cameras append data of their own, which is no box at all
+
+
+class Box(NamedTuple):
+    kind: bytes
+    start: int
+    content: int  # where its header ends
+    end: int
+
+
+class Movie:
+    def __init__(self, file: BinaryIO, length: int) -> None:
+        self._file, self._length = file, length
+        self._boxes = list(self._within(0, length))
+        if self._boxes and self._boxes[-1].end > length and self._boxes[-1].kind not in _ESSENTIAL_BOXES:
+            self._boxes.pop()
+
+    @property
+    def media(self) -> range:
+        """The part of the file that holds the samples."""
+        found = self._top(b"mdat")
+        return range(found[0].content, found[-1].end) if found else range(self._length)
+
+    def declared_end(self) -> int:
+        """Return the length that the boxes claim, with the fragments that a segment index lists."""
+        end = self._boxes[-1].end if self._boxes else 0
+        with suppress(struct.error):
+            for index in self._top(b"sidx")[-1:]:
+                data = self._read(index)
+                header = struct.Struct(">20xQ2xH" if data[:1] == b"\1" else ">16xI2xH")
+                offset, count = header.unpack_from(data)
+                entries = struct.unpack_from(f">{3 * count}I", data, header.size)
+                end = max(end, index.end + offset + sum(size & 0x7FFFFFFF for size in entries[::3]))
+        return end
+
+    def samples_end(self, track_id: int | None) -> int | None:
+        """Return where the last sample of a track ends, or None if the index is cut or cannot be read.
+
+        A fragmented file does not say which fragment is the last. So the samples of all its tracks count.
+        """
+        with suppress(struct.error, StopIteration, IndexError):
+            if fragments := self._top(b"moof"):
+                is_listed = fragments[-1].end <= self._length and not self._lacks_a_listed_fragment()
+                return self._fragment_end(fragments[-1]) if is_listed else None
+            for track in self._find(self._top(b"moov")[0], b"trak"):
+                header = self._read(next(self._find(track, b"tkhd")))
+                if struct.unpack_from(">I", header, 20 if header[0] else 12)[0] == track_id:
+                    return self._table_end(next(self._find(track, b"mdia", b"minf", b"stbl")))
+        return None
+
+    def declared_seconds(self) -> float | None:
+        """Return the duration of all the fragments together, if the header has it."""
+        with suppress(struct.error, StopIteration, IndexError, ZeroDivisionError):
+            movie = self._top(b"moov")[0]
+            extension = self._read(next(self._find(movie, b"mvex", b"mehd")))
+            header = self._read(next(self._find(movie, b"mvhd")))
+            duration = int.from_bytes(extension[4 : 12 if extension[0] else 8])
+            return duration / int(struct.unpack_from(">I", header, 20 if header[0] else 12)[0])
+        return None
+
+    def _lacks_a_listed_fragment(self) -> bool:
+        return self.declared_end() > self._boxes[-1].end
+
+    def _table_end(self, table: Box) -> int | None:
+        if table.end > self._length:
+            return None
+        parts = {box.kind: box for box in self._within(table.content, table.end)}
+        if not ({b"stsz", b"stsc"} <= parts.keys() and parts.keys() & {b"stco", b"co64"}):
+            return None
+        offsets = _entries(self._read(parts.get(b"stco") or parts[b"co64"]), "I" if b"stco" in parts else "Q")
+        last = offsets.index(max(offsets)) + 1 if offsets else 0  # chunks are numbered from 1
+        runs = _entries(self._read(parts[b"stsc"]), "I", 3)
+        before = count = 0
+        for (first, following), samples in zip(pairwise([*runs[::3], len(offsets) + 1]), runs[1::3], strict=True):
+            before += samples * max(0, min(following, last) - first)
+            count = samples if first <= last < following else count
+        sizes = self._read(parts[b"stsz"])
+        size = int.from_bytes(sizes[4:8])  # of every sample, or 0 if they differ
+        return offsets[last - 1] + (size * count or sum(struct.unpack_from(f">{count}I", sizes, 12 + 4 * before)))
+
+    def _fragment_end(self, fragment: Box) -> int:
+        end = position = fragment.start
+        for track in self._find(fragment, b"traf"):
+            header = self._read(next(self._find(track, b"tfhd")))
+            flags = int.from_bytes(header[1:4])
+            base = int.from_bytes(header[8:16]) if flags & 1 else fragment.start if flags & 0x20000 else position
+            at = 8 + 8 * (flags & 1) + 4 * (flags & 0xA).bit_count()
+            usual_size, position = int.from_bytes(header[at : at + 4]) if flags & 0x10 else 0, base
+            for run in map(self._read, self._find(track, b"trun")):
+                flags, count = int.from_bytes(run[1:4]), int.from_bytes(run[4:8])
+                position = base + struct.unpack_from(">i", run, 8)[0] if flags & 1 else position
+                if flags & 0x200:
+                    fields = (flags & 0xF00).bit_count()
+                    values = struct.unpack_from(f">{count * fields}I", run, 8 + 4 * (flags & 5).bit_count())
+                    position += sum(values[bool(flags & 0x100) :: fields])
+                else:
+                    position += count * usual_size
+                end = max(end, position)
+        return end
+
+    def _top(self, kind: bytes) -> list[Box]:
+        return [box for box in self._boxes if box.kind == kind]
+
+    def _find(self, parent: Box, kind: bytes, *deeper: bytes) -> Iterator[Box]:
+        for box in self._within(parent.content, parent.end):
+            if box.kind == kind:
+                yield from self._find(box, *deeper) if deeper else [box]
+
+    def _within(self, start: int, end: int) -> Iterator[Box]:
+        while start + 8 <= min(end, self._length):
+            self._file.seek(start)
+            size, kind, long_size = struct.unpack(">I4sQ", self._file.read(16).ljust(16, b"\xff"))
+            header, size = (16, long_size) if size == 1 else (8, size or end - start)  # 0 means "to the end"
+            if size < header:
+                return
+            yield Box(kind, start, start + header, start + size)
+            start += size
+
+    def _read(self, box: Box) -> bytes:
+        self._file.seek(box.content)
+        return self._file.read(max(0, min(box.end, self._length) - box.content))
+
+
+def _entries(table: bytes, code: str, fields: int = 1) -> tuple[int, ...]:
+    return struct.unpack_from(f">{fields * int.from_bytes(table[4:8])}{code}", table, 8)
