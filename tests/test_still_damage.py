@@ -19,6 +19,7 @@ import gpuconv
 from gpuconv import ConversionWarning, InputError
 from gpuconv.sources.stills import jpeg_scans
 from gpuconv.sources.stills.jpeg_segments import frame_header, read_segments
+from tests.ffmpeg import ffmpeg
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (93, 125, 3), np.uint8)).filter(ImageFilter.SMOOTH)
 FRAMES = [ImageChops.offset(PHOTO, 0, 20 * number).rotate(7 * number) for number in range(4)]
@@ -369,6 +370,14 @@ def test_a_tiff_whose_last_strip_claims_too_much(read, compression):
     assert_damaged(read, whole[:-500], whole if compression in (None, "jpeg") else None)
 
 
+def test_a_lossless_jpeg_in_a_tiff(read):
+    file, grey = io.BytesIO(), PHOTO.convert("L")
+    tifffile.imwrite(file, np.asarray(grey), compression="jpeg", compressionargs={"lossless": True})
+    whole = file.getvalue()
+    assert np.array_equal(read(whole)[0, ..., 0], grey)
+    assert_damaged(read, whole[:-500], whole)
+
+
 def test_bmp(read):
     whole = saved("BMP")
     for data in (lengthened(whole, 2, 8, "little"), whole + b"more", whole[:-1]):  # the last byte pads its row
@@ -431,3 +440,54 @@ def test_a_file_that_shrinks_while_verify_reads_it(tmp_path, name):
     gpuconv.convert(tmp_path / "a", tmp_path / name)
     with pytest.raises(InputError, match="while it was being read"):
         gpuconv.verify(tmp_path / "a", against=tmp_path / name, progress=lambda _: os.truncate(tmp_path / name, 200))
+
+
+@pytest.mark.parametrize("extension", ["ppm", "pgm", "pam", "qoi", "exr", "jp2", "j2k", "dpx"])
+def test_the_stills_that_ffmpeg_decodes(read, tmp_path, extension):
+    PHOTO.save(tmp_path / "a.png")
+    ffmpeg("-i", tmp_path / "a.png", tmp_path / f"whole.{extension}")
+    whole = (tmp_path / f"whole.{extension}").read_bytes()
+    expected, end_marker = read(whole), {"qoi": 8, "jp2": 2, "j2k": 2}.get(extension)
+    for data in (whole + b"\n", *([whole[:-end_marker]] if end_marker else [])):
+        assert np.array_equal(read(data), expected)
+    cut = whole[: len(whole) * 2 // 3]
+    if extension in ("jp2", "j2k", "dpx"):
+        with pytest.raises(InputError):
+            read(cut)
+    else:
+        assert_damaged(read, cut, whole)
+
+
+@pytest.mark.parametrize("compression", ["zip16", "rle"])
+def test_an_exr_that_lacks_its_last_bytes(read, tmp_path, compression):
+    PHOTO.save(tmp_path / "a.png")
+    ffmpeg("-i", tmp_path / "a.png", "-compression", compression, tmp_path / "a.exr")
+    assert_damaged(read, (tmp_path / "a.exr").read_bytes()[:-2])
+
+
+def test_an_animated_png_with_flawed_metadata_or_without_its_last_frame(read):
+    whole = animation("PNG")
+    huge = chunk(b"iCCP", b"name\0\0" + zlib.compress(bytes(2 * 2**20), 0))
+    extras = huge + chunk(b"eXIf", b"II*\0\xff\xff\xff\x7f") + chunk(b"zTXt", b"Title\0\0not deflate")
+    expected, cut = read(whole), whole[: whole.rindex(b"fcTL") - 4]
+    assert np.array_equal(read(whole[:33] + extras + whole[33:-12]), expected)
+    assert_damaged(read, cut)
+    assert_damaged(read, cut + bytes(len(whole) - len(cut)))
+    assert np.array_equal(read(cut, frames=3), expected[:3])
+    assert np.array_equal(read(cut, keep_going=True), expected[:3])
+
+
+def test_a_damaged_picture_among_jpegs_back_to_back(read):
+    whole, large = saved(), saved(quality=100, subsampling=0, comment=b"text" * 12_000)
+    assert len(large) > 2**16 and len(read(whole + large + b"\0\0" + large + whole)) == 4
+    for damaged in (replaced(whole, 1500, bytes(100)), whole[:2000] + b"\xff\xd9"):
+        with pytest.raises(InputError, match="damaged"):
+            read(large + damaged + whole)
+        assert len(read(large + damaged + whole, keep_going=True)) == 3
+
+
+def test_a_twelve_bit_jpeg(read):
+    whole = imagecodecs.jpeg8_encode(np.asarray(PHOTO.convert("L")).astype(np.uint16) * 16, bitspersample=12)
+    assert np.array_equal(read(whole[:-2]), read(whole))
+    for data in (whole[:3000], whole[:3000] + b"\xff\xd9", replaced(whole, 3000, bytes(100))):
+        assert_damaged(read, data)

@@ -16,8 +16,10 @@ from gpuconv.planning.picture import Picture
 from gpuconv.sources.base import Source
 from gpuconv.sources.names import MEDIA_EXTENSIONS, STREAM_EXTENSIONS, NameClues, extension_of, probe_hint, read_name
 from gpuconv.sources.raw import STANDARD_INPUT, RawSource
-from gpuconv.sources.signatures import Signature, identify_file, kind_that_ffmpeg_misses
+from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify_file, kind_that_ffmpeg_misses
+from gpuconv.sources.stills.checked import PictureVideoSource
 from gpuconv.sources.stills.headers import ffmpeg_loses_frames, is_for_ffmpeg
+from gpuconv.sources.stills.inspection import is_inspected
 from gpuconv.sources.stills.listing import is_sequence, pattern_of
 from gpuconv.sources.stills.pinned import ImageFile
 from gpuconv.sources.stream import Stream
@@ -153,7 +155,8 @@ def _open_described(
 
 def open_video(name: str, file: io.FileIO, kind: str | None, options: Options, warn: Callable[[str], None]) -> Source:
     """Every file that FFmpeg decodes starts here. An AVIF's colours and alpha are two videos on one `file` at once."""
-    return VideoSource(name, file, options, warn, kind)
+    source_class = PictureVideoSource if is_inspected(os.pread(file.fileno(), HEAD_BYTES, 0)) else VideoSource
+    return source_class(name, file, options, warn, kind)
 
 
 def _refuse_raw_flags(name: str, what: str, options: Options) -> None:

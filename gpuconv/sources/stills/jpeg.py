@@ -80,8 +80,8 @@ class Jpeg:
                 break
 
     def damage(self) -> str | None:
-        """Check it without making its full-size pixels."""
-        return self.check(least_side=1)[1]
+        """Check it at a small scale. libjpeg cannot scale a lossless one, and would write past simplejpeg's buffer."""
+        return self.check(least_side=0 if self.frame.lossless else 1)[1]
 
     def check(self, least_side: int = 0) -> tuple[NDArray[Any] | None, str | None]:
         """Return the samples if libjpeg has no complaint, and the damage if there is any."""

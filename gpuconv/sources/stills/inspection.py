@@ -1,0 +1,149 @@
+"""What FFmpeg gets wrong about the picture files that it decodes: cuts that it misses, and flaws that it refuses."""
+
+import os
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gpuconv.sources.stills.jpeg_segments import END_OF_IMAGE, frame_header, read_segments
+from gpuconv.sources.stills.orientation import orientation_of
+from gpuconv.sources.stills.pinned import PinnedFile
+
+_HEAD_BYTES = 16 * 2**20
+_TAIL_BYTES = 2**20
+_QOI_END = bytes(7) + b"\1"
+_END_OF_CODESTREAM = b"\xff\xd9"
+_PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
+_UNUSED_CHUNKS = (b"iCCP", b"tEXt", b"zTXt", b"iTXt")
+_GAP = rb"(?:\s|#.*\n)++"
+_NETPBM = re.compile(rb"P([56])%b(\d{1,9})%b(\d{1,9})%b(\d{1,5})\s" % (_GAP, _GAP, _GAP))
+_EXR_TILED, _EXR_MULTIPART = 0x200, 0x1000
+
+
+@dataclass(frozen=True)
+class Inspection:
+    damage: str | None = None
+    lost_frames: str | None = None  # why more frames should follow the last
+    # If FFmpeg is to get a mended copy: its pieces, each a range of the file or new bytes.
+    mended: Sequence[range | bytes] = ()
+
+
+def is_inspected(head: bytes) -> bool:
+    return head.startswith(tuple(_INSPECTORS))
+
+
+def inspect_picture(file: PinnedFile) -> Inspection:
+    """A file that makes no sense here is left to FFmpeg."""
+    length, head = file.seek(0, os.SEEK_END), file.part(0, 12)
+    for signature, inspect in _INSPECTORS.items():
+        if head.startswith(signature):
+            with suppress(struct.error, ValueError, LookupError):
+                return inspect(file, length)
+    return Inspection()
+
+
+def _animated_png(file: PinnedFile, length: int) -> Inspection:
+    kept, start, declared, frames, is_flawed = [range(8)], 8, 0, 0, False
+    while len(head := file.part(start, 12)) == 12 and (kind := head[4:8]).isalpha() and kind != b"IEND":
+        size = int.from_bytes(head[:4])
+        declared = int.from_bytes(head[8:]) if kind == b"acTL" else declared
+        frames += kind == b"fcTL"
+        if kind in _UNUSED_CHUNKS or (kind == b"eXIf" and not orientation_of(file.part(start + 8, size), None)):
+            is_flawed = True
+        else:
+            kept.append(range(start, min(start + 12 + size, length)))
+        start += 12 + size
+    lost = f"it has {frames:,} of its {declared:,} frames" if frames < declared else None
+    ending = [_PNG_END] if start <= length else []
+    is_flawed = is_flawed or (start < length and (head, length - start) != (_PNG_END, len(_PNG_END)))
+    return Inspection(lost_frames=lost, mended=[*kept, *ending] if is_flawed else ())
+
+
+def _jpeg(file: PinnedFile, length: int) -> Inspection:
+    """Add a missing end marker to a single picture. Its scans are checked when it is read."""
+    segments = read_segments(file.part(0, _HEAD_BYTES))
+    frame = frame_header(segments)
+    is_unended = segments[-1].marker != END_OF_IMAGE and segments[-1].end >= length - 1
+    return Inspection(mended=[range(length), _END_OF_CODESTREAM] if frame and is_unended and not frame.lossless else ())
+
+
+def _jpeg_2000(file: PinnedFile, length: int) -> Inspection:
+    """FFmpeg checks the length of each tile, so it still notices if more than the end marker is missing."""
+    is_unended = _END_OF_CODESTREAM not in file.part(max(0, length - _TAIL_BYTES))
+    return Inspection(mended=[range(length), _END_OF_CODESTREAM] if is_unended else ())
+
+
+def _netpbm(file: PinnedFile, length: int) -> Inspection:
+    head = file.part(0, 4096)
+    if match := _NETPBM.match(head):
+        width, height, channels, white = int(match[2]), int(match[3]), 3 if match[1] == b"6" else 1, int(match[4])
+        start = match.end()
+    else:
+        start = head.index(b"ENDHDR\n") + 7
+        fields = dict(re.findall(rb"([A-Z]+)\s+(\d+)", head[:start]))
+        width, height, channels, white = (int(fields[name]) for name in (b"WIDTH", b"HEIGHT", b"DEPTH", b"MAXVAL"))
+    end = start + width * height * channels * (2 if white > 255 else 1)
+    if start < length < end <= 64 * length:
+        return Inspection("it ends early", mended=[range(length), bytes(end - length)])
+    is_last = end < length and not re.match(rb"\s*P\d\s", file.part(end, 64))
+    return Inspection(mended=[range(end)] if is_last else ())
+
+
+def _qoi(file: PinnedFile, length: int) -> Inspection:
+    data = file.part(0)
+    if bytes(16) in data.rstrip(b"\0"):  # an encoder must write a run instead
+        return Inspection("a part of its coded data is zeros")
+    if data.endswith(_QOI_END):
+        return Inspection()
+    if (end := data.rfind(_QOI_END)) > 0:
+        return Inspection(mended=[range(end + len(_QOI_END))])
+    (width, height), at, pixels, coded = struct.unpack_from(">II", data, 4), 14, 0, len(data.rstrip(b"\0"))
+    while pixels < width * height and at < coded + 2:
+        code = data[at] if at < length else 0xFF
+        pixels += code - 0xBF if 0xC0 <= code < 0xFE else 1
+        at += {0xFE: 4, 0xFF: 5}.get(code, 2 if code >> 6 == 2 else 1)
+    is_whole = pixels >= width * height and at <= length
+    return Inspection(None if is_whole else "it ends early", mended=[range(min(at, length)), _QOI_END])
+
+
+def _exr(file: PinnedFile, length: int) -> Inspection:
+    """After the headers comes a table of where each block of pixels starts. FFmpeg leaves a missing block black."""
+    head = file.part(0, _HEAD_BYTES)
+    flags, at = int.from_bytes(head[4:8], "little"), 8
+    while head[at] or (flags & _EXR_MULTIPART and head[at + 1]):
+        if not head[at]:  # the end of one part's header
+            at += 1
+        size_at = head.index(b"\0", head.index(b"\0", at) + 1) + 1  # past an attribute's name and type
+        at = size_at + 4 + int.from_bytes(head[size_at : size_at + 4], "little")
+    offsets = list(_exr_offsets(head, at + (2 if flags & _EXR_MULTIPART else 1)))
+    if not any(offsets):  # its writer never filled the table in, and FFmpeg rebuilds it
+        return Inspection()
+    size_at = max(offsets) + (4 if flags & _EXR_MULTIPART else 0) + (16 if flags & _EXR_TILED else 4)
+    size = 0 if flags & _EXR_MULTIPART else int.from_bytes(file.part(size_at, 4), "little")  # its parts may differ
+    return Inspection("it ends early" if size_at + 4 + size > length or not all(offsets) else None)
+
+
+def _exr_offsets(head: bytes, at: int) -> Iterator[int]:
+    """The table ends where the first block starts."""
+    end = len(head)
+    while at + 8 <= end:
+        offset = int.from_bytes(head[at : at + 8], "little")
+        if not offset and end == len(head):
+            return
+        yield offset
+        at, end = at + 8, min(end, offset or end)
+
+
+_INSPECTORS = {
+    b"\x89PNG": _animated_png,
+    b"\xff\xd8\xff": _jpeg,
+    b"\xff\x4f\xff\x51": _jpeg_2000,
+    b"\0\0\0\x0cjP  ": _jpeg_2000,
+    b"P5": _netpbm,
+    b"P6": _netpbm,
+    b"P7": _netpbm,
+    b"qoif": _qoi,
+    b"\x76\x2f\x31\x01": _exr,
+}
