@@ -52,7 +52,7 @@ def named_device(monkeypatch):
 def batches_on_threads(request, monkeypatch):
     """Worker processes are slow to start, and would see neither the emulator nor anything that a test patches."""
     if not request.node.get_closest_marker("processes"):
-        monkeypatch.setattr("gpuconv.batching.run._may_start_processes", lambda: False)
+        monkeypatch.setattr("gpuconv.batching.processes.can_start_workers", lambda: False)
 
 
 @pytest.fixture(scope="session")

@@ -93,6 +93,36 @@ def test_after_a_death_at_any_step_the_next_run_finds_one_whole_run(output):
     assert found == sorted(found, reverse=True) and min(map(found.count, frames)) > 5
 
 
+@pytest.mark.parametrize("name", ["manifest.json", "000000.png", "000002.png", "000003.png"])
+def test_an_earlier_file_that_cannot_be_moved_leaves_the_earlier_run_whole(monkeypatch, name):
+    """As another user's cannot, in a folder such as /tmp."""
+    gpuconv.convert("old.y4m", "out/")
+    before, replace = tree("out"), os.replace
+
+    def refusing(source, destination):
+        if Path("out", name) in (Path(source), Path(destination)):
+            raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
+        replace(source, destination)
+
+    monkeypatch.setattr(os, "replace", refusing)
+    with pytest.raises(OutputError, match="not permitted"):
+        gpuconv.convert("new.y4m", "out/", overwrite=True)
+    assert tree("out") == before and listing("out") == list(before)
+
+
+def test_private_frames_are_replaced_by_private_ones_of_any_name():
+    gpuconv.convert("old.y4m", "out/", frame=0)
+    os.chmod("out/000000.png", 0o600)
+    gpuconv.convert("new.y4m", "out/%d.jpg", overwrite=True)
+    assert {path.stat().st_mode & 0o777 for path in Path("out").glob("*.jpg")} == {0o600}
+
+
+def test_a_link_to_a_file_that_is_not_there_yet_is_written_through():
+    os.symlink("real/x.npy", "link.npy")
+    gpuconv.convert("new.y4m", "link.npy")
+    assert os.path.islink("link.npy") and listing("real") == ["x.npy"]
+
+
 @pytest.mark.parametrize("output", OUTPUTS)
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_second_writer_is_told_and_changes_nothing(output, overwrite):

@@ -67,7 +67,7 @@ class RepairingSink(BatchImagesSink):
 
     def _store(self, path: Path, entry: dict[str, Any], frame: Converted, payload: Pieces) -> None:
         self._record.add(entry)
-        is_lost = not os.path.lexists(path)
+        is_lost = not path.exists()
         if is_lost or is_cut_image(path):
             whole = b"".join(self._encoder.encode(frame))
             # An editor may leave bytes after a picture's end, and then the file only looks cut.

@@ -46,14 +46,22 @@ def _judge_own(order: Order, task: Task, entry: Entry, *, is_whole: bool) -> Ver
     moved = entry.input != task.path and entry.relative != os.path.relpath(task.path, order.root)
     if moved and (changed or _starts_otherwise(entry.input, task.path)):
         return _unless_overwriting(order, f"{shown} was made from another input, {entry.input}", "another input")
+    if changed and order.options.overwrite:
+        return Verdict("convert", "source changed")
     if changed:
-        what = task.shown if entry.source[:2] != task.source[:2] else "a picture or video that the options name"
-        return _unless_overwriting(order, f"{shown} was made before {what} changed", "source changed")
+        if entry.source[:2] == task.source[:2]:
+            finding = "A picture or video that the options name has changed"
+        else:
+            finding = f"{task.shown} has changed, or is another file with the same name,"
+        return Verdict(
+            "refuse",
+            f"{finding} since {shown} was made. To keep both, choose another output. To replace it, add --overwrite.",
+        )
     if entry.damaged and not order.options.keep_going:
         finding = f"{task.shown} is damaged, and {shown} holds only what --keep-going could take of it."
         if order.options.overwrite:
             return Verdict("convert", "made from a damaged input")
-        return Verdict("refuse", f"{finding} Add --keep-going to accept that, or mend the input and add --overwrite.")
+        return Verdict("refuse", f"{finding} Add --keep-going to accept that, or fix the input and add --overwrite.")
     provisional = (entry.options, entry.pattern) != (order.digest, task.output.pattern)
     if is_whole:
         return Verdict("skip", "up to date", provisional)

@@ -11,6 +11,7 @@ from gpuconv.batching.record import Entry
 from gpuconv.batching.template import Output
 from gpuconv.patterns import Pattern
 from gpuconv.sinks import manifest
+from gpuconv.sinks.staging import Stage
 
 Condition = Literal["whole", "broken", "absent", "altered"]
 
@@ -66,7 +67,8 @@ def condition(root: str, entry: Entry) -> Condition:
     path = root + entry.output
     try:
         if entry.pattern:
-            return _condition_of_images(path, entry, entry.pattern)
+            of_images = _condition_of_images(path, entry, entry.pattern)
+            return "whole" if of_images != "whole" and _is_being_exchanged(path, entry, entry.pattern) else of_images
         found = os.stat(path)
         if found.st_size == entry.bytes:
             return "whole" if found.st_mtime_ns == entry.time or head_of(path) == entry.head else "altered"
@@ -76,6 +78,11 @@ def condition(root: str, entry: Entry) -> Condition:
         return "absent"
     except OSError:
         return "altered"
+
+
+def _is_being_exchanged(path: str, entry: Entry, pattern: Pattern) -> bool:
+    staged = Stage(manifest.Record(Path(path).parent, pattern.prefix)).record.manifest
+    return staged.is_file() and head_of(staged) == entry.head
 
 
 def _condition_of_images(path: str, entry: Entry, pattern: Pattern) -> Condition:

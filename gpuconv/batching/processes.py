@@ -5,17 +5,18 @@ Beside the pool's own queues, a pipe carries what cannot wait for the end of a t
 """
 
 import multiprocessing.resource_tracker
+import os
 import signal
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-import loky.backend.resource_tracker
 from loky.backend.context import LokyContext
 
 from gpuconv.backends.cpu import chosen_isa
@@ -28,6 +29,30 @@ from gpuconv.report import Progress
 
 # A small input may wait in a busy worker's queue, so that the worker need not wait for it.
 _SMALL_BYTES, _MOST_QUEUED = 2**20, 3
+
+
+def can_start_workers() -> bool:
+    """A daemonic process may have no children. loky also needs the standard streams, and named semaphores."""
+    try:
+        for descriptor in range(3):
+            os.fstat(descriptor)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        with _hiding_the_terminal():
+            LokyContext().Lock()
+    except (AttributeError, ImportError, OSError, ValueError):
+        return False
+    return not multiprocessing.current_process().daemon
+
+
+@contextmanager
+def _hiding_the_terminal() -> Iterator[None]:
+    """A terminal signals every process of its group. That is this one's to handle, and a child inherits this mask."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class _Submitted(NamedTuple):
@@ -43,7 +68,9 @@ class _Worker:
         context = LokyContext()
         context.Process = partial(context.Process, env={"OPENBLAS_NUM_THREADS": "1"})
         self._pipe, self._their_pipe = context.Pipe()
-        self._pool = ProcessPoolExecutor(1, context, process_worker.start, (order, number, self._their_pipe))
+        with _hiding_the_terminal():  # these start helper processes, and the second then unblocks Ctrl-C
+            self._pool = ProcessPoolExecutor(1, context, process_worker.start, (order, number, self._their_pipe))
+            multiprocessing.resource_tracker.ensure_running()
         self._room, self._sending = room, threading.Lock()
         self._listener = threading.Thread(target=self._listen, name="gpuconv-listener", daemon=True)
         self.running: Mapping[str, Progress] = {}
@@ -52,15 +79,10 @@ class _Worker:
     def call(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
         if self._their_pipe.closed:
             return self._pool.submit(function, *arguments)
-        # Ctrl-C reaches every process of the terminal's group. It is this one's to handle, and a child inherits a mask.
-        # Starting a resource tracker would clear the mask, so those come first.
-        multiprocessing.resource_tracker.ensure_running()
-        loky.backend.resource_tracker.ensure_running()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            return self._pool.submit(function, *arguments)
+            with _hiding_the_terminal():
+                return self._pool.submit(function, *arguments)
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             self._their_pipe.close()
             self._listener.start()
 

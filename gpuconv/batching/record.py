@@ -99,7 +99,7 @@ class Record:
                 yield line, start
 
     def parse(self, line: bytes) -> dict[str, Any]:
-        """Nothing, for a line that was cut short."""
+        """Nothing, for a line that was cut short or says nothing."""
         try:
             members = json.loads(line)
         except ValueError:
@@ -109,7 +109,7 @@ class Record:
                 f"{self.path} is not in format {VERSION}, so a later gpuconv may have written it. "
                 "Upgrade gpuconv, or choose another output."
             )
-        return members
+        return members if {"output", "state"} <= members.keys() or {"options", "flags"} <= members.keys() else {}
 
     def latest(self, output: str, known: Entry | None, since: int) -> Entry | None:
         """`known` is what the record said when it had the length `since`."""

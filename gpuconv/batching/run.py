@@ -1,6 +1,5 @@
 """`gpuconv.batch`."""
 
-import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -127,15 +126,12 @@ def _runner(
     from gpuconv.batching.machine import default_jobs
 
     if not address or order.options.explain:
-        kind: Callable[[Order, int | None, int], Runner] = ThreadRunner
-        if _may_start_processes():
-            from gpuconv.batching.processes import ProcessRunner
+        from gpuconv.batching import processes
 
-            kind = ProcessRunner
+        kind = processes.ProcessRunner if processes.can_start_workers() else ThreadRunner
         with ExitStack() as stack:
-            runner = stack.enter_context(
-                closing(kind(order, jobs, usable_cores()))
-            )  # an unusable device leaves no record
+            # This comes first, so that an unusable device leaves no record.
+            runner = stack.enter_context(closing(kind(order, jobs, usable_cores())))
             if not order.options.explain:
                 index.begin(order.digest, order.flags)
             stack.pop_all()
@@ -144,7 +140,3 @@ def _runner(
 
     index.begin(order.digest, order.flags)
     return ClusterRunner(order, address, jobs or (default_jobs() if address == "local" else None), sample, warn)
-
-
-def _may_start_processes() -> bool:
-    return not multiprocessing.current_process().daemon

@@ -49,7 +49,7 @@ class LocalRunner(Runner):
 
 
 class ThreadRunner(LocalRunner):
-    """For a daemonic process, such as a worker of another pool, which Python allows no worker processes."""
+    """For a process that cannot start workers, such as a worker of another pool. A crash then ends the batch."""
 
     def __init__(self, order: Order, jobs: int | None, cores: int) -> None:
         from gpuconv.batching.machine import default_jobs

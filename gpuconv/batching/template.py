@@ -31,7 +31,8 @@ class Output(NamedTuple):
     def shown(self) -> str:
         if not self.pattern:
             return self.key
-        return f"{self.key.removesuffix(MANIFEST)}%0{self.pattern.digits}d{self.pattern.suffix}"
+        digits = f"0{self.pattern.digits}" if self.pattern.digits > 1 else ""
+        return f"{self.key.removesuffix(MANIFEST)}%{digits}d{self.pattern.suffix}"
 
     def target(self, root: str) -> Target:
         path = Path(root, self.key)

@@ -60,7 +60,7 @@ def refuse_existing(path: Path) -> OutputError:
 
 def followed(path: Path) -> Path:
     """The file that an output's name stands for. A link stays, and the file that it points to is replaced."""
-    return path.resolve() if os.path.islink(path) and os.path.isfile(path) else path
+    return Path(os.path.realpath(path)) if os.path.islink(path) and not is_stream(path) else path
 
 
 def make_folders(folder: Path) -> list[Path]:

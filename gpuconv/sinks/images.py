@@ -34,6 +34,8 @@ class ImagesSink(Sink[Pieces]):
             self._strays = self._named_like_frames() - self._earlier if self._lists_folder else set()
             records = [path for path in (self._output.manifest, self._output.marker) if os.path.lexists(path)]
             self._check(records, feed.identities)
+        # A frame that replaces none takes the permissions of any earlier one, in case those were private.
+        self._like = folder / min(self._earlier) if self._earlier else None
         self._replaces_a_run = bool(records or self._earlier)
         self._dead_files = self._earlier.copy() if self._output.marker in records else set()
 
@@ -131,7 +133,7 @@ class ImagesSink(Sink[Pieces]):
                 self._start_staging(self._output)
         self._record.add(entry)
         into = self._record.folder / path.name
-        self.bytes_written += write_whole(into, payload, overwrite=False, replaces=path if taken else None)
+        self.bytes_written += write_whole(into, payload, overwrite=False, replaces=path if taken else self._like)
 
     def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         return {

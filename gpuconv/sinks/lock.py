@@ -71,7 +71,10 @@ def _open(lock: Path, made: list[Path]) -> int:
     for _ in range(_TRIES):
         with suppress(FileNotFoundError):
             made += make_folders(lock.parent)
-            return os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+            file = os.open(lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            with suppress(OSError):
+                os.fchmod(file, 0o666)  # so that another user can take it over if this run is killed
+            return file
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
 
 

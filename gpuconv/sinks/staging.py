@@ -2,14 +2,14 @@
 
 The new frames are written to a hidden folder, the stage, and the earlier run stays as it is. Once the new manifest is
 in the stage, the new run has succeeded, and the two runs are exchanged. Each step of the exchange can be repeated, so
-whoever next holds the output's lock completes one that was cut off.
+whoever next holds the output's lock completes one that was cut off. The earlier files are first moved aside, so that
+they can be put back if one of them turns out to be immovable.
 """
 
 import json
 import os
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 
 from gpuconv.sinks.atomic import write_whole, writing
 from gpuconv.sinks.manifest import Record
@@ -23,6 +23,7 @@ class Stage:
         self._output = output
         self.folder = output.folder / stage_name(output.prefix)
         self.record = Record(self.folder, output.prefix)
+        self._aside = self.folder / ".earlier"
 
     def list_obsolete(self, names: Iterable[str]) -> None:
         """Name the earlier frames that no new frame replaces. This comes before the manifest."""
@@ -30,22 +31,51 @@ class Stage:
 
     def settle(self) -> None:
         """Put the staged run in the earlier one's place if it is whole, and otherwise discard it."""
-        if os.path.isdir(self.folder) and not os.path.islink(self.folder):
+        if not os.path.isdir(self.folder) or os.path.islink(self.folder):
+            return
+        if self.record.manifest.exists():
             with writing(self._output.folder):
-                if self.record.manifest.exists():
-                    self._exchange()
+                try:
+                    self._move_earlier_aside()
+                except OSError:
+                    self.record.manifest.unlink()
+                    self._discard()
+                    raise
+                self._move_new_in()
                 shutil.rmtree(self.folder)
+        else:
+            with writing(self.folder):
+                self._discard()
 
-    def _exchange(self) -> None:
-        """While the folder holds frames of both runs, it has a marker and no manifest."""
+    def _new_frames(self) -> list[str]:
+        return sorted(filter(self._output.could_list, os.listdir(self.folder)))
+
+    def _move_earlier_aside(self) -> None:
+        """While the folder lacks any frame of either run, it has a marker and no manifest."""
         output = self._output
-        with suppress(FileNotFoundError):
+        self._aside.mkdir(exist_ok=True)
+        if self.record.marker.exists():
+            self._move_aside(output.manifest.name, output.marker.name)
             self.record.marker.replace(output.marker)
-        output.manifest.unlink(missing_ok=True)
-        for name in filter(output.could_list, obsolete_names(self.folder)):
-            with suppress(FileNotFoundError, IsADirectoryError):
-                (output.folder / name).unlink()
-        for name in filter(output.could_list, os.listdir(self.folder)):
-            (self.folder / name).replace(output.folder / name)
-        output.marker.unlink(missing_ok=True)
-        self.record.manifest.replace(output.manifest)
+        self._move_aside(*filter(output.could_list, obsolete_names(self.folder)), *self._new_frames())
+
+    def _move_aside(self, *names: str) -> None:
+        for path in (self._output.folder / name for name in names):
+            if os.path.islink(path) or path.is_file():
+                path.replace(self._aside / path.name)
+
+    def _move_new_in(self) -> None:
+        for name in self._new_frames():
+            (self.folder / name).replace(self._output.folder / name)
+        self._output.marker.unlink(missing_ok=True)
+        self.record.manifest.replace(self._output.manifest)
+
+    def _discard(self) -> None:
+        """Files that were moved aside go back, unless the new manifest has taken their manifest's place."""
+        output = self._output
+        if self._aside.is_dir() and not output.manifest.exists():
+            if output.marker.exists() and not self.record.marker.exists():
+                output.marker.replace(self.record.marker)
+            for name in sorted(os.listdir(self._aside)):  # the manifest after the frames
+                (self._aside / name).replace(output.folder / name)
+        shutil.rmtree(self.folder)

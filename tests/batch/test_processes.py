@@ -69,6 +69,14 @@ def test_a_script_needs_no_main_guard_and_the_library_prints_nothing():
     assert (done.stdout, done.stderr) == (b"2\n", b"")
 
 
+@pytest.mark.parametrize("closing", ["os.closerange(0, 3)", "sys.stdout = None", "sys.stderr.close()"])
+def test_a_program_without_standard_streams_can_run_a_batch(closing):
+    stills("in/a.png")
+    script = f"import os, sys, gpuconv; {closing}; gpuconv.batch('in', 'out/{{name}}.jpg')"
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+    assert list(tree("out")) == ["a.jpg"]
+
+
 def test_the_command_imports_nothing_from_the_working_folder():
     stills("in/a.png")
     for name in ("random", "pickle", "loky", "numpy"):
@@ -104,21 +112,21 @@ def group_of(process):
     return found
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_no_worker_outlives_the_batch(number):
     clips("in/a.y4m", "in/b.y4m", frames=3000)
     with subprocess.Popen(
         [*COMMAND, "in", "-o", "out/{name}/", "--resize", "999x999", "--jobs", "2", "-q"],
         stderr=subprocess.PIPE,
         process_group=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [signal.signal(one, signal.SIG_DFL) for one in (signal.SIGINT, signal.SIGHUP)],
     ) as process:
         wait_until(Path("out/a/000001.png").exists)
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)  # a terminal signals the whole group
+        (os.kill if number == signal.SIGKILL else os.killpg)(process.pid, number)  # a terminal signals the whole group
         printed = process.stderr.read()
         wait_until(lambda: not group_of(process))
     assert not [*Path("out").glob("*/manifest.json")]
-    assert number == signal.SIGKILL or (process.returncode, printed.strip()) == (130, b"Interrupted.")
+    assert number == signal.SIGKILL or (process.returncode, printed.strip()) == (128 + number, b"Interrupted.")
 
 
 def test_inputs_with_large_frames_take_turns_and_report_their_progress(monkeypatch):

@@ -53,7 +53,7 @@ def test_a_changed_source_is_refused_and_overwrite_redoes_only_that(template):
     clips("in/a.y4m", frames=2, seed=1)
     report = gpuconv.batch("in", template)
     assert counts(report) == (0, 1, 1) and tree("out") == before
-    assert "was made before in/a.y4m changed. Add --overwrite" in report.failed[0].error
+    assert report.failed[0].error.startswith("in/a.y4m has changed") and "--overwrite" in report.failed[0].error
     os.truncate(LAST_FILES[template], 20)
     assert batch(template) == (0, 1, 1)
     assert batch(template, overwrite=True) == (1, 1, 0)
@@ -268,7 +268,8 @@ def test_a_death_before_each_change_to_the_disk(template, replacing):
         with dying_after(allowed) as calls:
             batch(template, overwrite=replacing)
         if replacing:  # a run that may replace nothing finds one of the two, whole
-            batch(template)
+            plan = gpuconv.batch("in", template, explain=True).plan
+            assert batch(template)[1] == (plan[0].action == "skip"), calls
             assert tree("out") in (tree("before"), tree("fresh")), calls
         assert batch(template, overwrite=replacing)[2] == 0 and tree("out") == tree("fresh"), calls
         if len(calls) <= allowed:
@@ -319,6 +320,13 @@ def test_video_has_the_same_bytes_whatever_the_threads():
     for threads in (1, 3):
         gpuconv.batch("in/a.mp4", f"out{threads}/{{name}}.mp4", threads=threads, resize="320x")
     assert tree("out1") == tree("out3")
+
+
+def test_a_line_that_says_nothing_is_ignored():
+    batch(FILES)
+    with open(Path("out", NAME), "a") as record:
+        record.write('{"version": 1}\n')
+    assert batch(FILES) == (0, 2, 0)
 
 
 def test_a_later_format_is_refused():
