@@ -480,6 +480,7 @@ def test_an_animated_png_with_flawed_metadata_or_without_its_last_frame(read):
 def test_a_damaged_picture_among_jpegs_back_to_back(read):
     whole, large = saved(), saved(quality=100, subsampling=0, comment=b"text" * 12_000)
     assert len(large) > 2**16 and len(read(whole + large + b"\0\0" + large + whole)) == 4
+    assert np.array_equal(read((whole * 3)[:-2]), read(whole * 3))
     for damaged in (replaced(whole, 1500, bytes(100)), whole[:2000] + b"\xff\xd9"):
         with pytest.raises(InputError, match="damaged"):
             read(large + damaged + whole)

@@ -58,7 +58,7 @@ class PictureVideoSource(VideoSource):
             from gpuconv.sources.stills.jpeg import Jpeg
 
             try:
-                damage = Jpeg(data).damage()
+                damage = Jpeg(data).damage(self.name)
             except EOFError as error:
                 damage = str(error)
             if damage:

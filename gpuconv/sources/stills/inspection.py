@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpuconv.sources.stills.jpeg_segments import END_OF_IMAGE, frame_header, read_segments
 from gpuconv.sources.stills.orientation import orientation_of
 from gpuconv.sources.stills.pinned import PinnedFile
 
@@ -57,16 +56,22 @@ def _animated_png(file: PinnedFile, length: int) -> Inspection:
         start += 12 + size
     lost = f"it has {frames:,} of its {declared:,} frames" if frames < declared else None
     ending = [_PNG_END] if start <= length else []
-    is_flawed = is_flawed or (start < length and (head, length - start) != (_PNG_END, len(_PNG_END)))
+    is_flawed = is_flawed or (start <= length and (head, length - start) != (_PNG_END, len(_PNG_END)))
     return Inspection(lost_frames=lost, mended=[*kept, *ending] if is_flawed else ())
 
 
 def _jpeg(file: PinnedFile, length: int) -> Inspection:
-    """Add a missing end marker to a single picture. Its scans are checked when it is read."""
-    segments = read_segments(file.part(0, _HEAD_BYTES))
-    frame = frame_header(segments)
-    is_unended = segments[-1].marker != END_OF_IMAGE and segments[-1].end >= length - 1
-    return Inspection(mended=[range(length), _END_OF_CODESTREAM] if frame and is_unended and not frame.lossless else ())
+    """Add the last picture's end marker, if nothing else is missing."""
+    from gpuconv.sources.stills.jpeg import Jpeg
+
+    if file.part(length - 2) == _END_OF_CODESTREAM:
+        return Inspection()
+    tail = file.part(max(0, length - _HEAD_BYTES))
+    with suppress(EOFError):
+        last = Jpeg(tail[tail.rindex(b"\xff\xd8\xff") :])
+        if not (last.has_end or last.frame.lossless or last.damage(file.name)):
+            return Inspection(mended=[range(length), _END_OF_CODESTREAM])
+    return Inspection()
 
 
 def _jpeg_2000(file: PinnedFile, length: int) -> Inspection:
@@ -121,7 +126,8 @@ def _exr(file: PinnedFile, length: int) -> Inspection:
     if not any(offsets):  # its writer never filled the table in, and FFmpeg rebuilds it
         return Inspection()
     size_at = max(offsets) + (4 if flags & _EXR_MULTIPART else 0) + (16 if flags & _EXR_TILED else 4)
-    size = 0 if flags & _EXR_MULTIPART else int.from_bytes(file.part(size_at, 4), "little")  # its parts may differ
+    has_other_blocks = flags & _EXR_MULTIPART and re.search(b"tiledimage|deepscanline|deeptile", head[:at])
+    size = 0 if has_other_blocks else int.from_bytes(file.part(size_at, 4), "little")
     return Inspection("it ends early" if size_at + 4 + size > length or not all(offsets) else None)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
+from gpuconv.errors import InputError
+from gpuconv.planning.geometry import Size, check_limits
 from gpuconv.sources.stills import jpeg_scans
 from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags
 from gpuconv.sources.stills.jpeg_segments import (
@@ -79,8 +81,9 @@ class Jpeg:
             if not any(self._missing.values()):
                 break
 
-    def damage(self) -> str | None:
+    def damage(self, name: str) -> str | None:
         """Check it at a small scale. libjpeg cannot scale a lossless one, and would write past simplejpeg's buffer."""
+        check_limits(Size(self.frame.width, self.frame.height), f"A JPEG in {name}", InputError)
         return self.check(least_side=0 if self.frame.lossless else 1)[1]
 
     def check(self, least_side: int = 0) -> tuple[NDArray[Any] | None, str | None]:

@@ -29,7 +29,7 @@ class PinnedFile(io.RawIOBase):
     """
 
     def __init__(self, name: str, file: io.FileIO, identity: os.stat_result) -> None:
-        self._name, self._file, self._identity, self._position = name, file, identity, 0
+        self.name, self._file, self._identity, self._position = name, file, identity, 0
 
     def readable(self) -> bool:
         return True
@@ -48,7 +48,7 @@ class PinnedFile(io.RawIOBase):
         while len(data) < size and (more := os.pread(self._file.fileno(), size - len(data), start + len(data))):
             data += more
         if len(data) < size or not is_unchanged(self._identity, os.fstat(self._file.fileno())):
-            raise LostFrameError(f"{self._name} is damaged: it became shorter or was changed while it was being read.")
+            raise LostFrameError(f"{self.name} is damaged: it became shorter or was changed while it was being read.")
         self._position += size
         return data
 

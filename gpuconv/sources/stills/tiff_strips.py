@@ -85,5 +85,4 @@ class Strips:
         tables = self._page.jpegtables
         if not self._page.jpegheader:  # otherwise these are pieces of one scan, as Hamamatsu's slides have
             jpeg = Jpeg(tables.removesuffix(b"\xff\xd9") + data[2:] if tables else data)
-            check_limits(Size(jpeg.frame.width, jpeg.frame.height), f"A JPEG in {self._name}", InputError)
-            self.damage = self.damage or jpeg.damage()
+            self.damage = self.damage or jpeg.damage(self._name)
