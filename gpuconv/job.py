@@ -171,7 +171,7 @@ class Job:
         if target and target.has_one_shape:
             return _plan(self._fitted(header))
         if header.picture.size != first.source.size and self.source.kind == "video":
-            self.warnings.add(f"{name} changes size along the way, from {first.source.size}.")
+            self.warnings.add(f"{name} changes size along the way, from {first.source.visible}.")
         return _plan(self._spec_for(header, self._suited(header), first=False))
 
     def _fitted(self, header: Header) -> Spec:

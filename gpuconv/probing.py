@@ -132,8 +132,8 @@ def _describe(name: str, parsed: Options, gathered: Warnings) -> tuple[Probe, bo
     found = Probe(
         input=name,
         kind=source.kind,
-        size=list(picture.righting.apply(squared(picture.size, picture.pixel_aspect))),
-        stored_size=list(picture.size),
+        size=list(picture.righting.apply(squared(picture.visible, picture.pixel_aspect))),
+        stored_size=list(picture.visible),
         format=picture.format.name,
         pixel_aspect=float(picture.pixel_aspect),
         rotation=rotation,

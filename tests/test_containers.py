@@ -112,3 +112,10 @@ def test_a_cut_that_loses_pixels_is_damage(clips, checksums, loss):
 def test_a_box_that_claims_too_much_is_warned_of(media):
     with pytest.warns(ConversionWarning, match="8 bytes early, but every frame is there"):
         assert len(list(gpuconv.read(media.parent / "faults/mdat_too_long.mp4", resize="16x"))) == 30
+
+
+def test_motion_jpeg_may_lack_its_last_end_marker(checksums):
+    whole = ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:d=0.2", "-f", "mjpeg", "-")
+    assert checksums(whole[:-2]) == checksums(whole)
+    with pytest.raises(InputError, match=DAMAGED):
+        checksums(whole[:-5])

@@ -27,7 +27,7 @@ def picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> 
     def told(text: str, property: Property, guessed: str = "guessed") -> str:
         return f"{text} ({guessed if property.origin == 'guess' else ORIGINS[property.origin]})" if origins else text
 
-    parts = [f"{picture.size} {picture.format.title}"]
+    parts = [f"{picture.visible} {picture.format.title}"]
     if colour.matrix:
         title = MATRIX_TITLES.get(colour.matrix.value, colour.matrix.value)
         parts.append(told(title, colour.matrix, "guessed for HDR" if colour.is_hdr else "guessed from the size"))
@@ -45,7 +45,7 @@ def notes(spec: Spec, options: Options) -> list[str]:
     framing, size, found = spec.framing, spec.result.size, []
     if framing.righting != AS_IT_IS:
         found.append("The picture is stored turned or mirrored, and is made upright; --as-stored keeps it as it is.")
-    if framing.upright != framing.righting.apply(framing.stored):
+    if framing.upright != framing.righting.apply(framing.visible):
         aspect = spec.source.pixel_aspect
         found.append(
             f"The stored pixels are {aspect.numerator}:{aspect.denominator}, so the picture is {framing.upright} "
@@ -86,7 +86,7 @@ def warnings_of(spec: Spec) -> list[str]:
 def source_json(spec: Spec) -> dict[str, Any]:
     return {
         "size": list(spec.framing.upright),
-        "stored_size": list(spec.source.size),
+        "stored_size": list(spec.source.visible),
         "format": spec.source.as_reported.format.name,
         **colour_json(spec.colour),
     }

@@ -38,11 +38,16 @@ class Framing:
     warp: Matrix | None = None  # from the output to the turned picture, with pixel centres at whole numbers
     border: str = "fill"
     window: Box | None = None  # the only part of the output that is made, for an overlay that is partly hidden
+    hidden: tuple[int, int] = (0, 0)  # the first columns and rows of `stored`, which are no part of the picture
 
     @classmethod
     def whole(cls, size: Size) -> "Framing":
         """One that changes nothing."""
         return cls(size, AS_IT_IS, size, AS_IT_IS, Box(*size), Box(*size), size)
+
+    @property
+    def visible(self) -> Size:
+        return Size(self.stored.width - self.hidden[0], self.stored.height - self.hidden[1])
 
     @property
     def orientation(self) -> Orientation:
@@ -55,7 +60,9 @@ class Framing:
     @property
     def resamples(self) -> bool:
         """Whether any output pixel is more than a copy of a stored one."""
-        return bool(self.warp) or self.placed.size != self.crop.size or self.righting.apply(self.stored) != self.upright
+        return (
+            bool(self.warp) or self.placed.size != self.crop.size or self.righting.apply(self.visible) != self.upright
+        )
 
     @property
     def pads(self) -> bool:
@@ -63,7 +70,7 @@ class Framing:
 
     @property
     def changes_nothing(self) -> bool:
-        whole = self.size == self.stored and self.crop == self.placed == Box(*self.stored)
+        whole = self.size == self.stored == self.visible and self.crop == self.placed == Box(*self.stored)
         return whole and self.orientation == AS_IT_IS and not self.resamples
 
     @property
@@ -113,7 +120,7 @@ class Framing:
 def build_framing(source: Picture, options: Options, *, even: bool = False) -> Framing:
     """With `even`, the output's sides are rounded to even numbers wherever they are derived."""
     righting = AS_IT_IS if options.as_stored else source.righting
-    upright = righting.apply(source.size if options.as_stored else squared(source.size, source.pixel_aspect))
+    upright = righting.apply(source.visible if options.as_stored else squared(source.visible, source.pixel_aspect))
     turn = ROTATIONS.get(options.rotate or "", AS_IT_IS).then(FLIPS.get(options.flip or "", AS_IT_IS))
     turned = turn.apply(upright)
     crop = options.crop or Box(*turned)
@@ -126,15 +133,15 @@ def build_framing(source: Picture, options: Options, *, even: bool = False) -> F
     if options.resize:
         size, placed = _fit(crop.size, options.resize, options.fit or "stretch", not options.no_enlarge, even)
     elif even and not (options.crop or options.warp):  # the side that makes the pixels square is derived too
-        exact = turn.apply(righting.apply(source.size))
+        exact = turn.apply(righting.apply(source.visible))
         size = placed = Size(*(side + side % 2 * (side != stored) for side, stored in zip(size, exact, strict=True)))
     check_limits(size, "The output", UsageError if options.resize or options.warp_size else InputError)
     if options.warp:
-        framing = Framing(source.size, righting, upright, turn, crop, Box(*size), size, border=options.border or "fill")
-        return framing.with_warp(options.warp, options.warp_inverse)
+        framing = Framing(source.size, righting, upright, turn, crop, Box(*size), size, hidden=source.hidden)
+        return replace(framing, border=options.border or "fill").with_warp(options.warp, options.warp_inverse)
     # Rounding towards zero puts the odd pixel, of margin or of overhang, at the right or the bottom.
     left, top = (int(Fraction(size[axis] - placed[axis], 2)) for axis in (0, 1))
-    return Framing(source.size, righting, upright, turn, crop, Box(*placed, left, top), size)
+    return Framing(source.size, righting, upright, turn, crop, Box(*placed, left, top), size, hidden=source.hidden)
 
 
 def _fit(size: Size, resize: Resize, fit: str, enlarge: bool, even: bool) -> tuple[Size, Size]:

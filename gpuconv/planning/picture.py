@@ -27,6 +27,8 @@ class Picture:
     decoded: bool = False  # so that its alpha means something; that of raw frames is often junk
     still: bool = False  # from an image file
     planar_format: Format | None = None  # for NV12 or P010 from NVDEC: the format that the video itself has
+    # The columns at the left and the rows at the top that a container crops off, but that share a chroma sample.
+    hidden: tuple[int, int] = (0, 0)
 
     @classmethod
     def packed(cls, format: Format, size: Size, tags: Tags | None = None, **details: Any) -> Self:
@@ -37,6 +39,11 @@ class Picture:
     def shape(self) -> tuple[int, ...]:
         """Of one frame as an array."""
         return self.format.shape(self.size)
+
+    @property
+    def visible(self) -> Size:
+        """Its size without the hidden pixels."""
+        return Size(self.size.width - self.hidden[0], self.size.height - self.hidden[1])
 
     @property
     def as_reported(self) -> Self:

@@ -163,10 +163,10 @@ def _axis_map(framing: Framing, source: Lattice, target: Lattice, axis: int, fil
     orientation, crop, placed = framing.orientation, framing.crop, framing.placed
     out = axis ^ orientation.transposed
     flipped, outputs, turned = orientation.flips[out], target.samples(out, framing.size[out]), framing.turned[out]
-    ratio, unsquaring = Fraction(crop[out], placed[out]), Fraction(framing.stored[axis], turned)
+    ratio, unsquaring = Fraction(crop[out], placed[out]), Fraction(framing.visible[axis], turned)
     in_output = target.subsampling[out] * (outputs - 1 if flipped else 0) + target.first_at(out, filter)
     in_turned = crop[2 + out] + (in_output - placed[2 + out]) * ratio
-    in_stored = (turned - in_turned if flipped else in_turned) * unsquaring
+    in_stored = framing.hidden[axis] + (turned - in_turned if flipped else in_turned) * unsquaring
     return AxisMap(
         source.samples(axis, framing.stored[axis]),
         outputs,
@@ -213,12 +213,12 @@ def _warp_grid(stored: Size, lattice: Lattice, filter: str) -> Grid:
 def plan_warp(framing: Framing) -> Warp:
     """Turns and the pixel aspect are folded into the matrix."""
     assert framing.warp
-    orientation, stored = framing.orientation, framing.stored
+    orientation, visible = framing.orientation, framing.visible
     square = orientation.apply(framing.turned)
-    if square == stored and not any((orientation.transposed, *orientation.flips)):
+    if square == visible == framing.stored and not any((orientation.transposed, *orientation.flips)):
         return Warp(framing.warp, framing.border)
     unturning = matrices.inverse(matrices.turning(orientation, square))
     assert unturning
-    unsquaring = matrices.scaling(stored.width / square.width, stored.height / square.height)
+    unsquaring = matrices.scaling(visible.width / square.width, visible.height / square.height, *framing.hidden)
     matrix = matrices.chain(framing.warp, matrices.CENTRES_TO_EDGES, unturning, unsquaring, matrices.EDGES_TO_CENTRES)
     return Warp(matrix, framing.border)

@@ -157,7 +157,7 @@ def build_spec(
 
 def source_colour(source: Picture, options: Options) -> Colour:
     flags = Meaning(options.in_matrix, options.in_range, options.in_siting, options.in_transfer)
-    return resolve_colour(source.format, source.size, source.tags, flags)
+    return resolve_colour(source.format, source.visible, source.tags, flags)
 
 
 def aligned(offset: int) -> int:

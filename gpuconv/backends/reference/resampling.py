@@ -43,7 +43,7 @@ def in_stored(framing: Framing, axis: int, at: Position) -> tuple[int, Position]
     for orientation in (framing.turn, framing.righting):
         share = 1 - share if orientation.flips[axis] else share
         axis = 1 - axis if orientation.transposed else axis
-    return axis, share * framing.stored[axis]
+    return axis, share * framing.visible[axis] + framing.hidden[axis]
 
 
 class Resampler(NamedTuple):

@@ -1,5 +1,6 @@
 """An open video: what it is, how it must be decoded, and the run of FFmpeg that is doing so."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -8,7 +9,7 @@ from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Selection
-from gpuconv.sources.video import rate, survey, verdicts
+from gpuconv.sources.video import parameters, rate, survey, verdicts
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.damage import Damage, Inspector
 from gpuconv.sources.video.decoder import Decoder
@@ -19,6 +20,7 @@ from gpuconv.sources.video.survey import Timeline
 from gpuconv.sources.video.version import unsuitable_ffmpeg
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_PLANAR = re.compile(r"yuvj?4\d\dp|yuv4\d\dp1\dle|yuva420p")
 
 
 class Clip:
@@ -43,6 +45,7 @@ class Clip:
         self._interrupted = self._reported = False
         self._earlier_seconds = 0.0
         self._inspector: Inspector | None = None  # once there is a first frame
+        self._parameters: parameters.Parameters | None = None
 
     @property
     def seconds(self) -> float:
@@ -73,6 +76,14 @@ class Clip:
         """Return the next selected frame and its length in bytes, or None at the end."""
         return self.decoder.next_frame()
 
+    @property
+    def follows_aspect(self) -> bool:
+        return self._parameters is not None
+
+    def corrected(self, frame: Described) -> Described:
+        """Return the frame with its own pixel aspect and colour tags, where FFmpeg gives it the first frame's."""
+        return self._parameters.corrected(frame, self.decoder.process.position) if self._parameters else frame
+
     def laid_out(self, frame: Described, picture: Picture) -> Picture:
         """Return the frame's picture as `read_into` will store it."""
         return picture
@@ -100,6 +111,8 @@ class Clip:
         self.stop()
         if self._inspector:
             self._inspector.close()
+        if self._parameters:
+            self._parameters.close()
         self.file.close()
 
     def finish(self, *, mid_frame: bool = False) -> None:
@@ -117,7 +130,7 @@ class Clip:
     def check_before(self, frame: Described) -> None:
         """Report any damage that may have reached this frame."""
         if self._inspector and not self._reported:
-            self._report(self._inspector.before(frame, self.decoder.log))
+            self._report(self._inspector.before(frame, self.decoder))
 
     def describe(self) -> None:
         """Wait for the first frame's description, and learn from it how the stream must be decoded."""
@@ -137,6 +150,9 @@ class Clip:
         elif not table_format(first.format):
             clear = first.format == "pal8" and self._has_clear_palette()
             self.request = replace(self.request, formats=stand_ins(first.format, clear_palette=clear))
+        self._take_over_crop()
+        if parameters.can_be_followed(self.opening.contents):
+            self._parameters = parameters.Parameters(self.file, self.opening.contents, self.request)
 
     def righting(self) -> Orientation:
         if not self.first.turned:
@@ -175,6 +191,20 @@ class Clip:
         self.stop()
         assert log.latest
         return Timeline(log.times, log.tick, log.latest.duration, [])
+
+    def _take_over_crop(self) -> None:
+        """FFmpeg rounds a container's crop to whole chroma samples, and applies it before the deinterlacer."""
+        if not (crop := self.opening.contents.chosen.crop):
+            return
+        format = table_format(self.first.format)
+        across, down = format.subsampling if format else (4, 4)
+        rows = 2 * down if self.request.deinterlace else down  # or the fields would change places
+        is_exact = not (crop.left % across or crop.right % across or crop.top % rows or crop.bottom % down)
+        if not is_exact:
+            smeared = (
+                (crop.left % across, crop.top % down) if format and _PLANAR.fullmatch(self.first.format) else (0, 0)
+            )
+            self.request = replace(self.request, crop=crop, smeared=smeared)
 
     def _has_clear_palette(self) -> bool:
         self.restart(replace(self.request, selection=Selection(stop=1)))

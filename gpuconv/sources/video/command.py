@@ -8,6 +8,7 @@ from gpuconv.host import usable_cores
 from gpuconv.planning.geometry import MAX_PIXELS
 from gpuconv.planning.selection import LEAST_SLACK, ROUNDING_TICK, Selection
 from gpuconv.sources.clock import DEFAULT_FPS
+from gpuconv.sources.video.contents import Crop
 
 # Streams of frames with no container, and so no times.
 BARE_STREAMS = (
@@ -63,6 +64,9 @@ class Request:
     deinterlace: bool = False
     field_order: str | None = None
     rate: Fraction | None = None  # in place of the stream's own
+    crop: Crop | None = None  # the container's, where FFmpeg's own way of applying it would be inexact
+    smeared: tuple[int, int] = (0, 0)  # the columns and rows that `crop` leaves in front, and that repeat the next
+    shows_all: bool = False  # even frames that lack their references
     seek: Seek | None = None
     card: int | None = None  # the GPU whose NVDEC decodes; None for software
     leading: int = 0  # so many frames at the start of the run are delivered even if they are not selected
@@ -108,6 +112,8 @@ def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str
         *("-err_detect", "crccheck"),  # of the pictures, where a stream has checksums for them
         *("-threads", str(request.threads or min(usable_cores() + 1, MOST_DEFAULT_THREADS))),
         *(("-c:v", request.decoder) if request.decoder else ()),
+        *(("-flags2", "showall") if request.shows_all else ()),
+        *(("-apply_cropping", "codec") if request.crop else ()),
         *(() if request.card is None else ("-hwaccel", "cuda", "-hwaccel_device", str(request.card))),
         *(seek_arguments(request.seek.seconds) if request.seek else ()),
         *stream_arguments(request, "verbose"),  # only that tells of a return to the first pixel format
@@ -144,6 +150,8 @@ def _filters(request: Request, log_name: str) -> list[str]:
         filters += [f"setfield={request.field_order[0]}ff"] if request.field_order else []
         # The deinterlacer takes one size and planar formats only, and halves the tick.
         filters += ["scale=flags=bitexact+accurate_rnd", "bwdif=send_frame:deint=interlaced", "settb=2*intb"]
+    if request.crop:
+        filters += _cropping(request.crop, *request.smeared)
     if rate:
         filters += [f"settb={rate.denominator}/{rate.numerator}", "setpts=N"]
     else:
@@ -155,6 +163,15 @@ def _filters(request: Request, log_name: str) -> list[str]:
         leading = f"+lt(n,{request.leading})" if request.leading else ""
         filters.append(f"select='{conditions}{leading}'")
     return [*filters, "settb=1", "setpts=N"]  # so that no timestamp, however odd, drops or repeats a frame
+
+
+def _cropping(crop: Crop, columns: int, rows: int) -> list[str]:
+    """A frame must start where a chroma sample does. So a few pixels may stay, which `Picture.hidden` counts."""
+    left, top = f"floor({crop.left}/hsub)*hsub", f"floor({crop.top}/vsub)*vsub"
+    filters = [f"crop=iw-{left}-{crop.right}:ih-{top}-{crop.bottom}:{left}:{top}:exact=1"]
+    if columns or rows:  # a resize reads past the picture's edge, and must not find what the crop hides
+        filters.append(f"fillborders=left={columns}:top={rows}:mode=smear")
+    return filters
 
 
 def _conditions(selection: Selection, seek: Seek | None) -> str:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import NamedTuple
 
 _INPUT = re.compile(r"\[info\] Input #0, ([\w,]+), from ")
 _DURATION = re.compile(r"\[info\] {3}Duration: (\d{1,9}):(\d\d):(\d\d\.\d{1,9}),(?: start: (-?\d{1,12}\.\d{1,9}),)?")
@@ -17,6 +18,7 @@ _DISPOSITION = re.compile(
 _CHANNEL_LAYOUT = re.compile(r" Hz, ([^,]+)")
 _START = re.compile(r", start (-?\d{1,12}\.\d{1,9})")
 _TRACK_DURATION = re.compile(r"\[info\] {7}DURATION +: (\d{1,9}):(\d\d):(\d\d\.\d{1,9})$")
+_CROP = re.compile(r"\[info\] {7,9}Frame [Cc]ropping: (\d{1,9})/(\d{1,9})/(\d{1,9})/(\d{1,9})$")
 _CHAPTER = re.compile(r"\[info\] {5}Chapter #0:\d+: ")
 _PROJECTION = re.compile(r"\[info\] {7,9}(Spherical Mapping|Stereo 3D): (?!2D|rectilinear)")
 _LATE_STREAM = re.compile(r"\[warning\] New (audio|subtitle) stream (?:with index |0:)(\d{1,4}) at pos")
@@ -24,6 +26,15 @@ _PROFILE = re.compile(r"(?: \(lib[\w-]+\))? \(([\w :.-]+)\)")  # it follows the 
 _CHOSEN = re.compile(r"\[info\] {3}Stream #0:(\d{1,4}) -> #0:0 ")
 _ALPHA = re.compile(r"\[info\] {7,9}alpha_mode *: 1$", re.IGNORECASE)
 _DOLBY_VISION = re.compile(r"\[info\] {7,9}DOVI configuration record: version: [\d.]+, profile: (\d{1,3}),")
+
+
+class Crop(NamedTuple):
+    """The pixels that a container hides on each side."""
+
+    left: int
+    right: int
+    top: int
+    bottom: int
 
 
 @dataclass
@@ -39,6 +50,7 @@ class Stream:
     dispositions: tuple[str, ...] = ()  # FFmpeg's names, such as "default" and "forced"
     average_rate: float | None = None  # frames a second, if the container tells
     duration: float | None = None  # seconds, if a Matroska tag tells
+    crop: Crop | None = None
     channel_layout: str = ""
     start: Fraction | None = None  # if it is not the file's
     projections: tuple[str, ...] = ()  # "Spherical Mapping", "Stereo 3D"
@@ -74,6 +86,8 @@ class Contents:
             self._latest.duration = 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])
         elif "Estimating duration from bitrate" in line:
             self.is_duration_estimated = True
+        elif match := _CROP.match(line):
+            self._latest.crop = Crop(*map(int, match.groups()))
         elif match := _CHOSEN.match(line):
             self.chosen = self.streams.get(int(match[1]), self.chosen)
         elif _ALPHA.match(line):

@@ -3,6 +3,7 @@
 import os
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from gpuconv.sources.video.contents import Contents
@@ -14,6 +15,7 @@ _SMALLEST_CLUSTER = 16  # bytes, with a time and one frame
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MXF_KEY = bytes.fromhex("060e2b34")
 _MXF_HEADER = _MXF_KEY + bytes.fromhex("020501010d0102010102")
+_LARGEST_JPEG = 2**25
 _DV_HEADER = b"\x1f\x07\0"
 _DURATION_SLACK = 0.5  # seconds by which a fragmented file's header may differ from its fragments
 
@@ -200,10 +202,19 @@ def _ogg(file: BinaryIO, length: int, contents: Contents) -> Ending:
 
 
 def _mjpeg(file: BinaryIO, length: int, contents: Contents) -> Ending:
-    """The last picture should have its end marker, which padding may follow."""
+    """The last picture should have its end marker, which padding may follow. Without one, its codes are counted."""
     file.seek(max(0, length - _HEAD_BYTES))
     tail = file.read(min(length, _HEAD_BYTES))
-    return Ending(int(tail.rfind(b"\xff\xd9") <= tail.rfind(b"\xff\xd8")))
+    if tail.rfind(b"\xff\xd9") > tail.rfind(b"\xff\xd8"):
+        return Ending()
+    from gpuconv.sources.stills.jpeg import Jpeg
+
+    file.seek(max(0, length - _LARGEST_JPEG))
+    before, start, rest = file.read(min(length, _LARGEST_JPEG)).rpartition(b"\xff\xd8")
+    with suppress(EOFError, ValueError):
+        is_thumbnail = before.rfind(b"\xff\xd8") > before.rfind(b"\xff\xd9")
+        return Ending(1, bool(start) and not is_thumbnail and Jpeg(start + rest).check()[1] is None)
+    return Ending(1)
 
 
 def _mxf(file: BinaryIO, length: int, contents: Contents) -> Ending:

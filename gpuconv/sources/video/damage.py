@@ -1,10 +1,11 @@
 """Decides whether a video is damaged, which it is if picture data is missing. Any other flaw gets a warning."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpuconv.sources.video import cuts, transport
+from gpuconv.sources.video import cuts, transport, zeros
+from gpuconv.sources.video.decoder import Decoder
 from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described, Log
 from gpuconv.wording import counted
@@ -26,11 +27,14 @@ class Inspector:
         assert opening.first
         self._file, contents = file, opening.contents
         self._transport: transport.Watch | None = None
+        self._zeros: zeros.ZeroWatch | None = None
         with ExitStack() as stack:
             reader = stack.enter_context(file.open())
             self.ending = cuts.ending_of(reader, file.length, contents.container, contents)
             if contents.container == "mpegts" and contents.chosen.id is not None:
                 self._transport = transport.Watch(reader, file.length, contents.chosen.id, opening.first.pts)
+            if contents.chosen.codec in zeros.CODECS:
+                self._zeros = stack.enter_context(closing(zeros.ZeroWatch(file, reader, contents)))
             self.close = stack.pop_all().close
 
     @property
@@ -38,8 +42,9 @@ class Inspector:
         """Whether the end of the video may be missing."""
         return bool(self.ending.missing and not self.ending.has_all_video)
 
-    def before(self, frame: Described, log: Log) -> Damage | None:
+    def before(self, frame: Described, decoder: Decoder) -> Damage | None:
         """Return any damage that may have reached this frame."""
+        log = decoder.log
         if change := self._file.change():
             return Damage(frame.index, change)
         corruption, cut_packet = log.complaints.corruption, log.complaints.cut_packet_dts
@@ -51,6 +56,8 @@ class Inspector:
                 return Damage(frame.index, watch.loss.reason)
         elif cut_packet is not None and frame.pts - frame.shift >= cut_packet:
             return Damage(frame.index, self._shortfall if self.may_be_cut else "a packet of the video is incomplete")
+        if self._zeros and self._zeros.spoils(frame.index, decoder.request, decoder.process.position):
+            return Damage(frame.index, "part of a picture's data is zeros")
         return None
 
     def at_end(self, log: Log, status: int, *, mid_frame: bool) -> Damage | None:

@@ -24,7 +24,7 @@ _CONFIG = re.compile(r"config in time_base: (\d{1,10})/(\d{1,10}), frame_rate: (
 _FRAME = re.compile(
     r"n: *(?P<number>\d{1,18}) pts: *(?P<pts>-?\d{1,19}) pts_time:\S+ +duration: *(?P<duration>-?\d{1,19}) .*?"
     r"fmt:(?P<format>\w+) cl:(?P<siting>\w+) sar:(?P<across>\d{1,10})/(?P<down>\d{1,10}) "
-    r"s:(?P<width>\d{1,10})x(?P<height>\d{1,10}) i:(?P<scan>\w) "
+    r"s:(?P<width>\d{1,10})x(?P<height>\d{1,10}) i:(?P<scan>\w) (?P<key>iskey:1)?"
 )
 # Known values come first, since another thread's message may follow one with no space between.
 _TAG = re.compile(
@@ -60,6 +60,8 @@ class Described:
     turned: bool = False  # or mirrored: the log does not tell them apart
     repeats: int = 0
     shift: int = 0  # how much of `pts` was added at joins
+    keyframes: int = 0  # how many the run has decoded, up to and with this frame
+    keyframe_pts: int | None = None  # of the latest of them, on the stream's own clock
 
 
 class Log:
@@ -148,6 +150,8 @@ class Log:
             self.latest.light if self.latest else Light(),
             shift=round(self.joins[-1] / self.tick) if self.joins else 0,
         )
+        frame.keyframes = (self.latest.keyframes if self.latest else 0) + bool(match["key"])
+        frame.keyframe_pts = pts - frame.shift if match["key"] else self.latest.keyframe_pts if self.latest else None
         if self.latest:
             step = pts - self.latest.pts
             self.steps = (min(self.steps[0], step), max(self.steps[1], step)) if self.steps else (step, step)

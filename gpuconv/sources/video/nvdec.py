@@ -166,6 +166,8 @@ class NvdecClip(Clip):
         """Return why this job is left to software, although the stream suits NVDEC."""
         if request.deinterlace:
             return "--deinterlace works on the software decoder's frames"
+        if request.crop:
+            return "the container crops the frames by an odd number of pixels"
         if self.opening.complaints.bad_start or self.may_be_cut:
             return _SUSPECT
         if sparse:

@@ -10,11 +10,12 @@ from gpuconv.planning.formats import Format, find_format
 from gpuconv.planning.geometry import Orientation
 from gpuconv.planning.light import HDR_CURVES, PRIMARIES_NAMES, Light
 from gpuconv.planning.picture import Picture
+from gpuconv.sources.video.contents import Crop
 from gpuconv.sources.video.log import Described
 
 PALETTE_BYTES = 1024  # that end a frame of pal8, as BGRA
 
-_UNTAGGED = ("unknown", "unspecified", "reserved")
+UNTAGGED = ("unknown", "unspecified", "reserved")
 _MATRICES = {"bt470bg": "bt601", "smpte170m": "bt601", "bt2020nc": "bt2020"}
 _RANGES = {"tv": "limited", "pc": "full"}
 _PRIMARIES = {name: code for code, name in PRIMARIES_NAMES.items()}
@@ -43,25 +44,33 @@ def stand_ins(name: str, *, clear_palette: bool) -> tuple[str, ...]:
     return tuple(one + "le" * one[-1].isdigit() for one in _YUV if find_format(one))
 
 
-def picture_of(name: str, frame: Described, righting: Orientation, *, still: bool) -> Picture:
+def picture_of(name: str, frame: Described, righting: Orientation, crop: Crop | None, *, still: bool) -> Picture:
     format = table_format(frame.format)
     if format is None:
         raise InputError(
             f"{name} changes its pixel format to {frame.format} at frame {frame.index}, which gpuconv cannot follow. "
             f"Convert the frames before it with --frames :{frame.index}."
         )
-    said = {tag: value for tag, value in frame.tags.items() if value not in _UNTAGGED}
+    said = {tag: value for tag, value in frame.tags.items() if value not in UNTAGGED}
     curve = _CURVES.get(said.get("trc", ""))
     tags = Tags(
         matrix=_MATRICES.get(said.get("space", ""), said.get("space")),
         range="full" if frame.format.startswith("yuvj") else _RANGES.get(said.get("range", "")),
-        siting=None if frame.siting in _UNTAGGED else frame.siting,
+        siting=None if frame.siting in UNTAGGED else frame.siting,
         primaries=_PRIMARIES.get(said.get("primaries", "")),
         curve=curve,
         light=frame.light if curve in HDR_CURVES.values() else Light(),
     )
+    across, down = format.subsampling
     return Picture.packed(
-        format, frame.size, tags, pixel_aspect=frame.pixel_aspect, righting=righting, decoded=True, still=still
+        format,
+        frame.size,
+        tags,
+        pixel_aspect=frame.pixel_aspect,
+        righting=righting,
+        decoded=True,
+        still=still,
+        hidden=(crop.left % across, crop.top % down) if crop else (0, 0),
     )
 
 

@@ -234,8 +234,9 @@ class VideoSource(Source):
         return found
 
     def _header(self, frame: Described, length: int) -> Header:
-        log = self._clip.decoder.log
-        picture = picture_of(self.name, frame, self._righting, still=log.contents.container.endswith("_pipe"))
+        clip, log = self._clip, self._clip.decoder.log
+        still = log.contents.container.endswith("_pipe")
+        picture = picture_of(self.name, clip.corrected(frame), self._righting, clip.request.crop, still=still)
         if length != picture.layout.frame_bytes:
             raise InputError(
                 f"FFmpeg gave {length:,} bytes for frame {frame.index} of {self.name}, which it describes as "
@@ -247,7 +248,8 @@ class VideoSource(Source):
             self.warn_of_fields()
         if log.changed and self.options.deinterlace:
             self.warn(f"{self.name} changes along the way, and --deinterlace brings it to its first size and format.")
-        if frame.size != self._clip.first.size and frame.pixel_aspect != 1 and not self.options.as_stored:
+        is_resized = frame.size != (log.first.size if clip.request.crop and log.first else clip.first.size)
+        if is_resized and frame.pixel_aspect != 1 and not (clip.follows_aspect or self.options.as_stored):
             self.warn(
                 f"{self.name} changes size, and FFmpeg gives it one pixel aspect, so the {frame.size} frames "
                 "may be distorted. If so, give their shape with --resize WxH."

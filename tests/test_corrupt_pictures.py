@@ -1,0 +1,75 @@
+"""Corruption inside a picture, in the codecs whose decoders say little of it."""
+
+import pytest
+
+import gpuconv
+from gpuconv import InputError
+from gpuconv.sources.video import source
+from tests.ffmpeg import ffmpeg
+
+DAMAGED = r"damaged after at least \d+ good frames?"
+HEVC = ("-c:v", "libx265", "-preset", "ultrafast", "-x265-params")
+CODINGS = {
+    "a.mp4": (*HEVC, "log-level=0:keyint=10:open-gop=0"),
+    "a.mkv": (*HEVC, "log-level=0"),
+    "a.hevc": (*HEVC, "log-level=0"),
+    "a.avi": ("-c:v", "mjpeg", "-huffman", "default"),
+    "a.webm": ("-deadline", "realtime", "-b:v", "2M"),
+}
+
+
+def noisy_clip(path, *arguments):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=96x64:d=1.6,noise=c0s=30:c0f=t", *arguments, path)
+    return path
+
+
+def overwritten(clip, share, patch):
+    """Return a copy with `patch` in the middle of the first large packet after that share of the file."""
+    data = clip.read_bytes()
+    packets = ffmpeg("-i", clip, "-map", "0:v", "-c", "copy", "-f", "data", "-")
+    sizes = ffmpeg("-i", clip, "-map", "0:v", "-c", "copy", "-f", "framecrc", "-").decode().splitlines()
+    start = 0
+    for size in (int(line.split(",")[4]) for line in sizes if line[0] != "#"):
+        if start > share * len(packets) and size > 3 * len(patch):
+            at = data.index(packets[start + size // 2 :][:32])
+            (spoiled := clip.with_stem("spoiled")).write_bytes(data[:at] + patch + data[at + len(patch) :])
+            return spoiled
+        start += size
+    raise AssertionError("no packet is large enough")
+
+
+def count(clip, **options):
+    return len(list(gpuconv.read(clip, **options)))
+
+
+@pytest.mark.parametrize("name", CODINGS)
+def test_a_block_of_zeros_is_damage(tmp_path, name):
+    clip = noisy_clip(tmp_path / name, *CODINGS[name])
+    for share in (0.7, 0.8):
+        spoiled = overwritten(clip, share, bytes(64))
+        with pytest.raises(InputError, match=DAMAGED):
+            count(spoiled)
+    assert count(spoiled, frames=3) == 3
+
+
+def test_zeros_are_found_after_a_seek_and_not_in_what_it_skips(tmp_path, monkeypatch):
+    spoiled = overwritten(noisy_clip(tmp_path / "a.mp4", *CODINGS["a.mp4"]), 0.3, bytes(64))
+    monkeypatch.setattr(source, "SEEK_COST", 0)
+    monkeypatch.setattr(source, "LEAST_GAP", 0)
+    assert count(spoiled, frame=35) == 1
+    with pytest.raises(InputError, match=DAMAGED):
+        count(spoiled, frame=19)
+
+
+@pytest.mark.parametrize("coding", [CODINGS["a.mkv"], ("-c:v", "mjpeg"), ("-c:v", "libvpx-vp9")], ids=lambda c: c[1])
+def test_silence_and_flat_pictures_are_no_damage(tmp_path, coding):
+    sources = ("-f", "lavfi", "-i", "color=gray:s=320x240:d=0.2", "-f", "lavfi", "-i", "anullsrc=d=0.2")
+    ffmpeg(*sources, *coding, "-c:a", "pcm_s16le", tmp_path / "a.mkv")
+    assert count(tmp_path / "a.mkv") == 5
+
+
+def test_a_picture_hash_is_checked(tmp_path):
+    clip = noisy_clip(tmp_path / "a.mp4", *HEVC, "log-level=0:hash=1")
+    assert count(clip) == 40
+    with pytest.raises(InputError, match=DAMAGED):
+        count(overwritten(clip, 0.5, b"\x55"))
