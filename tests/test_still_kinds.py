@@ -15,6 +15,8 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError
+from gpuconv.planning.formats import FORMATS
+from gpuconv.planning.geometry import Size
 from gpuconv.sources.names import DESCRIBED_EXTENSIONS, STILL_EXTENSIONS
 from gpuconv.sources.stills.pinned import PinnedFile
 from tests.ffmpeg import counting_clip, ffmpeg
@@ -89,6 +91,18 @@ def test_every_listed_extension_opens_alone_and_in_a_batch(every_kind, tmp_path)
 def test_a_netpbm_header_may_have_any_white_space(tmp_path, data):
     (tmp_path / "a").write_bytes(data)
     assert frames_of(tmp_path / "a").tobytes() == b"abc"
+
+
+@pytest.mark.filterwarnings("ignore:.*I420 is a guess")
+def test_every_extension_of_raw_frames_opens_in_a_batch(tmp_path):
+    (inputs := tmp_path / "in").mkdir()
+    formats = {name: format for format in FORMATS.values() for name in (format.name, *format.aliases)}
+    for extension, format in (formats | dict.fromkeys(("yuv", "raw", "bin"), FORMATS["i420"])).items():
+        (inputs / f"{extension}_{format.name}_8x4.{extension}").write_bytes(
+            bytes(format.layout(Size(8, 4)).frame_bytes)
+        )
+    np.save(inputs / "a.npy", np.zeros((4, 8, 3), np.uint8))
+    assert gpuconv.batch([inputs], tmp_path / "out" / "{name}.png", jobs=1).converted == len(formats) + 4
 
 
 def test_every_still_extension_opens_in_a_sequence(every_kind):
