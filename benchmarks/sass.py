@@ -14,7 +14,7 @@ from cupy.cuda import nvrtc
 
 from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place, Storage, batch_buffers
 from gpuconv.backends.cpu import convert_still
-from gpuconv.backends.cuda import source
+from gpuconv.backends.cuda import png, source
 from gpuconv.backends.cuda.halving import joined
 from gpuconv.backends.cuda.launches import PATCH_WIDTHS, CudaPass, Launch
 from gpuconv.host import usable_cores
@@ -129,6 +129,12 @@ def row(job: Job) -> str:
     return f"`{launch.kernel}` | {counts} | {widest(opcodes, 'LDG')}; {widest(opcodes, 'STG')} bytes"
 
 
+def png_row(kernel: str) -> str:
+    listing, log = compiled(png.png_source(), kernel)
+    spilled, registers = re.findall(r"(\d+) (?:bytes spill stores|registers)", log)[:2]
+    return f"| `{kernel}` | {png.KERNELS[kernel]} | {len(opcodes_of(listing)):,} | {registers} | {spilled} |"
+
+
 def main() -> None:
     print(f"\nNVRTC {'.'.join(map(str, nvrtc.getVersion()))}, {ARCHITECTURE}\n")
     columns = (
@@ -139,6 +145,8 @@ def main() -> None:
     with ThreadPoolExecutor(usable_cores()) as threads:
         for work, cells in zip(jobs, threads.map(row, jobs.values()), strict=True):
             print(f"| {work} | {cells} |")
+        print(f"\n| PNG kernel | A block takes a | Instructions | Registers | Spilled bytes |\n|{'---|' * 5}")
+        print(*threads.map(png_row, png.KERNELS), sep="\n")
 
 
 if __name__ == "__main__":

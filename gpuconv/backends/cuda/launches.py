@@ -48,10 +48,6 @@ class Launch(NamedTuple):
     argument: NDArray[np.void]
     shared_bytes: int = 0
 
-    def queue(self) -> None:
-        """Queue the kernel on the current stream."""
-        self.kernel(self.grid, self.block, (self.argument,), shared_mem=self.shared_bytes)
-
 
 class CudaPass:
     def __init__(self, gpu: Gpu, kernels: Kernels, one: Pass, allow_shared: bool) -> None:
