@@ -68,6 +68,14 @@ def test_silence_and_flat_pictures_are_no_damage(tmp_path, coding):
     assert count(tmp_path / "a.mkv") == 5
 
 
+def test_a_bare_hevc_stream_that_ends_inside_a_picture_is_damage(tmp_path):
+    clip = noisy_clip(tmp_path / "a.hevc", *HEVC, "log-level=0:wpp=0")
+    assert count(clip) == 40
+    clip.write_bytes(clip.read_bytes()[:-20])
+    with pytest.raises(InputError, match="ends inside a picture"):
+        count(clip)
+
+
 def test_a_picture_hash_is_checked(tmp_path):
     clip = noisy_clip(tmp_path / "a.mp4", *HEVC, "log-level=0:hash=1")
     assert count(clip) == 40

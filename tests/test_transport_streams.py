@@ -67,6 +67,11 @@ def test_a_selection_that_ends_on_the_cut_picture_fails(packets, counts):
         counts(cut, frame=frames - 1)
 
 
+def test_an_end_between_the_packets_of_a_picture_is_damage(packets, counts):
+    with pytest.raises(InputError, match=DAMAGED):
+        counts(b"".join(packets[: pictures(packets)[25][-1]]))
+
+
 def test_a_cut_in_the_audio_between_pictures_is_damage(packets, counts):
     audio = next(index for index in range(pictures(packets)[10][0], len(packets)) if pid(packets[index]) == AUDIO)
     with pytest.raises(InputError, match=DAMAGED):

@@ -40,6 +40,15 @@ def test_streams_that_never_reach_the_card(card, tmp_path, name, coding, size, r
     assert not card.runs
 
 
+@pytest.mark.filterwarnings("ignore:.*joined from pieces")
+@pytest.mark.parametrize("coding", [H264, HEVC], ids=["h264", "hevc"])
+def test_a_change_of_pixel_aspect_is_followed(card, tmp_path, coding):
+    path = tmp_path / "a.ts"
+    path.write_bytes(b"".join(make_clip(path, *coding, "-aspect", aspect).read_bytes() for aspect in ("4:3", "16:9")))
+    widths = [frame.data.shape[1] for frame in gpuconv.read(path, decoder="nvdec")]
+    assert widths == [96] * FRAMES + [128] * FRAMES
+
+
 def test_interlacing_is_left_to_software(card, clip, tmp_path):
     interlaced = make_clip(tmp_path / "in.mp4", *INTERLACED)
     with pytest.warns(ConversionWarning, match="is interlaced"):

@@ -123,7 +123,7 @@ class Clip:
             raise InputError(f"FFmpeg was killed by signal {-status} while decoding {self._name}. Is memory short?")
         if not (log.first and self._inspector):
             raise self._no_frames()
-        self._report(self._inspector.at_end(log, status, mid_frame=mid_frame))
+        self._report(self._inspector.at_end(self.decoder, status, mid_frame=mid_frame))
         for flaw in () if self._reported else self._inspector.flaws(log):
             self._warn(f"{self._name} {flaw}")
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpuconv.sources.video import cuts, transport, zeros
+from gpuconv.sources.video import cuts, hevc, transport, zeros
 from gpuconv.sources.video.decoder import Decoder
 from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described, Log
@@ -60,9 +60,9 @@ class Inspector:
             return Damage(frame.index, "part of a picture's data is zeros")
         return None
 
-    def at_end(self, log: Log, status: int, *, mid_frame: bool) -> Damage | None:
+    def at_end(self, decoder: Decoder, status: int, *, mid_frame: bool) -> Damage | None:
         """Return the damage once FFmpeg has ended with `status`."""
-        complaints = log.complaints
+        log, complaints = decoder.log, decoder.log.complaints
         good = complaints.corruption[0] if complaints.corruption else log.decoded
         if change := self._file.change():
             return Damage(good, change)
@@ -79,6 +79,8 @@ class Inspector:
             return Damage(good, complaints.bad_container)
         if status or mid_frame:
             return Damage(good, f"FFmpeg stopped with status {status}")
+        if self._has_no_sure_end(log) and hevc.ends_inside_a_picture(self._file, decoder.request):
+            return Damage(good - 1, "the stream ends inside a picture")
         return None
 
     def flaws(self, log: Log) -> list[str]:
@@ -90,7 +92,7 @@ class Inspector:
             found.append(f"ends at least {counted(self.ending.missing, 'byte')} early, but every frame is there.")
         elif log.complaints.bad_container:
             found.append(f"has a flaw ({log.complaints.bad_container}), but every frame is there.")
-        if self._transport and self._transport.is_cut:
+        if self._transport and self._transport.is_audio_cut:
             found.append("ends inside a packet of audio, but every frame is there.")
         if self._transport and self._transport.is_joined:
             found.append("was joined from pieces. Frames may be missing.")
@@ -99,6 +101,11 @@ class Inspector:
     @property
     def _shortfall(self) -> str:
         return shortfall(self.ending)
+
+    def _has_no_sure_end(self, log: Log) -> bool:
+        """Whether neither the container nor the decoder would notice that the last picture is cut."""
+        is_open = self._transport.may_be_cut if self._transport else log.contents.container == "hevc"
+        return is_open and log.contents.chosen.codec == "hevc"
 
     def _has_every_frame(self, log: Log) -> bool:
         """Whether the container shows that, whatever its demuxer has complained of."""

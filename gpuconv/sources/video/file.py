@@ -19,6 +19,14 @@ class VideoFile:
         self.length = self.identity.st_size  # when it was opened; whatever is added later is not read
         self._last_bytes = self._read_last_bytes()
 
+    @classmethod
+    def holding(cls, data: bytes) -> "VideoFile":
+        """Return a file in memory."""
+        descriptor = os.memfd_create("video")
+        with open(descriptor, "wb", closefd=False) as writer:
+            writer.write(data)
+        return cls("A part of the video", io.FileIO(descriptor))
+
     def open(self) -> BinaryIO:
         """Return a reader with a position of its own. A duplicated descriptor would share its position."""
         try:

@@ -4,8 +4,6 @@ FFmpeg's command line gives every frame the first pixel aspect, and keeps colour
 giving. So the first keyframe after each new header is also given to a fresh decoder, which describes it rightly.
 """
 
-import io
-import os
 import re
 from collections.abc import Generator
 from contextlib import closing
@@ -104,9 +102,7 @@ class Parameters:
                     yield packet.pts, latest
 
     def _describe(self, packet: Packet) -> Described | None:
-        with io.FileIO(os.memfd_create("keyframe"), "r+") as memory:
-            memory.write(packet.data)
-            decoder = Decoder(Request(demuxer=self._demuxer, threads=1, shows_all=True))
-            with closing(decoder.process):
-                decoder.start(VideoFile(self._file.name, memory))
-                return decoder.first_frame()
+        decoder = Decoder(Request(demuxer=self._demuxer, threads=1, shows_all=True))
+        with closing(decoder.process), closing(VideoFile.holding(packet.data)) as file:
+            decoder.start(file)
+            return decoder.first_frame()

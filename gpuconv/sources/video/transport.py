@@ -27,6 +27,7 @@ class Loss(NamedTuple):
 
 
 _AUDIO_ONLY = Loss("the stream ends inside a packet of audio", None)
+_POSSIBLE = Loss("the last picture fills its last packet, as one in 184 whole pictures does", None)
 
 
 class _Packet(NamedTuple):
@@ -99,8 +100,9 @@ class Watch:
     """Finds the first loss in one video stream. The whole file is searched only as far as FFmpeg has seen gaps."""
 
     def __init__(self, file: BinaryIO, length: int, pid: int, first_pts: int) -> None:
-        self.is_cut = (loss := _loss_at_end(file, length, pid)) is not None
-        self.loss = loss if loss is not _AUDIO_ONLY else None
+        loss = _loss_at_end(file, length, pid)
+        self.is_audio_cut, self.may_be_cut = loss is _AUDIO_ONLY, loss is _POSSIBLE
+        self.loss = None if self.is_audio_cut or self.may_be_cut else loss
         self.is_joined = False
         self._gaps = _gaps(file, length, pid, first_pts)
         self._examined = 0
@@ -154,7 +156,7 @@ def _loss_at_end(file: BinaryIO, length: int, pid: int) -> Loss | None:
         return Loss("the stream ends inside a packet", picture.dts)
     if not picture.has_ended and (after or picture.declared):
         return Loss("the stream ends inside a picture", picture.dts)
-    return None
+    return None if picture.has_ended else _POSSIBLE
 
 
 def _gaps(file: BinaryIO, length: int, pid: int, first_pts: int) -> Iterator[Loss | None]:

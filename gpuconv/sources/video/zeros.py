@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import BinaryIO
 
 from gpuconv.ffmpeg import output_of
-from gpuconv.sources.video import cuts
+from gpuconv.sources.video import cuts, hevc
 from gpuconv.sources.video.command import Request, seek_arguments, stream_arguments
 from gpuconv.sources.video.contents import Contents
 from gpuconv.sources.video.file import VideoFile
@@ -16,7 +16,6 @@ from gpuconv.sources.video.packets import UnreadBytes, coded_packets
 CODECS = {"hevc": 8, "vp9": 0, "mjpeg": 0}
 _ZEROS = bytes(16)
 _BEFORE_A_SEEK = 2**25  # bytes that may lie between a keyframe and the decoder's position at its first frame
-_FIRST_OTHER_UNIT = 32  # in HEVC, units of lower types are slices of a picture
 
 
 class ZeroWatch:
@@ -60,7 +59,7 @@ class ZeroWatch:
                 if _ZEROS not in packet.data:
                     pass
                 elif self._codec == "hevc":
-                    is_spoiled |= _spoils_hevc(packet.data)
+                    is_spoiled |= hevc.has_in_a_slice(packet.data, _ZEROS)
                 elif self._codec == "mjpeg":
                     is_spoiled |= _ZEROS in packet.data.rpartition(b"\xff\xda")[2].rstrip(b"\0") and _fails(packet.data)
                 elif _ZEROS in packet.data.rstrip(b"\0"):  # VP9 may hold zeros, so a stricter decoder is asked
@@ -69,12 +68,6 @@ class ZeroWatch:
                 if packet.is_shown:
                     shown += 1
                     yield is_spoiled
-
-
-def _spoils_hevc(packet: bytes) -> bool:
-    """The standard allows no three zero bytes in a row inside a unit. They may only follow it."""
-    slices = (unit for unit in packet.split(b"\0\0\1")[1:] if unit and unit[0] >> 1 < _FIRST_OTHER_UNIT)
-    return any(_ZEROS in unit.rstrip(b"\0") for unit in slices)
 
 
 def _fails(picture: bytes) -> bool:
