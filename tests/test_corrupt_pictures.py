@@ -76,6 +76,17 @@ def test_a_bare_hevc_stream_that_ends_inside_a_picture_is_damage(tmp_path):
         count(clip)
 
 
+def test_zeros_after_an_hevc_picture_are_padding_unless_they_replace_its_end(tmp_path):
+    clip = noisy_clip(tmp_path / "a.hevc", *HEVC, "log-level=0:wpp=0")
+    data = clip.read_bytes()
+    end = data.index(b"\0\0\0\1", len(data) // 2)
+    clip.write_bytes(data[:end] + bytes(32) + data[end:])
+    assert count(clip) == 40
+    clip.write_bytes(data[: end - 32] + bytes(32) + data[end:])
+    with pytest.raises(InputError, match=DAMAGED):
+        count(clip)
+
+
 def test_a_picture_hash_is_checked(tmp_path):
     clip = noisy_clip(tmp_path / "a.mp4", *HEVC, "log-level=0:hash=1")
     assert count(clip) == 40

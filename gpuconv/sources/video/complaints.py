@@ -36,7 +36,7 @@ class Complaints:
         self.bad_container: str | None = None
         self.only_of_the_end = True  # whether a cut explains all that the demuxer has said
         self.cut_packet_dts: int | None = None  # of the first packet of the video that is shorter than it should be
-        self.may_be_corrupt = False  # whether the codec has logged an error after the demuxer did
+        self.may_be_corrupt = False  # whether a packet was short, or the codec logged an error after the demuxer did
         self.bad_start: str | None = None  # from before the first frame; no fault, if that was no keyframe
         self.corruption: tuple[int, str] | None = None  # how many frames came before it, and the complaint
         self._stage = "opening"
@@ -67,6 +67,8 @@ class Complaints:
         elif speaker.startswith("[in#0") or message.startswith("Truncating packet"):
             if "mpegts" in speaker and "corrupt" in message:
                 self.discontinuities += 1
+            elif self._stage == "decoding" and message.startswith("corrupt input packet"):  # said only of the video
+                self.bad_container, self.may_be_corrupt = self.bad_container or message, True
             elif _CUT.search(message) or (
                 in_earnest and (is_error or "corrupt" in message) and not _HARMLESS.search(message)
             ):

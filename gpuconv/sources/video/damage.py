@@ -104,7 +104,7 @@ class Inspector:
 
     def _has_no_sure_end(self, log: Log) -> bool:
         """Whether neither the container nor the decoder would notice that the last picture is cut."""
-        is_open = self._transport.may_be_cut if self._transport else log.contents.container == "hevc"
+        is_open = self._transport.may_be_cut if self._transport else log.contents.container in ("hevc", "mpeg")
         return is_open and log.contents.chosen.codec == "hevc"
 
     def _has_every_frame(self, log: Log) -> bool:

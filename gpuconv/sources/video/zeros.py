@@ -54,14 +54,13 @@ class ZeroWatch:
             closing(coded_packets(self._file, request, self._codec)) as packets,
             closing(_errors_of_libvpx(self._file, request)) as errors,
         ):
-            is_spoiled, shown, decoded = False, 0, 0
+            is_spoiled, shown, decoded, pictures = False, 0, 0, hevc.Pictures()
             for packet in packets:
-                if _ZEROS not in packet.data:
-                    pass
-                elif self._codec == "hevc":
-                    is_spoiled |= hevc.has_in_a_slice(packet.data, _ZEROS)
+                if self._codec == "hevc":
+                    pictures.add(packet.data)
+                    is_spoiled |= pictures.is_spoiled_by(_ZEROS)
                 elif self._codec == "mjpeg":
-                    is_spoiled |= _ZEROS in packet.data.rpartition(b"\xff\xda")[2].rstrip(b"\0") and _fails(packet.data)
+                    is_spoiled |= _spoils_jpeg(packet.data)
                 elif _ZEROS in packet.data.rstrip(b"\0"):  # VP9 may hold zeros, so a stricter decoder is asked
                     while decoded <= shown:
                         is_spoiled, decoded = next(errors, False) or is_spoiled, decoded + 1
@@ -70,7 +69,10 @@ class ZeroWatch:
                     yield is_spoiled
 
 
-def _fails(picture: bytes) -> bool:
+def _spoils_jpeg(picture: bytes) -> bool:
+    """Zeros may also code a flat area, so the picture is checked as a JPEG file is."""
+    if _ZEROS not in picture.rpartition(b"\xff\xda")[2].rstrip(b"\0"):  # its last scan
+        return False
     from gpuconv.sources.stills.jpeg import Jpeg
 
     with suppress(EOFError, ValueError):  # FFmpeg reads kinds of Motion JPEG that are no JPEG files
