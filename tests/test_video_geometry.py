@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpuconv
+from gpuconv.ffmpeg import Process
 from tests.ffmpeg import count_in, counting_clip, ffmpeg
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(joined from pieces|has no times)")
@@ -50,6 +51,13 @@ def test_the_pixel_aspect_is_followed_while_deinterlacing_and_not_as_stored(tmp_
     clip = joined(tmp_path / "a.ts", *((*CODECS["m2v"], *fields, "-aspect", aspect) for aspect in ASPECTS))
     assert widths(clip, deinterlace=True) == [64] * 10 + [85] * 10
     assert widths(clip, deinterlace=True, as_stored=True) == [64] * 20
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_stream_that_never_changes_takes_one_run_of_ffmpeg(tmp_path, monkeypatch, codec):
+    clip, start, runs = counting_clip(tmp_path / "a.ts", *CODECS[codec], rate=25), Process.start, []
+    monkeypatch.setattr(Process, "start", lambda *arguments: runs.append(start(*arguments)))
+    assert widths(clip) == [64] * 60 and len(runs) == 1
 
 
 def test_a_new_size_has_its_own_pixel_aspect(tmp_path):

@@ -15,7 +15,8 @@ _SMALLEST_CLUSTER = 16  # bytes, with a time and one frame
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MXF_KEY = bytes.fromhex("060e2b34")
 _MXF_HEADER = _MXF_KEY + bytes.fromhex("020501010d0102010102")
-_LARGEST_JPEG = 2**25
+_LONGEST_TAIL = 2**25  # bytes that are searched for the last picture or cluster
+_ZEROS = bytes(4)
 _DV_HEADER = b"\x1f\x07\0"
 _DURATION_SLACK = 0.5  # seconds by which a fragmented file's header may differ from its fragments
 
@@ -82,7 +83,9 @@ def _matroska(file: BinaryIO, length: int, contents: Contents) -> Ending:
     """An index that follows the clusters shows that they are all there."""
     start = file.read(256).find(_SEGMENT.to_bytes(4))
     _, start, end = _ebml_element(file, start) if start >= 0 else (0, 0, None)
-    if end is None or end <= length:
+    if end is None:
+        return Ending(junk_from=_padding_of_live_matroska(file, length))
+    if end <= length:
         return Ending()
     seen: list[int] = []
     following: int | None = start
@@ -91,6 +94,21 @@ def _matroska(file: BinaryIO, length: int, contents: Contents) -> Ending:
         seen.append(kind)
     is_indexed = _CLUSTER in seen and _CUES in seen and seen[::-1].index(_CUES) < seen[::-1].index(_CLUSTER)
     return Ending(end - length, is_indexed or (following == length and end - length <= _SMALLEST_CLUSTER))
+
+
+def _padding_of_live_matroska(file: BinaryIO, length: int) -> int | None:
+    """Return where zeros start that follow the last element. Zeros that reach into it have replaced its data."""
+    file.seek(max(0, length - len(_ZEROS)))
+    if file.read(len(_ZEROS)) != _ZEROS:
+        return None
+    start = file.seek(max(0, length - _LONGEST_TAIL))
+    tail = file.read(length - start).rstrip(b"\0")
+    used, cluster = start + len(tail), tail.rfind(_CLUSTER.to_bytes(4))
+    position = start + cluster if cluster >= 0 else length
+    while position < used:
+        kind, content, end = _ebml_element(file, position)
+        position = content if kind == _CLUSTER else end or length
+    return position if position < min(length, used + len(_ZEROS)) else None
 
 
 def _ebml_element(file: BinaryIO, start: int) -> tuple[int, int, int | None]:
@@ -209,8 +227,8 @@ def _mjpeg(file: BinaryIO, length: int, contents: Contents) -> Ending:
         return Ending()
     from gpuconv.sources.stills.jpeg import Jpeg
 
-    file.seek(max(0, length - _LARGEST_JPEG))
-    before, start, rest = file.read(min(length, _LARGEST_JPEG)).rpartition(b"\xff\xd8")
+    file.seek(max(0, length - _LONGEST_TAIL))
+    before, start, rest = file.read(min(length, _LONGEST_TAIL)).rpartition(b"\xff\xd8")
     with suppress(EOFError, ValueError):
         is_thumbnail = before.rfind(b"\xff\xd8") > before.rfind(b"\xff\xd9")
         return Ending(1, bool(start) and not is_thumbnail and Jpeg(start + rest).check()[1] is None)

@@ -17,7 +17,7 @@ from gpuconv.sources.video.file import VideoFile
 _LISTED = re.compile(r"0, +-?\d+, +(-?\d{1,19}), +-?\d+, +(\d{1,10}), 0x\w+(?:, F=0x(\w+))?")
 _KEY, _DISCARD = 1, 4
 _BLOCK_BYTES = 2**20
-_OVERLAP = 512  # bytes that a block shares with the next
+_OVERLAP = 512
 
 
 class Packet(NamedTuple):
@@ -34,13 +34,13 @@ class UnreadBytes:
         self._file, self._stop = file, part.stop
         self.start = self.position = part.start
 
-    def up_to(self, position: int) -> Iterator[tuple[bytes, int]]:
-        """Yield blocks, each with the number of its bytes that the next one does not repeat."""
+    def up_to(self, position: int) -> Iterator[bytes]:
+        """Yield blocks that overlap, so that nothing short is missed where two of them meet."""
         while (count := min(_BLOCK_BYTES, min(position, self._stop) - self.position)) > 0:
             self._file.seek(self.position)
             block = self._file.read(min(count + _OVERLAP, self._stop - self.position))
             self.position += count
-            yield block, count
+            yield block
 
 
 def coded_packets(file: VideoFile, request: Request, codec: str) -> Generator[Packet, None, None]:

@@ -45,6 +45,9 @@ class Parameters:
         self._file, self._codec, self._request = file, contents.chosen.codec, request
         self._is_timed = contents.container in _TIMED
         self._demuxer, self._header = _HEADERS[self._codec]
+        # A transport stream may split a sequence header, which would then look new.
+        pid = contents.chosen.id if contents.container == "mpegts" else None
+        self._packet_header = re.compile(re.escape(b"\x47" + pid.to_bytes(2)) + rb"[\x10-\x1f]") if pid else None
         self._reader = file.open()
         self._unread = UnreadBytes(self._reader, range(file.length))
         self._seen: set[tuple[bytes | None, ...]] = set()  # the different headers in the file's bytes
@@ -55,8 +58,9 @@ class Parameters:
 
     def corrected(self, frame: Described, position: int) -> Described:
         """Return the frame as its own header describes it. The decoder has read the file up to `position`."""
-        for block, count in self._unread.up_to(position) if len(self._seen) < 2 else ():
-            self._seen.update(match.groups() for match in self._header.finditer(block) if match.start() < count)
+        for block in self._unread.up_to(position) if len(self._seen) < 2 else ():
+            payload = self._packet_header.sub(b"", block) if self._packet_header else block
+            self._seen.update(match.groups() for match in self._header.finditer(payload))
         if len(self._seen) > 1 and frame.keyframes > self._count:
             self._count, self._current = frame.keyframes, self._at_keyframe(frame)
         if not (true := self._current):

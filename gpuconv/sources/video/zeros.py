@@ -34,7 +34,7 @@ class ZeroWatch:
             self._run, self._is_suspect, self._judged = request, False, request.start
             if request.seek:
                 self._unread.position = max(self._unread.start, position - _BEFORE_A_SEEK)
-        self._is_suspect = self._is_suspect or any(_ZEROS in block for block, _ in self._unread.up_to(position))
+        self._is_suspect = self._is_suspect or any(_ZEROS in block for block in self._unread.up_to(position))
         if self._is_suspect:
             self._verdicts = self._verdicts or self._judge(request)
             while self._judged <= index + CODECS[self._codec]:
