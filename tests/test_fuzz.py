@@ -13,7 +13,8 @@ from gpuconv.options import DECLARATIONS, Options
 from gpuconv.sources.stills import headers
 from gpuconv.sources.stills.pinned import PinnedFile
 from gpuconv.sources.video.command import Request
-from gpuconv.sources.video.cuts import missing_bytes
+from gpuconv.sources.video.contents import Contents, Stream
+from gpuconv.sources.video.cuts import ending_of
 from gpuconv.sources.video.log import Log
 from tests.ffmpeg import numbered_clip
 from tests.test_damage import encoded
@@ -93,12 +94,16 @@ def test_the_headers_of_stills(tmp_path):
         ("ivf", "ivf"),
         ("gif", "gif"),
         ("ogv", "ogg"),
+        ("apng", "apng"),
     ],
 )
 def test_declared_lengths(tmp_path, name, container):
+    def missing(data):
+        return ending_of(io.BytesIO(data), len(data), container, Contents(chosen=Stream(id=1))).missing
+
     data = numbered_clip(tmp_path / f"a.{name}", "-sn", frames=2).read_bytes()
-    found = [missing_bytes(io.BytesIO(one), container) for one in mutations(data, 2000, within=120)]
-    assert missing_bytes(io.BytesIO(data), container) == min(found) == 0 < max(found)
+    found = [missing(one) for one in mutations(data, 2000, within=120)]
+    assert missing(data) == min(found) == 0 < max(found)
 
 
 def test_the_log():
