@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import statistics
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from gpuconv.planning.geometry import Size
 
+NOT_RUN = 77  # the exit status of a benchmark that this machine cannot run
 FULL_HD = Size(1920, 1080)
 GPUCONV = Path(sysconfig.get_path("scripts")) / "gpuconv"
 KEPT = Path(__file__).parents[1] / "build" / "ratios"
@@ -33,9 +35,16 @@ def ffmpeg_binary() -> str | None:
     try:
         import imageio_ffmpeg
 
-        return imageio_ffmpeg.get_ffmpeg_exe()
-    except (ImportError, RuntimeError):
+        subprocess.run([path := imageio_ffmpeg.get_ffmpeg_exe(), "-version"], capture_output=True, check=True)
+    except (ImportError, RuntimeError, OSError, subprocess.CalledProcessError):
         return None
+    return path
+
+
+def lacks_nvdec(note: str) -> bool:
+    """Return whether a note blames the machine for not using NVDEC. Any other reason may be gpuconv's fault."""
+    causes = ("no NVIDIA driver", "libnvcuvid was not found", "driver is too old", "does not support the video's codec")
+    return any(cause in note for cause in causes)
 
 
 def processor() -> str:

@@ -11,15 +11,18 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import gpuconv
-from benchmarks.common import processor
+from benchmarks.common import NOT_RUN, processor
 from gpuconv.host import usable_cores
 
 REPORT = Path(__file__).parents[1] / "build" / "gpu-check.md"
 MOST_SECONDS = 8 * 60  # for each step
+LAST_WORDS = 1 / 16  # of that time; an interrupted pytest still prints its failures
+NEEDED = ("click", "cv2", "isal", "pytest", "rich", "xdist")
 MOST_TEST_WORKERS = 12  # each has a CUDA context of its own
 
 PYTEST = (sys.executable, "-m", "pytest", "--gpu", "--quiet")
@@ -38,7 +41,17 @@ def benchmark(title: str, module: str) -> Step:
 
 def sanitized(title: str, tool: str) -> Step:
     tests = ("tests/backends/test_cuda.py::test_the_self_test_passes", "tests/backends/test_cuda_png.py")
-    command = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *PYTEST, *tests)
+    command = (
+        "compute-sanitizer",
+        "--tool",
+        tool,
+        "--error-exitcode",
+        "1",
+        "--report-api-errors",
+        "no",
+        *PYTEST,
+        *tests,
+    )
     return Step(title, command, environment=(("GPUCONV_CUDA_POOL", "0"),))  # A pooled block would hide an overrun.
 
 
@@ -90,25 +103,31 @@ def run_step(step: Step, machine: str, report: Report, most_seconds: float) -> b
         process_group=0,
     ) as process:
 
-        def stop() -> None:
+        def stop(number: int = signal.SIGKILL) -> None:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                os.killpg(process.pid, number)
 
-        timer = threading.Timer(most_seconds, stop)
-        timer.start()
+        interrupted_at = most_seconds * (1 - LAST_WORDS)
+        timers = [threading.Timer(interrupted_at, stop, [signal.SIGINT]), threading.Timer(most_seconds, stop)]
+        for timer in timers:
+            timer.start()
         try:
             for line in process.stdout or ():
                 report.add(line if step.prints_markdown else f"    {line}")
                 unsupported |= "Device not supported" in line  # compute-sanitizer's only sign of that
             process.wait()
         finally:
-            timer.cancel()
+            for timer in timers:
+                timer.cancel()
             stop()
     seconds = time.monotonic() - started
     if unsupported:
         report.add("\n**NOT run**: compute-sanitizer does not support this card or sandbox.\n")
         return True
-    verdict = "Passed" if process.returncode == 0 else "**CUT OFF**" if seconds >= most_seconds else "**FAILED**"
+    if process.returncode == NOT_RUN:
+        report.add("\n**NOT run**.\n")
+        return True
+    verdict = "Passed" if process.returncode == 0 else "**CUT OFF**" if seconds >= interrupted_at else "**FAILED**"
     report.add(f"\n{verdict} after {seconds:.0f} s.\n")
     return process.returncode == 0
 
@@ -121,6 +140,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = parser.parse_args(arguments)
     if unknown := [name for name in given.steps if name not in STEPS]:
         parser.error(f"There is no step {unknown[0]}. The steps are {', '.join(STEPS)}.")
+    if missing := [name for name in NEEDED if not find_spec(name)]:
+        sys.exit(f"These modules are missing: {', '.join(missing)}. docs/gpu.md lists what to install.")
     card = gpuconv.devices()[0]
     if not card.usable:
         sys.exit(card.detail)

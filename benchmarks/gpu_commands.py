@@ -17,10 +17,11 @@ from typing import NamedTuple
 from isal import isal_zlib
 
 import gpuconv
-from benchmarks.common import Table, ffmpeg_binary, processor, street_clip
+from benchmarks.common import NOT_RUN, Table, ffmpeg_binary, lacks_nvdec, processor, street_clip
 from gpuconv.host import usable_cores
 
 COPIES, CLIP_FRAMES = 30, 54  # nearly a minute of video, and 5 GB of files
+FEW_FRAMES = 12  # enough to reach NVDEC
 ROUNDS = 3
 OF_THE_CPU_TIME = 0.25
 FASTEST_PNG = ("-compression_level", "1", "-pred", "up")
@@ -30,6 +31,10 @@ OURS = {
     "`--device cuda --decoder nvdec`": ("--device", "cuda", "--decoder", "nvdec"),
 }
 FFMPEG = {"FFmpeg at level 1": (), "FFmpeg at level 1, `-hwaccel cuda`": ("-hwaccel", "cuda")}
+
+
+class FailedError(Exception):
+    """A command failed."""
 
 
 class Run(NamedTuple):
@@ -43,11 +48,13 @@ def run(command: Sequence[str | Path], folder: Path) -> Run:
     """Run a command that writes PNG files to its working folder."""
     folder.mkdir()
     before, started = os.times(), time.perf_counter()
-    done = subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=folder)
+    done = subprocess.run(command, check=False, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=folder)
     seconds, after = time.perf_counter() - started, os.times()
     with ThreadPoolExecutor(usable_cores()) as pool:
         checksums = list(pool.map(lambda path: isal_zlib.crc32(path.read_bytes()), sorted(folder.glob("*.png"))))
     shutil.rmtree(folder)
+    if done.returncode:
+        raise FailedError(f"It failed with status {done.returncode}: {' '.join(done.stderr.split())[-400:]}")
     used = after.children_user + after.children_system - before.children_user - before.children_system
     return Run(seconds, used, checksums, done.stdout)
 
@@ -63,7 +70,11 @@ def compare(table: Table, clip: Path, folder: Path, rounds: int) -> None:
     def ours(flags: Sequence[str], *more: str) -> Run:
         return run([sys.executable, "-m", "gpuconv", "convert", clip, ".", *flags, *more, "--json"], folder)
 
-    ours(OURS["`--device cuda --decoder nvdec`"], "--frames", "12")  # fills the cache of compiled kernels
+    def start(flags: Sequence[str]) -> float:
+        """The seconds for a few frames. The first run fills the cache of compiled kernels."""
+        return min(ours(flags, "--frames", str(FEW_FRAMES)).seconds for _ in range(2))
+
+    starts = {name: start(flags) for name, flags in OURS.items()}
     turns = [{name: ours(flags) for name, flags in OURS.items()} for _ in range(rounds)]
     if len({tuple(one.checksums) for turn in turns for one in turn.values()}) > 1:
         sys.exit("The commands wrote different files.")
@@ -72,11 +83,11 @@ def compare(table: Table, clip: Path, folder: Path, rounds: int) -> None:
         rate, used = medians([turn[name] for turn in turns])
         report = json.loads(turns[-1][name].printed)
         stages = ", ".join(f"{stage} {1000 * busy / report['frames']:.2f}" for stage, busy in report["stages"].items())
-        measured = f"{rate:.0f} | {used:.1f} ms ({used / cpu_time:.0%}) | {stages}"
+        measured = f"{rate:.0f} | {used:.1f} ms ({used / cpu_time:.0%}) | {starts[name]:.2f} s | {stages}"
         if "nvdec" not in name:
             table.row(name, measured)
         elif refusals := [note for note in report["notes"] if "NVDEC" in note]:
-            table.row(name, f"| | {refusals[0]}")
+            table.row(name, f"| | | NOT measured. {refusals[0]}", met=lacks_nvdec(refusals[0]))
         else:
             met = used <= OF_THE_CPU_TIME * cpu_time and rate >= cpu_rate
             table.row(name, measured, f"{OF_THE_CPU_TIME:.0%}, and no slower", met)
@@ -85,9 +96,9 @@ def compare(table: Table, clip: Path, folder: Path, rounds: int) -> None:
 def main(copies: int = COPIES, rounds: int = ROUNDS) -> int:
     if not (ffmpeg := ffmpeg_binary()):
         print("The whole commands were NOT run: there is no FFmpeg binary.")
-        return 0
+        return NOT_RUN
     title = f"{gpuconv.devices()[0].detail} and {usable_cores()} cores of {processor()}"
-    columns = "Frames a second | CPU time for a frame | Each stage, in ms for a frame"
+    columns = "Frames a second | CPU time for a frame | Its start | Each stage, in ms for a frame"
     table = Table(f"{title}: {copies * CLIP_FRAMES:,} frames of 1080p H.264 to PNG", columns)
     with tempfile.TemporaryDirectory() as scratch:
         clip, folder = Path(scratch, "clip.264"), Path(scratch, "frames")
@@ -98,9 +109,9 @@ def main(copies: int = COPIES, rounds: int = ROUNDS) -> int:
                 rate, used = medians(
                     [run([ffmpeg, "-v", "error", *flags, "-i", clip, *FASTEST_PNG, "%06d.png"], folder)]
                 )
-                table.row(name, f"{rate:.0f} | {used:.1f} ms |")
-            except subprocess.CalledProcessError as error:
-                table.row(name, f"| | It failed with status {error.returncode}.")
+                table.row(name, f"{rate:.0f} | {used:.1f} ms | |")
+            except FailedError as error:
+                table.row(name, f"| | | {error}")
     return table.missed
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gpuconv
-from benchmarks.common import Table
+from benchmarks.common import NOT_RUN, Table, ffmpeg_binary, lacks_nvdec
 from gpuconv.host import usable_cores
 
 VIDEOS = Path(os.environ.get("GPUCONV_TEST_MEDIA", Path(__file__).parents[2] / "shared" / "media"), "video")
@@ -84,18 +84,9 @@ def damaged_copy(path: Path, seed: int) -> Path:
     return copy
 
 
-def find_ffmpeg() -> str | None:
-    try:
-        import imageio_ffmpeg
-
-        subprocess.run([path := imageio_ffmpeg.get_ffmpeg_exe(), "-version"], capture_output=True, check=True)
-    except (ImportError, RuntimeError, OSError, subprocess.CalledProcessError):
-        return None
-    return path
-
-
 def frames_row(table: Table, name: str, software: Decoded, nvdec: Decoded) -> None:
-    equal = software.frames == nvdec.frames and not (software.failed or nvdec.failed)
+    """Where the first frames differ, software takes over, and so only the note shows it."""
+    equal = software.frames == nvdec.frames and not (software.failed or nvdec.failed or "differ" in nvdec.note)
     verdict = "all equal" if equal else "one decoder fails" if software.failed or nvdec.failed else "some differ"
     table.row(name, f"{nvdec.note or 'NVDEC'} | {len(software.frames)}, {verdict}", "equal", equal)
 
@@ -107,9 +98,9 @@ def damage_row(table: Table, name: str, results: Sequence[tuple[Decoded, Decoded
 
 
 def main(clips: Sequence[str] = tuple(CLIPS), videos: Path = VIDEOS, copies: int = 6) -> int:
-    if not (ffmpeg := find_ffmpeg()):
+    if not (ffmpeg := ffmpeg_binary()):
         print("\nNVDEC is not checked, because there is no FFmpeg binary.")
-        return 0
+        return NOT_RUN
     with (
         tempfile.TemporaryDirectory() as scratch,
         ThreadPoolExecutor(min(usable_cores(), _MOST_AT_ONCE)) as pool,
@@ -118,25 +109,23 @@ def main(clips: Sequence[str] = tuple(CLIPS), videos: Path = VIDEOS, copies: int
         first = make_clip(ffmpeg, Path(scratch, clips[0]))
         others = pool.map(lambda name: make_clip(ffmpeg, Path(scratch, name)), clips[1:])
         software, nvdec = both(first)
-        if nvdec.note.startswith("NVDEC was not used") and "differ" not in nvdec.note:
+        if lacks_nvdec(nvdec.note):
             print(f"\nThere is no NVDEC to check. {nvdec.note}")
-            return 0
+            return NOT_RUN
 
         table = Table("NVDEC beside the software decoder", "Decoder | Frames")
-        equal_at_first = "differ" not in nvdec.note
-        table.row(
-            "The first frames of plain H.264",
-            f"NVDEC | {'equal' if equal_at_first else 'differ'}",
-            "equal",
-            equal_at_first,
-        )
+        table.row("Plain H.264 stays on NVDEC", f"{nvdec.note or 'NVDEC'} |", "it does", not nvdec.note)
+        if not videos.is_dir():
+            table.row("The public videos", "NOT checked: set GPUCONV_TEST_MEDIA |")
         frames_row(table, first.name, software, nvdec)
         paths = [*(path for path in sorted(videos.glob("*")) if path.suffix not in _NO_VIDEO), *others]
+        notes = {first.name: nvdec.note}
         for path, results in zip(paths, pool.map(both, paths), strict=True):
             frames_row(table, path.name, *results)
+            notes[path.name] = results[1].note
 
         damage = Table("Damage that is noticed", "By software | With NVDEC | By neither, and their frames differ")
-        originals = [Path(scratch, name) for name in DAMAGED if name in clips]
+        originals = [Path(scratch, name) for name in DAMAGED if notes.get(name) == ""]  # those that NVDEC served
         started = [pool.map(both, [damaged_copy(path, seed) for seed in range(copies)]) for path in originals]
         for path, outcomes in zip(originals, started, strict=True):
             damage_row(damage, path.name, list(outcomes))

@@ -10,6 +10,7 @@ import pytest
 
 import gpuconv
 from benchmarks import gpu_check, gpu_commands, gpu_costs, gpu_png
+from benchmarks.common import NOT_RUN
 from benchmarks.gpu_check import Step
 from gpuconv.backends.costs import Costs
 from gpuconv.cli import commands
@@ -27,15 +28,16 @@ def test_each_step_adds_to_the_report_whatever_becomes_of_the_others(emulator, m
         "bad": Step("Bad", python("exit('why')")),
         "slow": Step("Slow", ("sh", "-c", "echo so far; sleep 60")),
         "absent": Step("Absent", ("no-such-tool",)),
+        "unable": Step("Unable", python(f"exit({NOT_RUN})")),
     }
     monkeypatch.setattr(gpu_check, "STEPS", steps)
     report = tmp_path / "report.md"
     assert gpu_check.main(["--report", str(report), "slow", "--seconds", "0.5"])
     assert gpu_check.main(["--report", str(report), "bad", "good"])
-    assert not gpu_check.main(["--report", str(report), "absent"])
-    slow, bad, good, absent = report.read_text().split("\n## ")[1:]
+    assert not gpu_check.main(["--report", str(report), "absent", "unable"])
+    slow, bad, good, absent, unable = report.read_text().split("\n## ")[1:]
     assert "\n    so far\n\n**CUT OFF**" in slow and "\n    why\n\n**FAILED**" in bad
-    assert "\n| a |\n\nPassed" in good and "**NOT run**" in absent
+    assert "\n| a |\n\nPassed" in good and "**NOT run**" in absent and "**NOT run**" in unable
     assert all("Emulator (no GPU)" in section for section in (slow, bad, good, absent))
 
 
@@ -62,7 +64,7 @@ def commands_run_here(monkeypatch):
             return run(command, **named)
         with chdir(named.get("cwd", ".")):
             assert commands.run([str(word) for word in command[3:]]) == 0
-        return subprocess.CompletedProcess(command, 0, printed[-1])
+        return subprocess.CompletedProcess(command, 0, printed[-1], "")
 
     monkeypatch.setattr(subprocess, "run", run_here)
 

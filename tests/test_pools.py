@@ -12,6 +12,7 @@ from PIL import Image
 import gpuconv
 from gpuconv.backends.cuda import backend, driver, pools
 from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.select import open_cuda
 from tests.emulator import fake_cupy
 from tests.support import ROOT, SAMPLES
 
@@ -119,6 +120,18 @@ def test_what_a_graph_uses_is_never_reused(emulator):
         assert not stream.queue, "an event in a graph cannot be queried"
         gpu.allocate(8)
     assert emulator.calls["cudaMalloc"] == 2
+
+
+def test_a_graph_keeps_its_workspace_too(emulator):
+    convert = gpuconv.Converter(in_format="rgb", in_size=(6000, 20), resize="64x9", device="cuda")
+    gpu = open_cuda(0).gpu
+    with gpu.current():
+        frame, stream = gpu.array_of(np.zeros((20, 6000, 3), np.uint8)), fake_cupy.Stream(non_blocking=True)
+    out = convert(frame)
+    with stream:
+        stream.capturing = True
+        convert(frame, out=out)
+    assert any(isinstance(kept, fake_cupy.ndarray) for kept in gpu._kept_for_graphs.values())
 
 
 def test_memory_is_safe_to_drop_after_an_interrupt(emulator):

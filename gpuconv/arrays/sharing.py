@@ -115,7 +115,8 @@ def _check_context(gpu: Gpu, address: int, name: str) -> None:
     if owner and owner.context not in (0, gpu.context):
         raise UsageError(
             f"{name} belongs to a CUDA context of its own, and gpuconv runs in the card's primary context. Make its "
-            'library use that one: import pycuda.autoprimaryctx, or give PyAV\'s HWAccel options={"primary_ctx": "1"}.'
+            "library use that one: import pycuda.autoprimaryctx, or give PyAV's HWAccel "
+            'options={"primary_ctx": "0", "current_ctx": "1"} once CUDA has started on this thread.'
         )
 
 

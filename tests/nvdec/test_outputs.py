@@ -201,7 +201,7 @@ def test_refusals(clip, tmp_path):
         ("", 0, 0, "| h264.mp4 | NVDEC | 45, all equal | equal |"),
         ("wrong", 20, 1, "| h264.mp4 | NVDEC | 45, some differ | equal (MISSED) |"),
         ("wrong", 0, 1, "first frames differ"),
-        ("memory", 0, 0, "There is no NVDEC to check"),
+        ("memory", 0, 1, "out of memory. | | it does (MISSED)"),
     ],
 )
 def test_the_benchmark(card, tmp_path, capsys, fault, at, status, printed):
@@ -218,5 +218,5 @@ def test_the_benchmark_counts_damage(card, tmp_path, capsys):
 
 def test_the_benchmark_without_ffmpeg(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(tmp_path / "absent"))
-    assert benchmark.main() == 0
+    assert benchmark.main() == benchmark.NOT_RUN
     assert "no FFmpeg binary" in capsys.readouterr().out

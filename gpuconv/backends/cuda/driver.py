@@ -30,6 +30,7 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # CUDA's handles for its two default st
 _SWEEP_EVERY = 64  # entries of `Gpu.keep`
 # Status codes. The runtime and the driver number these alike.
 _OUT_OF_MEMORY, _NOT_INITIALISED, _DRIVER_TOO_OLD = 2, 3, 35
+_CAPTURING = range(900, 909)  # the call is not allowed while a CUDA graph is being captured
 _CODE_NOT_ACCEPTED = (200, 209, 218, 221, 222)  # the driver does not understand a compiled module
 
 _FORKED = (
@@ -194,8 +195,9 @@ class Gpu:
     def _after_failure(self, error: BaseException) -> None:
         try:
             self.cupy.cuda.runtime.deviceSynchronize()
-        except RuntimeError:  # After a fault in a kernel, every later call fails too.
-            self._lost.set()
+        except RuntimeError as failure:  # After a fault in a kernel, every later call fails too.
+            if _status(failure) not in _CAPTURING:
+                self._lost.set()
         self._explain(error)
 
     def _explain(self, error: BaseException) -> None:

@@ -77,7 +77,9 @@ class CudaProgram:
         size = self.workspace_bytes(frames)
         workspace = gpu.empty((size,), np.uint8) if size else None
         self.launch(buffers, addresses, frames, 0 if workspace is None else workspace.data.ptr, warp)
-        gpu.keep(self, gpu.current_stream())
+        stream = gpu.current_stream()
+        if not gpu.keep(self, stream) and size:  # a CUDA graph is being captured, and will use the workspace again
+            gpu.keep(workspace, stream)
 
     def _plan_launches(
         self, buffers: Buffers, frames: int, remainders: Sequence[int], warp: Warp | None
