@@ -469,6 +469,7 @@ def test_an_animated_png_with_flawed_metadata_or_without_its_last_frame(read):
     whole = animation("PNG")
     huge = chunk(b"iCCP", b"name\0\0" + zlib.compress(bytes(2 * 2**20), 0))
     extras = huge + chunk(b"eXIf", b"II*\0\xff\xff\xff\x7f") + chunk(b"zTXt", b"Title\0\0not deflate")
+    extras += chunk(b"pHYs", bytes(9))[:-1] + b"?"
     expected, cut = read(whole), whole[: whole.rindex(b"fcTL") - 4]
     assert np.array_equal(read(whole[:33] + extras + whole[33:-12]), expected)
     assert_damaged(read, cut)

@@ -32,18 +32,23 @@ class PictureVideoSource(VideoSource):
         self._frames, self._end_time = 0, Fraction(0)
 
     def start(self) -> None:
-        inspection = self._inspection
-        if damage := inspection.damage or (self.selection.count and inspection.lost_frames):
-            self._damaged_after(0, damage)
+        if self.selection.count or not self._inspection.good_frames:
+            self._report_damage()
         super().start()
 
     def next_header(self) -> Header | None:
-        if header := super().next_header():
+        header = super().next_header()
+        reaches_damage = header.index >= self._inspection.good_frames if header else self._wants_more()
+        if reaches_damage:
+            self._report_damage()
+        if header:
             self._check_jpeg(header.index)
             self._frames, self._end_time = header.index + 1, header.time + header.duration
-        elif (lost := self._inspection.lost_frames) and not self.was_damaged and self._wants_more():
-            self._damaged_after(self._frames, lost)
         return header
+
+    def _report_damage(self) -> None:
+        if self._inspection.damage and not self.was_damaged:
+            self._damaged_after(self._inspection.good_frames, self._inspection.damage)
 
     def _wants_more(self) -> bool:
         """Whether the selection reaches past the frames that have come."""

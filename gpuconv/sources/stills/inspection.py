@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ _EXR_TILED, _EXR_MULTIPART = 0x200, 0x1000
 @dataclass(frozen=True)
 class Inspection:
     damage: str | None = None
-    lost_frames: str | None = None  # why more frames should follow the last
+    good_frames: int = 0  # before the damage
     # If FFmpeg is to get a mended copy: its pieces, each a range of the file or new bytes.
     mended: Sequence[range | bytes] = ()
 
@@ -44,20 +45,32 @@ def inspect_picture(file: PinnedFile) -> Inspection:
 
 
 def _animated_png(file: PinnedFile, length: int) -> Inspection:
-    kept, start, declared, frames, is_flawed = [range(8)], 8, 0, 0, False
+    start, declared, frames, is_flawed = 8, 0, 0, False
+    kept: list[range | bytes] = [range(start)]
+    corrupt: list[int] = []
     while len(head := file.part(start, 12)) == 12 and (kind := head[4:8]).isalpha() and kind != b"IEND":
         size = int.from_bytes(head[:4])
+        chunk = file.part(start + 4, size + 8)
+        is_broken = len(chunk) == size + 8 and zlib.crc32(chunk[:-4]) != int.from_bytes(chunk[-4:])
         declared = int.from_bytes(head[8:]) if kind == b"acTL" else declared
         frames += kind == b"fcTL"
-        if kind in _UNUSED_CHUNKS or (kind == b"eXIf" and not orientation_of(file.part(start + 8, size), None)):
+        is_metadata = kind[:1].islower() and kind not in (b"acTL", b"fcTL", b"fdAT", b"tRNS")
+        if is_metadata and (
+            is_broken or kind in _UNUSED_CHUNKS or (kind == b"eXIf" and not orientation_of(chunk[4:-4], None))
+        ):
             is_flawed = True
         else:
             kept.append(range(start, min(start + 12 + size, length)))
+            if is_broken:
+                corrupt.append(max(0, frames - 1))
         start += 12 + size
-    lost = f"it has {frames:,} of its {declared:,} frames" if frames < declared else None
-    ending = [_PNG_END] if start <= length else []
-    is_flawed = is_flawed or (start <= length and (head, length - start) != (_PNG_END, len(_PNG_END)))
-    return Inspection(lost_frames=lost, mended=[*kept, *ending] if is_flawed else ())
+    if start <= length:  # it is not cut inside a chunk
+        kept.append(_PNG_END)
+        is_flawed = is_flawed or file.part(start, len(_PNG_END) + 1) != _PNG_END
+    mended = kept if is_flawed else []
+    if corrupt:
+        return Inspection("a frame has a wrong checksum", corrupt[0], mended)
+    return Inspection(f"it has {frames:,} of its {declared:,} frames" if frames < declared else None, frames, mended)
 
 
 def _jpeg(file: PinnedFile, length: int) -> Inspection:
