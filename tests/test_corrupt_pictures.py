@@ -92,3 +92,15 @@ def test_a_picture_hash_is_checked(tmp_path):
     assert count(clip) == 40
     with pytest.raises(InputError, match=DAMAGED):
         count(overwritten(clip, 0.5, b"\x55"))
+
+
+@pytest.mark.parametrize("name", ["a.h264", "a.ts", "a.mpg", "a.mp4"])
+@pytest.mark.parametrize("options", [{}, {"count": 4}], ids=str)
+def test_damage_in_the_first_picture_is_noticed(tmp_path, name, options):
+    """The decoder reports it before any frame is described, as it does a harmless start between keyframes."""
+    clip = noisy_clip(tmp_path / name, "-c:v", "mpeg2video" if name == "a.mpg" else "libx264", "-crf", 10, "-q:v", 2)
+    data = bytearray(clip.read_bytes())
+    data[2270:2400] = bytes(130)  # inside one packet of MPEG-TS
+    clip.write_bytes(data)
+    with pytest.raises(InputError, match=DAMAGED):
+        count(clip, **options)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 
 from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
@@ -129,6 +130,7 @@ class Clip:
 
     def check_before(self, frame: Described) -> None:
         """Report any damage that may have reached this frame."""
+        self._check_start()
         if self._inspector and not self._reported:
             self._report(self._inspector.before(frame, self.decoder))
 
@@ -143,8 +145,7 @@ class Clip:
         self.first, stream = first, self.opening.contents.chosen
         self._inspector = Inspector(self.file, self.opening)
         self.request = replace(self.request, length=self._inspector.ending.junk_from or self.request.length)
-        if complaints.bad_start and survey.starts_on_a_keyframe(self.file, self.request):
-            self._damaged(0, complaints.bad_start)
+        self._check_start()
         if stream.has_alpha and stream.codec in _ALPHA_DECODERS:
             self.request = replace(self.request, decoder=_ALPHA_DECODERS[stream.codec])
         elif not table_format(first.format):
@@ -191,6 +192,16 @@ class Clip:
         self.stop()
         assert log.latest
         return Timeline(log.times, log.tick, log.latest.duration, [])
+
+    def _check_start(self) -> None:
+        """An error before a run's first frame is damage, unless the run starts where earlier frames are missing."""
+        complaint = self.decoder.log.complaints.bad_start
+        if complaint and not (self._reported or self.decoder.request.seek) and self._starts_on_a_keyframe:
+            self._report(Damage(0, complaint))
+
+    @cached_property
+    def _starts_on_a_keyframe(self) -> bool:
+        return survey.starts_on_a_keyframe(self.file, self.request)
 
     def _take_over_crop(self) -> None:
         """FFmpeg rounds a container's crop to whole chroma samples, and applies it before the deinterlacer."""

@@ -87,3 +87,5 @@ class Complaints:
                 self.corruption = self.corruption or (frames, message)
             else:
                 self.bad_start = self.bad_start or message
+        elif self._stage == "decoding" and "corrupt decoded frame" in message:  # unlike a packet that gives no frame
+            self.bad_start = self.bad_start or message

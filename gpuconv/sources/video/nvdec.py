@@ -225,7 +225,7 @@ class NvdecClip(Clip):
             raise NvdecError(_SUSPECT) from error
         if not log.first and decoder is self._nvdec:
             raise NvdecError(f"FFmpeg decodes no frame with it ({next(iter(complaints.errors), f'status {status}')})")
-        if complaints.corruption or complaints.bad_container or complaints.discontinuities:
+        if complaints.bad_start or complaints.corruption or complaints.bad_container or complaints.discontinuities:
             raise NvdecError(_SUSPECT)
         if status:
             raise NvdecError(f"FFmpeg stopped with status {status}")
