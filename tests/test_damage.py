@@ -73,6 +73,19 @@ def test_a_start_between_keyframes_is_no_damage(tmp_path, container):
     assert [count_in(frame.data) for frame in gpuconv.read(clip, count=2)] == [10, 19]
 
 
+@pytest.mark.parametrize(
+    ("codec", "container"),
+    [("mpeg4", "ts"), ("mpeg4", "mp4"), ("msmpeg4", "avi"), ("flv", "flv"), ("libtheora", "mkv")],
+)
+def test_no_frame_is_invented_before_the_first_keyframe(tmp_path, codec, container):
+    whole, clip = tmp_path / f"whole.{container}", tmp_path / f"in.{container}"
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:d=1:r=25", "-c:v", codec, "-g", 10, whole)
+    ffmpeg("-i", whole, "-c", "copy", "-copyinkf", "-bsf:v", r"noise=amount=0:drop=lt(n\,4)", clip)
+    right = [frame.data.tobytes() for frame in gpuconv.read(whole, frames="10:")]
+    assert [(frame.index, frame.data.tobytes()) for frame in gpuconv.read(clip)] == list(enumerate(right))
+    assert [frame.data.tobytes() for frame in gpuconv.read(clip, count=2)] == [right[3], right[11]]
+
+
 @pytest.mark.parametrize("container", ["mkv", "avi", "wmv"])
 def test_a_file_that_was_written_to_a_pipe_is_not_cut(tmp_path, container):
     muxer = {"mkv": "matroska", "wmv": "asf"}.get(container, container)

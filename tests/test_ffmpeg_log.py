@@ -2,6 +2,8 @@
 
 from fractions import Fraction
 
+import pytest
+
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.log import Log
 
@@ -52,6 +54,18 @@ def test_harmless_noise_is_not_damage():
     noise = "[h264 @ 0x1] [error] mmco: unref short failure", "[warning] Timestamps are unset"
     assert parsed(*noise).complaints.corruption is None
     assert parsed("[h264 @ 0x1] [error] error in MB 3 4").complaints.corruption == (1, "error in MB 3 4")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[h264 @ 0x1] [info] concealing 80 DC, 80 AC, 80 MV errors in B frame",
+        "color_range:tvcorrupt decoded frame",
+        FRAME.format(1, 540) + "type:B Could not find ref with POC 12",
+    ],
+)
+def test_damage_that_is_logged_with_no_level_of_its_own(line):
+    assert parsed(line).complaints.corruption
 
 
 def test_a_flood_of_errors_is_not_kept():

@@ -227,6 +227,7 @@ def test_audio_that_misses_the_picture_altogether(tmp_path, given, shift):
     [
         ("phone_hlg_rotated.mp4", {"resize": "64x"}, ["2 data tracks"]),
         ("phone_hlg_rotated.mp4", {"resize": "64x", "tonemap": "off"}, ["2 data tracks", "Dolby Vision"]),
+        ("phone_pq.mp4", {"resize": "64x", "tonemap": "off"}, ["HDR10+"]),
         ("many_streams.mp4", {}, ["2 video streams"]),
     ],
     ids=str,

@@ -7,6 +7,7 @@ from gpuconv.planning.codecs import Container
 from gpuconv.sinks.base import Converted
 from gpuconv.sources.base import Source
 from gpuconv.sources.tracks import OtherTracks
+from gpuconv.sources.video.survey import has_hdr10_plus
 from gpuconv.wording import counted, listed
 
 _PROJECTIONS = {"Spherical Mapping": "360-degree", "Stereo 3D": "stereoscopic"}
@@ -45,6 +46,8 @@ def parts_left_out(
         yield f"{name} is marked as {listed(kinds, 'and')} video. The output is not, so players will show it flat."
     if video.dolby_vision and is_hdr:
         yield f"The output has the HDR base layer of {name}, and lacks its Dolby Vision data."
+    if is_hdr and not options.like and has_hdr10_plus(tracks.file, options.stream or 0):
+        yield f"The output has the static HDR metadata of {name}, and lacks its HDR10+ data."
 
 
 class AlphaWatch:

@@ -21,6 +21,8 @@ from gpuconv.sources.video.survey import Timeline
 from gpuconv.sources.video.version import unsuitable_ffmpeg
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# Where a stream starts between keyframes, these decoders predict frames from a grey picture. The others skip them.
+_INVENTING_CODECS = re.compile(r"mpeg4|msmpeg4v\d|wmv\d|vc1|h26[13]\w?|flv1|rv[1-4]0|svq1|theora|vp[356]\w?")
 _PLANAR = re.compile(r"yuvj?4\d\dp|yuv4\d\dp1\dle|yuva420p")
 
 
@@ -141,6 +143,12 @@ class Clip:
             self.finish()
         if not first or complaints.guessed:
             raise self._no_frames()
+        invents = _INVENTING_CODECS.fullmatch(self.opening.contents.chosen.codec)
+        if invents and not (first.keyframes or self.request.from_keyframe):
+            self.request = replace(self.request, from_keyframe=True)
+            self.restart(self.request)
+            self.opening = self.decoder.log
+            return self.describe()
         check_limits(first.size, self._name, InputError)
         self.first, stream = first, self.opening.contents.chosen
         self._inspector = Inspector(self.file, self.opening)

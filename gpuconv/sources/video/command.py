@@ -67,6 +67,7 @@ class Request:
     crop: Crop | None = None  # the container's, where FFmpeg's own way of applying it would be inexact
     smeared: tuple[int, int] = (0, 0)  # the columns and rows that `crop` leaves in front, and that repeat the next
     shows_all: bool = False  # even frames that lack their references
+    from_keyframe: bool = False  # whether the frames before the first keyframe are dropped, and not counted
     seek: Seek | None = None
     card: int | None = None  # the GPU whose NVDEC decodes; None for software
     leading: int = 0  # so many frames at the start of the run are delivered even if they are not selected
@@ -142,6 +143,8 @@ def _onward_times() -> str:
 def _filters(request: Request, log_name: str) -> list[str]:
     selection, seek, rate = request.selection, request.seek, request.rate
     filters = [f"sidedata=delete:{kind}" for kind in _VERBOSE_SIDE_DATA]
+    if request.from_keyframe:
+        filters.append("select='st(0,max(ld(0),key))'")
     if seek:
         filters.append(f"trim=start_pts={seek.pts}")
     if request.formats:

@@ -13,6 +13,10 @@ _CORRUPT = re.compile(
     "corrupt decoded frame|Error submitting packet to decoder|Decoding error|Found EOI before any SOF"
     r"|Skipping invalid undecodable NALU: (1?\d|2[01])$"  # of HEVC, where these types are slices of a picture
 )
+# This is only at the level `info`. With several threads, H.264's decoder does not always mark such a frame as corrupt.
+_CONCEALED = re.compile(r"concealing \d+ DC, \d+ AC, \d+ MV errors in \w frame")
+# A message that lands inside another thread's line loses its level, so these are recognised by their words alone.
+_SURE = re.compile(f"{_CORRUPT.pattern}|{_CONCEALED.pattern}|Could not find ref with POC|mismatching checksum")
 # Said of healthy files, such as those with an open first GOP, or a maker's own SEI or JPEG segments.
 _HARMLESS = re.compile(
     "mmco: unref short failure|co located POCs unavailable|SEI|number of reference frames|illegal short term buffer"
@@ -51,7 +55,10 @@ class Complaints:
                 self.errors.append(message)
             self._weigh(match[1], match[2] != "warning", message, contents, frames, started)
         elif started:
-            return
+            if match := _SURE.search(line):
+                self.corruption = self.corruption or (frames, match[0])
+        elif self._stage == "decoding" and (match := _CONCEALED.search(line)):
+            self.bad_start = self.bad_start or match[0]
         elif self._stage == "opening" and contents.container:
             self._stage, self._cut_on_opening = "echoing", self.bad_container
         elif line == "[info] Stream mapping:":  # the last is FFmpeg's own, and all before it may be the file's text

@@ -130,6 +130,15 @@ def display_matrix(file: VideoFile, request: Request) -> tuple[int, int, int, in
     return struct.unpack_from(">2i4x2i", header, start) if len(header) >= start + 20 else None
 
 
+def has_hdr10_plus(file: VideoFile, stream: int) -> bool:
+    """Return whether the first frame carries that metadata. A decoding run drops it, since it would flood the log."""
+    lines: list[str] = []
+    first_frame = ("-vf", "showinfo=checksum=0", "-frames:v", "1", "-f", "null", "-")
+    arguments = ["-threads", "1", *stream_arguments(Request(stream=stream), "info"), *first_frame]
+    b"".join(output_of(arguments, file, lines.append))
+    return any("SMPTE2094-40" in line for line in lines)
+
+
 def righting_of(matrix: tuple[int, int, int, int]) -> tuple[Orientation, float]:
     """The nearest of the eight, and how many degrees off it is. A stored (x, y) is shown at (ax + cy, bx + dy)."""
     a, b, c, d = matrix
