@@ -4,6 +4,8 @@ Over its pipe it sends the progress of its task as a dict, the bytes of memory t
 has freed them. It receives GO_ON when it may take that memory, and STOP. If the pipe closes, the batch has been killed.
 """
 
+import atexit
+import gc
 import os
 import threading
 import warnings
@@ -74,6 +76,7 @@ _process: _Process
 def start(order: Order, number: int, pipe: Connection) -> None:
     global _process
     warnings.simplefilter("ignore")  # gpuconv's own go back with each outcome, and a library prints nothing
+    atexit.register(gc.freeze)  # a last search for cycles would only delay the end of the batch
     _process = _Process(order, number, pipe)
     threading.Thread(target=_process.listen, daemon=True).start()
 

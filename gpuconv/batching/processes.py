@@ -184,6 +184,9 @@ class ProcessRunner(LocalRunner):
             while self._take(queued):
                 pass
             if self._stopped:
+                if idle := self._workers.get(number):
+                    idle.close()  # here, so that all end side by side
+                    del self._workers[number]
                 return
             try:
                 worker = self._worker(number)
