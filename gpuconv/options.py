@@ -371,7 +371,7 @@ OWN_OPTIONS = {
         "jobs": Declaration(
             "Batch",
             "N",
-            "Inputs at once. Default: one a core, as far as the memory goes.",
+            "Inputs at once. Default: one a core, if memory allows; with --device cuda, at most four a card.",
             values.whole(f"a whole number from 1 to {values.MAX_THREADS}", 1, values.MAX_THREADS),
         ),
         "cluster": Declaration(
