@@ -79,11 +79,11 @@ def test_a_start_between_keyframes_is_no_damage(tmp_path, container):
 )
 def test_no_frame_is_invented_before_the_first_keyframe(tmp_path, codec, container):
     whole, clip = tmp_path / f"whole.{container}", tmp_path / f"in.{container}"
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:d=1:r=25", "-c:v", codec, "-g", 10, whole)
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=176x144:d=1:r=25", "-c:v", codec, "-g", 10, whole)
     ffmpeg("-i", whole, "-c", "copy", "-copyinkf", "-bsf:v", r"noise=amount=0:drop=lt(n\,4)", clip)
-    right = [frame.data.tobytes() for frame in gpuconv.read(whole, frames="10:")]
-    assert [(frame.index, frame.data.tobytes()) for frame in gpuconv.read(clip)] == list(enumerate(right))
-    assert [frame.data.tobytes() for frame in gpuconv.read(clip, count=2)] == [right[3], right[11]]
+    right = [zlib.crc32(frame.data) for frame in gpuconv.read(whole, start=0.4)]
+    assert [(frame.index, zlib.crc32(frame.data)) for frame in gpuconv.read(clip)] == list(enumerate(right))
+    assert [zlib.crc32(frame.data) for frame in gpuconv.read(clip, count=2)] == [right[3], right[11]]
 
 
 @pytest.mark.parametrize("container", ["mkv", "avi", "wmv"])

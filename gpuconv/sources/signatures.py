@@ -52,6 +52,7 @@ _TGA = Signature(
 # FFmpeg is told the demuxer of these kinds, since it gets no file name, and does not always know them by their content.
 DEMUXERS = {
     "JPEG": "mjpeg",
+    "MPEG-TS": "mpegts",  # it takes one of under 2 kB for a bare stream, and decodes the packets' headers as pixels
     "H.263": "h263",
     "PAM": "pam_pipe",
     "PBM": "pbm_pipe",

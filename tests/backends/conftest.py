@@ -72,6 +72,11 @@ class CudaTarget:
         return result_after
 
 
+@pytest.fixture
+def batches_on_threads():
+    """These tests run no batch, and must need none of its libraries."""
+
+
 def pytest_generate_tests(metafunc):
     on_gpu = metafunc.config.getoption("gpu")
     cuda = ["gpu" if on_gpu else "emulator"]
