@@ -7,6 +7,7 @@ import pytest
 
 import gpuconv
 from gpuconv.ffmpeg import Process
+from gpuconv.sources.video import source
 from tests.ffmpeg import count_in, counting_clip, ffmpeg
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(joined from pieces|has no times)")
@@ -73,6 +74,57 @@ def test_a_container_overrules_the_stream(tmp_path, container):
     clip = joined(tmp_path / "a.ts", *((*CODECS["h264"], "-aspect", aspect) for aspect in ASPECTS))
     ffmpeg("-i", clip, "-c", "copy", "-aspect", "2:1", tmp_path / f"b.{container}")
     assert widths(tmp_path / f"b.{container}") == [96] * 20
+
+
+def remuxed(tmp_path, coding, container, aspects=("4:3", "16:9", "4:3")):
+    """The pieces have times that follow one another, as in a recording."""
+    codings = ((*coding, "-aspect", aspect, "-output_ts_offset", 1 + 0.4 * n) for n, aspect in enumerate(aspects))
+    clip = tmp_path / f"b.{container}"
+    ffmpeg("-i", joined(tmp_path / "a.ts", *codings), "-c", "copy", "-aspect", aspects[0], clip)
+    return clip
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+def test_a_remuxed_broadcast_recording(media, tmp_path, container):
+    ffmpeg("-i", media.parent / "faults/aspect_change.ts", "-c", "copy", clip := tmp_path / f"a.{container}")
+    assert widths(clip) == [192] * 10 + [256] * 10
+
+
+@pytest.mark.parametrize(("codec", "container"), [("h264", "mp4"), ("h264", "mkv"), ("hevc", "mp4"), ("hevc", "mkv")])
+def test_a_container_that_repeats_the_first_aspect_does_not_overrule(tmp_path, monkeypatch, codec, container):
+    clip, expected = remuxed(tmp_path, CODECS[codec], container), [64] * 10 + [85] * 10 + [64] * 10
+    assert widths(clip) == expected
+    monkeypatch.setattr(source, "SEEK_COST", 0)
+    monkeypatch.setattr(source, "LEAST_GAP", 0)
+    start, runs = Process.start, []
+    monkeypatch.setattr(Process, "start", lambda *arguments: (runs.append(arguments[1]), start(*arguments)))
+    assert widths(clip, frames="5::10") == [64, 85, 64]
+    assert widths(clip, frames="15:") == expected[15:]
+    assert any("-ss" in run for run in runs)
+
+
+@pytest.mark.parametrize("container", ["ts", "mkv", "mp4"])
+def test_mpeg4_part_2(tmp_path, container):
+    assert widths(remuxed(tmp_path, ("-c:v", "mpeg4", "-g", 4), container)) == [64] * 10 + [85] * 10 + [64] * 10
+
+
+@pytest.mark.parametrize("container", ["dv", "avi", "mov"])
+@pytest.mark.filterwarnings("ignore:.*is interlaced")
+def test_dv(tmp_path, container):
+    coding = ("-s", "720x576", "-pix_fmt", "yuv420p", "-c:v", "dvvideo", "-aspect")
+    clip = joined(tmp_path / "a.dv", *((*coding, aspect) for aspect in ("4:3", "16:9", "4:3")))
+    if container != "dv":
+        ffmpeg("-i", clip, "-c", "copy", "-r", 25, clip := tmp_path / f"a.{container}")
+    assert widths(clip, frames="9:21") == [768] + [1024] * 10 + [768]
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+@pytest.mark.parametrize("headers", [(), ("-x264-params", "repeat-headers=1")])
+def test_a_container_with_one_aspect_takes_one_run_of_ffmpeg(tmp_path, monkeypatch, container, headers):
+    clip = counting_clip(tmp_path / f"a.{container}", *CODECS["h264"], *headers, rate=25)
+    start, runs = Process.start, []
+    monkeypatch.setattr(Process, "start", lambda *arguments: runs.append(start(*arguments)))
+    assert widths(clip) == [64] * 60 and len(runs) == 1
 
 
 @pytest.mark.parametrize("codec", CODECS)

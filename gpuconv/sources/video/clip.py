@@ -10,7 +10,7 @@ from gpuconv.errors import InputError
 from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
 from gpuconv.planning.picture import Picture
 from gpuconv.planning.selection import Selection
-from gpuconv.sources.video import parameters, rate, survey, verdicts
+from gpuconv.sources.video import headers, parameters, rate, survey, verdicts
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.damage import Damage, Inspector
 from gpuconv.sources.video.decoder import Decoder
@@ -81,11 +81,13 @@ class Clip:
 
     @property
     def follows_aspect(self) -> bool:
-        return self._parameters is not None
+        return bool(self._parameters and self._parameters.are_followed)
 
     def corrected(self, frame: Described) -> Described:
         """Return the frame with its own pixel aspect and colour tags, where FFmpeg gives it the first frame's."""
-        return self._parameters.corrected(frame, self.decoder.process.position) if self._parameters else frame
+        if not self._parameters:
+            return frame
+        return self._parameters.corrected(frame, self.decoder.request.seek, self.decoder.process.position)
 
     def laid_out(self, frame: Described, picture: Picture) -> Picture:
         """Return the frame's picture as `read_into` will store it."""
@@ -160,8 +162,9 @@ class Clip:
             clear = first.format == "pal8" and self._has_clear_palette()
             self.request = replace(self.request, formats=stand_ins(first.format, clear_palette=clear))
         self._take_over_crop()
-        if parameters.can_be_followed(self.opening.contents):
-            self._parameters = parameters.Parameters(self.file, self.opening.contents, self.request)
+        if headers.are_known(stream.codec):
+            position = self.decoder.process.position
+            self._parameters = parameters.Parameters(self.file, self.opening.contents, self.request, first, position)
 
     def righting(self) -> Orientation:
         if not self.first.turned:
