@@ -155,6 +155,10 @@ class Clip:
         self.first, stream = first, self.opening.contents.chosen
         self._inspector = Inspector(self.file, self.opening)
         self.request = replace(self.request, length=self._inspector.ending.junk_from or self.request.length)
+        if self._inspector.ending.is_chained and stream.codec == "theora":  # only one thread can follow the chain
+            self.request = replace(self.request, threads=1)
+            self.restart(self.request)
+            self.decoder.first_frame()
         self._check_start()
         if stream.has_alpha and stream.codec in _ALPHA_DECODERS:
             self.request = replace(self.request, decoder=_ALPHA_DECODERS[stream.codec])

@@ -7,6 +7,8 @@ from gpuconv.sources.video.contents import Contents
 
 _LEVELLED = re.compile(r"((?:\[[^\]]* @ 0x[0-9a-f]+\] )*)\[(warning|error|fatal|panic)\] *(.*)")
 _CUT = re.compile("File ended prematurely|partial file")
+# The demuxer has skipped data. This counts even while the file is opened, since those packets are not read again.
+_SKIPPED = re.compile("CRC mismatch!|encountered broken chunk|Packet mismatch|edit unit sync lost")
 _OF_THE_END = re.compile(f"{_CUT.pattern}|corrupt|Truncating packet|end of file|reached eof", re.IGNORECASE)
 _CUT_PACKET = re.compile(r"Packet corrupt \(stream = (\d{1,9}), dts = (-?\d{1,19})?")
 _CORRUPT = re.compile(
@@ -24,6 +26,9 @@ _HARMLESS = re.compile(
     "|Unsupported encoding type|ignoring invalid SAR|Bad value for reserved field|Detected timecode is invalid"
     "|CRC mismatch in chunk"  # of PNG; if the chunk has pixels, a worse error follows
 )
+# Theora's decoder takes the headers of the next link of a chained Ogg file, and then reports that they gave no frame.
+_CHAINED_HEADER = "Header packet passed to frame decoder"
+_HEADER_REFUSED = "Error submitting packet to decoder: Operation not permitted"
 _GUESSED = re.compile(r"Format (?!mpeg|mov|matroska)\S+ detected only with low score")
 # A capture in these may begin between keyframes, and its first packets then fail to decode.
 _JOINED_ANYWHERE = ("mpegts", "mpeg", "wtv", *BARE_STREAMS.split(","))
@@ -44,7 +49,8 @@ class Complaints:
         self.bad_start: str | None = None  # from before the first frame; no fault, if that was no keyframe
         self.corruption: tuple[int, str] | None = None  # how many frames came before it, and the complaint
         self._stage = "opening"
-        self._cut_on_opening: str | None = None
+        self._skips_a_header = False
+        self._loss_on_opening: str | None = None
 
     def feed(self, line: str, contents: Contents, frames: int, started: bool) -> None:
         """`frames` have come so far, and any at all if `started`."""
@@ -60,9 +66,9 @@ class Complaints:
         elif self._stage == "decoding" and (match := _CONCEALED.search(line)):
             self.bad_start = self.bad_start or match[0]
         elif self._stage == "opening" and contents.container:
-            self._stage, self._cut_on_opening = "echoing", self.bad_container
+            self._stage, self._loss_on_opening = "echoing", self.bad_container
         elif line == "[info] Stream mapping:":  # the last is FFmpeg's own, and all before it may be the file's text
-            self._stage, self.bad_container, self.bad_start = "decoding", self._cut_on_opening, None
+            self._stage, self.bad_container, self.bad_start = "decoding", self._loss_on_opening, None
 
     def _weigh(
         self, speaker: str, is_error: bool, message: str, contents: Contents, frames: int, started: bool
@@ -76,14 +82,20 @@ class Complaints:
                 self.discontinuities += 1
             elif self._stage == "decoding" and message.startswith("corrupt input packet"):  # said only of the video
                 self.bad_container, self.may_be_corrupt = self.bad_container or message, True
-            elif _CUT.search(message) or (
-                in_earnest and (is_error or "corrupt" in message) and not _HARMLESS.search(message)
+            elif (
+                _CUT.search(message)
+                or _SKIPPED.match(message)
+                or (in_earnest and (is_error or "corrupt" in message) and not _HARMLESS.search(message))
             ):
                 self.bad_container = self.bad_container or message
                 self.only_of_the_end &= bool(_OF_THE_END.search(message))
                 match = _CUT_PACKET.match(message)
                 if match and match[2] and int(match[1]) == contents.chosen.index and self.cut_packet_dts is None:
                     self.cut_packet_dts = int(match[2])
+        elif message.startswith(_CHAINED_HEADER):
+            self._skips_a_header = True
+        elif self._skips_a_header and message.endswith(_HEADER_REFUSED):
+            self._skips_a_header = False
         elif in_earnest:
             # After the demuxer has complained, so does its parser, under the codec's name and just as far ahead.
             codec_error = is_error and not _HARMLESS.search(message)

@@ -12,7 +12,7 @@ from gpuconv.sources.video.mp4 import Movie
 _HEAD_BYTES = 64 * 1024
 _SEGMENT, _CLUSTER, _CUES = 0x18538067, 0x1F43B675, 0x1C53BB6B
 _SMALLEST_CLUSTER = 16  # bytes, with a time and one frame
-_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MXF_KEY = bytes.fromhex("060e2b34")
 _MXF_HEADER = _MXF_KEY + bytes.fromhex("020501010d0102010102")
 _LONGEST_TAIL = 2**25  # bytes that are searched for the last picture or cluster
@@ -25,6 +25,7 @@ class Ending(NamedTuple):
     missing: int = 0  # how many bytes the file is short by, at least
     has_all_video: bool = False  # whether the container shows that none of them is video
     junk_from: int | None = None  # where bytes start that FFmpeg would wrongly take for more video
+    is_chained: bool = False  # whether more Ogg streams follow the end of the first ones
 
 
 def ending_of(file: BinaryIO, length: int, container: str, contents: Contents) -> Ending:
@@ -128,7 +129,7 @@ def _ebml_element(file: BinaryIO, start: int) -> tuple[int, int, int | None]:
 def _asf(file: BinaryIO, length: int, contents: Contents) -> Ending:
     """A broadcast has no size. Otherwise the header is followed by the data, and then by any index."""
     head = file.read(_HEAD_BYTES)
-    properties = head.partition(_ASF_PROPERTIES)[2]
+    properties = head.partition(ASF_PROPERTIES)[2]
     if len(properties) < 76 or properties[72] & 1:
         return Ending()
     data = min(length, int.from_bytes(head[16:24], "little"))
@@ -164,10 +165,11 @@ def _ivf(file: BinaryIO, length: int, contents: Contents) -> Ending:
     start, frames, declared = 32, 0, int.from_bytes(file.read(28)[24:], "little")
     while start < length:
         file.seek(start)
-        size = int.from_bytes(file.read(4), "little")
+        header = file.read(12)
+        size = int.from_bytes(header[:4], "little")
         if frames == declared > 0 and not 0 < size <= length - start - 12:
             return Ending(junk_from=start)
-        start, frames = start + 12 + size, frames + 1
+        start, frames = start + 12 + size, frames + any(header)  # zeros are no frame
     return Ending(start - length)
 
 
@@ -207,16 +209,17 @@ def _apng(file: BinaryIO, length: int, contents: Contents) -> Ending:
 
 def _ogg(file: BinaryIO, length: int, contents: Contents) -> Ending:
     """A page's flags mark the first and the last page of each stream."""
-    start, serials, ended = 0, [], set()
+    start, serials, ended, is_chained = 0, [], set[bytes](), False
     while b"OggS".startswith((page := file.read(27))[:4] or b"?"):
         segments, flags = (page[26], page[5]) if len(page) == 27 else (0, 0)
         start = file.seek(start + 27 + segments + sum(file.read(segments)))
         if flags & 2:
             serials.append(page[14:18])
+            is_chained |= bool(ended)
         if flags & 4 and start <= length:
             ended.add(page[14:18])
     is_one_link = len(serials) == len(contents.streams) > contents.chosen.index
-    return Ending(start - length, is_one_link and serials[contents.chosen.index] in ended)
+    return Ending(start - length, is_one_link and serials[contents.chosen.index] in ended, is_chained=is_chained)
 
 
 def _mjpeg(file: BinaryIO, length: int, contents: Contents) -> Ending:

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpuconv.sources.video import cuts, hevc, transport, zeros
+from gpuconv.sources.video import cuts, hevc, holes, transport, zeros
 from gpuconv.sources.video.decoder import Decoder
 from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described, Log
@@ -67,6 +67,8 @@ class Inspector:
         if change := self._file.change():
             return Damage(good, change)
         is_whole = self._has_every_frame(log)
+        if hole := self._first_hole(decoder):
+            return Damage(good if complaints.corruption else 0, f"data is lost at byte {hole:,}")
         if self.may_be_cut and not is_whole:
             return Damage(good, self._shortfall)
         if complaints.corruption:
@@ -101,6 +103,11 @@ class Inspector:
     @property
     def _shortfall(self) -> str:
         return shortfall(self.ending)
+
+    def _first_hole(self, decoder: Decoder) -> int | None:
+        contents, length = decoder.log.contents, decoder.request.length or self._file.length
+        with self._file.open() as reader:
+            return holes.first_hole(reader, length, contents.container, contents.chosen.index)
 
     def _has_no_sure_end(self, log: Log) -> bool:
         """Whether neither the container nor the decoder would notice that the last picture is cut."""

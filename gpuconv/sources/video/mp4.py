@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import BinaryIO, NamedTuple
 
 _ESSENTIAL_BOXES = (b"mdat", b"moov", b"moof")  # some cameras append data of their own, which is no box at all
@@ -55,6 +55,11 @@ class Movie:
                 if struct.unpack_from(">I", header, 20 if header[0] else 12)[0] == track_id:
                     return self._table_end(next(self._find(track, b"mdia", b"minf", b"stbl")))
         return None
+
+    def end_of_fragments(self) -> int | None:
+        """Return where the chain of boxes ends, or None if the file is not fragmented."""
+        named = list(takewhile(lambda box: box.kind.isalnum(), self._boxes))
+        return named[-1].end if any(box.kind == b"moof" for box in named) else None
 
     def declared_seconds(self) -> float | None:
         """Return the duration of all the fragments together, if the header has it."""
