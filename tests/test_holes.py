@@ -37,6 +37,7 @@ HOLES = {
     "wmv": ((), lambda data: (asf_packet(data, 5), 6400)),
     "ogv": (("-page_duration", 1), lambda data: (tenth(data, b"OggS") + 40, 20)),
     "flv": ((), lambda data: (len(data) // 3, 4096)),
+    "gif": (("-pix_fmt", "gray"), lambda data: (tenth(data, b"!\xf9\x04") - 300, 600)),
     "mxf": ((), lambda data: (tenth(data, bytes.fromhex("060e2b34010201010d01030115")), 200)),
 }
 

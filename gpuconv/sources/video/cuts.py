@@ -175,6 +175,11 @@ def _ivf(file: BinaryIO, length: int, contents: Contents) -> Ending:
 
 def _gif(file: BinaryIO, length: int, contents: Contents) -> Ending:
     """Healthy files may lack the trailer, so only a block that is left open counts."""
+    return Ending(end_of_gif_blocks(file) - length)
+
+
+def end_of_gif_blocks(file: BinaryIO) -> int:
+    """Return where the chain of blocks ends, which is past the end of the file if the last block is left open."""
 
     def skip_palette(flags: bytes) -> None:
         file.seek(3 * 2 ** (flags[0] % 8 + 1) if flags and flags[0] & 0x80 else 0, os.SEEK_CUR)
@@ -186,9 +191,9 @@ def _gif(file: BinaryIO, length: int, contents: Contents) -> Ending:
         file.seek(1, os.SEEK_CUR)
         while (size := file.read(1)) != b"\0":
             if not size:
-                return Ending(file.tell() + 1 - length)
+                return file.tell() + 1
             file.seek(size[0], os.SEEK_CUR)
-    return Ending()
+    return file.tell() - len(kind)
 
 
 def _apng(file: BinaryIO, length: int, contents: Contents) -> Ending:

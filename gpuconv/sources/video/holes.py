@@ -15,6 +15,7 @@ _BLOCK_BYTES, _LONGEST_MARK = 64 * 1024, 16
 _FRAGMENT_OR_INDEX = re.compile(rb"moof\0\0\0\x10mfhd|mfra....tfra", re.DOTALL)
 _AVI_NAME = re.compile(rb"[\w ]{4}")
 _AVI_CHUNK = re.compile(rb"\d\d(?:d[bc]|wb)|idx1|RIFF")
+_GIF_FRAME = re.compile(rb"!\xf9\x04....\0,", re.DOTALL)
 _ASF_DATA_HEADER = 50  # bytes
 
 
@@ -90,4 +91,16 @@ def _ivf(file: BinaryIO, length: int, stream: int) -> int | None:
     return None
 
 
-_FINDERS: dict[str, Callable[[BinaryIO, int, int], int | None]] = {"mov": _mp4, "avi": _avi, "asf": _asf, "ivf": _ivf}
+def _gif(file: BinaryIO, length: int, stream: int) -> int | None:
+    """What follows the chain of blocks is junk, unless the trailer is missing and another frame comes."""
+    end = file.seek(cuts.end_of_gif_blocks(file))
+    return end if file.read(1) != b";" and _search(file, _GIF_FRAME, end, length) else None
+
+
+_FINDERS: dict[str, Callable[[BinaryIO, int, int], int | None]] = {
+    "mov": _mp4,
+    "avi": _avi,
+    "asf": _asf,
+    "ivf": _ivf,
+    "gif": _gif,
+}
