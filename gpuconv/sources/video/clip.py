@@ -154,7 +154,10 @@ class Clip:
         check_limits(first.size, self._name, InputError)
         self.first, stream = first, self.opening.contents.chosen
         self._inspector = Inspector(self.file, self.opening)
-        self.request = replace(self.request, length=self._inspector.ending.junk_from or self.request.length)
+        if junk_from := self._inspector.ending.junk_from:  # which may have misled the demuxer about the first frame
+            self.request = replace(self.request, length=junk_from)
+            self.restart(self.request)
+            self.first = first = self.decoder.first_frame() or first
         if self._inspector.ending.is_chained and stream.codec == "theora":  # only one thread can follow the chain
             self.request = replace(self.request, threads=1)
             self.restart(self.request)
