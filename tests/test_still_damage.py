@@ -442,7 +442,7 @@ def test_a_file_that_shrinks_while_verify_reads_it(tmp_path, name):
         gpuconv.verify(tmp_path / "a", against=tmp_path / name, progress=lambda _: os.truncate(tmp_path / name, 200))
 
 
-@pytest.mark.parametrize("extension", ["ppm", "pgm", "pam", "qoi", "exr", "jp2", "j2k", "dpx"])
+@pytest.mark.parametrize("extension", ["ppm", "pgm", "pam", "qoi", "exr", "jp2", "j2k", "dpx", "ras"])
 def test_the_stills_that_ffmpeg_decodes(read, tmp_path, extension):
     PHOTO.save(tmp_path / "a.png")
     ffmpeg("-i", tmp_path / "a.png", tmp_path / f"whole.{extension}")
@@ -456,6 +456,21 @@ def test_the_stills_that_ffmpeg_decodes(read, tmp_path, extension):
             read(cut)
     else:
         assert_damaged(read, cut, whole)
+
+
+def test_run_length_data_with_a_piece_removed(read, tmp_path):
+    PHOTO.save(tmp_path / "a.png")
+    ffmpeg("-i", tmp_path / "a.png", tmp_path / "a.qoi")
+    qoi = (tmp_path / "a.qoi").read_bytes()
+    assert_damaged(read, qoi[:2000] + qoi[2512:], qoi, rows=slice(1))
+    header = struct.pack("<3B9x2H2B", 0, 0, 11, 8, 1, 8, 0x20)  # one row of 8 grey pixels
+    assert read(header + b"\x03abcd\x84e", "a.tga")[0, 0, :, 0].tobytes() == b"abcdeeee"
+    assert_damaged(read, header + b"\x03abcd\x84e\x81f", name="a.tga")
+
+
+def test_a_pam_that_does_not_say_what_its_channels_are(read):
+    with pytest.raises(InputError, match="no TUPLTYPE"):
+        read(b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 3\nMAXVAL 255\nENDHDR\nabc")
 
 
 @pytest.mark.parametrize("compression", ["zip16", "rle"])

@@ -25,10 +25,11 @@ from tests.test_still_damage import FRAMES, PHOTO, animation, replaced, saved
 
 COLOUR, SIZE = (200, 120, 40), (176, 144)
 BY_PILLOW = {
-    "JPEG": "jpg jpeg jpe jfif",
+    "JPEG": "jpg jpeg jpe jfif mpo",
     "TIFF": "tif tiff",
+    "AVIF": "avif avifs",
     "HEIF": "heic heif hif",
-    **{name.upper(): name for name in ("png", "webp", "bmp", "gif", "avif", "tga")},
+    **{name.upper(): name for name in ("png", "webp", "bmp", "gif", "tga")},
 }
 BY_FFMPEG = {
     "-f h264": "264 h264",
@@ -106,7 +107,9 @@ def test_every_extension_of_raw_frames_opens_in_a_batch(tmp_path):
 
 
 def test_every_still_extension_opens_in_a_sequence(every_kind):
-    for extension, frame in zip(sorted(STILL_EXTENSIONS), frames_of(every_kind), strict=True):
+    with pytest.warns(gpuconv.ConversionWarning, match=r"leaves out 10 pictures .* such as dpx\.dpx"):
+        frames = frames_of(every_kind)
+    for extension, frame in zip(sorted(STILL_EXTENSIONS), frames, strict=True):
         assert_flat(extension, frame)
 
 

@@ -11,15 +11,18 @@ from gpuconv.planning.geometry import Size
 
 # The stills that a folder's sequence is made of.
 STILL_EXTENSIONS = (
-    "png", "jpg", "jpeg", "jpe", "jfif", "webp", "tif", "tiff", "bmp", "gif", "avif", "heic", "heif", "hif", "tga"
+    "png", "apng", "jpg", "jpeg", "jpe", "jfif", "mpo", "webp", "tif", "tiff", "bmp", "gif", "avif", "avifs", "heic",
+    "heif", "hif", "tga",
 )  # fmt: skip
 # Streams that start with no signature, or may have been cut anywhere. Their names often tell of their source.
 STREAM_EXTENSIONS = ("264", "h264", "265", "h265", "hevc", "263", "h263", "obu", "dv", "rm", "ts", "m2v")
 _VIDEOS = (
-    "3g2 3gp apng asf avi divx f4v flv ivf m2t m2ts m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rmvb vob "
+    "3g2 3gp asf avi divx f4v flv ivf m2t m2ts m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rmvb vob "
     "webm wmv y4m"
 )
 _RARE_STILLS = "dpx exr j2k jp2 pam pbm pgm pnm ppm qoi"
+# Pictures that a sequence cannot hold.
+OTHER_STILL_EXTENSIONS = frozenset((*_RARE_STILLS.split(), "dds", "jxl", "pcx", "psd", "ras", "sgi"))
 # Pictures and videos that describe themselves.
 DESCRIBED_EXTENSIONS = frozenset((*STILL_EXTENSIONS, *STREAM_EXTENSIONS, *_VIDEOS.split(), *_RARE_STILLS.split()))
 MEDIA_EXTENSIONS = DESCRIBED_EXTENSIONS | {"npy", "jxl", "mp3", "m4a", "mka", "ogg", "wav"}

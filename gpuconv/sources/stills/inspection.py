@@ -8,12 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gpuconv.errors import InputError
 from gpuconv.sources.stills.orientation import orientation_of
 from gpuconv.sources.stills.pinned import PinnedFile
 
 _HEAD_BYTES = 16 * 2**20
 _TAIL_BYTES = 2**20
 _QOI_END = bytes(7) + b"\1"
+_QOI_PIXELS = bytes(code - 0xBF if 0xC0 <= code < 0xFE else 1 for code in range(256))  # by a code's first byte
+_LONG_QOI_CODE = re.compile(rb"\xfe...|\xff....|[\x80-\xbf].", re.DOTALL)  # each is one pixel
+_SUN_RUN_LENGTH = 2
 _END_OF_CODESTREAM = b"\xff\xd9"
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _UNUSED_CHUNKS = (b"iCCP", b"tEXt", b"zTXt", b"iTXt")
@@ -102,6 +106,11 @@ def _netpbm(file: PinnedFile, length: int) -> Inspection:
         start = head.index(b"ENDHDR\n") + 7
         fields = dict(re.findall(rb"([A-Z]+)\s+(\d+)", head[:start]))
         width, height, channels, white = (int(fields[name]) for name in (b"WIDTH", b"HEIGHT", b"DEPTH", b"MAXVAL"))
+        if b"TUPLTYPE" not in head[:start]:
+            raise InputError(
+                f"{file.name} has no TUPLTYPE line, so the meaning and the order of its channels are unknown. "
+                "Save it as PNG or PPM instead."
+            )
     end = start + width * height * channels * (2 if white > 255 else 1)
     if start < length < end <= 64 * length:
         return Inspection("it ends early", mended=[range(length), bytes(end - length)])
@@ -113,17 +122,28 @@ def _qoi(file: PinnedFile, length: int) -> Inspection:
     data = file.part(0)
     if bytes(16) in data.rstrip(b"\0"):  # an encoder must write a run instead
         return Inspection("a part of its coded data is zeros")
-    if data.endswith(_QOI_END):
-        return Inspection()
+    width, height = struct.unpack_from(">II", data, 4)
     if (end := data.rfind(_QOI_END)) > 0:
-        return Inspection(mended=[range(end + len(_QOI_END))])
-    (width, height), at, pixels, coded = struct.unpack_from(">II", data, 4), 14, 0, len(data.rstrip(b"\0"))
+        short_codes, long_codes = _LONG_QOI_CODE.subn(b"", data[14:end])
+        is_whole = long_codes + sum(short_codes.translate(_QOI_PIXELS)) >= width * height
+        mended = () if data.endswith(_QOI_END) else [range(end + len(_QOI_END))]
+        return Inspection(None if is_whole else "it codes too few pixels", mended=mended)
+    at, pixels, coded = 14, 0, len(data.rstrip(b"\0"))
     while pixels < width * height and at < coded + 2:
         code = data[at] if at < length else 0xFF
-        pixels += code - 0xBF if 0xC0 <= code < 0xFE else 1
+        pixels += _QOI_PIXELS[code]
         at += {0xFE: 4, 0xFF: 5}.get(code, 2 if code >> 6 == 2 else 1)
     is_whole = pixels >= width * height and at <= length
     return Inspection(None if is_whole else "it ends early", mended=[range(min(at, length)), _QOI_END])
+
+
+def _sun_raster(file: PinnedFile, length: int) -> Inspection:
+    """Rows are padded to 16 bits. FFmpeg leaves the rows that are missing as they were."""
+    width, height, depth, coded_bytes, kind, _, map_bytes = struct.unpack(">7I", file.part(4, 28))
+    end = 32 + map_bytes + (coded_bytes if kind == _SUN_RUN_LENGTH else (width * depth + 15) // 16 * 2 * height)
+    if length < end - 1:  # the last byte may be padding
+        return Inspection("it ends early", mended=[range(length), bytes(end - length)] if end <= 64 * length else ())
+    return Inspection()
 
 
 def _exr(file: PinnedFile, length: int) -> Inspection:
@@ -164,5 +184,6 @@ _INSPECTORS = {
     b"P6": _netpbm,
     b"P7": _netpbm,
     b"qoif": _qoi,
+    b"\x59\xa6\x6a\x95": _sun_raster,
     b"\x76\x2f\x31\x01": _exr,
 }

@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from gpuconv.errors import InputError
 from gpuconv.patterns import Pattern
-from gpuconv.sources.names import STILL_EXTENSIONS
+from gpuconv.sources.names import OTHER_STILL_EXTENSIONS, STILL_EXTENSIONS
 from gpuconv.staged import as_if_exchanged
-from gpuconv.wording import listed
+from gpuconv.wording import counted, listed
 
 
 def pattern_of(name: str) -> Pattern | None:
@@ -20,7 +21,7 @@ def is_sequence(name: str) -> bool:
     return os.path.isdir(name) or bool(pattern_of(name))
 
 
-def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
+def list_sequence(name: str, pattern: Pattern | None, warn: Callable[[str], None] = lambda _: None) -> list[Path]:
     """`name` is a folder, unless it ends in the pattern."""
     folder = Path(name).parent if pattern else Path(name)
     try:
@@ -33,11 +34,16 @@ def list_sequence(name: str, pattern: Pattern | None) -> list[Path]:
         raise InputError(f"{name} does not exist, and no file fits it as a pattern, as {pattern.name(1)} would.")
     if not chosen:
         raise InputError(f"The folder {name} holds no images ({listed(STILL_EXTENSIONS)}). Name a file in it.")
+    if not pattern and (others := sorted(one for one in paths if _is_image(one, OTHER_STILL_EXTENSIONS))):
+        warn(
+            f"The sequence {name} leaves out {counted(len(others), 'picture')} of a kind that it cannot hold, such as "
+            f"{others[0]}. Convert such files to PNG first."
+        )
     return [paths[name] for name in chosen]
 
 
-def _is_image(name: str) -> bool:
-    return not name.startswith(".") and name.rpartition(".")[2].lower() in STILL_EXTENSIONS and "." in name
+def _is_image(name: str, extensions: Collection[str] = STILL_EXTENSIONS) -> bool:
+    return not name.startswith(".") and name.rpartition(".")[2].lower() in extensions and "." in name
 
 
 def _natural_key(name: str) -> tuple[list[str | int], str]:

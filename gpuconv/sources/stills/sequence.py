@@ -27,7 +27,7 @@ class SequenceSource(ImageSource):
     total: int
 
     def __init__(self, name: str, pattern: Pattern | None, options: Options, warn: Callable[[str], None]) -> None:
-        self._paths, self._pattern = list_sequence(name, pattern), pattern
+        self._paths, self._pattern = list_sequence(name, pattern, warn), pattern
         super().__init__(name, self._paths[0].parent.stat(), options, warn)
         self._listed = [_identity(path) for path in self._paths]
         self.identities = [identity for identity in self._listed if identity]

@@ -26,7 +26,10 @@ class TgaReader(Reader):
         size, entry_size, map_start = (bits + 7) // 8, (entry_bits + 7) // 8, _HEADER.size + skip
         start, length = map_start + has_map * entries * entry_size, width * height * size
         end = len(data) - 26 if data.endswith(TGA_FOOTER) else len(data)
-        stored = _expanded(data[start:end], size, length) if kind & _RUN_LENGTH else data[start:end][:length]
+        stored, damage = data[start:end][:length], None
+        if kind & _RUN_LENGTH:
+            stored, is_in_step = _expanded(data[start:end], size, length)
+            damage = None if is_in_step else "its runs do not add up to its pixels"
         if not stored:
             raise EOFError("it ends before its pixels")
         samples = np.frombuffer(stored.ljust(length, b"\0"), np.uint8).reshape(height, width, size)
@@ -38,7 +41,7 @@ class TgaReader(Reader):
         samples = samples[:: 1 if flags & _TOP_TO_BOTTOM else -1, :: -1 if flags & _RIGHT_TO_LEFT else 1]
         if samples.shape[2] in (2, 4):
             samples = self._with_true_alpha(samples, declared=bool(flags & 15))
-        return Decoded(samples, damage="it ends early" if len(stored) < length else None)
+        return Decoded(samples, damage="it ends early" if len(stored) < length else damage)
 
     def _with_true_alpha(self, samples: NDArray[Any], *, declared: bool) -> NDArray[Any]:
         """The last channel may be padding. The extension area says so; without one, undeclared zeros are padding."""
@@ -50,15 +53,19 @@ class TgaReader(Reader):
         return samples if is_alpha else samples[..., :-1]
 
 
-def _expanded(packets: bytes, size: int, length: int) -> bytes:
-    """Each packet has a count, and then either one pixel to repeat or so many pixels."""
+def _expanded(packets: bytes, size: int, length: int) -> tuple[bytes, bool]:
+    """Return the pixels, and whether the packets were in step. Each has a count, and one pixel to repeat or so many.
+
+    A last packet that is too long is harmless, and so are bytes after it. Both together mean that pixels were taken
+    for counts.
+    """
     pixels, at = bytearray(), 0
     while len(pixels) < length and at < len(packets):
         is_run, count = packets[at] > 127, packets[at] % 128 + 1
         end = at + 1 + (size if is_run else count * size)
         pixels += packets[at + 1 : end] * (count if is_run and end <= len(packets) else 1)
         at = end
-    return bytes(pixels[:length])
+    return bytes(pixels[:length]), len(pixels) <= length or at >= len(packets)
 
 
 def _colours(stored: NDArray[Any]) -> NDArray[Any]:
