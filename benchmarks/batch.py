@@ -17,7 +17,7 @@ from PIL import Image
 
 from benchmarks.common import GPUCONV, Table, interleaved, processor, street_clip
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
-from gpuconv.host import usable_cores
+from gpuconv.system.host import usable_cores
 
 POOL = """
 import sys

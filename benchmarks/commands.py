@@ -15,7 +15,7 @@ from pathlib import Path
 import imageio_ffmpeg
 
 from benchmarks.common import GPUCONV, Table, interleaved, median_ratio, processor, street_clip
-from gpuconv.host import usable_cores
+from gpuconv.system.host import usable_cores
 
 ROUNDS = 3
 Command = Sequence[str | Path]

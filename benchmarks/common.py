@@ -11,7 +11,7 @@ import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 
 NOT_RUN = 77  # the exit status of a benchmark that this machine cannot run
 FULL_HD = Size(1920, 1080)

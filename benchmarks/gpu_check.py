@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import gpuconv
 from benchmarks.common import NOT_RUN, processor
-from gpuconv.host import usable_cores
+from gpuconv.system.host import usable_cores
 
 REPORT = Path(__file__).parents[1] / "build" / "gpu-check.md"
 MOST_SECONDS = 8 * 60  # for each step

@@ -18,7 +18,7 @@ from isal import isal_zlib
 
 import gpuconv
 from benchmarks.common import NOT_RUN, Table, ffmpeg_binary, lacks_nvdec, processor, street_clip
-from gpuconv.host import usable_cores
+from gpuconv.system.host import usable_cores
 
 COPIES, CLIP_FRAMES = 30, 54  # nearly a minute of video, and 5 GB of files
 FEW_FRAMES = 12  # enough to reach NVDEC

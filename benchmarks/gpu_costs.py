@@ -13,16 +13,16 @@ import numpy as np
 
 from benchmarks.common import FULL_HD, Table, interleaved, processor
 from benchmarks.gpu_png import camera_frames
-from gpuconv.backends.base import Backend, Lane, convert_frames
+from gpuconv.backends.base import Backend, BufferSlot, convert_frames
+from gpuconv.backends.choice import open_cuda
 from gpuconv.backends.costs import COSTS, Costs
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.png import Scanlines, chunks_of_runs
-from gpuconv.backends.select import open_cuda
-from gpuconv.options import Options
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.padding import raw_picture
+from gpuconv.model.geometry import Size
+from gpuconv.options.table import Options
 from gpuconv.planning.passes import FramePlan
 from gpuconv.planning.plan import build_plan
+from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.planning.spec import build_spec
 
 ROUNDS = 5
@@ -37,7 +37,7 @@ EXTRA_STEPS = {
 def plan_for(size: Size, given: str, **named: object) -> FramePlan:
     options = Options.parse({"in_format": given, "in_size": size, **named})
     assert options.in_format
-    return build_plan(build_spec(raw_picture(options.in_format, size, options), options, {}))
+    return build_plan(build_spec(raw_frame_format(options.in_format, size, options), options, {}))
 
 
 def processor_seconds(work: Callable[[], object]) -> float:
@@ -67,14 +67,14 @@ def measure(size: Size, rounds: int) -> Costs:
     rgb, scanlines = camera_frames(size, 1), Scanlines(*size, 3, 1)
     i420 = convert_frames(CpuBackend(), plan_for(size, "rgb", format="i420"), rgb.reshape(1, -1))
 
-    def lane(backend: Backend, **options: object) -> Lane:
-        made = backend.lane(plan_for(size, "i420", **options), 1, 1)
+    def slot(backend: Backend, **options: object) -> BufferSlot:
+        made = backend.buffer_slot(plan_for(size, "i420", **options), 1, 1)
         made.source[:] = i420
         return made
 
-    on_the_card = lane(open_cuda(0))
-    works = {name: partial(lane(CpuBackend(), **options).run, 1) for name, options in EXTRA_STEPS.items()} | {
-        "convert": partial(lane(CpuBackend()).run, 1),
+    on_the_card = slot(open_cuda(0))
+    works = {name: partial(slot(CpuBackend(), **options).run, 1) for name, options in EXTRA_STEPS.items()} | {
+        "convert": partial(slot(CpuBackend()).run, 1),
         "png": lambda: [*chunks_of_runs(scanlines, rgb[0])],
         "host": partial(on_the_card.run, 1),
         "host_png": partial(on_the_card.run, 1, png=True),

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.common import FULL_HD, Table, processor
+from gpuconv.backends.choice import open_cuda
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.png import PngEncoder
 from gpuconv.backends.png import Scanlines, chunks_of_runs, fill_in_crcs, prefers_runs
-from gpuconv.backends.select import open_cuda
-from gpuconv.host import usable_cores
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
+from gpuconv.system.host import usable_cores
 
 FRAMES = 16  # 100 MB of RGB, which is more than any card's cache
 ROUNDS = 10

@@ -10,7 +10,7 @@ import numpy as np
 
 import gpuconv
 from benchmarks import libyuv, swscale
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 
 Call = Callable[..., Any]  # takes the inputs, and `out`
 HEAT_MAPS = 57

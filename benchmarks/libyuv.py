@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.geometry import Size
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.geometry import Size
 
 NAMES = {"bgr": "RGB24", "rgb": "RAW", "bgra": "ARGB", "rgba": "ABGR", "yuyv": "YUY2"}
 BILINEAR_FILTER, BOX_FILTER = 2, 3

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import gpuconv
 from benchmarks.common import NOT_RUN, Table, ffmpeg_binary, lacks_nvdec
-from gpuconv.host import usable_cores
+from gpuconv.system.host import usable_cores
 
 VIDEOS = Path(os.environ.get("GPUCONV_TEST_MEDIA", Path(__file__).parents[2] / "shared" / "media"), "video")
 _H264, _HEVC = "-c:v libx264 -preset veryfast", "-c:v libx265 -preset ultrafast -x265-params log-level=none"

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.jobs import HEAT_MAPS, IMAGENET, affine_for
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 
 Steps = Callable[[torch.Tensor], torch.Tensor]
 

@@ -15,16 +15,16 @@ from cupy.cuda import nvrtc
 from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place, Storage, batch_buffers
 from gpuconv.backends.cpu import convert_still
 from gpuconv.backends.cuda import png, source
-from gpuconv.backends.cuda.halving import joined
+from gpuconv.backends.cuda.chroma_downsampling import joined
 from gpuconv.backends.cuda.launches import PATCH_WIDTHS, CudaPass, Launch
-from gpuconv.host import usable_cores
-from gpuconv.options import Options
-from gpuconv.planning.arrays import resize_plan, weigh_plan
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.padding import raw_picture
+from gpuconv.model.geometry import Size
+from gpuconv.options.table import Options
+from gpuconv.planning.arrays import blend_linear_plan, resize_plan
 from gpuconv.planning.passes import Pass, Plan
 from gpuconv.planning.plan import build_plan
+from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.planning.spec import build_spec
+from gpuconv.system.host import usable_cores
 
 ARCHITECTURE = "sm_90"
 SIZE = Size(1920, 1080)
@@ -35,7 +35,7 @@ Job = tuple[Plan, Buffers]
 def converting(given: str, size: Size = SIZE, **named: object) -> Job:
     options = Options.parse({"in_format": given, "in_size": size, **named})
     assert options.in_format
-    plan = build_plan(build_spec(raw_picture(options.in_format, size, options), options, {}))
+    plan = build_plan(build_spec(raw_frame_format(options.in_format, size, options), options, {}))
     return plan, batch_buffers(plan.spec)
 
 
@@ -43,7 +43,7 @@ def on_arrays(plan: Plan) -> Job:
     """Return the job of an array function, with every operand packed in aligned rows."""
     (one,), places = plan.passes, dict[str, tuple[Place, ...]]()
     for operand in one.operands:
-        for (name, _), slot in zip(operand.parts, operand.layout.slots, strict=True):
+        for (name, _), slot in zip(operand.parts, operand.layout.channels, strict=True):
             places[name] = (*places.get(name, ()), Place(RESULT, slot.offset, slot.step, 2**20))
     return plan, tuple(places.items())
 
@@ -62,7 +62,7 @@ def hot_jobs() -> dict[str, Job]:
         "RGB to I420": converting("rgb", format="i420"),
         "1366x768 RGB to I420": converting("rgb", Size(1366, 768), format="i420"),
         "RGBA to NV12": converting("rgba", format="nv12"),
-        "`blend_linear`, RGB": on_arrays(weigh_plan("uint8", SIZE, 3)),
+        "`blend_linear`, RGB": on_arrays(blend_linear_plan("uint8", SIZE, 3)),
         "NV12 to a 224x224 tensor": converting("nv12", **tensor),
         "NV12 to RGB, halved and turned": converting("nv12", resize="50%", rotate=90),
         "RGB, halved, bicubic": converting("rgb", resize="50%"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 
 
 class ToRgb:

@@ -10,7 +10,7 @@ import imageio_ffmpeg
 
 from benchmarks.commands import FFMPEG, Command, gpuconv, peak_megabytes, timed
 from benchmarks.common import Table, interleaved, media_file, processor
-from gpuconv.host import usable_cores
+from gpuconv.system.host import usable_cores
 
 # The usual chain, with gpuconv's white and curve.
 TONE_MAP = (

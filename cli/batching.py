@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpuconv.batching.results import BatchProgress, BatchReport
 from gpuconv.cli.text import Line, duration, printable, time_left
-from gpuconv.wording import counted
+from gpuconv.model.text import counted
 
 
 def status(progress: BatchProgress, seconds: float) -> str:

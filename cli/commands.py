@@ -21,9 +21,9 @@ from gpuconv.cli.flags import (
 )
 from gpuconv.cli.hints import hint
 from gpuconv.cli.text import printable
-from gpuconv.options import PROBE_OPTIONS
-from gpuconv.sinks.atomic import OutputFile
-from gpuconv.sinks.target import parse_target
+from gpuconv.filetypes.target import parse_target
+from gpuconv.options.table import PROBE_OPTIONS
+from gpuconv.system.atomic import OutputFile
 
 DONE, FAILED, WRONG_USAGE = 0, 1, 2
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from gpuconv.cli.text import duration, printable, time_left
 from gpuconv.errors import ConversionWarning
-from gpuconv.wording import counted
+from gpuconv.model.text import counted
 
 if TYPE_CHECKING:
     import rich.console

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gpuconv.cli.completing import files, named
-from gpuconv.options import DECLARATIONS, OWN_OPTIONS, Declaration, flag
+from gpuconv.options.table import COMMAND_OPTIONS, DECLARATIONS, Declaration, flag
 
 # Whoever repeats one of these wants both done. Any other flag is a setting, and its last value stands.
 _OPERATIONS = ("rotate", "flip", "crop", "warp", "blend", "overlay")
@@ -61,7 +61,7 @@ def declared_options(names: Collection[str], table: Mapping[str, Declaration] = 
 
 
 def own_options(command: str) -> list[GroupedOption]:
-    return declared_options(OWN_OPTIONS[command], OWN_OPTIONS[command])
+    return declared_options(COMMAND_OPTIONS[command], COMMAND_OPTIONS[command])
 
 
 def conversion_options() -> list[GroupedOption]:

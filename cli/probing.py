@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpuconv import Probe
 from gpuconv.cli.text import printable
+from gpuconv.model.text import counted
 from gpuconv.planning.describe import ORIGINS
-from gpuconv.wording import counted
 
 
 def probe_text(probe: Probe) -> str:

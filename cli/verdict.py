@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 
 from gpuconv.cli.text import Line, duration
+from gpuconv.model.text import counted
 from gpuconv.verification.results import Verification
-from gpuconv.wording import counted
 
 _WIDTH = 100
 

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 from gpuconv.cli.flags import conversion_options, own_options
-from gpuconv.options import OWN_OPTIONS
+from gpuconv.options.table import COMMAND_OPTIONS
 
 PAGE = Path(__file__).with_name("commands.md")
 
 
 def updated_page() -> str:
     grouped = [(option.group, option) for option in conversion_options()]
-    grouped += [(f"`{command}`", option) for command in OWN_OPTIONS for option in own_options(command)]
+    grouped += [(f"`{command}`", option) for command in COMMAND_OPTIONS for option in own_options(command)]
     rows = [
         f"| {group} | `{usage}` | {option.help} |\n"
         for group, option in grouped

@@ -18,18 +18,19 @@ from gpuconv.errors import (
 )
 
 if TYPE_CHECKING:
-    from gpuconv.arrays.converter import Converter
-    from gpuconv.arrays.functions import add_weighted, blend_linear, resize
+    from gpuconv.api.array_functions import add_weighted, blend_linear, resize
+    from gpuconv.api.batch import batch
+    from gpuconv.api.convert import convert
+    from gpuconv.api.converter import Converter
+    from gpuconv.api.devices import Device, devices
+    from gpuconv.api.probe import Probe, probe
+    from gpuconv.api.read import read
+    from gpuconv.api.verify import verify
     from gpuconv.batching.results import BatchProgress, BatchReport
-    from gpuconv.batching.run import batch
-    from gpuconv.conversion import convert
+    from gpuconv.engine.reader import Frame, Reader
+    from gpuconv.engine.report import Progress, Report
     from gpuconv.guessing.candidates import Candidate
-    from gpuconv.inventory import Device, devices
-    from gpuconv.probing import Probe, probe
-    from gpuconv.reading import Frame, Reader, read
-    from gpuconv.report import Progress, Report
     from gpuconv.verification.results import Verification
-    from gpuconv.verification.run import verify
 
 __version__ = "0.1.0"
 

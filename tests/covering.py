@@ -1,6 +1,6 @@
 """There are too many kernel variants to compile them all. These choose a few that have every trait among them."""
 
-from gpuconv.backends.cuda.halving import joined
+from gpuconv.backends.cuda.chroma_downsampling import joined
 from gpuconv.planning.passes import Role
 from gpuconv.planning.plan import build_plan
 from gpuconv.verification.cases import cases
@@ -13,10 +13,10 @@ def traits(structure):
     found = {("steps", kind, count == 4) for kind, count in structure.steps}
     found |= {("upsampling", one) for one in structure.across} | {("taps", taps) for taps in structure.warp_taps}
     for role, layout in zip(Role, structure.layouts, strict=True):
-        if layout.slots:
+        if layout.channels:
             found |= {(sampler, role, structure.interleaved), (role, layout.type, layout.shift > 0)}
-        if layout.slots and role in (Role.SOURCE, Role.RESULT):
-            found |= {(sampler, role, layout.type), *((role, slot.step) for slot in layout.slots)}
+        if layout.channels and role in (Role.SOURCE, Role.RESULT):
+            found |= {(sampler, role, layout.type), *((role, slot.step) for slot in layout.channels)}
     return found
 
 

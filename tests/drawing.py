@@ -6,10 +6,10 @@ import re
 import numpy as np
 
 from gpuconv import UsageError
-from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
-from gpuconv.planning.filters import FILTERS, WARP_TAPS
-from gpuconv.planning.formats import COMMON, FORMATS, TENSOR_LAYOUTS
-from gpuconv.planning.geometry import ANCHORS, BORDERS, FITS
+from gpuconv.model.colour import MATRICES, RANGES, SITINGS
+from gpuconv.model.filters import FILTERS, WARP_TAPS
+from gpuconv.model.formats import COMMON_FORMATS, FORMATS, TENSOR_LAYOUTS
+from gpuconv.model.geometry import ANCHORS, BORDERS, FITS
 from tests.support import spec_for
 
 
@@ -31,7 +31,7 @@ def _draw_options(draw, arrays):
         return draw.choice([1, 2, 3, 8, 16, draw.randint(4, most), draw.randint(4, most), draw.randint(4, most)])
 
     def format():
-        return draw.choice(COMMON if draw.random() < 0.8 else list(FORMATS.values()))
+        return draw.choice(COMMON_FORMATS if draw.random() < 0.8 else list(FORMATS.values()))
 
     def picture():
         return arrays.integers(0, 256, (side(20), side(20), draw.choice([1, 3, 4])), np.uint8)

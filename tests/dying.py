@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from gpuconv.batching.record import Record
-from gpuconv.sinks.atomic import OutputFile
+from gpuconv.batching.record import BatchRecord
+from gpuconv.system.atomic import OutputFile
 
 
 class DeadError(Exception):
@@ -27,12 +27,12 @@ def dying_after(allowed):
 
         return call
 
-    def append(record, line, add=Record.append):
+    def append(record, line, add=BatchRecord.append):
         return (add if "flags" in line else mortal(add))(record, line)
 
     with pytest.MonkeyPatch.context() as patch, suppress(DeadError):
         for name in ("replace", "unlink", "rmdir"):
             patch.setattr(os, name, mortal(getattr(os, name)))
         patch.setattr(OutputFile, "write", mortal(OutputFile.write))
-        patch.setattr(Record, "append", append)
+        patch.setattr(BatchRecord, "append", append)
         yield calls

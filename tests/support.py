@@ -9,10 +9,10 @@ import numpy as np
 from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.reference import component_view, evaluate, values_of
-from gpuconv.options import Options
-from gpuconv.planning.formats import FrameLayout
-from gpuconv.planning.padding import raw_picture
+from gpuconv.model.formats import FrameLayout
+from gpuconv.options.table import Options
 from gpuconv.planning.plan import build_plan
+from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.planning.spec import build_spec
 from gpuconv.verification import cases
 
@@ -26,7 +26,7 @@ PROMISED = 0.52
 
 def spec_for(size, in_format="i420", decoded=False, **given):
     options = Options.parse(given | {"in_size": size, "in_format": in_format})
-    picture = replace(raw_picture(options.in_format, options.in_size, options), decoded=decoded)
+    picture = replace(raw_frame_format(options.in_format, options.in_size, options), decoded=decoded)
     if not options.pictures:
         return build_spec(picture, options)
     from gpuconv.sources.layers import still_layers

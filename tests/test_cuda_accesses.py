@@ -11,8 +11,8 @@ from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.source import KERNELS
 from gpuconv.backends.cuda.tiles import plan_tile
+from gpuconv.model.geometry import Size
 from gpuconv.planning.arrays import resize_plan
-from gpuconv.planning.geometry import Size
 from gpuconv.planning.passes import Sampler
 from gpuconv.planning.plan import build_plan
 from tests.emulator.tracing import Trace, bank_conflicts

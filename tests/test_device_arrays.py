@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.arrays import converter, functions
+from gpuconv.api import array_functions, converter
 from tests.emulator import fake_cupy
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (9, 21, 3), np.uint8)
@@ -214,9 +214,9 @@ def test_memory_of_another_context_is_refused(emulator, wrap):
 @pytest.fixture
 def full_checks(monkeypatch):
     """A list that grows by one for each call that is not a repeat."""
-    made, call = [], converter.Call
-    for module in (converter, functions):
-        monkeypatch.setattr(module, "Call", lambda *given: made.append(None) or call(*given))
+    made, call = [], converter.ArrayCall
+    for module in (converter, array_functions):
+        monkeypatch.setattr(module, "ArrayCall", lambda *given: made.append(None) or call(*given))
     return made
 
 

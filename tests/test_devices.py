@@ -13,8 +13,8 @@ import gpuconv
 from gpuconv import ConversionWarning, DeviceError
 from gpuconv.backends.cuda import driver, remedies
 from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.backends.cuda.first_use import TRIAL_FRAMES, TRIALS
 from gpuconv.backends.cuda.tiles import plan_tile
-from gpuconv.backends.cuda.trial import TRIAL_FRAMES, TRIALS
 from gpuconv.planning.plan import build_plan
 from tests.emulator import fake_cupy
 from tests.support import noise, on_cpu, spec_for
@@ -65,10 +65,10 @@ def test_a_flag_beats_the_environment(convert, emulator, monkeypatch):
 
 def test_batches_go_to_several_streams(convert, emulator):
     backend = CudaBackend()
-    lanes = [backend.lane(build_plan(SPEC), 1, 1) for _ in range(3)]
+    slots = [backend.buffer_slot(build_plan(SPEC), 1, 1) for _ in range(3)]
     emulator.streams_used.clear()
-    for lane in lanes:
-        lane.run(1)
+    for slot in slots:
+        slot.run(1)
     assert len(emulator.streams_used) == 3
 
 
@@ -166,7 +166,7 @@ def test_verify_never_hides_a_failing_gpu(emulator):
 def test_a_variant_is_compiled_and_checked_once(emulator):
     backend = CudaBackend()
     for resize in ("9x9", "200x100"):
-        backend.lane(build_plan(spec_for((64, 48), resize=resize)), 1, 1)
+        backend.buffer_slot(build_plan(spec_for((64, 48), resize=resize)), 1, 1)
     assert len(emulator.compiled) == 1
     assert emulator.launches == ["tiled", *["columns", "rows"] * TRIAL_FRAMES] * len(TRIALS)
 
@@ -203,12 +203,12 @@ def test_prepare_raises_what_a_compiler_thread_met(emulator):
 )
 def test_rgb_is_read_once_for_4_2_0(emulator, options, kernels):
     spec = spec_for((64, 48), "rgb", **options)
-    lane = CudaBackend().lane(build_plan(spec), 1, 1)
-    lane.source[:] = noise(spec)
+    slot = CudaBackend().buffer_slot(build_plan(spec), 1, 1)
+    slot.source[:] = noise(spec)
     emulator.launches.clear()
-    lane.run(1)
+    slot.run(1)
     assert emulator.launches == kernels
-    assert np.array_equal(lane.result, on_cpu(spec, lane.source))
+    assert np.array_equal(slot.result, on_cpu(spec, slot.source))
 
 
 @pytest.mark.parametrize(
@@ -224,9 +224,9 @@ def test_rgb_is_read_once_for_4_2_0(emulator, options, kernels):
 )
 def test_the_expected_kernels_run(emulator, size, resize, kernels, tile_rows):
     plan = build_plan(spec_for(size, resize=resize))
-    lane = CudaBackend().lane(plan, 1, 1)
+    slot = CudaBackend().buffer_slot(plan, 1, 1)
     emulator.launches.clear()
-    lane.run(1)
+    slot.run(1)
     assert emulator.launches == kernels
     assert tile_rows == (resize and plan_tile(plan.passes[0]).rows)
 

@@ -90,7 +90,7 @@ def test_a_copy_outside_live_memory_fails(emulator, size, freed):
 
 
 def run_once(spec, frames=1):
-    CudaBackend().lane(build_plan(spec), frames, 1).run(frames)
+    CudaBackend().buffer_slot(build_plan(spec), frames, 1).run(frames)
 
 
 def test_a_misaligned_wide_access_fails(emulator):

@@ -43,7 +43,7 @@ def test_a_description_spliced_into_other_lines():
         " color_primaries:bt2020Output #0 color_trc:arib-std-b67Output #0",
     )
     assert (log.contents.duration, log.frame_rate, log.contents.chosen.dolby_vision) == (3723.5, 25, 5)
-    assert [(frame.index, frame.time, frame.light.peak) for frame in log.waiting] == [
+    assert [(frame.index, frame.time, frame.hdr.peak) for frame in log.waiting] == [
         (0, 0, 600),
         (1, Fraction(1, 25), 600),
     ]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.planning.formats import COMMON, FORMATS, find_format
+from gpuconv.model.formats import COMMON_FORMATS, FORMATS, find_format
 from tests.ffmpeg import ffmpeg
 from tests.support import noise, on_cpu, spec_for
 
@@ -45,7 +45,7 @@ def test_the_planar_forms_of_an_odd_picture_are_ffmpegs(name):
 
 
 def test_the_names_and_their_aliases():
-    assert " ".join(row.name for row in COMMON) == (
+    assert " ".join(row.name for row in COMMON_FORMATS) == (
         "i420 yv12 nv12 nv21 i422 nv16 i444 nv24 yuyv uyvy yvyu i010 i210 i410 p010 p016 gray gray16 "
         "rgb bgr rgba bgra argb abgr rgb48 rgba64"
     )

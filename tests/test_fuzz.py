@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 import gpuconv
-from gpuconv.options import DECLARATIONS, Options
+from gpuconv.filetypes.streams import ContainerInfo, StreamInfo
+from gpuconv.options.table import DECLARATIONS, Options
 from gpuconv.sources.stills import headers
 from gpuconv.sources.stills.pinned import PinnedFile
 from gpuconv.sources.video.command import Request
-from gpuconv.sources.video.contents import Contents, Stream
 from gpuconv.sources.video.cuts import ending_of
 from gpuconv.sources.video.log import Log
 from tests.ffmpeg import numbered_clip
@@ -99,7 +99,7 @@ def test_the_headers_of_stills(tmp_path):
 )
 def test_declared_lengths(tmp_path, name, container):
     def missing(data):
-        return ending_of(io.BytesIO(data), len(data), container, Contents(chosen=Stream(id=1))).missing
+        return ending_of(io.BytesIO(data), len(data), container, ContainerInfo(chosen=StreamInfo(id=1))).missing
 
     data = numbered_clip(tmp_path / f"a.{name}", "-sn", frames=2).read_bytes()
     found = [missing(one) for one in mutations(data, 2000, within=120)]

@@ -1,5 +1,5 @@
 from benchmarks import gpu_calls
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 
 
 def test_the_benchmark_of_calls_runs_on_the_emulator(emulator, capsys, monkeypatch):

@@ -14,7 +14,7 @@ from benchmarks.common import NOT_RUN
 from benchmarks.gpu_check import Step
 from gpuconv.backends.costs import Costs
 from gpuconv.cli import commands
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 from tests.support import ROOT, SAMPLES
 
 

@@ -6,9 +6,9 @@ import pytest
 
 import gpuconv
 from benchmarks import libyuv
-from gpuconv.arrays import converter as converter_module
+from gpuconv.api import converter as converter_module
 from gpuconv.cli.commands import run
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 from tests.support import elements
 
 

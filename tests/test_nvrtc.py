@@ -8,10 +8,10 @@ import pytest
 
 from gpuconv.backends import abi
 from gpuconv.backends.cuda import source
-from gpuconv.backends.cuda.halving import joined
-from gpuconv.planning.arrays import ELEMENT_TYPES, mix_plan, resize_plan, weigh_plan
-from gpuconv.planning.geometry import BORDERS, Size
-from gpuconv.planning.passes import Kind, Role, Sampler, Type
+from gpuconv.backends.cuda.chroma_downsampling import joined
+from gpuconv.model.geometry import BORDERS, Size
+from gpuconv.planning.arrays import ELEMENT_TYPES, add_weighted_plan, blend_linear_plan, resize_plan
+from gpuconv.planning.passes import Role, Sampler, SampleType, StepKind
 from gpuconv.planning.plan import build_plan
 from gpuconv.verification.cases import cases
 from tests.covering import covering, plan_of, traits
@@ -25,8 +25,8 @@ def covering_structures():
     plans = [plan_of(case) for case in cases()]
     plans.append(build_plan(spec_for((8, 8), "rgba", decoded=True)))
     for dtype in ELEMENT_TYPES:
-        plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), weigh_plan(dtype, Size(4, 4), 3)
-        plans.append(mix_plan(dtype, Size(4, 4), 1, 0.5, None))
+        plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), blend_linear_plan(dtype, Size(4, 4), 3)
+        plans.append(add_weighted_plan(dtype, Size(4, 4), 1, 0.5, None))
     return covering({one.structure: traits(one.structure) for plan in plans for one in joined(plan.passes)})
 
 
@@ -49,8 +49,8 @@ def compile_for(architecture, text):
 def test_the_variants_tried_cover_the_tables():
     structures = covering_structures()
     assert {structure.sampler for structure in structures} == set(Sampler)
-    assert {kind for structure in structures for kind, _ in structure.steps} == set(Kind)
-    assert {structure.layouts[Role.RESULT].type for structure in structures} == set(Type)
+    assert {kind for structure in structures for kind, _ in structure.steps} == set(StepKind)
+    assert {structure.layouts[Role.RESULT].type for structure in structures} == set(SampleType)
 
 
 @pytest.mark.parametrize(("architecture", "first"), [*(("sm_90", n) for n in range(6)), ("sm_75", 0), ("sm_120", 1)])
@@ -107,7 +107,9 @@ def assertions(*conditions):
 
 
 def test_python_and_cpp_agree_on_members_and_numbers():
-    conditions = [f"{member.name} == {member.value}" for member in (*Sampler, *Kind, *Type, *Role, *source.Access)]
+    conditions = [
+        f"{member.name} == {member.value}" for member in (*Sampler, *StepKind, *SampleType, *Role, *source.Access)
+    ]
     conditions += (f"BORDER_{border.upper()} == {number}" for number, border in enumerate(BORDERS))
     for name, dtype in STRUCTS.items():
         for member, (kind, offset) in dtype.fields.items():

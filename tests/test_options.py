@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuconv import UsageError
-from gpuconv.options import DECLARATIONS, Options, flag
-from gpuconv.planning.selection import Chooser, Selection
+from gpuconv.model.selection import FrameSelector, Selection
+from gpuconv.options.table import DECLARATIONS, Options, flag
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,6 @@ def test_any_text_parses_or_is_wrong_usage(name, text):
 @given(st.integers(0, 9), st.none() | st.integers(0, 20), st.integers(1, 5), st.integers(0, 25))
 def test_a_selection_is_a_python_slice(start, stop, step, total):
     selection, expected = Selection(start, stop, step), list(range(total))[start:stop:step]
-    chooser = Chooser(selection, Fraction(1))
+    chooser = FrameSelector(selection, Fraction(1))
     assert [index for index in range(total) if chooser.take(index, Fraction(index))] == expected
     assert selection.estimate(total, Fraction(25)) == len(expected)

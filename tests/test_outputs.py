@@ -10,7 +10,7 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import ConversionWarning, OutputError, UsageError
-from gpuconv.planning.formats import plain_format
+from gpuconv.model.formats import plain_format
 from tests.outputs import contents, manifest, names, pixels
 from tests.support import channels, noise, on_cpu, spec_for
 

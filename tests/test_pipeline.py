@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import gpuconv
-from gpuconv.backends.cpu import CpuBackend, CpuLane
+from gpuconv.backends.cpu import CpuBackend, CpuSlot
 from gpuconv.sinks.files import RawSink
 from gpuconv.sources.video.source import VideoSource
 from tests.ffmpeg import numbered_clip
@@ -30,16 +30,16 @@ def test_frames_stay_in_order_when_workers_do_not(tmp_path, monkeypatch, threads
 
 
 def test_a_slow_sink_does_not_make_buffers_pile_up(monkeypatch):
-    lanes, make_lane = [], CpuBackend.lane
+    slots, make_lane = [], CpuBackend.buffer_slot
 
     def counting(*arguments):
-        lane = make_lane(*arguments)
-        lanes.append(weakref.ref(lane.source))
-        return lane
+        slot = make_lane(*arguments)
+        slots.append(weakref.ref(slot.source))
+        return slot
 
-    monkeypatch.setattr(CpuBackend, "lane", counting)
+    monkeypatch.setattr(CpuBackend, "buffer_slot", counting)
     report = gpuconv.convert(SAMPLES / "motion.mp4", os.devnull, threads=2, progress=lambda _: time.sleep(0.01))
-    assert report.frames == 48 and len(lanes) <= 4
+    assert report.frames == 48 and len(slots) <= 4
 
 
 class PlantedError(Exception):
@@ -54,9 +54,9 @@ def resources():
 @pytest.mark.parametrize(
     ("owner", "method"),
     [
-        (VideoSource, "next_header"),
+        (VideoSource, "next_frame_info"),
         (VideoSource, "read_into"),
-        (CpuLane, "run"),
+        (CpuSlot, "run"),
         (RawSink, "encode"),
         (RawSink, "write"),
     ],
@@ -101,7 +101,7 @@ def test_a_lack_of_memory_is_an_error_of_gpuconvs(tmp_path, monkeypatch):
     def refuse(*_):
         raise MemoryError
 
-    monkeypatch.setattr(CpuBackend, "lane", refuse)
+    monkeypatch.setattr(CpuBackend, "buffer_slot", refuse)
     with pytest.raises(gpuconv.Error, match="not enough memory"):
         gpuconv.convert(SAMPLES / "motion.mp4", tmp_path)
 

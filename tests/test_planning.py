@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuconv import InputError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning.colour import Property, Tags
+from gpuconv.model.colour import ColourProperty, ColourTags
+from gpuconv.model.filters import FILTERS
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
+from gpuconv.options.table import Options
 from gpuconv.planning.describe import notes
 from gpuconv.planning.explain import plan_text
-from gpuconv.planning.filters import FILTERS
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from gpuconv.planning.taps import AxisMap, build_taps
@@ -27,7 +27,7 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=3
 
 def tagged(size=(64, 48), aspect=1, options=None, **tags):
     return build_spec(
-        Picture.packed(FORMATS["i420"], Size(*size), Tags(**tags), pixel_aspect=Fraction(aspect)),
+        FrameFormat.packed(FORMATS["i420"], Size(*size), ColourTags(**tags), pixel_aspect=Fraction(aspect)),
         Options.parse(options or {}),
     )
 
@@ -93,13 +93,13 @@ def test_distortion_is_pointed_out(resize, distorts):
 def test_guesses(size, matrix):
     colour = spec_for(size, resize="4000x4000").colour
     assert (colour.matrix, colour.range, colour.siting) == tuple(
-        Property(v, "guess") for v in (matrix, "limited", "left")
+        ColourProperty(v, "guess") for v in (matrix, "limited", "left")
     )
 
 
 def test_a_flag_beats_a_tag_which_beats_a_guess():
     colour = tagged(matrix="ycgco", range="full", options={"in_matrix": "bt709"}).colour
-    assert (colour.matrix, colour.range) == (Property("bt709", "flag"), Property("full", "tag"))
+    assert (colour.matrix, colour.range) == (ColourProperty("bt709", "flag"), ColourProperty("full", "tag"))
 
 
 @pytest.mark.parametrize(("name", "tag"), [("matrix", "ycgco"), ("siting", "bottom")])

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 import gpuconv
+from gpuconv.backends.choice import open_cuda
 from gpuconv.backends.cuda import backend, driver, pools
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.select import open_cuda
 from tests.emulator import fake_cupy
 from tests.support import ROOT, SAMPLES
 

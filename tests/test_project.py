@@ -12,7 +12,7 @@ import gpuconv
 from benchmarks import gpu_kernels
 from benchmarks.jobs import all_jobs, awkward_jobs
 from gpuconv.cli.commands import run
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 from tests.ffmpeg import ffmpeg
 from tests.outputs import names, pixels
 from tests.support import ROOT, SAMPLES

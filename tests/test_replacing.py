@@ -11,7 +11,7 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError, OutputError
-from gpuconv.sinks.atomic import partial_name
+from gpuconv.system.atomic import partial_name
 from tests.batch.making import clips, counts, tree
 from tests.dying import dying_after
 from tests.outputs import names

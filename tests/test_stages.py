@@ -7,7 +7,7 @@ import time
 import pytest
 
 import gpuconv
-from gpuconv.sinks.atomic import OutputFile
+from gpuconv.system.atomic import OutputFile
 from tests.support import SAMPLES
 
 

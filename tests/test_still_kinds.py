@@ -15,8 +15,8 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.geometry import Size
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.geometry import Size
 from gpuconv.sources.names import DESCRIBED_EXTENSIONS, STILL_EXTENSIONS
 from gpuconv.sources.stills.pinned import PinnedFile
 from tests.ffmpeg import counting_clip, ffmpeg

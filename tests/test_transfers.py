@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.backends.cuda import ring, trip
-from gpuconv.backends.select import open_cuda
+from gpuconv.backends.choice import open_cuda
+from gpuconv.backends.cuda import ring, transfer
 from tests.emulator import fake_cupy
 from tests.support import SAMPLES
 
@@ -25,7 +25,7 @@ def pinned_copy(array):
 @pytest.fixture
 def two_frames_a_piece(emulator, monkeypatch):
     gpuconv.Converter(**NV12, device="cuda")(FRAMES[0])
-    monkeypatch.setattr(trip, "PIECE_BYTES", 2 * (192 + 512))
+    monkeypatch.setattr(transfer, "PIECE_BYTES", 2 * (192 + 512))
     emulator.launches.clear(), emulator.streams_used.clear(), emulator.calls.clear()
     emulator.pageable_copies = 0
 
@@ -38,8 +38,8 @@ def test_a_batch_goes_in_pieces_and_only_pageable_arrays_are_staged(emulator, tw
     emulator.calls.clear()
     assert gpuconv.Converter(**NV12, device="cuda", threads=1)(given, out=out) is out
     assert np.array_equal(out, expected)
-    assert (len(emulator.launches), len(emulator.streams_used), emulator.pageable_copies) == (7, trip.STREAMS, 0)
-    assert emulator.calls["cudaHostAlloc"] == trip.STREAMS * [pin_input, pin_out].count(False)
+    assert (len(emulator.launches), len(emulator.streams_used), emulator.pageable_copies) == (7, transfer.STREAMS, 0)
+    assert emulator.calls["cudaHostAlloc"] == transfer.STREAMS * [pin_input, pin_out].count(False)
 
 
 def test_one_piece_is_on_its_way_while_the_next_is_staged(emulator, two_frames_a_piece, monkeypatch):

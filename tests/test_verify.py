@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.backends.cpu import CpuLane
+from gpuconv.backends.cpu import CpuSlot
 from gpuconv.backends.cuda import backend
 from gpuconv.cli.commands import run
-from gpuconv.planning.filters import FILTERS
-from gpuconv.planning.formats import FORMATS
+from gpuconv.model.filters import FILTERS
+from gpuconv.model.formats import FORMATS
 from gpuconv.verification.cases import cases
 from gpuconv.verification.compare import Findings, measure
 from gpuconv.verification.results import Position
@@ -102,14 +102,14 @@ def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
 
 @pytest.fixture
 def one_wrong_byte(monkeypatch):
-    sound = CpuLane.run
+    sound = CpuSlot.run
 
-    def faulty(lane, frames, png=False):
-        seconds = sound(lane, frames)
-        lane.result[frames - 1, -1] ^= 2
+    def faulty(slot, frames, png=False):
+        seconds = sound(slot, frames)
+        slot.result[frames - 1, -1] ^= 2
         return seconds
 
-    monkeypatch.setattr(CpuLane, "run", faulty)
+    monkeypatch.setattr(CpuSlot, "run", faulty)
 
 
 def test_a_mismatch_exits_1_and_says_where(clip, one_wrong_byte, capfd):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import gpuconv
-from gpuconv.planning.codecs import CODECS
+from gpuconv.model.codecs import CODECS
 from tests.ffmpeg import counting_clip, description, ffmpeg, timestamps
 
 

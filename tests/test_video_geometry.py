@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.ffmpeg import Process
 from gpuconv.sources.video import source
+from gpuconv.system.ffmpeg import Process
 from tests.ffmpeg import count_in, counting_clip, ffmpeg
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(joined from pieces|has no times)")

@@ -14,7 +14,7 @@ from PIL import Image
 import gpuconv
 from gpuconv import ConversionWarning, OutputError, UsageError
 from gpuconv.errors import DiskFullError
-from gpuconv.planning.codecs import CODECS, ENCODED
+from gpuconv.model.codecs import CODECS, ENCODED
 from gpuconv.sinks.workspace import Workspace
 from tests.ffmpeg import (
     B_FRAMES,

@@ -9,7 +9,7 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import ConversionWarning, UsageError
-from gpuconv.planning.codecs import ENCODED
+from gpuconv.model.codecs import ENCODED
 from tests.ffmpeg import beep_in, beeping_clip, counting_clip, description, ffmpeg
 from tests.outputs import names
 

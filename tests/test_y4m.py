@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv import ConversionWarning, InputError, y4m
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.geometry import Size
+from gpuconv import ConversionWarning, InputError
+from gpuconv.filetypes import y4m
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.geometry import Size
 from tests.ffmpeg import description, ffmpeg, numbered_clip
 from tests.outputs import names
 from tests.support import SAMPLES

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.filters import KEYS_A
-from gpuconv.planning.geometry import BORDERS, Box
-from gpuconv.planning.passes import Axis, Grid, Pass, Role, Structure, Type, Warp
+from gpuconv.model.filters import KEYS_A
+from gpuconv.model.geometry import BORDERS, Box
+from gpuconv.planning.passes import Axis, Grid, Pass, Role, SampleType, Structure, Warp
 
 MAX_COMPONENTS = 4
 MAX_STEPS = 18
@@ -57,7 +57,7 @@ ARGUMENTS = struct(
 
 def real_type(structure: Structure) -> np.dtype[Any]:
     """`Real`: float32 cannot hold a 32-bit integer."""
-    return np.dtype("f8" if structure.layouts[Role.SOURCE].type is Type.INT32 else "f4")
+    return np.dtype("f8" if structure.layouts[Role.SOURCE].type is SampleType.INT32 else "f4")
 
 
 @lru_cache(maxsize=64)

@@ -5,15 +5,14 @@ from types import MappingProxyType
 from typing import Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpuconv.model.buffers import Bytes
 from gpuconv.planning.passes import FramePlan
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Seconds: TypeAlias = dict[str, float]  # busy time, by stage
+StageSeconds: TypeAlias = dict[str, float]  # busy time, by stage
 
 
-class Lane(Protocol):
+class BufferSlot(Protocol):
     """Buffers for one batch, of shape (frames, bytes a frame), and the means to convert one into the other.
 
     One thread uses a lane at a time. Different lanes run side by side.
@@ -26,14 +25,14 @@ class Lane(Protocol):
     def png_chunks(self) -> Mapping[int, memoryview]:
         """The IDAT chunks of the frames that the last run encoded, by number. `result` lacks those frames' pixels."""
 
-    def run(self, frames: int, *, png: bool = False) -> Seconds:
+    def run(self, frames: int, *, png: bool = False) -> StageSeconds:
         """Convert the first `frames` frames, and wait for the result.
 
         `png` says that they are wanted only as fast PNG, so the lane may encode any of them.
         """
 
 
-class HostLane:
+class HostSlot:
     """The base of lanes whose results are in the host's memory already, where the sink encodes them."""
 
     png_chunks: Mapping[int, memoryview] = MappingProxyType({})
@@ -48,7 +47,7 @@ class Backend(Protocol):
     def detail(self) -> str:
         """The instruction set, or the card."""
 
-    def lane(self, plan: FramePlan, frames: int, threads: int) -> Lane: ...
+    def buffer_slot(self, plan: FramePlan, frames: int, threads: int) -> BufferSlot: ...
 
 
 def host_buffers(plan: FramePlan, frames: int) -> tuple[Bytes, Bytes]:
@@ -58,7 +57,7 @@ def host_buffers(plan: FramePlan, frames: int) -> tuple[Bytes, Bytes]:
 
 def convert_frames(backend: Backend, plan: FramePlan, source: Bytes, threads: int = 1) -> Bytes:
     """Convert one batch, in a lane of its own."""
-    lane = backend.lane(plan, len(source), threads)
-    lane.source[:] = source
-    lane.run(len(source))
-    return lane.result
+    slot = backend.buffer_slot(plan, len(source), threads)
+    slot.source[:] = source
+    slot.run(len(source))
+    return slot.result

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.backends import abi
-from gpuconv.planning.geometry import Orientation, Size
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Orientation, Size
 from gpuconv.planning.passes import Pass, Plan, Role
-from gpuconv.planning.picture import Picture
 from gpuconv.planning.spec import Layer, Spec, aligned
 
 # The arrays of a run, by number. The first two are the program's own, and further inputs follow the last.
@@ -32,8 +32,8 @@ Buffers: TypeAlias = tuple[tuple[str, tuple[Place, ...]], ...]
 Places: TypeAlias = NDArray[np.int64]
 
 
-def places_of(picture: Picture, array: int, offset: int = 0, frame: int = 0) -> tuple[Place, ...]:
-    planes, format = picture.layout.planes, picture.format
+def places_of(frame_format: FrameFormat, array: int, offset: int = 0, frame: int = 0) -> tuple[Place, ...]:
+    planes, format = frame_format.layout.planes, frame_format.format
     return tuple(
         Place(array, offset + planes[part.plane].offset + part.offset, part.step, planes[part.plane].stride, frame)
         for part in (*format.components, *format.padding)
@@ -46,8 +46,8 @@ def batch_buffers(spec: Spec) -> Buffers:
     return (
         ("result", places_of(spec.result, RESULT, 0, spec.result.layout.frame_bytes)),
         *(
-            (name, places_of(picture, INPUT, offset, spec.input_bytes))
-            for name, picture, offset in (("source", spec.source, 0), *moving)
+            (name, places_of(frame_format, INPUT, offset, spec.input_bytes))
+            for name, frame_format, offset in (("source", spec.source, 0), *moving)
         ),
     )
 
@@ -58,11 +58,11 @@ class Storage:
     def __init__(self, plan: Plan, convert_still: Callable[[Layer], NDArray[np.uint8]]) -> None:
         self._passes = plan.passes
         self._own: dict[str, tuple[Place, ...]] = {}
-        self.frame_bytes = sum(aligned(picture.layout.frame_bytes) for picture in plan.temporaries.values())
+        self.frame_bytes = sum(aligned(frame_format.layout.frame_bytes) for frame_format in plan.temporaries.values())
         offset = 0
-        for name, picture in plan.temporaries.items():
-            self._own[name] = places_of(picture, WORKSPACE, offset, self.frame_bytes)
-            offset += aligned(picture.layout.frame_bytes)
+        for name, frame_format in plan.temporaries.items():
+            self._own[name] = places_of(frame_format, WORKSPACE, offset, self.frame_bytes)
+            offset += aligned(frame_format.layout.frame_bytes)
 
         pieces = [np.array(plan.colour, np.float32).view(np.uint8)]
         self._own["colour"] = tuple(Place(FIXED, 4 * channel, 0, 0) for channel in range(len(plan.colour)))

@@ -13,14 +13,15 @@ import numpy as np
 
 from gpuconv import _native
 from gpuconv.backends import abi
-from gpuconv.backends.base import Bytes, HostLane, Seconds, host_buffers
+from gpuconv.backends.base import HostSlot, StageSeconds, host_buffers
 from gpuconv.backends.binding import Buffers, Places, Storage, batch_buffers, from_frame, runs
 from gpuconv.errors import DeviceError
-from gpuconv.host import usable_cores
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.text import listed
 from gpuconv.planning.passes import FramePlan, Grid, Pass, Plan, Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Layer
-from gpuconv.wording import listed
+from gpuconv.system.host import usable_cores
 
 WORKSPACE_BYTES = 2**20  # small frames take their passes together, as long as their temporaries stay in cache
 KEPT_WORKSPACE_BYTES = 256 * 2**20
@@ -157,14 +158,14 @@ _programs: WeakKeyDictionary[Plan, dict[str, CpuProgram]] = WeakKeyDictionary()
 
 
 @dataclass
-class CpuLane(HostLane):
+class CpuSlot(HostSlot):
     program: CpuProgram
     buffers: Buffers
     source: Bytes
     result: Bytes
     threads: int
 
-    def run(self, frames: int, *, png: bool = False) -> Seconds:
+    def run(self, frames: int, *, png: bool = False) -> StageSeconds:
         started = time.thread_time() + _native.helper_seconds()
         self.program.run(self.buffers, [self.result, self.source], frames, self.threads)
         return {"kernel": time.thread_time() + _native.helper_seconds() - started}
@@ -182,5 +183,5 @@ class CpuBackend:
         by_isa = _programs.setdefault(plan, {})
         return by_isa.get(self.isa) or by_isa.setdefault(self.isa, CpuProgram(plan, self.isa))
 
-    def lane(self, plan: FramePlan, frames: int, threads: int) -> CpuLane:
-        return CpuLane(self.program(plan), batch_buffers(plan.spec), *host_buffers(plan, frames), threads)
+    def buffer_slot(self, plan: FramePlan, frames: int, threads: int) -> CpuSlot:
+        return CpuSlot(self.program(plan), batch_buffers(plan.spec), *host_buffers(plan, frames), threads)

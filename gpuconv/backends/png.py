@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuconv import _native
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.cpu import chosen_isa
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.frames import FrameFormat
 
 # Rows are filtered and deflated a band at a time, so that they are still in the CPU's cache for the second step.
 BAND_BYTES = 256 * 1024
@@ -29,9 +29,13 @@ class Scanlines(NamedTuple):
     band_bytes: int = BAND_BYTES
 
     @classmethod
-    def of(cls, picture: Picture) -> Self:
+    def of(cls, frame_format: FrameFormat) -> Self:
         """For a packed picture, in one of PNG's formats."""
-        return cls(*picture.size, picture.layout.frame_bytes // picture.size.pixels, picture.format.sample_bytes)
+        return cls(
+            *frame_format.size,
+            frame_format.layout.frame_bytes // frame_format.size.pixels,
+            frame_format.format.sample_bytes,
+        )
 
     @property
     def line_bytes(self) -> int:

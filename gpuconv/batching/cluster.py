@@ -12,7 +12,7 @@ import gpuconv
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.runners import Runner
 from gpuconv.errors import ClusterError, UsageError
-from gpuconv.wording import installing
+from gpuconv.model.text import install_command
 
 CONNECT_SECONDS = 10
 _RECOUNT_SECONDS = 1.0
@@ -25,7 +25,7 @@ def import_dask() -> Any:
         import distributed
     except ImportError:
         raise ClusterError(
-            f"--cluster needs Dask, which is gpuconv's cluster extra. Run: {installing('cluster')}"
+            f"--cluster needs Dask, which is gpuconv's cluster extra. Run: {install_command('cluster')}"
         ) from None
     return distributed
 

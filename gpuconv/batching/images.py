@@ -6,26 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from gpuconv.batching.outputs import is_cut_image
-from gpuconv.options import Options
+from gpuconv.filetypes.converted import ConvertedFrame, Pieces
+from gpuconv.filetypes.target import Target
+from gpuconv.options.table import Options
 from gpuconv.planning.spec import Spec
-from gpuconv.sinks.atomic import write_whole
-from gpuconv.sinks.base import Converted, Encoder, Pieces
+from gpuconv.sinks.base import Encoder, SinkInput
 from gpuconv.sinks.images import ImagesSink
-from gpuconv.sinks.target import Target
-from gpuconv.sources.feed import Feed
+from gpuconv.system.atomic import write_atomically
 
 
 class BatchImagesSink(ImagesSink):
     """Its manifest names files as they were given, as `convert`'s does."""
 
     def __init__(
-        self, target: Target, encoder: Encoder, feed: Feed, options: Options, shown: Mapping[str, str], own: bool
+        self, target: Target, encoder: Encoder, reader: SinkInput, options: Options, shown: Mapping[str, str], own: bool
     ) -> None:
         """`own` says that the record shows the earlier run to be the batch's, even if its manifest is lost or cut."""
         assert target.path
         self._shown, self._own = shown, own
         self._lists_folder = not target.pattern.prefix  # one that other outputs share is too long to list for each
-        super().__init__(target.path, target.pattern, encoder, feed, options)
+        super().__init__(target.path, target.pattern, encoder, reader, options)
         self._replaces_a_run |= bool(self._strays)  # so that a failure leaves no frame among them
 
     def _earlier_frames(self) -> set[str]:
@@ -50,7 +50,7 @@ class BatchImagesSink(ImagesSink):
 class RepairingSink(BatchImagesSink):
     """Writes only the files of a finished run that are lost or cut short. The others may have been retouched."""
 
-    def encode(self, frame: Converted) -> Pieces:
+    def encode(self, frame: ConvertedFrame) -> Pieces:
         return []  # until the frame is known to be needed
 
     @property
@@ -65,13 +65,13 @@ class RepairingSink(BatchImagesSink):
     def _begin(self) -> None:
         self._start_staging(None)  # for the manifest alone
 
-    def _store(self, path: Path, entry: dict[str, Any], frame: Converted, payload: Pieces) -> None:
+    def _store(self, path: Path, entry: dict[str, Any], frame: ConvertedFrame, payload: Pieces) -> None:
         self._record.add(entry)
         is_lost = not path.exists()
         if is_lost or is_cut_image(path):
             whole = b"".join(self._encoder.encode(frame))
             # An editor may leave bytes after a picture's end, and then the file only looks cut.
             if is_lost or whole.startswith(path.read_bytes()):
-                self.bytes_written += write_whole(path, [whole], overwrite=not is_lost)
+                self.bytes_written += write_atomically(path, [whole], overwrite=not is_lost)
                 return
         self.bytes_kept += path.stat().st_size

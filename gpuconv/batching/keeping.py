@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from gpuconv.backends.base import Backend, Lane
+from gpuconv.backends.base import Backend, BufferSlot
 from gpuconv.backends.costs import Workload
 from gpuconv.batching.machine import Devices
-from gpuconv.job import Job, Made, Means
-from gpuconv.pipeline import Pipeline, SerialPipeline
+from gpuconv.engine.job import Cached, Job, JobContext
+from gpuconv.engine.pipeline import Pipeline, SerialPipeline
 from gpuconv.planning.passes import FramePlan
 from gpuconv.sinks.base import Sink
 
@@ -23,9 +23,9 @@ class Kept:
         self._made: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
 
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def once(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
         with self._lock:
-            made: Made | None = self._made.get(key)
+            made: Cached | None = self._made.get(key)
         if made is None:
             made = make()
             with self._lock:
@@ -35,17 +35,17 @@ class Kept:
         return made
 
 
-class KeptMeans(Means):
+class KeptMeans(JobContext):
     """For one thread. It stands in for the device, to hand an input the lanes of the one before if they suit."""
 
     def __init__(self, kept: Kept, devices: Devices) -> None:
         self._kept, self._devices = kept, devices
         self._device: Backend | None = None
         self._shape: tuple[object, ...] = ()
-        self._free: list[Lane] = []
-        self._lent: list[Lane] = []
+        self._free: list[BufferSlot] = []
+        self._lent: list[BufferSlot] = []
 
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def once(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
         return self._kept.once(key, make)
 
     def backend(
@@ -57,7 +57,7 @@ class KeptMeans(Means):
     def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:
         """With a core to each input, more threads would only pass the frames around."""
         serial = job.source.total == 1 or (threads == 1 and job.backend.name == "cpu")
-        return (SerialPipeline if serial else Pipeline)(job.feed, job.plan_for, self._lane, sink, threads)
+        return (SerialPipeline if serial else Pipeline)(job.reader, job.plan_for, self._slot, sink, threads)
 
     def end_input(self, *, whole: bool) -> None:
         """After a failure, a lane may still be in use."""
@@ -67,9 +67,9 @@ class KeptMeans(Means):
             self._devices.give_back(self._device)
             self._device = None
 
-    def _lane(self, plan: FramePlan, frames: int, threads: int) -> Lane:
+    def _slot(self, plan: FramePlan, frames: int, threads: int) -> BufferSlot:
         assert self._device
         if self._shape != (shape := (self._device, plan, frames, threads)):
             self._shape, self._free, self._lent = shape, [], []
-        self._lent.append(self._free.pop() if self._free else self._device.lane(plan, frames, threads))
+        self._lent.append(self._free.pop() if self._free else self._device.buffer_slot(plan, frames, threads))
         return self._lent[-1]

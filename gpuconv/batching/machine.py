@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpuconv.backends.base import Backend
+from gpuconv.backends.choice import FallbackBackend, open_backend, open_cuda
 from gpuconv.backends.costs import Workload, repays_starting
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.select import FallbackBackend, open_backend, open_cuda
 from gpuconv.errors import DeviceError
-from gpuconv.host import usable_cores, usable_memory
+from gpuconv.system.host import usable_cores, usable_memory
 
 _BYTES_A_JOB = 512 * 2**20  # of the machine's; one of 1080p takes a third of this
 # Each has a CUDA context of some hundreds of megabytes, and the card runs one context's kernels at a time.

@@ -11,9 +11,9 @@ from gpuconv.batching.record import Entry
 from gpuconv.batching.settings import FILE_OPTIONS, digest, given_flags
 from gpuconv.batching.template import Output
 from gpuconv.errors import InputError, unopened
-from gpuconv.options import Options
+from gpuconv.options.parsers import LayerArgument
+from gpuconv.options.table import Options
 from gpuconv.sources.stills.listing import is_sequence, list_sequence, pattern_of
-from gpuconv.values import GivenPicture
 
 # "busy": another batch is at that output. "fatal": no further input should be tried.
 Action = Literal["converted", "skipped", "failed", "busy", "fatal"]
@@ -40,8 +40,8 @@ class Order:
             if isinstance(value, str):
                 shown[path := os.path.join(os.getcwd(), value)] = value
                 return path
-            if isinstance(value, GivenPicture):
-                return GivenPicture(placed(value.source))
+            if isinstance(value, LayerArgument):
+                return LayerArgument(placed(value.source))
             return tuple(map(placed, value)) if isinstance(value, tuple) else value
 
         files = {name: placed(getattr(options, name)) for name in FILE_OPTIONS}

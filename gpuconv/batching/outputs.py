@@ -9,9 +9,9 @@ from typing import Literal
 
 from gpuconv.batching.record import Entry
 from gpuconv.batching.template import Output
-from gpuconv.patterns import Pattern
-from gpuconv.sinks import manifest
-from gpuconv.sinks.staging import Stage
+from gpuconv.filetypes import manifest
+from gpuconv.filetypes.staging import StagingFolder
+from gpuconv.model.patterns import Pattern
 
 Condition = Literal["whole", "broken", "absent", "altered"]
 
@@ -59,7 +59,7 @@ def _named_like_frames(path: str, pattern: Pattern) -> list[str]:
 
 def listed_frames(root: str, entry: Entry) -> set[str]:
     assert entry.pattern
-    return manifest.Record(Path(root + entry.output).parent, entry.pattern.prefix).earlier_files()
+    return manifest.Manifest(Path(root + entry.output).parent, entry.pattern.prefix).earlier_files()
 
 
 def condition(root: str, entry: Entry) -> Condition:
@@ -81,7 +81,7 @@ def condition(root: str, entry: Entry) -> Condition:
 
 
 def _is_being_exchanged(path: str, entry: Entry, pattern: Pattern) -> bool:
-    staged = Stage(manifest.Record(Path(path).parent, pattern.prefix)).record.manifest
+    staged = StagingFolder(manifest.Manifest(Path(path).parent, pattern.prefix)).record.manifest
     return staged.is_file() and head_of(staged) == entry.head
 
 

@@ -18,8 +18,8 @@ from gpuconv.backends.cuda.driver import find_cards
 from gpuconv.batching.machine import Devices
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.workshop import Workshop
+from gpuconv.engine.report import Progress
 from gpuconv.errors import Error
-from gpuconv.report import Progress
 
 GO_ON, STOP = "go on", "stop"
 _REPORT_SECONDS = 0.1

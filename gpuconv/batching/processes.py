@@ -24,8 +24,8 @@ from gpuconv.batching import process_worker
 from gpuconv.batching.machine import WORKERS_A_CARD, Room, default_jobs, frame_memory
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.runners import LocalRunner
+from gpuconv.engine.report import Progress
 from gpuconv.errors import DeviceError
-from gpuconv.report import Progress
 
 # A small input may wait in a busy worker's queue, so that the worker need not wait for it.
 _SMALL_BYTES, _MOST_QUEUED = 2**20, 3

@@ -4,20 +4,18 @@ docs/batch.md gives the format. The locks belong to an open file, so they part t
 machines, and they end with whoever held them.
 """
 
-import errno
-import fcntl
 import hashlib
 import json
 import os
-import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gpuconv.errors import OutputError
-from gpuconv.patterns import Pattern
-from gpuconv.sinks.atomic import make_folders, writing
+from gpuconv.model.patterns import Pattern
+from gpuconv.system.atomic import make_folders, writing
+from gpuconv.system.locks import lock_byte, unlock_range
 
 NAME = ".gpuconv-batch.jsonl"
 VERSION = 1
@@ -61,7 +59,7 @@ class Entry(NamedTuple):
         return {name: value for name, value in members.items() if value}
 
 
-class Record:
+class BatchRecord:
     """One opening of it, for one thread."""
 
     def __init__(self, root: str, flags: int = os.O_RDWR) -> None:
@@ -69,17 +67,17 @@ class Record:
         self._file = os.open(self.path, flags, 0o666)
 
     def close(self) -> None:
-        self._lock(fcntl.F_UNLCK, 0, 0)  # a child that is between fork and exec still has the file open
+        unlock_range(self._file, 0, 0)  # a child that is between fork and exec still has the file open
         os.close(self._file)
 
     def claim(self, output: str) -> bool:
         """False if another batch is at that output. It is held until `close`."""
         place = int.from_bytes(hashlib.blake2b(os.fsencode(output), digest_size=7).digest())
-        return self._lock(fcntl.F_WRLCK, _APPENDING + 1 + place, 1, fcntl.F_OFD_SETLK)
+        return lock_byte(self._file, self.path, _APPENDING + 1 + place, wait=False)
 
     def append(self, members: Mapping[str, Any]) -> None:
         line = json.dumps({"version": VERSION, **members}).encode() + b"\n"
-        with self._turn(fcntl.F_WRLCK), writing(self.path):
+        with self._turn(shared=False), writing(self.path):
             end = os.fstat(self._file).st_size
             if end and os.pread(self._file, 1, end - 1) != b"\n":  # a writer was stopped within its line
                 line = b"\n" + line
@@ -90,7 +88,7 @@ class Record:
     def lines(self, start: int) -> Iterator[tuple[bytes, int]]:
         """The whole ones from there on, each with where it ends."""
         rest = b""
-        with self._turn(fcntl.F_RDLCK):
+        with self._turn(shared=True):
             end = os.fstat(self._file).st_size
         while (at := start + len(rest)) < end and (chunk := os.pread(self._file, min(_CHUNK_BYTES, end - at), at)):
             *whole, rest = (rest + chunk).split(b"\n")
@@ -120,25 +118,13 @@ class Record:
         return known if known and known.state != "gone" else None
 
     @contextmanager
-    def _turn(self, kind: int) -> Iterator[None]:
+    def _turn(self, *, shared: bool) -> Iterator[None]:
         """On a network file system, taking a lock also drops what is cached of the file."""
-        self._lock(kind, _APPENDING, 1)
+        lock_byte(self._file, self.path, _APPENDING, shared=shared)
         try:
             yield
         finally:
-            self._lock(fcntl.F_UNLCK, _APPENDING, 1)
-
-    def _lock(self, kind: int, start: int, length: int, command: int = fcntl.F_OFD_SETLKW) -> bool:
-        try:
-            fcntl.fcntl(self._file, command, struct.pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0))
-        except OSError as error:
-            if error.errno not in (errno.EAGAIN, errno.EACCES) and kind != fcntl.F_UNLCK:
-                raise OutputError(
-                    f"{self.path} cannot be locked: {error.strerror}. Mount the file system with locks (flock on "
-                    "Lustre, and no nolock on NFS), or write elsewhere."
-                ) from error
-            return False
-        return True
+            unlock_range(self._file, _APPENDING, 1)
 
 
 class Index:
@@ -149,10 +135,10 @@ class Index:
         self.flags: dict[str, dict[str, Any]] = {}  # by the digest of options
         self.length = 0
         self._root = root
-        self._record: Record | None = None
+        self._record: BatchRecord | None = None
         if os.path.exists(os.path.join(root, NAME)):
             with writing(os.path.join(root, NAME)):
-                self._record = Record(root, os.O_RDONLY)
+                self._record = BatchRecord(root, os.O_RDONLY)
 
     def refresh(self) -> None:
         if not self._record:
@@ -178,7 +164,7 @@ class Index:
         self.close()
         with writing(self._root):
             make_folders(Path(self._root))
-            self._record = Record(self._root, os.O_RDWR | os.O_CREAT)
+            self._record = BatchRecord(self._root, os.O_RDWR | os.O_CREAT)
         self.refresh()
         if options not in self.flags:
             self._record.append({"options": options, "flags": flags})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from gpuconv.batching.orders import Order, Outcome, Task
-from gpuconv.report import Progress
+from gpuconv.engine.report import Progress
 
 _AHEAD = 24  # tasks for each job
 

@@ -9,13 +9,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from gpuconv.job import Job
-from gpuconv.options import DECLARATIONS, DEFAULT_QUALITY, Options, flag
+from gpuconv.engine.job import Job
+from gpuconv.model.formats import PixelFormat
+from gpuconv.model.geometry import Resize
+from gpuconv.model.text import listed
+from gpuconv.options.parsers import LayerArgument
+from gpuconv.options.table import DECLARATIONS, DEFAULT_QUALITY, Options, flag
 from gpuconv.planning.describe import colour_text, reading_json, settings_json
-from gpuconv.planning.formats import Format
-from gpuconv.planning.geometry import Resize
-from gpuconv.values import GivenPicture
-from gpuconv.wording import listed
 
 # Accepting damage changes no output that could be made without, and the decoders give the same frames.
 _NO_SETTINGS = ("keep_going", "decoder", *(name for name, one in DECLARATIONS.items() if one.group == "Running"))
@@ -34,12 +34,12 @@ def given_flags(options: Options) -> dict[str, str | bool]:
 
 
 def _text(name: str, value: Any) -> str:
-    if isinstance(value, GivenPicture):
+    if isinstance(value, LayerArgument):
         if isinstance(value.source, str):
             return os.path.basename(value.source)
         array = value.source
         return f"array:{hashlib.sha256(f'{array.shape}{array.dtype}'.encode() + array.tobytes()).hexdigest()[:16]}"
-    if isinstance(value, Format):
+    if isinstance(value, PixelFormat):
         return value.name
     if isinstance(value, Resize):
         return f"{value.width or ''}x{value.height or ''}" if value.width or value.height else f"{value.scale * 100}%"

@@ -10,7 +10,7 @@ from gpuconv.batching.orders import Outcome
 from gpuconv.batching.results import Failure, Intention
 from gpuconv.batching.template import Output
 from gpuconv.errors import ConversionWarning
-from gpuconv.options import flag
+from gpuconv.options.table import flag
 
 MOST_ISSUED = 50  # warnings; the report has them all
 _INTENTIONS = {"converted": "convert", "skipped": "skip", "failed": "fail"}

@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeVar
 
 from gpuconv.batching.finding import Input
 from gpuconv.errors import UsageError
-from gpuconv.patterns import NUMBER, Pattern
-from gpuconv.sinks.manifest import MANIFEST
-from gpuconv.sinks.target import Target, named_target
-from gpuconv.wording import listed
+from gpuconv.filetypes.manifest import MANIFEST
+from gpuconv.filetypes.target import Target, named_target
+from gpuconv.model.patterns import NUMBER, Pattern
+from gpuconv.model.text import listed
 
 Found = TypeVar("Found")
 

@@ -9,7 +9,7 @@ from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.record import NAME
 from gpuconv.batching.workshop import Workshop
 from gpuconv.errors import Error
-from gpuconv.options import Options
+from gpuconv.options.table import Options
 
 
 @lru_cache(maxsize=2)

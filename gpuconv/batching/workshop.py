@@ -15,20 +15,20 @@ from gpuconv.batching.judging import Verdict, judge, of_other_settings
 from gpuconv.batching.keeping import Kept, KeptMeans
 from gpuconv.batching.machine import Devices, Room, frame_memory
 from gpuconv.batching.orders import Order, Outcome, Task
-from gpuconv.batching.record import Entry, Record
-from gpuconv.calls import Warnings, enough_memory
+from gpuconv.batching.record import BatchRecord, Entry
+from gpuconv.engine.job import Job
+from gpuconv.engine.public_calls import WarningQueue, enough_memory
+from gpuconv.engine.report import Progress
 from gpuconv.errors import DiskFullError, Error, IdleFlagError
-from gpuconv.job import Job
-from gpuconv.options import Options
-from gpuconv.report import Progress
+from gpuconv.filetypes.remarks import check_result
+from gpuconv.filetypes.target import Target
+from gpuconv.options.table import Options
 from gpuconv.sinks.base import Sink
-from gpuconv.sinks.remarks import check_result
 from gpuconv.sinks.select import image_encoder, open_sink
-from gpuconv.sinks.target import Target
-from gpuconv.sources.feed import Feed
+from gpuconv.sources.inputs import InputReader
 
 if TYPE_CHECKING:
-    from gpuconv.sources.layers import Track
+    from gpuconv.sources.layers import LayerReader
 
 # An encoder's output depends on its number of threads, so every machine gives it the same.
 ENCODER_THREADS = 4
@@ -39,7 +39,7 @@ class _StoppedError(Error):
     """The batch is ending."""
 
 
-class _Gathered(Warnings):
+class _Gathered(WarningQueue):
     def issue(self) -> None:
         """They go back with the outcome."""
 
@@ -54,9 +54,9 @@ class Workshop:
         self.order, self._devices, self._take_room = order, devices, take_room
         self.frames: dict[str, Progress] = {}  # of the tasks that are running, by their outputs
         self._kept = Kept()
-        self._stills: dict[str, Track] = {}
+        self._stills: dict[str, LayerReader] = {}
         self._threads = threading.local()
-        self._feeds: set[Feed] = set()
+        self._feeds: set[InputReader] = set()
         self.stopped = False
 
     @classmethod
@@ -85,16 +85,16 @@ class Workshop:
     def stop(self) -> None:
         """From any thread: make the running tasks fail soon."""
         self.stopped = True
-        for feed in self._feeds.copy():
-            feed.interrupt()
+        for reader in self._feeds.copy():
+            reader.interrupt()
 
-    def _perform(self, task: Task, gathered: Warnings) -> Outcome:
+    def _perform(self, task: Task, gathered: WarningQueue) -> Outcome:
         order, explains = self.order, self.order.options.explain
         self._check_running()
         with ExitStack() as stack, ExitStack() as claim:
             record, entry = None, task.entry
             if not explains:
-                record = stack.enter_context(closing(Record(order.root)))
+                record = stack.enter_context(closing(BatchRecord(order.root)))
                 if not record.claim(task.output.key):
                     return Outcome("busy")
                 entry = record.latest(task.output.key, entry, task.since)
@@ -137,46 +137,52 @@ class Workshop:
             return outcome._replace(unfitting=unfitting, notes=tuple(job.source.decoder_notes()))
 
     @contextmanager
-    def _job(self, task: Task, target: Target, gathered: Warnings, unfitting: dict[str, str]) -> Iterator[Job]:
+    def _job(self, task: Task, target: Target, gathered: WarningQueue, unfitting: dict[str, str]) -> Iterator[Job]:
         """Adds to `unfitting` each option that it has to drop."""
         if not (means := getattr(self._threads, "means", None)):
             means = self._threads.means = KeptMeans(self._kept, self._devices)
         options = self._without(self.order.options, task.threads, *unfitting)
-        feed, job, whole = None, None, False
+        reader, job, whole = None, None, False
         with ExitStack() as stack:
             stack.callback(lambda: means.end_input(whole=whole))
             while not job:
                 try:
-                    if not (feed and feed.began):  # else it has no quarrel with the options
-                        if feed:
-                            feed.close()
-                        feed = stack.enter_context(closing(self._feed(task, options, gathered)))
-                        self._feeds.add(feed)
-                        stack.callback(self._feeds.discard, feed)
+                    if not (reader and reader.began):  # else it has no quarrel with the options
+                        if reader:
+                            reader.close()
+                        reader = stack.enter_context(closing(self._reader(task, options, gathered)))
+                        self._feeds.add(reader)
+                        stack.callback(self._feeds.discard, reader)
                     self._check_running()
-                    job = Job(feed, options, gathered, target, means)
+                    job = Job(reader, options, gathered, target, means)
                 except IdleFlagError as error:
                     unfitting[error.name] = str(error)
                     options = self._without(options, task.threads, error.name)
             yield job
             whole = True
 
-    def _feed(self, task: Task, options: Options, gathered: Warnings) -> Feed:
+    def _reader(self, task: Task, options: Options, gathered: WarningQueue) -> InputReader:
         if options.decoder == "nvdec":
             options = replace(options, device=self._devices.next_for_decoding())
-        return Feed(task.path, options, gathered.add, self._stills)
+        return InputReader(task.path, options, gathered.add, self._stills)
 
     def _without(self, options: Options, threads: int, *names: str) -> Options:
         return self._kept.once((options, threads, names), lambda: replace(options.without(*names), threads=threads))
 
     def _write(
-        self, task: Task, job: Job, sink: Sink[Any], record: Record, entry: Entry, conclude: Callable[[Entry], None]
+        self,
+        task: Task,
+        job: Job,
+        sink: Sink[Any],
+        record: BatchRecord,
+        entry: Entry,
+        conclude: Callable[[Entry], None],
     ) -> int:
         """At every moment, the record accounts for whatever is on the disk."""
         root, output, spec = self.order.root, task.output, job.spec
 
         def finished(file: str | Path) -> Entry:
-            is_file, damaged = os.path.isfile(file), any(source.was_damaged for source in job.feed.sources)
+            is_file, damaged = os.path.isfile(file), any(source.was_damaged for source in job.reader.sources)
             head, time = (outputs.head_of(file), os.stat(file).st_mtime_ns) if is_file else ("", 0)
             size = sink.bytes_written + sink.bytes_kept if output.pattern else os.path.getsize(file)
             return entry._replace(bytes=size, head=head, time=time, damaged=damaged)
@@ -209,10 +215,10 @@ class Workshop:
             (job.options, replaces), lambda: replace(job.options, overwrite=replaces, threads=ENCODER_THREADS)
         )
         if target.kind != "images":
-            return open_sink(target, job.feed, options)
+            return open_sink(target, job.reader, options)
         encoder, shown = image_encoder(target, options, job.source.warn), {**self.order.shown, task.path: task.shown}
         kind = RepairingSink if verdict.action == "repair" else BatchImagesSink
-        return kind(target, encoder, job.feed, options, shown, verdict.own)
+        return kind(target, encoder, job.reader, options, shown, verdict.own)
 
     def _reporter(self, task: Task) -> Callable[[Progress], None]:
         def report(progress: Progress) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from gpuconv.guessing.search import Known, Reading
-from gpuconv.options import DECLARATIONS, as_flags
-from gpuconv.planning.padding import count_frames
+from gpuconv.model.text import counted
+from gpuconv.options.table import DECLARATIONS, as_flags
+from gpuconv.planning.raw_layout import count_frames
 from gpuconv.sources.names import as_argument
-from gpuconv.wording import counted
 
 MOST_CANDIDATES = 8
 CANNOT_TELL = (
@@ -53,24 +53,24 @@ def list_candidates(
     ]
     notes = []
     if len(orders := _orders(found[0], known)) > 1:
-        swapped = "U and V" if found[0].picture.format.model == "yuv" else "red and blue"
+        swapped = "U and V" if found[0].frame_format.format.model == "yuv" else "red and blue"
         notes.append(
             f"The content cannot settle {orders[0]} or {orders[1]}, which differ only in the order of {swapped}. "
             "The commoner is first: if its colours are wrong, take the other."
         )
     if len(found) > 1 and found[0].evidence - found[1].evidence < _CLOSE:
-        first, second = (f"{reading.picture.size} {reading.picture.format.name}" for reading in found[:2])
+        first, second = (f"{reading.frame_format.size} {reading.frame_format.format.name}" for reading in found[:2])
         notes.append(f"The content fits {second} about as well as {first}. Choose by eye, with --preview.")
     return candidates[:MOST_CANDIDATES], notes
 
 
 def _orders(reading: Reading, known: Known) -> list[str]:
-    name = reading.picture.format.name
+    name = reading.frame_format.format.name
     return [name, _TWINS[name]] if name in _TWINS and not known.formats else [name]
 
 
 def _candidate(name: str, length: int, reading: Reading, format: str, given: dict[str, str | int]) -> Candidate:
-    size, layout = reading.picture.size, reading.picture.layout
+    size, layout = reading.frame_format.size, reading.frame_format.layout
     first, frames = layout.planes[0], count_frames(layout, length)[0]
     options: dict[str, str | int] = {"in_format": format, "in_size": str(size)}
     summary = [f"{size} {format}"]
@@ -80,7 +80,7 @@ def _candidate(name: str, length: int, reading: Reading, format: str, given: dic
     if reading.rows != size.height:
         options["in_rows"] = reading.rows
         summary.append(f"{reading.rows} rows")
-    if reading.picture.format.model != "yuv":
+    if reading.frame_format.format.model != "yuv":
         given = {key: value for key, value in given.items() if key not in ("in_matrix", "in_range", "in_siting")}
     options = {key: (options | given)[key] for key in DECLARATIONS if key in options | given}
 

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.formats import Component, Format
-from gpuconv.planning.picture import Picture
-from gpuconv.sources.stream import Stream
+from gpuconv.model.formats import Component, PixelFormat
+from gpuconv.model.frames import FrameFormat
+from gpuconv.sources.stream import ByteStream
 
 Samples: TypeAlias = NDArray[Any]
 Levels: TypeAlias = NDArray[np.float32]  # on a scale of 0 to 255, whatever the depth
@@ -30,7 +30,7 @@ class Dump:
         self.length = length  # of the file after its offset
         self.held = min(length, MOST_BYTES)
         self.bytes = np.zeros(self.held + MOST_MISSING, np.uint8)
-        stream = Stream(name, file)
+        stream = ByteStream(name, file)
         stream.go_to(offset)
         stream.fill(self.bytes[: self.held].data)
         self._lively = self._first_lively_byte()
@@ -43,10 +43,13 @@ class Dump:
         size = np.dtype(dtype).itemsize
         return np.ndarray((count, row_bytes // size), dtype, self.bytes, start, (stride, size))
 
-    def component(self, picture: Picture, part: Component) -> Samples:
-        plane, (width, height) = picture.layout.planes[part.plane], picture.format.samples(part, picture.size)
-        start = self.frame_start(picture.layout.frame_bytes) + plane.offset + part.offset
-        return np.ndarray((height, width), picture.format.dtype, self.bytes, start, (plane.stride, part.step))
+    def component(self, frame_format: FrameFormat, part: Component) -> Samples:
+        plane, (width, height) = (
+            frame_format.layout.planes[part.plane],
+            frame_format.format.samples(part, frame_format.size),
+        )
+        start = self.frame_start(frame_format.layout.frame_bytes) + plane.offset + part.offset
+        return np.ndarray((height, width), frame_format.format.dtype, self.bytes, start, (plane.stride, part.step))
 
     def _first_lively_byte(self) -> int:
         count = self.held // _BLOCK_BYTES
@@ -58,7 +61,7 @@ class Dump:
         return int(np.argmax(changes >= _LIVELY_SHARE * changes.max())) * apart * _BLOCK_BYTES + _BLOCK_BYTES // 2
 
 
-def levels(samples: Samples, format: Format) -> Levels:
+def levels(samples: Samples, format: PixelFormat) -> Levels:
     return samples.astype(np.float32) * np.float32(2.0 ** (8 - format.depth - format.shift))
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Levels, gap, levels, spread
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
 
 _ROWS, _COLUMNS = 48, 96
 _FLOOR = 0.05  # added to both sides of a ratio of differences, so that flatness proves nothing
@@ -32,12 +32,12 @@ def runs_on(dump: Dump, dtype: str, stride: int, at: int) -> bool:
     return bool(across <= _SMOOTH * max(before, after) and _SMOOTH * across < aside)
 
 
-def is_picture(dump: Dump, picture: Picture) -> bool:
+def is_picture(dump: Dump, frame_format: FrameFormat) -> bool:
     """Whether in some channel, samples are more like those below them than like any other. Else it is flat or noise."""
-    for part in picture.format.components:
-        plane = dump.component(picture, part)
+    for part in frame_format.format.components:
+        plane = dump.component(frame_format, part)
         rows, columns = spread(len(plane) - 1, 4 * _ROWS), spread(plane.shape[1], _COLUMNS)
-        here, below = (levels(view[rows, columns], picture.format) for view in (plane[:-1], plane[1:]))
+        here, below = (levels(view[rows, columns], frame_format.format) for view in (plane[:-1], plane[1:]))
         if gap(here, below) < _ALIKE * gap(here, np.roll(below, [side // 3 for side in below.shape], axis=(0, 1))):
             return True
     return False
@@ -52,12 +52,12 @@ def shape_evidence(size: Size) -> float:
     return 0.8 * usual - 0.1 * odd - tiny - 1.5 * max(0.0, math.log(long / short / _USUAL_ELONGATION))
 
 
-def content_evidence(dump: Dump, picture: Picture) -> float:
-    found = _single_rows(dump, picture) + _frames(dump, picture)
-    if picture.format.model == "yuv" and len(picture.layout.planes) > 1:
-        start = dump.frame_start(picture.layout.frame_bytes)
-        found += 1.5 * _seam(dump, picture, start + picture.layout.planes[1].offset) - 1.5
-        found += _arrangement(dump, picture) + _colour(dump, picture)
+def content_evidence(dump: Dump, frame_format: FrameFormat) -> float:
+    found = _single_rows(dump, frame_format) + _frames(dump, frame_format)
+    if frame_format.format.model == "yuv" and len(frame_format.layout.planes) > 1:
+        start = dump.frame_start(frame_format.layout.frame_bytes)
+        found += 1.5 * _seam(dump, frame_format, start + frame_format.layout.planes[1].offset) - 1.5
+        found += _arrangement(dump, frame_format) + _colour(dump, frame_format)
     return found
 
 
@@ -65,52 +65,52 @@ def _contrast(worse: float, better: float, most: float) -> float:
     return max(-most, min(most, math.log((worse + _FLOOR) / (better + _FLOOR))))
 
 
-def _rows(dump: Dump, picture: Picture, start: int, count: int, plane: int = 0) -> Levels:
+def _rows(dump: Dump, frame_format: FrameFormat, start: int, count: int, plane: int = 0) -> Levels:
     """A sample of rows that are shaped as a plane's, from any byte on."""
-    shape, format = picture.layout.planes[plane], picture.format
+    shape, format = frame_format.layout.planes[plane], frame_format.format
     rows = dump.rows(format.dtype, start, shape.stride, count, shape.row_bytes)
     return levels(rows[spread(count, _ROWS), spread(rows.shape[1], _COLUMNS)], format)
 
 
-def _gap_at(dump: Dump, picture: Picture, plane: int, lag: int) -> float:
+def _gap_at(dump: Dump, frame_format: FrameFormat, plane: int, lag: int) -> float:
     """The mean difference between a plane's samples and those so many bytes on."""
-    shape = picture.layout.planes[plane]
-    start, count = dump.frame_start(picture.layout.frame_bytes) + shape.offset, max(shape.rows - 2, 0)
-    lag -= lag % picture.format.sample_bytes
-    return gap(_rows(dump, picture, start, count, plane), _rows(dump, picture, start + lag, count, plane))
+    shape = frame_format.layout.planes[plane]
+    start, count = dump.frame_start(frame_format.layout.frame_bytes) + shape.offset, max(shape.rows - 2, 0)
+    lag -= lag % frame_format.format.sample_bytes
+    return gap(_rows(dump, frame_format, start, count, plane), _rows(dump, frame_format, start + lag, count, plane))
 
 
-def _single_rows(dump: Dump, picture: Picture) -> float:
+def _single_rows(dump: Dump, frame_format: FrameFormat) -> float:
     """Against a stride that spans several rows, and so shows the picture several times side by side, or half a row."""
-    stride = picture.layout.planes[0].stride
-    parts = [_gap_at(dump, picture, 0, stride // count) for count in (2, 3, 4) if stride % count == 0]
-    own, double = (_gap_at(dump, picture, 0, lag) for lag in (stride, 2 * stride))
+    stride = frame_format.layout.planes[0].stride
+    parts = [_gap_at(dump, frame_format, 0, stride // count) for count in (2, 3, 4) if stride % count == 0]
+    own, double = (_gap_at(dump, frame_format, 0, lag) for lag in (stride, 2 * stride))
     several = _contrast(min(parts, default=math.inf), own, 0.5) - 0.05
     return 12 * (min(0.0, several) + min(0.0, _contrast(double, own, 0.7) + 0.2))
 
 
-def _seam(dump: Dump, picture: Picture, at: int) -> float:
+def _seam(dump: Dump, frame_format: FrameFormat, at: int) -> float:
     """How clearly one picture ends at a byte, and another starts."""
-    stride = picture.layout.planes[0].stride
+    stride = frame_format.layout.planes[0].stride
     if not 3 * stride <= at <= dump.held - 2 * stride:
         return 0.0
-    steps = np.abs(np.diff(_rows(dump, picture, at - 3 * stride, 6), axis=0)).mean(axis=1)
+    steps = np.abs(np.diff(_rows(dump, frame_format, at - 3 * stride, 6), axis=0)).mean(axis=1)
     beside = min(steps[:2].mean(), steps[3:].mean())
     return max(0.0, _contrast(steps[2] + 0.5, beside + 0.5, 3.0) - 0.7)
 
 
-def _repeats(dump: Dump, picture: Picture, period: int) -> float:
+def _repeats(dump: Dump, frame_format: FrameFormat, period: int) -> float:
     """How much more the content resembles that one period on, than that a few rows from there."""
-    stride = picture.layout.planes[0].stride
+    stride = frame_format.layout.planes[0].stride
     start = max(0, min(dump.frame_start(period), dump.held - 2 * period))
-    rows = min(picture.size.height, min(period, dump.held - start - period) // stride)
+    rows = min(frame_format.size.height, min(period, dump.held - start - period) // stride)
     aside = max(2, rows // 8)
     if rows < 3 * aside:
         return 0.0
 
     def rows_from(origin: int, first: int) -> Levels:
         """Blurred, so that some motion does not hide the likeness."""
-        sharp = _rows(dump, picture, origin + first * stride, rows - 2 * aside)
+        sharp = _rows(dump, frame_format, origin + first * stride, rows - 2 * aside)
         return np.asarray(np.add.reduceat(sharp, range(0, sharp.shape[1], _BLUR), axis=1) / _BLUR, np.float32)
 
     here = rows_from(start, aside)
@@ -118,19 +118,19 @@ def _repeats(dump: Dump, picture: Picture, period: int) -> float:
     return max(0.0, _contrast(min(before, after), on, 2.0) - 0.25)
 
 
-def _frames(dump: Dump, picture: Picture) -> float:
+def _frames(dump: Dump, frame_format: FrameFormat) -> float:
     """For a frame that the next one resembles or is cut off from, and against one that is several such."""
-    frame_bytes, planes = picture.layout.frame_bytes, picture.layout.planes
+    frame_bytes, planes = frame_format.layout.frame_bytes, frame_format.layout.planes
 
     def periodic(period: int, seams: bool) -> float:
         ends = range(period, min(dump.held - period // 2, _PERIODS * period + 1), period)
-        cut = min((_seam(dump, picture, end) for end in ends), default=0.0) if seams else 0.0
-        joined = seams and not cut and runs_on(dump, picture.format.dtype, planes[0].stride, period)
-        return 2 * _repeats(dump, picture, period) + cut - 1.5 * joined
+        cut = min((_seam(dump, frame_format, end) for end in ends), default=0.0) if seams else 0.0
+        joined = seams and not cut and runs_on(dump, frame_format.format.dtype, planes[0].stride, period)
+        return 2 * _repeats(dump, frame_format, period) + cut - 1.5 * joined
 
     # Planes are cut off from each other as frames are, so seams tell of frames only where there is one plane.
     single = len(planes) == 1
-    unit = planes[0].stride if single else picture.format.sample_bytes
+    unit = planes[0].stride if single else frame_format.format.sample_bytes
     periods = [frame_bytes // count for count in _FRAME_DIVISORS if frame_bytes % (count * unit) == 0]
     within = max([0.0, *(periodic(period, single) for period in periods)])
     if dump.length <= frame_bytes:
@@ -139,22 +139,22 @@ def _frames(dump: Dump, picture: Picture) -> float:
     return own - within - 0.7 - max(0.0, 1 - own) * math.log(dump.length / frame_bytes / 2)
 
 
-def _arrangement(dump: Dump, picture: Picture) -> float:
+def _arrangement(dump: Dump, frame_format: FrameFormat) -> float:
     """Chroma is most like its neighbours where the layout says that they are: below it, and beside it."""
-    stride, size = picture.layout.planes[1].stride, picture.format.sample_bytes
-    below, half, double = (_gap_at(dump, picture, 1, lag) for lag in (stride, stride // 2, 2 * stride))
-    near, far = (_gap_at(dump, picture, 1, lag) for lag in (size, 2 * size))
-    interleaved = len(picture.layout.planes) == 2
+    stride, size = frame_format.layout.planes[1].stride, frame_format.format.sample_bytes
+    below, half, double = (_gap_at(dump, frame_format, 1, lag) for lag in (stride, stride // 2, 2 * stride))
+    near, far = (_gap_at(dump, frame_format, 1, lag) for lag in (size, 2 * size))
+    interleaved = len(frame_format.layout.planes) == 2
     beside = _contrast(near, far, 0.3) if interleaved else _contrast(far, near, 0.3)
     # Planes of full size would score as well if they were frames of grey.
-    weight = 5 if interleaved or picture.format.is_subsampled else 2.5
+    weight = 5 if interleaved or frame_format.format.is_subsampled else 2.5
     return weight * (min(_contrast(half, below, 0.3), _contrast(double, below, 0.3)) + beside)
 
 
-def _colour(dump: Dump, picture: Picture) -> float:
+def _colour(dump: Dump, frame_format: FrameFormat) -> float:
     """Chroma varies less than luma, has its edges where luma has them, and with it makes colours that exist."""
-    format = picture.format
-    y, u, v = (dump.component(picture, part) for part in format.components[:3])
+    format = frame_format.format
+    y, u, v = (dump.component(frame_format, part) for part in format.components[:3])
     across, down = format.subsampling
     grid = spread(u.shape[0], _ROWS), spread(u.shape[1], _COLUMNS)
     luma, blue, red = (levels(plane[grid], format) for plane in (y[::down, ::across], u, v))

@@ -3,14 +3,14 @@
 import os
 from dataclasses import dataclass, replace
 
+from gpuconv.filetypes.contact_sheet import ContactSheet
 from gpuconv.guessing.candidates import CANNOT_TELL, NOTHING_FITS, Candidate, list_candidates
 from gpuconv.guessing.dump import Dump
 from gpuconv.guessing.preview import write_preview
 from gpuconv.guessing.search import Known, readings
 from gpuconv.guessing.strides import dividing_strides, likely_strides
-from gpuconv.options import Options
-from gpuconv.planning.formats import find_format
-from gpuconv.sheet import Sheet
+from gpuconv.model.formats import find_format
+from gpuconv.options.table import Options
 from gpuconv.sources.detect import open_file
 from gpuconv.sources.names import read_name
 from gpuconv.sources.raw import refuse_skipping_all
@@ -27,7 +27,7 @@ def guess(name: str, options: Options, preview: str | None) -> Guess:
         identity, offset = os.fstat(file.fileno()), options.in_offset or 0
         refuse_skipping_all(name, offset, identity.st_size - offset)
         inputs = {(identity.st_dev, identity.st_ino)}
-        sheet = Sheet("preview", preview, inputs, overwrite=options.overwrite) if preview else None
+        sheet = ContactSheet("preview", preview, inputs, overwrite=options.overwrite) if preview else None
         dump = Dump(name, file, offset, identity.st_size - offset)
 
     strides, (named, flagged) = likely_strides(dump), _known(name, options)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuconv.guessing.dump import Dump, Levels, Samples, levels, spread
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
 
 NOISE = 55  # a mean step between neighbours that pictures stay below; random bytes have 85
 
@@ -19,7 +19,7 @@ _SCREENS = ((16, 9), (4, 3))
 _CERTAIN, _LIKELY, _DOUBTFUL, _UNALIGNED, _UNSEEN = 4.0, 0.5, -2.0, -1.0, -0.5
 
 
-def likely_sizes(dump: Dump, stored: Picture) -> dict[Size, float]:
+def likely_sizes(dump: Dump, stored: FrameFormat) -> dict[Size, float]:
     """With their evidence. `stored` takes in every row and column."""
     format = stored.format
     parts = [dump.component(stored, part) for part in format.components]

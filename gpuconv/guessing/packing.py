@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Levels, Samples, gap, spread
 from gpuconv.guessing.margins import NOISE, before_noise
-from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.model.formats import FORMATS, PixelFormat
 
 _ROWS = 192
 _TOP_ROWS = 24
@@ -19,7 +19,7 @@ _CHROMA_SPREAD = 10
 _PACKED_SHARE = 0.8  # of the rows; in NV24, two thirds are interleaved
 
 
-def likely_formats(dump: Dump, stride: int) -> list[Format]:
+def likely_formats(dump: Dump, stride: int) -> list[PixelFormat]:
     """Of two that differ only in the order of their channels, it gives the commoner."""
     rows = dump.rows("uint8", 0, stride, dump.held // stride, stride)
     rows = rows[spread(len(rows), _ROWS), : _clean_bytes(rows[:_TOP_ROWS])]
@@ -114,14 +114,14 @@ def _period(rows: Levels) -> int:
 
 
 def _four_byte_name(rows: Levels) -> str:
-    lanes = [rows[:, lane : rows.shape[1] // 4 * 4 : 4] for lane in range(4)]
-    busy = [gap(lane[:, 1:], lane[:, :-1]) for lane in lanes]
-    solid = {lane: max((lanes[lane] == value).mean() for value in (0, 255)) for lane in (3, 0)}
+    slots = [rows[:, slot : rows.shape[1] // 4 * 4 : 4] for slot in range(4)]
+    busy = [gap(slot[:, 1:], slot[:, :-1]) for slot in slots]
+    solid = {slot: max((slots[slot] == value).mean() for value in (0, 255)) for slot in (3, 0)}
     if max(solid.values()) > _MOST:
         return "rgba" if solid[3] >= solid[0] else "argb"
     # The two lumas of a pair are as alike as any neighbours. So are U and V in a grey picture, but they vary less.
-    lumas = [lane for lane in (0, 1) if gap(lanes[lane], lanes[lane + 2]) <= _UNEVEN * busy[lane]]
+    lumas = [slot for slot in (0, 1) if gap(slots[slot], slots[slot + 2]) <= _UNEVEN * busy[slot]]
     if lumas:
-        return "uyvy" if max(lumas, key=lambda lane: busy[lane]) else "yuyv"
-    slopes = [np.diff(lane) for lane in lanes]
+        return "uyvy" if max(lumas, key=lambda slot: busy[slot]) else "yuyv"
+    slopes = [np.diff(slot) for slot in slots]
     return "rgba" if gap(slopes[0], slopes[1]) <= gap(slopes[3], slopes[2]) else "argb"

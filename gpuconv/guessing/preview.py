@@ -2,18 +2,18 @@
 
 import warnings
 
+from gpuconv.engine.reader import Reader
 from gpuconv.errors import ConversionWarning
+from gpuconv.filetypes.contact_sheet import ContactSheet, Panel
 from gpuconv.guessing.candidates import Candidate
 from gpuconv.guessing.dump import Dump
-from gpuconv.reading import read
-from gpuconv.sheet import Panel, Sheet
 
 _MOST_PANELS = 6
 _COLUMNS = 2
 _LONGEST_SIDE = 640
 
 
-def write_preview(sheet: Sheet, name: str, candidates: list[Candidate], dump: Dump) -> None:
+def write_preview(sheet: ContactSheet, name: str, candidates: list[Candidate], dump: Dump) -> None:
     panels = [_panel(name, number, one, dump) for number, one in enumerate(candidates[:_MOST_PANELS], 1)]
     sheet.write(panels, columns=_COLUMNS, longest_side=_LONGEST_SIDE)
 
@@ -24,6 +24,6 @@ def _panel(name: str, number: int, candidate: Candidate, dump: Dump) -> Panel:
     frame = dump.frame_start(frame_bytes) // frame_bytes
     with (
         warnings.catch_warnings(action="ignore", category=ConversionWarning),
-        read(name, frame=frame, format="rgb", device="cpu", **shrunk, **candidate.options) as reader,
+        Reader(name, frame=frame, format="rgb", device="cpu", **shrunk, **candidate.options) as reader,
     ):
         return Panel(f"{number}. {candidate.summary}", next(reader).data)

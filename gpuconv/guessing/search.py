@@ -11,11 +11,11 @@ from gpuconv.guessing.evidence import content_evidence, is_picture, runs_on, sha
 from gpuconv.guessing.margins import likely_sizes
 from gpuconv.guessing.packing import likely_formats
 from gpuconv.guessing.strides import spans_rows
-from gpuconv.options import Options
-from gpuconv.planning.formats import Format
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.padding import count_frames, raw_picture
-from gpuconv.planning.picture import Picture
+from gpuconv.model.formats import PixelFormat
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
+from gpuconv.options.table import Options
+from gpuconv.planning.raw_layout import count_frames, raw_frame_format
 
 _LEAST_SIDE = 4
 _MOST_ROWS = 16384
@@ -34,7 +34,7 @@ _UNSEEN_PADDING = 3.0  # against a given size that leaves out what looks like pi
 class Known:
     """What the name and the flags say. Whatever is empty is open."""
 
-    formats: tuple[Format, ...] = ()
+    formats: tuple[PixelFormat, ...] = ()
     sizes: tuple[Size, ...] = ()
     strides: tuple[int, ...] = ()  # as --in-stride
     rows: int | None = None
@@ -42,7 +42,7 @@ class Known:
 
 @dataclass(frozen=True)
 class Reading:
-    picture: Picture
+    frame_format: FrameFormat
     rows: int
     evidence: float
 
@@ -60,11 +60,11 @@ def readings(dump: Dump, strides: dict[int, float], known: Known) -> list[Readin
     return sorted(found, key=lambda reading: -reading.evidence)
 
 
-def _laid_out(format: Format, size: Size, strides: tuple[int, ...], rows: int) -> Picture:
-    return raw_picture(format, size, Options(in_stride=strides, in_rows=rows))
+def _laid_out(format: PixelFormat, size: Size, strides: tuple[int, ...], rows: int) -> FrameFormat:
+    return raw_frame_format(format, size, Options(in_stride=strides, in_rows=rows))
 
 
-def _stored_pictures(dump: Dump, format: Format, strides: tuple[int, ...], known: Known) -> Iterator[Picture]:
+def _stored_pictures(dump: Dump, format: PixelFormat, strides: tuple[int, ...], known: Known) -> Iterator[FrameFormat]:
     """Those of every height that the length allows, with any padding taken as picture."""
     width = strides[0] // format.layout(Size(2, 1)).planes[0].row_bytes * 2
     width += format.layout(Size(width + 1, 1)).planes[0].row_bytes <= strides[0]
@@ -95,7 +95,7 @@ def _stored_pictures(dump: Dump, format: Format, strides: tuple[int, ...], known
             yield _laid_out(format, Size(width, count), strides, count)
 
 
-def _trimmed(dump: Dump, stored: Picture, known: Known, evidence: float) -> Iterator[Reading]:
+def _trimmed(dump: Dump, stored: FrameFormat, known: Known, evidence: float) -> Iterator[Reading]:
     sizes = likely_sizes(dump, stored)
     if known.sizes:
         width, height = map(min, zip(*sizes, strict=True))
@@ -106,13 +106,15 @@ def _trimmed(dump: Dump, stored: Picture, known: Known, evidence: float) -> Iter
         }
     strides = known.strides or (stored.layout.planes[0].stride,)
     pictures = [_laid_out(stored.format, size, strides, stored.size.height) for size in sizes]
-    pictures = [picture for picture in pictures if count_frames(picture.layout, dump.length)[1]]
+    pictures = [frame_format for frame_format in pictures if count_frames(frame_format.layout, dump.length)[1]]
     if not pictures:
         return
     # One judgement serves every size, or the edge of padding would count as an edge that luma and chroma share.
-    judged = max(pictures, key=lambda picture: sizes[picture.size])
+    judged = max(pictures, key=lambda frame_format: sizes[frame_format.size])
     if min(judged.size) < _LEAST_SIDE or not is_picture(dump, judged):
         return
     evidence += content_evidence(dump, judged) - _CUT_SHORT * bool(dump.length % stored.layout.frame_bytes)
-    for picture in pictures:
-        yield Reading(picture, stored.size.height, evidence + sizes[picture.size] + shape_evidence(picture.size))
+    for frame_format in pictures:
+        yield Reading(
+            frame_format, stored.size.height, evidence + sizes[frame_format.size] + shape_evidence(frame_format.size)
+        )

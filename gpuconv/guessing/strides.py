@@ -104,9 +104,9 @@ def _peaks(window: Samples, lags: int) -> NDArray[np.float64]:
 def _prominence(values: Samples, lags: int) -> NDArray[np.float64]:
     """Of the autocorrelation at each lag, over that a little to either side."""
     length = 1 << (values.size + lags).bit_length()
-    alike = np.fft.irfft(np.abs(np.fft.rfft(values, length)) ** 2, length)
-    before, after = np.roll(alike, COMMON_PERIOD), np.roll(alike, -COMMON_PERIOD)
+    shares_plan_with = np.fft.irfft(np.abs(np.fft.rfft(values, length)) ** 2, length)
+    before, after = np.roll(shares_plan_with, COMMON_PERIOD), np.roll(shares_plan_with, -COMMON_PERIOD)
     near = slice(COMMON_PERIOD + _LEAST_STRIDE)  # of the peak at no lag, which is no fair measure
     before[near] = after[near]
-    found: NDArray[np.float64] = (alike - (before + after) / 2)[:lags]
+    found: NDArray[np.float64] = (shares_plan_with - (before + after) / 2)[:lags]
     return found

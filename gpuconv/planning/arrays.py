@@ -3,24 +3,24 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from gpuconv.model.formats import SAMPLE_BYTES
+from gpuconv.model.geometry import Box, Size
 from gpuconv.planning import steps
-from gpuconv.planning.formats import SAMPLE_BYTES
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.geometry import Box, Size
-from gpuconv.planning.passes import Layout, Operand, Pass, Plan, Slot, Step, Type
-from gpuconv.planning.sampling import PIXELS, copying, plan_sampling
+from gpuconv.planning.passes import Channel, Layout, Operand, Pass, Plan, SampleType, Step
+from gpuconv.planning.sampling import PIXELS, plan_copy, plan_sampling
 
 ELEMENT_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "float32")
 
 
 def _packed(name: str, dtype: str, channels: int) -> Operand:
     size = SAMPLE_BYTES[dtype]
-    slots = tuple(Slot(0, channel * size, channels * size, 0) for channel in range(channels))
-    return Operand(Layout(Type[dtype.upper()], 0, slots), tuple((name, channel) for channel in range(channels)))
+    slots = tuple(Channel(0, channel * size, channels * size, 0) for channel in range(channels))
+    return Operand(Layout(SampleType[dtype.upper()], 0, slots), tuple((name, channel) for channel in range(channels)))
 
 
 def _pointwise(dtype: str, size: Size, channels: int, step: Step) -> Pass:
-    return Pass(copying(size), _packed("source", dtype, channels), _packed("result", dtype, channels), (step,))
+    return Pass(plan_copy(size), _packed("source", dtype, channels), _packed("result", dtype, channels), (step,))
 
 
 def resize_framing(size: Size, resized: Size) -> Framing:
@@ -37,7 +37,7 @@ def resize_plan(dtype: str, size: Size, resized: Size, filter: str, antialias: b
 
 
 @lru_cache(maxsize=32)
-def mix_plan(dtype: str, size: Size, channels: int, share: float, colour: tuple[float, ...] | None) -> Plan:
+def add_weighted_plan(dtype: str, size: Size, channels: int, share: float, colour: tuple[float, ...] | None) -> Plan:
     """With a second array, or else with one colour."""
     if colour:
         return Plan((_pointwise(dtype, size, channels, steps.mix_colour(colour, share)),))
@@ -46,8 +46,8 @@ def mix_plan(dtype: str, size: Size, channels: int, share: float, colour: tuple[
 
 
 @lru_cache(maxsize=32)
-def weigh_plan(dtype: str, size: Size, channels: int) -> Plan:
-    weights = Layout(Type.FLOAT32, 0, (Slot(0, 0, 4, 0), Slot(1, 0, 4, 0)))
+def blend_linear_plan(dtype: str, size: Size, channels: int) -> Plan:
+    weights = Layout(SampleType.FLOAT32, 0, (Channel(0, 0, 4, 0), Channel(1, 0, 4, 0)))
     shares = Operand(weights, (("weights_a", 0), ("weights_b", 0)))
     one = _pointwise(dtype, size, channels, steps.weigh(channels))
     return Plan((replace(one, second=_packed("second", dtype, channels), shares=shares),))

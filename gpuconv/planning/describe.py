@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpuconv.options import Options
-from gpuconv.planning.colour import Colour, Meaning, Property
-from gpuconv.planning.geometry import AS_IT_IS, distorts
-from gpuconv.planning.picture import Picture
+from gpuconv.model.colour import Colour, ColourParameters, ColourProperty
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import UNROTATED, distorts
+from gpuconv.options.table import Options
 from gpuconv.planning.spec import Spec
 
 MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
@@ -15,25 +15,27 @@ ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
 
 
 def source_text(spec: Spec) -> str:
-    return picture_text(spec.source.as_reported, spec.colour, origins=True)
+    return frame_format_text(spec.source.as_reported, spec.colour, origins=True)
 
 
 def result_text(spec: Spec) -> str:
     colour = spec.result_colour
-    return picture_text(spec.result, colour if spec.result.format.model == "yuv" else Colour(transfer=colour.transfer))
+    return frame_format_text(
+        spec.result, colour if spec.result.format.model == "yuv" else Colour(transfer=colour.transfer)
+    )
 
 
-def picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> str:
-    def told(text: str, property: Property, guessed: str = "guessed") -> str:
+def frame_format_text(frame_format: FrameFormat, colour: Colour, *, origins: bool = False) -> str:
+    def told(text: str, property: ColourProperty, guessed: str = "guessed") -> str:
         return f"{text} ({guessed if property.origin == 'guess' else ORIGINS[property.origin]})" if origins else text
 
-    parts = [f"{picture.visible} {picture.format.title}"]
+    parts = [f"{frame_format.visible} {frame_format.format.title}"]
     if colour.matrix:
         title = MATRIX_TITLES.get(colour.matrix.value, colour.matrix.value)
         parts.append(told(title, colour.matrix, "guessed for HDR" if colour.is_hdr else "guessed from the size"))
     if colour.range:
         parts.append(told(f"{colour.range.value} range", colour.range))
-    if colour.siting and picture.format.is_subsampled:
+    if colour.siting and frame_format.format.is_subsampled:
         parts.append(told(f"chroma {colour.siting.value}", colour.siting))
     if colour.transfer and (colour.is_hdr or colour.transfer.origin == "flag"):
         parts.append(told(colour.transfer.value.upper(), colour.transfer))
@@ -43,9 +45,9 @@ def picture_text(picture: Picture, colour: Colour, *, origins: bool = False) -> 
 def notes(spec: Spec, options: Options) -> list[str]:
     """What was done to the picture, where that may surprise."""
     framing, size, found = spec.framing, spec.result.size, []
-    if framing.righting != AS_IT_IS:
+    if framing.source_orientation != UNROTATED:
         found.append("The picture is stored turned or mirrored, and is made upright; --as-stored keeps it as it is.")
-    if framing.upright != framing.righting.apply(framing.visible):
+    if framing.upright != framing.source_orientation.apply(framing.visible):
         aspect = spec.source.pixel_aspect
         found.append(
             f"The stored pixels are {aspect.numerator}:{aspect.denominator}, so the picture is {framing.upright} "
@@ -93,7 +95,7 @@ def source_json(spec: Spec) -> dict[str, Any]:
 
 
 def colour_json(colour: Colour) -> dict[str, Any]:
-    found: dict[str, Property | None] = {name: getattr(colour, name) for name in Meaning._fields}
+    found: dict[str, ColourProperty | None] = {name: getattr(colour, name) for name in ColourParameters._fields}
     return {name: part and {"value": part.value, "from": part.origin} for name, part in found.items()}
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuconv.model.filters import WARP_TAPS
+from gpuconv.model.geometry import Orientation, Size
+from gpuconv.model.text import counted
 from gpuconv.planning.describe import result_text, source_text
-from gpuconv.planning.filters import WARP_TAPS
-from gpuconv.planning.geometry import Orientation, Size
-from gpuconv.planning.passes import Axis, FramePlan, Kind, Operand, Pass, Sampler, Step, Type
-from gpuconv.wording import counted
+from gpuconv.planning.passes import Axis, FramePlan, Operand, Pass, Sampler, SampleType, Step, StepKind
 
 _TONE_STEPS = {
-    Kind.PQ: "from PQ to display light",
-    Kind.HLG: "from HLG to scene light",
-    Kind.GAMMA: "to display light",
-    Kind.ROLL_OFF: "roll the brightest channel off to white",
-    Kind.SRGB: "clip, and apply the sRGB curve",
+    StepKind.PQ: "from PQ to display light",
+    StepKind.HLG: "from HLG to scene light",
+    StepKind.GAMMA: "to display light",
+    StepKind.ROLL_OFF: "roll the brightest channel off to white",
+    StepKind.SRGB: "clip, and apply the sRGB curve",
 }
 
 
@@ -27,7 +27,9 @@ def plan_text(plan: FramePlan) -> str:
         lines.append(f"pass {number:<3} {one.sampling.sampler.name.lower()} sampler, from {_buffer(one.source)}")
         body = [*_sampler_lines(one, spec.antialias)]
         body += (line for step in one.steps for line in _step_lines(step, one))
-        rounding = "" if one.result.layout.type in (Type.FLOAT16, Type.FLOAT32) else "round to even, saturate, "
+        rounding = (
+            "" if one.result.layout.type in (SampleType.FLOAT16, SampleType.FLOAT32) else "round to even, saturate, "
+        )
         turning = "" if one.sampling.orientation == Orientation(one.sampling.transposes_source) else "turn, "
         body.append(("write", f"{rounding}{turning}store {one.result.names} in {_buffer(one.result)}"))
         lines += (f"  {label:<6} {text}" for label, text in body)
@@ -46,7 +48,7 @@ def _sampler_lines(one: Pass, antialias: bool) -> Iterator[tuple[str, str]]:
 
     sampling = one.sampling
     for number, grid in enumerate(sampling.grids):
-        slots = zip(one.source.names.split(), one.source.layout.slots, strict=True)
+        slots = zip(one.source.names.split(), one.source.layout.channels, strict=True)
         names = " ".join(dict.fromkeys(name for name, slot in slots if slot.grid == number))
         turning = Orientation(sampling.transposes_source)
         line = str(turning.apply(Size(grid.x.samples, grid.y.samples)))
@@ -66,7 +68,7 @@ def _sampler_lines(one: Pass, antialias: bool) -> Iterator[tuple[str, str]]:
 
 def _step_lines(step: Step, one: Pass) -> Iterator[tuple[str, str]]:
     numbers, channels = step.numbers, step.channels
-    if step.kind is Kind.MATRIX:
+    if step.kind is StepKind.MATRIX:
         given = "YUV" if step is one.steps[0] and "U" in one.source.names else "RGB"
         writes_yuv = step is _last_matrix(one) and "R" not in one.result.names
         made = one.result.names.split() if writes_yuv else "RGB" if channels == 3 else "Y"
@@ -80,21 +82,21 @@ def _step_lines(step: Step, one: Pass) -> Iterator[tuple[str, str]]:
         return
     first_four, second_four = _listed(numbers[:4][:channels]), _listed(numbers[4:][:channels])
     yield {
-        Kind.SCALE: ("scale", f"times {first_four}, plus {second_four}"),
-        Kind.CLAMP: ("clamp", f"to 0..{numbers[0]:g}"),
-        Kind.PREMULTIPLY: ("alpha", "multiply colour by it"),
-        Kind.UNPREMULTIPLY: ("alpha", "divide colour by it"),
-        Kind.FLATTEN: ("alpha", f"lay over {first_four}"),
-        Kind.FILL: ("fill", f"outside the picture with {first_four}"),
-        Kind.MIX: ("mix", f"{1 - numbers[0]:g} of the second picture"),
-        Kind.MASK: ("mix", "with the second picture, by the mask"),
-        Kind.WEIGH: ("mix", "with the second picture, by the two weights"),
-        Kind.OVERLAY: ("over", f"the {one.sampling.orientation.apply(one.overlay.size)} overlay"),
+        StepKind.SCALE: ("scale", f"times {first_four}, plus {second_four}"),
+        StepKind.CLAMP: ("clamp", f"to 0..{numbers[0]:g}"),
+        StepKind.PREMULTIPLY: ("alpha", "multiply colour by it"),
+        StepKind.UNPREMULTIPLY: ("alpha", "divide colour by it"),
+        StepKind.FLATTEN: ("alpha", f"lay over {first_four}"),
+        StepKind.FILL: ("fill", f"outside the picture with {first_four}"),
+        StepKind.MIX: ("mix", f"{1 - numbers[0]:g} of the second picture"),
+        StepKind.MASK: ("mix", "with the second picture, by the mask"),
+        StepKind.WEIGH: ("mix", "with the second picture, by the two weights"),
+        StepKind.OVERLAY: ("over", f"the {one.sampling.orientation.apply(one.overlay.size)} overlay"),
     }[step.kind]
 
 
 def _last_matrix(one: Pass) -> Step:
-    return [step for step in one.steps if step.kind is Kind.MATRIX][-1]
+    return [step for step in one.steps if step.kind is StepKind.MATRIX][-1]
 
 
 def _listed(numbers: Sequence[float]) -> str:

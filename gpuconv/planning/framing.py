@@ -4,34 +4,34 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning import matrices
-from gpuconv.planning.geometry import (
-    AS_IT_IS,
+from gpuconv.model import matrices
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import (
     FLIPS,
     ROTATIONS,
+    UNROTATED,
     Box,
     Orientation,
     Resize,
     Size,
     check_limits,
     scaled,
-    squared,
+    square_pixel_size,
 )
-from gpuconv.planning.matrices import Matrix
-from gpuconv.planning.picture import Picture
+from gpuconv.model.matrices import Matrix
+from gpuconv.options.table import Options
 
 _CHEAP_SUMS = 2**24  # samples; some tens of milliseconds
 
 
 @dataclass(frozen=True)
 class Framing:
-    """stored -> `righting`, square pixels -> upright -> `turn` -> turned -> `crop` to `placed`, or `warp` -> output"""
+    """The stored frame is oriented, scaled to `upright`, rotated, cropped, and then placed or warped."""
 
     stored: Size
-    righting: Orientation
+    source_orientation: Orientation
     upright: Size  # what sizes and transforms speak of
-    turn: Orientation
+    rotation: Orientation
     crop: Box  # of the turned picture
     placed: Box  # of the output: it leaves a margin for `contain`, and overhangs for `cover`
     size: Size
@@ -43,7 +43,7 @@ class Framing:
     @classmethod
     def whole(cls, size: Size) -> "Framing":
         """One that changes nothing."""
-        return cls(size, AS_IT_IS, size, AS_IT_IS, Box(*size), Box(*size), size)
+        return cls(size, UNROTATED, size, UNROTATED, Box(*size), Box(*size), size)
 
     @property
     def visible(self) -> Size:
@@ -51,17 +51,19 @@ class Framing:
 
     @property
     def orientation(self) -> Orientation:
-        return self.righting.then(self.turn)
+        return self.source_orientation.then(self.rotation)
 
     @property
     def turned(self) -> Size:
-        return self.turn.apply(self.upright)
+        return self.rotation.apply(self.upright)
 
     @property
     def resamples(self) -> bool:
         """Whether any output pixel is more than a copy of a stored one."""
         return (
-            bool(self.warp) or self.placed.size != self.crop.size or self.righting.apply(self.visible) != self.upright
+            bool(self.warp)
+            or self.placed.size != self.crop.size
+            or self.source_orientation.apply(self.visible) != self.upright
         )
 
     @property
@@ -71,7 +73,7 @@ class Framing:
     @property
     def changes_nothing(self) -> bool:
         whole = self.size == self.stored == self.visible and self.crop == self.placed == Box(*self.stored)
-        return whole and self.orientation == AS_IT_IS and not self.resamples
+        return whole and self.orientation == UNROTATED and not self.resamples
 
     @property
     def sums_across_first(self) -> bool:
@@ -113,16 +115,18 @@ class Framing:
         else:
             across, down = placed.width / crop.width, placed.height / crop.height
             onwards = matrices.scaling(across, down, placed.left - crop.left * across, placed.top - crop.top * down)
-        whole = matrices.chain(matrices.turning(self.turn, self.upright), onwards)
+        whole = matrices.chain(matrices.turning(self.rotation, self.upright), onwards)
         return [[number + 0.0 for number in whole[row : row + 3]] for row in (0, 3, 6)]  # the sum ends any -0.0
 
 
-def build_framing(source: Picture, options: Options, *, even: bool = False) -> Framing:
+def build_framing(source: FrameFormat, options: Options, *, even: bool = False) -> Framing:
     """With `even`, the output's sides are rounded to even numbers wherever they are derived."""
-    righting = AS_IT_IS if options.as_stored else source.righting
-    upright = righting.apply(source.visible if options.as_stored else squared(source.visible, source.pixel_aspect))
-    turn = ROTATIONS.get(options.rotate or "", AS_IT_IS).then(FLIPS.get(options.flip or "", AS_IT_IS))
-    turned = turn.apply(upright)
+    source_orientation = UNROTATED if options.as_stored else source.orientation
+    upright = source_orientation.apply(
+        source.visible if options.as_stored else square_pixel_size(source.visible, source.pixel_aspect)
+    )
+    rotation = ROTATIONS.get(options.rotate or "", UNROTATED).then(FLIPS.get(options.flip or "", UNROTATED))
+    turned = rotation.apply(upright)
     crop = options.crop or Box(*turned)
     if crop.left + crop.width > turned.width or crop.top + crop.height > turned.height:
         raise UsageError(
@@ -133,15 +137,19 @@ def build_framing(source: Picture, options: Options, *, even: bool = False) -> F
     if options.resize:
         size, placed = _fit(crop.size, options.resize, options.fit or "stretch", not options.no_enlarge, even)
     elif even and not (options.crop or options.warp):  # the side that makes the pixels square is derived too
-        exact = turn.apply(righting.apply(source.visible))
+        exact = rotation.apply(source_orientation.apply(source.visible))
         size = placed = Size(*(side + side % 2 * (side != stored) for side, stored in zip(size, exact, strict=True)))
     check_limits(size, "The output", UsageError if options.resize or options.warp_size else InputError)
     if options.warp:
-        framing = Framing(source.size, righting, upright, turn, crop, Box(*size), size, hidden=source.hidden)
+        framing = Framing(
+            source.size, source_orientation, upright, rotation, crop, Box(*size), size, hidden=source.hidden
+        )
         return replace(framing, border=options.border or "fill").with_warp(options.warp, options.warp_inverse)
     # Rounding towards zero puts the odd pixel, of margin or of overhang, at the right or the bottom.
     left, top = (int(Fraction(size[axis] - placed[axis], 2)) for axis in (0, 1))
-    return Framing(source.size, righting, upright, turn, crop, Box(*placed, left, top), size, hidden=source.hidden)
+    return Framing(
+        source.size, source_orientation, upright, rotation, crop, Box(*placed, left, top), size, hidden=source.hidden
+    )
 
 
 def _fit(size: Size, resize: Resize, fit: str, enlarge: bool, even: bool) -> tuple[Size, Size]:

@@ -6,10 +6,10 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from gpuconv.planning.filters import WARP_TAPS
-from gpuconv.planning.geometry import AS_IT_IS, Box, Orientation, Size
-from gpuconv.planning.matrices import Matrix
-from gpuconv.planning.picture import Picture
+from gpuconv.model.filters import WARP_TAPS
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import UNROTATED, Box, Orientation, Size
+from gpuconv.model.matrices import Matrix
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.taps import Taps
 
@@ -19,12 +19,12 @@ class Sampler(IntEnum):
     HALVING = 3  # in no plan: the CUDA backend makes it of two passes
 
 
-class Kind(IntEnum):
+class StepKind(IntEnum):
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY = range(11)
     PQ, HLG, GAMMA, ROLL_OFF, SRGB = range(11, 16)
 
 
-class Type(IntEnum):
+class SampleType(IntEnum):
     UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 = range(7)
 
 
@@ -32,7 +32,7 @@ class Role(IntEnum):
     SOURCE, RESULT, SECOND, SHARES, OVERLAID = range(5)
 
 
-class Slot(NamedTuple):
+class Channel(NamedTuple):
     """One channel of a role, as it lies when nothing is turned or strided."""
 
     plane: int
@@ -42,9 +42,9 @@ class Slot(NamedTuple):
 
 
 class Layout(NamedTuple):
-    type: Type = Type.UINT8
+    type: SampleType = SampleType.UINT8
     shift: int = 0
-    slots: tuple[Slot, ...] = ()
+    channels: tuple[Channel, ...] = ()
 
 
 class Upsampling(NamedTuple):
@@ -64,11 +64,11 @@ class Structure(NamedTuple):
     down: tuple[Upsampling, ...]
     warp_taps: tuple[int, ...]
     interleaved: bool
-    steps: tuple[tuple[Kind, int], ...]
+    steps: tuple[tuple[StepKind, int], ...]
 
 
 class Step(NamedTuple):
-    kind: Kind
+    kind: StepKind
     channels: int  # it changes the first so many
     numbers: tuple[float, ...]
 
@@ -102,7 +102,7 @@ class Sampling(NamedTuple):
     grids: tuple[Grid, ...]
     size: Size
     picture: Box  # the outputs that are not margin
-    orientation: Orientation = AS_IT_IS
+    orientation: Orientation = UNROTATED
     warp: Warp | None = None
     interleave: int = 1
     transposes_source: bool = False  # whether it takes the source's columns for rows, and so sums across first
@@ -173,7 +173,7 @@ class Plan:
     """Passes over named buffers. Whoever runs it says where those lie that are neither temporary nor still."""
 
     passes: tuple[Pass, ...]
-    temporaries: Mapping[str, Picture] = field(default_factory=dict)
+    temporaries: Mapping[str, FrameFormat] = field(default_factory=dict)
     # Made once, on the CPU: the layer as it is, or (True) converted by its own spec.
     stills: Mapping[str, tuple[Layer, bool]] = field(default_factory=dict)
     colour: tuple[float, ...] = ()  # the one pixel of the buffer "colour"

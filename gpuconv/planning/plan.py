@@ -5,17 +5,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpuconv.model.colour import Quantisation, quantisations, rgb_to_yuv, yuv_to_rgb
+from gpuconv.model.filters import OVERSHOOTING
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Box, Size
 from gpuconv.planning import steps
-from gpuconv.planning.colour import Coding, codings, rgb_to_yuv, yuv_to_rgb
-from gpuconv.planning.filters import OVERSHOOTING
-from gpuconv.planning.formats import FORMATS
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.geometry import Box, Size
-from gpuconv.planning.passes import FramePlan, Layout, Operand, Pass, Sampling, Slot, Type
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.sampling import PIXELS, Lattice, copying, plan_sampling
+from gpuconv.planning.passes import Channel, FramePlan, Layout, Operand, Pass, SampleType, Sampling
+from gpuconv.planning.sampling import PIXELS, Lattice, plan_copy, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
-from gpuconv.planning.steps import Recipe
+from gpuconv.planning.steps import StepList
 from gpuconv.planning.tone import tone_steps
 
 
@@ -35,28 +35,32 @@ _cached = lru_cache(maxsize=16)(_build)
 
 class _Buffer(NamedTuple):
     name: str
-    picture: Picture
+    frame_format: FrameFormat
 
     def operand(self, numbers: Iterable[int], *, whole_words: bool = False) -> Operand:
         return _operand([(self, number) for number in numbers], whole_words)
 
     def channels(self, colours: int, alpha: bool) -> Operand:
         """Its components in a Recipe's order. Grey serves for each colour that is needed."""
-        gray = colours == 1 or self.picture.format.model == "gray"
+        gray = colours == 1 or self.frame_format.format.model == "gray"
         return self.operand([*([0, 0, 0] if gray else [0, 1, 2]), 3][: 4 if alpha else colours])
 
 
 def _operand(parts: Sequence[tuple[_Buffer, int]], whole_words: bool = False) -> Operand:
     """Planes and grids are numbered as they come, so that I420 and YV12, say, share a kernel."""
-    format = parts[0][0].picture.format
-    found = [(b.name, (*b.picture.format.components, *b.picture.format.padding)[number]) for b, number in parts]
+    format = parts[0][0].frame_format.format
+    found = [
+        (b.name, (*b.frame_format.format.components, *b.frame_format.format.padding)[number]) for b, number in parts
+    ]
     planes = list(dict.fromkeys((name, part.plane) for name, part in found))
     slots = tuple(
-        Slot(planes.index((name, part.plane)), part.offset, part.step, int(part.subsampled != found[0][1].subsampled))
+        Channel(
+            planes.index((name, part.plane)), part.offset, part.step, int(part.subsampled != found[0][1].subsampled)
+        )
         for name, part in found
     )
     return Operand(
-        Layout(Type[format.dtype.upper()], 0 if whole_words else format.shift, slots),
+        Layout(SampleType[format.dtype.upper()], 0 if whole_words else format.shift, slots),
         tuple((buffer.name, number) for buffer, number in parts),
         " ".join(part.name for _, part in found),
     )
@@ -82,7 +86,7 @@ def _is_ready(layer: Layer) -> bool:
 class _Builder:
     def __init__(self) -> None:
         self.passes: list[Pass] = []
-        self.temporaries: dict[str, Picture] = {}
+        self.temporaries: dict[str, FrameFormat] = {}
         self.stills: dict[str, tuple[Layer, bool]] = {}
         self.colour: tuple[float, ...] = ()
 
@@ -97,16 +101,16 @@ class _Builder:
         packed = made.is_subsampled and made.components[0].step > made.sample_bytes
         if packed and width % 2:  # the spare luma sample repeats the one before it
             last, spare = (result.operand([0])._replace(left=left) for left in (width - 1, width))
-            self.passes.append(Pass(copying(Size(1, height)), last, spare))
+            self.passes.append(Pass(plan_copy(Size(1, height)), last, spare))
 
-    def _floats(self, name: str, recipe: Recipe, size: Size) -> _Buffer:
+    def _floats(self, name: str, recipe: StepList, size: Size) -> _Buffer:
         format = FORMATS["rgba" if recipe.alpha else "rgb"].as_tensor("float32", "chw")
-        self.temporaries[name] = Picture.packed(format, size, float_white=recipe.white)
+        self.temporaries[name] = FrameFormat.packed(format, size, float_white=recipe.white)
         return _Buffer(name, self.temporaries[name])
 
     def _plane_by_plane(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
         given, made, white = spec.source.format, spec.result.format, spec.result.white
-        before, after = codings(spec.colour, given.depth), codings(spec.result_colour, made.depth)
+        before, after = quantisations(spec.colour, given.depth), quantisations(spec.result_colour, made.depth)
         red, green, blue, alpha = spec.fill
         fill = [
             r * red + g * green + b * blue + bias for r, g, b, bias in rgb_to_yuv(spec.result_colour, made.depth, 255)
@@ -120,8 +124,8 @@ class _Builder:
             ([1, 2], [1, 2], chroma, chroma_filter, before[1], after[1]),
         ]
         if made.has_alpha:  # a source without any is opaque, whatever is read
-            read, coding = ([3], Coding(0, white)) if given.has_alpha else ([0], Coding(white, 0))
-            jobs.append((read, [3], (PIXELS, PIXELS), spec.filter, Coding(0, spec.source.white), coding))
+            read, coding = ([3], Quantisation(0, white)) if given.has_alpha else ([0], Quantisation(white, 0))
+            jobs.append((read, [3], (PIXELS, PIXELS), spec.filter, Quantisation(0, spec.source.white), coding))
         for read, written, (lattice, target), filter, old, new in jobs:
             gain = new.span / old.span
             work = steps.scale([gain] * len(read), [new.zero - gain * old.zero] * len(read))
@@ -166,21 +170,21 @@ class _Builder:
 
     def _subsample(self, spec: Spec, rgb: _Buffer, result: _Buffer) -> None:
         made, white, size = spec.result.format, spec.result.white, spec.result.size
-        rows = rgb_to_yuv(spec.result_colour, made.depth, rgb.picture.white)
+        rows = rgb_to_yuv(spec.result_colour, made.depth, rgb.frame_format.white)
         lattice = Lattice.of_chroma(made, spec.result_colour)
         chroma = plan_sampling(
             Framing.whole(size), [(PIXELS, spec.subsampling_filter)], lattice, antialias=spec.antialias
         )
-        for sampling, written in ((copying(size), [0]), (chroma, [1, 2])):
-            recipe = Recipe(rgb.picture.white, 1 if rgb.picture.format.model == "gray" else 3)
+        for sampling, written in ((plan_copy(size), [0]), (chroma, [1, 2])):
+            recipe = StepList(rgb.frame_format.white, 1 if rgb.frame_format.format.model == "gray" else 3)
             recipe.transform(tuple(rows[number] for number in written))
             read = rgb.channels(recipe.colours, alpha=False)
             self.passes.append(Pass(sampling, read, result.operand(written), tuple(recipe.steps), top=white))
         if made.has_alpha:
-            work = steps.scale([white / rgb.picture.white])
-            self.passes.append(Pass(copying(size), rgb.operand([3]), result.operand([3]), work, top=white))
+            work = steps.scale([white / rgb.frame_format.white])
+            self.passes.append(Pass(plan_copy(size), rgb.operand([3]), result.operand([3]), work, top=white))
 
-    def _compose(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, Recipe]:
+    def _compose(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, StepList]:
         """All from the source to the overlay: a pass that lacks its result, and the steps so far."""
         made, framing = spec.result.format, spec.framing
         one, recipe = self._sample(spec, source, name)
@@ -200,7 +204,7 @@ class _Builder:
             assert spec.overlay_at
             buffer = self._layer(overlay)
             recipe.set_colours(3)
-            recipe.overlay(buffer.picture.white, spec.opacity)
+            recipe.overlay(buffer.frame_format.white, spec.opacity)
             recipe.set_colours(colours)
             at, window = spec.overlay_at, overlay.spec.framing.window or Box(*spec.overlay_at.size)
             shown = window._replace(left=at.left + window.left, top=at.top + window.top)
@@ -215,16 +219,16 @@ class _Builder:
             recipe.steps.insert(clamp_at, clamp)
         return one, recipe
 
-    def _sample(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, Recipe]:
+    def _sample(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, StepList]:
         given, alpha = spec.source.format, spec.reads_alpha
         luma_alone = given.model == "gray" or (
             given.model == "yuv" and spec.result.format.model == "gray" and not spec.tone
         )
         coded = given.model == "yuv" or spec.colour.values.range == "limited"
-        recipe = Recipe(spec.result.white if coded else spec.source.white, 1 if luma_alone else 3, alpha)
+        recipe = StepList(spec.result.white if coded else spec.source.white, 1 if luma_alone else 3, alpha)
         grids = [(PIXELS, spec.filter)]
         if coded:
-            luma = codings(spec.colour, given.depth)[0]
+            luma = quantisations(spec.colour, given.depth)[0]
             gain, alpha_gain = recipe.white / luma.span, [recipe.white / spec.source.white] * alpha
             if luma_alone:
                 recipe.steps += steps.scale([gain] * (3 if alpha else 1) + alpha_gain, [-gain * luma.zero])
@@ -249,38 +253,41 @@ class _Builder:
         if not sampling.resamplings:
             return read
         planes = []
-        for slot, part, name in zip(read.layout.slots, read.parts, read.names.split(), strict=True):
+        for slot, part, name in zip(read.layout.channels, read.parts, read.names.split(), strict=True):
             resampling = sampling.resamplings[slot.grid]
-            picture = Picture.packed(FORMATS["gray"].as_tensor("float32"), resampling.size)
-            planes.append(_Buffer(f"resized {len(self.temporaries) + 1}", picture))
-            self.temporaries[planes[-1].name] = picture
-            one = Operand(read.layout._replace(slots=(slot._replace(plane=0, grid=0),)), (part,), name)
+            frame_format = FrameFormat.packed(FORMATS["gray"].as_tensor("float32"), resampling.size)
+            planes.append(_Buffer(f"resized {len(self.temporaries) + 1}", frame_format))
+            self.temporaries[planes[-1].name] = frame_format
+            one = Operand(read.layout._replace(channels=(slot._replace(plane=0, grid=0),)), (part,), name)
             self.passes.append(Pass(resampling, one, planes[-1].operand([0])))
         return _operand([(plane, 0) for plane in planes])._replace(names=read.names)
 
-    def _blend(self, spec: Spec, one: Pass, recipe: Recipe) -> Pass:
+    def _blend(self, spec: Spec, one: Pass, recipe: StepList) -> Pass:
         if spec.blend_colour and spec.alpha is not None:
             recipe.steps.append(steps.mix_colour(recipe.values_of(spec.blend_colour), spec.alpha))
             return one
         second_white = recipe.white
         if blend := spec.layer("blend"):
             second = self._layer(blend)
-            one, second_white = replace(one, second=second.channels(recipe.colours, recipe.alpha)), second.picture.white
+            one, second_white = (
+                replace(one, second=second.channels(recipe.colours, recipe.alpha)),
+                second.frame_format.white,
+            )
         elif spec.blend_colour:
             one = replace(one, second=self._constant(recipe, spec.blend_colour))
         shares = [self._layer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]
         if len(shares) == 2:
             recipe.steps += steps.weigh(recipe.channels, recipe.white / second_white), recipe.clamping()
         elif shares:
-            recipe.mask(second_white, shares[0].picture.white)
+            recipe.mask(second_white, shares[0].frame_format.white)
         elif spec.alpha is not None:
             recipe.steps.append(steps.mix(recipe.channels, spec.alpha, recipe.white / second_white))
         return replace(one, shares=_operand([(share, 0) for share in shares])) if shares else one
 
-    def _constant(self, recipe: Recipe, colour: Sequence[int]) -> Operand:
+    def _constant(self, recipe: StepList, colour: Sequence[int]) -> Operand:
         """A picture of one colour: a single pixel, with no strides."""
         self.colour = tuple(recipe.values_of(colour))
-        pixel = _Buffer("colour", Picture.packed(FORMATS["rgba"].as_tensor("float32"), Size(1, 1)))
+        pixel = _Buffer("colour", FrameFormat.packed(FORMATS["rgba"].as_tensor("float32"), Size(1, 1)))
         return pixel.operand(range(recipe.channels))
 
     def _layer(self, layer: Layer) -> _Buffer:
@@ -291,6 +298,6 @@ class _Builder:
         if ready:
             return given
         planes = _Buffer(f"{layer.role}, converted", layer.spec.result)
-        self.temporaries[planes.name] = planes.picture
+        self.temporaries[planes.name] = planes.frame_format
         self.convert(layer.spec, given, planes)
         return planes

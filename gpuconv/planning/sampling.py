@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuconv.planning import matrices
-from gpuconv.planning.colour import SITINGS, Colour
-from gpuconv.planning.formats import Format
+from gpuconv.model import matrices
+from gpuconv.model.colour import SITINGS, Colour
+from gpuconv.model.formats import PixelFormat
+from gpuconv.model.geometry import Box, Size
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.geometry import Box, Size
 from gpuconv.planning.passes import Axis, Grid, Sampler, Sampling, Upsampling, Warp
 from gpuconv.planning.taps import AxisMap, Taps, build_taps
 
@@ -29,7 +29,7 @@ class Lattice(NamedTuple):
     centred: tuple[bool, bool] = (False, False)
 
     @classmethod
-    def of_chroma(cls, format: Format, colour: Colour) -> "Lattice":
+    def of_chroma(cls, format: PixelFormat, colour: Colour) -> "Lattice":
         return cls(format.subsampling, SITINGS[colour.values.siting or "left"]) if format.is_subsampled else cls()
 
     def samples(self, axis: int, pixels: int) -> int:
@@ -145,7 +145,7 @@ def _with_margin(sampling: Sampling) -> Sampling:
     return sampling._replace(grids=grids)
 
 
-def copying(size: Size) -> Sampling:
+def plan_copy(size: Size) -> Sampling:
     grid = Grid(Axis(size.width), Axis(size.height), "nearest")
     return Sampling(Sampler.DIRECT, (grid, grid), size, Box(*size))
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.options import DEFAULT_ALPHA, Options
-from gpuconv.planning.colour import Colour, Meaning, Tags, refuse_unknown_tags, resolve_colour
-from gpuconv.planning.filters import DEFAULT_FILTER
-from gpuconv.planning.formats import FORMATS, Format
+from gpuconv.model.colour import Colour, ColourParameters, ColourTags, refuse_unknown_tags, resolve_colour
+from gpuconv.model.filters import DEFAULT_FILTER
+from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.frames import FrameFormat, LayerInfo, Still
+from gpuconv.model.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
+from gpuconv.model.hdr import BT709, BT2020, HDR_TRANSFERS, HLG_PEAK, PRIMARIES, ToneMap
+from gpuconv.model.text import counted
+from gpuconv.options.table import DEFAULT_ALPHA, Options
+from gpuconv.planning.applicability import refuse_idle_flags
 from gpuconv.planning.framing import Framing, build_framing
-from gpuconv.planning.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
-from gpuconv.planning.idle import refuse_idle_flags
-from gpuconv.planning.light import BT709, BT2020, HDR_CURVES, HLG_PEAK, PRIMARIES, ToneMap
-from gpuconv.planning.picture import LayerPicture, Picture, Still
-from gpuconv.wording import counted
 
 BLACK = (0, 0, 0, 255)
 # In a frame's buffer, each layer that is no still follows the source at a multiple of this.
@@ -33,10 +33,10 @@ class Layer:
 
 @dataclass(frozen=True)
 class Spec:
-    source: Picture
+    source: FrameFormat
     colour: Colour
     framing: Framing
-    result: Picture
+    result: FrameFormat
     result_colour: Colour
     filter: str
     chroma_filter: str
@@ -104,9 +104,9 @@ class Spec:
 
 
 def build_spec(
-    source: Picture,
+    source: FrameFormat,
     options: Options,
-    layers: Mapping[str, LayerPicture] | None = None,
+    layers: Mapping[str, LayerInfo] | None = None,
     *,
     first: bool = True,
     even: bool = False,
@@ -124,19 +124,19 @@ def build_spec(
     colour = source_colour(source, options)
     if first:
         judged = replace(options, fill=None) if may_pad and options.fill and options.fill[3] == 255 else options
-        pictures = [layer.picture for layer in layers.values()]
+        pictures = [layer.frame_format for layer in layers.values()]
         refuse_idle_flags(source.as_reported, colour, format, framing, judged, pictures)
     refuse_unknown_tags(colour)
 
     tone = _tone_map(source.tags, colour, format, options.tonemap)
     filter = options.filter or DEFAULT_FILTER
-    tags = Tags(primaries=BT709, curve=BT709) if tone else _kept_tags(source.tags, colour, format)
+    tags = ColourTags(primaries=BT709, transfer=BT709) if tone else _kept_tags(source.tags, colour, format)
     mixes = options.blend is not None and options.mask is None and options.weights is None
     spec = Spec(
         source=source,
         colour=colour,
         framing=framing,
-        result=Picture.packed(format, framing.size, tags, float_white=options.white or 1.0),
+        result=FrameFormat.packed(format, framing.size, tags, float_white=options.white or 1.0),
         result_colour=_result_colour(format, framing.size, source.format, colour, tags, options),
         filter=filter,
         chroma_filter=options.chroma_filter or (filter if framing.resamples else "bilinear"),
@@ -155,8 +155,8 @@ def build_spec(
     return spec
 
 
-def source_colour(source: Picture, options: Options) -> Colour:
-    flags = Meaning(options.in_matrix, options.in_range, options.in_siting, options.in_transfer)
+def source_colour(source: FrameFormat, options: Options) -> Colour:
+    flags = ColourParameters(options.in_matrix, options.in_range, options.in_siting, options.in_transfer)
     return resolve_colour(source.format, source.visible, source.tags, flags)
 
 
@@ -164,7 +164,7 @@ def aligned(offset: int) -> int:
     return -(-offset // LAYER_ALIGNMENT) * LAYER_ALIGNMENT
 
 
-def _result_format(options: Options) -> Format:
+def _result_format(options: Options) -> PixelFormat:
     format = options.format or FORMATS["rgb"]
     flags = options.tensor_flags
     if flags and format.model == "yuv":
@@ -176,35 +176,37 @@ def _result_format(options: Options) -> Format:
     return format.as_tensor(options.result_dtype, options.layout) if flags else format
 
 
-def _tone_map(tags: Tags, colour: Colour, result: Format, tonemap: str | None) -> ToneMap | None:
+def _tone_map(tags: ColourTags, colour: Colour, result: PixelFormat, tonemap: str | None) -> ToneMap | None:
     deep_yuv = result.model == "yuv" and result.depth > 8
     if not colour.is_hdr or tonemap == "off" or (deep_yuv and tonemap != "on"):
         return None
     primaries = tags.primaries if tags.primaries and tags.primaries in PRIMARIES else BT2020
     if colour.values.transfer == "hlg":
         return ToneMap("hlg", HLG_PEAK, primaries)
-    return ToneMap("pq", tags.light.peak, primaries)
+    return ToneMap("pq", tags.hdr.peak, primaries)
 
 
-def _kept_tags(tags: Tags, colour: Colour, result: Format) -> Tags:
+def _kept_tags(tags: ColourTags, colour: Colour, result: PixelFormat) -> ColourTags:
     """What still describes a result that was not tone-mapped."""
     profile = tags.icc_profile if result.model == "rgb" else None
-    if curve := HDR_CURVES.get(colour.values.transfer or ""):
-        return Tags(primaries=tags.primaries or BT2020, curve=curve, light=tags.light, icc_profile=profile)
-    curve = None if tags.curve in HDR_CURVES.values() else tags.curve  # a flag has overruled it
-    return Tags(primaries=tags.primaries, curve=curve, icc_profile=profile)
+    if curve := HDR_TRANSFERS.get(colour.values.transfer or ""):
+        return ColourTags(primaries=tags.primaries or BT2020, transfer=curve, hdr=tags.hdr, icc_profile=profile)
+    curve = None if tags.transfer in HDR_TRANSFERS.values() else tags.transfer  # a flag has overruled it
+    return ColourTags(primaries=tags.primaries, transfer=curve, icc_profile=profile)
 
 
-def _result_colour(format: Format, size: Size, source: Format, colour: Colour, tags: Tags, options: Options) -> Colour:
+def _result_colour(
+    format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, tags: ColourTags, options: Options
+) -> Colour:
     """YUV keeps a YUV source's colour, and otherwise takes the guesses that reading it would make."""
-    matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else Meaning()
-    if colour.is_hdr and tags.curve == BT709:
+    matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else ColourParameters()
+    if colour.is_hdr and tags.transfer == BT709:
         matrix = "bt709"
-    flags = Meaning(options.out_matrix, options.out_range, options.out_siting)
-    return resolve_colour(format, size, Tags(matrix, range_, siting, curve=tags.curve), flags)
+    flags = ColourParameters(options.out_matrix, options.out_range, options.out_siting)
+    return resolve_colour(format, size, ColourTags(matrix, range_, siting, transfer=tags.transfer), flags)
 
 
-def _by_component(flag: str, given: tuple[float, ...] | None, format: Format, neutral: float) -> tuple[float, ...]:
+def _by_component(flag: str, given: tuple[float, ...] | None, format: PixelFormat, neutral: float) -> tuple[float, ...]:
     """From output order to that of the format's components."""
     if not format.is_float:
         return ()
@@ -223,7 +225,7 @@ def _by_component(flag: str, given: tuple[float, ...] | None, format: Format, ne
     return tuple(named.get(part.name, neutral) for part in format.components)
 
 
-def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) -> Spec:
+def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Spec:
     made, size = spec.result.format, spec.result.size
     resize, name = Resize(*size), "gray"
     if role == "overlay":
@@ -232,8 +234,8 @@ def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) ->
             resize = Resize(derived_side(size.width * resize.scale))
     elif role == "blend" and made.model != "gray":
         name = "rgba" if made.has_alpha else "rgb"
-    check_limits(layer.picture.size, layer.name, InputError)
-    check_limits(resize.apply(layer.picture.size), f"Once resized, {layer.name}", UsageError)
+    check_limits(layer.frame_format.size, layer.name, InputError)
+    check_limits(resize.apply(layer.frame_format.size), f"Once resized, {layer.name}", UsageError)
     stretching = Options(
         resize=resize,
         filter=spec.filter,
@@ -245,7 +247,7 @@ def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) ->
         tonemap="off" if spec.result_colour.is_hdr else None,
     )
     own = replace(
-        build_spec(layer.picture, stretching, first=False),
+        build_spec(layer.frame_format, stretching, first=False),
         fill=spec.fill if role == "blend" else BLACK,
         clamps=not role.startswith("weights"),
     )
@@ -254,7 +256,7 @@ def _with_layer(spec: Spec, role: str, layer: LayerPicture, options: Options) ->
         framing = own.framing.showing(Box(*size, -at.left, -at.top))
         assert framing.window
         own = replace(
-            own, framing=framing, result=Picture.packed(own.result.format, framing.window.size, own.result.tags)
+            own, framing=framing, result=FrameFormat.packed(own.result.format, framing.window.size, own.result.tags)
         )
     added = Layer(role, layer.name, own, layer.still, 0 if layer.still else aligned(spec.input_bytes))
     return replace(spec, layers=(*spec.layers, added), overlay_at=at)

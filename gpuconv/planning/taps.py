@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.filters import KERNEL_RADII, KEYS_A
+from gpuconv.model.filters import KERNEL_RADII, KEYS_A
 
 # Weights below this are the float64 noise of a filter's zero crossings.
 NEGLIGIBLE = 1e-9

@@ -12,10 +12,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuconv.model.colour import luma_weights
+from gpuconv.model.hdr import BT709, HLG_PEAK, PRIMARIES, SDR_WHITE, ToneMap
 from gpuconv.planning import steps
-from gpuconv.planning.colour import luma_weights
-from gpuconv.planning.light import BT709, HLG_PEAK, PRIMARIES, SDR_WHITE, ToneMap
-from gpuconv.planning.passes import Kind, Step
+from gpuconv.planning.passes import Step, StepKind
 
 Floats: TypeAlias = NDArray[np.float64]
 Curve: TypeAlias = Callable[[Floats], Floats]
@@ -41,7 +41,7 @@ def tone_steps(tone: ToneMap, white: float) -> tuple[Step, ...]:
         rows = np.linalg.solve(_to_xyz(BT709), _to_xyz(tone.primaries)).round(12)
         found.append(steps.matrix(tuple((red, green, blue, 0.0) for red, green, blue in rows.tolist())))
     curve = _fit(lambda root: white * (1.055 * root ** (2 / 2.4) - 0.055), _SRGB_TOE**0.5, 1, np.ones_like)
-    return (*found, Step(Kind.SRGB, 3, (*curve, _SRGB_TOE, _SRGB_SLOPE * white, white)))
+    return (*found, Step(StepKind.SRGB, 3, (*curve, _SRGB_TOE, _SRGB_SLOPE * white, white)))
 
 
 def _fit(curve: Curve, low: float, high: float, weight: Curve) -> tuple[float, ...]:
@@ -73,7 +73,7 @@ def _pq(white: float) -> list[Step]:
 
     # The weight evens out the error in light, since bright channels may cancel in the change of primaries.
     fitted = _fit(curve, 0, 1, lambda signal: _light_of_pq(signal) / curve(signal))
-    return [Step(Kind.PQ, 3, (*fitted, 1 / white))]
+    return [Step(StepKind.PQ, 3, (*fitted, 1 / white))]
 
 
 def _hlg(white: float) -> list[Step]:
@@ -82,8 +82,8 @@ def _hlg(white: float) -> list[Step]:
 
     gain = _fit(lambda root: HLG_PEAK / SDR_WHITE * root**0.8, 0, 1, np.square)  # of the fourth root of luminance
     return [
-        Step(Kind.HLG, 3, (*_fit(scene, 0.5, 1, lambda signal: 1 / scene(signal)), 1 / white, 0.5, 1 / 3)),
-        Step(Kind.GAMMA, 3, (*gain, *luma_weights("bt2020"))),
+        Step(StepKind.HLG, 3, (*_fit(scene, 0.5, 1, lambda signal: 1 / scene(signal)), 1 / white, 0.5, 1 / 3)),
+        Step(StepKind.GAMMA, 3, (*gain, *luma_weights("bt2020"))),
     ]
 
 
@@ -97,7 +97,9 @@ def _roll_off(peak: float) -> Step:
         return _light_of_pq(signal - np.maximum(signal - knee, 0) ** 2 / (2 * (top - knee)))
 
     start = min(float(_light_of_pq(knee)), 0.999)  # a narrower span would give coefficients past float32's range
-    return Step(Kind.ROLL_OFF, 3, (*_fit(rolled, start**0.25, peak**0.25, lambda root: 1 / rolled(root)), start, peak))
+    return Step(
+        StepKind.ROLL_OFF, 3, (*_fit(rolled, start**0.25, peak**0.25, lambda root: 1 / rolled(root)), start, peak)
+    )
 
 
 def _to_xyz(primaries: int) -> Floats:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from gpuconv.planning.codecs import Container
-from gpuconv.sinks.tracks import Coding, Span
-from gpuconv.sources.tracks import OtherTracks
-from gpuconv.sources.video.command import seek_arguments
-from gpuconv.sources.video.contents import Stream
+from gpuconv.filetypes.demuxers import seek_arguments
+from gpuconv.filetypes.streams import OtherTracks, StreamInfo
+from gpuconv.model.codecs import Container
+from gpuconv.sinks.tracks import Span, TrackEncoding
 
 _INDEXED = ("mov", "matroska")  # where a seek is sure
 _RUN_UP = 2  # seconds that are decoded before a cut
@@ -23,11 +22,11 @@ def seek(tracks: OtherTracks, span: Span) -> list[str]:
     return seek_arguments(span.start - _RUN_UP) if is_far and tracks.contents.container in _INDEXED else []
 
 
-def codings(stream: Stream, tracks: OtherTracks, container: Container, span: Span) -> Iterator[Coding]:
+def codings(stream: StreamInfo, tracks: OtherTracks, container: Container, span: Span) -> Iterator[TrackEncoding]:
     """The ways to write the track, best first."""
     is_whole = not (span.start or span.is_cut)
     if is_whole and tracks.contents.container in _INDEXED and stream.codec in container.audio:
-        yield Coding(container.muxer, ["-c", "copy"])
+        yield TrackEncoding(container.muxer, ["-c", "copy"])
 
     shift = f"{_added([0, *tracks.joins[:_MOST_JOINS]])}-({float(span.start)!r})"
     filters = [
@@ -38,9 +37,9 @@ def codings(stream: Stream, tracks: OtherTracks, container: Container, span: Spa
         *([f"atrim=end={float(span.length):.6f}"] if span.is_cut else []),
     ]
 
-    def encoded(*more: str, loss: str | None = None) -> Coding:
+    def encoded(*more: str, loss: str | None = None) -> TrackEncoding:
         arguments = ["-af", ",".join([*filters, *more]), "-c:a", *container.audio_arguments.split()]
-        return Coding(container.muxer, arguments, loss)
+        return TrackEncoding(container.muxer, arguments, loss)
 
     is_opus = container.audio_arguments.startswith("libopus")
     # Opus has these channels, and FFmpeg's encoder takes them only under the name of a layout with back speakers.

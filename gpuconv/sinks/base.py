@@ -2,43 +2,58 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from gpuconv.backends.base import Bytes
-from gpuconv.planning.passes import FramePlan
-from gpuconv.planning.spec import Spec
-from gpuconv.sources.base import Header
+from gpuconv.errors import FrameCountError
+from gpuconv.filetypes.converted import ConvertedFrame, Pieces
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.selection import Selection
+from gpuconv.model.timing import Timing
+from gpuconv.options.table import Options
 
 Payload = TypeVar("Payload")
-Pieces: TypeAlias = list[bytes | memoryview]  # of a file; they may lie in a frame's buffers
 
 
-@dataclass(frozen=True)
-class Converted:
-    """One frame, before and after. The buffers are reused once it is written."""
+class Origin(Protocol):
+    """What a sink may know of the source of its frames. `sources.base.Source` documents each member."""
 
-    header: Header
-    plan: FramePlan
-    source: Bytes
-    result: Bytes
-    png_chunks: memoryview | None = None  # its IDAT chunks, in place of `result`, for a sink that `wants_png`
-
-    @property
-    def index(self) -> int:
-        return self.header.index
+    kind: str
+    name: str
+    total: int | None
+    options: Options
+    selection: Selection
+    timing: Timing
+    warn: Callable[[str], None]
 
     @property
-    def spec(self) -> Spec:
-        return self.plan.spec
+    def selected_rate(self) -> Fraction: ...
+
+    @property
+    def frame_count_error(self) -> FrameCountError | None: ...
+
+    def other_tracks(self) -> OtherTracks | None: ...
+
+    def damaged(self, message: str) -> None: ...
+
+
+class SinkInput(Protocol):
+    """The input of a conversion, as a sink sees it."""
+
+    @property
+    def source(self) -> Origin: ...
+
+    @property
+    def identities(self) -> set[tuple[int, int]]:
+        """The device and the inode of every file that is read. A sink never replaces one of them."""
 
 
 class Encoder(NamedTuple):
     """Makes an image file of one frame."""
 
-    encode: Callable[[Converted], Pieces]
-    wants_png: bool  # whether it takes `Converted.png_chunks`
+    encode: Callable[[ConvertedFrame], Pieces]
+    wants_png: bool  # whether it takes `ConvertedFrame.png_chunks`
 
 
 class Sink(ABC, Generic[Payload]):
@@ -57,11 +72,11 @@ class Sink(ABC, Generic[Payload]):
         return False
 
     @abstractmethod
-    def encode(self, frame: Converted) -> Payload:
+    def encode(self, frame: ConvertedFrame) -> Payload:
         """The work that can be done for several frames at once, from several threads."""
 
     @abstractmethod
-    def write(self, frame: Converted, payload: Payload) -> None:
+    def write(self, frame: ConvertedFrame, payload: Payload) -> None:
         """Called in order, from one thread."""
 
     def finish(self) -> None:

@@ -5,16 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from gpuconv.errors import OutputError
-from gpuconv.options import Options
-from gpuconv.patterns import Pattern
+from gpuconv.filetypes.converted import ConvertedFrame, Pieces
+from gpuconv.filetypes.manifest import Manifest
+from gpuconv.filetypes.staging import StagingFolder
+from gpuconv.model.patterns import Pattern
+from gpuconv.model.text import counted
+from gpuconv.options.table import Options
 from gpuconv.planning.describe import reading_json, settings_json, source_json
 from gpuconv.planning.spec import Spec
-from gpuconv.sinks.atomic import Inputs, refuse_existing, refuse_input, remove_partials, write_whole, writing
-from gpuconv.sinks.base import Converted, Encoder, Pieces, Sink
-from gpuconv.sinks.manifest import Record
-from gpuconv.sinks.staging import Stage
-from gpuconv.sources.feed import Feed
-from gpuconv.wording import counted
+from gpuconv.sinks.base import Encoder, Sink, SinkInput
+from gpuconv.system.atomic import (
+    FileIdentities,
+    refuse_existing,
+    refuse_input,
+    remove_partials,
+    write_atomically,
+    writing,
+)
 
 
 class ImagesSink(Sink[Pieces]):
@@ -22,18 +29,18 @@ class ImagesSink(Sink[Pieces]):
 
     _lists_folder = True
 
-    def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, feed: Feed, options: Options) -> None:
-        self._folder, self._pattern, self._source, self._options = folder, pattern, feed.source, options
+    def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, reader: SinkInput, options: Options) -> None:
+        self._folder, self._pattern, self._source, self._options = folder, pattern, reader.source, options
         self._encoder, self._overwrite, self._frames = encoder, options.overwrite, 0
-        self._output = self._record = Record(folder, pattern.prefix)
-        self._stage = Stage(self._output)
+        self._output = self._record = Manifest(folder, pattern.prefix)
+        self._stage = StagingFolder(self._output)
         self._first: Spec | None = None
         with writing(folder):
             self._earlier = self._earlier_frames()  # those that no new frame has replaced yet
             # Files that look like this run's, and belong to no run that is known.
             self._strays = self._named_like_frames() - self._earlier if self._lists_folder else set()
             records = [path for path in (self._output.manifest, self._output.marker) if os.path.lexists(path)]
-            self._check(records, feed.identities)
+            self._check(records, reader.identities)
         # A frame that replaces none takes the permissions of any earlier one, in case those were private.
         self._like = folder / min(self._earlier) if self._earlier else None
         self._replaces_a_run = bool(records or self._earlier)
@@ -43,13 +50,13 @@ class ImagesSink(Sink[Pieces]):
     def wants_png(self) -> bool:
         return self._encoder.wants_png
 
-    def encode(self, frame: Converted) -> Pieces:
+    def encode(self, frame: ConvertedFrame) -> Pieces:
         return self._encoder.encode(frame)
 
-    def write(self, frame: Converted, payload: Pieces) -> None:
+    def write(self, frame: ConvertedFrame, payload: Pieces) -> None:
         name = self._pattern.name(self._frames if self._options.number == "sequence" else frame.index)
         self._frames += 1
-        entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(float(frame.header.time), 6)}
+        entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(float(frame.info.time), 6)}
         with writing(self._folder):
             if self._first is None:
                 self._first = frame.spec
@@ -96,7 +103,7 @@ class ImagesSink(Sink[Pieces]):
     def _named_like_frames(self) -> set[str]:
         return set(filter(self._pattern.matches, os.listdir(self._folder)))
 
-    def _check(self, records: list[Path], inputs: Inputs) -> None:
+    def _check(self, records: list[Path], inputs: FileIdentities) -> None:
         """Refuse to replace an input, another program's manifest, or without --overwrite anything."""
         existing = records + [self._folder / name for name in sorted(self._earlier | self._strays)]
         for path in existing if self._overwrite else existing[:1]:
@@ -117,12 +124,12 @@ class ImagesSink(Sink[Pieces]):
         else:
             self._record.start()
 
-    def _start_staging(self, continuing: Record | None) -> None:
+    def _start_staging(self, continuing: Manifest | None) -> None:
         self._stage.folder.mkdir()
         self._record = self._stage.record
         self._record.start(continuing)
 
-    def _store(self, path: Path, entry: dict[str, Any], frame: Converted, payload: Pieces) -> None:
+    def _store(self, path: Path, entry: dict[str, Any], frame: ConvertedFrame, payload: Pieces) -> None:
         """The folder's own marker lists no file that is not this run's."""
         if taken := os.path.lexists(path):
             if not self._overwrite:
@@ -133,7 +140,7 @@ class ImagesSink(Sink[Pieces]):
                 self._start_staging(self._output)
         self._record.add(entry)
         into = self._record.folder / path.name
-        self.bytes_written += write_whole(into, payload, overwrite=False, replaces=path if taken else self._like)
+        self.bytes_written += write_atomically(into, payload, overwrite=False, replaces=path if taken else self._like)
 
     def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         return {

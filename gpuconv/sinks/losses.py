@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from gpuconv.options import Options
-from gpuconv.planning.codecs import Container
-from gpuconv.sinks.base import Converted
-from gpuconv.sources.base import Source
-from gpuconv.sources.tracks import OtherTracks
-from gpuconv.sources.video.survey import has_hdr10_plus
-from gpuconv.wording import counted, listed
+from gpuconv.filetypes.converted import ConvertedFrame
+from gpuconv.filetypes.demuxers import input_arguments
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.codecs import Container
+from gpuconv.model.text import counted, listed
+from gpuconv.options.table import Options
+from gpuconv.sinks.base import Origin
+from gpuconv.system.ffmpeg import output_of
+from gpuconv.system.video_file import VideoFile
 
 _PROJECTIONS = {"Spherical Mapping": "360-degree", "Stereo 3D": "stereoscopic"}
 
@@ -46,25 +48,35 @@ def parts_left_out(
         yield f"{name} is marked as {listed(kinds, 'and')} video. The output is not, so players will show it flat."
     if video.dolby_vision and is_hdr:
         yield f"The output has the HDR base layer of {name}, and lacks its Dolby Vision data."
-    if is_hdr and not options.like and has_hdr10_plus(tracks.file, options.stream or 0):
+    if is_hdr and not options.like and _has_hdr10_plus(tracks.file, options.stream or 0):
         yield f"The output has the static HDR metadata of {name}, and lacks its HDR10+ data."
+
+
+def _has_hdr10_plus(file: VideoFile, stream: int) -> bool:
+    """Return whether the first frame carries that metadata. A decoding run drops it, since it would flood the log."""
+    lines: list[str] = []
+    first_frame = ("-map", f"0:V:{stream}", "-vf", "showinfo=checksum=0", "-frames:v", "1", "-f", "null", "-")
+    b"".join(
+        output_of(["-loglevel", "level+info", "-threads", "1", *input_arguments(), *first_frame], file, lines.append)
+    )
+    return any("SMPTE2094-40" in line for line in lines)
 
 
 class AlphaWatch:
     """Warns of the first transparent pixel that is lost without the user's asking. Many files have unused alpha."""
 
-    def __init__(self, source: Source, remedy: str) -> None:
+    def __init__(self, source: Origin, remedy: str) -> None:
         self._source, self._remedy = source, remedy
         self._is_watching = not (source.options.fill or source.options.format)
 
-    def look_at(self, frame: Converted) -> None:
+    def look_at(self, frame: ConvertedFrame) -> None:
         """Several threads may call this at once."""
-        picture = frame.spec.source
+        frame_format = frame.spec.source
         if not (self._is_watching and frame.spec.flattens):
             return
         from gpuconv.backends.reference.samples import values_of
 
-        if values_of(frame.source, picture, picture.format.components[-1]).min() < picture.white:
+        if values_of(frame.source, frame_format, frame_format.format.components[-1]).min() < frame_format.white:
             self._is_watching = False
             self._source.warn(
                 f"{self._source.name} has transparent pixels, and the output has no alpha, so they are laid over "

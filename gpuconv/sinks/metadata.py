@@ -34,8 +34,8 @@ class Chapter(NamedTuple):
 
     @classmethod
     def from_section(cls, section: Tags) -> Self:
-        tick = Fraction(section.pop(b"TIMEBASE").decode())
-        return cls(int(section.pop(b"START")) * tick, int(section.pop(b"END")) * tick, section)
+        time_base = Fraction(section.pop(b"TIMEBASE").decode())
+        return cls(int(section.pop(b"START")) * time_base, int(section.pop(b"END")) * time_base, section)
 
     def as_section(self) -> Tags:
         start, end = (b"%d" % round(time * _MICROSECONDS) for time in (self.start, max(self.start, self.end)))

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuconv.errors import OutputError
-from gpuconv.options import Options
-from gpuconv.planning.codecs import PICTURE_SUBTITLES, Container
-from gpuconv.sinks import audio, mp4, subtitles
-from gpuconv.sinks.atomic import writing
+from gpuconv.filetypes import mp4
+from gpuconv.filetypes.demuxers import input_arguments
+from gpuconv.filetypes.streams import OtherTracks, StreamInfo
+from gpuconv.model.codecs import PICTURE_SUBTITLES, Container
+from gpuconv.options.table import Options
+from gpuconv.sinks import audio, subtitles
 from gpuconv.sinks.metadata import Metadata
-from gpuconv.sinks.tracks import Coding, Span, track_name
+from gpuconv.sinks.tracks import Span, TrackEncoding, track_name
 from gpuconv.sinks.workspace import Workspace
-from gpuconv.sources.tracks import OtherTracks
-from gpuconv.sources.video.command import input_arguments
-from gpuconv.sources.video.contents import Stream
+from gpuconv.system.atomic import writing
 
 MOVIE_FLAGS = "+write_colr+faststart"  # a browser needs an MP4's index first
 _USUAL_LEAD = 0.5  # seconds by which a recording's audio may start early, with nothing of note in them
@@ -25,12 +25,12 @@ _NO_METADATA = ("-map_metadata", "-1", "-map_chapters", "-1")
 
 
 class _CutTrack(NamedTuple):
-    stream: Stream
+    stream: StreamInfo
     muxer: str
     path: Path
 
 
-def wanted_streams(tracks: OtherTracks, options: Options, kind: str) -> list[Stream]:
+def wanted_streams(tracks: OtherTracks, options: Options, kind: str) -> list[StreamInfo]:
     if {"audio": options.no_audio, "subtitle": options.no_subtitles}.get(kind):
         return []
     return [stream for _, stream in sorted(tracks.contents.streams.items()) if stream.kind == kind]
@@ -130,14 +130,14 @@ class Muxer:
                     path.write_bytes(subtitles.without_overlaps(path.read_bytes()))
         return [track for track in cut_tracks if track.path.stat().st_size]
 
-    def _found(self, kind: str) -> Iterator[Stream]:
+    def _found(self, kind: str) -> Iterator[StreamInfo]:
         for stream in wanted_streams(self._tracks, self._options, kind):
             if stream.is_late:
                 self._warn_of(stream, "is left out, since it appears too late in the file for FFmpeg to select it.")
             else:
                 yield stream
 
-    def _cut(self, choices: list[tuple[Stream, list[Coding]]], seek: list[str]) -> list[_CutTrack]:
+    def _cut(self, choices: list[tuple[StreamInfo, list[TrackEncoding]]], seek: list[str]) -> list[_CutTrack]:
         """Write each track by its first coding, all in one pass over the source. If that fails, try each alone."""
         files = [self._workspace.new_file() for _ in choices]
         arguments = [*seek, *input_arguments()]
@@ -174,7 +174,7 @@ class Muxer:
         first_packet = ["-map", "0:0", "-c", "copy", "-copyinkf", "-frames", "1", *stop, "-f", "framecrc", "pipe:1"]
         return b"\n0," in (self._workspace.run(["-f", track.muxer, "-i", f"file:{track.path}", *first_packet]) or b"")
 
-    def _metadata(self, streams: Sequence[Stream], keep_timecode: bool) -> Metadata:
+    def _metadata(self, streams: Sequence[StreamInfo], keep_timecode: bool) -> Metadata:
         """The chapters, cut to the span; and if tags are kept, those of the file and of these streams."""
         keep_tags = self._options.keep_metadata
         if not (keep_tags or self._tracks.contents.has_chapters):
@@ -197,9 +197,9 @@ class Muxer:
             metadata.drop_timecode()
         return metadata
 
-    def _warn_of(self, stream: Stream, text: str) -> None:
+    def _warn_of(self, stream: StreamInfo, text: str) -> None:
         self._warn(f"{track_name(stream, self._tracks.contents).capitalize()} of {self._tracks.name} {text}")
 
 
-def language_arguments(stream: Stream, index: int) -> list[str]:
+def language_arguments(stream: StreamInfo, index: int) -> list[str]:
     return [f"-metadata:s:{index}", f"language={stream.language}"] if stream.language else []

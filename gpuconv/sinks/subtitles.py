@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gpuconv.planning.codecs import Container
-from gpuconv.sinks.tracks import Coding, Span
-from gpuconv.sources.video.contents import Stream
+from gpuconv.filetypes.streams import StreamInfo
+from gpuconv.model.codecs import Container
+from gpuconv.sinks.tracks import Span, TrackEncoding
 
 SRT = "srt"  # the muxer of a track that must go through `without_overlaps`, and then be encoded
 _TEXT_CODECS = ("ass", "ssa", "subrip", "srt", "text", "webvtt", "mov_text", "eia_608", "microdvd")
@@ -19,19 +19,21 @@ _CUE_HEAD = re.compile(rf"(?:\A|\n\n)\d+\n{_TIME} --> {_TIME}[^\n]*\n".encode())
 _FONT_CHOICE = re.compile(rb' (?:face|size)="[^"]*"(?=[^<>]*>)')
 
 
-def codings(stream: Stream, container: Container, span: Span) -> Iterator[Coding]:
+def codings(stream: StreamInfo, container: Container, span: Span) -> Iterator[TrackEncoding]:
     """The ways to write the track, best first. There is none for pictures that the container cannot hold."""
     cutting = _cutting(span)
     if stream.codec in container.subtitles:
         whole_pictures = "pgs_frame_merge," if stream.codec == "hdmv_pgs_subtitle" else ""
-        yield Coding(container.muxer, ["-c", "copy", "-copyinkf", *_stop(span), "-bsf", whole_pictures + cutting])
+        yield TrackEncoding(
+            container.muxer, ["-c", "copy", "-copyinkf", *_stop(span), "-bsf", whole_pictures + cutting]
+        )
     if stream.codec in _TEXT_CODECS:
         loss = f"loses its fonts and positions, which {container.title} cannot hold. To keep them, write .mkv."
         muxer, codec = container.muxer, container.subtitles[0]
         if codec == "mov_text":
             muxer, codec = SRT, "subrip"
         arguments = ["-c", codec, *_stop(span), "-bsf", cutting]
-        yield Coding(muxer, arguments, loss if stream.codec in _STYLED_CODECS else None)
+        yield TrackEncoding(muxer, arguments, loss if stream.codec in _STYLED_CODECS else None)
 
 
 def _stop(span: Span) -> list[str]:

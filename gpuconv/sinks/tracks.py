@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpuconv.sources.video.contents import Contents, Stream
+from gpuconv.filetypes.streams import ContainerInfo, StreamInfo
 
 
 class Span(NamedTuple):
@@ -24,7 +24,7 @@ class Span(NamedTuple):
         return self.end if self.is_cut else self.source_end and max(self.end, self.source_end)
 
 
-class Coding(NamedTuple):
+class TrackEncoding(NamedTuple):
     """One way to write one track to a file of its own."""
 
     muxer: str
@@ -32,7 +32,7 @@ class Coding(NamedTuple):
     loss: str | None = None  # the end of a warning that starts with the track's name
 
 
-def track_name(stream: Stream, contents: Contents) -> str:
+def track_name(stream: StreamInfo, contents: ContainerInfo) -> str:
     """Such as "audio track 2 (aac, eng)". Tracks are counted from 1 within their kind, as in a player's menu."""
     number = sum(other.kind == stream.kind and other.index <= stream.index for other in contents.streams.values())
     details = ", ".join(detail for detail in (stream.codec, stream.language) if detail not in (None, "none", "unknown"))

@@ -10,20 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from gpuconv.errors import FrameCountError, OutputError
-from gpuconv.ffmpeg import Process
-from gpuconv.options import Options
-from gpuconv.planning.codecs import CODECS, ENCODED
-from gpuconv.sinks import losses, matroska, muxing
-from gpuconv.sinks.atomic import OutputFile, writing
-from gpuconv.sinks.base import Converted, Pieces
+from gpuconv.filetypes import matroska
+from gpuconv.filetypes.converted import ConvertedFrame, Pieces
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.filetypes.suiting_video import coded_size
+from gpuconv.filetypes.target import Target
+from gpuconv.model.codecs import CODECS, ENCODED
+from gpuconv.model.frames import FrameInfo
+from gpuconv.options.table import Options
+from gpuconv.sinks import losses, muxing
+from gpuconv.sinks.base import SinkInput
 from gpuconv.sinks.files import FileSink
-from gpuconv.sinks.suiting_video import coded_size
-from gpuconv.sinks.target import Target
 from gpuconv.sinks.tracks import Span
 from gpuconv.sinks.workspace import Workspace
-from gpuconv.sources.base import Header
-from gpuconv.sources.feed import Feed
-from gpuconv.sources.tracks import OtherTracks
+from gpuconv.system.atomic import OutputFile, writing
+from gpuconv.system.ffmpeg import Process
 
 # In MP4, a finer tick would overflow the 32 bits of a long frame's duration.
 _FINEST_TICK = Fraction(1, 1_200_000)
@@ -32,38 +33,38 @@ _KEEPING_ALPHA = "write .webm or .mkv with --format yuva420p, or .mov with --for
 
 
 class VideoSink(FileSink[Pieces]):
-    def __init__(self, target: Target, feed: Feed, options: Options) -> None:
-        super().__init__(target.path, feed.identities, options.overwrite)
-        self._source, self._options, self._container = feed.source, options, ENCODED[target.container]
+    def __init__(self, target: Target, reader: SinkInput, options: Options) -> None:
+        super().__init__(target.path, reader.identities, options.overwrite)
+        self._source, self._options, self._container = reader.source, options, ENCODED[target.container]
         self._workspace = Workspace(target.path or "The output", self._file.place)
-        self._alpha = losses.AlphaWatch(feed.source, _KEEPING_ALPHA)
-        self._tick = max(feed.source.clock.tick, _FINEST_TICK)
+        self._alpha = losses.AlphaWatch(reader.source, _KEEPING_ALPHA)
+        self._time_base = max(reader.source.timing.time_base, _FINEST_TICK)
         self._encoder: Process | None = None
         self._start = self._end = Fraction(0)  # the first frame's time in the source; the last one's end in the output
-        self._latest = -self._tick
-        tracks = feed.source.other_tracks()
+        self._latest = -self._time_base
+        tracks = reader.source.other_tracks()
         self._input = tracks.file.duplicate() if tracks else None  # the source is closed before its tracks are copied
 
-    def encode(self, frame: Converted) -> Pieces:
+    def encode(self, frame: ConvertedFrame) -> Pieces:
         """The samples, with the last row or column of luma and alpha repeated. Chroma already covers them."""
         self._alpha.look_at(frame)
-        picture, coded = frame.spec.result, coded_size(frame.spec, self._options)
-        if coded == picture.size:
+        frame_format, coded = frame.spec.result, coded_size(frame.spec, self._options)
+        if coded == frame_format.size:
             return [frame.result.data]
         pieces: Pieces = []
-        for given, made in zip(picture.layout.planes, picture.format.layout(coded).planes, strict=True):
-            plane = frame.result[given.offset : given.end].view(picture.format.dtype).reshape(given.rows, -1)
+        for given, made in zip(frame_format.layout.planes, frame_format.format.layout(coded).planes, strict=True):
+            plane = frame.result[given.offset : given.end].view(frame_format.format.dtype).reshape(given.rows, -1)
             growth = (0, made.rows - given.rows), (0, (made.row_bytes - given.row_bytes) // plane.itemsize)
             pieces.append(np.pad(plane, growth, "edge").tobytes())
         return pieces
 
-    def write(self, frame: Converted, payload: Pieces) -> None:
-        header = frame.header
+    def write(self, frame: ConvertedFrame, payload: Pieces) -> None:
+        info = frame.info
         if not self._encoder:
-            self._start, self._spec = header.time, frame.spec
+            self._start, self._spec = info.time, frame.spec
             self._start_encoder()
-        self._latest = max(header.time - self._start, self._latest + self._tick)
-        duration = self._duration(header)
+        self._latest = max(info.time - self._start, self._latest + self._time_base)
+        duration = self._duration(info)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
 
@@ -72,8 +73,8 @@ class VideoSink(FileSink[Pieces]):
         self._frames.close()
         if not self._workspace.succeeds(self._encoder):
             raise self._encoding_error()
-        if self._source.like and self._source.like.failure:
-            raise FrameCountError(f"{self._source.like.failure}\n{self._set_aside()}")
+        if failure := self._source.frame_count_error:
+            raise FrameCountError(f"{failure}\n{self._set_aside()}")
         made, file = self._encoded, self._input
         if file and (tracks := self._source.other_tracks()):
             made = self._with_tracks(replace(tracks, file=file, outlasts=tracks.outlasts or file.has_grown))
@@ -91,14 +92,14 @@ class VideoSink(FileSink[Pieces]):
         self._workspace.close()
         super().close()
 
-    def _duration(self, header: Header) -> Fraction:
+    def _duration(self, info: FrameInfo) -> Fraction:
         """Of the last frame. One that stands for several lasts as long, within the selection and the source."""
         source, selection = self._source, self._source.selection
-        duration, end = header.duration, source.options.end
-        if source.selected_rate != source.clock.rate:
-            left = [(stop - header.index) / source.clock.rate for stop in (selection.stop, source.total) if stop]
+        duration, end = info.duration, source.options.end
+        if source.selected_rate != source.timing.rate:
+            left = [(stop - info.index) / source.timing.rate for stop in (selection.stop, source.total) if stop]
             duration = max(duration, min([1 / source.selected_rate, *left]))
-        return min(duration, max(end - header.time, self._tick) if end else _LONGEST, _LONGEST)
+        return min(duration, max(end - info.time, self._time_base) if end else _LONGEST, _LONGEST)
 
     def _start_encoder(self) -> None:
         options, result, colour = self._options, self._spec.result, self._spec.result_colour.values
@@ -106,11 +107,22 @@ class VideoSink(FileSink[Pieces]):
         self._encoded = self._workspace.new_file()
         self._encoder = self._workspace.new_process()
         self._frames, theirs = self._encoder.channel()
-        tick = f"{self._tick.numerator}/{self._tick.denominator}"
+        time_base = f"{self._time_base.numerator}/{self._time_base.denominator}"
         is_final = not (tracks and tracks.is_matched and muxing.has_more_than_frames(tracks, options))
         arguments = [
             *("-loglevel", "error", "-noauto_conversion_filters", "-protocol_whitelist", "pipe", "-probesize", "32"),
-            *("-f", "matroska", "-i", "pipe:0", "-fps_mode", "passthrough", "-enc_time_base", tick, "-pix_fmt", "+"),
+            *(
+                "-f",
+                "matroska",
+                "-i",
+                "pipe:0",
+                "-fps_mode",
+                "passthrough",
+                "-enc_time_base",
+                time_base,
+                "-pix_fmt",
+                "+",
+            ),
             *codec.encoder_arguments(options.crf, result.format.depth),
             *("-color_range", "pc" if colour.range == "full" else "tv"),
             *(("-threads", str(options.threads)) if options.threads else ()),
@@ -143,7 +155,7 @@ class VideoSink(FileSink[Pieces]):
 
     def _with_tracks(self, tracks: OtherTracks) -> Path:
         source, options, container = self._source, self._options, self._container
-        counts_alike = not (self._start or source.like) and source.selected_rate == source.clock.rate
+        counts_alike = not (self._start or options.like) and source.selected_rate == source.timing.rate
         timecode, is_hdr = options.keep_metadata and counts_alike, self._spec.result_colour.is_hdr
         for message in losses.parts_left_out(tracks, container, options, is_hdr=is_hdr, has_timecode=timecode):
             source.warn(message)

@@ -10,8 +10,8 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 from gpuconv.errors import OutputError
-from gpuconv.ffmpeg import Process, Reopenable
-from gpuconv.sinks.atomic import make_folders, partial_name, writing
+from gpuconv.system.atomic import make_folders, partial_name, writing
+from gpuconv.system.ffmpeg import Process, Reopenable
 
 # FFmpeg quotes the system's words for these. An input/output error is not among them, since it may be the input's.
 _DISK_ERRORS = {

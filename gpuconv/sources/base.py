@@ -2,41 +2,25 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from gpuconv.errors import DamageError, InputError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning.picture import LayerPicture, Picture
-from gpuconv.planning.selection import Chooser
-from gpuconv.sources.clock import Clock, timing_json
-from gpuconv.sources.tracks import OtherTracks
-from gpuconv.wording import counted
+from gpuconv.errors import DamageError, FrameCountError, InputError, UsageError
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.frames import FrameFormat, FrameInfo
+from gpuconv.model.selection import FrameSelector
+from gpuconv.model.text import counted
+from gpuconv.model.timing import Timing, timing_json
+from gpuconv.options.table import Options
 
 if TYPE_CHECKING:
     from gpuconv.sources.like import Like
     from gpuconv.sources.numbering import Numbering
 
 
-@dataclass(frozen=True)
-class Header:
-    index: int  # in the source, from 0 in display order
-    time: Fraction  # seconds from the source's first frame
-    picture: Picture
-    layers: Mapping[str, LayerPicture] = field(default_factory=dict)
-    duration: Fraction = Fraction(0)
-    repeats: int = 1  # how many of a count's picks fall on it
-    exif: bytes | None = None  # only where it is to be kept
-
-    def alike(self, other: "Header") -> bool:
-        """Whether one plan serves both."""
-        return (self.picture, self.layers) == (other.picture, other.layers)
-
-
 class Source(ABC):
-    """Gives the selected frames: `next_header`, then `read_into`, in turn, from one thread at a time.
+    """Gives the selected frames: `next_frame_info`, then `read_into`, in turn, from one thread at a time.
 
     Its attributes are settled by the first header.
     """
@@ -54,14 +38,14 @@ class Source(ABC):
         self.identities = [identity]  # of every file that it reads
         self.options = options
         self.selection = options.selection
-        self.clock = Clock.steady(options.in_fps)
+        self.timing = Timing.steady(options.in_fps)
         self.warn = warn
 
     def start(self) -> None:  # noqa: B027
         """Begin whatever `close` must end."""
 
     @abstractmethod
-    def next_header(self) -> Header | None:
+    def next_frame_info(self) -> FrameInfo | None:
         """Describe the next selected frame, or give None at the end."""
 
     @abstractmethod
@@ -77,14 +61,14 @@ class Source(ABC):
     @property
     def expected(self) -> int | None:
         """Roughly how many frames are selected."""
-        return self.selection.estimate(self.total, self.clock.rate)
+        return self.selection.estimate(self.total, self.timing.rate)
 
     @property
     def selected_rate(self) -> Fraction:
         """Roughly how many selected frames fall in a second."""
-        return self.clock.rate * self.selection.share(self.clock.rate)
+        return self.timing.rate * self.selection.share(self.timing.rate)
 
-    def estimated_frames(self, picture: Picture) -> int | None:
+    def estimated_frames(self, frame_format: FrameFormat) -> int | None:
         """The same, even where `total` is unknown."""
         return self.expected
 
@@ -96,13 +80,18 @@ class Source(ABC):
         """Why the decoder that was asked for did not serve, as far as the frames have been read."""
         return []
 
+    @property
+    def frame_count_error(self) -> FrameCountError | None:
+        """The error, once it is known that the frames do not match those of --like."""
+        return self.like.failure if self.like else None
+
     def other_tracks(self) -> OtherTracks | None:
         """As far as the frames have been read."""
         return self.like.other_tracks() if self.like else None
 
     def details(self) -> dict[str, Any]:
         """What `probe` adds to the first frame's description. No frame can be read afterwards."""
-        return timing_json(self.clock, self.total)
+        return timing_json(self.timing, self.total)
 
     def take_like(self, numbering: "Numbering | None" = None) -> None:
         """Take the times and the other tracks of --like."""
@@ -110,7 +99,7 @@ class Source(ABC):
             from gpuconv.sources.like import Like
 
             self.like = Like(self, self.options.like, numbering)
-            self.clock, self.options, self.selection = self.like.clock, self.like.options, self.like.options.selection
+            self.timing, self.options, self.selection = self.like.timing, self.like.options, self.like.options.selection
             self.identities.append(self.like.identity)
 
     def close_like(self) -> None:
@@ -118,23 +107,23 @@ class Source(ABC):
         if self.like:
             self.like.close()
 
-    def chooser(self) -> Chooser:
+    def selector(self) -> FrameSelector:
         """For frames whose times are the clock's."""
         if self.selection.count:
             if self.total is None:
                 raise UsageError(
                     f"--count needs the number of frames, and {self.name} is a pipe. Use --fps or --frames."
                 )
-            self.selection = self.selection.settled(self.total, self.clock.time, self.clock.tick)
-        return Chooser(self.selection, self.clock.tick)
+            self.selection = self.selection.settled(self.total, self.timing.time, self.timing.time_base)
+        return FrameSelector(self.selection, self.timing.time_base)
 
     def time_of(self, index: int) -> Fraction:
-        if self.like and self.clock.edges and index >= len(self.clock.edges):
+        if self.like and self.timing.edges and index >= len(self.timing.edges):
             self.like.check_count(None)
-        return self.clock.time(index)
+        return self.timing.time(index)
 
-    def header_for(self, index: int, picture: Picture, repeats: int, exif: bytes | None = None) -> Header:
-        return Header(index, self.time_of(index), picture, {}, self.clock.duration(index), repeats, exif)
+    def frame_info(self, index: int, frame_format: FrameFormat, repeats: int, exif: bytes | None = None) -> FrameInfo:
+        return FrameInfo(index, self.time_of(index), frame_format, {}, self.timing.duration(index), repeats, exif)
 
     def refuse_given_times(self) -> None:
         self.options.refuse(["in_fps", "like"], f"gives times to frames that have none, and {self.name} has its own.")
@@ -159,7 +148,7 @@ class Source(ABC):
                 f"No frame is selected: {self.name} has {counted(total, 'frame')}, and the selection starts at "
                 f"{selection.start}. Frames are counted from 0, so choose one up to {total - 1}."
             )
-        last = self.clock.time(total - 1) if last is None else last
+        last = self.timing.time(total - 1) if last is None else last
         if last < selection.begin:
             return InputError(
                 f"No frame is selected: the last of {self.name} is at {float(last):g} s, and the selection starts at "
@@ -173,27 +162,27 @@ class Source(ABC):
 class CountedSource(Source):
     """One that can go to any later frame by its number."""
 
-    _chooser: Chooser | None = None
+    _selector: FrameSelector | None = None
     _index = 0  # of the next candidate
     _delivered = False
 
     def start(self) -> None:
         self.take_like()
 
-    def next_header(self) -> Header | None:
-        if not self._chooser:
-            self._chooser, self._index = self.chooser(), self.selection.start
+    def next_frame_info(self) -> FrameInfo | None:
+        if not self._selector:
+            self._selector, self._index = self.selector(), self.selection.start
         stop = self.selection.stop
-        while not self._chooser.finished and (stop is None or self._index < stop) and self._reach(self._index):
+        while not self._selector.finished and (stop is None or self._index < stop) and self._reach(self._index):
             index, self._index = self._index, self._index + self.selection.step
-            repeats = self._chooser.take(index, self.time_of(index))
-            if repeats and (header := self._prepare(index, repeats)):
+            repeats = self._selector.take(index, self.time_of(index))
+            if repeats and (info := self._prepare(index, repeats)):
                 self._delivered = True
-                return header
+                return info
         if not self._delivered:
             raise self.nothing_selected(self._index if self.total is None else self.total)
-        if self.live and self.like and self.clock.edges:  # only the end of a pipe shows which frames these were
-            self.like.check_count(None if self._reach(len(self.clock.edges)) else self.total)
+        if self.live and self.like and self.timing.edges:  # only the end of a pipe shows which frames these were
+            self.like.check_count(None if self._reach(len(self.timing.edges)) else self.total)
         return None
 
     def _reach(self, index: int) -> bool:
@@ -201,5 +190,5 @@ class CountedSource(Source):
         return self.total is not None and index < self.total
 
     @abstractmethod
-    def _prepare(self, index: int, repeats: int) -> Header | None:
+    def _prepare(self, index: int, repeats: int) -> FrameInfo | None:
         """Make the frame ready to be read. None if it is damaged and that was accepted."""

@@ -6,27 +6,27 @@ import stat
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from gpuconv import y4m
 from gpuconv.errors import Error, IdleFlagError, InputError, UsageError, unopened
-from gpuconv.options import Options, flag
-from gpuconv.planning.formats import FORMATS, find_format
-from gpuconv.planning.geometry import check_limits
-from gpuconv.planning.padding import count_frames, raw_picture
-from gpuconv.planning.picture import Picture
+from gpuconv.filetypes import y4m
+from gpuconv.filetypes.signatures import HEAD_BYTES, Signature, identify_file, kind_that_ffmpeg_misses
+from gpuconv.model.formats import FORMATS, find_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import check_limits
+from gpuconv.model.text import listed
+from gpuconv.options.table import Options, flag
+from gpuconv.planning.raw_layout import count_frames, raw_frame_format
 from gpuconv.sources.base import Source
 from gpuconv.sources.names import MEDIA_EXTENSIONS, STREAM_EXTENSIONS, NameClues, extension_of, probe_hint, read_name
 from gpuconv.sources.raw import STANDARD_INPUT, RawSource
-from gpuconv.sources.signatures import HEAD_BYTES, Signature, identify_file, kind_that_ffmpeg_misses
 from gpuconv.sources.stills.checked import PictureVideoSource
 from gpuconv.sources.stills.headers import ffmpeg_loses_frames, is_for_ffmpeg
 from gpuconv.sources.stills.inspection import is_inspected
 from gpuconv.sources.stills.listing import is_sequence, pattern_of
 from gpuconv.sources.stills.pinned import ImageFile
-from gpuconv.sources.stream import Stream
+from gpuconv.sources.stream import ByteStream
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.video.verdicts import IF_RAW
 from gpuconv.sources.y4m import Y4mSource
-from gpuconv.wording import listed
 
 
 class NotRawError(IdleFlagError):
@@ -90,10 +90,10 @@ def _source_of(name: str, file: io.FileIO, piped: bool, options: Options, warn: 
     elif name.lower().endswith(".y4m") and not options.in_format:
         raise InputError(f"{name} does not start as y4m does. If it is raw frames, give --in-format and --in-size.")
 
-    picture = _describe_raw(name, clues, options)
+    frame_format = _describe_raw(name, clues, options)
     if clues.bare_yuv and not options.in_format:
         warn(f"{name} does not name its format, so I420 is a guess. If colours are wrong, give --in-format.")
-    return RawSource(name, file, picture, options, warn)
+    return RawSource(name, file, frame_format, options, warn)
 
 
 def open_file(file: int | str, name: str) -> io.FileIO:
@@ -108,7 +108,7 @@ def _names_raw(name: str, clues: NameClues) -> bool:
 
 
 def _starts_as_y4m(name: str, file: io.FileIO) -> bool:
-    return Stream(name, file).read(len(y4m.SIGNATURE)) == y4m.SIGNATURE
+    return ByteStream(name, file).read(len(y4m.SIGNATURE)) == y4m.SIGNATURE
 
 
 def _is_raw(name: str, length: int, signature: Signature | None, clues: NameClues, options: Options) -> bool:
@@ -173,7 +173,7 @@ def _refuse_video_flags(name: str, options: Options) -> None:
         options.refuse(["stream"], f"chooses among the streams of a video, and {name} has only one. Leave it out.")
 
 
-def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
+def _describe_raw(name: str, clues: NameClues, options: Options) -> FrameFormat:
     format = options.in_format or (FORMATS["i420"] if clues.bare_yuv else None)
     if not format and len(clues.formats) > 1:
         raise UndescribedError(f"The name {name} mentions {listed(clues.formats, 'and')}. Choose with --in-format.")
@@ -197,4 +197,4 @@ def _describe_raw(name: str, clues: NameClues, options: Options) -> Picture:
             + (f"\n{probe_hint(name)}" if is_named_file(name) else "")
         )
     check_limits(size, f"The size in the name {name}", InputError)
-    return raw_picture(format, size, options)
+    return raw_frame_format(format, size, options)

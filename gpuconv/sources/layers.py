@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuconv.arrays.sharing import card_of
-from gpuconv.arrays.views import host_array
+from gpuconv.backends.cuda.interop import card_of
+from gpuconv.backends.views import host_array
 from gpuconv.errors import InputError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning.picture import LayerPicture, Picture, Still
-from gpuconv.sources.base import Header, Source
+from gpuconv.model.frames import FrameFormat, FrameInfo, LayerInfo, Still
+from gpuconv.options.table import Options
+from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_source
 from gpuconv.sources.tensors import describe_array, pack_array
 
@@ -22,12 +22,12 @@ TIME_TOLERANCE = Fraction(1, 1000)
 OTHER_SCALE = 4
 
 
-class Track:
+class LayerReader:
     """One layer, and the frame of it that is showing."""
 
     def __init__(self, role: str, given: Any, options: Options, warn: Callable[[str], None]) -> None:
         self.source: Source | None = None
-        self._next: Header | None = None
+        self._next: FrameInfo | None = None
         if isinstance(given, str):
             self.name = given
             self.source = _open(given, options, warn)
@@ -41,18 +41,18 @@ class Track:
             self.name = f"the {role.partition('_')[0]} array"
             self._take(given)
         self._still = None if self._next else Still(self.frame)
-        if not role.startswith("weights") and (peak := peak_past_white(self._shown.picture, self.frame.data)):
+        if not role.startswith("weights") and (peak := peak_past_white(self._shown.frame_format, self.frame.data)):
             warn(f"The floats of {self.name} reach {peak:g}, and white is 1. Divide them by their full scale.")
 
     @property
-    def layer(self) -> LayerPicture:
-        return LayerPicture(self.name, self._shown.picture, self._still)
+    def layer(self) -> LayerInfo:
+        return LayerInfo(self.name, self._shown.frame_format, self._still)
 
     @property
     def timed(self) -> bool:
         return bool(self.source and self.source.timed and not self._still)
 
-    def advance(self, to: Header) -> None:
+    def advance(self, to: FrameInfo) -> None:
         """Show what belongs with the input's frame: by time, or by number where the layer has no times."""
         while self.source and self._next:
             if self.source.timed:
@@ -68,25 +68,28 @@ class Track:
             self.source.close()
 
     def _start(self, source: Source) -> None:
-        first = source.next_header()
+        first = source.next_frame_info()
         if not (first and self._show(source, first)):
             raise source.nothing_selected(0)
 
-    def _show(self, source: Source, header: Header) -> bool:
-        frame = np.empty(header.picture.layout.frame_bytes, np.uint8)
+    def _show(self, source: Source, info: FrameInfo) -> bool:
+        frame = np.empty(info.frame_format.layout.frame_bytes, np.uint8)
         self._next = None
         if not source.read_into(frame.data):
             return False
-        self._shown, self.frame, self._next = header, frame, source.next_header()
+        self._shown, self.frame, self._next = info, frame, source.next_frame_info()
         return True
 
     def _take(self, given: Any) -> None:
         if card_of(given, self.name) is not None:
             raise UsageError(f"{self.name.capitalize()} is on a device. Give a NumPy array: it is uploaded only once.")
         array = host_array(given, self.name)
-        picture, _ = describe_array(self.name, (1, *np.atleast_3d(array).shape), array.dtype)
-        self._shown, self.frame = Header(0, Fraction(0), picture), np.empty(picture.layout.frame_bytes, np.uint8)
-        pack_array(array, picture, self.frame.data)
+        frame_format, _ = describe_array(self.name, (1, *np.atleast_3d(array).shape), array.dtype)
+        self._shown, self.frame = (
+            FrameInfo(0, Fraction(0), frame_format),
+            np.empty(frame_format.layout.frame_bytes, np.uint8),
+        )
+        pack_array(array, frame_format, self.frame.data)
 
 
 def _open(name: str, options: Options, warn: Callable[[str], None]) -> Source:
@@ -100,11 +103,11 @@ def _open(name: str, options: Options, warn: Callable[[str], None]) -> Source:
         ) from None
 
 
-def still_layers(options: Options, warn: Callable[[str], None]) -> dict[str, LayerPicture]:
+def still_layers(options: Options, warn: Callable[[str], None]) -> dict[str, LayerInfo]:
     """For frames that come with no times."""
     layers = {}
     for role, given in options.pictures.items():
-        with closing(Track(role, given.source, options, warn)) as track:
+        with closing(LayerReader(role, given.source, options, warn)) as track:
             layers[role] = track.layer
         if not track.layer.still:
             raise UsageError(
@@ -114,13 +117,13 @@ def still_layers(options: Options, warn: Callable[[str], None]) -> dict[str, Lay
     return layers
 
 
-def peak_past_white(picture: Picture, frame: memoryview) -> float | None:
+def peak_past_white(frame_format: FrameFormat, frame: memoryview) -> float | None:
     """The largest sample of a float picture, if it suggests that white has another value."""
-    if not picture.format.is_float:
+    if not frame_format.format.is_float:
         return None
     planes = (
         np.ndarray((plane.rows, plane.row_bytes // 4), np.float32, frame, plane.offset, (plane.stride, 4))
-        for plane in picture.layout.planes
+        for plane in frame_format.layout.planes
     )
     peak = max(float(plane.max(initial=0, where=np.isfinite(plane))) for plane in planes)
-    return peak if peak > OTHER_SCALE * picture.white else None
+    return peak if peak > OTHER_SCALE * frame_format.white else None

@@ -12,15 +12,15 @@ from fractions import Fraction
 from itertools import pairwise
 
 from gpuconv.errors import FrameCountError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning.selection import Selection
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.selection import Selection
+from gpuconv.model.text import counted
+from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_source
 from gpuconv.sources.numbering import Numbering
-from gpuconv.sources.tracks import OtherTracks
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.video.survey import Timeline
-from gpuconv.wording import counted
 
 _SAME_TIME = 0.002  # seconds; a copy of a video in another container has its times rounded
 
@@ -41,11 +41,11 @@ class Like:
                 raise UsageError(f"--like takes a video, and {name} has no times. Give the rate with --in-fps.")
             if isinstance(video, VideoSource):
                 self._timeline = video.timeline()
-            elif edges := video.clock.edges:  # an animation
-                last = video.clock.duration(len(edges) - 1)
-                self._timeline = Timeline([start for start, _ in edges], video.clock.tick, last, [])
-            self.identity, self.clock = video.identity, video.clock
-            if isinstance(video, VideoSource) or video.clock.edges:  # y4m has only a rate, which suits any frames
+            elif edges := video.timing.edges:  # an animation
+                last = video.timing.duration(len(edges) - 1)
+                self._timeline = Timeline([start for start, _ in edges], video.timing.time_base, last, [])
+            self.identity, self.timing = video.identity, video.timing
+            if isinstance(video, VideoSource) or video.timing.edges:  # y4m has only a rate, which suits any frames
                 self._pair(numbering)
                 if tracks := video.other_tracks():
                     self._tracks = replace(tracks, file=tracks.file.duplicate())
@@ -93,13 +93,13 @@ class Like:
     def _pair(self, numbering: Numbering | None) -> None:
         timeline, given = self._timeline, self._given
         span = Selection(begin=given.start or Fraction(0), end=given.end)
-        self._span = span.settled(len(timeline), timeline.time, timeline.tick).candidates
+        self._span = span.settled(len(timeline), timeline.time, timeline.time_base).candidates
         if not self._span:
             raise UsageError(f"{self._name} has no frame between --start and --end. Check the times.")
         self._indices = indices = self._choose_indices(numbering)
 
         share = Fraction(len(indices) - 1, indices[-1] - indices[0]) if len(indices) > 1 else 1
-        self.clock = timeline.clock(self.clock.rate * share, indices)
+        self.timing = timeline.timing(self.timing.rate * share, indices)
         offset = timeline.time(indices[0])
         if self._span.stop <= indices[0]:
             raise UsageError(f"{self._source.name} begins at {float(offset):g} s of {self._name}, after --end.")

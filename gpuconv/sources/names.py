@@ -6,8 +6,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from gpuconv.planning.formats import find_format
-from gpuconv.planning.geometry import Size
+from gpuconv.model.formats import find_format
+from gpuconv.model.geometry import Size
 
 # The stills that a folder's sequence is made of.
 STILL_EXTENSIONS = (

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning.padding import raw_picture
+from gpuconv.options.table import Options
+from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.sources.base import Source
 from gpuconv.sources.raw import RawSource
 from gpuconv.sources.stills.pinned import is_unchanged
@@ -48,7 +48,7 @@ def open_npy(name: str, file: io.FileIO, options: Options, warn: Callable[[str],
         raise InputError(f"{name} holds {contents.dtype}, and {format.name} needs {format.dtype} in C order.")
     if not options.in_size:
         raise UsageError(f"The shape of {name} does not give the size of {format.name} frames. Add --in-size WxH.")
-    return RawSource(name, file, raw_picture(format, options.in_size, options), options, warn)
+    return RawSource(name, file, raw_frame_format(format, options.in_size, options), options, warn)
 
 
 class _ArraySource(RawSource):
@@ -57,7 +57,7 @@ class _ArraySource(RawSource):
     def __init__(
         self, name: str, file: io.FileIO, contents: _Contents, options: Options, warn: Callable[[str], None]
     ) -> None:
-        picture, self._frames = describe_array(
+        frame_format, self._frames = describe_array(
             name, contents.shape, contents.dtype, options.in_format, options.in_white
         )
         options.refuse(
@@ -70,7 +70,7 @@ class _ArraySource(RawSource):
             )
         self._contents, self._file = contents, file
         self._stored_bytes = math.prod(contents.shape) // self._frames * contents.dtype.itemsize
-        super().__init__(name, file, picture, options, warn)
+        super().__init__(name, file, frame_format, options, warn)
 
     @property
     def _frame_bytes(self) -> int:
@@ -92,13 +92,13 @@ class _ArraySource(RawSource):
 
     def read_into(self, buffer: memoryview) -> bool:
         shape, fortran_order, dtype = self._contents
-        if dtype == self._picture.format.dtype and not fortran_order:
+        if dtype == self._frame_format.format.dtype and not fortran_order:
             return self._read_stored(buffer)
         stored = np.empty(self._stored_bytes, np.uint8)
         if not self._read_stored(stored.data):
             return False
         samples = stored.view(dtype)
-        pack_array(samples.reshape(shape, order="F") if fortran_order else samples, self._picture, buffer)
+        pack_array(samples.reshape(shape, order="F") if fortran_order else samples, self._frame_format, buffer)
         return True
 
     def _read_stored(self, buffer: memoryview) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuconv.patterns import Pattern
+from gpuconv.model.patterns import Pattern
 
 
 class Numbering(NamedTuple):

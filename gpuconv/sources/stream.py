@@ -1,21 +1,18 @@
 """A file or a pipe, read forwards."""
 
-import array
-import fcntl
 import io
 import os
 import select
 import stat
-import termios
-from contextlib import suppress
 
 from gpuconv.errors import InputError, UnreadableError
+from gpuconv.system.host import waiting_bytes
 
 # How long a silent pipe is waited for, before looking again for an interruption.
 PATIENCE_MS = 50
 
 
-class Stream:
+class ByteStream:
     def __init__(self, name: str, file: io.FileIO) -> None:
         self.live = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
         self.position = 0 if self.live else file.tell()
@@ -67,9 +64,5 @@ class Stream:
 
     def _end_of_waiting_bytes(self) -> int:
         if self._last_position is None:
-            waiting = array.array("i", [0])
-            if self.live:
-                with suppress(OSError):  # a device may not say
-                    fcntl.ioctl(self._file, termios.FIONREAD, waiting)
-            self._last_position = self.position + waiting[0]
+            self._last_position = self.position + (waiting_bytes(self._file.fileno()) if self.live else 0)
         return self._last_position

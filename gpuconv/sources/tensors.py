@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.planning.formats import Format, plain_format
-from gpuconv.planning.geometry import Size, check_limits
-from gpuconv.planning.picture import Picture
-from gpuconv.wording import counted
+from gpuconv.model.formats import PixelFormat, plain_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size, check_limits
+from gpuconv.model.text import counted
 
 
 def describe_array(
-    name: str, shape: tuple[int, ...], dtype: np.dtype[Any], named: Format | None = None, white: float | None = None
-) -> tuple[Picture, int]:
+    name: str,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    named: PixelFormat | None = None,
+    white: float | None = None,
+) -> tuple[FrameFormat, int]:
     """Each frame's picture, and how many there are. `named` gives the channels' order and depth."""
     if dtype.kind not in "fb" and dtype.name not in ("uint8", "uint16"):
         raise InputError(f"{name} holds {dtype}, which has no value for white. Save it as uint8, uint16 or floats.")
@@ -29,10 +33,10 @@ def describe_array(
     if named and named.dtype != plain.dtype:
         raise UsageError(f"{name} holds {dtype}, which does not suit --in-format {named.name}. Try {plain.name}.")
     format = (named or plain).as_tensor("float32" if dtype.kind == "f" else None, layout)
-    return Picture.packed(format, size, float_white=white or 1.0, decoded=True), frames
+    return FrameFormat.packed(format, size, float_white=white or 1.0, decoded=True), frames
 
 
-def _axes(name: str, shape: tuple[int, ...], named: Format | None) -> tuple[int, Size, int, str]:
+def _axes(name: str, shape: tuple[int, ...], named: PixelFormat | None) -> tuple[int, Size, int, str]:
     """Frames, size, channels and layout."""
     counts = (len(named.components),) if named else (1, 3, 4)
     match shape:
@@ -60,8 +64,8 @@ def _axes(name: str, shape: tuple[int, ...], named: Format | None) -> tuple[int,
     )
 
 
-def pack_array(frame: NDArray[Any], picture: Picture, buffer: memoryview) -> None:
-    """Copy one frame, in any order and type, into the bytes that `picture` describes."""
-    packed = np.frombuffer(buffer, picture.format.dtype).reshape(frame.shape)
+def pack_array(frame: NDArray[Any], frame_format: FrameFormat, buffer: memoryview) -> None:
+    """Copy one frame, in any order and type, into the bytes that `frame_format` describes."""
+    packed = np.frombuffer(buffer, frame_format.format.dtype).reshape(frame.shape)
     with np.errstate(over="ignore", invalid="ignore"):
         np.copyto(packed, frame * np.uint8(255) if frame.dtype.kind == "b" else frame, casting="same_kind")

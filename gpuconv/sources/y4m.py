@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from gpuconv import y4m
 from gpuconv.errors import InputError
-from gpuconv.options import Options
-from gpuconv.sources.base import CountedSource, Header
-from gpuconv.sources.clock import Clock
-from gpuconv.sources.stream import Stream
-from gpuconv.wording import counted
+from gpuconv.filetypes import y4m
+from gpuconv.model.frames import FrameInfo
+from gpuconv.model.text import counted
+from gpuconv.model.timing import Timing
+from gpuconv.options.table import Options
+from gpuconv.sources.base import CountedSource
+from gpuconv.sources.stream import ByteStream
 
 MAX_LINE = 4096
 
@@ -23,13 +24,13 @@ class Y4mSource(CountedSource):
     def __init__(self, name: str, file: io.FileIO, options: Options, warn: Callable[[str], None]) -> None:
         """`file` is just past the signature."""
         super().__init__(name, os.fstat(file.fileno()), options, warn)
-        self._stream = Stream(name, file)
+        self._stream = ByteStream(name, file)
         self.live = self._stream.live
         line = self._rest_of_line(b"")
         if line is None:
             raise InputError(f"{name} is a damaged y4m file (its header has no end). Copy or save it again.")
-        self._picture, rate, self._field_order = y4m.parse_header(name, line)
-        self.clock = Clock.steady(options.in_fps or rate)
+        self._frame_format, rate, self._field_order = y4m.parse_header(name, line)
+        self.timing = Timing.steady(options.in_fps or rate)
         self._frames = 0  # whose markers have been read
         self._next = self._stream.position  # where the next marker lies
         self._damage: str | None = None
@@ -55,7 +56,7 @@ class Y4mSource(CountedSource):
 
     def _count(self) -> int:
         """Markers may have parameters, so unless the length fits plain ones, each is visited."""
-        start, step = self._next, len(y4m.MARKER) + self._picture.layout.frame_bytes
+        start, step = self._next, len(y4m.MARKER) + self._frame_format.layout.frame_bytes
         frames, rest = divmod(self.identity.st_size - start, step)
         if not rest and self._stream.go_to(start + max(frames - 1, 0) * step) and self._stream.read(6) == y4m.MARKER:
             return frames
@@ -73,10 +74,10 @@ class Y4mSource(CountedSource):
                 return False
         return True
 
-    def _prepare(self, index: int, repeats: int) -> Header:
+    def _prepare(self, index: int, repeats: int) -> FrameInfo:
         if self._field_order:
             self.warn_of_fields()
-        return self.header_for(index, self._picture, repeats)
+        return self.frame_info(index, self._frame_format, repeats)
 
     def _advance(self) -> bool:
         """Go to the next frame's samples. If there are none, `_damage` may say why."""
@@ -89,7 +90,7 @@ class Y4mSource(CountedSource):
         if marker not in (y4m.MARKER, b"FRAME ") or self._rest_of_line(marker) is None:
             self._damage = "the next does not start with FRAME"
             return False
-        self._next = self._stream.position + self._picture.layout.frame_bytes
+        self._next = self._stream.position + self._frame_format.layout.frame_bytes
         if not self.live and self._next > self.identity.st_size:
             self._damage = self._shortfall(self.identity.st_size)
             return False

@@ -5,14 +5,14 @@ from itertools import cycle, product
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import component_view
-from gpuconv.planning.colour import MATRICES, RANGES, SITINGS
-from gpuconv.planning.filters import FILTERS, WARP_TAPS
-from gpuconv.planning.formats import FORMATS, TENSOR_LAYOUTS
-from gpuconv.planning.geometry import BORDERS, FITS, FLIPS, ROTATIONS
-from gpuconv.planning.light import HDR_CURVES
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.colour import MATRICES, RANGES, SITINGS
+from gpuconv.model.filters import FILTERS, WARP_TAPS
+from gpuconv.model.formats import FORMATS, TENSOR_LAYOUTS
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import BORDERS, FITS, FLIPS, ROTATIONS
+from gpuconv.model.hdr import HDR_TRANSFERS
 
 Case = dict[str, object]
 
@@ -33,13 +33,13 @@ def cases() -> list[Case]:
     ]
 
 
-def noise(picture: Picture, frames: int, random: np.random.Generator) -> Bytes:
+def noise(frame_format: FrameFormat, frames: int, random: np.random.Generator) -> Bytes:
     """Any code that the format's depth allows, or floats a little past black and white. Padding is noise too."""
-    format, buffers = picture.format, random.integers(0, 256, (frames, picture.layout.frame_bytes), np.uint8)
+    format, buffers = frame_format.format, random.integers(0, 256, (frames, frame_format.layout.frame_bytes), np.uint8)
     for frame, part in product(buffers, format.components):
-        samples = component_view(frame, picture, part)
+        samples = component_view(frame, frame_format, part)
         if format.is_float:
-            samples[:] = picture.white * random.uniform(-0.05, 1.05, samples.shape)
+            samples[:] = frame_format.white * random.uniform(-0.05, 1.05, samples.shape)
         elif not format.shift:
             samples &= 2**format.depth - 1
     return buffers
@@ -60,13 +60,16 @@ def _decoding() -> Iterator[Case]:
     for layout, dtype in product(TENSOR_LAYOUTS, ("float32", "float16")):
         yield {"layout": layout, "dtype": dtype, "mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}
     yield {"white": 255, "resize": "21x17", "layout": "chw"}
-    for transfer, result in product(HDR_CURVES, ("rgb", "i420")):
+    for transfer, result in product(HDR_TRANSFERS, ("rgb", "i420")):
         yield {"in_format": "p010", "in_transfer": transfer, "format": result}
 
 
 def _composing() -> Iterator[Case]:
     random = np.random.default_rng(0)
-    picture, (mask, weights) = random.integers(0, 256, (11, 17, 4), np.uint8), random.random((2, 9, 14), np.float32)
+    frame_format, (mask, weights) = (
+        random.integers(0, 256, (11, 17, 4), np.uint8),
+        random.random((2, 9, 14), np.float32),
+    )
     for rotate, flip in product((None, *ROTATIONS), (None, *FLIPS)):
         yield {"rotate": rotate, "flip": flip, "crop": "13x11+3+5"}
     for fit in FITS:
@@ -75,11 +78,11 @@ def _composing() -> Iterator[Case]:
         yield {"warp": warp, "border": border, "filter": filter}
     yield {"blend": "#ff8000", "alpha": 0.2}
     yield {"blend": "#0040c0", "resize": "50%"}
-    yield {"blend": picture, "alpha": 0.3}
-    yield {"blend": picture, "mask": mask}
-    yield {"blend": picture, "weights": (weights, mask), "filter": "bilinear"}
-    yield {"overlay": picture, "at": "-3,4", "opacity": 0.8}
-    yield {"overlay": picture, "anchor": "center", "overlay_size": "50%"}
+    yield {"blend": frame_format, "alpha": 0.3}
+    yield {"blend": frame_format, "mask": mask}
+    yield {"blend": frame_format, "weights": (weights, mask), "filter": "bilinear"}
+    yield {"overlay": frame_format, "at": "-3,4", "opacity": 0.8}
+    yield {"overlay": frame_format, "anchor": "center", "overlay_size": "50%"}
     for (matrix, range_), siting in zip(product(MATRICES, RANGES), cycle(SITINGS)):
         yield {"format": "nv12", "out_matrix": matrix, "out_range": range_, "out_siting": siting}
     yield {"in_format": "rgb", "in_dtype": "float32", "in_white": 255, "format": "i420"}

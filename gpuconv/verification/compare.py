@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.reference import Floats, evaluate, stored, values_of
-from gpuconv.planning.formats import Component
+from gpuconv.filetypes.converted import ConvertedFrame
+from gpuconv.model.formats import Component
+from gpuconv.model.text import counted
 from gpuconv.planning.spec import Spec
-from gpuconv.sinks.base import Converted, Sink
+from gpuconv.sinks.base import Sink
 from gpuconv.verification.results import Cause, PlaneResult, Position
-from gpuconv.wording import counted
 
 # At 8 bits: half a step for rounding, and a little for float32.
 TOLERANCE = 0.52
@@ -35,7 +36,7 @@ def limits(spec: Spec, part: Component) -> tuple[float, float]:
 
 
 @dataclass
-class Tally:
+class ErrorStatistics:
     """One component's errors so far."""
 
     peak: float
@@ -48,7 +49,7 @@ class Tally:
     max_error: float = -1.0
     worst: Position = field(default=Position(0, 0, 0))
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "ErrorStatistics") -> None:
         self.tolerance = max(self.tolerance, other.tolerance)
         self.samples += other.samples
         self.differing += other.differing
@@ -74,7 +75,7 @@ def measure(
     *,
     tolerance: float = TOLERANCE,
     trust: Floats | float = 1.0,
-) -> Tally:
+) -> ErrorStatistics:
     """Compare rows of one component, of which the first is row `top`. A NaN is an infinite error.
 
     A float is also allowed its own rounding, which can be the larger part: always for float16, or with a large mean.
@@ -84,7 +85,7 @@ def measure(
     sizes = np.where(np.isnan(errors), math.inf, np.abs(errors))
     rounding = np.nan_to_num(np.spacing(np.abs(actual)), posinf=0) / np.float64(2) if actual.dtype.kind == "f" else 0
     y, x = np.unravel_index(sizes.argmax(), sizes.shape)
-    return Tally(
+    return ErrorStatistics(
         peak=peak,
         tolerance=tolerance + float(np.max(rounding)),
         samples=errors.size,
@@ -99,13 +100,13 @@ def measure(
 
 @dataclass
 class Findings:
-    tallies: dict[str, Tally] = field(default_factory=dict)
+    tallies: dict[str, ErrorStatistics] = field(default_factory=dict)
     unlike_cpu: int = 0  # bytes
 
     def add(self, other: "Findings") -> None:
         self.unlike_cpu += other.unlike_cpu
         for name, tally in other.tallies.items():
-            self.tallies.setdefault(name, Tally(tally.peak, tally.tolerance)).add(tally)
+            self.tallies.setdefault(name, ErrorStatistics(tally.peak, tally.tolerance)).add(tally)
 
     def planes(self) -> list[PlaneResult]:
         return [tally.result(name) for name, tally in self.tallies.items()]
@@ -126,7 +127,7 @@ class Findings:
         return causes
 
 
-def examine(frame: Converted, *, against_cpu: bool) -> Findings:
+def examine(frame: ConvertedFrame, *, against_cpu: bool) -> Findings:
     findings, spec = Findings(), frame.spec
     for part, rows, exact, trust in evaluate(spec, frame.source):
         peak, tolerance = limits(spec, part)
@@ -144,8 +145,8 @@ class ComparingSink(Sink[Findings]):
         self.findings = Findings()
         self._against_cpu = against_cpu
 
-    def encode(self, frame: Converted) -> Findings:
+    def encode(self, frame: ConvertedFrame) -> Findings:
         return examine(frame, against_cpu=self._against_cpu)
 
-    def write(self, frame: Converted, payload: Findings) -> None:
+    def write(self, frame: ConvertedFrame, payload: Findings) -> None:
         self.findings.add(payload)

@@ -8,15 +8,14 @@ import numpy as np
 
 from gpuconv.backends.base import Backend, convert_frames
 from gpuconv.backends.cuda.backend import CudaBackend
-from gpuconv.options import Options, flag
-from gpuconv.planning.padding import raw_picture
+from gpuconv.engine.report import Progress
+from gpuconv.filetypes.converted import ConvertedFrame
+from gpuconv.model.frames import FrameFormat, FrameInfo
+from gpuconv.options.table import Options, flag
 from gpuconv.planning.passes import FramePlan
-from gpuconv.planning.picture import Picture
 from gpuconv.planning.plan import build_plan
+from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.planning.spec import build_spec
-from gpuconv.report import Progress
-from gpuconv.sinks.base import Converted
-from gpuconv.sources.base import Header
 from gpuconv.sources.layers import still_layers
 from gpuconv.verification.cases import Case, cases, noise
 from gpuconv.verification.compare import TOLERANCE, Findings, examine
@@ -34,12 +33,12 @@ def run_selftest(
     planned = [_planned(case, backend.name) for case in all_cases]
     if isinstance(backend, CudaBackend):
         backend.prepare(plan for _, plan in planned)
-    for case, (picture, plan) in zip(all_cases, planned, strict=True):
-        frames = noise(picture, FRAMES, random)
+    for case, (frame_format, plan) in zip(all_cases, planned, strict=True):
+        frames = noise(frame_format, FRAMES, random)
         results = convert_frames(backend, plan, frames, threads)
         findings = Findings()
         for index, (source, result) in enumerate(zip(frames, results, strict=True), FRAMES * len(checks)):
-            frame = Converted(Header(index, Fraction(0), picture), plan, source, result)
+            frame = ConvertedFrame(FrameInfo(index, Fraction(0), frame_format), plan, source, result)
             findings.add(examine(frame, against_cpu=against_cpu))
         tallies = findings.tallies
         pooled = {
@@ -55,11 +54,11 @@ def run_selftest(
     return overall, checks
 
 
-def _planned(case: Case, device: str) -> tuple[Picture, FramePlan]:
+def _planned(case: Case, device: str) -> tuple[FrameFormat, FramePlan]:
     options = Options.parse(case | {"device": device})
     assert options.in_format and options.in_size
-    picture = raw_picture(options.in_format, options.in_size, options)
-    return picture, build_plan(build_spec(picture, options, still_layers(options, lambda _: None)))
+    frame_format = raw_frame_format(options.in_format, options.in_size, options)
+    return frame_format, build_plan(build_spec(frame_format, options, still_layers(options, lambda _: None)))
 
 
 def _name(case: Case) -> str:

@@ -5,8 +5,8 @@ import pytest
 
 from gpuconv import _native
 from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.choice import open_cuda
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.select import open_cuda
 from gpuconv.planning.plan import build_plan
 from tests.emulator import fake_cupy
 from tests.guarded import guarded

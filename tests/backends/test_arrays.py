@@ -5,8 +5,8 @@ import pytest
 
 import gpuconv
 from gpuconv.backends.reference import arrays as reference
+from gpuconv.model.geometry import Size
 from gpuconv.planning.arrays import ELEMENT_TYPES
-from gpuconv.planning.geometry import Size
 from tests.support import PROMISED, elements
 
 each_type = pytest.mark.parametrize("dtype", ELEMENT_TYPES)

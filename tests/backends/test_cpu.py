@@ -10,8 +10,8 @@ from gpuconv import Converter, DeviceError, UsageError, _native, add_weighted, b
 from gpuconv.backends import abi
 from gpuconv.backends.binding import RESULT, Place, batch_buffers
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.planning.arrays import mix_plan
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
+from gpuconv.planning.arrays import add_weighted_plan
 from gpuconv.planning.passes import Role
 from gpuconv.planning.plan import build_plan
 from tests.backends.checking import check_bytes
@@ -146,7 +146,7 @@ def test_a_repeated_call_is_checked_as_the_first_was():
 def test_bytes_are_mixed_by_their_own_loop(isa):
     arrays, places = [np.zeros(64, np.uint8)] * 3, [(Place(RESULT + number, 0, 1, 64),) for number in range(3)]
     buffers = tuple(zip(("result", "source", "second"), places, strict=True))
-    paths = CpuBackend(isa).program(mix_plan("uint8", Size(64, 1), 1, 0.3, None)).run(buffers, arrays, 1)
+    paths = CpuBackend(isa).program(add_weighted_plan("uint8", Size(64, 1), 1, 0.3, None)).run(buffers, arrays, 1)
     assert paths == ["mix" if isa != "portable" else "direct"]
 
 
@@ -204,5 +204,5 @@ def test_an_array_that_is_a_byte_short_is_refused(options, which):
 
 def test_the_callers_floating_point_rules_are_restored():
     spec = spec_for((16, 16), resize="8x8")
-    CpuBackend().lane(build_plan(spec), 1, 1).run(1)
+    CpuBackend().buffer_slot(build_plan(spec), 1, 1).run(1)
     assert np.float32(1e-38) / np.float32(100) > 0

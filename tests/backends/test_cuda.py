@@ -11,8 +11,8 @@ import gpuconv
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import tiles
+from gpuconv.model.geometry import BORDERS
 from gpuconv.planning.arrays import ELEMENT_TYPES
-from gpuconv.planning.geometry import BORDERS
 from gpuconv.planning.passes import Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.verification import selftest
@@ -46,11 +46,11 @@ def test_lanes_of_one_plan_run_side_by_side(cuda):
     spec = spec_for((6000, 20), resize="64x9")  # needs a workspace, which lanes must not share
 
     def run(seed):
-        lane = cuda.backend.lane(build_plan(spec), 2, 1)
+        slot = cuda.backend.buffer_slot(build_plan(spec), 2, 1)
         for turn in range(3):
-            lane.source[:] = noise(spec, 2, 10 * seed + turn)
-            lane.run(2)
-            assert np.array_equal(lane.result, on_cpu(spec, lane.source))
+            slot.source[:] = noise(spec, 2, 10 * seed + turn)
+            slot.run(2)
+            assert np.array_equal(slot.result, on_cpu(spec, slot.source))
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(run, range(4)))

@@ -10,8 +10,8 @@ import pytest
 import gpuconv
 from gpuconv.backends.cuda.png import TILE_BYTES, PngEncoder
 from gpuconv.backends.png import Scanlines, chunks_of_runs, fill_in_crcs
+from gpuconv.filetypes import png
 from gpuconv.planning.plan import build_plan
-from gpuconv.sinks import png
 from tests.backends.test_png_loops import paeth_by_the_standard
 from tests.support import on_cpu, spec_for
 
@@ -154,14 +154,14 @@ def mixed_frames(width, height, pixel_bytes=4):
 
 def test_a_lane_encodes_only_the_frames_that_suit_runs(cuda):
     spec, frames = spec_for((400, 48), "rgba", format="rgba"), mixed_frames(400, 48)
-    lane = cuda.backend.lane(build_plan(spec), 4, 1)
-    lane.source[:3] = frames.reshape(3, -1)
-    assert list(lane.run(3, png=True)) == ["upload", "kernel", "encode", "download"]
-    assert list(lane.png_chunks) == [0, 2]
-    assert len(lane.png_chunks[0]) < frames[0].size < len(lane.png_chunks[2])
-    assert np.array_equal(lane.result[1], frames[1].reshape(-1))
-    lane.run(3)
-    assert not lane.png_chunks and np.array_equal(lane.result[:3], on_cpu(spec, lane.source[:3]))
+    slot = cuda.backend.buffer_slot(build_plan(spec), 4, 1)
+    slot.source[:3] = frames.reshape(3, -1)
+    assert list(slot.run(3, png=True)) == ["upload", "kernel", "encode", "download"]
+    assert list(slot.png_chunks) == [0, 2]
+    assert len(slot.png_chunks[0]) < frames[0].size < len(slot.png_chunks[2])
+    assert np.array_equal(slot.result[1], frames[1].reshape(-1))
+    slot.run(3)
+    assert not slot.png_chunks and np.array_equal(slot.result[:3], on_cpu(spec, slot.source[:3]))
 
 
 @pytest.mark.parametrize("format", png.COLOUR_TYPES)

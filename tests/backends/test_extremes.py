@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.options import Options
-from gpuconv.planning.geometry import FLIPS, ROTATIONS, Box
-from gpuconv.planning.picture import LayerPicture, Picture, Still
+from gpuconv.model.frames import FrameFormat, LayerInfo, Still
+from gpuconv.model.geometry import FLIPS, ROTATIONS, Box
+from gpuconv.options.table import Options
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from gpuconv.verification import cases
@@ -92,22 +92,22 @@ def test_a_huge_margin_is_added_by_a_pass_of_its_own(target, monkeypatch, format
 @pytest.mark.parametrize("filter", ["bilinear", "lanczos"])
 def test_the_part_of_an_overlay_that_shows_has_the_bytes_of_the_whole(size, filter):
     base, random = spec_for("12x10", "rgb"), np.random.default_rng(0)
-    for format, righting, at, still in (
+    for format, orientation, at, still in (
         ("rgba", FLIPS["h"], "-3,-5", True),
         ("i420", ROTATIONS["180"], "-2,-1", False),
         ("gray", ROTATIONS["90"], "5,-7", True),
-        ("rgb", base.source.righting, "-1,-3", False),
+        ("rgb", base.source.orientation, "-1,-3", False),
     ):
-        picture = replace(spec_for("13x9", format).source, righting=righting)
+        picture = replace(spec_for("13x9", format).source, orientation=orientation)
         frame = Still(cases.noise(picture, 1, random)[0]) if still else None
         options = Options.parse({"overlay": LOGO, "overlay_size": size, "at": at, "filter": filter, "dtype": "float32"})
-        spec = build_spec(base.source, options, {"overlay": LayerPicture("logo", picture, frame)})
+        spec = build_spec(base.source, options, {"overlay": LayerInfo("logo", picture, frame)})
         (layer,) = spec.layers
         assert layer.spec.framing.window not in (None, Box(*layer.spec.framing.size))
         whole = replace(
             layer.spec,
             framing=replace(layer.spec.framing, window=None),
-            result=Picture.packed(layer.spec.result.format, layer.spec.framing.size),
+            result=FrameFormat.packed(layer.spec.result.format, layer.spec.framing.size),
         )
         source = random.integers(0, 256, (1, spec.input_bytes), np.uint8)
         assert np.array_equal(on_cpu(spec, source), on_cpu(replace(spec, layers=(replace(layer, spec=whole),)), source))

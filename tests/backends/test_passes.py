@@ -6,8 +6,8 @@ from itertools import cycle, product
 import numpy as np
 import pytest
 
-from gpuconv.planning.colour import SITINGS
-from gpuconv.planning.filters import FILTERS
+from gpuconv.model.colour import SITINGS
+from gpuconv.model.filters import FILTERS
 from tests.backends.checking import SIZES, check, check_bytes
 from tests.support import noise, padded, spec_for
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuconv import _native
-from gpuconv.planning.formats import COMMON, FORMATS
+from gpuconv.model.formats import COMMON_FORMATS, FORMATS
 from tests.backends.checking import SIZES, check
 from tests.backends.conftest import CpuTarget
 from tests.drawing import draw_spec
@@ -29,7 +29,7 @@ def test_a_drawn_request_on_cuda(cuda, first, pytestconfig):
         check_drawn(cuda, seed)
 
 
-@pytest.mark.parametrize("name", [row.name for row in COMMON])
+@pytest.mark.parametrize("name", [row.name for row in COMMON_FORMATS])
 def test_each_format_in_and_out_at_awkward_sizes(name):
     for size in SIZES[::3]:
         for given, made in ((name, "rgba"), ("bgr", name), (name, "i420")):

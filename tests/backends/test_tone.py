@@ -5,12 +5,12 @@ import pytest
 
 from gpuconv.backends import abi
 from gpuconv.backends.reference.tone import pq_signal
-from gpuconv.options import Options
-from gpuconv.planning.colour import Tags
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.light import Light
-from gpuconv.planning.picture import Picture
+from gpuconv.model.colour import ColourTags
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
+from gpuconv.model.hdr import HdrMetadata
+from gpuconv.options.table import Options
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from tests.backends.checking import check
@@ -18,7 +18,9 @@ from tests.support import channels, exact, spec_for
 
 
 def tagged(size, curve, peak=0, primaries=9, **options):
-    picture = Picture.packed(FORMATS["rgb48"], Size(*size), Tags(primaries=primaries, curve=curve, light=Light(peak)))
+    picture = FrameFormat.packed(
+        FORMATS["rgb48"], Size(*size), ColourTags(primaries=primaries, transfer=curve, hdr=HdrMetadata(peak))
+    )
     return build_spec(picture, Options.parse(options))
 
 

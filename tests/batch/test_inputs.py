@@ -218,9 +218,9 @@ def test_inputs_are_spread_over_the_gpus_and_share_kernels_and_buffers(emulator,
     devices = Devices("cuda")
     assert {devices.take(None, 1, None).name for _ in range(2)} == {"cuda:0", "cuda:1"}
     clips(*(f"in/{number}.y4m" for number in range(5)), frames=1)
-    lanes, lane = [], CudaBackend.lane
-    monkeypatch.setattr(CudaBackend, "lane", lambda *given: lanes.append(lane(*given)) or lanes[-1])
+    slots, slot = [], CudaBackend.buffer_slot
+    monkeypatch.setattr(CudaBackend, "buffer_slot", lambda *given: slots.append(slot(*given)) or slots[-1])
     report = gpuconv.batch("in", "gpu/{name}.png", device="cuda", jobs=1, threads=1)
-    assert len(lanes) == 1 and [name[:4] for name in report.devices] == ["cuda"]
+    assert len(slots) == 1 and [name[:4] for name in report.devices] == ["cuda"]
     gpuconv.batch("in", "cpu/{name}.png")
     assert tree("gpu") == tree("cpu")

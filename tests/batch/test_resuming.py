@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import gpuconv
-from gpuconv.batching.record import NAME, Record
-from gpuconv.sinks.atomic import OutputFile, partial_name, writing
+from gpuconv.batching.record import NAME, BatchRecord
+from gpuconv.system.atomic import OutputFile, partial_name, writing
 from tests.batch.making import COMMAND, clips, counts, stills, tree
 from tests.dying import dying_after
 from tests.ffmpeg import counting_clip
@@ -209,7 +209,7 @@ def test_frames_whose_manifest_is_lost():
 
 def test_a_killed_runs_file_goes_even_without_its_input():
     batch(FILES)
-    Record("out").append({"output": "c.npy", "state": "started"})
+    BatchRecord("out").append({"output": "c.npy", "state": "started"})
     partial_name(Path("out/c.npy")).touch()
     assert batch(FILES) == (0, 2, 0) and list(tree("out")) == ["a.npy", "b.npy"]
 
@@ -303,7 +303,7 @@ def test_two_batches_share_the_work():
 
 def test_a_batch_waits_for_an_output_that_another_holds():
     os.mkdir("out")
-    other = Record("out", os.O_RDWR | os.O_CREAT)
+    other = BatchRecord("out", os.O_RDWR | os.O_CREAT)
     assert other.claim("a.npy")
     held = [other]
 

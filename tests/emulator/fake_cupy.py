@@ -18,9 +18,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from gpuconv.arrays import functions
-from gpuconv.arrays.repeats import Repeats
+from gpuconv.api import array_functions
 from gpuconv.backends.cuda import backend, driver, libcuda, pools
+from gpuconv.engine.call_cache import CallCache
 from tests.emulator import build
 from tests.guarded import guarded
 
@@ -595,5 +595,5 @@ def install(monkeypatch, cards=2):
     monkeypatch.setattr(libcuda, "library", _Libcuda)
     monkeypatch.setattr(pools.MemoryPool, "_lend", _lend_guarded)
     monkeypatch.setattr(backend, "_opened", {})
-    monkeypatch.setattr(functions, "_repeats", Repeats())
+    monkeypatch.setattr(array_functions, "_repeats", CallCache())
     return machine

@@ -14,8 +14,8 @@ from benchmarks import nvdec as benchmark
 from gpuconv import ConversionWarning, UsageError
 from gpuconv.batching.record import NAME
 from gpuconv.cli.commands import run
-from gpuconv.job import open_job
-from gpuconv.options import Options
+from gpuconv.engine.job import open_job
+from gpuconv.options.table import Options
 from gpuconv.sources.video import survey
 from tests.batch.making import counts, stills, tree
 from tests.ffmpeg import ffmpeg

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
+from gpuconv.backends.cuda.chroma_downsampling import joined
 from gpuconv.backends.cuda.driver import Gpu, refuse_inherited
-from gpuconv.backends.cuda.halving import joined
-from gpuconv.backends.cuda.lane import CudaLane
+from gpuconv.backends.cuda.first_use import try_kernels
 from gpuconv.backends.cuda.launches import Kernels
 from gpuconv.backends.cuda.png import compile_png_kernels
 from gpuconv.backends.cuda.program import CudaProgram
+from gpuconv.backends.cuda.slot import CudaSlot
 from gpuconv.backends.cuda.source import KERNELS, NVRTC_OPTIONS, kernel_source
-from gpuconv.backends.cuda.trial import try_kernels
-from gpuconv.host import usable_cores
 from gpuconv.planning.passes import FramePlan, Pass, Plan, Structure
+from gpuconv.system.host import usable_cores
 
 KEPT_PROGRAMS = 32  # Beyond so many, a new one reuses the device memory of the oldest.
 
@@ -52,10 +52,10 @@ class CudaBackend:
                 del self._programs[oldest]
             return self._programs.setdefault(plan, program)
 
-    def lane(self, plan: FramePlan, frames: int, threads: int) -> CudaLane:
+    def buffer_slot(self, plan: FramePlan, frames: int, threads: int) -> CudaSlot:
         program = self.program(plan)
         with self.gpu.current():
-            return CudaLane(self.gpu, program, self.png_kernels, plan, frames)
+            return CudaSlot(self.gpu, program, self.png_kernels, plan, frames)
 
     def png_kernels(self) -> Kernels:
         """Return the kernels that encode PNG, which are compiled and checked once."""

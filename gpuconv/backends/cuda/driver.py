@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.cuda import libcuda
 from gpuconv.backends.cuda.pools import HandlePool, MemoryPool
 from gpuconv.backends.cuda.remedies import OLDEST_FOR_CUDA_13, installation_advice
 from gpuconv.errors import DeviceError, Error
-from gpuconv.host import usable_memory
+from gpuconv.model.buffers import Bytes
+from gpuconv.system.host import usable_memory
 
 IDLE_BYTES = 512 * 2**20  # the most device memory that is kept for reuse, and the most pinned memory
 IDLE_SHARE = 16  # and never more than this fraction of the card's memory, or of the machine's

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gpuconv.backends import abi
 from gpuconv.backends.binding import Places, runs
+from gpuconv.backends.cuda.chroma_downsampling import window_weights
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.halving import window_weights
 from gpuconv.backends.cuda.source import (
     COPIERS,
     HALVING_WIDTH,
@@ -23,9 +23,9 @@ from gpuconv.backends.cuda.source import (
     Access,
     launch_type,
 )
-from gpuconv.backends.cuda.stage import Stage, can_skip_stage, plan_stage
+from gpuconv.backends.cuda.stage import OutputTile, can_skip_stage, plan_stage
 from gpuconv.backends.cuda.tiles import Tile, covering, plan_tile
-from gpuconv.planning.geometry import AS_IT_IS, Size
+from gpuconv.model.geometry import UNROTATED, Size
 from gpuconv.planning.passes import Pass, Role, Sampler, Warp
 from gpuconv.planning.spec import aligned
 
@@ -102,8 +102,10 @@ class CudaPass:
     def _access(self, role: Role, channels: list[list[int]]) -> Access:
         """Judge how one role lies. The result counts as packed if it is so along its own rows, however it is turned."""
         sampling, planes, is_aligned = self._pass.sampling, dict[int, tuple[int, ...]](), True
-        transposed, (mirrored, _) = sampling.orientation if role is Role.RESULT else AS_IT_IS
-        for slot, (address, column, row, frame) in zip(self._pass.operands[role].layout.slots, channels, strict=False):
+        transposed, (mirrored, _) = sampling.orientation if role is Role.RESULT else UNROTATED
+        for slot, (address, column, row, frame) in zip(
+            self._pass.operands[role].layout.channels, channels, strict=False
+        ):
             run, origin = PATCH_WIDTHS.get(sampling.sampler, 1), 0
             if sampling.sampler is Sampler.HALVING:
                 run >>= slot.grid
@@ -145,7 +147,7 @@ class CudaPass:
 
     def _staging_block(self) -> tuple[int, int]:
         """Return the width and the size, in threads, of a block that stages patches."""
-        sampling, slots = self._pass.sampling, self._pass.result.layout.slots
+        sampling, slots = self._pass.sampling, self._pass.result.layout.channels
         if sampling.sampler is Sampler.HALVING:
             return MEDIUM_BLOCK, PATCH_THREADS  # Fewer warps then meet the ends of a row, where loads are slow.
         # A narrow block has fewer bank conflicts when it stages columns, or pixels of more than a word.
@@ -172,7 +174,7 @@ class CudaPass:
                 yield Launch(self._kernels[name], grid, tile.block, launch.copy(), shared_bytes)
 
 
-def _use(stage: Stage | None, launch: NDArray[np.void]) -> int:
+def _use(stage: OutputTile | None, launch: NDArray[np.void]) -> int:
     """Put a stage, if there is one, in a kernel's argument. Return the bytes of shared memory up to its end."""
     if stage is None:
         return 0

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpuconv.backends import abi
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.cuda.driver import Gpu
 from gpuconv.backends.cuda.program import opaque_type
 from gpuconv.backends.cuda.source import NVRTC_OPTIONS, joined_source
 from gpuconv.backends.cuda.tiles import covering
 from gpuconv.backends.png import Scanlines, chunks_of_runs, fill_in_crcs
 from gpuconv.errors import DeviceError
+from gpuconv.model.buffers import Bytes
 from gpuconv.planning.spec import aligned
 
 THREADS = 256

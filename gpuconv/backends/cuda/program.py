@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuconv.backends.binding import Buffers, Storage, from_frame, runs
 from gpuconv.backends.cpu import convert_still
+from gpuconv.backends.cuda.chroma_downsampling import joined
 from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.halving import joined
 from gpuconv.backends.cuda.launches import CudaPass, Kernels, Launch
 from gpuconv.planning.passes import Plan, Structure, Warp
 

@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-from gpuconv.wording import installing
+from gpuconv.model.text import install_command
 
 OLDEST_FOR_CUDA_13 = (7, 5)  # a compute capability
 
@@ -26,7 +26,7 @@ def installation_advice(driver_version: int, capabilities: list[tuple[int, int]]
     need = "This driver needs"
     if extra != extra_for(driver_version, []):
         need = "CUDA 13 cannot compile for compute capability {}.{}, so this machine needs".format(*min(capabilities))
-    commands = installing(extra)
+    commands = install_command(extra)
     other_build = "cupy-cuda12x" if extra == "cuda13" else "cupy-cuda13x"
     if _is_installed(other_build):  # the two builds have the same files
         commands = f"{shlex.quote(sys.executable)} -m pip uninstall {other_build}, and then {commands}"

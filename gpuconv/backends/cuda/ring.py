@@ -9,9 +9,9 @@ CuPy array, which its pool may hand on in that stream's order as soon as the cal
 from collections import deque
 from typing import Any
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.binding import batch_buffers
 from gpuconv.backends.cuda.backend import CudaBackend
+from gpuconv.model.buffers import Bytes
 from gpuconv.planning.passes import FramePlan
 
 PINNED_BUFFERS = 2

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from gpuconv.backends import abi
 from gpuconv.backends.cuda.source import RUN, TILE_THREADS
-from gpuconv.backends.cuda.stage import Stage, can_skip_stage, plan_stage
-from gpuconv.planning.geometry import Size
+from gpuconv.backends.cuda.stage import OutputTile, can_skip_stage, plan_stage
+from gpuconv.model.geometry import Size
 from gpuconv.planning.passes import Axis, Pass
 
 SHARED_BYTES = 48 * 1024  # what every card gives a block without being asked for more
@@ -32,7 +32,7 @@ class Tile:
     rows: int
     bytes: int
     block: tuple[int, ...]
-    stage: Stage | None  # of a block's results, which follows a tile in shared memory
+    stage: OutputTile | None  # of a block's results, which follows a tile in shared memory
 
 
 def covering(length: int, unit: int) -> int:
@@ -54,7 +54,7 @@ def plan_tile(one: Pass, allow_shared: bool = True) -> Tile:
 def _global_tile(one: Pass) -> Tile:
     sampling = one.sampling
     spans = tuple(covering(grid.x.samples * sampling.interleave, RUN) * RUN for grid in sampling.grids)
-    pitch = sum(spans[slot.grid] for slot in one.source.layout.slots)
+    pitch = sum(spans[slot.grid] for slot in one.source.layout.channels)
     row_bytes = pitch * abi.real_type(one.structure).itemsize
     rows = max(1, min(sampling.size.height, GLOBAL_TILE_BYTES // row_bytes))
     stage = None if can_skip_stage(one) else plan_stage(one.result.layout, sampling.orientation, GLOBAL_BLOCK)
@@ -65,7 +65,7 @@ def _shared_tile(one: Pass, shape: Size, most_bytes: int) -> Tile | None:
     """Return a tile for `shape` outputs, or None if it and their stage take more than `most_bytes`."""
     sampling, size = one.sampling, abi.real_type(one.structure).itemsize
     spans = tuple(_span(grid.x, sampling.interleave, shape.width) for grid in sampling.grids)
-    length = sum(spans[slot.grid] for slot in one.source.layout.slots)
+    length = sum(spans[slot.grid] for slot in one.source.layout.channels)
 
     warp_rows = min(_warp_rows(sampling.grids[0].x), shape.height)
     is_staged = warp_rows > 1 or not can_skip_stage(one)
@@ -110,7 +110,7 @@ def _best_pitch(one: Pass, warp_rows: int, pitches: NDArray[np.int64]) -> int:
     sampling, costs = one.sampling, np.zeros(len(pitches), np.int64)
     first, interleave = max(sampling.size.width // 2 // BANKS - 1, 0) * BANKS, sampling.interleave
     outputs = np.minimum(first + np.arange(2 * BANKS), sampling.size.width - 1).reshape(-1, BANKS // warp_rows)
-    for slot in {slot.grid: slot for slot in one.source.layout.slots}.values():
+    for slot in {slot.grid: slot for slot in one.source.layout.channels}.values():
         taps = sampling.grids[slot.grid].x.taps
         assert taps is not None
         columns = np.sort(taps.start[outputs // interleave] * interleave + outputs % interleave)
@@ -120,6 +120,6 @@ def _best_pitch(one: Pass, warp_rows: int, pitches: NDArray[np.int64]) -> int:
         banks = (pitches[:, None, None] * np.arange(warp_rows)[:, None] + columns[warps, places]) % BANKS
         cells = (np.arange(len(pitches))[:, None, None] * len(outputs) + warps) * BANKS + banks
         counts = np.bincount(cells.ravel(), minlength=len(pitches) * len(outputs) * BANKS)
-        reads = taps.count * sum(other.grid == slot.grid for other in one.source.layout.slots)
+        reads = taps.count * sum(other.grid == slot.grid for other in one.source.layout.channels)
         costs += reads * counts.reshape(len(pitches), len(outputs), BANKS).max(axis=2).sum(axis=1)
     return int(pitches[costs.argmin()])

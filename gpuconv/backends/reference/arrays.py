@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from gpuconv.backends.reference.composing import weighed
 from gpuconv.backends.reference.resampling import Resampler
 from gpuconv.backends.reference.samples import Floats
+from gpuconv.model.geometry import Box, Size
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.geometry import Box, Size
 
 
 @np.errstate(all="ignore")

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from gpuconv.backends.reference.samples import Floats
-from gpuconv.planning.colour import Colour
+from gpuconv.model.colour import Colour
 
 Value = TypeVar("Value", float, Floats)
 

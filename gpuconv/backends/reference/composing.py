@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import colour
 from gpuconv.backends.reference.resampling import Resampler, Spacing
 from gpuconv.backends.reference.samples import Floats, values_of
 from gpuconv.backends.reference.tone import tone_mapped
 from gpuconv.backends.reference.warping import Points
+from gpuconv.model.buffers import Bytes
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.spec import Spec
 

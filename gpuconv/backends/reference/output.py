@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import colour
 from gpuconv.backends.reference.composing import Composition, Pixels
 from gpuconv.backends.reference.resampling import BLOCK, Resampler, Spacing
 from gpuconv.backends.reference.samples import Floats, values_of
-from gpuconv.planning.formats import Component
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.formats import Component
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.spec import Spec
 

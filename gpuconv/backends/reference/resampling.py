@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.backends.reference.samples import Floats
-from gpuconv.planning.colour import Colour
-from gpuconv.planning.formats import Component, Format
+from gpuconv.model.colour import Colour
+from gpuconv.model.formats import Component, PixelFormat
 from gpuconv.planning.framing import Framing
 
 Position = TypeVar("Position", Fraction, Floats)
@@ -28,7 +28,7 @@ class Spacing(NamedTuple):
     siting: str | None = None
 
     @classmethod
-    def of(cls, component: Component, format: Format, colour: Colour) -> "Spacing":
+    def of(cls, component: Component, format: PixelFormat, colour: Colour) -> "Spacing":
         return cls(format.subsampling, colour.values.siting) if component.subsampled else cls()
 
     def first(self, axis: int, filter: str) -> Fraction:
@@ -40,7 +40,7 @@ class Spacing(NamedTuple):
 def in_stored(framing: Framing, axis: int, at: Position) -> tuple[int, Position]:
     """From a position along an axis of the turned picture to the stored axis, and the position along that."""
     share = at / framing.turned[axis]
-    for orientation in (framing.turn, framing.righting):
+    for orientation in (framing.rotation, framing.source_orientation):
         share = 1 - share if orientation.flips[axis] else share
         axis = 1 - axis if orientation.transposed else axis
     return axis, share * framing.visible[axis] + framing.hidden[axis]

@@ -5,25 +5,25 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuconv.backends.base import Bytes
-from gpuconv.planning.formats import Component
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.formats import Component
+from gpuconv.model.frames import FrameFormat
 
 Floats: TypeAlias = NDArray[np.float64]
 
 
-def component_view(frame: Bytes, picture: Picture, component: Component) -> NDArray[Any]:
+def component_view(frame: Bytes, frame_format: FrameFormat, component: Component) -> NDArray[Any]:
     """The words of one component of one flat frame, as (rows, columns)."""
-    plane, format = picture.layout.planes[component.plane], picture.format
-    columns, rows = format.samples(component, picture.size)
+    plane, format = frame_format.layout.planes[component.plane], frame_format.format
+    columns, rows = format.samples(component, frame_format.size)
     return np.ndarray(
         (rows, columns), format.dtype, frame, plane.offset + component.offset, (plane.stride, component.step)
     )
 
 
-def values_of(frame: Bytes, picture: Picture, component: Component) -> NDArray[Any]:
-    words = component_view(frame, picture, component)
-    return words >> picture.format.shift if picture.format.shift else words
+def values_of(frame: Bytes, frame_format: FrameFormat, component: Component) -> NDArray[Any]:
+    words = component_view(frame, frame_format, component)
+    return words >> frame_format.format.shift if frame_format.format.shift else words
 
 
 def stored(exact: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

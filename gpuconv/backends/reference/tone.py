@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuconv.backends.reference.samples import Floats
-from gpuconv.planning.light import ToneMap
+from gpuconv.model.hdr import ToneMap
 
 _WHITE_NITS = 203
 _M1, _M2 = 0.1593017578125, 78.84375

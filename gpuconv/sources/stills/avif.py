@@ -15,15 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.AvifImagePlugin import AvifImageFile
 
-from gpuconv.exif import quiet_exif
-from gpuconv.ffmpeg import output_of
-from gpuconv.options import Options
-from gpuconv.planning.formats import FORMATS
+from gpuconv.filetypes.exif import quiet_exif
+from gpuconv.filetypes.orientation import orientation_of
+from gpuconv.model.formats import FORMATS
+from gpuconv.options.table import Options
 from gpuconv.sources.stills import boxes
 from gpuconv.sources.stills.boxed import BoxedReader
 from gpuconv.sources.stills.decoded import Decoded, colour_tags, straightened
-from gpuconv.sources.stills.orientation import orientation_of
 from gpuconv.sources.stills.videos import VideoFrame, VideoFrames
+from gpuconv.system.ffmpeg import output_of
 
 _SAMPLE_TABLE = (b"mdia", b"minf", b"stbl")
 _ZERO_RUN = re.compile(bytes(16) + b"+")
@@ -89,7 +89,7 @@ class AvifReader(BoxedReader):
             boxes.first(self._colours, b"mdia", b"mdhd"),
             boxes.first(self._colours, *_SAMPLE_TABLE, b"stts"),
         )
-        self.tick = Fraction(1, struct.unpack_from(">I", header, 20 if header[0] else 12)[0] or 1)
+        self.time_base = Fraction(1, struct.unpack_from(">I", header, 20 if header[0] else 12)[0] or 1)
         if self.is_cut and (whole := min(_samples_before(track, self.length) for track in self._tracks)) < self.pages:
             self.pages, self.lost_pages = whole, "it ends early"
             if not whole:
@@ -157,10 +157,12 @@ def _converted(frame: VideoFrame, depth: int) -> NDArray[Any]:
     from gpuconv.planning.plan import build_plan
     from gpuconv.planning.spec import build_spec
 
-    picture, is_grey = frame.picture, frame.picture.format.model == "gray"
-    picture = replace(picture, tags=replace(picture.tags, matrix=picture.tags.matrix or "bt601", siting="center"))
+    frame_format, is_grey = frame.frame_format, frame.frame_format.format.model == "gray"
+    frame_format = replace(
+        frame_format, tags=replace(frame_format.tags, matrix=frame_format.tags.matrix or "bt601", siting="center")
+    )
     options = Options(format=FORMATS[f"{'gray' if is_grey else 'gbrp'}{depth}"], tonemap="off", as_stored=True)
-    plan = build_plan(build_spec(picture, options, first=False))
+    plan = build_plan(build_spec(frame_format, options, first=False))
     width, height = plan.spec.result.size
     planes = convert_frames(CpuBackend(), plan, frame.data[None]).view(np.uint16).reshape(-1, height, width)
     return planes[[0] if is_grey else [2, 0, 1]].transpose(1, 2, 0)

@@ -3,10 +3,10 @@
 from abc import abstractmethod
 
 from gpuconv.sources.stills import boxes
-from gpuconv.sources.stills.decoded import Reader, zero_filled
+from gpuconv.sources.stills.decoded import ImageReader, zero_filled
 
 
-class BoxedReader(Reader):
+class BoxedReader(ImageReader):
     def open(self) -> None:
         data = self.file.part(0)
         for size in boxes.declared_sizes(data):

@@ -6,27 +6,27 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuconv.planning.geometry import Size
+from gpuconv.model.geometry import Size
 
 _TOP_LEVEL = (b"ftyp", b"meta", b"moov", b"mdat")
 _CHILDREN_FROM = {b"meta": 4, b"iref": 4}  # bytes of version and flags
 
 
-class Box(NamedTuple):
+class HeifBox(NamedTuple):
     kind: bytes
     start: int
     content: int  # where it starts
     end: int  # as it is declared
 
 
-def boxes(data: bytes, start: int, end: int) -> Iterator[Box]:
+def boxes(data: bytes, start: int, end: int) -> Iterator[HeifBox]:
     while start + 8 <= min(end, len(data)):
         length, kind = struct.unpack_from(">I4s", data, start)
         header = 16 if length == 1 else 8
         length = int.from_bytes(data[start + 8 : start + 16]) if length == 1 else length or end - start
         if length < header:
             return
-        yield Box(kind, start, start + header, start + length)
+        yield HeifBox(kind, start, start + header, start + length)
         start += length
 
 
@@ -59,7 +59,7 @@ def with_true_length(data: bytes) -> bytes:
     return data[:start] + (len(data) - last.start).to_bytes(size) + data[start + size :]
 
 
-def _last_box(data: bytes) -> Box:
+def _last_box(data: bytes) -> HeifBox:
     return [box for box in boxes(data, 0, len(data)) if box.kind in _TOP_LEVEL][-1]
 
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
-from gpuconv.options import Options
-from gpuconv.sources.base import Header
+from gpuconv.model.frames import FrameInfo
+from gpuconv.options.table import Options
 from gpuconv.sources.stills.inspection import inspect_picture
 from gpuconv.sources.stills.jpeg_segments import read_segments
 from gpuconv.sources.stills.pinned import PinnedFile
@@ -36,8 +36,8 @@ class PictureVideoSource(VideoSource):
             self._report_damage()
         super().start()
 
-    def next_header(self) -> Header | None:
-        header = super().next_header()
+    def next_frame_info(self) -> FrameInfo | None:
+        header = super().next_frame_info()
         reaches_damage = header.index >= self._inspection.good_frames if header else self._wants_more()
         if reaches_damage:
             self._report_damage()

@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
-from gpuconv.options import Options
-from gpuconv.planning.colour import Tags
-from gpuconv.planning.formats import FORMATS, Format, plain_format
-from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Orientation, Size, check_limits
-from gpuconv.planning.light import Light
-from gpuconv.planning.picture import Picture
+from gpuconv.model.colour import ColourTags
+from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Orientation, Size, check_limits
+from gpuconv.model.hdr import HdrMetadata
+from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
 from gpuconv.sources.stills.pinned import ImageFile
 
 # By EXIF's and TIFF's numbers.
-_RIGHTINGS = {
+_ORIENTATIONS = {
     2: FLIPS["h"],
     3: ROTATIONS["180"],
     4: FLIPS["v"],
@@ -37,7 +37,7 @@ _PLANAR_NAMES = {1: "gray", 3: "gbrp", 4: "gbrap"}
 class Decoded:
     samples: NDArray[Any]  # (height, width[, channels]): grey or RGB, and then any straight alpha
     depth: int = 8  # of integers. Those of a depth that no format has become floats.
-    tags: Tags = field(default_factory=Tags)
+    tags: ColourTags = field(default_factory=ColourTags)
     orientation: object = None
     exif: bytes | None = None
     damage: str | None = None  # why only a part is there
@@ -53,10 +53,12 @@ class Decoded:
             self.samples = self.samples[..., [0, 0, 0, 1]]
 
     @property
-    def picture(self) -> Picture:
+    def frame_format(self) -> FrameFormat:
         height, width, _ = self.samples.shape
-        righting = _RIGHTINGS.get(self.orientation, AS_IT_IS) if isinstance(self.orientation, int) else AS_IT_IS
-        return Picture.packed(self._format, Size(width, height), self.tags, righting=righting, decoded=True, still=True)
+        orientation = _ORIENTATIONS.get(self.orientation, UNROTATED) if isinstance(self.orientation, int) else UNROTATED
+        return FrameFormat.packed(
+            self._format, Size(width, height), self.tags, orientation=orientation, decoded=True, still=True
+        )
 
     def pack(self, buffer: memoryview) -> None:
         format, samples = self._format, self.samples
@@ -65,7 +67,7 @@ class Decoded:
         np.frombuffer(buffer, format.dtype).reshape(samples.shape)[:] = samples
 
     @property
-    def _format(self) -> Format:
+    def _format(self) -> PixelFormat:
         channels = self.samples.shape[2]
         if self.samples.dtype.kind == "f":
             return plain_format(channels, 8).as_tensor("float32")
@@ -81,19 +83,19 @@ class Page(Protocol):
     damage: str | None
 
     @property
-    def picture(self) -> Picture: ...
+    def frame_format(self) -> FrameFormat: ...
 
     def pack(self, buffer: memoryview) -> None: ...
 
 
-class Reader(ABC):
+class ImageReader(ABC):
     """Reads the pages of one open file, in rising order. Whatever it raises that is no gpuconv error means damage."""
 
     pages = 1
     lost_pages: str | None = None  # why more pages should follow the last
     # For how long each page of an animation is shown, in ticks of so many seconds.
     durations: Sequence[int] = ()
-    tick = Fraction(1, 1000)
+    time_base = Fraction(1, 1000)
 
     def __init__(self, image: ImageFile, options: Options, warn: Callable[[str], None]) -> None:
         self.image, self.name, self.file, self.kind = image, image.name, image.pinned, image.kind
@@ -121,12 +123,12 @@ def zero_filled(data: bytes, missing: int) -> bytes:
     return data + bytes(min(missing, 64 * len(data)))
 
 
-def colour_tags(profile: object, primaries: int = 0, curve: int = 0, light: Light | None = None) -> Tags:
+def colour_tags(profile: object, primaries: int = 0, curve: int = 0, light: HdrMetadata | None = None) -> ColourTags:
     """Only an RGB profile can go with the result."""
-    return Tags(
+    return ColourTags(
         primaries=None if primaries in _UNSPECIFIED or primaries > 255 else primaries,
-        curve=None if curve in _UNSPECIFIED or curve > 255 else curve,
-        light=light or Light(),
+        transfer=None if curve in _UNSPECIFIED or curve > 255 else curve,
+        hdr=light or HdrMetadata(),
         icc_profile=profile if isinstance(profile, bytes) and profile[16:20] == b"RGB " else None,
     )
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gpuconv.errors import InputError
-from gpuconv.sources.stills.orientation import orientation_of
+from gpuconv.filetypes.orientation import orientation_of
 from gpuconv.sources.stills.pinned import PinnedFile
 
 _HEAD_BYTES = 16 * 2**20

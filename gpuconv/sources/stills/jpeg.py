@@ -9,9 +9,10 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
-from gpuconv.planning.geometry import Size, check_limits
+from gpuconv.filetypes.orientation import orientation_of
+from gpuconv.model.geometry import Size, check_limits
 from gpuconv.sources.stills import jpeg_scans
-from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags
+from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags
 from gpuconv.sources.stills.jpeg_segments import (
     END_OF_IMAGE,
     FRAME_STARTS,
@@ -22,7 +23,6 @@ from gpuconv.sources.stills.jpeg_segments import (
     frame_header,
     read_segments,
 )
-from gpuconv.sources.stills.orientation import orientation_of
 
 _JFIF, _METADATA, _PROFILE, _ADOBE = 0xE0, 0xE1, 0xE2, 0xEE
 _CODING = FRAME_STARTS | {HUFFMAN_TABLES, RESTART_INTERVAL, 0xCC, 0xDB}  # and the other two kinds of table
@@ -32,7 +32,7 @@ _LOSS = re.compile("premature end|bad (Huffman|arithmetic) code|instead of RST")
 _ALL_COEFFICIENTS = 2**64 - 1
 
 
-class JpegReader(Reader):
+class JpegReader(ImageReader):
     def open(self) -> None:
         self._jpeg = Jpeg(self.file.part(0))
         self.check_size(self._jpeg.frame.width, self._jpeg.frame.height)

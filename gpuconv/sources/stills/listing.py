@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from gpuconv.errors import InputError
-from gpuconv.patterns import Pattern
+from gpuconv.filetypes.staging import as_if_exchanged
+from gpuconv.model.patterns import Pattern
+from gpuconv.model.text import counted, listed
 from gpuconv.sources.names import OTHER_STILL_EXTENSIONS, STILL_EXTENSIONS
-from gpuconv.staged import as_if_exchanged
-from gpuconv.wording import counted, listed
 
 
 def pattern_of(name: str) -> Pattern | None:

@@ -10,13 +10,13 @@ from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
 
-from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags
+from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags
 from gpuconv.sources.stills.headers import gif_delays
 
 _END_OF_BITMAP, _SKIP_MOST = b"\0\1", b"\0\2\xff\xff"  # in run-length coding; the second moves on by 255 rows
 
 
-class PillowReader(Reader):
+class PillowReader(ImageReader):
     """Pillow's classes are named, since Image.open would try others too, and has a lower limit on the size."""
 
     def open(self) -> None:
@@ -24,7 +24,7 @@ class PillowReader(Reader):
         self._image = (BmpImageFile if self.kind == "BMP" else GifImageFile)(io.BytesIO(self._data))
         self.check_size(*self._image.size)
         if self.kind == "GIF" and len(delays := gif_delays(self._data)) > 1:
-            self.pages, self.durations, self.tick = len(delays), delays, Fraction(1, 100)
+            self.pages, self.durations, self.time_base = len(delays), delays, Fraction(1, 100)
 
     def decode(self, page: int) -> Decoded:
         image = self._image

@@ -14,9 +14,9 @@ from contextlib import suppress
 import imagecodecs
 from isal import isal_zlib
 
-from gpuconv.planning.light import Light
-from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags
-from gpuconv.sources.stills.orientation import orientation_of
+from gpuconv.filetypes.orientation import orientation_of
+from gpuconv.model.hdr import HdrMetadata
+from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PALETTE = 3
@@ -32,7 +32,7 @@ _PIECE = 2**20
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # or its remarks on healthy files are printed
 
 
-class PngReader(Reader):
+class PngReader(ImageReader):
     def open(self) -> None:
         self._chunks: dict[bytes, bytes] = {}  # the first of each type; text by its keyword
         self._broken = set[bytes]()  # the types of those with a wrong checksum
@@ -74,7 +74,11 @@ class PngReader(Reader):
         codes = chunks.get(b"cICP", b"")
         most, mean = (int.from_bytes(chunks.get(b"cLLI", b"")[at : at + 4]) // 10_000 for at in (0, 4))
         profile, exif = self._profile(), self._exif()
-        tags = colour_tags(profile, codes[0], codes[1], Light(most, mean)) if len(codes) == 4 else colour_tags(profile)
+        tags = (
+            colour_tags(profile, codes[0], codes[1], HdrMetadata(most, mean))
+            if len(codes) == 4
+            else colour_tags(profile)
+        )
         return Decoded(samples, max(depth, 8), tags, orientation_of(exif, chunks.get(_XMP)), exif, damage)
 
     def _passes(self) -> list[tuple[int, int]]:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from gpuconv.errors import Error
-from gpuconv.options import Options
-from gpuconv.sources.stills.decoded import Page, Reader
+from gpuconv.options.table import Options
+from gpuconv.sources.stills.decoded import ImageReader, Page
 from gpuconv.sources.stills.pinned import ImageFile, LostFrameError
 
 # By module and class, so that each library is imported only for a file that needs it.
@@ -25,22 +25,24 @@ _READERS = {
 }
 
 
-def open_reader(image: ImageFile, options: Options, warn: Callable[[str], None], *, by_ffmpeg: bool = False) -> Reader:
+def open_reader(
+    image: ImageFile, options: Options, warn: Callable[[str], None], *, by_ffmpeg: bool = False
+) -> ImageReader:
     module, name = ("videos", "VideoReader") if by_ffmpeg else _READERS[image.kind]
-    reader_class: type[Reader] = getattr(import_module(f"gpuconv.sources.stills.{module}"), name)
+    reader_class: type[ImageReader] = getattr(import_module(f"gpuconv.sources.stills.{module}"), name)
     with decoding(image.name, image.kind):
         return reader_class(image, options, warn)
 
 
-def read_page(reader: Reader, number: int) -> Page:
+def read_page(reader: ImageReader, number: int) -> Page:
     with decoding(reader.name, reader.kind):
         page = reader.decode(number)
-        if not page.picture.size.pixels:
+        if not page.frame_format.size.pixels:
             raise ValueError("it has no pixels")
     return page
 
 
-def damage_text(reader: Reader, damage: str) -> str:
+def damage_text(reader: ImageReader, damage: str) -> str:
     return f"{reader.name} is a damaged {reader.kind} file ({damage})."
 
 

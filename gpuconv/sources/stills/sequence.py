@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpuconv.errors import InputError
-from gpuconv.options import Options
-from gpuconv.patterns import Pattern
+from gpuconv.filetypes.signatures import identify_file
+from gpuconv.model.patterns import Pattern
+from gpuconv.options.table import Options
 from gpuconv.sources.numbering import numbering_of
-from gpuconv.sources.signatures import identify_file
 from gpuconv.sources.stills import headers
-from gpuconv.sources.stills.decoded import Reader
+from gpuconv.sources.stills.decoded import ImageReader
 from gpuconv.sources.stills.listing import list_sequence
 from gpuconv.sources.stills.pinned import ImageFile, LostFrameError, is_unchanged
 from gpuconv.sources.stills.readers import decoding, open_reader
@@ -46,7 +46,7 @@ class SequenceSource(ImageSource):
             self._number, self._first = self._number + 1, self._first + self._counts[self._number]
         return index < self.total
 
-    def _locate(self, index: int) -> tuple[Reader, int]:
+    def _locate(self, index: int) -> tuple[ImageReader, int]:
         if not self._reader:
             with self._opened(self._number) as (image, stack):
                 by_ffmpeg = headers.is_for_ffmpeg(image.pinned, image.kind)
@@ -55,7 +55,7 @@ class SequenceSource(ImageSource):
             self._recount(self._reader)
         return self._reader, index - self._first
 
-    def _recount(self, reader: Reader) -> None:
+    def _recount(self, reader: ImageReader) -> None:
         """Large JPEGs back to back, and a TIFF stack with one directory, show their frames only now."""
         if (more := reader.pages - self._counts[self._number]) > 0:
             self._counts[self._number], self.total = reader.pages, self.total + more

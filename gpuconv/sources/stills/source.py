@@ -8,19 +8,20 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from gpuconv.errors import InputError
-from gpuconv.options import Options
-from gpuconv.sources.base import CountedSource, Header
-from gpuconv.sources.clock import Clock
-from gpuconv.sources.stills.decoded import Page, Reader
+from gpuconv.model.frames import FrameInfo
+from gpuconv.model.text import counted
+from gpuconv.model.timing import Timing
+from gpuconv.options.table import Options
+from gpuconv.sources.base import CountedSource
+from gpuconv.sources.stills.decoded import ImageReader, Page
 from gpuconv.sources.stills.pinned import ImageFile, LostFrameError
 from gpuconv.sources.stills.readers import damage_text, open_reader, read_page
-from gpuconv.wording import counted
 
 _UNTIMED_SECONDS = Fraction(1, 10)  # for which browsers show a frame that has no duration
 
 
 class ImageSource(CountedSource):
-    _reader: Reader | None = None
+    _reader: ImageReader | None = None
     _page: Page | None = None
     _good = 0
     _passed_over = False
@@ -54,7 +55,7 @@ class ImageSource(CountedSource):
             return InputError(f"No selected frame of {self.name} can be read, so --keep-going cannot help.")
         return super().nothing_selected(total, last)
 
-    def _prepare(self, index: int, repeats: int) -> Header | None:
+    def _prepare(self, index: int, repeats: int) -> FrameInfo | None:
         try:
             reader, number = self._locate(index)
             self._page = page = read_page(reader, number)
@@ -69,7 +70,7 @@ class ImageSource(CountedSource):
             good = counted(self._good, "good frame")
             self.damaged(f"{damage_text(reader, page.damage)} It follows {good}, and a part of it is there.")
         self._good += 1
-        return self.header_for(index, page.picture, repeats, page.exif if self.options.keep_exif else None)
+        return self.frame_info(index, page.frame_format, repeats, page.exif if self.options.keep_exif else None)
 
     def _report_lost_pages(self) -> None:
         """Call this when the frames after the last of the open file would be needed."""
@@ -78,7 +79,7 @@ class ImageSource(CountedSource):
             self.damaged(f"{damage_text(reader, damage)} Frames are lost after {counted(reader.pages, 'good frame')}.")
 
     @abstractmethod
-    def _locate(self, index: int) -> tuple[Reader, int]:
+    def _locate(self, index: int) -> tuple[ImageReader, int]:
         """Return the reader of a frame's file, and the number of its page there."""
 
 
@@ -96,10 +97,12 @@ class StillSource(ImageSource):
         self.total, self._container = reader.pages, image.kind.lower()
         if reader.durations:
             self.refuse_given_times()
-            durations = [duration or max(1, round(_UNTIMED_SECONDS / reader.tick)) for duration in reader.durations]
+            durations = [
+                duration or max(1, round(_UNTIMED_SECONDS / reader.time_base)) for duration in reader.durations
+            ]
             edges = list(pairwise(accumulate(durations, initial=0)))
             self.kind, self.timed = "video", True
-            self.clock = Clock(len(edges) / (sum(durations) * reader.tick), reader.tick, edges=edges)
+            self.timing = Timing(len(edges) / (sum(durations) * reader.time_base), reader.time_base, edges=edges)
 
     def start(self) -> None:
         if self.selection.count or self.options.like:  # both depend on the total
@@ -115,6 +118,6 @@ class StillSource(ImageSource):
             self._report_lost_pages()
         return exists
 
-    def _locate(self, index: int) -> tuple[Reader, int]:
+    def _locate(self, index: int) -> tuple[ImageReader, int]:
         assert self._reader
         return self._reader, index

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.sources.signatures import TGA_FOOTER
-from gpuconv.sources.stills.decoded import Decoded, Reader, straightened
+from gpuconv.filetypes.signatures import TGA_FOOTER
+from gpuconv.sources.stills.decoded import Decoded, ImageReader, straightened
 
 _HEADER = struct.Struct("<BBBHHB4xHHBB")
 _MAPPED, _GREY, _RUN_LENGTH = 1, 3, 8  # in the image type
@@ -15,7 +15,7 @@ _RIGHT_TO_LEFT, _TOP_TO_BOTTOM = 0x10, 0x20
 _ALPHA_TYPE_AT, _STRAIGHT, _PREMULTIPLIED = 494, 3, 4  # in the extension area
 
 
-class TgaReader(Reader):
+class TgaReader(ImageReader):
     def open(self) -> None:
         self._data = self.file.part(0)
         self.check_size(*_HEADER.unpack_from(self._data)[6:8])

@@ -12,9 +12,9 @@ import tifffile
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
-from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags, straightened
+from gpuconv.filetypes.orientation import ORIENTATION, orientation_of
+from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags, straightened
 from gpuconv.sources.stills.headers import tiff_directories
-from gpuconv.sources.stills.orientation import ORIENTATION, orientation_of
 from gpuconv.sources.stills.tiff_strips import JPEG, Strips
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _KEPT_TAGS = (270, 271, 272, ORIENTATION, 305, 306, 315, 33432, 34665, 34853)
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or its remarks on healthy files are printed
 
 
-class TiffReader(Reader):
+class TiffReader(ImageReader):
     def open(self) -> None:
         self.file.seek(0)
         # Pages are read here by their offsets, so tifffile need not look for those of any microscope.
@@ -107,7 +107,7 @@ class TiffReader(Reader):
         """Pillow turns it upright."""
         from PIL import Image
 
-        from gpuconv.exif import quiet_exif
+        from gpuconv.filetypes.exif import quiet_exif
 
         end = max(start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=False))
         if end > self.file.seek(0, os.SEEK_END):
@@ -129,7 +129,7 @@ class TiffReader(Reader):
         """That of the first page."""
         from PIL import Image
 
-        from gpuconv.exif import BROKEN_EXIF, quiet_exif
+        from gpuconv.filetypes.exif import BROKEN_EXIF, quiet_exif
 
         exif = Image.Exif()
         self.file.seek(0)

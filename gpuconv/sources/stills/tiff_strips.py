@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tifffile import TiffPage
 
 from gpuconv.errors import Error, InputError
-from gpuconv.planning.geometry import Size, check_limits
+from gpuconv.model.geometry import Size, check_limits
 from gpuconv.sources.stills.fax import FAX_CODES, GROUP_3, decode_fax
 from gpuconv.sources.stills.pinned import PinnedFile
 

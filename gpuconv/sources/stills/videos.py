@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.options import Options
-from gpuconv.planning.picture import Picture
+from gpuconv.model.frames import FrameFormat
+from gpuconv.options.table import Options
 from gpuconv.sources.detect import open_video
-from gpuconv.sources.stills.decoded import Reader
+from gpuconv.sources.stills.decoded import ImageReader
 from gpuconv.sources.stills.headers import count_frames
 
 
 @dataclass
 class VideoFrame:
-    picture: Picture
+    frame_format: FrameFormat
     data: NDArray[np.uint8]
     exif: bytes | None = None
     damage: str | None = None  # the video's source reports its own
@@ -26,17 +26,17 @@ class VideoFrame:
 class VideoFrames:
     """One stream of a file, read forwards."""
 
-    def __init__(self, reader: Reader, stream: int = 0) -> None:
+    def __init__(self, reader: ImageReader, stream: int = 0) -> None:
         options = Options(keep_going=reader.options.keep_going, threads=reader.options.threads, stream=stream)
         self._source = open_video(reader.name, reader.image.file, reader.kind, options, reader.warn)
         reader.videos.append(self._source)
         self._source.start()
 
     def next_frame(self) -> VideoFrame | None:
-        if header := self._source.next_header():
+        if header := self._source.next_frame_info():
             self._index = header.index
             frame = VideoFrame(
-                replace(header.picture, still=True), np.empty(header.picture.layout.frame_bytes, np.uint8)
+                replace(header.frame_format, still=True), np.empty(header.frame_format.layout.frame_bytes, np.uint8)
             )
             return frame if self._source.read_into(frame.data.data) else None
         return None
@@ -48,7 +48,7 @@ class VideoFrames:
         raise EOFError("FFmpeg finds fewer frames than it should have")
 
 
-class VideoReader(Reader):
+class VideoReader(ImageReader):
     """For a file in a sequence that would be a video on its own, so that it gives the same frames in both."""
 
     _frames: VideoFrames | None = None

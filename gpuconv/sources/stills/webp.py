@@ -8,8 +8,8 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.sources.stills.decoded import Decoded, Reader, colour_tags, zero_filled
-from gpuconv.sources.stills.orientation import orientation_of
+from gpuconv.filetypes.orientation import orientation_of
+from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags, zero_filled
 
 _BITSTREAMS = (b"VP8 ", b"VP8L")
 _FRAME_HEADER_BYTES = 16
@@ -22,7 +22,7 @@ class _Chunk(NamedTuple):
     missing: int  # bytes that it declares past the end of the file
 
 
-class WebPReader(Reader):
+class WebPReader(ImageReader):
     def open(self) -> None:
         data = self.file.part(0)
         chunks = list(_chunks(data, 12))

@@ -7,18 +7,18 @@ from fractions import Fraction
 from functools import cached_property
 
 from gpuconv.errors import InputError
-from gpuconv.planning.geometry import AS_IT_IS, Orientation, check_limits
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.selection import Selection
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import UNROTATED, Orientation, check_limits
+from gpuconv.model.selection import Selection
 from gpuconv.sources.video import headers, parameters, rate, survey, verdicts
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.damage import Damage, Inspector
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.pictures import PALETTE_BYTES, stand_ins, table_format
 from gpuconv.sources.video.survey import Timeline
 from gpuconv.sources.video.version import unsuitable_ffmpeg
+from gpuconv.system.video_file import VideoFile
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 # Where a stream starts between keyframes, these decoders predict frames from a grey picture. The others skip them.
@@ -89,9 +89,9 @@ class Clip:
             return frame
         return self._parameters.corrected(frame, self.decoder.request.seek, self.decoder.process.position)
 
-    def laid_out(self, frame: Described, picture: Picture) -> Picture:
+    def laid_out(self, frame: Described, frame_format: FrameFormat) -> FrameFormat:
         """Return the frame's picture as `read_into` will store it."""
-        return picture
+        return frame_format
 
     def read_into(self, buffer: memoryview) -> bool:
         return self.decoder.read_into(buffer)
@@ -173,23 +173,23 @@ class Clip:
             position = self.decoder.process.position
             self._parameters = parameters.Parameters(self.file, self.opening.contents, self.request, first, position)
 
-    def righting(self) -> Orientation:
+    def orientation(self) -> Orientation:
         if not self.first.turned:
-            return AS_IT_IS
+            return UNROTATED
         matrix = survey.display_matrix(self.file, self.request)
         if not matrix:
             raise InputError(f"{self._name} is stored turned, and FFmpeg does not say how. Reinstall imageio-ffmpeg.")
-        righting, degrees_off = survey.righting_of(matrix)
+        orientation, degrees_off = survey.orientation_of_matrix(matrix)
         if degrees_off > 1:
             self._warn(f"{self._name} is meant to be shown {degrees_off:.0f} degrees off a quarter turn. It is not.")
-        return righting
+        return orientation
 
     def real_rate(self, reported: Fraction) -> Fraction:
         """Return the frame rate, from the packets' times if the one that FFmpeg reports is in doubt."""
         if not rate.is_doubtful(self.opening.frame_rate, self.opening.contents.chosen.average_rate):
             return reported
         packets = survey.first_packets(self.file, self.request, rate.SAMPLE_PACKETS)
-        return rate.real_rate(reported, packets, self.opening.tick)
+        return rate.real_rate(reported, packets, self.opening.time_base)
 
     def listed_times(self, selection: Selection) -> Timeline | None:
         """From the packets, as far as the selection reaches. None unless they can be trusted."""
@@ -197,7 +197,7 @@ class Clip:
         if not (plain and survey.is_regular(contents)) or self.may_be_cut:
             return None
         self.stop()
-        return survey.timeline_of_packets(self.file, self.request, self.opening.tick, self.first.pts, selection)
+        return survey.timeline_of_packets(self.file, self.request, self.opening.time_base, self.first.pts, selection)
 
     def decoded_times(self, selection: Selection) -> Timeline:
         """The same by decoding, which always serves. No frame leaves FFmpeg."""
@@ -209,7 +209,7 @@ class Clip:
             self.finish()
         self.stop()
         assert log.latest
-        return Timeline(log.times, log.tick, log.latest.duration, [])
+        return Timeline(log.times, log.time_base, log.latest.duration, [])
 
     def _check_start(self) -> None:
         """An error before a run's first frame is damage, unless the run starts where earlier frames are missing."""

@@ -1,37 +1,13 @@
 """What FFmpeg is asked for, as its arguments."""
 
-import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from gpuconv.host import usable_cores
-from gpuconv.planning.geometry import MAX_PIXELS
-from gpuconv.planning.selection import LEAST_SLACK, ROUNDING_TICK, Selection
-from gpuconv.sources.clock import DEFAULT_FPS
-from gpuconv.sources.video.contents import Crop
-
-# Streams of frames with no container, and so no times.
-BARE_STREAMS = (
-    "apv,av1,avs2,avs3,cavsvideo,dirac,dnxhd,evc,h261,h263,h264,hevc,ipu,jpeg_pipe,m4v,mjpeg,mjpeg_2000,mpegvideo,"
-    "mpjpeg,obu,vc1,vvc"
-)
-_CONTAINERS = (
-    "apng,asf,avi,cine,dhav,dv,flv,gif,gxf,hxvs,ifv,iv8,ivf,ivr,kux,live_flv,lmlm4,luodat,lvf,lxf,"
-    "matroska,mgsts,mlv,mov,mpeg,mpegts,msnwctcp,mtv,mv,mxf,nc,nsv,nut,nuv,ogg,pmp,pva,r3d,rm,sdr2,smjpeg,swf,ty,"
-    "vc1test,vividas,vivo,wtv,yuv4mpegpipe"
-)
-_GAMES = (
-    "4xm,anm,argo_brp,avs,bethsoftvid,bfi,bink,c93,cdxl,dfa,dsicin,dxa,ea,film_cpk,flic,gdv,hnm,idcin,iff,ipmovie,jv,"
-    "mm,mods,moflex,paf,pdv,psxstr,rl2,roq,rpl,sga,siff,simbiosis_imx,smk,smush,thp,tiertexseq,tmv,usm,vmd,wc3movie,"
-    "wsvqa,xmv,yop"
-)
-_PICTURES = (
-    "dds_pipe,dpx_pipe,exr_pipe,j2k_pipe,jpegls_pipe,pam_pipe,pbm_pipe,pcx_pipe,pgm_pipe,ppm_pipe,psd_pipe,"
-    "qoi_pipe,sgi_pipe,sunrast_pipe"
-)
-_SOUNDS = "aac,ac3,aiff,amr,ape,au,caf,dts,eac3,flac,mp3,w64,wav,wv"  # so that these fail for the right reason
-# Each reads one file and no other, unlike a playlist, a concat script or a drawing. JPEG XL's can hang on good files.
-_DEMUXERS = ",".join((BARE_STREAMS, _CONTAINERS, _GAMES, _PICTURES, _SOUNDS))
+from gpuconv.filetypes.demuxers import input_arguments, seek_arguments
+from gpuconv.filetypes.streams import Crop
+from gpuconv.model.selection import MIN_SLACK, ROUNDING_TIME_BASE, Selection
+from gpuconv.model.timing import DEFAULT_FPS
+from gpuconv.system.host import usable_cores
 
 # Each decoding thread holds frames of its own, some 10 MB at 1080p.
 MOST_DEFAULT_THREADS = 8
@@ -83,14 +59,6 @@ class Request:
         return bool(self.formats or self.deinterlace)
 
 
-def input_arguments(length: int | None = None) -> list[str]:
-    """The file is on standard input, and no protocol that opens files is allowed, so nothing that it names is read."""
-    return [
-        *("-protocol_whitelist", "fd,subfile", "-format_whitelist", _DEMUXERS, "-max_pixels", str(MAX_PIXELS)),
-        *("-noautorotate", "-i", f"subfile,,start,0,end,{length},,:fd:" if length else "fd:"),
-    ]
-
-
 def stream_arguments(request: Request, log_level: str) -> list[str]:
     """Open the file, and choose its stream. A capital V passes over cover art."""
     return [
@@ -100,10 +68,6 @@ def stream_arguments(request: Request, log_level: str) -> list[str]:
         *input_arguments(request.length),
         *("-map", f"0:V:{request.stream}", "-map_metadata", "-1", "-map_chapters", "-1"),
     ]
-
-
-def seek_arguments(seconds: Fraction) -> list[str]:
-    return ["-seek_timestamp", "1", "-noaccurate_seek", "-ss", f"{math.ceil(seconds * 10**6)}us"]
 
 
 def decode_arguments(request: Request, log_name: str, sizes_fd: int) -> list[str]:
@@ -180,7 +144,7 @@ def _cropping(crop: Crop, columns: int, rows: int) -> list[str]:
 def _conditions(selection: Selection, seek: Seek | None) -> str:
     """`Chooser.take`, in the same double-precision arithmetic. Variable 0 is the ticks served, and 1 the first."""
     index = f"(n+{seek.index if seek else 0})"
-    slack = f"(if(lte(TB,{ROUNDING_TICK}),TB/2)+{LEAST_SLACK!r})"
+    slack = f"(if(lte(TB,{ROUNDING_TIME_BASE}),TB/2)+{MIN_SLACK!r})"
     seconds = f"((pts-({seek.origin if seek else 'start_pts'}))*TB+{slack})"
     conditions = []
     if first := max(selection.start, selection.floor):

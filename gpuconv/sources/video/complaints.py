@@ -2,8 +2,8 @@
 
 import re
 
-from gpuconv.sources.video.command import BARE_STREAMS
-from gpuconv.sources.video.contents import Contents
+from gpuconv.filetypes.demuxers import BARE_STREAMS
+from gpuconv.filetypes.streams import ContainerInfo
 
 _LEVELLED = re.compile(r"((?:\[[^\]]* @ 0x[0-9a-f]+\] )*)\[(warning|error|fatal|panic)\] *(.*)")
 _CUT = re.compile("File ended prematurely|partial file")
@@ -52,7 +52,7 @@ class Complaints:
         self._skips_a_header = False
         self._loss_on_opening: str | None = None
 
-    def feed(self, line: str, contents: Contents, frames: int, started: bool) -> None:
+    def feed(self, line: str, contents: ContainerInfo, frames: int, started: bool) -> None:
         """`frames` have come so far, and any at all if `started`."""
         if match := _LEVELLED.match(line):
             message = "".join(filter(str.isprintable, match[3][:200])).strip(" .")
@@ -71,7 +71,7 @@ class Complaints:
             self._stage, self.bad_container, self.bad_start = "decoding", self._loss_on_opening, None
 
     def _weigh(
-        self, speaker: str, is_error: bool, message: str, contents: Contents, frames: int, started: bool
+        self, speaker: str, is_error: bool, message: str, contents: ContainerInfo, frames: int, started: bool
     ) -> None:
         container = contents.container
         in_earnest = started or (self._stage == "decoding" and container not in _JOINED_ANYWHERE)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
-from gpuconv.sources.video.contents import Contents
+from gpuconv.filetypes.streams import ContainerInfo
 from gpuconv.sources.video.mp4 import Movie
 
 _HEAD_BYTES = 64 * 1024
@@ -28,7 +28,7 @@ class Ending(NamedTuple):
     is_chained: bool = False  # whether more Ogg streams follow the end of the first ones
 
 
-def ending_of(file: BinaryIO, length: int, container: str, contents: Contents) -> Ending:
+def ending_of(file: BinaryIO, length: int, container: str, contents: ContainerInfo) -> Ending:
     file.seek(0)
     ending = _ENDINGS[container](file, length, contents) if container in _ENDINGS else Ending()
     return ending._replace(missing=max(0, ending.missing))
@@ -43,7 +43,7 @@ def media_range(file: BinaryIO, length: int, container: str) -> range:
     return range(max(0, file.read(_HEAD_BYTES).find(mark)), length)
 
 
-def _mp4(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _mp4(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     movie = Movie(file, length)
     samples_end, seconds = movie.samples_end(contents.chosen.id), movie.declared_seconds()
     if seconds and contents.duration and contents.duration < seconds - _DURATION_SLACK:
@@ -51,7 +51,7 @@ def _mp4(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(max(movie.declared_end(), samples_end or 0) - length, bool(samples_end and samples_end <= length))
 
 
-def _avi(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _avi(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """A long file is several RIFF chunks. One that was written to a pipe declares the greatest size."""
     start = 0
     while start + 8 <= length:
@@ -80,7 +80,7 @@ def _riff_chunk(file: BinaryIO, start: int) -> tuple[bytes, int]:
     return struct.unpack("<4sI", file.read(8).ljust(8, b"\0"))
 
 
-def _matroska(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _matroska(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """An index that follows the clusters shows that they are all there."""
     start = file.read(256).find(_SEGMENT.to_bytes(4))
     _, start, end = _ebml_element(file, start) if start >= 0 else (0, 0, None)
@@ -126,7 +126,7 @@ def _ebml_element(file: BinaryIO, start: int) -> tuple[int, int, int | None]:
     return int.from_bytes(header[:id_width]), content, None if width > 8 or size == unknown else content + size
 
 
-def _asf(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _asf(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """A broadcast has no size. Otherwise the header is followed by the data, and then by any index."""
     head = file.read(_HEAD_BYTES)
     properties = head.partition(ASF_PROPERTIES)[2]
@@ -138,7 +138,7 @@ def _asf(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(int.from_bytes(properties[24:32], "little") - length, 0 < data_size <= length - data)
 
 
-def _flv(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _flv(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """Its metadata may have the size, as a double. Tools that rewrite a file often leave that stale, so the tags must
     bear it out: a whole file ends in the length of its last tag."""
 
@@ -160,7 +160,7 @@ def _flv(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(junk_from=int(size)) if ends_at(int(size)) and not is_tag else Ending()
 
 
-def _ivf(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _ivf(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """The header's count of frames is often a duration or 0, so it serves only to tell junk from a cut frame."""
     start, frames, declared = 32, 0, int.from_bytes(file.read(28)[24:], "little")
     while start < length:
@@ -173,7 +173,7 @@ def _ivf(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(start - length)
 
 
-def _gif(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _gif(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """Healthy files may lack the trailer, so only a block that is left open counts."""
     return Ending(end_of_gif_blocks(file) - length)
 
@@ -196,7 +196,7 @@ def end_of_gif_blocks(file: BinaryIO) -> int:
     return file.tell() - len(kind)
 
 
-def _apng(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _apng(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """Its header counts the frames. Only the closing chunk follows the last."""
     start, declared, frames = 8, 0, 0
     while start + 8 <= length:
@@ -212,7 +212,7 @@ def _apng(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(start + 12 - length, has_all_video=True, junk_from=start)
 
 
-def _ogg(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _ogg(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """A page's flags mark the first and the last page of each stream."""
     start, serials, ended, is_chained = 0, [], set[bytes](), False
     while b"OggS".startswith((page := file.read(27))[:4] or b"?"):
@@ -227,7 +227,7 @@ def _ogg(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(start - length, is_one_link and serials[contents.chosen.index] in ended, is_chained=is_chained)
 
 
-def _mjpeg(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _mjpeg(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """The last picture should have its end marker, which padding may follow. Without one, its codes are counted."""
     file.seek(max(0, length - _HEAD_BYTES))
     tail = file.read(min(length, _HEAD_BYTES))
@@ -243,7 +243,7 @@ def _mjpeg(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(1)
 
 
-def _mxf(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _mxf(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """The header gives the position of the footer, which follows all the frames, unless it was written to a pipe."""
 
     def value_end(key: int) -> int:
@@ -268,7 +268,7 @@ def _mxf(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(start - length)
 
 
-def _dv(file: BinaryIO, length: int, contents: Contents) -> Ending:
+def _dv(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     """All frames have one size, and start with the same bytes. Higher rates have two or four times DV's own size."""
     head = file.read(4)
     if not head.startswith(_DV_HEADER):
@@ -285,7 +285,7 @@ def _dv(file: BinaryIO, length: int, contents: Contents) -> Ending:
     return Ending(junk_from=whole if whole < length else None)
 
 
-_ENDINGS: dict[str, Callable[[BinaryIO, int, Contents], Ending]] = {
+_ENDINGS: dict[str, Callable[[BinaryIO, int, ContainerInfo], Ending]] = {
     "mov": _mp4,
     "avi": _avi,
     "matroska": _matroska,

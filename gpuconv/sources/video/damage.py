@@ -4,11 +4,11 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from typing import NamedTuple
 
+from gpuconv.model.text import counted
 from gpuconv.sources.video import cuts, hevc, holes, transport, zeros
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described, Log
-from gpuconv.wording import counted
+from gpuconv.system.video_file import VideoFile
 
 # FFmpeg takes their duration from the header. For most others it measures what is there, or estimates.
 _DECLARING_DURATION = ("matroska", "flv", "mxf")
@@ -132,9 +132,9 @@ def _fills_its_duration(log: Log) -> bool:
     declared = contents.chosen.duration or (None if contents.is_duration_estimated else contents.duration)
     if contents.container not in _DECLARING_DURATION or not (last and declared and log.steps):
         return False
-    shortest, longest = (step * log.tick for step in log.steps)
+    shortest, longest = (step * log.time_base for step in log.steps)
     slack = shortest * Fraction(9, 10) - _DURATION_PRECISION
     ends = [last.time + shortest]
     if contents.container != "mxf":  # some muxers of the others count from time 0, and not from the first frame
-        ends.append(last.pts * log.tick + shortest)
+        ends.append(last.pts * log.time_base + shortest)
     return 2 * longest < 3 * shortest and any(abs(end - Fraction(declared)) < slack for end in ends)

@@ -1,14 +1,13 @@
 """One run of FFmpeg that decodes: its frames, their lengths and its log, kept in step."""
 
-import socket
-
 from gpuconv.errors import InputError
-from gpuconv.ffmpeg import Process
 from gpuconv.sources.video.command import Request, decode_arguments
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described, Log
 from gpuconv.sources.video.pictures import format_name
 from gpuconv.sources.video.version import log_not_understood
+from gpuconv.system.ffmpeg import Process
+from gpuconv.system.host import waiting_bytes
+from gpuconv.system.video_file import VideoFile
 
 # FFmpeg can go round for ever on a bad file. It has done so when it logs more errors than the file could hold.
 _LEAST_ENDLESS, _BYTES_AN_ERROR = 100_000, 8
@@ -36,7 +35,7 @@ class Decoder:
         """Selected or not. None if FFmpeg ends without one."""
         log = self.log
         is_ready = self.process.wait_for(self._sizes, until=lambda: log.first and "trc" in log.first.tags)
-        has_frames = log.first or (is_ready and self._sizes.recv(1, socket.MSG_PEEK))
+        has_frames = log.first or (is_ready and waiting_bytes(self._sizes.fileno()))
         if has_frames and not log.is_understood:
             raise log_not_understood()
         return log.first

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuconv.sources.video.contents import Contents
+from gpuconv.filetypes.streams import ContainerInfo
 
 Header = tuple[bytes | None, ...]  # the parts of a sequence header that matter
 
@@ -33,7 +33,7 @@ def are_known(codec: str) -> bool:
 
 
 class Headers:
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: ContainerInfo) -> None:
         stream = contents.chosen
         self.demuxer, pattern = _CODECS[stream.codec]
         self._pattern = re.compile(pattern, re.DOTALL)

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from gpuconv.ffmpeg import output_of
 from gpuconv.sources.video.command import Request, stream_arguments
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.packets import coded_packets
+from gpuconv.system.ffmpeg import output_of
+from gpuconv.system.video_file import VideoFile
 
 _START_CODE = b"\0\0\1"
 _SLICES, _PARAMETER_SETS = range(32), range(32, 35)  # types of unit

@@ -12,12 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.light import Light, believable
-from gpuconv.planning.selection import Chooser
+from gpuconv.filetypes.streams import ContainerInfo
+from gpuconv.model.geometry import Size
+from gpuconv.model.hdr import HdrMetadata, is_plausible_peak
+from gpuconv.model.selection import FrameSelector
 from gpuconv.sources.video.command import JOIN_MARK, Request
 from gpuconv.sources.video.complaints import Complaints
-from gpuconv.sources.video.contents import Contents
 
 _NUMBER = r"(\d{1,9}\.\d{1,9})"
 _CONFIG = re.compile(r"config in time_base: (\d{1,10})/(\d{1,10}), frame_rate: (\d{1,10})/(\d{1,10})")
@@ -55,7 +55,7 @@ class Described:
     pixel_aspect: Fraction
     size: Size
     scan: str  # P for progressive, or the first field: T or B
-    light: Light  # the latest, since some codecs give it with keyframes only
+    hdr: HdrMetadata  # the latest, since some codecs give it with keyframes only
     tags: dict[str, str] = field(default_factory=dict)
     turned: bool = False  # or mirrored: the log does not tell them apart
     repeats: int = 0
@@ -67,7 +67,7 @@ class Described:
 class Log:
     def __init__(self, request: Request, format_name: Callable[[int], str], *, keep_times: bool = False) -> None:
         self.name = secrets.token_hex(8)
-        self.contents, self.complaints = Contents(), Complaints()
+        self.contents, self.complaints = ContainerInfo(), Complaints()
         self.waiting: deque[Described] = deque()  # selected frames that are not yet delivered
         self.first: Described | None = None
         self.latest: Described | None = None
@@ -77,19 +77,19 @@ class Log:
         self.steps: tuple[int, int] | None = None  # the fewest and the most ticks from one frame to the next
         self.changed = False  # whether the size or the pixel format has
         self.frame_rate: Fraction | None = None
-        self.tick = Fraction(1)
+        self.time_base = Fraction(1)
         self._request, self._format_name, self._keep_times = request, format_name, keep_times
         self._prefix = f"[showinfo@{self.name} @ "
         self._skipped = self.decoded
         self._origin = request.seek.origin if request.seek else None
-        self._chooser = Chooser(request.selection, self.tick)
+        self._selector = FrameSelector(request.selection, self.time_base)
         self._format: str | None = None
         self._has_time_base = False
 
     @property
     def finished(self) -> bool:
         """Whether every selected frame has been taken."""
-        return self._chooser.finished and not self.waiting
+        return self._selector.finished and not self.waiting
 
     @property
     def is_understood(self) -> bool:
@@ -108,25 +108,25 @@ class Log:
     def _describe(self, line: str) -> None:
         frame = self.latest
         if not frame and (match := _CONFIG.search(line)):
-            self.tick, self.frame_rate = _ratio(match[1], match[2]) or self.tick, _ratio(match[3], match[4])
-            self._chooser, self._has_time_base = Chooser(self._request.selection, self.tick), True
+            self.time_base, self.frame_rate = _ratio(match[1], match[2]) or self.time_base, _ratio(match[3], match[4])
+            self._selector, self._has_time_base = FrameSelector(self._request.selection, self.time_base), True
         elif (match := _FRAME.search(line)) and int(match["number"]) == self.decoded - self._skipped:
             self._add(match)
         elif not frame:
             return
         elif line.endswith(JOIN_MARK) and (match := _JOIN.search(line)):
-            self.joins.append(int(match[1]) * self.tick)
+            self.joins.append(int(match[1]) * self.time_base)
         elif "color_" in line:
             for name, value in _TAG.findall(line):
                 frame.tags.setdefault(name, value)
         elif "displaymatrix" in line:
             frame.turned = True
         elif match := _CONTENT_LIGHT.search(line):
-            frame.light = frame.light._replace(max_cll=int(match[1]), max_fall=int(match[2]))
+            frame.hdr = frame.hdr._replace(max_cll=int(match[1]), max_fall=int(match[2]))
         elif match := _MASTERING.search(line):
             *colours, least, greatest = map(float, match.groups())
-            if believable(greatest):
-                frame.light = frame.light._replace(mastering=(*colours, greatest, least))
+            if is_plausible_peak(greatest):
+                frame.hdr = frame.hdr._replace(mastering=(*colours, greatest, least))
         if _RETURN in line:
             self._format = None
         elif frame and (match := _CHANGE.search(line)):
@@ -140,15 +140,15 @@ class Log:
         frame = Described(
             self.decoded,
             pts,
-            (pts - self._origin) * self.tick,
-            max(0, int(match["duration"])) * self.tick,
+            (pts - self._origin) * self.time_base,
+            max(0, int(match["duration"])) * self.time_base,
             self._format or match["format"],
             match["siting"],
             _ratio(match["across"], match["down"]) or Fraction(1),
             Size(int(match["width"]), int(match["height"])),
             match["scan"],
-            self.latest.light if self.latest else Light(),
-            shift=round(self.joins[-1] / self.tick) if self.joins else 0,
+            self.latest.hdr if self.latest else HdrMetadata(),
+            shift=round(self.joins[-1] / self.time_base) if self.joins else 0,
         )
         frame.keyframes = (self.latest.keyframes if self.latest else 0) + bool(match["key"])
         frame.keyframe_pts = pts - frame.shift if match["key"] else self.latest.keyframe_pts if self.latest else None
@@ -159,8 +159,8 @@ class Log:
         self.decoded += 1
         if self._keep_times:
             self.times.append(pts)
-        if not self._chooser.finished:
-            frame.repeats = self._chooser.take(frame.index, frame.time)
+        if not self._selector.finished:
+            frame.repeats = self._selector.take(frame.index, frame.time)
         if frame.repeats or frame.index - self._skipped < self._request.leading:
             self.waiting.append(frame)
 

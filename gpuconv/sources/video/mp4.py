@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 _ESSENTIAL_BOXES = (b"mdat", b"moov", b"moof")  # some cameras append data of their own, which is no box at all
 
 
-class Box(NamedTuple):
+class Mp4Box(NamedTuple):
     kind: bytes
     start: int
     content: int  # where its header ends
@@ -74,7 +74,7 @@ class Movie:
     def _lacks_a_listed_fragment(self) -> bool:
         return self.declared_end() > self._boxes[-1].end
 
-    def _table_end(self, table: Box) -> int | None:
+    def _table_end(self, table: Mp4Box) -> int | None:
         if table.end > self._length:
             return None
         parts = {box.kind: box for box in self._within(table.content, table.end)}
@@ -91,7 +91,7 @@ class Movie:
         size = int.from_bytes(sizes[4:8])  # of every sample, or 0 if they differ
         return offsets[last - 1] + (size * count or sum(struct.unpack_from(f">{count}I", sizes, 12 + 4 * before)))
 
-    def _fragment_end(self, fragment: Box) -> int:
+    def _fragment_end(self, fragment: Mp4Box) -> int:
         end = position = fragment.start
         for track in self._find(fragment, b"traf"):
             header = self._read(next(self._find(track, b"tfhd")))
@@ -111,25 +111,25 @@ class Movie:
                 end = max(end, position)
         return end
 
-    def _top(self, kind: bytes) -> list[Box]:
+    def _top(self, kind: bytes) -> list[Mp4Box]:
         return [box for box in self._boxes if box.kind == kind]
 
-    def _find(self, parent: Box, kind: bytes, *deeper: bytes) -> Iterator[Box]:
+    def _find(self, parent: Mp4Box, kind: bytes, *deeper: bytes) -> Iterator[Mp4Box]:
         for box in self._within(parent.content, parent.end):
             if box.kind == kind:
                 yield from self._find(box, *deeper) if deeper else [box]
 
-    def _within(self, start: int, end: int) -> Iterator[Box]:
+    def _within(self, start: int, end: int) -> Iterator[Mp4Box]:
         while start + 8 <= min(end, self._length):
             self._file.seek(start)
             size, kind, long_size = struct.unpack(">I4sQ", self._file.read(16).ljust(16, b"\xff"))
             header, size = (16, long_size) if size == 1 else (8, size or end - start)  # 0 means "to the end"
             if size < header:
                 return
-            yield Box(kind, start, start + header, start + size)
+            yield Mp4Box(kind, start, start + header, start + size)
             start += size
 
-    def _read(self, box: Box) -> bytes:
+    def _read(self, box: Mp4Box) -> bytes:
         self._file.seek(box.content)
         return self._file.read(max(0, min(box.end, self._length) - box.content))
 

@@ -16,16 +16,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpuconv.errors import InputError
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.selection import Chooser, Selection
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
+from gpuconv.model.selection import FrameSelector, Selection
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.nvdec_limits import NvdecError, check_line, why_unsuited
 from gpuconv.sources.video.semiplanar import SEMI_PLANAR, read_interleaved, semi_planar
+from gpuconv.system.video_file import VideoFile
 
 # So many frames are compared for a new kind of stream, which covers I, P and B frames. After that, only the first is.
 COMPARED_FRAMES = 8
@@ -124,8 +124,8 @@ class NvdecClip(Clip):
             self._current = self._take_over(str(error), self._current[0].index + 1 if self._current else 0)
         return self._current
 
-    def laid_out(self, frame: Described, picture: Picture) -> Picture:
-        return semi_planar(picture) if self._is_semi_planar(frame) else picture
+    def laid_out(self, frame: Described, frame_format: FrameFormat) -> FrameFormat:
+        return semi_planar(frame_format) if self._is_semi_planar(frame) else frame_format
 
     def read_into(self, buffer: memoryview) -> bool:
         assert self._current
@@ -177,18 +177,18 @@ class NvdecClip(Clip):
     def _checked_frames(self, nvdec: Decoder, kind: _Kind) -> Iterator[tuple[Described, int]]:
         """Yield the selected frames, of the short software run and then of NVDEC. Raise NvdecError at any doubt."""
         software, expected = self.decoder, []
-        chooser = Chooser(self._played.selection, self.opening.tick)
+        selector = FrameSelector(self._played.selection, self.opening.time_base)
         for _ in range(nvdec.request.leading):
             if not (found := self._next_checked(self.first.format)):
                 raise NvdecError(_FEW_FRAMES)
             frame, length = found
-            frame.repeats = chooser.take(frame.index, frame.time)
+            frame.repeats = selector.take(frame.index, frame.time)
             expected.append(frame)
             if frame.repeats:
                 yield found
             else:
                 self._read_checked(frame, memoryview(bytearray(length)))
-            if chooser.finished:
+            if selector.finished:
                 self.stop()
                 return
         software.process.close()

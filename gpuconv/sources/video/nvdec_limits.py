@@ -2,7 +2,7 @@
 
 import re
 
-from gpuconv.sources.video.contents import Stream
+from gpuconv.filetypes.streams import StreamInfo
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.semiplanar import SEMI_PLANAR
 
@@ -45,7 +45,7 @@ class NvdecError(Exception):
         self.lasting = lasting  # whether it holds for every stream of the same kind
 
 
-def why_unsuited(stream: Stream, first: Described) -> str | None:
+def why_unsuited(stream: StreamInfo, first: Described) -> str | None:
     """Return why NVDEC might not give this stream's exact pixels, or None if it should."""
     if stream.codec not in _EXACT_PROFILES:
         return f"the codec is {stream.codec}, and only H.264, HEVC, VP8, VP9 and AV1 are exact on NVDEC"

@@ -10,9 +10,10 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import BinaryIO, NamedTuple
 
-from gpuconv.ffmpeg import output_of
-from gpuconv.sources.video.command import Request, seek_arguments, stream_arguments
-from gpuconv.sources.video.file import VideoFile
+from gpuconv.filetypes.demuxers import seek_arguments
+from gpuconv.sources.video.command import Request, stream_arguments
+from gpuconv.system.ffmpeg import output_of
+from gpuconv.system.video_file import VideoFile
 
 _LISTED = re.compile(r"0, +-?\d+, +(-?\d{1,19}), +-?\d+, +(\d{1,10}), 0x\w+(?:, F=0x(\w+))?")
 _KEY, _DISCARD = 1, 4

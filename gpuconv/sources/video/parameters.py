@@ -10,15 +10,15 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
+from gpuconv.filetypes.streams import ContainerInfo
 from gpuconv.sources.video.command import Request, Seek
-from gpuconv.sources.video.contents import Contents
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.headers import Header, Headers
 from gpuconv.sources.video.log import Described
 from gpuconv.sources.video.mp4 import Movie
 from gpuconv.sources.video.packets import Packet, UnreadBytes, coded_packets
 from gpuconv.sources.video.pictures import UNTAGGED
+from gpuconv.system.video_file import VideoFile
 
 # These have no pixel aspect or colour of their own. They are never sought in.
 _BARE = ("h264", "hevc", "mpegvideo", "m4v")
@@ -32,7 +32,9 @@ class Parameters:
     _count: int
     _current: Described | None
 
-    def __init__(self, file: VideoFile, contents: Contents, request: Request, first: Described, position: int) -> None:
+    def __init__(
+        self, file: VideoFile, contents: ContainerInfo, request: Request, first: Described, position: int
+    ) -> None:
         """The decoder has read the file up to `position`, and has described the `first` frame."""
         self._file, self._codec, self._request, self._first = file, contents.chosen.codec, request, first
         self._is_timed = contents.container not in _BARE

@@ -4,14 +4,14 @@ import re
 from functools import cache
 
 from gpuconv.errors import InputError
-from gpuconv.ffmpeg import output_of
-from gpuconv.planning.colour import Tags
-from gpuconv.planning.formats import Format, find_format
-from gpuconv.planning.geometry import Orientation
-from gpuconv.planning.light import HDR_CURVES, PRIMARIES_NAMES, Light
-from gpuconv.planning.picture import Picture
-from gpuconv.sources.video.contents import Crop
+from gpuconv.filetypes.streams import Crop
+from gpuconv.model.colour import ColourTags
+from gpuconv.model.formats import PixelFormat, find_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Orientation
+from gpuconv.model.hdr import HDR_TRANSFERS, PRIMARIES_NAMES, HdrMetadata
 from gpuconv.sources.video.log import Described
+from gpuconv.system.ffmpeg import output_of
 
 PALETTE_BYTES = 1024  # that end a frame of pal8, as BGRA
 
@@ -27,7 +27,7 @@ _CURVES |= {"smpte2084": 16, "smpte428": 17, "arib-std-b67": 18}
 _YUV = tuple(f"yuv{rest}{depth}" for rest in ("411p", "420p", "422p", "444p", "a444p") for depth in ("", "10", "16"))
 
 
-def table_format(name: str) -> Format | None:
+def table_format(name: str) -> PixelFormat | None:
     return find_format(name.replace("yuvj", "yuv"))
 
 
@@ -44,7 +44,9 @@ def stand_ins(name: str, *, clear_palette: bool) -> tuple[str, ...]:
     return tuple(one + "le" * one[-1].isdigit() for one in _YUV if find_format(one))
 
 
-def picture_of(name: str, frame: Described, righting: Orientation, crop: Crop | None, *, still: bool) -> Picture:
+def frame_format_of(
+    name: str, frame: Described, orientation: Orientation, crop: Crop | None, *, still: bool
+) -> FrameFormat:
     format = table_format(frame.format)
     if format is None:
         raise InputError(
@@ -53,21 +55,21 @@ def picture_of(name: str, frame: Described, righting: Orientation, crop: Crop | 
         )
     said = {tag: value for tag, value in frame.tags.items() if value not in UNTAGGED}
     curve = _CURVES.get(said.get("trc", ""))
-    tags = Tags(
+    tags = ColourTags(
         matrix=_MATRICES.get(said.get("space", ""), said.get("space")),
         range="full" if frame.format.startswith("yuvj") else _RANGES.get(said.get("range", "")),
         siting=None if frame.siting in UNTAGGED else frame.siting,
         primaries=_PRIMARIES.get(said.get("primaries", "")),
-        curve=curve,
-        light=frame.light if curve in HDR_CURVES.values() else Light(),
+        transfer=curve,
+        hdr=frame.hdr if curve in HDR_TRANSFERS.values() else HdrMetadata(),
     )
     across, down = format.subsampling
-    return Picture.packed(
+    return FrameFormat.packed(
         format,
         frame.size,
         tags,
         pixel_aspect=frame.pixel_aspect,
-        righting=righting,
+        orientation=orientation,
         decoded=True,
         still=still,
         hidden=(crop.left % across, crop.top % down) if crop else (0, 0),

@@ -18,7 +18,7 @@ def is_doubtful(reported: Fraction | None, average: float | None) -> bool:
     return not (reported and average and reported <= min(_HIGHEST_TRUSTED, _AGREEMENT * average))
 
 
-def real_rate(reported: Fraction, packets: list[tuple[int, int]], tick: Fraction) -> Fraction:
+def real_rate(reported: Fraction, packets: list[tuple[int, int]], time_base: Fraction) -> Fraction:
     """Return the usual rate of these packets, each a time and a duration in ticks, unless they bear out `reported`.
 
     The result is never above `reported`, because a packet may hold one field, or a frame that is not shown.
@@ -30,7 +30,7 @@ def real_rate(reported: Fraction, packets: list[tuple[int, int]], tick: Fraction
     if not gaps:
         return reported
     usual = [gap for gap in gaps if gap <= _PAUSE * gaps[3 * (len(gaps) - 1) // 4]]
-    rate = len(usual) / (sum(usual) * tick)
+    rate = len(usual) / (sum(usual) * time_base)
     if rate * _AGREEMENT >= reported:
         return reported
     nearest = min([Fraction(round(rate)), *_BROADCAST_RATES], key=lambda standard: abs(standard - rate))

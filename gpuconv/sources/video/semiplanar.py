@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuconv.planning.formats import FORMATS
-from gpuconv.planning.picture import Picture
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.frames import FrameFormat
 
 # FFmpeg's names for what a software decoder gives, and for the same frames from NVDEC.
 SEMI_PLANAR = {"yuv420p": "nv12", "yuvj420p": "nv12", "yuv420p10le": "p010le"}
 
 
-def semi_planar(picture: Picture) -> Picture:
+def semi_planar(frame_format: FrameFormat) -> FrameFormat:
     """Describe the same 4:2:0 frame with its chroma planes interleaved."""
-    format = FORMATS["nv12" if picture.format.depth == 8 else "p010"]
-    return replace(picture, format=format, layout=format.layout(picture.size), planar_format=picture.format)
+    format = FORMATS["nv12" if frame_format.format.depth == 8 else "p010"]
+    return replace(
+        frame_format, format=format, layout=format.layout(frame_format.size), planar_format=frame_format.format
+    )
 
 
 def read_interleaved(read_into: Callable[[memoryview], bool], buffer: memoryview, planar_name: str) -> bool:

@@ -10,21 +10,22 @@ from itertools import pairwise
 from typing import Any
 
 from gpuconv.errors import InputError
-from gpuconv.options import Options
-from gpuconv.planning.geometry import AS_IT_IS
-from gpuconv.planning.picture import Picture
-from gpuconv.planning.selection import Chooser, Selection
-from gpuconv.sources.base import Header, Source
-from gpuconv.sources.clock import DEFAULT_FPS, Clock, timing_json
-from gpuconv.sources.signatures import DEMUXERS
-from gpuconv.sources.tracks import OtherTracks
+from gpuconv.filetypes.demuxers import BARE_STREAMS
+from gpuconv.filetypes.signatures import DEMUXERS
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.frames import FrameFormat, FrameInfo
+from gpuconv.model.geometry import UNROTATED
+from gpuconv.model.selection import FrameSelector, Selection
+from gpuconv.model.text import counted
+from gpuconv.model.timing import DEFAULT_FPS, Timing, timing_json
+from gpuconv.options.table import Options
+from gpuconv.sources.base import Source
 from gpuconv.sources.video.clip import Clip
-from gpuconv.sources.video.command import BARE_STREAMS, Request
-from gpuconv.sources.video.file import VideoFile
+from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.log import Described
-from gpuconv.sources.video.pictures import picture_of
+from gpuconv.sources.video.pictures import frame_format_of
 from gpuconv.sources.video.survey import Timeline
-from gpuconv.wording import counted
+from gpuconv.system.video_file import VideoFile
 
 # A typical stream's bits a pixel, for a length that no header gives.
 _BITS_A_PIXEL = 0.05
@@ -57,17 +58,17 @@ class VideoSource(Source):
             rate=options.in_fps,
         )
         self._unstarted = self._new_clip(signature, request)
-        self._righting = AS_IT_IS
+        self._orientation = UNROTATED
         self._timeline: Timeline | None = None  # for as long as the frames bear it out
         self._wanted: deque[int] = deque()  # with a timeline, the frames still to come
-        self._chooser: Chooser | None = None  # with --like, since FFmpeg cannot select by times that it lacks
+        self._selector: FrameSelector | None = None  # with --like, since FFmpeg cannot select by times that it lacks
         self._position = 0  # the frame after the last one delivered
         self._planned = self._delivered = False
 
     def start(self) -> None:
         self._unstarted.start()
 
-    def next_header(self) -> Header | None:
+    def next_frame_info(self) -> FrameInfo | None:
         if not self._planned:
             self._planned = True
             self._plan()
@@ -95,9 +96,9 @@ class VideoSource(Source):
     def close(self) -> None:
         self._unstarted.close()
 
-    def estimated_frames(self, picture: Picture) -> int | None:
-        from_length = round(8 * self.identity.st_size / _BITS_A_PIXEL / picture.size.pixels)
-        return self.selection.estimate(self.total or from_length, self.clock.rate)
+    def estimated_frames(self, frame_format: FrameFormat) -> int | None:
+        from_length = round(8 * self.identity.st_size / _BITS_A_PIXEL / frame_format.size.pixels)
+        return self.selection.estimate(self.total or from_length, self.timing.rate)
 
     def decoder_seconds(self) -> float:
         return self._unstarted.seconds
@@ -109,7 +110,7 @@ class VideoSource(Source):
         clip = self._clip
         if self.options.like:
             return super().other_tracks()
-        origin = clip.first.pts * clip.opening.tick
+        origin = clip.first.pts * clip.opening.time_base
         return OtherTracks(self.name, self._file, clip.opening.contents, origin, clip.decoder.log.joins)
 
     def timeline(self) -> Timeline:
@@ -123,9 +124,9 @@ class VideoSource(Source):
         if not timeline and (self.total or 0) < most:
             decoded = clip.decoded_times(Selection(stop=most))
             timeline = decoded if len(decoded) < most else None
-        timing = timing_json(self.clock, self.total) | {"frames_exact": False, "variable_rate": None}
+        timing = timing_json(self.timing, self.total) | {"frames_exact": False, "variable_rate": None}
         if timeline:
-            timing = timing_json(self.clock if self.options.like else timeline.clock(self.clock.rate), len(timeline))
+            timing = timing_json(self.timing if self.options.like else timeline.timing(self.timing.rate), len(timeline))
         return timing | {
             "container": contents.container,
             "codec": contents.chosen.codec,
@@ -159,7 +160,7 @@ class VideoSource(Source):
         if not bare and contents.container != "yuv4mpegpipe":
             self.refuse_given_times()
             rate = clip.real_rate(rate)
-        self.clock = Clock(rate, log.tick, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
+        self.timing = Timing(rate, log.time_base, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
         if contents.duration and not bare:
             average = contents.chosen.average_rate or rate  # far lower where frames are held for long
             self.total = max(1, round(contents.duration * (average if average < 0.8 * rate else rate)))
@@ -167,13 +168,13 @@ class VideoSource(Source):
 
     def _plan(self) -> None:
         clip, selection = self._clip, self.selection
-        self._righting = clip.righting()
+        self._orientation = clip.orientation()
         if self.options.like:
             self.total = len(self.timeline())
             self.take_like()
-            self._chooser = self.chooser()
+            self._selector = self.selector()
         else:
-            gap = max(selection.start, int(selection.begin * self.clock.rate), 1 // selection.share(self.clock.rate))
+            gap = max(selection.start, int(selection.begin * self.timing.rate), 1 // selection.share(self.timing.rate))
             if selection.count or (gap >= LEAST_GAP and self._cost(gap) > 2 * SEEK_COST):
                 self._timeline = clip.listed_times(selection)
             if selection.count:
@@ -184,9 +185,9 @@ class VideoSource(Source):
         clip.play(self._seeking() or clip.request, last=last, sparse=self._is_sparse())
 
     def _follow(self, timeline: Timeline) -> None:
-        settled = self.selection.settled(len(timeline), timeline.time, timeline.tick)
-        chooser = Chooser(settled, timeline.tick)
-        self._wanted.extend(index for index in settled.candidates if chooser.take(index, timeline.time(index)))
+        settled = self.selection.settled(len(timeline), timeline.time, timeline.time_base)
+        selector = FrameSelector(settled, timeline.time_base)
+        self._wanted.extend(index for index in settled.candidates if selector.take(index, timeline.time(index)))
         if not self._wanted:
             raise self.nothing_selected(len(timeline), timeline.time(len(timeline) - 1))
         self.selection = settled
@@ -215,7 +216,7 @@ class VideoSource(Source):
 
     def _next_frame(self) -> tuple[Described, int] | None:
         clip, timeline = self._clip, self._timeline
-        if not clip.running or (self._chooser and self._chooser.finished) or (timeline and not self._wanted):
+        if not clip.running or (self._selector and self._selector.finished) or (timeline and not self._wanted):
             return None
         if self._delivered and clip.seeks_cheaply and (request := self._seeking()):
             clip.restart(request)
@@ -233,16 +234,18 @@ class VideoSource(Source):
             clip.finish()
         return found
 
-    def _header(self, frame: Described, length: int) -> Header:
+    def _header(self, frame: Described, length: int) -> FrameInfo:
         clip, log = self._clip, self._clip.decoder.log
         still = log.contents.container.endswith("_pipe")
-        picture = picture_of(self.name, clip.corrected(frame), self._righting, clip.request.crop, still=still)
-        if length != picture.layout.frame_bytes:
+        frame_format = frame_format_of(
+            self.name, clip.corrected(frame), self._orientation, clip.request.crop, still=still
+        )
+        if length != frame_format.layout.frame_bytes:
             raise InputError(
                 f"FFmpeg gave {length:,} bytes for frame {frame.index} of {self.name}, which it describes as "
                 f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."
             )
-        picture = self._clip.laid_out(frame, picture)
+        frame_format = self._clip.laid_out(frame, frame_format)
         self._clip.check_before(frame)
         if frame.scan != "P":
             self.warn_of_fields()
@@ -256,11 +259,13 @@ class VideoSource(Source):
             )
         if self.total:
             self.total = max(self.total, log.decoded)
-        if self._chooser:
-            return self.header_for(frame.index, picture, self._chooser.take(frame.index, self.time_of(frame.index)))
+        if self._selector:
+            return self.frame_info(
+                frame.index, frame_format, self._selector.take(frame.index, self.time_of(frame.index))
+            )
         made_up = log.frame_rate and frame.duration * log.frame_rate == 1  # by FFmpeg, from the rate that it reports
-        duration = frame.duration if frame.duration and not (self.options.in_fps or made_up) else 1 / self.clock.rate
-        return Header(frame.index, frame.time, picture, duration=duration, repeats=frame.repeats)
+        duration = frame.duration if frame.duration and not (self.options.in_fps or made_up) else 1 / self.timing.rate
+        return FrameInfo(frame.index, frame.time, frame_format, duration=duration, repeats=frame.repeats)
 
     def _damaged_after(self, good: int, complaint: str) -> None:
         # The decoder works a few frames ahead of the descriptions, so the damage may lie a little further on.

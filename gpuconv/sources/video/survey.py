@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, pairwise
 
-from gpuconv.ffmpeg import output_of
-from gpuconv.planning.geometry import Orientation
-from gpuconv.planning.selection import Selection
-from gpuconv.sources.clock import Clock
+from gpuconv.filetypes.streams import ContainerInfo
+from gpuconv.model.geometry import Orientation
+from gpuconv.model.selection import Selection
+from gpuconv.model.timing import Timing
 from gpuconv.sources.video.command import Request, Seek, stream_arguments
-from gpuconv.sources.video.contents import Contents
-from gpuconv.sources.video.file import VideoFile
+from gpuconv.system.ffmpeg import output_of
+from gpuconv.system.video_file import VideoFile
 
 # In these, a packet is a frame and bears its time. Elsewhere it may be a field, hidden, or a repeat.
 _REGULAR_CONTAINERS = ("mov", "matroska")
@@ -33,7 +33,7 @@ class Timeline:
     """The frames of a stream, or of its first part, in display order."""
 
     pts: list[int]
-    tick: Fraction
+    time_base: Fraction
     last_duration: Fraction
     keyframes: list[int]  # indices; empty if the stream cannot be joined
 
@@ -41,15 +41,15 @@ class Timeline:
         return len(self.pts)
 
     def time(self, index: int) -> Fraction:
-        return (self.pts[index] - self.pts[0]) * self.tick
+        return (self.pts[index] - self.pts[0]) * self.time_base
 
-    def clock(self, rate: Fraction, indices: Iterable[int] | None = None) -> Clock:
+    def timing(self, rate: Fraction, indices: Iterable[int] | None = None) -> Timing:
         """Of all its frames, or of some, each of which lasts until the next."""
         starts = self.pts if indices is None else [self.pts[index] for index in indices]
-        last = round(self.last_duration / self.tick)
+        last = round(self.last_duration / self.time_base)
         if starts[-1] != self.pts[-1] and len(starts) > 1:
             last = starts[-1] - starts[-2]
-        return Clock(rate, self.tick, edges=list(pairwise([*starts, starts[-1] + last])))
+        return Timing(rate, self.time_base, edges=list(pairwise([*starts, starts[-1] + last])))
 
     def keyframe_for(self, index: int) -> int:
         found = bisect_right(self.keyframes, index)
@@ -58,22 +58,24 @@ class Timeline:
     def seek_to(self, index: int, container: str) -> Seek:
         """In Matroska, FFmpeg aims a little early, so the keyframe's own time would find the one before."""
         key = self.keyframe_for(index)
-        return Seek(key, self.pts[key], self.pts[index if container == "matroska" else key] * self.tick, self.pts[0])
+        return Seek(
+            key, self.pts[key], self.pts[index if container == "matroska" else key] * self.time_base, self.pts[0]
+        )
 
 
-def is_regular(contents: Contents) -> bool:
+def is_regular(contents: ContainerInfo) -> bool:
     return contents.container in _REGULAR_CONTAINERS and contents.chosen.codec in _REGULAR_CODECS
 
 
 def timeline_of_packets(
-    file: VideoFile, request: Request, tick: Fraction, first_pts: int, selection: Selection
+    file: VideoFile, request: Request, time_base: Fraction, first_pts: int, selection: Selection
 ) -> Timeline | None:
     """A little further than the selection reaches. None if anything suggests that the packets are not the frames."""
     complaints: set[str] = set()
     times: list[int] = []
     keys: list[int] = []
     last, beyond = (first_pts, 0), 0
-    end, stop = first_pts + float(selection.end / tick) if selection.end else math.inf, selection.stop or math.inf
+    end, stop = first_pts + float(selection.end / time_base) if selection.end else math.inf, selection.stop or math.inf
     with closing(_packets(file, request, complaints)) as packets:
         for pts, duration, flags in packets:
             if flags & _KEY:
@@ -90,7 +92,7 @@ def timeline_of_packets(
     indices = {pts: index for index, pts in enumerate(times)}
     if complaints or times[:1] != [first_pts] or len(indices) < len(times):
         return None
-    return Timeline(times, tick, last[1] * tick, sorted(indices[pts] for pts in keys if pts in indices))
+    return Timeline(times, time_base, last[1] * time_base, sorted(indices[pts] for pts in keys if pts in indices))
 
 
 def starts_on_a_keyframe(file: VideoFile, request: Request) -> bool:
@@ -130,16 +132,7 @@ def display_matrix(file: VideoFile, request: Request) -> tuple[int, int, int, in
     return struct.unpack_from(">2i4x2i", header, start) if len(header) >= start + 20 else None
 
 
-def has_hdr10_plus(file: VideoFile, stream: int) -> bool:
-    """Return whether the first frame carries that metadata. A decoding run drops it, since it would flood the log."""
-    lines: list[str] = []
-    first_frame = ("-vf", "showinfo=checksum=0", "-frames:v", "1", "-f", "null", "-")
-    arguments = ["-threads", "1", *stream_arguments(Request(stream=stream), "info"), *first_frame]
-    b"".join(output_of(arguments, file, lines.append))
-    return any("SMPTE2094-40" in line for line in lines)
-
-
-def righting_of(matrix: tuple[int, int, int, int]) -> tuple[Orientation, float]:
+def orientation_of_matrix(matrix: tuple[int, int, int, int]) -> tuple[Orientation, float]:
     """The nearest of the eight, and how many degrees off it is. A stored (x, y) is shown at (ax + cy, bx + dy)."""
     a, b, c, d = matrix
     transposed = abs(b) + abs(c) > abs(a) + abs(d)

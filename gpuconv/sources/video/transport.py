@@ -146,38 +146,38 @@ def _loss_at_end(file: BinaryIO, length: int, pid: int) -> Loss | None:
             break
     if not (last and previous and streams[pid]):
         return None
-    picture, stride = streams[pid][-1], last.position - previous.position
+    frame_format, stride = streams[pid][-1], last.position - previous.position
     after = length - last.position - (204 if stride == 204 else _PACKET_BYTES)
     # Bytes that merely start with the sync byte name no stream of this file.
     is_partial = len(last.data) < _PACKET_BYTES and (len(last.data) < 3 or last.pid in {*streams, 0, 0x1FFF})
     if is_partial or (stride == 192 and 0 < after <= 4):
-        if last.pid != pid and picture.has_ended and _outlasts(streams[last.pid], streams[pid]):
+        if last.pid != pid and frame_format.has_ended and _outlasts(streams[last.pid], streams[pid]):
             return _AUDIO_ONLY
-        return Loss("the stream ends inside a packet", picture.dts)
-    if not picture.has_ended and (after or picture.declared):
-        return Loss("the stream ends inside a picture", picture.dts)
-    return None if picture.has_ended else _POSSIBLE
+        return Loss("the stream ends inside a packet", frame_format.dts)
+    if not frame_format.has_ended and (after or frame_format.declared):
+        return Loss("the stream ends inside a picture", frame_format.dts)
+    return None if frame_format.has_ended else _POSSIBLE
 
 
 def _gaps(file: BinaryIO, length: int, pid: int, first_pts: int) -> Iterator[Loss | None]:
     """Yield a loss for each gap in the video's packets, or None for a join or a gap before the first frame."""
-    picture, counter, step, begun = None, None, 0, False
+    frame_format, counter, step, begun = None, None, 0, False
     for packet in _packets(file, 0, length):
         if packet.pid != pid or len(packet.data) < _PACKET_BYTES or not packet.payload:
             continue
         following = _Pes.starting_with(packet.payload) if packet.starts_pes else None
         # A packet may be sent twice, and a flag may announce that the counter jumps.
         jumps = counter is not None and (packet.counter - counter) % 16 > 1 and not packet.flags & 0x80
-        jumps |= packet.counter == counter and bool(following and picture and following.pts != picture.pts)
-        if picture and (jumps or packet.is_flagged):
-            joined = following and not packet.is_flagged and _is_join(picture, following, packet, step)
-            yield Loss("packets of the video are lost", picture.dts) if begun and not joined else None
+        jumps |= packet.counter == counter and bool(following and frame_format and following.pts != frame_format.pts)
+        if frame_format and (jumps or packet.is_flagged):
+            joined = following and not packet.is_flagged and _is_join(frame_format, following, packet, step)
+            yield Loss("packets of the video are lost", frame_format.dts) if begun and not joined else None
         if following:
-            if picture and picture.dts is not None and following.dts is not None and not jumps:
-                step = _ticks_between(picture.dts, following.dts)
-            picture, begun = following, begun or following.pts == first_pts % _CLOCK_PERIOD
-        if picture:
-            picture.add(packet)
+            if frame_format and frame_format.dts is not None and following.dts is not None and not jumps:
+                step = _ticks_between(frame_format.dts, following.dts)
+            frame_format, begun = following, begun or following.pts == first_pts % _CLOCK_PERIOD
+        if frame_format:
+            frame_format.add(packet)
         counter = packet.counter
 
 
@@ -193,7 +193,7 @@ def _is_join(before: _Pes, after: _Pes, packet: _Packet, usual_step: int) -> boo
 
 def _outlasts(audio: list[_Pes], video: list[_Pes]) -> bool:
     """Whether the audio goes on until the video has ended. Its bit rate gives the duration of its last packet."""
-    shown = sorted(picture.pts for picture in video[-16:] if picture.pts is not None)
+    shown = sorted(frame_format.pts for frame_format in video[-16:] if frame_format.pts is not None)
     if not (audio and shown) or (start := audio[-1].pts) is None:
         return False
     duration = 0

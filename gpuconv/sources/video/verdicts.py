@@ -2,12 +2,12 @@
 
 import re
 
-from gpuconv.planning.geometry import LIMITS
+from gpuconv.model.geometry import SIZE_LIMITS
+from gpuconv.model.text import counted
 from gpuconv.sources.video.cuts import ending_of
 from gpuconv.sources.video.damage import shortfall
-from gpuconv.sources.video.file import VideoFile
 from gpuconv.sources.video.log import Log
-from gpuconv.wording import counted
+from gpuconv.system.video_file import VideoFile
 
 IF_RAW = "If it is raw frames, give --in-format and --in-size; gpuconv probe can work them out."
 _REFUSAL = re.compile(
@@ -39,7 +39,7 @@ def why_no_frames(file: VideoFile, log: Log, stream: int, signature: str | None)
             return "is a playlist or a script that names other files, and gpuconv opens none. Give one of those."
         ending = ending_of(reader, file.length, "mov" if signature == "MP4" else log.contents.container, log.contents)
     if said(r"Picture size [1-9]|exceeds (specified )?max(imum)? pixel"):
-        return f"declares frames past the limit of {LIMITS}."
+        return f"declares frames past the limit of {SIZE_LIMITS}."
     if said("matches no streams") and not log.complaints.guessed:
         if videos:
             return f"has {counted(videos, 'video stream')}, counted from 0, so there is no --stream {stream}."

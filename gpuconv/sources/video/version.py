@@ -3,7 +3,7 @@
 import re
 
 from gpuconv.errors import InputError
-from gpuconv.ffmpeg import executable, output_of
+from gpuconv.system.ffmpeg import executable, output_of
 
 LEAST_VERSION = "6.1"
 _LEAST_LIBRARY = (60, 16)  # libavformat in that release; a build from between releases has no other number

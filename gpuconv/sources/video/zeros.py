@@ -5,12 +5,13 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import BinaryIO
 
-from gpuconv.ffmpeg import output_of
+from gpuconv.filetypes.demuxers import seek_arguments
+from gpuconv.filetypes.streams import ContainerInfo
 from gpuconv.sources.video import cuts, hevc
-from gpuconv.sources.video.command import Request, seek_arguments, stream_arguments
-from gpuconv.sources.video.contents import Contents
-from gpuconv.sources.video.file import VideoFile
+from gpuconv.sources.video.command import Request, stream_arguments
 from gpuconv.sources.video.packets import UnreadBytes, coded_packets
+from gpuconv.system.ffmpeg import output_of
+from gpuconv.system.video_file import VideoFile
 
 # For each codec, how many packets after a frame's place in the display order its own packet may be.
 CODECS = {"hevc": 8, "vp9": 0, "mjpeg": 0}
@@ -19,7 +20,7 @@ _BEFORE_A_SEEK = 2**25  # bytes that may lie between a keyframe and the decoder'
 
 
 class ZeroWatch:
-    def __init__(self, file: VideoFile, reader: BinaryIO, contents: Contents) -> None:
+    def __init__(self, file: VideoFile, reader: BinaryIO, contents: ContainerInfo) -> None:
         self._file, self._codec = file, contents.chosen.codec
         self._unread = UnreadBytes(reader, cuts.media_range(reader, file.length, contents.container))
         self._is_suspect = False
@@ -69,14 +70,14 @@ class ZeroWatch:
                     yield is_spoiled
 
 
-def _spoils_jpeg(picture: bytes) -> bool:
+def _spoils_jpeg(frame_format: bytes) -> bool:
     """Zeros may also code a flat area, so the picture is checked as a JPEG file is."""
-    if _ZEROS not in picture.rpartition(b"\xff\xda")[2].rstrip(b"\0"):  # its last scan
+    if _ZEROS not in frame_format.rpartition(b"\xff\xda")[2].rstrip(b"\0"):  # its last scan
         return False
     from gpuconv.sources.stills.jpeg import Jpeg
 
     with suppress(EOFError, ValueError):  # FFmpeg reads kinds of Motion JPEG that are no JPEG files
-        return Jpeg(picture).check()[1] is not None
+        return Jpeg(frame_format).check()[1] is not None
     return False
 
 

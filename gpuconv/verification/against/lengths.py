@@ -6,19 +6,19 @@ from itertools import product
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError
-from gpuconv.planning.formats import FORMATS, Format
-from gpuconv.planning.geometry import Size
-from gpuconv.planning.padding import ROW_ALIGNMENTS, STRIDE_ALIGNMENTS, count_frames, rounded_up
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
+from gpuconv.model.text import counted, listed
+from gpuconv.planning.raw_layout import ROW_ALIGNMENTS, STRIDE_ALIGNMENTS, count_frames, rounded_up
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.against.likeness import Glance, glance, likeness, right_frame
 from gpuconv.verification.against.misfits import Changes, format_changes, size_changes
 from gpuconv.verification.against.stored import StoredArray
 from gpuconv.verification.diagnosis.memory import back_to_back, taken_as
 from gpuconv.verification.results import Cause
-from gpuconv.wording import counted, listed
 
 _ORDERS = {"rgb": "rgba rgb48", "bgr": "bgra bgr48", "rgba": "rgb rgba64", "bgra": "bgr bgra64", "gray": "gray16"}
 _USUAL = ("rgb", "rgba", "gray", "i420", "nv12", "yuyv", "i422", "i444", "i010", "p010", "rgb48")
@@ -55,7 +55,7 @@ class Payload:
 
 @dataclass(frozen=True)
 class Fit:
-    picture: Picture
+    frame_format: FrameFormat
     frames: int
     doubles: bool = False  # in place of the picture's float32
     offset: int = 0
@@ -64,7 +64,7 @@ class Fit:
     changes: Changes = field(default_factory=dict)
 
     def frame(self, payload: Payload, number: int) -> Bytes:
-        length = self.picture.layout.frame_bytes * (1 + self.doubles)
+        length = self.frame_format.layout.frame_bytes * (1 + self.doubles)
         data = payload.cut(self.offset + number * length, length)
         data[length - len(self.lacking) :] = np.frombuffer(self.lacking, np.uint8)
         with np.errstate(all="ignore"):
@@ -83,10 +83,10 @@ def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: i
     right = glance(whole, expected)
     best, most = None, -1.0
     for fit in fits:
-        merit = likeness(glance(fit.frame(payload, 0), fit.picture), right)
+        merit = likeness(glance(fit.frame(payload, 0), fit.frame_format), right)
         if merit < 0.5 and fit.frames > (selected or 1) and fit is not plain:
             continue  # a small frame fits many lengths
-        if merit < 0.5 and right.any() and _is_padded(fit.picture):
+        if merit < 0.5 and right.any() and _is_padded(fit.frame_format):
             continue  # as does some padding or other
         if not fit.spare and (fit.frames == selected or _has_more(fit, payload, right)):
             merit += 2 * _CLOSER + _RIGHT_COUNT * (1 - merit)
@@ -101,34 +101,34 @@ def best_fit(name: str, payload: Payload, spec: Spec, source: Bytes, selected: i
     return _explained(best, finding, payload, spec)
 
 
-def _is_padded(picture: Picture) -> bool:
-    return picture.layout != picture.format.layout(picture.size)
+def _is_padded(frame_format: FrameFormat) -> bool:
+    return frame_format.layout != frame_format.format.layout(frame_format.size)
 
 
 def _has_more(fit: Fit, payload: Payload, right: Glance) -> bool:
     """Whether a second frame shows much the same picture, and so is one."""
-    return fit.frames > 1 and likeness(glance(fit.frame(payload, 1), fit.picture), right) > 0.9
+    return fit.frames > 1 and likeness(glance(fit.frame(payload, 1), fit.frame_format), right) > 0.9
 
 
 def _fits(spec: Spec, length: int, selected: int | None) -> Iterator[Fit]:
     """The likeliest first."""
     expected = spec.result
     size, frame_bytes = expected.size, expected.layout.frame_bytes
-    pictures = [Picture.packed(format, size) for format in _formats(expected.format)]
+    pictures = [FrameFormat.packed(format, size) for format in _formats(expected.format)]
     pictures += _padded(expected, length // (selected or 1))
-    pictures += [Picture.packed(expected.format, other) for other in _sizes(spec)]
-    for picture in pictures:
-        frames, whole = count_frames(picture.layout, length)
-        if frames and whole and picture != expected:
-            yield Fit(picture, frames)
-        if picture.format.dtype == "float32" and length and not length % (2 * picture.layout.frame_bytes):
-            yield Fit(picture, length // (2 * picture.layout.frame_bytes), doubles=True)
+    pictures += [FrameFormat.packed(expected.format, other) for other in _sizes(spec)]
+    for frame_format in pictures:
+        frames, whole = count_frames(frame_format.layout, length)
+        if frames and whole and frame_format != expected:
+            yield Fit(frame_format, frames)
+        if frame_format.format.dtype == "float32" and length and not length % (2 * frame_format.layout.frame_bytes):
+            yield Fit(frame_format, length // (2 * frame_format.layout.frame_bytes), doubles=True)
     frames, spare = divmod(length, frame_bytes)
     if frames and 0 < spare <= _LONGEST_HEADER:
         yield Fit(expected, frames, offset=spare)
 
 
-def _formats(expected: Format) -> list[Format]:
+def _formats(expected: PixelFormat) -> list[PixelFormat]:
     """Of two with one length, the nearer to the expected one comes first, and stays first unless it looks wrong."""
     rows = [FORMATS[name] for name in (expected.name, *_ORDERS.get(expected.name, "").split(), *_USUAL)]
     planes = len(expected.layout(Size(2, 2)).planes)
@@ -149,7 +149,7 @@ def _formats(expected: Format) -> list[Format]:
     return list(dict.fromkeys(formats))
 
 
-def _padded(expected: Picture, frame_bytes: int) -> list[Picture]:
+def _padded(expected: FrameFormat, frame_bytes: int) -> list[FrameFormat]:
     """The usual alignments, and whatever stride or number of rows makes a frame so long."""
     format, size, first = expected.format, expected.size, expected.layout.planes[0]
     pixel = first.row_bytes // size.width if format.model != "yuv" else format.components[0].step
@@ -165,9 +165,9 @@ def _padded(expected: Picture, frame_bytes: int) -> list[Picture]:
         if stride >= first.row_bytes and not stride % format.sample_bytes:
             padding = back_to_back(format, size, stride, rows)
             last = format.layout(Size(size.width, rows)).planes[-1].rows
-            picture = taken_as(expected, None, padding)
-            layout = replace(picture.layout, frame_bytes=padding.starts[-1] + last * padding.strides[-1])
-            pictures.append(replace(picture, layout=layout))
+            frame_format = taken_as(expected, None, padding)
+            layout = replace(frame_format.layout, frame_bytes=padding.starts[-1] + last * padding.strides[-1])
+            pictures.append(replace(frame_format, layout=layout))
     return pictures
 
 
@@ -180,7 +180,7 @@ def _sizes(spec: Spec) -> list[Size]:
 
 
 def _explained(fit: Fit, finding: str, payload: Payload, spec: Spec) -> tuple[Fit, list[Cause]]:
-    expected, picture, frames = spec.result, fit.picture, counted(fit.frames, "frame")
+    expected, frame_format, frames = spec.result, fit.frame_format, counted(fit.frames, "frame")
     id, changes, flags = "length", Changes(), list[str]()
     if fit.offset:
         what, fix = f"{frames} after a header of {counted(fit.offset, 'byte')}", "Write the pixels alone."
@@ -190,25 +190,29 @@ def _explained(fit: Fit, finding: str, payload: Payload, spec: Spec) -> tuple[Fi
         what, fix = f"a frame that lacks its last {counted(-fit.spare, 'byte')}", "Write all of the buffer."
         if expected.format.is_subsampled and any(side % 2 for side in expected.size):
             fix = "Round the sides of the chroma planes up: (width + 1) / 2 by (height + 1) / 2."
-    elif picture.size != expected.size:
-        changes, flags = size_changes(picture.size, spec)
-        what, fix = f"{frames} of {picture.size}", f"Make it {expected.size}."
-    elif picture.format != expected.format or fit.doubles:
-        changes, flags = format_changes(picture.format, fit.frame(payload, 0), spec)
-        what = f"{frames} of {picture.format.title.replace('float32', 'float64' if fit.doubles else 'float32')}"
+    elif frame_format.size != expected.size:
+        changes, flags = size_changes(frame_format.size, spec)
+        what, fix = f"{frames} of {frame_format.size}", f"Make it {expected.size}."
+    elif frame_format.format != expected.format or fit.doubles:
+        changes, flags = format_changes(frame_format.format, fit.frame(payload, 0), spec)
+        what = f"{frames} of {frame_format.format.title.replace('float32', 'float64' if fit.doubles else 'float32')}"
         flags = [] if fit.doubles else flags
         fix = f"Write {expected.format.title}{', or verify with the flags' * bool(flags)}."
     else:
-        id, what, fix = "stride", f"{frames} with {_padding_text(picture, expected)}", "Write the rows without padding."
+        id, what, fix = (
+            "stride",
+            f"{frames} with {_padding_text(frame_format, expected)}",
+            "Write the rows without padding.",
+        )
     return replace(fit, changes=changes), [Cause(id, f"{finding} It fits {what}.", fix, flags)]
 
 
-def _padding_text(picture: Picture, tight: Picture) -> str:
-    first, *others = picture.layout.planes
-    rows = (others[0].offset if others else picture.layout.frame_bytes) // first.stride
+def _padding_text(frame_format: FrameFormat, tight: FrameFormat) -> str:
+    first, *others = frame_format.layout.planes
+    rows = (others[0].offset if others else frame_format.layout.frame_bytes) // first.stride
     ways = [f"a stride of {first.stride} bytes, not {first.row_bytes}"] * (first.stride != first.row_bytes)
     return listed(ways + [f"{rows} stored rows, not {tight.size.height}"] * (rows != tight.size.height), "and")
 
 
-def _title(picture: Picture) -> str:
-    return f"{picture.size} {picture.format.title}"
+def _title(frame_format: FrameFormat) -> str:
+    return f"{frame_format.size} {frame_format.format.title}"

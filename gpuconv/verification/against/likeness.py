@@ -6,10 +6,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.backends.base import Bytes, convert_frames
+from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.reference import values_of
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.frames import FrameFormat
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Spec
 
@@ -23,11 +24,11 @@ def right_frame(spec: Spec, source: Bytes) -> Bytes:
 
 
 @np.errstate(all="ignore")
-def glance(data: Bytes, picture: Picture) -> Glance:
+def glance(data: Bytes, frame_format: FrameFormat) -> Glance:
     """Luma, or green, on a coarse square grid, less its mean."""
-    part = picture.format.components[picture.format.model == "rgb"]
-    rows, columns = (((np.arange(_GRID) + 0.5) * side / _GRID).astype(np.intp) for side in picture.size[::-1])
-    values = values_of(data, picture, part)[np.ix_(rows, columns)].astype(np.float64)
+    part = frame_format.format.components[frame_format.format.model == "rgb"]
+    rows, columns = (((np.arange(_GRID) + 0.5) * side / _GRID).astype(np.intp) for side in frame_format.size[::-1])
+    values = values_of(data, frame_format, part)[np.ix_(rows, columns)].astype(np.float64)
     values = np.clip(np.nan_to_num(values), -1e6, 1e6)
     return np.asarray(values - values.mean())
 

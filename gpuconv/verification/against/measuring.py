@@ -8,20 +8,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import evaluate, values_of
-from gpuconv.host import usable_cores
-from gpuconv.job import Job
-from gpuconv.planning.formats import Component
+from gpuconv.engine.job import Job
+from gpuconv.engine.report import Progress
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.formats import Component
+from gpuconv.model.frames import FrameInfo
+from gpuconv.model.text import counted
 from gpuconv.planning.spec import Spec, build_spec
-from gpuconv.report import Progress
-from gpuconv.sources.base import Header
+from gpuconv.system.host import usable_cores
 from gpuconv.verification.against.lengths import NoFrameError
 from gpuconv.verification.against.theirs import Theirs
 from gpuconv.verification.compare import TOLERANCE, Findings, limits, measure
 from gpuconv.verification.diagnosis import Scene
 from gpuconv.verification.results import Cause
-from gpuconv.wording import counted
 
 _MOST_PIXELS_IN_FLIGHT = 2**25
 
@@ -80,14 +80,20 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
             if not found:
                 settle(0)
                 comparison.note(
-                    [_count_misfit(job, theirs, paired, ran_out=True, alike=not comparison.findings.causes())]
+                    [
+                        _count_misfit(
+                            job, theirs, paired, ran_out=True, shares_plan_with=not comparison.findings.causes()
+                        )
+                    ]
                 )
                 break
             comparison.note(found.misfits)
             if found.changes:
-                spec = build_spec(header.picture, replace(job.options, **found.changes), header.layers, first=False)
-            picture = replace(spec.result, layout=found.picture.layout)
-            scene = Scene(spec, source, job.source.kind == "raw", found.data, picture, [])
+                spec = build_spec(
+                    header.frame_format, replace(job.options, **found.changes), header.layers, first=False
+                )
+            frame_format = replace(spec.result, layout=found.frame_format.layout)
+            scene = Scene(spec, source, job.source.kind == "raw", found.data, frame_format, [])
             pending.append(pool.submit(_measured, header.index, scene, steps))
             settle(threads - 1)
         else:
@@ -100,32 +106,32 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
     return comparison
 
 
-def _inputs(job: Job, theirs: Theirs) -> Iterator[tuple[Header, Spec, Bytes]]:
-    header: Header | None = job.first
+def _inputs(job: Job, theirs: Theirs) -> Iterator[tuple[FrameInfo, Spec, Bytes]]:
+    header: FrameInfo | None = job.first
     while header:
         spec = job.plan_for(header).spec
         source = np.zeros(spec.input_bytes, np.uint8)
-        if not job.feed.read_into(source.data, spec):
+        if not job.reader.read_into(source.data, spec):
             return
         yield from [(header, spec, source)] * (header.repeats if theirs.target.kind == "array" else 1)
-        header = job.feed.next_header()
+        header = job.reader.next_frame_info()
 
 
-def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool, alike: bool = False) -> Cause:
-    """Unless its frames are `alike`, they may be others than the first."""
+def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool, shares_plan_with: bool = False) -> Cause:
+    """Unless its frames are `shares_plan_with`, they may be others than the first."""
     if not ran_out:
         message = f"{theirs.name} holds {counted(theirs.frames or 0, 'frame')}, and should hold {paired:,}."
         return Cause("length", message, "Write each selected frame once. An old file may have been appended to.")
-    flags = ["--frames", str(paired)] if alike and paired and not job.options.given_in("Selection") else []
+    flags = ["--frames", str(paired)] if shares_plan_with and paired and not job.options.given_in("Selection") else []
     message = f"{theirs.name} holds {counted(paired, 'frame')}, and more of the input's are selected."
     return Cause("length", message, "Write them all, or say which it holds with --frame, --frames or --fps.", flags)
 
 
 def _measured(index: int, scene: Scene, steps: float) -> Measured:
     """It also fills in the scene's expected planes."""
-    findings, spec, format = Findings(), scene.spec, scene.picture.format
+    findings, spec, format = Findings(), scene.spec, scene.frame_format.format
     scene.expected.extend(np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in scene.parts)
-    found = {part: values_of(scene.result, scene.picture, part) for part in (*scene.parts, *format.padding)}
+    found = {part: values_of(scene.result, scene.frame_format, part) for part in (*scene.parts, *format.padding)}
     for part, rows, exact, trust in evaluate(spec, scene.source):
         peak, limit = _limits(spec, part, steps)
         tally = measure(found[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes, convert_frames
+from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.options import Options, as_flags
-from gpuconv.planning.formats import FORMATS, Format, plain_format
-from gpuconv.planning.geometry import AS_IT_IS, ROTATIONS, Resize, Size
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import ROTATIONS, UNROTATED, Resize, Size
+from gpuconv.options.table import Options, as_flags
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.verification.against.likeness import correlation, glance, right_frame
@@ -19,40 +20,40 @@ from gpuconv.verification.results import Cause
 Changes = dict[str, Any]  # to the options
 
 
-def converted(data: Bytes, picture: Picture, format: Format) -> tuple[Bytes, Picture]:
-    spec = build_spec(picture, Options(format=format, tonemap="off"), first=False)
+def converted(data: Bytes, frame_format: FrameFormat, format: PixelFormat) -> tuple[Bytes, FrameFormat]:
+    spec = build_spec(frame_format, Options(format=format, tonemap="off"), first=False)
     return convert_frames(CpuBackend(), build_plan(spec), data[None])[0], spec.result
 
 
-def as_expected(data: Bytes, picture: Picture, format: Format) -> tuple[Bytes, Picture]:
+def as_expected(data: Bytes, frame_format: FrameFormat, format: PixelFormat) -> tuple[Bytes, FrameFormat]:
     """An image upright, and in the expected format if nothing is lost so. Libraries add opaque alpha unasked."""
-    given = picture.format
-    if not picture.still or (given == format and picture.righting == AS_IT_IS):
-        return data, picture
+    given = frame_format.format
+    if not frame_format.still or (given == format and frame_format.orientation == UNROTATED):
+        return data, frame_format
     plain = plain_format(1 if given.model == "gray" else 4 if given.has_alpha else 3, given.depth)
-    data, picture = converted(data, picture, plain)
+    data, frame_format = converted(data, frame_format, plain)
     if plain.depth == format.depth:
-        other = converted(data, picture, format)
+        other = converted(data, frame_format, format)
         if np.array_equal(converted(*other, plain)[0], data):
             return other
-    return data, picture
+    return data, frame_format
 
 
 def described_misfits(
-    name: str, data: Bytes, picture: Picture, spec: Spec, source: Bytes
+    name: str, data: Bytes, frame_format: FrameFormat, spec: Spec, source: Bytes
 ) -> tuple[list[Cause], Changes]:
-    expected, format = spec.result, picture.format
+    expected, format = spec.result, frame_format.format
     causes: list[Cause] = []
     changes: Changes = {}
-    if picture.size != expected.size:
-        changes, flags = size_changes(picture.size, spec)
+    if frame_format.size != expected.size:
+        changes, flags = size_changes(frame_format.size, spec)
         fix = "Make it that size, or give verify the --resize, --crop or --rotate that it was made with."
-        if picture.size[::-1] == expected.size:
+        if frame_format.size[::-1] == expected.size:
             fix = "Width and height are exchanged. Sizes here are width first; an array's shape has the height first."
-            if turning := _quarter_turn(data, picture, spec, source):
+            if turning := _quarter_turn(data, frame_format, spec, source):
                 changes, flags = turning, as_flags(turning)
                 fix = "It is turned by a quarter. Apply the rotation that the input is tagged with, and no other."
-        causes.append(Cause("size", f"{name} is {picture.size}, and should be {expected.size}.", fix, flags))
+        causes.append(Cause("size", f"{name} is {frame_format.size}, and should be {expected.size}.", fix, flags))
     if format != expected.format:
         more, flags = format_changes(format, data, spec)
         changes |= more
@@ -66,14 +67,14 @@ def described_misfits(
     return causes, changes
 
 
-def _quarter_turn(data: Bytes, picture: Picture, spec: Spec, source: Bytes) -> Changes:
+def _quarter_turn(data: Bytes, frame_format: FrameFormat, spec: Spec, source: Bytes) -> Changes:
     """The options that turn the input as this frame is turned, if it is."""
     framing = spec.framing
     if framing.resamples or framing.size != framing.turned:
         return {}
-    found, right = glance(data, picture), glance(right_frame(spec, source), spec.result)
+    found, right = glance(data, frame_format), glance(right_frame(spec, source), spec.result)
     quarters = max((0, 1, 3), key=lambda count: correlation(found, np.rot90(right, -count)))
-    return turning_options(framing.turn.then(ROTATIONS[str(90 * quarters)])) if quarters else {}
+    return turning_options(framing.rotation.then(ROTATIONS[str(90 * quarters)])) if quarters else {}
 
 
 def size_changes(size: Size, spec: Spec) -> tuple[Changes, list[str]]:
@@ -82,7 +83,7 @@ def size_changes(size: Size, spec: Spec) -> tuple[Changes, list[str]]:
     return {"resize": Resize(*size), "fit": None, "no_enlarge": False}, ["--resize", str(size)]
 
 
-def format_changes(format: Format, data: Bytes, spec: Spec) -> tuple[Changes, list[str]]:
+def format_changes(format: PixelFormat, data: Bytes, spec: Spec) -> tuple[Changes, list[str]]:
     """Floats that were not expected have the white that their values suggest."""
     expected = spec.result.format
     changes: Changes = {"format": FORMATS[format.name], "layout": None}

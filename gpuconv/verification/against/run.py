@@ -8,20 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from gpuconv.backends.reference import values_of
-from gpuconv.calls import Warnings
+from gpuconv.engine.job import open_job
+from gpuconv.engine.public_calls import WarningQueue
+from gpuconv.engine.report import Progress
 from gpuconv.errors import UsageError
-from gpuconv.job import open_job
-from gpuconv.options import Options
+from gpuconv.filetypes.contact_sheet import ContactSheet
+from gpuconv.model.text import counted
+from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.explain import plan_text
-from gpuconv.report import Progress
-from gpuconv.sheet import Sheet
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.theirs import open_theirs
 from gpuconv.verification.diagnosis import Diagnosis, Scene, diagnose
 from gpuconv.verification.results import Verification
-from gpuconv.wording import counted
 
 _ROUNDING = 0.6  # steps; a fitted matrix is not known much better
 _FIXED_POINT = 1.6
@@ -35,15 +35,15 @@ def verify_against(
     options: Options,
     progress: Callable[[Progress], None] | None,
 ) -> Verification:
-    started, gathered = time.perf_counter(), Warnings()
+    started, gathered = time.perf_counter(), WarningQueue()
     if input == against == "-":
         raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
     with (
         open_theirs(against, gathered.add) as theirs,
         open_job(input, replace(options, device="reference"), theirs.target) as job,
     ):
-        inputs = job.feed.identities | theirs.identities
-        sheet = Sheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
+        inputs = job.reader.identities | theirs.identities
+        sheet = ContactSheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
         comparison = Comparison() if options.explain else compare(job, theirs, steps, progress)
         for message in gathered.messages:
             job.warnings.add(message)
@@ -55,7 +55,7 @@ def verify_against(
         write_diff(sheet, worst.scene, worst.index)
     notes = job.notes + (diagnosis.habits if diagnosis else [])
     notes += [f"{theirs.name} is compressed with loss, which adds noise. A PNG would be exact."] * theirs.lossy
-    if worst and worst.scene.picture.format.is_float and (count := _not_finite(worst.scene)):
+    if worst and worst.scene.frame_format.format.is_float and (count := _not_finite(worst.scene)):
         notes.append(f"Frame {worst.index} of {theirs.name} has {counted(count, 'value')} of NaN or infinity.")
     causes = diagnosis.causes if diagnosis else []
     if theirs.target.kind not in ("raw", "array"):  # which alone hold any format
@@ -87,7 +87,7 @@ def verify_against(
 
 
 def _not_finite(scene: Scene) -> int:
-    return sum(int(np.sum(~np.isfinite(values_of(scene.result, scene.picture, part)))) for part in scene.parts)
+    return sum(int(np.sum(~np.isfinite(values_of(scene.result, scene.frame_format, part)))) for part in scene.parts)
 
 
 def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: float, passed: bool) -> str:

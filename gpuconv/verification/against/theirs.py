@@ -14,20 +14,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.errors import InputError, UsageError
-from gpuconv.options import Options
-from gpuconv.planning.codecs import CONTAINERS
-from gpuconv.planning.formats import find_format, plain_format
-from gpuconv.planning.picture import Picture
+from gpuconv.filetypes.signatures import identify_file
+from gpuconv.filetypes.target import Target, parse_target
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.codecs import CONTAINERS
+from gpuconv.model.formats import find_format, plain_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.options.table import Options
 from gpuconv.planning.spec import Spec
-from gpuconv.sinks.target import Target, parse_target
 from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_file, open_source
 from gpuconv.sources.names import read_name
 from gpuconv.sources.npy import read_contents
 from gpuconv.sources.raw import STANDARD_INPUT
-from gpuconv.sources.signatures import identify_file
 from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.sources.stills.pinned import PinnedFile
 from gpuconv.sources.tensors import describe_array
@@ -39,7 +39,7 @@ from gpuconv.verification.results import Cause
 
 class Found(NamedTuple):
     data: Bytes
-    picture: Picture
+    frame_format: FrameFormat
     misfits: list[Cause]  # how it is not what the options describe
     changes: Mapping[str, Any]  # to the options, so that they describe it
 
@@ -128,7 +128,7 @@ class _Headerless(Theirs):
         fit, misfits = best_fit(self.name, self._payload, spec, source, selected)
         self.frames = fit.frames
         for number in range(fit.frames):
-            yield Found(fit.frame(self._payload, number), fit.picture, misfits, fit.changes)
+            yield Found(fit.frame(self._payload, number), fit.frame_format, misfits, fit.changes)
 
 
 class _Array(_Headerless):
@@ -142,16 +142,16 @@ class _Array(_Headerless):
         if spec.result.format.model == "yuv" or self._array.ndim < 2:
             yield from super()._frames(spec, source, selected)
             return
-        picture = self._picture(spec.result)
-        length = math.prod(picture.shape)
+        frame_format = self._frame_format(spec.result)
+        length = math.prod(frame_format.shape)
         self.frames = self._array.size // length
         for start in range(0, self._array.size, length):
             frame = self._array.flat(start, start + length)
             with np.errstate(over="ignore"):
-                data = frame.astype(picture.format.dtype).view(np.uint8)
-            yield Found(data, picture, *described_misfits(self.name, data, picture, spec, source))
+                data = frame.astype(frame_format.format.dtype).view(np.uint8)
+            yield Found(data, frame_format, *described_misfits(self.name, data, frame_format, spec, source))
 
-    def _picture(self, expected: Picture) -> Picture:
+    def _frame_format(self, expected: FrameFormat) -> FrameFormat:
         """Axes of length 1 tell nothing."""
         array = self._array
         dtype = "float32" if array.dtype.itemsize > 4 else array.dtype.name
@@ -163,11 +163,11 @@ class _Array(_Headerless):
         named = plain_format(channels, depth) if channels in array.shape or channels == 1 == len(shape) - 1 else None
         if not named and array.ndim == 3 and array.shape[0] in (3, 4):
             named = plain_format(array.shape[0], depth)
-        picture = describe_array(self.name, array.shape, array.dtype, named)[0]
-        format = picture.format
+        frame_format = describe_array(self.name, array.shape, array.dtype, named)[0]
+        format = frame_format.format
         if (len(format.components), format.depth) == (channels, expected.format.depth):
             format = expected.format  # an array does not say in which order its channels are
-        return Picture.packed(format.as_tensor(dtype, picture.format.tensor_layout), picture.size)
+        return FrameFormat.packed(format.as_tensor(dtype, frame_format.format.tensor_layout), frame_format.size)
 
 
 class _Described(Theirs):
@@ -177,9 +177,9 @@ class _Described(Theirs):
         source.start()
 
     def next(self, spec: Spec, source: Bytes, selected: int | None) -> Found | None:
-        if not (header := self._source.next_header()):
+        if not (header := self._source.next_frame_info()):
             return None
-        data = np.empty(header.picture.layout.frame_bytes, np.uint8)
+        data = np.empty(header.frame_format.layout.frame_bytes, np.uint8)
         self._source.read_into(data.data)
-        data, picture = as_expected(data, header.picture, spec.result.format)
-        return Found(data, picture, *described_misfits(self.name, data, picture, spec, source))
+        data, frame_format = as_expected(data, header.frame_format, spec.result.format)
+        return Found(data, frame_format, *described_misfits(self.name, data, frame_format, spec, source))

@@ -27,7 +27,7 @@ _RIDGE = np.diag([1e-3, 1e-3, 1e-3, 1e-9])
 def fitted(imitation: Imitation, recipe: Recipe) -> Recipe:
     """Least squares, reweighted so that wild samples do not count, and drawn to the standard where colours are few."""
     scene, rows = imitation.scene, folded(imitation.spec, CORRECT.colouring)
-    wraps = not (scene.picture.format.is_float or all(recipe.colouring.clamps))
+    wraps = not (scene.frame_format.format.is_float or all(recipe.colouring.clamps))
     for number, row in enumerate(rows):
         inputs, outputs = imitation.inputs(recipe.sampling, number), imitation.unmixed(recipe.storing, number)
         known = ~np.isnan(outputs + inputs.sum(axis=0))

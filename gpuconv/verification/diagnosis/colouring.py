@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.colour import Colour, Property, codings, yuv_to_rgb
-from gpuconv.planning.picture import Picture
+from gpuconv.model.colour import Colour, ColourProperty, quantisations, yuv_to_rgb
+from gpuconv.model.frames import FrameFormat
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.diagnosis.memory import Values, codes_per_step
 from gpuconv.verification.diagnosis.recipe import Colouring
@@ -68,18 +68,18 @@ def cuts(rows: Affine | Values, colouring: Colouring) -> Affine:
     return np.full(len(rows), float(bool(colouring.truncates)))
 
 
-def _decoding(picture: Picture, colour: Colour, matrix: str | None, ranges: tuple[str, str] | None) -> Affine:
-    format = picture.format
+def _decoding(frame_format: FrameFormat, colour: Colour, matrix: str | None, ranges: tuple[str, str] | None) -> Affine:
+    format = frame_format.format
     if format.model == "rgb":
         return _SAME
     ranges = ranges or (colour.values.range or "full",) * 2
-    unit = 1 if format.is_float else codes_per_step(picture)
+    unit = 1 if format.is_float else codes_per_step(frame_format)
     return _to_rgb(matrix or "bt601") @ _expansion(ranges, format.depth, unit, "yuv")
 
 
 @lru_cache
 def _to_rgb(matrix: str) -> Affine:
-    colour = Colour(Property("bt601" if matrix == ANALOGUE else matrix, "flag"), Property("full", "flag"))
+    colour = Colour(ColourProperty("bt601" if matrix == ANALOGUE else matrix, "flag"), ColourProperty("full", "flag"))
     affine = _SAME.copy()
     affine[:3, :3] = np.array(yuv_to_rgb(colour, 8, 255))[:, :3]
     if matrix == ANALOGUE:
@@ -90,7 +90,9 @@ def _to_rgb(matrix: str) -> Affine:
 @lru_cache
 def _expansion(ranges: tuple[str, str], depth: int, unit: float, model: str) -> Affine:
     """From these ranges to the whole of 0..255. RGB has that of luma in each channel."""
-    luma, chroma = (codings(Colour(range=Property(name, "flag")), depth)[n] for n, name in enumerate(ranges))
+    luma, chroma = (
+        quantisations(Colour(range=ColourProperty(name, "flag")), depth)[n] for n, name in enumerate(ranges)
+    )
     affine = _SAME.copy()
     for n in range(3):
         zero, span = (0, chroma.span) if n and model == "yuv" else luma

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuconv.planning.formats import Component
-from gpuconv.planning.picture import Picture
+from gpuconv.model.formats import Component
+from gpuconv.model.frames import FrameFormat
 from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.memory import Indices, Values, as_values
 from gpuconv.verification.diagnosis.recipe import Padding, Recipe
@@ -20,12 +20,12 @@ class Side(NamedTuple):
     imitation: Imitation
     recipe: Recipe
     name: str  # "in" or "out"
-    picture: Picture
+    frame_format: FrameFormat
 
 
 def likely_strides(side: Side) -> list[int]:
     """The right one, one with no padding, and the one under which the first component best matches the other side."""
-    format, plane = side.picture.format, side.picture.layout.planes[0]
+    format, plane = side.frame_format.format, side.frame_format.layout.planes[0]
     part = (
         format.in_memory_order[0] if format.model == "rgb" and format.tensor_layout == "chw" else format.components[0]
     )
@@ -41,9 +41,9 @@ def likely_starts(side: Side, padding: Padding) -> tuple[int, ...]:
     """Each later plane may be whole rows away from where `padding` has it, or at a round address."""
     starts = list(padding.starts)
     for number in range(1, len(starts)):
-        part = next(part for part in side.picture.format.components if part.plane == number)
+        part = next(part for part in side.frame_format.format.components if part.plane == number)
         stride, usual = padding.strides[number], starts[number] + starts[number - 1] - padding.starts[number - 1]
-        tight = side.picture.format.layout(side.picture.size).planes[number].offset
+        tight = side.frame_format.format.layout(side.frame_format.size).planes[number].offset
         powers = 2 ** np.arange(2, 17)
         tried = np.concatenate(
             [
@@ -62,7 +62,7 @@ def likely_starts(side: Side, padding: Padding) -> tuple[int, ...]:
 
 def _pairs(side: Side, part: Component) -> tuple[Indices, Indices, Values]:
     """Some samples of a component, and what the other side has at each."""
-    imitation, recipe, name, picture = side
+    imitation, recipe, name, frame_format = side
     made = imitation.spec.result.format
     numbers = [n for n in imitation.scene.colours if made.components[n].subsampled == part.subsampled] or [0]
     grid = imitation.grids[numbers[0]]
@@ -71,7 +71,7 @@ def _pairs(side: Side, part: Component) -> tuple[Indices, Indices, Values]:
     if name == "out":
         for axis in (0, 1):
             if recipe.storing.out_flips[axis]:
-                at[axis] = made.samples(part, picture.size)[axis] - 1 - at[axis]
+                at[axis] = made.samples(part, frame_format.size)[axis] - 1 - at[axis]
         return at[1], at[0], imitation.inputs(recipe.sampling, numbers[0])[:3, picked]
 
     framing = imitation.spec.framing
@@ -81,18 +81,18 @@ def _pairs(side: Side, part: Component) -> tuple[Indices, Indices, Values]:
             at[axis] = framing.size[axis] - at[axis]
     x, y, divisor = np.linalg.solve(framing.transform, np.vstack([at, np.ones(len(picked))]))
     shares = np.array([x, y]) / np.where(divisor, divisor, 1) / np.reshape(framing.upright, (2, 1))
-    shares = np.where(np.reshape(framing.righting.flips, (2, 1)), 1 - shares, shares)
-    lengths = np.reshape(picture.format.samples(part, picture.size), (2, 1))
-    columns, rows = np.clip(shares[:: -1 if framing.righting.transposed else 1] * lengths, 0, lengths - 1).astype(
-        np.intp
-    )
+    shares = np.where(np.reshape(framing.source_orientation.flips, (2, 1)), 1 - shares, shares)
+    lengths = np.reshape(frame_format.format.samples(part, frame_format.size), (2, 1))
+    columns, rows = np.clip(
+        shares[:: -1 if framing.source_orientation.transposed else 1] * lengths, 0, lengths - 1
+    ).astype(np.intp)
     storing = replace(recipe.storing, out_flips=(False, False))
     return rows, columns, np.array([imitation.found(storing, number)[picked] for number in numbers])
 
 
 def _best(side: Side, offsets: Indices, others: Values) -> list[int]:
     """The row of byte offsets whose samples are most nearly a weighted sum of the others, if any is."""
-    scene, format = side.imitation.scene, side.picture.format
+    scene, format = side.imitation.scene, side.frame_format.format
     frame = scene.source if side.name == "in" else scene.result
     words = frame[: len(frame) // format.sample_bytes * format.sample_bytes].view(format.dtype)
     places = offsets // format.sample_bytes

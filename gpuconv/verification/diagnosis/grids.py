@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.geometry import Box
-from gpuconv.verification.diagnosis.imitation import Grid
+from gpuconv.model.geometry import Box
+from gpuconv.verification.diagnosis.imitation import SampleGrid
 from gpuconv.verification.diagnosis.memory import Indices, Values
 from gpuconv.verification.diagnosis.scene import Scene
 
@@ -35,7 +35,7 @@ def within(scene: Scene, planes: Sequence[Values], box: Box) -> list[Values]:
     return cuts
 
 
-def grids(scene: Scene, box: Box, seen: Sequence[Sequence[Values]]) -> tuple[Grid, Grid]:
+def grids(scene: Scene, box: Box, seen: Sequence[Sequence[Values]]) -> tuple[SampleGrid, SampleGrid]:
     """Runs that are spread over the box, and runs through the worst of each set of errors."""
     random = np.random.default_rng(0)
     spread = (np.arange(_SPREAD_RUNS) + random.random((2, _SPREAD_RUNS))) / _SPREAD_RUNS
@@ -48,25 +48,25 @@ def grids(scene: Scene, box: Box, seen: Sequence[Sequence[Values]]) -> tuple[Gri
         starts = np.clip((shares[axis] * len(span)).astype(np.intp) - _RUN // 2, 0, len(span) - _RUN)
         return np.unique(span.start + starts[:, None] + np.arange(_RUN))
 
-    return Grid(lines(1, False), lines(0, False)), Grid(lines(1, True), lines(0, True))
+    return SampleGrid(lines(1, False), lines(0, False)), SampleGrid(lines(1, True), lines(0, True))
 
 
-def bands(scene: Scene) -> Iterator[tuple[Grid, Grid]]:
+def bands(scene: Scene) -> Iterator[tuple[SampleGrid, SampleGrid]]:
     """The whole frame, in pieces that stay in cache."""
-    width, height = scene.picture.size
+    width, height = scene.frame_format.size
     for top in range(0, height, _BAND_ROWS):
         box = Box(width, min(_BAND_ROWS, height - top), 0, top)
         full, subsampled = (
-            Grid(*(np.array(_span(scene, box, d, fewer), np.intp) for d in (1, 0))) for fewer in (False, True)
+            SampleGrid(*(np.array(_span(scene, box, d, fewer), np.intp) for d in (1, 0))) for fewer in (False, True)
         )
         yield full, subsampled
 
 
 def _span(scene: Scene, box: Box, axis: int, subsampled: bool) -> range:
     """The samples that lie wholly in the box, as far as the picture goes."""
-    spacing, end = scene.picture.format.subsampling[axis] if subsampled else 1, box[2 + axis] + box[axis]
+    spacing, end = scene.frame_format.format.subsampling[axis] if subsampled else 1, box[2 + axis] + box[axis]
     return range(
-        -(-box[2 + axis] // spacing), -(-end // spacing) if end == scene.picture.size[axis] else end // spacing
+        -(-box[2 + axis] // spacing), -(-end // spacing) if end == scene.frame_format.size[axis] else end // spacing
     )
 
 

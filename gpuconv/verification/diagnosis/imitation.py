@@ -10,7 +10,7 @@ import numpy as np
 from gpuconv.backends.reference.tone import tone_mapped
 from gpuconv.verification.diagnosis.colouring import NEUTRAL, cuts, folded, halves
 from gpuconv.verification.diagnosis.memory import Indices, Values, codes_per_step
-from gpuconv.verification.diagnosis.recipe import CORRECT, Recipe, Sampling, Storing
+from gpuconv.verification.diagnosis.recipe import CORRECT, Recipe, SamplingFaults, Storing
 from gpuconv.verification.diagnosis.sampling import sampler
 from gpuconv.verification.diagnosis.scene import Scene
 
@@ -25,7 +25,7 @@ _NO_CHROMA = {
 }
 
 
-class Grid(NamedTuple):
+class SampleGrid(NamedTuple):
     rows: Indices
     columns: Indices
 
@@ -40,7 +40,7 @@ class _Mix(NamedTuple):
 class Imitation:
     """Its arrays are flat, and in steps."""
 
-    def __init__(self, scene: Scene, full: Grid, subsampled: Grid) -> None:
+    def __init__(self, scene: Scene, full: SampleGrid, subsampled: SampleGrid) -> None:
         self.scene, self.spec = scene, scene.spec
         self.grids = [subsampled if part.subsampled else full for part in scene.parts]
         self._component = lru_cache(maxsize=64)(self._sample)
@@ -48,7 +48,7 @@ class Imitation:
         self._rows = lru_cache(maxsize=512)(lambda colouring: folded(self.spec, colouring).astype(np.float32))
         self.found = lru_cache(maxsize=64)(self._find)
 
-    def inputs(self, sampling: Sampling, number: int) -> Values:
+    def inputs(self, sampling: SamplingFaults, number: int) -> Values:
         """What the matrix takes for that component of the output, as (4, samples)."""
         return self._inputs(sampling, self.scene.parts[number].subsampled)
 
@@ -84,10 +84,10 @@ class Imitation:
     def _find(self, storing: Storing, number: int) -> Values:
         return self.scene.found(storing, number, *self.grids[number]).ravel()
 
-    def _sample(self, sampling: Sampling, number: int, subsampled: bool) -> Values:
+    def _sample(self, sampling: SamplingFaults, number: int, subsampled: bool) -> Values:
         return sampler(self.spec, self.scene.source, sampling, number, subsampled)(*self.grids[subsampled]).ravel()
 
-    def _stack(self, sampling: Sampling, subsampled: bool) -> Values:
+    def _stack(self, sampling: SamplingFaults, subsampled: bool) -> Values:
         rows, columns = self.grids[subsampled]
         inputs = np.zeros((4, len(rows) * len(columns)), np.float32)
         for number, part in enumerate(self.spec.source.format.components[:3]):
@@ -116,14 +116,14 @@ class Imitation:
         return np.asarray(row @ inputs if used.all() else row[used] @ inputs[used])
 
     def _error(self, recipe: Recipe, number: int) -> Values:
-        scene, colouring, format = self.scene, recipe.colouring, self.scene.picture.format
+        scene, colouring, format = self.scene, recipe.colouring, self.scene.frame_format.format
         found, values = self.found(recipe.storing, number), self._unclamped(recipe, number)
         scale = recipe.storing.alpha_scale if number == 3 else recipe.storing.scale
         if colouring.truncates and (number < 3 or self.spec.reads_alpha):
             times = cuts(self._rows(colouring), colouring)[number] if number < 3 else 1
             values = values - np.float32(times * scene.spacing(scale) / 2)
         # What an integer wraps around at.
-        period = 256**format.sample_bytes / 2**format.shift / codes_per_step(scene.picture) / scale
+        period = 256**format.sample_bytes / 2**format.shift / codes_per_step(scene.frame_format) / scale
         below, above = colouring.clamps
         top = scene.top if format.is_float else min(scene.top, period)
         values = np.clip(values, 0 if below else -np.inf, top if above else np.inf)
@@ -141,7 +141,7 @@ class Imitation:
         for number, part in enumerate(self.scene.parts):
             share: Values | float = 1.0
             if self.scene.shares is not None and number < 3:
-                across, down = self.scene.picture.format.subsampling if part.subsampled else (1, 1)
+                across, down = self.scene.frame_format.format.subsampling if part.subsampled else (1, 1)
                 share = self.scene.shares[::down, ::across][np.ix_(*self.grids[number])].ravel()
             imitated = np.clip(self._unclamped(CORRECT, number), 0, self.scene.top)
             mixes.append(_Mix(share, self.exact(number) - share * imitated))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from gpuconv.planning.colour import Rows
-from gpuconv.planning.formats import Format
+from gpuconv.model.colour import ColourMatrix
+from gpuconv.model.formats import PixelFormat
 
 Flips: TypeAlias = tuple[bool, bool]  # across, down
 NO_FLIPS = (False, False)
@@ -20,10 +20,10 @@ class Padding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SamplingFaults:
     """From the input's bytes to its components at the output's positions."""
 
-    in_format: Format | None = None
+    in_format: PixelFormat | None = None
     in_padding: Padding | None = None
     in_bits: tuple[int, int] | None = None  # a sample is `word >> first & second`
     plane_flips: Flips = NO_FLIPS  # of each stored plane, whatever its siting
@@ -54,7 +54,7 @@ class Colouring:
     out_matrix: str | None = None
     out_ranges: tuple[str, str] | None = None
     out_swapped: bool = False
-    rows: Rows | None = None  # fitted, in place of all the above
+    rows: ColourMatrix | None = None  # fitted, in place of all the above
     truncates: str | None = None  # the "sums", or each of their "terms"
     clamps: tuple[bool, bool] = (True, True)  # below, above
 
@@ -63,7 +63,7 @@ class Colouring:
 class Storing:
     """From those to the output's bytes."""
 
-    out_format: Format | None = None
+    out_format: PixelFormat | None = None
     out_padding: Padding | None = None
     out_flips: Flips = NO_FLIPS
     swapped_last: bool = False  # R with B, after each has had its own mean and deviation
@@ -73,20 +73,20 @@ class Storing:
 
 @dataclass(frozen=True)
 class Recipe:
-    sampling: Sampling = field(default_factory=Sampling)
+    sampling: SamplingFaults = field(default_factory=SamplingFaults)
     colouring: Colouring = field(default_factory=Colouring)
     storing: Storing = field(default_factory=Storing)
 
     @classmethod
     def of(cls, changes: Mapping[str, Any]) -> "Recipe":
         """Each change goes to the stage that has such a field."""
-        parts: dict[type, dict[str, Any]] = {Sampling: {}, Colouring: {}, Storing: {}}
+        parts: dict[type, dict[str, Any]] = {SamplingFaults: {}, Colouring: {}, Storing: {}}
         for name, value in changes.items():
             parts[_STAGES[name]][name] = value
         return cls(*(stage(**given) for stage, given in parts.items()))
 
 
-_STAGES = {one.name: stage for stage in (Sampling, Colouring, Storing) for one in fields(stage)}
+_STAGES = {one.name: stage for stage in (SamplingFaults, Colouring, Storing) for one in fields(stage)}
 CORRECT = Recipe()
 
 

@@ -12,18 +12,18 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference.resampling import Spacing, in_stored
 from gpuconv.backends.reference.warping import Points
-from gpuconv.planning import matrices
-from gpuconv.planning.filters import WARP_TAPS
-from gpuconv.planning.formats import Component
+from gpuconv.model import matrices
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.filters import WARP_TAPS
+from gpuconv.model.formats import Component
+from gpuconv.model.geometry import Orientation
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.geometry import Orientation
 from gpuconv.planning.spec import Spec
 from gpuconv.planning.taps import AxisMap, build_taps
 from gpuconv.verification.diagnosis.memory import Indices, Values, as_values, codes_per_step, taken_as, words_at
-from gpuconv.verification.diagnosis.recipe import Sampling
+from gpuconv.verification.diagnosis.recipe import SamplingFaults
 
 Fetch: TypeAlias = Callable[[Indices, Indices], Values]  # of ascending rows and columns
 
@@ -38,10 +38,10 @@ class _Step(NamedTuple):
     corners: str | None = None
 
 
-def sampler(spec: Spec, frame: Bytes, sampling: Sampling, number: int, subsampled: bool) -> Fetch:
+def sampler(spec: Spec, frame: Bytes, sampling: SamplingFaults, number: int, subsampled: bool) -> Fetch:
     """Gives the input's component of that number, in steps, on the output's full grid or its subsampled one."""
     part = taken_as(spec.source, sampling.in_format, sampling.in_padding).format.components[number]
-    framing = replace(spec.framing, turn=spec.framing.turn.then(Orientation(False, sampling.flips)))
+    framing = replace(spec.framing, rotation=spec.framing.rotation.then(Orientation(False, sampling.flips)))
     filter = sampling.filter or (spec.filter if framing.resamples else "bilinear")
     antialias = spec.antialias if sampling.antialias is None else sampling.antialias
     chroma_antialias = antialias if sampling.chroma_antialias is None else sampling.chroma_antialias
@@ -77,18 +77,18 @@ def sampler(spec: Spec, frame: Bytes, sampling: Sampling, number: int, subsample
 
 
 def _stored(
-    spec: Spec, frame: Bytes, sampling: Sampling, part: Component, half_rows: int, rows: Indices, columns: Indices
+    spec: Spec, frame: Bytes, sampling: SamplingFaults, part: Component, half_rows: int, rows: Indices, columns: Indices
 ) -> Values:
-    picture = taken_as(spec.source, sampling.in_format, sampling.in_padding)
-    format, stride = picture.format, picture.layout.planes[part.plane].stride
+    frame_format = taken_as(spec.source, sampling.in_format, sampling.in_padding)
+    format, stride = frame_format.format, frame_format.layout.planes[part.plane].stride
     columns, rows = (
         length - 1 - at if flipped else at
         for at, length, flipped in zip(
-            (columns, rows), format.samples(part, picture.size), sampling.plane_flips, strict=True
+            (columns, rows), format.samples(part, frame_format.size), sampling.plane_flips, strict=True
         )
     )
     further = half_rows * (stride // 2 // format.sample_bytes * format.sample_bytes)
-    words, inside = words_at(frame, picture, part, rows, columns, further)
+    words, inside = words_at(frame, frame_format, part, rows, columns, further)
     if sampling.in_bits:
         words = words >> sampling.in_bits[0] & sampling.in_bits[1]
     elif format.shift:

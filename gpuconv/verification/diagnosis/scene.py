@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuconv.backends.base import Bytes
 from gpuconv.backends.reference import component_view
 from gpuconv.backends.reference.composing import Composition
 from gpuconv.backends.reference.resampling import BLOCK
-from gpuconv.planning.formats import Component
-from gpuconv.planning.picture import Picture
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.formats import Component
+from gpuconv.model.frames import FrameFormat
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.diagnosis.memory import (
     Indices,
@@ -33,12 +33,12 @@ class Scene:
     source: Bytes
     raw_input: bool  # whether the --in- options can describe it otherwise
     result: Bytes  # as it was found
-    picture: Picture  # of that: the Spec's result, unless its length showed padding
+    frame_format: FrameFormat  # of that: the Spec's result, unless its length showed padding
     expected: list[Values]  # each component, unrounded, in the output's own units
 
     @property
     def parts(self) -> tuple[Component, ...]:
-        return self.picture.format.components
+        return self.frame_format.format.components
 
     @property
     def colours(self) -> range:
@@ -53,7 +53,7 @@ class Scene:
     @cached_property
     def top(self) -> float:
         """The greatest value of a sample."""
-        return self.picture.white / codes_per_step(self.picture)
+        return self.frame_format.white / codes_per_step(self.frame_format)
 
     @cached_property
     def grain(self) -> float:
@@ -61,25 +61,25 @@ class Scene:
 
     def spacing(self, scale: float) -> float:
         """Between two values that the file can hold. Floats that were bytes on the way have that of bytes."""
-        format = self.picture.format
+        format = self.frame_format.format
         if not format.is_float:
-            return max(1.0, 0.5**format.shift / scale) / codes_per_step(self.picture)
+            return max(1.0, 0.5**format.shift / scale) / codes_per_step(self.frame_format)
         if self._whole_in_scale == scale:
             return 1.0
         return _FINEST_GRAIN * (format.dtype == "float16")
 
     def found(self, storing: Storing, number: int, rows: Indices, columns: Indices) -> Values:
         """A grid of one component in steps, if it was stored this way."""
-        picture = taken_as(self.picture, storing.out_format, storing.out_padding)
-        format = with_swapped(picture.format) if storing.swapped_last else picture.format
+        frame_format = taken_as(self.frame_format, storing.out_format, storing.out_padding)
+        format = with_swapped(frame_format.format) if storing.swapped_last else frame_format.format
         part = format.components[number]
         columns, rows = (
             length - 1 - at if flipped else at
             for at, length, flipped in zip(
-                (columns, rows), format.samples(part, picture.size), storing.out_flips, strict=True
+                (columns, rows), format.samples(part, frame_format.size), storing.out_flips, strict=True
             )
         )
-        codes = as_values(*words_at(self.result, picture, part, rows, columns)) / np.float32(2**format.shift)
+        codes = as_values(*words_at(self.result, frame_format, part, rows, columns)) / np.float32(2**format.shift)
         return self._in_steps(number, codes) / np.float32(storing.alpha_scale if number == 3 else storing.scale)
 
     @cached_property
@@ -87,10 +87,10 @@ class Scene:
         """The numbers of alpha, or of both chroma planes, if they hold only zeros and should not."""
 
         def is_blank(number: int) -> bool:
-            words = words_at(self.result, self.picture, self.parts[number], *self.everywhere(number))[0]
+            words = words_at(self.result, self.frame_format, self.parts[number], *self.everywhere(number))[0]
             return not words.any() and bool(np.median(self.exact[number]) > 8)
 
-        groups = [[1, 2]] * (self.picture.format.model == "yuv") + [[3]] * self.picture.format.has_alpha
+        groups = [[1, 2]] * (self.frame_format.format.model == "yuv") + [[3]] * self.frame_format.format.has_alpha
         return [number for group in groups if all(map(is_blank, group)) for number in group]
 
     def everywhere(self, number: int) -> tuple[Indices, Indices]:
@@ -116,14 +116,14 @@ class Scene:
         return ends[1] - ends[0]
 
     def _in_steps(self, number: int, codes: Values) -> Values:
-        if self.picture.format.is_float:
+        if self.frame_format.format.is_float:
             codes = codes * np.float32(self.spec.std[number]) + np.float32(self.spec.mean[number])
-        return codes / np.float32(codes_per_step(self.picture))
+        return codes / np.float32(codes_per_step(self.frame_format))
 
     @cached_property
     def _whole_in_scale(self) -> float | None:
         rows, columns = (every[:: len(every) // 50 + 1] for every in self.everywhere(0))
-        slack = 0.13 if self.picture.format.dtype == "float16" else 0.002
+        slack = 0.13 if self.frame_format.format.dtype == "float16" else 0.002
         for scale in (1.0, 255.0, 1 / 255):
             steps = self.found(Storing(scale=scale), 0, rows, columns)
             if 2 < np.median(steps[steps > 0.5] if (steps > 0.5).any() else 0) < 256:

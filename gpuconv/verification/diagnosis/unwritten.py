@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.planning.geometry import Box
+from gpuconv.model.geometry import Box
+from gpuconv.model.text import counted, listed
 from gpuconv.verification.diagnosis.memory import Values
 from gpuconv.verification.diagnosis.recipe import Storing, Variant
 from gpuconv.verification.diagnosis.scene import Scene
-from gpuconv.wording import counted, listed
 
 _WRONG = 2.0  # steps
 _BLOCKS = (256, 128, 64, 32, 16, 8, 4, 2)
@@ -22,7 +22,7 @@ class Unwritten(NamedTuple):
 
 def varied_part(scene: Scene, storing: Storing) -> Box:
     """The output without any last rows and columns that hold one value, which may be unwritten."""
-    size = scene.picture.size
+    size = scene.frame_format.size
     found = scene.found(storing, 0, *scene.everywhere(0))
     width, height = (size[axis] - _flat_lines(found if axis else found.T) for axis in (0, 1))
     return Box(width, height) if width * height else Box(*size)
@@ -30,14 +30,16 @@ def varied_part(scene: Scene, storing: Storing) -> Box:
 
 def is_blank(scene: Scene, errors: list[Values]) -> bool:
     """Whether every sample has one value, and most are wrong for it."""
-    words = scene.result[: len(scene.result) // scene.picture.format.sample_bytes * scene.picture.format.sample_bytes]
-    words = words.view(f"u{scene.picture.format.sample_bytes}")
+    words = scene.result[
+        : len(scene.result) // scene.frame_format.format.sample_bytes * scene.frame_format.format.sample_bytes
+    ]
+    words = words.view(f"u{scene.frame_format.format.sample_bytes}")
     return bool((words == words[0]).all() and np.mean(np.abs(errors[0]) > _WRONG) > 0.5)
 
 
 def find_unwritten(scene: Scene, storing: Storing, errors: list[Values], flipped: bool) -> Unwritten | None:
     """`errors` are what the other faults leave. After a flip, what was left out may be at the start."""
-    size = scene.picture.size
+    size = scene.frame_format.size
     missing = np.zeros((2, 2), int)  # by axis, at the start and at the end
     for number, part in enumerate(scene.parts):
         found, sizes = scene.found(storing, number, *scene.everywhere(number)), np.abs(np.nan_to_num(errors[number]))
@@ -47,7 +49,7 @@ def find_unwritten(scene: Scene, storing: Storing, errors: list[Values], flipped
         for axis, end in ((0, 1), (1, 1), *[(0, 0), (1, 0)] * flipped):
             lines, flags = (found, wrong[:, :width]) if axis else (found.T, wrong[:height].T)
             lines, flags = (lines, flags) if end else (lines[::-1], flags[::-1])
-            spacing = scene.picture.format.subsampling[axis] if part.subsampled else 1
+            spacing = scene.frame_format.format.subsampling[axis] if part.subsampled else 1
             if count := _unwritten_lines(lines, flags):
                 odd = (spacing * len(lines) - size[axis]) * end
                 missing[axis, end] = max(missing[axis, end], spacing * count - odd)
@@ -79,7 +81,7 @@ def _unwritten_lines(lines: Values, wrong: NDArray[np.bool_]) -> int:
 
 
 def _text(scene: Scene, rest: Box) -> str:
-    size, planes = scene.picture.size, [scene.parts[number].name.replace("A", "alpha") for number in scene.blank]
+    size, planes = scene.frame_format.size, [scene.parts[number].name.replace("A", "alpha") for number in scene.blank]
     spans = [
         f"the {'first' if rest[2 + axis] else 'last'} {counted(size[axis] - rest[axis], noun)}"
         for axis, noun in ((1, "row"), (0, "column"))

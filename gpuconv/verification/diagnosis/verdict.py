@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuconv.options import as_flags
-from gpuconv.planning.geometry import Box
+from gpuconv.model.geometry import Box
+from gpuconv.options.table import as_flags
 from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, recipe_of, without
 from gpuconv.verification.diagnosis.grids import bands, grids, inner_part, within
 from gpuconv.verification.diagnosis.imitation import Imitation
@@ -44,7 +44,7 @@ def diagnose(scene: Scene) -> Diagnosis:
         fix = "Check that the kernel ran without an error, and that its result was copied back."
         blank = Cause("unwritten", "Nothing was written: every sample has the same value.", fix)
         return Diagnosis([blank], [], _size(first), None, None)
-    written, searched = Box(*scene.picture.size), varied_part(scene, CORRECT.storing)
+    written, searched = Box(*scene.frame_format.size), varied_part(scene, CORRECT.storing)
     explanation: Explanation = {}
     seen, unwritten = [first], None
     for _ in range(_ROUNDS):
@@ -55,7 +55,7 @@ def diagnose(scene: Scene) -> Diagnosis:
         recipe = recipe_of(explanation)
         errors = _errors(scene, recipe) if explanation or scene.blank else first
         unwritten = find_unwritten(scene, recipe.storing, errors, "flipped" in explanation)
-        written = unwritten.rest if unwritten else Box(*scene.picture.size)
+        written = unwritten.rest if unwritten else Box(*scene.frame_format.size)
         # Look again if the grid took in unwritten samples, or missed the worst of the error.
         sampled = _size(imitation.errors(recipe)).max_error
         everywhere = _size(within(scene, errors, inner_part(scene, written))).max_error
@@ -101,7 +101,7 @@ def _with_wraps(imitation: Imitation, explanation: Explanation) -> Explanation:
 
 def _strays_unseen(scene: Scene, recipe: Recipe, errors: list[Values]) -> bool:
     """Whether values are out of range where the converter read past the input's end, which cannot be imitated."""
-    if not scene.picture.format.is_float:
+    if not scene.frame_format.format.is_float:
         return False
     unseen = (scene.found(recipe.storing, n, *scene.everywhere(n))[np.isnan(errors[n])] for n in scene.colours)
     return any((np.abs(values - scene.top / 2) > scene.top / 2 + _GROSS).any() for values in unseen)

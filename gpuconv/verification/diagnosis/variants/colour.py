@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuconv.planning.colour import MATRICES
+from gpuconv.model.colour import MATRICES
+from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.text import listed
 from gpuconv.planning.describe import MATRIX_TITLES
-from gpuconv.planning.formats import FORMATS, Format
 from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.memory import with_swapped
 from gpuconv.verification.diagnosis.recipe import Recipe, Variant, variant
-from gpuconv.wording import listed
 
 _COMMON_MATRICES = ("bt601", "bt709", "bt2020")
 _OTHER_RANGE = {"limited": "full", "full": "limited"}
@@ -78,10 +78,10 @@ def rb_swaps(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
         yield variant(says, rare=True, rgb_swapped=True)
 
 
-def format_option(name: str, format: Format) -> dict[str, object]:
+def format_option(name: str, format: PixelFormat) -> dict[str, object]:
     """The option that names a format with these samples in this order, if there is one."""
 
-    def order(one: Format) -> tuple[object, ...]:
+    def order(one: PixelFormat) -> tuple[object, ...]:
         places = [(part.name, part.plane * (one.model == "yuv")) for part in one.in_memory_order]
         return places, one.subsampling, one.depth, one.shift
 
@@ -122,8 +122,8 @@ def scales(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
             for what, one in (("colour", scale), ("alpha", alpha_scale))
             if one != 1
         ]
-        alike = scene.picture.format.is_float and (scale == alpha_scale or len(scene.parts) < 4)
-        options = {"white": f"{scene.picture.white * scale:g}"} if alike else {}
+        shares_plan_with = scene.frame_format.format.is_float and (scale == alpha_scale or len(scene.parts) < 4)
+        options = {"white": f"{scene.frame_format.white * scale:g}"} if shares_plan_with else {}
         yield variant(f"Its {listed(wrong, 'and its')}.", options, scale=scale, alpha_scale=alpha_scale)
     spare = 16 - given.depth
     if 0 < spare < 8:
@@ -138,7 +138,7 @@ def scales(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
 def _scales_of(imitation: Imitation, recipe: Recipe, numbers: range) -> list[float]:
     if not numbers:
         return []
-    format, storing = imitation.scene.picture.format, replace(recipe.storing, scale=1.0, alpha_scale=1.0)
+    format, storing = imitation.scene.frame_format.format, replace(recipe.storing, scale=1.0, alpha_scale=1.0)
     found, exact = (
         np.abs(np.concatenate(planes))
         for planes in ([imitation.found(storing, n) for n in numbers], [imitation.exact(n) for n in numbers])
@@ -146,7 +146,7 @@ def _scales_of(imitation: Imitation, recipe: Recipe, numbers: range) -> list[flo
     found = found[~np.isnan(found)]
     if not (found.any() and exact.any()):
         return []
-    possible = [1 / 255, 255.0] if format.is_float else [1 / imitation.scene.picture.white]
+    possible = [1 / 255, 255.0] if format.is_float else [1 / imitation.scene.frame_format.white]
     if format.sample_bytes == 2 and not format.is_float:
         spare = 2.0 ** ((16 - format.depth) or 6)
         possible += [1 / spare, spare, 1 / 256, 1 / 257, 1 / 4]
@@ -156,13 +156,13 @@ def _scales_of(imitation: Imitation, recipe: Recipe, numbers: range) -> list[flo
         only_ones = found.max() <= 1.01 * imitation.scene.spacing(1.0)
         least = min(np.mean(imitation.found(storing, n) >= imitation.scene.top) for n in numbers)
         saturated = least > 0.5 > np.mean(exact >= imitation.scene.top - 64)
-        near += [1 / imitation.scene.picture.white] * bool(only_ones) + [255.0] * bool(saturated)
+        near += [1 / imitation.scene.frame_format.white] * bool(only_ones) + [255.0] * bool(saturated)
     return list(dict.fromkeys(near))
 
 
 def _scale_text(imitation: Imitation, scale: float) -> str:
-    picture = imitation.scene.picture
-    if scale == 2.0 ** ((16 - picture.format.depth) * (-1 if picture.format.shift else 1)):
+    frame_format = imitation.scene.frame_format
+    if scale == 2.0 ** ((16 - frame_format.format.depth) * (-1 if frame_format.format.shift else 1)):
         ends = ("low", "high") if scale < 1 else ("high", "low")
-        return f"has its {picture.format.depth} bits at the {ends[0]} end of 16, not the {ends[1]}"
-    return f"runs from 0 to {picture.white * scale:.5g}, not to {picture.white:g}"
+        return f"has its {frame_format.format.depth} bits at the {ends[0]} end of 16, not the {ends[1]}"
+    return f"runs from 0 to {frame_format.white * scale:.5g}, not to {frame_format.white:g}"

@@ -5,16 +5,16 @@ from contextlib import suppress
 from itertools import product
 
 from gpuconv.errors import UsageError
-from gpuconv.options import Options
-from gpuconv.planning.formats import FORMATS, Format
-from gpuconv.planning.padding import raw_picture, rounded_up
-from gpuconv.planning.picture import Picture
+from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.text import listed
+from gpuconv.options.table import Options
+from gpuconv.planning.raw_layout import raw_frame_format, rounded_up
 from gpuconv.verification.diagnosis.correlating import Side, likely_starts, likely_strides
 from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.memory import back_to_back, padding_of, stored_rows, taken_as, with_swapped
 from gpuconv.verification.diagnosis.recipe import Padding, Recipe, Variant, variant
 from gpuconv.verification.diagnosis.variants.colour import format_option
-from gpuconv.wording import listed
 
 _VERBS = {"in": "reads the input", "out": "writes the output"}
 
@@ -35,10 +35,10 @@ def layouts(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
             )
 
 
-def _rearranged(format: Format) -> Iterator[Format]:
+def _rearranged(format: PixelFormat) -> Iterator[PixelFormat]:
     """The same samples in another order, other than a mere swap of two."""
 
-    def kind(one: Format) -> tuple[object, ...]:
+    def kind(one: PixelFormat) -> tuple[object, ...]:
         colours = [part.name for part in one.in_memory_order if part.name not in "YA"]
         return colours, len(one.components), one.subsampling, one.depth
 
@@ -51,11 +51,11 @@ def _rearranged(format: Format) -> Iterator[Format]:
             )
 
 
-def _with_bits_of(format: Format, row: Format) -> Format:
-    return Format(row.name, row.model, row.components, row.subsampling, row.depth, format.shift, row.dtype)
+def _with_bits_of(format: PixelFormat, row: PixelFormat) -> PixelFormat:
+    return PixelFormat(row.name, row.model, row.components, row.subsampling, row.depth, format.shift, row.dtype)
 
 
-def _arrangement(format: Format) -> str:
+def _arrangement(format: PixelFormat) -> str:
     if format.model == "rgb":
         return f"{format.name.upper()} in {format.tensor_layout.upper()}"
     planes = len({part.plane for part in format.components})
@@ -64,23 +64,25 @@ def _arrangement(format: Format) -> str:
 
 def paddings(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
     scene = imitation.scene
-    for name, picture in (
+    for name, frame_format in (
         ("in", taken_as(scene.spec.source, recipe.sampling.in_format, None)),
-        ("out", taken_as(scene.picture, recipe.storing.out_format, None)),
+        ("out", taken_as(scene.frame_format, recipe.storing.out_format, None)),
     ):
-        side = Side(imitation, recipe, name, picture)
+        side = Side(imitation, recipe, name, frame_format)
         for padding in dict.fromkeys(_paddings(side)):
-            times, spare = divmod(padding.strides[0], picture.layout.planes[0].stride)
+            times, spare = divmod(padding.strides[0], frame_format.layout.planes[0].stride)
             skips_rows = name == "out" and times > 1 and not spare  # the length would have shown it
-            if padding != padding_of(picture) and not skips_rows:
-                options = _raw_options(picture, padding) if name == "in" and scene.raw_input else {}
-                yield Variant(padding_text(name, padding, padding_of(picture)), {f"{name}_padding": padding}, options)
+            if padding != padding_of(frame_format) and not skips_rows:
+                options = _raw_options(frame_format, padding) if name == "in" and scene.raw_input else {}
+                yield Variant(
+                    padding_text(name, padding, padding_of(frame_format)), {f"{name}_padding": padding}, options
+                )
 
 
 def _paddings(side: Side) -> Iterator[Padding]:
-    picture = side.picture
-    format, size, (first, *others) = picture.format, picture.size, picture.layout.planes
-    rows, strides = stored_rows(picture), likely_strides(side)
+    frame_format = side.frame_format
+    format, size, (first, *others) = frame_format.format, frame_format.size, frame_format.layout.planes
+    rows, strides = stored_rows(frame_format), likely_strides(side)
     heights = dict.fromkeys((rows, size.height, *(rounded_up(size.height + 1, unit) for unit in (16, 32, 64))))
     for stride, height in product(strides, heights if others else (rows,)):
         yield back_to_back(format, size, stride, height)
@@ -88,7 +90,7 @@ def _paddings(side: Side) -> Iterator[Padding]:
         yield back_to_back(format, size, rounded_up(first.row_bytes + format.sample_bytes, unit), rows)
     if not others:
         return
-    right = padding_of(picture)
+    right = padding_of(frame_format)
     halved = first.stride * others[0].row_bytes // first.row_bytes // format.sample_bytes * format.sample_bytes
     for stride in strides:
         scaled = back_to_back(format, size, stride, rows)
@@ -118,18 +120,18 @@ def padding_text(side: str, taken: Padding, right: Padding) -> str:
     return f"It {_VERBS[side]} with {listed(wrong, 'and')}."
 
 
-def _raw_options(picture: Picture, padding: Padding) -> dict[str, object]:
+def _raw_options(frame_format: FrameFormat, padding: Padding) -> dict[str, object]:
     """Nothing, if gpuconv would refuse to read the frame so."""
     options: dict[str, object] = {
         "in_stride": ",".join(map(str, padding.strides)),
         "in_planes": ",".join(map(str, padding.starts)),
-        "in_frame_bytes": picture.layout.frame_bytes,
+        "in_frame_bytes": frame_format.layout.frame_bytes,
     }
-    rows = padding.starts[1] // padding.strides[0] if len(padding.starts) > 1 else picture.size.height
-    if padding == back_to_back(picture.format, picture.size, padding.strides[0], rows):
+    rows = padding.starts[1] // padding.strides[0] if len(padding.starts) > 1 else frame_format.size.height
+    if padding == back_to_back(frame_format.format, frame_format.size, padding.strides[0], rows):
         options |= {"in_stride": padding.strides[0], "in_planes": None, "in_rows": rows}
     with suppress(UsageError):
-        raw_picture(picture.format, picture.size, Options.parse(options))
+        raw_frame_format(frame_format.format, frame_format.size, Options.parse(options))
         return options
     return {}
 

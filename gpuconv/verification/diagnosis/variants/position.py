@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import product
 
-from gpuconv.planning.colour import SITINGS
-from gpuconv.planning.filters import FILTERS, KERNEL_RADII, WARP_TAPS
-from gpuconv.planning.geometry import AS_IT_IS, FLIPS, ROTATIONS, Box, Orientation
+from gpuconv.model.colour import SITINGS
+from gpuconv.model.filters import FILTERS, KERNEL_RADII, WARP_TAPS
+from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Box, Orientation
+from gpuconv.model.text import listed
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.diagnosis.imitation import Imitation
 from gpuconv.verification.diagnosis.recipe import Recipe, Variant, variant
-from gpuconv.wording import listed
 
 _FLIPS = {(False, True): "upside down", (True, False): "mirrored", (True, True): "upside down and mirrored"}
 _FILTER_TITLES = {
@@ -32,7 +32,7 @@ def flips(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
     spec = imitation.spec
     for stage in ("flips", "out_flips", *["plane_flips"] * spec.source.format.is_subsampled):
         for axes, how in _FLIPS.items():
-            options = turning_options(spec.framing.turn.then(Orientation(False, axes))) if stage == "flips" else {}
+            options = turning_options(spec.framing.rotation.then(Orientation(False, axes))) if stage == "flips" else {}
             yield Variant(f"The picture is {how}.", {stage: axes}, options)
 
 
@@ -40,7 +40,7 @@ def turning_options(turn: Orientation) -> dict[str, object]:
     return next(
         {"rotate": rotate, "flip": flip}
         for rotate, flip in product((None, *ROTATIONS), (None, *FLIPS))
-        if ROTATIONS.get(rotate or "", AS_IT_IS).then(FLIPS.get(flip or "", AS_IT_IS)) == turn
+        if ROTATIONS.get(rotate or "", UNROTATED).then(FLIPS.get(flip or "", UNROTATED)) == turn
     )
 
 

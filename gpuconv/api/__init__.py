@@ -1,0 +1,1 @@
+"""The public calls, one in each file. `gpuconv` exports them."""

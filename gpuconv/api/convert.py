@@ -1,0 +1,77 @@
+"""`gpuconv.convert`."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+
+from gpuconv.engine.job import open_job
+from gpuconv.engine.public_calls import check_arguments
+from gpuconv.engine.report import Progress, Report
+from gpuconv.filetypes.remarks import check_result, depth_notes, profile_notes
+from gpuconv.filetypes.suiting_video import coded_size
+from gpuconv.filetypes.target import parse_target
+from gpuconv.model.codecs import CODECS
+from gpuconv.options.table import Options
+from gpuconv.planning.describe import reading_json, result_text, settings_json, source_json, source_text
+from gpuconv.sinks.lock import lock_output, remove_dead_partials
+
+
+def convert(
+    input: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    progress: Callable[[Progress], None] | None = None,
+    **options: object,
+) -> Report:
+    """Convert between video, images, arrays and raw frames, as `gpuconv convert` does.
+
+    The keywords are that command's flags with `_` for `-`. Each takes the flag's text or the natural
+    value: `resize="640x360"` or `resize=(640, 360)`. `progress` is called from the calling thread as frames
+    are written. With `explain=True` nothing is written, and the report holds the plan.
+
+    Warns with `ConversionWarning`, and raises subclasses of `gpuconv.Error`.
+    """
+    started = time.perf_counter()
+    check_arguments(progress, output=output)
+    parsed = Options.parse(options)
+    target = parse_target(output, parsed.container)
+    with nullcontext() if parsed.explain else lock_output(target), open_job(input, parsed, target) as job:
+        from gpuconv.planning.explain import plan_text
+        from gpuconv.sinks.select import open_sink
+
+        job.warnings.add(*check_result(target, job.spec, job.options))
+        job.warnings.issue()
+        written = 0
+        if not parsed.explain:
+            sink = open_sink(target, job.reader, job.options)
+            job.run(sink, progress)
+            written = sink.bytes_written
+            if parsed.overwrite:
+                remove_dead_partials(target)
+        job.warnings.issue()
+    codec, count = job.options.codec, parsed.count or 0
+    coded = replace(job.spec, result=replace(job.spec.result, size=coded_size(job.spec, job.options)))
+    file_type = f"{CODECS[codec].title} in {target.file_type}" if codec else target.file_type
+    notes = depth_notes(target, job.spec, parsed.codec) + profile_notes(target, job.spec) + job.notes
+    if 0 < job.frames < count:
+        notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
+    return Report(
+        input=os.fspath(input),
+        output=os.fspath(output),
+        frames=job.frames,
+        bytes=written,
+        device=job.backend.name,
+        device_detail=job.backend.detail,
+        seconds=time.perf_counter() - started,
+        stages=job.stages,
+        source={"kind": job.source.kind} | source_json(job.spec),
+        settings=settings_json(coded) | reading_json(parsed) | {"codec": codec, "crf": job.options.crf},
+        transform=job.spec.transform,
+        source_summary=source_text(job.spec),
+        output_summary=f"{result_text(coded)}{',' * (',' in result_text(coded))} {file_type}",
+        plan=plan_text(job.plan),
+        notes=notes,
+        warnings=job.warnings.messages,
+    )

@@ -1,0 +1,1 @@
+"""Runs one conversion: a job with its pipeline, a reader, or a call on arrays."""

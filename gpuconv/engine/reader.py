@@ -1,0 +1,142 @@
+"""Converts frames one at a time, as the caller asks for them. It has no threads, but the decoder works ahead."""
+
+import os
+import threading
+import weakref
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.choice import card_named, open_cuda
+from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.ring import UploadRing
+from gpuconv.backends.reference.backend import convert_frame
+from gpuconv.engine.array_call import host_device
+from gpuconv.engine.job import open_job
+from gpuconv.engine.public_calls import enough_memory
+from gpuconv.errors import UsageError
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.frames import FrameInfo
+from gpuconv.options.table import Options
+from gpuconv.planning.passes import FramePlan
+
+_ELSEWHERE = "Call gpuconv.read in the process that uses it: in a data set's __iter__ or __getitem__, not its __init__."
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One converted frame."""
+
+    data: Any  # a NumPy array, or a CuPy array if `device` names CUDA; the caller's to keep
+    index: int  # in the source, from 0 in display order
+    time: float  # seconds from the source's first frame
+    transform: list[list[float]]  # from the upright source to `data`, with pixel edges at whole numbers
+
+
+class Reader:
+    """What `read` gives. Its decoder ends after the last frame, `close` or a `with` block, or when it is dropped."""
+
+    def __init__(self, input: str | os.PathLike[str], **options: object) -> None:
+        parsed = Options.parse(options)
+        parsed.refuse(
+            ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to read, which writes nothing."
+        )
+        self._device = host_device(parsed.device)
+        card = card_named(self._device)
+        self._cuda = None if card is None else open_cuda(card)
+        with ExitStack() as stack:
+            self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
+            self._job.warnings.issue()
+            self._end = weakref.finalize(self, stack.pop_all().close)
+        self._process, self._lock = os.getpid(), threading.RLock()
+        self._previous: FrameInfo | None = None
+        self._plan = self._job.plan
+        self._converter: UploadRing | _HostConverter | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        """What a report would note, for the frames so far: for example, why NVDEC was not used."""
+        return self._job.notes
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Frame:
+        if os.getpid() != self._process:
+            raise UsageError(
+                f"This reader was opened before the process forked, and its input is the parent's. {_ELSEWHERE}"
+            )
+        with self._lock:
+            frame = None
+            try:
+                frame = self._read() if self._end.alive else None
+            finally:
+                if frame is None:
+                    self._finish()
+            self._job.warnings.issue()
+        if frame is None:
+            raise StopIteration
+        return frame
+
+    def close(self) -> None:
+        """End the decoder. Frames that were yielded stay valid."""
+        if os.getpid() == self._process:
+            self._job.reader.interrupt()
+            with self._lock:
+                self._finish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise UsageError(f"A reader holds an open input, so it cannot be copied or sent elsewhere. {_ELSEWHERE}")
+
+    def _finish(self) -> None:
+        self._converter = None
+        self._end()
+
+    @enough_memory()
+    def _read(self) -> Frame | None:
+        job = self._job
+        info = job.reader.next_frame_info() if self._previous else job.first
+        if info is None:
+            return None
+        if not (self._converter and self._previous and info.shares_plan_with(self._previous)):
+            self._plan, self._converter = job.plan_for(info), None  # The new one can reuse the old one's buffers.
+            if self._cuda:
+                self._converter = UploadRing(self._cuda, self._plan)
+            else:
+                self._converter = _HostConverter(self._plan, self._device, job.options.threads)
+        spec, converter = self._plan.spec, self._converter
+        if not job.reader.read_into(converter.next_buffer().data, spec):
+            if not self._previous:  # the only selected frame was cut short, and keep_going accepted that
+                raise job.source.nothing_selected(info.index)
+            return None
+        self._previous = info
+        return Frame(converter.convert(), info.index, float(info.time), spec.transform)
+
+
+class _HostConverter:
+    """What an `UploadRing` does, on the CPU or by the reference."""
+
+    def __init__(self, plan: FramePlan, device: str, threads: int | None) -> None:
+        self._spec, self._source = plan.spec, np.empty(plan.spec.input_bytes, np.uint8)
+        program = CpuBackend().program(plan) if device == "cpu" else None
+        self._run = program.bound(batch_buffers(plan.spec), 1, threads, None) if program else None
+
+    def next_buffer(self) -> Bytes:
+        return self._source
+
+    def convert(self) -> Any:
+        result = np.empty(self._spec.result.shape, self._spec.result.format.dtype)
+        if self._run:
+            self._run([result, self._source])
+        else:
+            convert_frame(self._spec, self._source, result.reshape(-1).view(np.uint8))
+        return result

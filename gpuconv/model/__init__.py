@@ -1,0 +1,1 @@
+"""The shared vocabulary: pixel formats, geometry, colour, timing, and descriptions of frames."""

@@ -1,0 +1,343 @@
+"""Parsers for option values. Each takes a flag's text or the natural Python value.
+
+A parser raises ValueError with what it expected; `parse_value` adds the flag and what was given.
+"""
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
+from typing import Any
+
+from gpuconv.model import matrices
+from gpuconv.model.codecs import CODECS
+from gpuconv.model.formats import COMMON_FORMATS, PixelFormat, find_format
+from gpuconv.model.geometry import MAX_SIDE, Box, Resize, Size
+from gpuconv.model.selection import Selection
+from gpuconv.model.text import listed
+from gpuconv.system.host import is_possible_name
+
+# Long enough for any real value, and short enough for every integer type that it reaches.
+_WHOLE = r"[0-9]{1,15}"
+_DECIMAL = rf"(?:{_WHOLE}\.?|\.(?=[0-9]))(?:(?<=\.)[0-9]{{1,30}})?"
+_BY = r"\s*[x\N{MULTIPLICATION SIGN}]\s*"
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
+_COMMA = re.compile(r"\s*[,;]\s*|\s+")
+
+MAX_THREADS = 1024
+MAX_SECONDS = 10**9
+MAX_RATE = 100_000
+# Whites, means and deviations stay within this and its inverse, so that their ratios fit a float32.
+MAX_SCALE = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class LayerArgument:
+    """A file's name, or an array."""
+
+    source: Any
+
+
+def _text(value: object, separator: str = "") -> str:
+    """The value as it would be typed. With a separator, a sequence is joined by it, and None is a gap."""
+    if separator and hasattr(value, "tolist"):
+        value = value.tolist()
+    if separator and isinstance(value, tuple | list):
+        return separator.join("" if part is None else str(part) for part in value)
+    return str(value).strip().lower()
+
+
+def _match(pattern: str, text: str, expected: str) -> Sequence[str]:
+    match = re.fullmatch(pattern, text)
+    if not match:
+        raise ValueError(expected)
+    return match.groups("")
+
+
+def _is_modest(number: Any) -> bool:
+    """Neither NaN nor too large for a float."""
+    return bool(abs(number.item() if hasattr(number, "item") else number) < 1e300)
+
+
+def _numbers(value: object, expected: str) -> tuple[float, ...]:
+    """Finite numbers, from a list as it is typed or printed, or from any nest of sequences."""
+    if isinstance(value, str):
+        parts = _COMMA.split(re.sub(r"[][()]", "", value.lower().replace("\N{MINUS SIGN}", "-")).strip())
+        found = tuple(float(part) if _NUMBER.fullmatch(part) else math.nan for part in parts)
+    elif isinstance(value, float | numbers.Real) and not isinstance(value, bool) and _is_modest(value):
+        return (float(value),)
+    elif isinstance(value, tuple | list):
+        found = tuple(number for part in value for number in _numbers(part, expected))
+    elif hasattr(value, "tolist") and math.prod(getattr(value, "shape", ())) <= 16:
+        return _numbers(value.tolist(), expected)
+    else:
+        found = ()
+    if not found or not all(map(math.isfinite, found)):
+        raise ValueError(expected)
+    return found
+
+
+def _wholes(value: object, expected: str, low: float, high: float = 1e15) -> tuple[int, ...]:
+    found = _numbers(value, expected)
+    if not all(number.is_integer() and low <= number <= high for number in found):
+        raise ValueError(expected)
+    return tuple(map(int, found))
+
+
+def whole(expected: str, low: int, high: float = 1e15) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        number = int(_match(f"({_WHOLE})", _text(value), expected)[0])
+        if not low <= number <= high:
+            raise ValueError(expected)
+        return number
+
+    return parse
+
+
+def byte_counts(expected: str, low: int) -> Callable[[object], tuple[int, ...]]:
+    return lambda value: _wholes(value, expected, low)
+
+
+def switch(value: object) -> bool:
+    if value not in (True, False):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def choice(names: Collection[str]) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if _text(value) not in names:
+            raise ValueError(listed(names))
+        return _text(value)
+
+    return parse
+
+
+def pixel_format(value: object) -> PixelFormat:
+    found = find_format(_text(value))
+    if found is None:
+        text = _text(value)
+        if text in ("jpg", "jpeg", "png"):
+            raise ValueError(f"a format of pixels (the output's name gives the file's type, as in frames/%06d.{text})")
+        if like := text.startswith("yuvj") and find_format(text.replace("j", "")):
+            raise ValueError(f"{like.name}, with --in-range full or --out-range full")
+        if like := re.fullmatch("[0x]?(rgb|bgr)[0x]?", text) and find_format(re.sub("[0x]", "a", text)):
+            raise ValueError(f"{like.name}, whose alpha takes the unused byte's place")
+        raise ValueError(f"{', '.join(row.name for row in COMMON_FORMATS)}, or a planar format by FFmpeg's name")
+    return found
+
+
+def size(value: object) -> Size:
+    expected = "WIDTHxHEIGHT, such as 1920x1080, each at least 1"
+    parsed = Size(*map(int, _match(f"({_WHOLE}){_BY}({_WHOLE})", _text(value, "x"), expected)))
+    if min(parsed) < 1:
+        raise ValueError(expected)
+    return parsed
+
+
+def resize(value: object) -> Resize:
+    expected = "WxH, Wx, xH or a percentage, such as 640x360, 640x or 50%, above zero"
+    width, height, percent = _match(rf"({_WHOLE})?{_BY}({_WHOLE})?|({_DECIMAL})\s*%", _text(value, "x"), expected)
+    given = [Fraction(number) for number in (width, height, percent) if number]
+    if not given or min(given) == 0:
+        raise ValueError(expected)
+    if percent:
+        return Resize(scale=Fraction(percent) / 100)
+    return Resize(int(width) if width else None, int(height) if height else None)
+
+
+def box(value: object) -> Box:
+    expected = "WIDTHxHEIGHT+LEFT+TOP, such as 640x360+100+50, with no negative numbers and no empty side"
+    if isinstance(value, str):
+        value = ",".join(
+            _match(rf"({_WHOLE}){_BY}({_WHOLE})\s*\+\s*({_WHOLE})\s*\+\s*({_WHOLE})", _text(value), expected)
+        )
+    found = _wholes(value, expected, 0)
+    if len(found) != 4 or min(found[:2]) < 1:
+        raise ValueError(expected)
+    return Box(*found)
+
+
+def point(value: object) -> tuple[int, ...]:
+    expected = f"X,Y in whole pixels, such as 20,20, within {MAX_SIDE:,} either way"
+    found = _wholes(value, expected, -MAX_SIDE, MAX_SIDE)
+    if len(found) != 2:
+        raise ValueError(expected)
+    return found
+
+
+def warp(value: object) -> matrices.Matrix:
+    expected = "six finite numbers a,b,c,d,e,f, or nine for a perspective, row by row"
+    found = _numbers(value, expected)
+    if len(found) not in (6, 9) or getattr(value, "shape", ()) == (3, 2):
+        raise ValueError(expected)
+    matrix = (*found, 0.0, 0.0, 1.0)[:9]
+    inverse = matrices.inverse(matrix)
+    if not inverse or not matrices.inverse(inverse):
+        raise ValueError("a matrix that can be inverted, since a singular one flattens the picture to a line")
+    return matrix
+
+
+def frames(value: object) -> Selection:
+    expected = "START:STOP[:STEP] with no negative numbers, or a count, such as 10:20, ::5 or 100"
+    if isinstance(value, slice | range):
+        value = _text((value.start, value.stop, value.step), ":")
+    text = re.sub(r"\s*:\s*", ":", _text(value))
+    start, stop, step = _match(
+        f"({_WHOLE})?:({_WHOLE})?(?::({_WHOLE})?)?", text if ":" in text else f"0:{text or '?'}", expected
+    )
+    if step and int(step) == 0:
+        raise ValueError("a step of at least 1")
+    selection = Selection(int(start or 0), int(stop) if stop else None, int(step or 1))
+    if selection.stop is not None and not selection.candidates:
+        raise ValueError("at least one frame, with STOP above START")
+    return selection
+
+
+def _fraction(text: str, expected: str) -> Fraction:
+    above, below = _match(rf"({_DECIMAL}(?:e-?[0-9]{{1,2}})?)(?:\s*/\s*({_WHOLE}))?", text, expected)
+    if below and not int(below):
+        raise ValueError(expected)
+    return Fraction(above) / int(below or 1)
+
+
+def seconds(value: object) -> Fraction:
+    expected = "seconds or [H:]M:S, such as 90, 1:30 or 0:01:30.5"
+    text = _text(value.total_seconds() if isinstance(value, timedelta) else value)
+    hours, minutes, rest = _match(f"(?:(?:({_WHOLE}):)?({_WHOLE}):)?(.+?) ?s?", text, expected)
+    found = _fraction(rest, expected)
+    if (minutes and found >= 60) or (hours and int(minutes) >= 60):
+        raise ValueError(expected)
+    found += 3600 * int(hours or 0) + 60 * int(minutes or 0)
+    if found > MAX_SECONDS:
+        raise ValueError(expected)
+    return found
+
+
+def rate(value: object) -> Fraction:
+    expected = f"frames a second, such as 2, 0.5 or 30000/1001, from 1/{MAX_RATE} to {MAX_RATE}"
+    found = _fraction(_text(value, "/"), expected)
+    if not Fraction(1, MAX_RATE) <= found <= MAX_RATE:
+        raise ValueError(expected)
+    return found.limit_denominator(min(10**6, 2**30 // math.ceil(found)))  # 1 / 3 as a float means a third
+
+
+def _colour(value: object, pattern: str, expected: str) -> tuple[int, ...]:
+    if not isinstance(value, str):
+        parts = value.tolist() if hasattr(value, "tolist") else value
+        if not isinstance(parts, tuple | list) or not all(
+            isinstance(part, numbers.Integral) and 0 <= int(part) <= 255 for part in parts
+        ):
+            raise ValueError("a colour, as whole numbers from 0 to 255")
+        value = "#" + bytes(map(int, parts)).hex()
+    return tuple(bytes.fromhex(_match(pattern, _text(value), expected)[0]))
+
+
+def fill(value: object) -> tuple[int, ...]:
+    return (*_colour(value, "#((?:[0-9a-f]{2}){3,4})", "a colour, as '#RRGGBB' or '#RRGGBBAA' with the quotes"), 255)[
+        :4
+    ]
+
+
+def path(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not isinstance(name := os.fspath(value), str) or name in ("", "-"):
+        raise ValueError("the name of a file")
+    if not is_possible_name(name):
+        raise ValueError("the name of a file, with only characters that a name can have")
+    return name
+
+
+def path_or_pipe(value: object) -> str:
+    return "-" if value == "-" else path(value)
+
+
+def address(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("local, or a scheduler's address such as tcp://host:8786")
+    return "local" if _text(value) == "local" else value.strip()
+
+
+def codec(value: object) -> str:
+    return choice(CODECS)(next((name for name, row in CODECS.items() if _text(value) in row.aliases), value))
+
+
+def picture(value: object) -> LayerArgument:
+    if isinstance(value, str | os.PathLike) and os.fspath(value) not in ("", "-"):
+        return LayerArgument(path(value))
+    if getattr(value, "ndim", 0) not in (2, 3):
+        raise ValueError("the name of a picture or a video, or an array of (height, width[, channels])")
+    return LayerArgument(value)
+
+
+def colour_or_picture(value: object) -> tuple[int, ...] | LayerArgument:
+    """A file that exists is always that file."""
+    spelt = isinstance(value, str) and re.fullmatch("#[^./]*|[0-9a-f]{6}", _text(value)) and not os.path.exists(value)
+    if spelt or isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1:
+        return _colour(value, "#([0-9a-f]{6})", "a colour, as '#RRGGBB' with the quotes, or the name of a picture")
+    return picture(value)
+
+
+def two_pictures(value: object) -> tuple[LayerArgument, ...]:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise ValueError("two pictures, one for each side of the blend")
+    return tuple(map(picture, value))
+
+
+def white(value: object) -> float:
+    expected = "a number above zero, such as 255"
+    found = _numbers(value, expected)
+    if len(found) != 1 or not 1 / MAX_SCALE <= found[0] <= MAX_SCALE:
+        raise ValueError(expected)
+    return found[0]
+
+
+def means(value: object) -> tuple[float, ...]:
+    expected = "one number, or one for each channel, such as .485,.456,.406"
+    found = _numbers(value, expected)
+    if max(map(abs, found)) > MAX_SCALE:
+        raise ValueError(expected)
+    return found
+
+
+def deviations(value: object) -> tuple[float, ...]:
+    expected = "one number above zero, or one for each channel, such as .229,.224,.225"
+    found = _numbers(value, expected)
+    if not all(1 / MAX_SCALE <= number <= MAX_SCALE for number in found):
+        raise ValueError(expected)
+    return found
+
+
+def dtype(names: Collection[str]) -> Callable[[object], str]:
+    """By name, or as the type of NumPy, CuPy or PyTorch."""
+
+    def parse(value: object) -> str:
+        name = str(getattr(value, "__name__", value)).removeprefix("torch.")
+        if name in ("uint8", "uint16"):
+            raise ValueError(f"{listed(names)} (for integers, leave it out: the format gives their depth)")
+        return choice(names)(name)
+
+    return parse
+
+
+def share(value: object) -> float:
+    expected = "a number from 0 to 1, such as 0.25"
+    number = float(_match(rf"({_DECIMAL}(?:e[-+]?[0-9]{{1,3}})?)", _text(value), expected)[0])
+    if number > 1:
+        raise ValueError(expected)
+    return number
+
+
+def device(value: object) -> str:
+    return _match("(auto|cpu|reference|cuda(?::[0-9]{1,4})?)", _text(value), "auto, cuda, cuda:N, cpu or reference")[0]
+
+
+def steps(value: object) -> float:
+    expected = "a number of 8-bit steps from 0 to 255, such as 2"
+    found = _numbers(value, expected)
+    if len(found) != 1 or not 0 <= found[0] <= 255:
+        raise ValueError(expected)
+    return found[0]
