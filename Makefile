@@ -17,7 +17,7 @@ PIP_INSTALL = -m pip install --quiet --disable-pip-version-check
 EDITABLE = $(PIP_INSTALL) --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
 install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])' && $(BIN)/python -m compileall -q gpuconv cli
 
-.PHONY: demo test test-cuda12 lint sanitize wheel-check bench gpu-check docs clean
+.PHONY: demo test test-cuda12 lint sanitize wheel-check bench gpu-check docs digests clean
 
 $(VENV)/ready:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpuconv needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -82,6 +82,11 @@ docs: $(VENV)/ready
 	$(call install,)
 	$(BIN)/python docs/make_options.py
 	$(BIN)/python docs/make_run.py
+
+# Stores the checksums of the outputs that tests/golden pins. Run it after adding a case, or after an intended change.
+digests: $(VENV)/ready
+	$(call install,)
+	$(BIN)/python -m tests.golden
 
 clean:
 	rm -rf build demo-frames $(VENV)

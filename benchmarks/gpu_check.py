@@ -58,8 +58,8 @@ def sanitized(title: str, tool: str) -> Step:
 # The most telling come first.
 STEPS = {
     "tests": Step(
-        "The backend tests",
-        (*PYTEST, "--numprocesses", str(min(usable_cores(), MOST_TEST_WORKERS)), "tests/backends"),
+        "The backend tests and the stored digests",
+        (*PYTEST, "--numprocesses", str(min(usable_cores(), MOST_TEST_WORKERS)), "tests/backends", "tests/golden"),
     ),
     "png": benchmark("PNG on the card", "gpu_png"),
     "commands": benchmark("The main job", "gpu_commands"),

@@ -1,0 +1,1 @@
+"""Stored checksums of gpuconv's output. They show a drift that moves the CPU and CUDA together."""
