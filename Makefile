@@ -40,16 +40,19 @@ test-cuda12: $(VENV)/ready
 	$(PYTHON) -m venv build/cuda12
 	$(BIN)/python $(EDITABLE) --prefix build/cuda12 --ignore-installed --no-deps --no-warn-script-location -e .
 	build/cuda12/bin/python $(PIP_INSTALL) --no-compile 'gpuconv[cuda12]' pytest pytest-xdist
-	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/test_nvrtc.py tests/test_fake_cupy.py \
-		tests/test_png_on_the_card.py::test_the_kernels_compile_cleanly_with_nvrtc -k 'not sm_120'
+	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/backends/cuda/test_nvrtc.py tests/backends/cuda/test_fake_cupy.py \
+		tests/backends/cuda/test_png_on_the_card.py::test_the_kernels_compile_cleanly_with_nvrtc -k 'not sm_120'
 
-# mypy cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
+# mypy and import-linter cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
+# With -S, Python ignores the editable install and finds the staged package.
 lint: $(VENV)/ready
 	$(call install,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/staged && mkdir -p build/staged
 	cp -R gpuconv build/staged/ && cp -R cli kernels build/staged/gpuconv/
+	cd build/staged && PYTHONPATH=$$(echo $(abspath $(VENV))/lib/*/site-packages) \
+		$(abspath $(BIN))/python -S $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 	cd build/staged && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p gpuconv
 
 # The backend tests, on the CPU and some on the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
@@ -60,7 +63,7 @@ sanitize:
 		-Ccmake.define.GPUCONV_SANITIZE=ON -Cinstall.strip=false --no-deps -e .
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16 \
-		build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends
+		build/sanitize/bin/pytest --sanitize --numprocesses auto --maxprocesses 8 tests/backends/conformance
 
 wheel-check:
 	PYTHON=$(PYTHON) bash .ci/check-install

@@ -21,10 +21,10 @@ import cv2
 import numpy as np
 
 import gpuconv
-from benchmarks import faulty
 from benchmarks.common import FULL_HD, Table, processor
-from benchmarks.faulty import Array, Buffer, Slips
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
+from tests.support import faulty
+from tests.support.faulty import Array, Buffer, Slips
 
 SIZES = ((640, 360), (640, 480), (426, 240), (500, 282), (854, 480), (352, 288), (360, 640))
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])

@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,103 +20,11 @@ from PIL import Image
 import gpuconv
 from benchmarks.common import GPUCONV, Table, processor
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
+from tests.support.dumps import FILLS, FORMATS, KINDS, Recipe, pack
 
-# The channels of each plane, the chroma subsampling, and the bits.
-FORMATS = {
-    "i420": ("Y U V", (2, 2), 8),
-    "yv12": ("Y V U", (2, 2), 8),
-    "nv12": ("Y UV", (2, 2), 8),
-    "nv21": ("Y VU", (2, 2), 8),
-    "i422": ("Y U V", (2, 1), 8),
-    "nv16": ("Y UV", (2, 1), 8),
-    "i444": ("Y U V", (1, 1), 8),
-    "nv24": ("Y UV", (1, 1), 8),
-    "yuyv": ("YUYV", (2, 1), 8),
-    "uyvy": ("UYVY", (2, 1), 8),
-    "yvyu": ("YVYU", (2, 1), 8),
-    "i010": ("Y U V", (2, 2), 10),
-    "i210": ("Y U V", (2, 1), 10),
-    "i410": ("Y U V", (1, 1), 10),
-    "p010": ("Y UV", (2, 2), 10),
-    "p016": ("Y UV", (2, 2), 16),
-    "gray": ("L", (1, 1), 8),
-    "gray16": ("L", (1, 1), 16),
-    **{name: (name.upper(), (1, 1), 8) for name in ("rgb", "bgr", "rgba", "bgra", "argb", "abgr")},
-    "rgb48": ("RGB", (1, 1), 16),
-    "rgba64": ("RGBA", (1, 1), 16),
-}
-# Formats that differ only in the order of their colours are one kind of layout.
-KINDS = {"yv12": "i420", "nv21": "nv12", "yvyu": "yuyv", "bgr": "rgb", "bgra": "rgba", "abgr": "argb"}
-FILLS = ("zeros", "constant", "edge", "random")
 LOOKS = ("plain", "plain", "plain", "letterboxed", "dark", "nearly grey")
 USUAL_SIZES = ((176, 144), (320, 240), (640, 360), (640, 480), (854, 480), (1280, 720), (1920, 1080), (720, 1280))
 TARGET_RATE, TARGET_SECONDS = 0.95, 5
-
-
-@dataclass(frozen=True)
-class Recipe:
-    format: str
-    size: tuple[int, int]
-    stride_unit: int = 1
-    row_unit: int = 1
-    fill: str = "zeros"
-    last_row_padded: bool = True
-
-
-def channels(rgb: NDArray[np.floating], format: str) -> dict[str, NDArray[np.integer]]:
-    """From RGB of 0 to 255. YUV is BT.601 in limited range."""
-    planes, (across, down), bits = FORMATS[format]
-    red, green, blue = np.moveaxis(rgb, -1, 0)
-    luma = 0.299 * red + 0.587 * green + 0.114 * blue
-    if "Y" not in planes:
-        found = {"R": red, "G": green, "B": blue, "A": np.full_like(luma, 255), "L": luma}
-        found = {name: found[name] * ((2**bits - 1) / 255) for name in planes}
-    else:
-        found = {"Y": 16 + luma * (219 / 255)}
-        for name, full in (("U", (blue - luma) / 1.772), ("V", (red - luma) / 1.402)):
-            full = np.pad(full, ((0, -len(full) % down), (0, -full.shape[1] % across)), "edge")
-            mean = sum(full[y::down, x::across] for y in range(down) for x in range(across)) / (across * down)
-            found[name] = 128 + mean * (224 / 255)
-        found = {name: plane * 2 ** (bits - 8) for name, plane in found.items()}
-    dtype, shift = "u1" if bits == 8 else "<u2", 6 * (format == "p010")
-    return {name: np.rint(plane).astype(dtype) << shift for name, plane in found.items()}
-
-
-def pack(frames: list[NDArray[np.floating]], recipe: Recipe, random: np.random.Generator) -> tuple[bytes, int, int]:
-    """The dump, its stride and its stored rows."""
-    planes, (across, down), _ = FORMATS[recipe.format]
-    rows = -(-recipe.size[1] // recipe.row_unit) * recipe.row_unit
-    constant = random.choice([0x10, 0x80, 0xCD, 0xFF]) if recipe.fill == "constant" else 0
-    pieces = []
-    for frame in frames:
-        found = channels(frame, recipe.format)
-        for number, plane in enumerate(planes.split()):
-            pixels = _interleaved(found, plane)
-            row_bytes = pixels[0].nbytes
-            if number == 0:
-                stride = own_stride = -(-row_bytes // recipe.stride_unit) * recipe.stride_unit
-            else:
-                own_stride = -(-stride // pixels.itemsize // across) * pixels[0, 0].nbytes
-            own_rows = -(-rows // down) if number else rows
-            columns = -(-own_stride // pixels[0, 0].nbytes)
-            stored = np.pad(pixels, ((0, own_rows - len(pixels)), (0, columns - pixels.shape[1]), (0, 0)), "edge")
-            if plane.count("Y") == 2:  # the edge is the second luma of the last pair
-                stored[:, pixels.shape[1] :, plane.index("Y")] = stored[:, pixels.shape[1] :, plane.rindex("Y")]
-            stored = stored.reshape(own_rows, -1).view(np.uint8)[:, :own_stride]
-            if recipe.fill != "edge":
-                for margin in (stored[len(pixels) :], stored[:, row_bytes:]):
-                    margin[:] = random.integers(0, 256, margin.shape) if recipe.fill == "random" else constant
-            pieces.append(stored.tobytes())
-    data = b"".join(pieces)
-    return data if recipe.last_row_padded else data[: len(data) - own_stride + row_bytes], stride, rows
-
-
-def _interleaved(found: dict[str, NDArray[np.integer]], plane: str) -> NDArray[np.integer]:
-    if plane.count("Y") < 2:
-        return np.stack([found[name] for name in plane], axis=-1)
-    luma = np.pad(found["Y"], ((0, 0), (0, found["Y"].shape[1] % 2)), "edge")
-    lumas = iter((luma[:, 0::2], luma[:, 1::2]))
-    return np.stack([next(lumas) if name == "Y" else found[name] for name in plane], axis=-1)
 
 
 def shots(

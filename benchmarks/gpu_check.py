@@ -40,7 +40,10 @@ def benchmark(title: str, module: str) -> Step:
 
 
 def sanitized(title: str, tool: str) -> Step:
-    tests = ("tests/backends/test_cuda.py::test_the_self_test_passes", "tests/backends/test_cuda_png.py")
+    tests = (
+        "tests/backends/conformance/test_cuda.py::test_the_self_test_passes",
+        "tests/backends/conformance/test_cuda_png.py",
+    )
     command = (
         "compute-sanitizer",
         "--tool",
@@ -59,7 +62,13 @@ def sanitized(title: str, tool: str) -> Step:
 STEPS = {
     "tests": Step(
         "The backend tests and the stored digests",
-        (*PYTEST, "--numprocesses", str(min(usable_cores(), MOST_TEST_WORKERS)), "tests/backends", "tests/golden"),
+        (
+            *PYTEST,
+            "--numprocesses",
+            str(min(usable_cores(), MOST_TEST_WORKERS)),
+            "tests/backends/conformance",
+            "tests/golden",
+        ),
     ),
     "png": benchmark("PNG on the card", "gpu_png"),
     "commands": benchmark("The main job", "gpu_commands"),

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 import gpuconv
-from benchmarks import libyuv, swscale
+from benchmarks import swscale
 from gpuconv.model.geometry import Size
+from tests.support import libyuv
 
 Call = Callable[..., Any]  # takes the inputs, and `out`
 HEAT_MAPS = 57

@@ -66,28 +66,22 @@ __all__ = [
 ]
 
 # Imported on first use, so that `gpuconv --help` does not wait for NumPy.
-_HOMES = {
-    "Converter": "arrays.converter",
-    "add_weighted": "arrays.functions",
-    "blend_linear": "arrays.functions",
-    "resize": "arrays.functions",
-    "BatchProgress": "batching.results",
-    "BatchReport": "batching.results",
-    "batch": "batching.run",
-    "convert": "conversion",
-    "Candidate": "guessing.candidates",
-    "Probe": "probing",
-    "probe": "probing",
-    "Frame": "reading",
-    "Reader": "reading",
-    "read": "reading",
-    "Device": "inventory",
-    "devices": "inventory",
-    "Progress": "report",
-    "Report": "report",
-    "Verification": "verification.results",
-    "verify": "verification.run",
+_MODULES = {
+    "api.array_functions": ("add_weighted", "blend_linear", "resize"),
+    "api.batch": ("batch",),
+    "api.convert": ("convert",),
+    "api.converter": ("Converter",),
+    "api.devices": ("Device", "devices"),
+    "api.probe": ("Probe", "probe"),
+    "api.read": ("read",),
+    "api.verify": ("verify",),
+    "batching.results": ("BatchProgress", "BatchReport"),
+    "engine.reader": ("Frame", "Reader"),
+    "engine.report": ("Progress", "Report"),
+    "guessing.candidates": ("Candidate",),
+    "verification.results": ("Verification",),
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if not TYPE_CHECKING:
 

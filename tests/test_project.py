@@ -9,13 +9,10 @@ import numpy as np
 import pytest
 
 import gpuconv
-from benchmarks import gpu_kernels
-from benchmarks.jobs import all_jobs, awkward_jobs
 from gpuconv.cli.commands import run
-from gpuconv.model.geometry import Size
-from tests.ffmpeg import ffmpeg
-from tests.outputs import names, pixels
 from tests.support import ROOT, SAMPLES
+from tests.support.ffmpeg import ffmpeg
+from tests.support.outputs import names, pixels
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -103,16 +100,3 @@ def test_the_bars_have_their_colours(tmp_path):
     gpuconv.convert(SAMPLES / "bars_256x144.nv12", tmp_path / "bars.png")
     colours = [(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1), (0, 0, 0)]
     assert np.abs(pixels(tmp_path / "bars.png")[70, 16::32] - 255 * np.array(colours)).max() <= 1
-
-
-def test_the_gpu_benchmark_runs_on_the_emulator(emulator, capsys, monkeypatch):
-    """Its figures mean nothing here. This keeps it from rotting between the rare runs on a card."""
-    monkeypatch.setattr(gpu_kernels, "QUEUED_AHEAD", 0)
-    monkeypatch.setattr(gpu_kernels, "all_jobs", lambda *given, **named: all_jobs(*given, **named)[::4])
-    monkeypatch.setattr(gpu_kernels, "awkward_jobs", lambda size: awkward_jobs(size)[-1:])
-    monkeypatch.setattr(gpu_kernels, "pytorch_peers", lambda size: {})
-    gpu_kernels.main(Size(96, 48), frames=2, rounds=1)
-    out = capsys.readouterr().out
-    assert "Emulator (no GPU)" in out and out.count("of a copy") == len(all_jobs(Size(96, 48))[::4]) + 1
-    named = {*gpu_kernels.OF_A_COPY, *gpu_kernels.TIMES_PYTORCH, *gpu_kernels.CV_CUDA}
-    assert named <= {job.work for job in all_jobs(Size(96, 48))}

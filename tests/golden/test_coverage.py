@@ -1,8 +1,8 @@
 """The cases reach every sampler and every per-pixel step. Only this test looks at gpuconv's internal modules."""
 
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.cuda.halving import joined
-from gpuconv.planning.passes import Kind, Sampler
+from gpuconv.backends.cuda.chroma_downsampling import joined
+from gpuconv.planning.passes import Sampler, StepKind
 from tests.golden.cases import CASES
 from tests.golden.digests import digest_of
 
@@ -18,6 +18,6 @@ def test_the_cases_reach_every_sampler_and_step(monkeypatch):
     for case in CASES.values():
         digest_of(case, "cpu")
     assert {each.sampling.sampler for each in passes} == set(Sampler)
-    assert {step.kind for each in passes for step in each.steps} == set(Kind)
+    assert {step.kind for each in passes for step in each.steps} == set(StepKind)
     assert any(each.sampling.transposes_source for each in passes), "No case filters horizontally first."
     assert any(each.sampling.resamplings for each in passes), "No case adds its margin in a separate pass."

@@ -3,9 +3,9 @@
 import pytest
 
 from gpuconv import _native
-from tests.emulator import fake_cupy
 from tests.golden import digests
 from tests.golden.cases import CASES
+from tests.support.emulator import fake_cupy
 
 
 def pytest_generate_tests(metafunc):

@@ -1,0 +1,56 @@
+"""What release 0.1.0 stored still opens. Its own code wrote tests/data/release-0.1.0, with the options below."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import gpuconv
+from gpuconv.batching.record import NAME
+from tests.batching.making import counts, tree
+from tests.support import ROOT
+from tests.support.outputs import names
+
+BATCHES = {
+    "frames/{name}/": (["in"], {"resize": "8x"}),
+    "shared/{name}_%02d.jpg": (["in"], {"quality": 80, "overlay": "logo.png", "fps": 12}),
+    "arrays/{name}.npy": (["in"], {"resize": "4x4", "layout": "chw", "dtype": "float16"}),
+    "videos/{name}.mkv": (["in/clip.mp4", "in/stream.y4m"], {"crf": 40}),
+}
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests/data/release-0.1.0", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    for source in (*Path("in").iterdir(), "logo.png"):
+        os.utime(source, (1_700_000_000, 1_700_000_000))  # git keeps no times
+
+
+@pytest.mark.filterwarnings("ignore:.*has no times")
+@pytest.mark.parametrize("template", BATCHES)
+def test_a_finished_batch_is_skipped(template):
+    (inputs, options), folder = BATCHES[template], template.partition("/")[0]
+    before, record, total = tree(folder), Path(folder, NAME).read_bytes(), 5 if inputs == ["in"] else 2
+    assert counts(gpuconv.batch(inputs, template, **options)) == (0, total, 0)
+    assert Path(folder, NAME).read_bytes() == record
+    # Other words for the same settings make it open each input, and compare the settings as they resolve.
+    assert counts(gpuconv.batch(inputs, template, **options, filter="bicubic")) == (0, total, 0)
+    assert tree(folder) == before and Path(folder, NAME).read_bytes() != record
+
+
+def test_a_lost_frame_of_a_batch_is_written_again():
+    before = tree("frames")
+    os.remove("frames/clip/000002.png")
+    assert counts(gpuconv.batch("in", "frames/{name}/", resize="8x")) == (1, 4, 0) and tree("frames") == before
+
+
+def test_a_manifest_gives_its_frames_their_times():
+    assert [round(24 * frame.time) for frame in gpuconv.read("converted", like="in/clip.mp4")] == [0, 3]
+
+
+@pytest.mark.parametrize("folder", ["converted", "unfinished"])
+def test_a_run_of_images_is_known_and_replaced(folder):
+    gpuconv.convert("in/photo.jpg", f"{folder}/%d.jpg", overwrite=True)
+    assert names(Path(folder)) == ["0.jpg", "manifest.json"]

@@ -1,0 +1,239 @@
+"""`gpuconv probe` on raw files that nothing describes."""
+
+import json
+import shlex
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuconv
+from gpuconv.cli.commands import run
+from gpuconv.guessing import dump
+from tests.support import SAMPLES
+from tests.support.dumps import FILLS, FORMATS, KINDS, Recipe, pack
+from tests.support.outputs import names, pixels
+
+
+def scene(size, seed=0):
+    """Tinted patches under a texture, so that chroma has its edges where luma has them."""
+    random = np.random.default_rng(seed)
+
+    def field(across, down, channels, resampling):
+        planes = random.uniform(-1, 1, (channels, down, across)).astype(np.float32)
+        return np.stack([Image.fromarray(plane).resize(size, resampling) for plane in planes], axis=-1)
+
+    grid = (5 + seed, 7 + 6 * seed)
+    patches = 50 * field(*grid, 1, Image.Resampling.NEAREST) + 25 * field(*grid, 3, Image.Resampling.NEAREST)
+    texture = 20 * field(size[0] // 3, size[1] // 3, 1, Image.Resampling.BILINEAR)
+    return 120 + patches + texture + 12 * field(9, 9, 3, Image.Resampling.BILINEAR)
+
+
+def write(path, recipe, frames=None):
+    """And give what the first candidate should be."""
+    frames = frames or [scene(recipe.size)]
+    data, stride, rows = pack(frames, recipe, np.random.default_rng(1))
+    path.write_bytes(data)
+    return KINDS.get(recipe.format, recipe.format), list(recipe.size), stride, rows, len(frames)
+
+
+def best(path, **options):
+    first = gpuconv.probe(path, **options).candidates[0]
+    return first.format, first.size, first.stride, first.rows, first.frames
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "dump.bin"
+
+
+@pytest.mark.parametrize(("number", "format"), list(enumerate(FORMATS)))
+def test_every_format(path, number, format):
+    size = (85 + 3 * number, 53 + number // 2)
+    truth = write(path, Recipe(format, size))
+    found = gpuconv.probe(path).candidates
+    assert (found[0].format, found[0].size, found[0].stride, found[0].rows, found[0].frames) == truth
+    assert format in [candidate.format for candidate in found[:2]]
+
+
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize("format", ["nv12", "i010", "bgr"])
+def test_padding(path, format, fill):
+    recipe = Recipe(format, (106, 70), 64, 16, fill, last_row_padded=fill != "constant")
+    assert write(path, recipe, [scene(recipe.size)] * 2) == best(path)
+
+
+@pytest.mark.parametrize(
+    ("format", "seeds"), [("i420", [0] * 25), ("gray", [0] * 3), ("nv12", [1, 2, 3]), ("rgba", [1, 2, 3])]
+)
+def test_frames_are_counted(path, format, seeds):
+    assert write(path, Recipe(format, (88, 60)), [scene((88, 60), seed) for seed in seeds]) == best(path)
+
+
+@pytest.mark.parametrize("format", ["nv12", "rgb"])
+def test_a_letterbox_is_picture_and_not_padding(path, format):
+    boxed = np.pad(scene((120, 50)), ((15, 15), (0, 0), (0, 0)))
+    assert write(path, Recipe(format, (120, 80), 1, 32), [boxed]) == best(path)
+
+
+def test_grey_rgb_is_not_wide_grey(path):
+    assert write(path, Recipe("rgb", (90, 62)), [scene((90, 62))[..., :1].repeat(3, axis=-1)]) == best(path)
+
+
+def test_blank_frames_at_the_start(path):
+    assert write(path, Recipe("nv12", (128, 96)), [np.zeros((96, 128, 3))] + [scene((128, 96))] * 2) == best(path)
+
+
+def test_a_last_plane_without_its_padding_rows(path):
+    truth = write(path, Recipe("nv12", (128, 72), 1, 16))
+    path.write_bytes(path.read_bytes()[: 128 * (80 + 36)])
+    assert best(path) == truth
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "size", "frames"),
+    [
+        ("clip_424x232.nv12", "nv12", [424, 232], 16),
+        ("photo_1280x720.p010", "p010", [1280, 720], 1),
+        ("photo_318x240.yu12", "i420", [318, 240], 1),
+        ("photo_320x240.rgb", "rgb", [320, 240], 1),
+        ("photo_320x240.yu12", "i420", [320, 240], 1),
+    ],
+)
+def test_real_files(path, media, name, format, size, frames):
+    path.symlink_to(media / "raw" / name)
+    found = gpuconv.probe(path)
+    assert (found.kind, found.format, found.size, found.frames) == ("raw", format, size, frames)
+
+
+@pytest.mark.parametrize("name", ["bars_256x144.nv12", "gradients_255x143.i420"])
+def test_the_drawn_samples(path, name):
+    shutil.copy(SAMPLES / name, path)
+    described = gpuconv.probe(SAMPLES / name)
+    assert best(path)[:2] == (described.format, described.size) and described.candidates == []
+
+
+@pytest.mark.parametrize(("name", "frames"), [("-it's a $dump.raw", 1), ("100%d", 3)])
+def test_the_command_works_when_pasted(path, capfd, name, frames):
+    picture = scene((100, 60))
+    write(path.with_name(name), Recipe("nv12", (100, 60), 64, 16, "random"), [picture] * frames)
+    assert run(["probe", "--json", "--", name]) == 0
+    first = json.loads(capfd.readouterr().out)["candidates"][0]
+    program, *arguments = shlex.split(first["command"])
+    assert program == "gpuconv" and run(arguments) == 0
+    written = sorted(path.parent.rglob("*.png"))
+    assert len(written) == frames and np.abs(pixels(written[-1]) - picture).mean() < 3
+    assert gpuconv.convert(name, "all.npy", **first["options"]).frames == frames
+
+
+def test_what_content_cannot_settle_is_said(path, capfd):
+    write(path, Recipe("nv21", (100, 60), 128))
+    assert run(["probe", "dump.bin"]) == 0
+    text = capfd.readouterr().out
+    assert "1. 100x60 nv12, stride 128, 1 frame" in text and "2. 100x60 nv21" in text
+    assert "cannot settle nv12 or nv21" in text and gpuconv.probe(path).notes[0] in text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [np.random.default_rng(0).bytes(115_200), bytes(115_200), b"\x51" * 76_800 + b"\x80" * 38_400, b"abc"],
+    ids=["noise", "zeros", "flat", "tiny"],
+)
+def test_it_says_when_it_cannot_tell(path, capfd, data):
+    path.write_bytes(data)
+    assert run(["probe", "dump.bin", "--preview", "sheet.png"]) == 0
+    assert "cannot tell" in capfd.readouterr().out and names(path.parent) == ["dump.bin"]
+    found = gpuconv.probe(path)
+    assert (found.kind, found.size, found.candidates) == ("raw", None, [])
+
+
+def test_names_and_flags_narrow_the_search(path):
+    write(path, Recipe("nv21", (100, 60), 128, 32))
+    named = shutil.copy(path, "dump.nv21")
+    for found in (gpuconv.probe(named), gpuconv.probe(path, in_format="nv21")):
+        assert {candidate.format for candidate in found.candidates} == {"nv21"} and found.size == [100, 60]
+    assert best(path, in_size="98x60") == ("nv12", [98, 60], 128, 64, 1)
+    assert best(shutil.copy(path, "dump"), in_stride=128, in_rows=64) == ("nv12", [100, 60], 128, 64, 1)
+    assert gpuconv.probe(path, in_rows=1000).candidates == []
+
+    path.write_bytes(b"a header." + path.read_bytes())
+    assert gpuconv.probe(path, in_offset=9).candidates[0].command.endswith("--in-stride 128 --in-rows 64 --in-offset 9")
+
+
+@pytest.mark.parametrize("name", ["cam_100x60.nv12", "cam_100x60.yuv", "cam_640x480.nv12"])
+def test_a_description_that_does_not_fit(path, name):
+    truth = write(path.with_name(name), Recipe("nv12", (100, 60), 128, 32))
+    with pytest.warns(gpuconv.ConversionWarning) as caught:
+        assert best(name) == truth
+    assert any("not a whole number" in str(one.message) for one in caught)
+
+
+def test_pixels_that_start_as_a_video_does(path):
+    truth = write(path, Recipe("gray", (100, 60)))
+    path.write_bytes(b"\0\0\0\1" + path.read_bytes()[4:])
+    assert best(path) == truth
+
+
+def test_a_damaged_video_is_no_dump(path):
+    write(path.with_name("a.mp4"), Recipe("nv12", (100, 60)))
+    path.write_bytes((SAMPLES / "motion.mp4").read_bytes()[:40])
+    for name in ("a.mp4", path):
+        with pytest.raises(gpuconv.InputError):
+            gpuconv.probe(name)
+
+
+def test_the_preview(path):
+    red = np.clip(scene((100, 60)) + np.array([70, -30, -70]), 0, 255)
+    write(path, Recipe("bgr", (100, 60)), [red])
+    gpuconv.probe(path, preview="sheet.png")
+    sheet = pixels("sheet.png").astype(int)
+    left, right = np.array_split(sheet[..., 0] - sheet[..., 2], 2, axis=1)
+    assert left.mean() < -30 and right.mean() > 30
+    with pytest.raises(gpuconv.OutputError, match="--overwrite"):
+        gpuconv.probe(path, preview="sheet.png")
+    gpuconv.probe(path, preview="sheet.png", overwrite=True)
+    for options in ({"preview": "other.png"}, {"overwrite": True}):
+        with pytest.raises(gpuconv.UsageError, match="Leave it out"):
+            gpuconv.probe(SAMPLES / "bars_256x144.nv12", **options)
+
+
+def test_only_the_start_of_a_large_file_is_read(path, monkeypatch):
+    monkeypatch.setattr(dump, "MOST_BYTES", 100_000)
+    format, size, stride, rows, _ = write(path, Recipe("nv12", (128, 72)), [scene((128, 72))] * 8)
+    with path.open("ab") as file:
+        file.truncate(128 * 108 * 100_003)
+    tracemalloc.start()
+    try:
+        assert best(path) == (format, size, stride, rows, 100_003)
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["my dump.bin", "a_64x48.nv12", "a_640x480.nv12"])
+def test_convert_points_to_probe(path, name):
+    path.with_name(name).write_bytes(bytes(5000))
+    with pytest.raises(gpuconv.Error) as caught:
+        gpuconv.convert(name, "out/")
+    assert f"gpuconv probe {shlex.quote(name)}" in str(caught.value)
+
+
+def test_colour_bars_at_the_bottom_are_no_padding(tmp_path):
+    path = tmp_path / "dump.raw"
+    gpuconv.convert(SAMPLES / "motion.mp4", path, format="nv12", resize="420x238", frames=2, out_matrix="bt601")
+    assert tuple(gpuconv.probe(path).candidates[0].size) == (420, 238)
+
+
+def test_a_plain_background_is_no_padding(tmp_path):
+    shutil.copy(SAMPLES / "balloons_192x108.i420", tmp_path / "dump.bin")
+    first = gpuconv.probe(tmp_path / "dump.bin", in_range="full").candidates[0]
+    assert first.options == {"in_format": "i420", "in_size": "192x108", "in_range": "full"}
+
+
+def test_a_picture_too_smooth_for_its_slopes_to_tell(tmp_path):
+    coarse = np.random.default_rng(1).integers(0, 256, (15, 20, 3), np.uint8)
+    gpuconv.resize(coarse, (320, 240)).tofile(tmp_path / "dump.bin")
+    assert gpuconv.probe(tmp_path / "dump.bin").candidates[0].options == {"in_format": "rgb", "in_size": "320x240"}

@@ -1,0 +1,210 @@
+"""Selection is exact to the frame, whether FFmpeg decodes its way there or seeks, and for frames with no times."""
+
+import math
+import random
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import gpuconv
+from gpuconv import ConversionWarning, InputError, UsageError
+from gpuconv.sources.video import source as video
+from gpuconv.sources.video import survey
+from gpuconv.sources.video.decoder import Decoder
+from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, ffmpeg
+from tests.support.outputs import manifest, names
+
+FRAMES = 60
+CODINGS = {
+    **dict.fromkeys(("mp4", "mkv", "ts", "h264"), B_FRAMES),
+    "open.mp4": ("-c:v", "libx265", "-x265-params", "keyint=12:min-keyint=12:open-gop=1:log-level=none"),
+    "late.mkv": (*B_FRAMES, "-output_ts_offset", 10),
+    "y4m": ("-sn",),
+}
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clips")
+    return {name: counting_clip(folder / f"in.{name}", *coding) for name, coding in CODINGS.items()}
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Each run of the decoder. Seeking always pays, as it would in a long clip."""
+    found, start = [], Decoder.start
+    monkeypatch.setattr(Decoder, "start", lambda self, path: (found.append(self), start(self, path)))
+    monkeypatch.setattr(video, "SEEK_COST", 0)
+    monkeypatch.setattr(video, "LEAST_GAP", 2)
+    return found
+
+
+def selected(path, **options):
+    frames = list(gpuconv.read(path, **options))
+    assert [count_in(frame.data) for frame in frames] == [frame.index for frame in frames]
+    return [frame.index for frame in frames]
+
+
+def by_the_manual(times, frames=slice(None), start=0, end=math.inf, fps=None, count=None):
+    within = [index for index in range(len(times))[frames] if start <= times[index] < end]
+    if count and within:
+        return sorted({within[int((i + Fraction(1, 2)) * len(within) / count)] for i in range(count)})
+    if fps and within:
+        ticks = ((times[within[0]] if frames.start else start) + k / fps for k in range(int(times[-1] * fps) + 2))
+        return sorted({next((index for index in within if times[index] >= tick), None) for tick in ticks} - {None})
+    return within
+
+
+def draw_selection(draw):
+    tenth = Fraction(1, 10)
+    start = draw.randrange(15) * tenth
+    span = draw.choice(
+        [
+            {},
+            {"frames": slice(draw.randrange(30), draw.choice([None, draw.randint(31, 70)]), draw.choice([1, 1, 2, 7]))},
+            {"start": start},
+            {"start": start, "end": start + draw.randint(1, 9) * tenth},
+        ]
+    )
+    rate = Fraction(draw.choice(["1", "3", "7.5", "4", "0.7", "30", "45"]))
+    return span | draw.choice([{}, {"fps": rate}, {"fps": rate}, {"count": draw.choice([1, 3, 7, 99])}])
+
+
+STEADY = [Fraction(index, 30) for index in range(FRAMES)]
+
+
+@pytest.mark.parametrize("name", ["mp4", "mkv", "ts", "h264", "y4m"])
+@pytest.mark.parametrize(
+    ("options", "indices"),
+    [
+        ({"frame": 7}, [7]),
+        ({"frames": "2:9:3"}, [2, 5, 8]),
+        ({"frames": "58:99"}, [58, 59]),
+        ({"start": "0:01.1", "end": 1.2}, [33, 34, 35]),
+        ({"start": 0.366667, "end": "0.41"}, [11, 12]),
+        ({"fps": 3}, [0, 10, 20, 30, 40, 50]),
+        ({"fps": 1 / 3}, [0]),
+        ({"start": 0.25, "fps": 2}, [8, 23, 38, 53]),
+        ({"frames": "20:", "fps": 3}, [20, 30, 40, 50]),
+        ({"count": 4}, [7, 22, 37, 52]),
+        ({"end": 1, "count": 2}, [7, 22]),
+    ],
+    ids=str,
+)
+def test_known_selections(clips, name, options, indices):
+    assert selected(clips[name], **options) == indices
+
+
+@pytest.mark.parametrize("name", ["mp4", "mkv", "open.mp4", "late.mkv"])
+def test_seeking_gives_the_same_frames(clips, runs, name):
+    draw = random.Random(name)
+    for options in ({"frames": slice(58, 59)}, {"count": 3}, *(draw_selection(draw) for _ in range(4))):
+        assert selected(clips[name], **options) == by_the_manual(STEADY, **options), options
+    assert sum(bool(run.request.seek) for run in runs) >= 4
+    assert not any(run.request.selection.floor and not run.request.seek for run in runs), "a seek went astray"
+
+
+def test_a_variable_rate_follows_the_rule(tmp_path):
+    clip = counting_clip(tmp_path / "in.mp4", "-vf", "setpts=N+floor(N*N/40)", "-fps_mode", "passthrough", *B_FRAMES)
+    times, draw = [Fraction(n + n * n // 40, 30) for n in range(FRAMES)], random.Random(0)
+    for options in (draw_selection(draw) for _ in range(12)):
+        assert selected(clip, **options) == by_the_manual(times, **options), options
+
+
+def test_frames_with_no_times_follow_it_too(tmp_path):
+    np.arange(FRAMES, dtype=np.uint8).tofile(tmp_path / "1x1.gray")
+    draw = random.Random(1)
+    for options in (draw_selection(draw) for _ in range(300)):
+        frames = list(gpuconv.read(tmp_path / "1x1.gray", in_fps=30, format="gray", **options))
+        assert [frame.data.item() for frame in frames] == by_the_manual(STEADY, **options), options
+        assert [frame.time for frame in frames] == [frame.index / 30 for frame in frames]
+
+
+def test_a_seek_decodes_only_what_it_needs_and_keeps_the_time(clips, runs):
+    (frame,) = gpuconv.read(clips["mp4"], frame=57)
+    assert (frame.index, frame.time, runs[-1].request.seek.index, runs[-1].log.first.index) == (57, 1.9, 54, 54)
+
+
+def test_a_seek_that_goes_astray_is_noticed(clips, runs, monkeypatch):
+    aim = survey.Timeline.seek_to
+    monkeypatch.setattr(survey.Timeline, "seek_to", lambda *given: replace(aim(*given), seconds=Fraction(3, 2)))
+    assert selected(clips["mp4"], frames="20::15") == [20, 35, 50]
+
+
+def test_an_edit_list_hides_frames_from_the_count_and_from_seeks(clips, runs, tmp_path):
+    ffmpeg("-ss", 0.5, "-i", clips["mp4"], "-c", "copy", tmp_path / "in.mp4")
+    frames = list(gpuconv.read(tmp_path / "in.mp4", count=3))
+    assert [(frame.index, count_in(frame.data)) for frame in frames] == [(7, 22), (22, 37), (37, 52)]
+    assert runs[-1].request.seek
+
+
+@pytest.mark.parametrize("options", [{"end": 0.5}, {"frames": 15}, {"end": 1, "fps": 1}], ids=str)
+def test_decoding_stops_after_the_last_frame_wanted(tmp_path, runs, options):
+    gpuconv.convert(counting_clip(tmp_path / "in.ts", "-preset", "ultrafast", frames=3000), tmp_path / "out", **options)
+    assert runs[-1].log.decoded < 1500
+
+
+def test_only_an_array_repeats_frames(clips, tmp_path):
+    report = gpuconv.convert(clips["mp4"], tmp_path / "a.npy", frames="3:6", count=7)
+    assert report.frames == 7 and list(map(count_in, np.load(tmp_path / "a.npy"))) == [3, 3, 4, 4, 4, 5, 5]
+    report = gpuconv.convert(clips["mp4"], tmp_path / "out", frames="3:6", count=7)
+    assert report.frames == 3 and "fewer frames than --count 7" in report.notes[0]
+
+
+def test_files_may_be_numbered_in_sequence(clips, tmp_path):
+    gpuconv.convert(clips["mp4"], tmp_path / "%d.png", fps=1, number="sequence")
+    assert names(tmp_path) == ["0.png", "1.png", "manifest.json"]
+    assert manifest(tmp_path)["frames"][1] == {"file": "1.png", "index": 30, "time": 1}
+    assert manifest(tmp_path)["settings"]["fps"] == 1
+
+
+@pytest.mark.parametrize("name", ["mp4", "ts", "y4m"])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"frame": 60}, "has 60 frames, and the selection starts at 60"),
+        ({"start": 2}, r"the last of .* is at 1.96667 s"),
+        ({"start": 5, "count": 2}, r"the last of .* is at 1.96667 s"),
+        ({"start": 0.51, "end": 0.52}, "between --start and --end"),
+    ],
+    ids=str,
+)
+def test_an_empty_selection(clips, tmp_path, name, options, message):
+    with pytest.raises(InputError, match=message):
+        gpuconv.convert(clips[name], tmp_path / "out", **options)
+    assert names(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"frames": 3, "start": 1}, "--frames and --start"),
+        ({"fps": 1, "count": 2}, "--fps and --count"),
+        ({"start": 2, "end": 2}, "--end 2 is not after"),
+        ({"start": "1:75"}, "--start takes"),
+        ({"start": -1}, "--start takes"),
+        ({"fps": 0}, "--fps takes"),
+        ({"fps": "1/0"}, "--fps takes"),
+        ({"count": 0}, "--count takes"),
+        ({"in_fps": 10}, "--in-fps gives times to frames that have none"),
+        ({"number": "sequence"}, "--number applies to a run"),
+    ],
+    ids=str,
+)
+def test_wrong_usage(clips, tmp_path, options, message):
+    with pytest.raises(UsageError, match=message):
+        gpuconv.convert(clips["mp4"], tmp_path / "out.npy", **options)
+
+
+def test_a_guessed_rate_is_warned_of_where_it_matters(tmp_path):
+    np.zeros(50, np.uint8).tofile(tmp_path / "1x1.gray")
+    assert len(list(gpuconv.read(tmp_path / "1x1.gray", count=5))) == 5
+    with pytest.warns(ConversionWarning, match="taken at 25 frames a second"):
+        assert [frame.index for frame in gpuconv.read(tmp_path / "1x1.gray", fps=1)] == [0, 25]
+
+
+def test_a_bare_stream_takes_a_rate_or_another_videos_times(clips):
+    assert selected(clips["h264"], in_fps=10, start=5, fps=2) == [50, 55]
+    assert selected(clips["h264"], like=clips["mkv"], start=1, fps=2) == [30, 45]

@@ -1,0 +1,197 @@
+"""Each cause, planted by converters that share nothing with the diagnosis, and by real libraries."""
+
+import shlex
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuconv
+from gpuconv.cli.commands import run
+from gpuconv.verification.diagnosis.faults import of_kind
+from tests.support import SAMPLES, faulty
+from tests.support.ffmpeg import ffmpeg
+
+WIDTH, HEIGHT = 100, 60
+MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+I420 = faulty.Buffer("i420", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
+
+
+@pytest.fixture(scope="module")
+def rgb():
+    with gpuconv.read(SAMPLES / "balloons_192x108.i420", resize=(WIDTH, HEIGHT), device="cpu") as reader:
+        picture = next(reader).data
+    return np.clip(picture + np.random.default_rng(0).integers(-9, 10, picture.shape), 0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def yuv(rgb):
+    return faulty.to_yuv(rgb, I420, {})
+
+
+@pytest.fixture
+def verify(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def verify(input, made, **options):
+        (tmp_path / "in.raw").write_bytes(input.tobytes())
+        (tmp_path / "theirs.raw").write_bytes(made.tobytes())
+        described = {"in_format": "rgb" if input.ndim == 3 else "i420", "in_size": (WIDTH, HEIGHT)}
+        return gpuconv.verify("in.raw", against="theirs.raw", **described | options)
+
+    return verify
+
+
+def ids(result):
+    return {cause.id for cause in result.causes}
+
+
+TOWARDS_RGB = {
+    "matrix": "bt709",
+    "range": "other",
+    "coefficients": (2, 1, 1.13),
+    "uv-swapped": True,
+    "rb-swapped": True,
+    "layout": True,
+    "stride": ("pitch", 32),
+    "chroma-rows": True,
+    "chroma-sampling": "repeated",
+    "flipped": "down",
+    "shifted": (1, 0),
+    "no-clamp": True,
+    "truncation": True,
+    "scale": "alpha",
+    "unwritten": 16,
+}
+
+
+def test_every_cause_is_planted_here():
+    assert set(of_kind("matrix", "other")) == {*TOWARDS_RGB, "filter"}
+
+
+@pytest.mark.parametrize("id", TOWARDS_RGB)
+def test_one_fault_towards_rgb(verify, yuv, id):
+    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgba", False, {id: TOWARDS_RGB[id]}), format="rgba")
+    assert ids(result) == {id} and result.causes[0].fix
+    assert result.passed == (id == "truncation")
+    assert result.remaining.rms_error < 0.35 < result.error.rms_error
+
+
+@pytest.mark.parametrize(
+    "slips",
+    [
+        {"matrix": "bt2020"},
+        {"range": "twice"},
+        {"coefficients": (0, 2, 1.4)},
+        {"uv-swapped": True, "flipped": "across"},
+        {"rb-swapped": True, "truncation": True},
+        {"layout": True, "range": "other"},
+        {"layout": True, "uv-swapped": True},
+        {"chroma-sampling": "centred", "unwritten": 8},
+    ],
+    ids="+".join,
+)
+def test_faults_towards_yuv(verify, rgb, slips):
+    assert ids(verify(rgb, faulty.to_yuv(rgb, I420, slips), format="i420")) == set(slips)
+
+
+def test_ten_bits_at_the_wrong_end(verify, rgb):
+    buffer = faulty.Buffer("p010", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
+    result = verify(rgb, faulty.to_yuv(rgb, buffer, {"scale": True}), format="p010")
+    assert ids(result) == {"scale"} and "10 bits at the low end" in result.causes[0].message
+
+
+@pytest.mark.parametrize(
+    ("slips", "says"),
+    [
+        ({"filter": ("opencv", cv2.INTER_LINEAR)}, "bilinear filter and no antialiasing"),
+        ({"filter": ("ffmpeg", "bicubic")}, "a = -0.6"),
+        ({"layout": True}, "HWC"),
+        ({"scale": True}, "to 255"),
+    ],
+)
+def test_faults_in_a_tensor(verify, rgb, slips, says):
+    made = faulty.to_tensor(rgb, (40, 32), MEAN, STD, slips)
+    result = verify(rgb, made, resize=(40, 32), layout="chw", mean=tuple(MEAN), std=tuple(STD))
+    assert ids(result) == set(slips) and says in result.causes[0].message
+
+
+@pytest.mark.parametrize(
+    "slips",
+    [
+        {"matrix": "bt709", "range": "other", "chroma-sampling": "repeated"},
+        {"uv-swapped": True, "layout": True},
+        {"rb-swapped": True, "flipped": "across"},
+        {"chroma-sampling": "centred"},
+        {"shifted": (2, 0)},
+    ],
+    ids="+".join,
+)
+def test_the_flags_give_the_same_picture(verify, yuv, slips):
+    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgb", False, slips))
+    assert ids(result) == set(slips) and not result.passed
+    flags = [word for cause in result.causes for word in cause.flags]
+    command = shlex.split(f"verify in.raw --against theirs.raw --in-format i420 --in-size {WIDTH}x{HEIGHT}")
+    assert run(command + flags) == 0
+
+
+def test_a_correct_file_has_no_causes(verify, yuv):
+    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgb", False, {}))
+    assert result.passed and result.causes == []
+    assert verify(yuv, faulty.fixed_point_to_rgb(yuv, I420)).causes == []
+
+
+def test_noise_has_no_causes(verify, yuv):
+    right = faulty.to_rgb(yuv, I420, "rgb", False, {})
+    random = np.random.default_rng(1)
+    for made in (np.clip(np.rint(random.normal(right, 3)), 0, 255), random.integers(0, 256, right.shape)):
+        result = verify(yuv, made.astype(np.uint8))
+        assert not result.passed and result.causes == [] and "No known fault" in result.conclusion
+
+
+@pytest.mark.parametrize("byte", [0, 0xCD])
+def test_a_buffer_that_was_never_written(verify, yuv, byte):
+    result = verify(yuv, np.full((HEIGHT, WIDTH, 3), byte, np.uint8))
+    assert ids(result) == {"unwritten"} and "Nothing was written" in result.causes[0].message
+
+
+def test_planes_and_quarters_that_were_never_written(verify, rgb, yuv):
+    made = faulty.to_rgb(yuv, I420, "rgba", False, {"matrix": "bt709"})
+    made[..., 3] = 0
+    result = verify(yuv, made, format="rgba")
+    assert ids(result) == {"matrix", "unwritten"} and result.causes[1].message == "It leaves alpha unwritten."
+    assert ids(verify(rgb, np.where(np.arange(len(yuv)) < WIDTH * HEIGHT, yuv, 0), format="i420")) == {"unwritten"}
+    made = faulty.to_rgb(yuv, I420, "rgb", False, {})
+    made[30:], made[:, 50:] = 0, 0
+    assert "last 30 rows and the last 50 columns" in verify(yuv, made).causes[0].message
+
+
+def test_a_saturated_picture_is_no_fault_of_scale(verify, yuv):
+    """As when 128 is not taken from chroma."""
+    made = faulty.decode(yuv, I420, {}) + 128 * np.array([1.596, -1.205, 2.017])
+    assert "scale" not in ids(verify(yuv, np.clip(np.rint(made), 0, 255).astype(np.uint8)))
+
+
+def test_the_jetson_kernel():
+    theirs = SAMPLES / "balloons_by_faulty_kernel.rgba"
+    result = gpuconv.verify(SAMPLES / "balloons_192x108.i420", against=theirs, white=255)
+    assert ids(result) == {"scale", "range", "coefficients", "no-clamp", "chroma-rows", "chroma-sampling"}
+    message = next(cause.message for cause in result.causes if cause.id == "coefficients")
+    assert "blue coefficient of U stands out: it is 2.303" in message and "which has 2.032" in message
+    assert result.remaining.max_error < 0.1
+
+
+def test_opencv_repeats_chroma_and_raises_luma(verify, yuv):
+    dark = yuv.copy()
+    dark[: 20 * WIDTH] //= 12
+    result = verify(dark, cv2.cvtColor(dark.reshape(-1, WIDTH), cv2.COLOR_YUV2RGB_I420))
+    assert ids(result) == {"chroma-sampling"} and result.remaining.max_error < 1
+    assert any("luma below 16" in note for note in result.notes)
+
+
+def test_ffmpeg_takes_untagged_frames_for_bt601(verify, yuv, tmp_path):
+    (tmp_path / "in.raw").write_bytes(yuv.tobytes())
+    ffmpeg("-f", "rawvideo", "-s", f"{WIDTH}x{HEIGHT}", "-i", "in.raw", "-pix_fmt", "rgb24", "made.png")
+    result = verify(yuv, np.asarray(Image.open("made.png")), in_matrix="bt709")
+    assert ids(result) - {"truncation"} == {"matrix", "chroma-sampling"}
