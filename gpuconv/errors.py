@@ -1,8 +1,8 @@
-"""What gpuconv raises and warns of. A message gives the cause and the remedy."""
+"""The errors and the warning that gpuconv raises. Each message gives the cause and says what to do."""
 
 
 class Error(Exception):
-    """Any failure that gpuconv expects."""
+    """The base class of every error that gpuconv raises on purpose."""
 
 
 class UsageError(Error):
@@ -10,7 +10,7 @@ class UsageError(Error):
 
 
 class IdleFlagError(UsageError):
-    """One option cannot apply. A batch goes on without it."""
+    """The option `name` does not apply to this input or output. A batch converts that input without it."""
 
     def __init__(self, message: str, name: str = "") -> None:
         super().__init__(message)
@@ -33,6 +33,7 @@ class DamageError(InputError):
 
     @property
     def finding(self) -> str:
+        """The message, without the advice to add --keep-going."""
         return str(self.args[0])
 
 
@@ -45,7 +46,7 @@ class OutputError(Error):
 
 
 class OutputClosedError(OutputError):
-    """Whoever was reading the output pipe has closed it."""
+    """The program that was reading the output pipe has closed it."""
 
 
 class DiskFullError(OutputError):
@@ -65,6 +66,7 @@ class ConversionWarning(UserWarning):
 
 
 def unopened(name: str, error: OSError) -> InputError:
+    """Return the error for an input that could not be opened."""
     if isinstance(error, FileNotFoundError) and "*" in name:
         return InputError(
             f"{name} does not exist, and only gpuconv batch takes *. For a sequence of images, name their folder, or a "

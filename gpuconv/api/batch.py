@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from gpuconv.batching.dispatch import Dispatch
 from gpuconv.batching.finding import Search, read_list
-from gpuconv.batching.fitting import refuse_hopeless
 from gpuconv.batching.orders import Order, Task
 from gpuconv.batching.record import Index
 from gpuconv.batching.results import BatchProgress, BatchReport
@@ -20,8 +19,12 @@ from gpuconv.batching.unfinished import settle_abandoned
 from gpuconv.engine.job import STAGES
 from gpuconv.engine.public_calls import check_arguments
 from gpuconv.errors import ClusterError, InputError, UsageError
+from gpuconv.filetypes.negotiation import negotiate
+from gpuconv.filetypes.target import Target
 from gpuconv.model.text import counted
-from gpuconv.options.table import Options, parse_value
+from gpuconv.options.table import Options, parse_value, refuse
+from gpuconv.planning.applicability import inapplicable_to_any_input
+from gpuconv.planning.spec import check_without_input, result_format
 from gpuconv.system.host import usable_cores
 
 Name = str | os.PathLike[str]
@@ -50,7 +53,7 @@ def batch(
     address: str | None = None if cluster is None else parse_value("cluster", cluster)
     template = Template(os.fspath(output), parsed.container)
     if template.kind:
-        refuse_hopeless(template.kind, parsed)
+        _refuse_for_any_input(template.kind, parsed)
     if address:
         from gpuconv.batching.cluster import import_dask
 
@@ -99,6 +102,13 @@ def batch(
         notes=search.notes + tally.notes,
         warnings=list(tally.warnings),
     )
+
+
+def _refuse_for_any_input(target: Target, options: Options) -> None:
+    """Raise UsageError if the options are wrong for this type of output, whatever the inputs are."""
+    negotiation = negotiate(target, options, None)
+    check_without_input(options, negotiation.needs)
+    refuse(negotiation.inapplicable | inapplicable_to_any_input(result_format(options, negotiation.needs), options))
 
 
 def _search(inputs: Name | Iterable[Name], from_list: Name | None, root: str) -> Search:

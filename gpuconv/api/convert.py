@@ -1,4 +1,4 @@
-"""`gpuconv.convert`."""
+"""`gpuconv.convert`, which converts one input to one output."""
 
 import os
 import time
@@ -9,8 +9,7 @@ from dataclasses import replace
 from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import check_arguments
 from gpuconv.engine.report import Progress, Report
-from gpuconv.filetypes.remarks import check_result, depth_notes, profile_notes
-from gpuconv.filetypes.suiting_video import coded_size
+from gpuconv.filetypes.negotiation import check_result, notes_on_losses
 from gpuconv.filetypes.target import parse_target
 from gpuconv.model.codecs import CODECS
 from gpuconv.options.table import Options
@@ -41,20 +40,21 @@ def convert(
         from gpuconv.planning.explain import plan_text
         from gpuconv.sinks.select import open_sink
 
-        job.warnings.add(*check_result(target, job.spec, job.options))
+        job.warnings.add(*check_result(target, job.negotiation, job.spec, parsed))
         job.warnings.issue()
         written = 0
         if not parsed.explain:
-            sink = open_sink(target, job.reader, job.options)
+            sink = open_sink(target, job.negotiation, job.reader, parsed)
             job.run(sink, progress)
             written = sink.bytes_written
             if parsed.overwrite:
                 remove_dead_partials(target)
         job.warnings.issue()
-    codec, count = job.options.codec, parsed.count or 0
-    coded = replace(job.spec, result=replace(job.spec.result, size=coded_size(job.spec, job.options)))
-    file_type = f"{CODECS[codec].title} in {target.file_type}" if codec else target.file_type
-    notes = depth_notes(target, job.spec, parsed.codec) + profile_notes(target, job.spec) + job.notes
+    codec, count = job.negotiation.codec, parsed.count or 0
+    coded = replace(job.spec, result=replace(job.spec.result, size=job.negotiation.coded_size(job.spec)))
+    file_type = f"{CODECS[codec].title} in {target.type.title}" if codec else target.type.title
+    summary = result_text(coded)
+    notes = notes_on_losses(target.type, job.spec, parsed.codec) + job.notes
     if 0 < job.frames < count:
         notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(
@@ -67,10 +67,10 @@ def convert(
         seconds=time.perf_counter() - started,
         stages=job.stages,
         source={"kind": job.source.kind} | source_json(job.spec),
-        settings=settings_json(coded) | reading_json(parsed) | {"codec": codec, "crf": job.options.crf},
+        settings=settings_json(coded) | reading_json(parsed) | {"codec": codec, "crf": job.negotiation.crf},
         transform=job.spec.transform,
         source_summary=source_text(job.spec),
-        output_summary=f"{result_text(coded)}{',' * (',' in result_text(coded))} {file_type}",
+        output_summary=f"{summary}, {file_type}" if "," in summary else f"{summary} {file_type}",
         plan=plan_text(job.plan),
         notes=notes,
         warnings=job.warnings.messages,

@@ -21,7 +21,8 @@ from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import ConversionWarning, UsageError
 from gpuconv.model.frames import FrameFormat, LayerInfo
 from gpuconv.model.geometry import Box
-from gpuconv.options.table import Options, parse_value
+from gpuconv.options.table import Options, parse_value, refuse
+from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.describe import warnings_of
 from gpuconv.planning.explain import plan_text
 from gpuconv.planning.framing import Framing
@@ -64,6 +65,7 @@ class Converter:
             layers = still_layers(parsed, messages.append)
         assert parsed.in_format and parsed.in_size
         self.__setstate__((raw_frame_format(parsed.in_format, parsed.in_size, parsed), parsed, layers))
+        refuse(inapplicable_options(self._plan.spec, parsed))
         for message in messages + warnings_of(self._plan.spec):
             warnings.warn(message, ConversionWarning, stacklevel=3)
 
@@ -170,7 +172,7 @@ class Converter:
 
 
 def _plan_cropped(frame_format: FrameFormat, options: Options, layers: Mapping[str, LayerInfo], crop: Box) -> FramePlan:
-    return build_plan(build_spec(frame_format, replace(options, crop=crop), layers, first=False))
+    return build_plan(build_spec(frame_format, replace(options, crop=crop), layers))
 
 
 def _result_places(plan: FramePlan, result: ArrayLayout, batch: tuple[int, ...]) -> tuple[Place, ...]:

@@ -10,8 +10,8 @@ from gpuconv.errors import Error, UsageError
 from gpuconv.guessing.candidates import Candidate
 from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Orientation, square_pixel_size
 from gpuconv.model.hdr import HLG_PEAK, PRIMARIES_NAMES
-from gpuconv.options.table import PROBE_OPTIONS, Options, parse_value
-from gpuconv.planning.applicability import refuse_idle_input_flags
+from gpuconv.options.table import PROBE_OPTIONS, Options, parse_value, refuse
+from gpuconv.planning.applicability import inapplicable_input_options
 from gpuconv.planning.describe import colour_json, frame_format_text
 from gpuconv.planning.spec import source_colour
 from gpuconv.sources.detect import UndescribedError, is_named_file, may_be_dump, open_source
@@ -130,7 +130,7 @@ def _describe(name: str, parsed: Options, gathered: WarningQueue) -> tuple[Probe
             first.frame_format.tags,
             source_colour(first.frame_format, parsed),
         )
-        refuse_idle_input_flags(frame_format.format, parsed)
+        refuse(inapplicable_input_options(frame_format.format, parsed))
         details = source.details()
     rotation, mirrored = _turn_and_flip(frame_format.orientation)
     found = Probe(

@@ -1,4 +1,4 @@
-"""`gpuconv.read`. It has no threads: a frame is converted when it is asked for, while the decoder works ahead."""
+"""`gpuconv.read`, which gives the converted frames of an input one at a time."""
 
 import os
 

@@ -22,7 +22,7 @@ class BatchImagesSink(ImagesSink):
         self, target: Target, encoder: Encoder, reader: SinkInput, options: Options, shown: Mapping[str, str], own: bool
     ) -> None:
         """`own` says that the record shows the earlier run to be the batch's, even if its manifest is lost or cut."""
-        assert target.path
+        assert target.path and target.pattern
         self._shown, self._own = shown, own
         self._lists_folder = not target.pattern.prefix  # one that other outputs share is too long to list for each
         super().__init__(target.path, target.pattern, encoder, reader, options)

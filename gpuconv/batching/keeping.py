@@ -38,6 +38,8 @@ class Kept:
 class KeptMeans(JobContext):
     """For one thread. It stands in for the device, to hand an input the lanes of the one before if they suit."""
 
+    drops_inapplicable = True
+
     def __init__(self, kept: Kept, devices: Devices) -> None:
         self._kept, self._devices = kept, devices
         self._device: Backend | None = None
@@ -57,7 +59,7 @@ class KeptMeans(JobContext):
     def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:
         """With a core to each input, more threads would only pass the frames around."""
         serial = job.source.total == 1 or (threads == 1 and job.backend.name == "cpu")
-        return (SerialPipeline if serial else Pipeline)(job.reader, job.plan_for, self._slot, sink, threads)
+        return (SerialPipeline if serial else Pipeline)(job.reader, self._slot, sink, threads)
 
     def end_input(self, *, whole: bool) -> None:
         """After a failure, a lane may still be in use."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from gpuconv.batching.record import Entry
-from gpuconv.batching.settings import FILE_OPTIONS, digest, given_flags
+from gpuconv.batching.settings import digest, given_flags
 from gpuconv.batching.template import Output
 from gpuconv.errors import InputError, unopened
 from gpuconv.options.parsers import LayerArgument
-from gpuconv.options.table import Options
+from gpuconv.options.table import FILE_OPTIONS, Options
 from gpuconv.sources.stills.listing import is_sequence, list_sequence, pattern_of
 
 # "busy": another batch is at that output. "fatal": no further input should be tried.

@@ -10,6 +10,7 @@ from typing import Literal
 from gpuconv.batching.record import Entry
 from gpuconv.batching.template import Output
 from gpuconv.filetypes import manifest
+from gpuconv.filetypes.output_types import OUTPUT_TYPES
 from gpuconv.filetypes.staging import StagingFolder
 from gpuconv.model.patterns import Pattern
 
@@ -17,7 +18,7 @@ Condition = Literal["whole", "broken", "absent", "altered"]
 
 # A file that was cut short has the checksums of as many of these beginnings as it still holds.
 _HEAD_LENGTHS = (1, 8, 64, 512, 4096)
-_IMAGE_STARTS, _IMAGE_ENDS = (b"\x89P", b"\xff\xd8"), (b"IEND\xaeB`\x82", b"\xff\xd9")
+_IMAGE_ENDS = dict(row.first_and_last_bytes for row in OUTPUT_TYPES if row.first_and_last_bytes)
 
 
 def head_of(path: str | Path) -> str:
@@ -119,11 +120,11 @@ def _condition_unlisted(frames: list[str], entry: Entry) -> Condition:
 def is_cut_image(path: str | Path) -> bool:
     with open(path, "rb", buffering=0) as file:
         start = file.read(2)
-    return any(one.startswith(start) for one in _IMAGE_STARTS) and not _ends_as_an_image(path)
+    return any(one.startswith(start) for one in _IMAGE_ENDS) and not _ends_as_an_image(path)
 
 
 def _ends_as_an_image(path: str | Path) -> bool:
     with open(path, "rb", buffering=0) as file:
         start = file.read(2)
         file.seek(max(0, os.fstat(file.fileno()).st_size - 8))
-        return start in _IMAGE_STARTS and file.read().endswith(_IMAGE_ENDS)
+        return start in _IMAGE_ENDS and file.read().endswith(_IMAGE_ENDS[start])

@@ -1,6 +1,8 @@
-"""The digests by which a later run tells whether an output was made as it would make it.
+"""The two digests by which a later batch tells whether an output was made with the settings that it would use.
 
-They are stored, so neither may change for a request that an earlier release took. So what is empty is left out.
+Both are stored in the batch record, so neither may change for a request that an earlier release accepted. That is why
+an option that is not given adds nothing to them. Every option enters both digests, unless `options/table.py` lists it
+as an exemption.
 """
 
 import hashlib
@@ -14,12 +16,15 @@ from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Resize
 from gpuconv.model.text import listed
 from gpuconv.options.parsers import LayerArgument
-from gpuconv.options.table import DECLARATIONS, DEFAULT_QUALITY, Options, flag
+from gpuconv.options.table import (
+    DECLARATIONS,
+    DEFAULT_QUALITY,
+    DIGESTED_AS_RESOLVED,
+    NO_EFFECT_ON_OUTPUT,
+    Options,
+    flag,
+)
 from gpuconv.planning.describe import colour_text, reading_json, settings_json
-
-# Accepting damage changes no output that could be made without, and the decoders give the same frames.
-_NO_SETTINGS = ("keep_going", "decoder", *(name for name, one in DECLARATIONS.items() if one.group == "Running"))
-FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")
 
 
 def digest(members: Mapping[str, Any]) -> str:
@@ -28,8 +33,8 @@ def digest(members: Mapping[str, Any]) -> str:
 
 
 def given_flags(options: Options) -> dict[str, str | bool]:
-    """As text. A file goes by its bare name, so that it can move."""
-    names = (name for name in DECLARATIONS if options.given(name) and name not in _NO_SETTINGS)
+    """Return the given options as text, for the first digest. A file is named without its folder, so it may move."""
+    names = (name for name in DECLARATIONS if options.given(name) and name not in NO_EFFECT_ON_OUTPUT)
     return {name: getattr(options, name) is True or _text(name, getattr(options, name)) for name in names}
 
 
@@ -50,18 +55,26 @@ def _text(name: str, value: Any) -> str:
     return os.path.basename(value) if name == "like" else str(value)
 
 
-def resolved(job: Job, naming: tuple[int, str] | None, flags: Mapping[str, Any]) -> str:
-    """A default that is spelled out, or a flag that does not fit this input, makes no difference here."""
+def resolved(job: Job, naming: tuple[int, str] | None) -> str:
+    """Return the second digest, of the settings as they resolve for one input.
+
+    Spelling out a default does not change it, and nor does an option that does not apply to this input.
+    """
     spec, options = job.spec, job.options
     source = spec.source.as_reported
     planes = source.layout.planes
+    as_given = {
+        name: value if isinstance(value := getattr(options, name), int) else text
+        for name, text in given_flags(options).items()
+        if name not in DIGESTED_AS_RESOLVED
+    }
     return digest(
         settings_json(spec)
         | reading_json(options)
-        | {name: flags.get(name) if options.given(name) else None for name in FILE_OPTIONS}
-        | {name: getattr(options, name) for name in ("in_offset", "keep_exif", "codec", "crf", "no_audio")}
-        | {name: getattr(options, name) for name in ("no_subtitles", "keep_metadata")}
+        | as_given
         | {
+            "codec": job.negotiation.codec,
+            "crf": job.negotiation.crf,
             "source": [source.format.title, source.size, source.white, spec.colour.values],
             "planes": [source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in planes)],
             "transform": spec.transform,
@@ -75,11 +88,11 @@ def resolved(job: Job, naming: tuple[int, str] | None, flags: Mapping[str, Any])
 
 
 def difference(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
-    """As a clause in brackets, or nothing if the flags do not show it."""
+    """Return the earlier flags that differ, as words in brackets, or "" if the flags show no difference."""
 
-    def told(name: str) -> str:
+    def as_before(name: str) -> str:
         assert before is not None
         return f"{flag(name)} {before[name]}".removesuffix(" True") if name in before else f"no {flag(name)}"
 
     names = [] if before is None else [name for name in {**before, **now} if before.get(name) != now.get(name)]
-    return f" ({listed(map(told, names), 'and')})" if names else ""
+    return f" ({listed(map(as_before, names), 'and')})" if names else ""

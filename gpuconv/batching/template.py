@@ -76,7 +76,7 @@ class Template:
             "folder": input.base.rpartition("/")[2],
         }
         kind = self.kind or self._kind(ext[1:])
-        if kind.kind != "images":
+        if not kind.pattern:
             return Output(_inside(self._rest.format_map(fields)), None, kind)
         if not self._number:
             return Output(_inside(f"{self._rest.format_map(fields)}/{MANIFEST}"), kind.pattern, kind)

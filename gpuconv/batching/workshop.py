@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gpuconv.batching import outputs, settings, unfinished
-from gpuconv.batching.fitting import unfitting_by_name
 from gpuconv.batching.images import BatchImagesSink, RepairingSink
 from gpuconv.batching.judging import Verdict, judge, of_other_settings
 from gpuconv.batching.keeping import Kept, KeptMeans
@@ -20,12 +19,13 @@ from gpuconv.engine.job import Job
 from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.report import Progress
 from gpuconv.errors import DiskFullError, Error, IdleFlagError
-from gpuconv.filetypes.remarks import check_result
+from gpuconv.filetypes.negotiation import check_result
 from gpuconv.filetypes.target import Target
-from gpuconv.options.table import Options
+from gpuconv.options.table import Inapplicable, Options
 from gpuconv.sinks.base import Sink
 from gpuconv.sinks.select import image_encoder, open_sink
 from gpuconv.sources.inputs import InputReader
+from gpuconv.sources.names import DESCRIBED_EXTENSIONS, extension_of
 
 if TYPE_CHECKING:
     from gpuconv.sources.layers import LayerReader
@@ -108,10 +108,10 @@ class Workshop:
             if verdict.action in ("skip", "refuse") and not verdict.provisional:
                 return Outcome("skipped" if verdict.action == "skip" else "failed", verdict.reason)
 
-            target, unfitting = task.output.target(order.root), unfitting_by_name(task.path, order.options)
+            target, unfitting = task.output.target(order.root), Inapplicable()
             job = stack.enter_context(self._job(task, target, gathered, unfitting))
-            naming = (target.pattern.digits, target.pattern.suffix) if task.output.pattern else None
-            made = self._kept.once((job.plan, job.options, naming), lambda: settings.resolved(job, naming, order.flags))
+            naming = (target.pattern.digits, target.pattern.suffix) if target.pattern else None
+            made = self._kept.once((job.plan, job.options, naming), lambda: settings.resolved(job, naming))
             if verdict.provisional and entry and made != entry.settings:
                 verdict = of_other_settings(order, task)
             if verdict.action == "refuse":
@@ -122,7 +122,7 @@ class Workshop:
                 return Outcome("skipped", verdict.reason)
             if not record:
                 return Outcome("converted", verdict.reason)
-            job.warnings.add(*check_result(target, job.spec, job.options))
+            job.warnings.add(*check_result(target, job.negotiation, job.spec, job.options))
 
             def conclude(last: Entry) -> None:
                 claim.close()  # first, so that a kill leaves no lock file beside an output that the record calls done
@@ -134,30 +134,32 @@ class Workshop:
                 started = started._replace(earlier=entry or Entry(task.output.key, "gone"))
             written = self._write(task, job, self._sink(task, target, job, verdict), record, started, conclude)
             outcome = Outcome("converted", verdict.reason, job.frames, written, job.stages, job.backend.name)
-            return outcome._replace(unfitting=unfitting, notes=tuple(job.source.decoder_notes()))
+            return outcome._replace(unfitting=unfitting | job.dropped, notes=tuple(job.source.decoder_notes()))
 
     @contextmanager
     def _job(self, task: Task, target: Target, gathered: WarningQueue, unfitting: dict[str, str]) -> Iterator[Job]:
-        """Adds to `unfitting` each option that it has to drop."""
+        """Open the task's input. Add to `unfitting` each option that does not apply to that kind of input."""
+        # In `convert`, --in-format makes any file raw. A batch spares the files whose extensions say that they are not.
+        if extension_of(task.path) in DESCRIBED_EXTENSIONS:
+            unfitting |= dict.fromkeys(self.order.options.given_in("Raw input"), "It describes raw frames.")
         if not (means := getattr(self._threads, "means", None)):
             means = self._threads.means = KeptMeans(self._kept, self._devices)
         options = self._without(self.order.options, task.threads, *unfitting)
-        reader, job, whole = None, None, False
+        reader, whole = None, False
         with ExitStack() as stack:
             stack.callback(lambda: means.end_input(whole=whole))
-            while not job:
+            while not reader:  # What kind of input it is shows only when it is opened.
                 try:
-                    if not (reader and reader.began):  # else it has no quarrel with the options
-                        if reader:
-                            reader.close()
-                        reader = stack.enter_context(closing(self._reader(task, options, gathered)))
-                        self._feeds.add(reader)
-                        stack.callback(self._feeds.discard, reader)
+                    reader = stack.enter_context(closing(self._reader(task, options, gathered)))
+                    self._feeds.add(reader)
+                    stack.callback(self._feeds.discard, reader)
                     self._check_running()
                     job = Job(reader, options, gathered, target, means)
                 except IdleFlagError as error:
+                    if reader:
+                        reader.close()
                     unfitting[error.name] = str(error)
-                    options = self._without(options, task.threads, error.name)
+                    reader, options = None, self._without(options, task.threads, error.name)
             yield job
             whole = True
 
@@ -214,9 +216,12 @@ class Workshop:
         options = self._kept.once(
             (job.options, replaces), lambda: replace(job.options, overwrite=replaces, threads=ENCODER_THREADS)
         )
-        if target.kind != "images":
-            return open_sink(target, job.reader, options)
-        encoder, shown = image_encoder(target, options, job.source.warn), {**self.order.shown, task.path: task.shown}
+        if not target.pattern:
+            return open_sink(target, job.negotiation, job.reader, options)
+        encoder, shown = (
+            image_encoder(target, job.negotiation, options, job.source.warn),
+            {**self.order.shown, task.path: task.shown},
+        )
         kind = RepairingSink if verdict.action == "repair" else BatchImagesSink
         return kind(target, encoder, job.reader, options, shown, verdict.own)
 

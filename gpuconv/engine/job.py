@@ -1,4 +1,4 @@
-"""What `convert`, `batch`, `read` and `verify` share: one input, planned, and run through a device into a sink."""
+"""A job: one input, planned and converted on one device. `convert`, `batch`, `read` and `verify` all use it."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
 from gpuconv.engine.report import Progress
 from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
-from gpuconv.filetypes.suiting import suit_options
+from gpuconv.filetypes.negotiation import Negotiation, negotiate
 from gpuconv.filetypes.target import Target
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.geometry import Resize
 from gpuconv.model.text import counted
-from gpuconv.options.table import Options
+from gpuconv.options.table import Inapplicable, Options, refuse
+from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.describe import notes, warnings_of
-from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.planning.spec import OutputNeeds, Spec, build_spec
 from gpuconv.sources.inputs import InputReader
 from gpuconv.system.host import usable_cores
 from gpuconv.system.signals import HeldSignal
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 Cached = TypeVar("Cached")
 
 STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
-_LOST_INPUT = (DamageError, FrameCountError, UnreadableError)
+_LOST_INPUT = (DamageError, FrameCountError, UnreadableError)  # After these, a pipe has no more frames to give.
 
 
 def _plan(spec: Spec) -> FramePlan:
@@ -45,13 +46,16 @@ def _plan(spec: Spec) -> FramePlan:
 
 
 class JobContext:
-    """Where a job gets its plans, its device and its pipeline."""
+    """Gives a job its device and its pipeline. A batch has a subclass, which shares these among its jobs."""
 
-    def __init__(self, *, fall_back: bool = True) -> None:
-        self._fall_back = fall_back
+    # Whether an option that does not apply to the input is dropped. Otherwise it is an error.
+    drops_inapplicable = False
+
+    def __init__(self, *, fall_back: bool = True, device: str | None = None) -> None:
+        self._fall_back, self._device_name = fall_back, device
 
     def once(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
-        """Where there are many jobs, what was made under that key before."""
+        """Return `make()`. A subclass may return the value that it has cached under `key`."""
         return make()
 
     def backend(
@@ -59,30 +63,42 @@ class JobContext:
     ) -> tuple[Backend, list[str]]:
         from gpuconv.backends.choice import choose_backend
 
-        return choose_backend(device, work, cores, warn, fall_back=self._fall_back)
+        return choose_backend(self._device_name or device, work, cores, warn, fall_back=self._fall_back)
 
     def pipeline(self, job: Job, sink: Sink[Any], threads: int) -> Pipeline:
         from gpuconv.engine.pipeline import Pipeline
 
-        return Pipeline(job.reader, job.plan_for, job.backend.buffer_slot, sink, threads)
+        return Pipeline(job.reader, job.backend.buffer_slot, sink, threads)
+
+
+class _Settled(NamedTuple):
+    """What a job decides from its first frame."""
+
+    options: Options  # the request, without the options that were dropped
+    dropped: Inapplicable
+    negotiation: Negotiation
+    plan: FramePlan
 
 
 class Job:
-    """Making one reads the first frame's description and plans for it, so a refusal comes before any output."""
+    """The conversion of one input. Making one plans its first frame, so every refusal comes before any output."""
 
     def __init__(
-        self, reader: InputReader, options: Options, gathered: WarningQueue, target: Target | None, means: JobContext
+        self, reader: InputReader, options: Options, warnings: WarningQueue, target: Target | None, context: JobContext
     ) -> None:
-        import_module("gpuconv.backends.choice")  # so that NumPy loads while the decoder starts
-        self.reader, self.source, self.warnings, self._means = reader, reader.source, gathered, means
+        import_module("gpuconv.backends.choice")  # NumPy loads now, while the decoder starts.
+        self.reader, self.source, self.warnings = reader, reader.source, warnings
+        self._target, self._context = target, context
         started = time.thread_time()
-        first = reader.first_frame_info()
-        self._first_seconds = time.thread_time() - started  # a still is decoded to be described
-        self.first, self._target, self._given = first, target, options
-        self.options, self.plan = means.once(self._circumstances(), self._settle)
-        gathered.add(*warnings_of(self.plan.spec))
-        reader.warn_of_times(written=bool(target and target.container))
+        self.first = first = reader.first_frame_info()
+        self._first_seconds = time.thread_time() - started  # A still has been decoded by now.
+        # The key has all that `_settle` depends on.
+        output = target and (target.type.title, target.pattern is None, target.format)
+        key = (options, output, self.source.kind, first.frame_format, *first.layers.values())
+        self.options, self.dropped, self.negotiation, self.plan = context.once(key, lambda: self._settle(options))
         self.spec = self.plan.spec
+        warnings.add(*warnings_of(self.spec))
+        reader.warn_of_times(written=bool(target and target.is_video))
         self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
@@ -92,36 +108,63 @@ class Job:
     def notes(self) -> list[str]:
         return self._notes + self.source.decoder_notes()
 
+    @property
+    def _has_one_size(self) -> bool:
+        """Whether all frames of the output must have the same size and colour. Only image files may differ."""
+        return self._target is not None and self._target.type.kind != "image"
+
+    def _settle(self, options: Options) -> _Settled:
+        dropped: Inapplicable = {}
+        while True:  # Dropping one option can leave another with nothing to apply to.
+            negotiation = self._negotiate(options, self.first)
+            spec = build_spec(self.first.frame_format, options, self.first.layers, negotiation.needs)
+            may_be_padded = self._has_one_size and self.source.kind == "sequence"
+            inapplicable = inapplicable_options(spec, options, may_be_padded=may_be_padded)
+            if not (inapplicable := negotiation.inapplicable | inapplicable):
+                return _Settled(options, dropped, negotiation, _plan(spec))
+            if not self._context.drops_inapplicable:
+                refuse(inapplicable)
+            options, dropped = options.without(*inapplicable), dropped | inapplicable
+
+    def _negotiate(self, options: Options, info: FrameInfo) -> Negotiation:
+        return negotiate(self._target, options, info.frame_format) if self._target else Negotiation()
+
     def _choose_backend(self) -> tuple[Backend, list[str]]:
         from gpuconv.backends.costs import Workload
 
-        png = self._target is not None and self._target.file_type == "PNG" and self.options.png != "small"
-        work = Workload(self.spec, self.source.estimated_frames(self.first.frame_format), png)
+        frames = self.source.estimated_frames(self.first.frame_format)
         cores = min(self.options.threads or usable_cores(), usable_cores())
-        return self._means.backend(self._given.device, work, cores, self.warnings.add)
+        work = Workload(self.spec, frames, self.negotiation.fast_png)
+        return self._context.backend(self.options.device, work, cores, self.warnings.add)
 
-    def _circumstances(self) -> Hashable:
-        """All that `_settle` depends on."""
-        target = self._target and (self._target.kind, self._target.file_type, self._target.format)
-        return self._given, target, self.source.kind, self.first.frame_format, *self.first.layers.values()
+    def planned_frames(self) -> Iterator[tuple[FrameInfo, FramePlan]]:
+        """Yield each selected frame with its plan. Call `reader.read_into` for each before asking for the next.
 
-    def _settle(self) -> tuple[Options, FramePlan]:
-        options = self._suited(self.first)
-        return options, _plan(self._spec_for(self.first, options, first=True))
+        The plan is the same object for as long as the frames have the same format.
+        """
+        info: FrameInfo | None = self.first
+        planned, plan = self.first, self.plan
+        while info:
+            if not info.shares_plan_with(planned):
+                planned, plan = info, self._plan_for(info)
+            yield info, plan
+            info = self.reader.next_frame_info()
 
     def run(self, sink: Sink[Any], progress: Callable[[Progress], None] | None) -> None:
+        """Convert all the selected frames into `sink`, and close it."""
+
         def on_written(frames: int) -> None:
             self.warnings.issue()
             if progress:
                 progress(Progress(frames, self.source.expected))
 
-        pipeline = self._means.pipeline(self, sink, self.options.threads or usable_cores())
+        pipeline = self._context.pipeline(self, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
             if self.source.live and self._target:
                 self._record(pipeline, sink, on_written)
             else:
-                pipeline.run(self.first, on_written)
+                pipeline.run(self.planned_frames(), on_written)
                 self.reader.close()
                 self.warnings.issue()
                 self._finish(pipeline, sink)
@@ -132,12 +175,12 @@ class Job:
         self.stages = {stage: pipeline.seconds[stage] for stage in STAGES if stage in pipeline.seconds}
 
     def _record(self, pipeline: Pipeline, sink: Sink[Any], on_written: Callable[[int], None]) -> None:
-        """Run from a pipe. That cannot be read again, so however it ends, the output gets the whole frames so far."""
+        """Run from a pipe. It cannot be read again, so after a failure the output still gets the frames so far."""
         try:
             with HeldSignal(self.reader.interrupt) as held:
                 failure: BaseException | None = None
                 try:
-                    pipeline.run(self.first, on_written)
+                    pipeline.run(self.planned_frames(), on_written)
                 except (InputError, DeviceError, KeyboardInterrupt) as error:
                     ends_the_input = held.number or not isinstance(error, InputError) or isinstance(error, _LOST_INPUT)
                     if held.repeated or not (ends_the_input and pipeline.frames):
@@ -159,56 +202,49 @@ class Job:
             raise type(error)(f"{error}\n{kept}") from error
 
     def _finish(self, pipeline: Pipeline, sink: Sink[Any]) -> None:
-        if not pipeline.frames:  # the only selected frame was cut short, and --keep-going accepted that
+        if not pipeline.frames:  # The only selected frame was truncated, and --keep-going accepted that.
             raise self.source.nothing_selected(self.first.index)
         started = time.thread_time()
-        sink.finish()  # a single image is written only now
+        sink.finish()  # A single image is written only now.
         pipeline.seconds["write"] += time.thread_time() - started
         self.frames = pipeline.frames + sink.repeated
 
-    def plan_for(self, info: FrameInfo) -> FramePlan:
+    def _plan_for(self, info: FrameInfo) -> FramePlan:
+        """Plan for a later frame, whose format differs from that of the frame before it."""
         if info.shares_plan_with(self.first):
             return self.plan
-        target, first, name = self._target, self.spec, self.source.name
-        if target and target.has_one_shape:
-            return _plan(self._fitted(info))
-        if info.frame_format.size != first.source.size and self.source.kind == "video":
-            self.warnings.add(f"{name} changes size along the way, from {first.source.visible}.")
-        return _plan(self._spec_for(info, self._suited(info), first=False))
+        if self._has_one_size:
+            return _plan(self._spec_like_first(info))
+        if info.frame_format.size != self.spec.source.size and self.source.kind == "video":
+            self.warnings.add(
+                f"{self.source.name} changes size along the way. It starts as {self.spec.source.visible}."
+            )
+        return _plan(self._later_spec(info, self.options, self._negotiate(self.options, info).needs))
 
-    def _fitted(self, info: FrameInfo) -> Spec:
-        """With the first result's size and colour."""
-        size, (matrix, range_, siting, _) = self.spec.result.size, self.spec.result_colour.values
-        tonemap = "off" if self.spec.result_colour.is_hdr else "on"
-        options = replace(self.options, out_matrix=matrix, out_range=range_, out_siting=siting, tonemap=tonemap)
-        spec = self._spec_for(info, options, first=False)
-        if spec.result_colour.is_hdr != self.spec.result_colour.is_hdr:
+    def _spec_like_first(self, info: FrameInfo) -> Spec:
+        """Return a Spec that gives this frame the size and the colour of the first result."""
+        options, size, colour = self.options, self.spec.result.size, self.spec.result_colour
+        needs = self.negotiation.needs._replace(colour=colour.values, tonemap="off" if colour.is_hdr else "on")
+        spec = self._later_spec(info, options, needs)
+        if spec.result_colour.is_hdr != colour.is_hdr:
             self.warnings.add(f"{self.source.name} has SDR frames among its HDR ones. Add --tonemap on to match them.")
         if spec.result.size == size:
             return spec
         self.warnings.add(
-            f"{self.source.name} changes size along the way, and this output has one, so the rest is fitted inside "
-            f"the first {size}. Image files follow each size."
+            f"{self.source.name} changes size along the way, but this output can have only one size. Later frames are "
+            f"fitted inside the first {size}. To keep each size, write image files."
         )
-        fitting = (
-            replace(options, warp_size=size) if options.warp else replace(options, resize=Resize(*size), fit="contain")
-        )
-        return self._spec_for(info, fitting, first=False)
+        if options.warp:
+            return self._later_spec(info, replace(options, warp_size=size), needs)
+        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain"), needs)
 
-    def _suited(self, info: FrameInfo) -> Options:
-        return suit_options(self._target, self._given, info.frame_format) if self._target else self._given
-
-    def _spec_for(self, info: FrameInfo, options: Options, *, first: bool) -> Spec:
-        even = self._target is not None and self._target.kind == "video"
-        may_pad = self._target is not None and self._target.has_one_shape and self.source.kind == "sequence"
+    def _later_spec(self, info: FrameInfo, options: Options, needs: OutputNeeds) -> Spec:
         try:
-            spec = build_spec(info.frame_format, options, info.layers, first=first, even=even, may_pad=may_pad)
+            spec = build_spec(info.frame_format, options, info.layers, needs)
         except UsageError as error:
-            if first:
-                raise
             raise InputError(
                 f"{self.source.name} changes at frame {info.index}, and the options no longer fit it. {error}\n"
-                f"Or convert its parts on their own: --frames :{info.index}, and --frames {info.index}:."
+                f"Or convert its two parts separately, with --frames :{info.index} and --frames {info.index}:."
             ) from error
         self.warnings.add(*warnings_of(spec))
         return spec
@@ -223,10 +259,11 @@ def open_job(
     fall_back: bool = True,
     device: str | None = None,
 ) -> Iterator[Job]:
-    """`device` converts in place of the one that the options name, which then only chooses the GPU for NVDEC."""
+    """Open an input and plan its conversion.
+
+    If `device` is given, it does the converting, and the device in `options` only chooses the GPU for NVDEC.
+    """
     check_arguments(input=input)
-    gathered = WarningQueue()
-    with enough_memory(), closing(InputReader(input, options, gathered.add)) as reader:
-        yield Job(
-            reader, replace(options, device=device or options.device), gathered, target, JobContext(fall_back=fall_back)
-        )
+    warnings = WarningQueue()
+    with enough_memory(), closing(InputReader(input, options, warnings.add)) as reader:
+        yield Job(reader, options, warnings, target, JobContext(fall_back=fall_back, device=device))

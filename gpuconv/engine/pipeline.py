@@ -1,17 +1,18 @@
-"""Overlaps source, backend and sink.
+"""The pipeline, which reads, converts and writes frames at the same time.
 
     reader thread ──▶ workers: convert, encode ──▶ calling thread: write, in order
           ▲                                                │
-          └──────────────────── lanes ─────────────────────┘
+          └────────────────── buffer slots ────────────────┘
 
-A lane is the buffers of one batch. There are only so many, so memory does not follow the clip's length.
-Stages are timed as processor time, since the clock would also count waiting for a lane or for a core.
+Frames travel in groups, and a buffer slot holds the buffers of one group. The number of slots is limited, so a long
+video needs no more memory than a short one. Each stage is timed in CPU time, because clock time would also count
+the waits for a slot or for a core.
 """
 
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any, NamedTuple
@@ -23,50 +24,40 @@ from gpuconv.planning.passes import FramePlan
 from gpuconv.sinks.base import Sink
 from gpuconv.sources.inputs import InputReader
 
-BATCH_BYTES = 2 * 2**20  # small frames travel together, which spreads the cost of a hand-over or a launch
-MAX_BATCH_FRAMES = 256
-RING_BYTES = 128 * 2**20  # for all lanes together, unless MIN_LANES need more
-MIN_LANES = 4
+# Small frames are grouped up to these limits, so that they share the cost of a kernel launch or a change of thread.
+GROUP_BYTES = 2 * 2**20
+MAX_GROUP_FRAMES = 256
+RING_BYTES = 128 * 2**20  # the most memory for all slots together, unless MIN_SLOTS need more
+MIN_SLOTS = 4
 
 
-class _Batch(NamedTuple):
+class _EncodedGroup(NamedTuple):
     slot: BufferSlot
-    frames: list[tuple[ConvertedFrame, Any]]  # each with its payload
+    frames: list[tuple[ConvertedFrame, Any]]  # each frame, and what the sink's `encode` made of it
     seconds: StageSeconds
 
 
 class _StoppedError(Exception):
-    """Unwinds the reader when another stage has ended the run."""
+    """Ends the reader thread when another stage has ended the run."""
 
 
 class Pipeline:
-    """Runs once. An error or an interrupt in any stage stops them all, and is raised by `run`."""
+    """Converts one input. An error or an interrupt in any stage stops all stages, and `run` raises it."""
 
     def __init__(
-        self,
-        reader: InputReader,
-        plan_for: Callable[[FrameInfo], FramePlan],
-        new_slot: Callable[[FramePlan, int, int], BufferSlot],
-        sink: Sink[Any],
-        threads: int,
+        self, reader: InputReader, new_slot: Callable[[FramePlan, int, int], BufferSlot], sink: Sink[Any], threads: int
     ) -> None:
-        self._reader, self._plan_for, self._new_slot, self._sink, self._threads = (
-            reader,
-            plan_for,
-            new_slot,
-            sink,
-            threads,
-        )
-        self.frames = 0
+        self._reader, self._new_slot, self._sink, self._threads = reader, new_slot, sink, threads
+        self.frames = 0  # written so far
         self.seconds: StageSeconds = defaultdict(float)
         self._workers = ThreadPoolExecutor(threads, "gpuconv-worker")
-        self._submitted: SimpleQueue[Future[_Batch] | BaseException | None] = SimpleQueue()
+        self._submitted: SimpleQueue[Future[_EncodedGroup] | BaseException | None] = SimpleQueue()
         self._free: SimpleQueue[BufferSlot | None] = SimpleQueue()
         self._stopped = False
 
-    def run(self, first: FrameInfo, on_written: Callable[[int], None]) -> None:
-        """Convert from the frame that `first` describes to the end, reporting the count of frames written."""
-        reader = threading.Thread(target=self._read, args=(first,), name="gpuconv-reader", daemon=True)
+    def run(self, frames: Iterable[tuple[FrameInfo, FramePlan]], on_written: Callable[[int], None]) -> None:
+        """Convert the frames of `Job.planned_frames`. After each group, call `on_written` with the total so far."""
+        reader = threading.Thread(target=self._reader_thread, args=(frames,), name="gpuconv-reader", daemon=True)
         interrupted = False
         try:
             reader.start()
@@ -74,7 +65,7 @@ class Pipeline:
                 if isinstance(submitted, BaseException):
                     raise submitted
                 self._write(submitted.result())
-                del submitted  # or its lane would outlive a change of plan
+                del submitted  # Otherwise its slot would stay in memory after a change of plan.
                 on_written(self.frames)
         except KeyboardInterrupt:
             interrupted = True
@@ -85,46 +76,58 @@ class Pipeline:
             self._reader.interrupt()
             if reader.is_alive():
                 reader.join()
-            # Workers touch nothing but their own lanes, so an impatient user need not wait for them.
+            # Workers touch only their own slots, so it is safe not to wait for them after Ctrl-C.
             self._workers.shutdown(wait=not interrupted, cancel_futures=True)
 
-    def _read(self, info: FrameInfo | None) -> None:
-        started = time.thread_time()
+    def _reader_thread(self, frames: Iterable[tuple[FrameInfo, FramePlan]]) -> None:
         try:
-            while info:
-                info = self._read_alike(info)
-            self.seconds["decode"] = time.thread_time() - started
+            self._read(frames)
             self._submitted.put(None)
         except BaseException as error:
             self._submitted.put(error)
 
-    def _read_alike(self, first: FrameInfo) -> FrameInfo | None:
-        """Submit frames while their description stays the same, and give the first that differs."""
-        plan = self._plan_for(first)
-        batch_frames, max_slots, kernel_threads = self._shape(plan)
-        slots = 0
-        info: FrameInfo | None = first
-        while info and info.shares_plan_with(first):
-            if slots < max_slots and self._free.empty():
-                slots += 1
-                slot = self._new_slot(plan, batch_frames, kernel_threads)
-            else:
-                slot = self._take_slot()
-            info = self._fill(slot, plan, info)
-        for _ in range(slots):  # the ring drains, so that two plans' buffers are never held at once
-            self._take_slot()
-        return info
+    def _read(self, frames: Iterable[tuple[FrameInfo, FramePlan]]) -> None:
+        """Read the frames into slots. Submit each slot when it is full, when the plan changes, and at the end."""
+        started, slots = time.thread_time(), 0
+        plan: FramePlan | None = None
+        slot: BufferSlot | None = None
+        group: list[FrameInfo] = []
 
-    def _shape(self, plan: FramePlan) -> tuple[int, int, int]:
-        """Frames in a batch, lanes, and threads for each lane's kernel."""
+        def submit() -> None:
+            nonlocal slot, group
+            filled, infos, slot, group = slot, group, None, []
+            if plan and filled and infos:
+                self._submit(filled, plan, infos)
+
+        try:
+            for info, frame_plan in frames:
+                if frame_plan is not plan:
+                    submit()
+                    for _ in range(slots):  # Wait for the old slots, so that two plans never hold buffers at once.
+                        self._take_slot()
+                    plan, slots = frame_plan, 0
+                    group_frames, max_slots, kernel_threads = self._ring_shape(plan)
+                if not slot and slots < max_slots and self._free.empty():
+                    slot, slots = self._new_slot(frame_plan, group_frames, kernel_threads), slots + 1
+                slot = slot or self._take_slot()
+                if not self._reader.read_into(slot.source[len(group)].data, frame_plan.spec):
+                    break
+                group.append(info)
+                if len(group) == len(slot.source):
+                    submit()
+        finally:
+            submit()  # Even if the source has failed, the whole frames before the failure are good.
+        self.seconds["decode"] += time.thread_time() - started
+
+    def _ring_shape(self, plan: FramePlan) -> tuple[int, int, int]:
+        """Return the number of frames in a group, of slots, and of threads for each slot's kernel."""
         source = self._reader.source
         frame_bytes = plan.spec.input_bytes + plan.spec.result.layout.frame_bytes
-        expected = source.expected
-        frames = 1 if source.live else max(1, min(BATCH_BYTES // frame_bytes, MAX_BATCH_FRAMES))
-        # Each lane's memory must be touched before it serves, so one of huge frames is not added just for slack.
-        fewest = min(MIN_LANES, self._threads + 1)
+        frames = 1 if source.live else max(1, min(GROUP_BYTES // frame_bytes, MAX_GROUP_FRAMES))
+        # The first use of a slot's memory is slow, so with huge frames there are no more slots than are needed.
+        fewest = min(MIN_SLOTS, self._threads + 1)
         slots = min(self._threads + 2, max(fewest, RING_BYTES // (frames * frame_bytes)))
-        return frames, slots, max(1, self._threads // min(slots, expected or slots))
+        return frames, slots, max(1, self._threads // min(slots, source.expected or slots))
 
     def _take_slot(self) -> BufferSlot:
         slot = self._free.get()
@@ -132,62 +135,39 @@ class Pipeline:
             raise _StoppedError
         return slot
 
-    def _fill(self, slot: BufferSlot, plan: FramePlan, first: FrameInfo) -> FrameInfo | None:
-        """Read one batch and submit it, even if the source then fails: its whole frames are still good."""
-        headers: list[FrameInfo] = []
-        info: FrameInfo | None = first
-        try:
-            while info and info.shares_plan_with(first):
-                if not self._reader.read_into(slot.source[len(headers)].data, plan.spec):
-                    return None
-                headers.append(info)
-                if len(headers) == len(slot.source):
-                    break
-                info = self._reader.next_frame_info()
-            else:
-                return info
-        finally:
-            self._submit(slot, plan, headers)
-        return self._reader.next_frame_info()
+    def _submit(self, slot: BufferSlot, plan: FramePlan, infos: list[FrameInfo]) -> None:
+        self._submitted.put(self._workers.submit(self._convert, slot, plan, infos))
 
-    def _submit(self, slot: BufferSlot, plan: FramePlan, headers: list[FrameInfo]) -> None:
-        self._submitted.put(self._workers.submit(self._convert, slot, plan, headers))
-
-    def _convert(self, slot: BufferSlot, plan: FramePlan, headers: list[FrameInfo]) -> _Batch:
-        seconds = slot.run(len(headers), png=self._sink.wants_png) if headers else {}
+    def _convert(self, slot: BufferSlot, plan: FramePlan, infos: list[FrameInfo]) -> _EncodedGroup:
+        seconds = slot.run(len(infos), png=self._sink.wants_png)
         started = time.thread_time()
         frames = [
             ConvertedFrame(info, plan, slot.source[number], slot.result[number], slot.png_chunks.get(number))
-            for number, info in enumerate(headers)
+            for number, info in enumerate(infos)
         ]
         encoded = [(frame, self._sink.encode(frame)) for frame in frames]
-        return _Batch(slot, encoded, seconds | {"encode": seconds.get("encode", 0) + time.thread_time() - started})
+        encode_seconds = seconds.get("encode", 0) + time.thread_time() - started
+        return _EncodedGroup(slot, encoded, seconds | {"encode": encode_seconds})
 
-    def _write(self, batch: _Batch) -> None:
+    def _write(self, group: _EncodedGroup) -> None:
         started = time.thread_time()
-        for frame, payload in batch.frames:
+        for frame, payload in group.frames:
             self._sink.write(frame, payload)
             self.frames += 1
-        for stage, seconds in (batch.seconds | {"write": time.thread_time() - started}).items():
+        for stage, seconds in (group.seconds | {"write": time.thread_time() - started}).items():
             self.seconds[stage] += seconds
-        self._free.put(batch.slot)
+        self._free.put(group.slot)
 
 
 class SerialPipeline(Pipeline):
-    """All on the calling thread, with one lane, for where other work fills the other cores."""
+    """Runs every stage on the calling thread, with one slot. A batch uses it when other inputs fill the other cores."""
 
-    def run(self, first: FrameInfo, on_written: Callable[[int], None]) -> None:
-        info: FrameInfo | None = first
-        while info:
-            first, plan = info, self._plan_for(info)
-            frames, _, threads = self._shape(plan)
-            slot = self._new_slot(plan, frames, threads)
-            while info and info.shares_plan_with(first):
-                self._reading_since = time.thread_time()
-                info = self._fill(slot, plan, info)
-                on_written(self.frames)
+    def run(self, frames: Iterable[tuple[FrameInfo, FramePlan]], on_written: Callable[[int], None]) -> None:
+        self._on_written = on_written
+        self._read(frames)
 
-    def _submit(self, slot: BufferSlot, plan: FramePlan, headers: list[FrameInfo]) -> None:
-        self.seconds["decode"] += time.thread_time() - self._reading_since
-        self._write(self._convert(slot, plan, headers))
-        self._free.get()
+    def _submit(self, slot: BufferSlot, plan: FramePlan, infos: list[FrameInfo]) -> None:
+        started = time.thread_time()
+        self._write(self._convert(slot, plan, infos))
+        self._on_written(self.frames)
+        self.seconds["decode"] -= time.thread_time() - started  # `_read` counts all its time as decoding.

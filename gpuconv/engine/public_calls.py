@@ -1,4 +1,4 @@
-"""What surrounds a public call: checks of its arguments, its warnings, and a remedy for a lack of memory."""
+"""What all public calls share: checking their arguments, issuing their warnings, and reporting a lack of memory."""
 
 import os
 import threading
@@ -11,7 +11,7 @@ from gpuconv.system.host import is_possible_name
 
 
 class WarningQueue:
-    """Gathers warnings from any thread, each once, for the calling thread to issue."""
+    """Collects warnings from any thread, and drops repeats. The calling thread then issues them."""
 
     def __init__(self) -> None:
         self.messages: list[str] = []
@@ -29,7 +29,10 @@ class WarningQueue:
 
 
 class enough_memory(ContextDecorator):
-    """Gives a lack of memory a remedy. It is around every call on arrays, for which a generator would be slow."""
+    """Turns a MemoryError into an error that says what to do.
+
+    It is a class because it surrounds every call on arrays, and `contextmanager` would be too slow for that.
+    """
 
     def __enter__(self) -> None:
         pass
@@ -42,7 +45,7 @@ class enough_memory(ContextDecorator):
 
 
 def check_arguments(progress: object = None, **paths: object) -> None:
-    """The arguments that are no options."""
+    """Check the arguments of a public call that are not options: the progress function and the paths."""
     if progress is not None and not callable(progress):
         raise UsageError(f"progress takes a function, such as print, not {progress!r}.")
     for name, path in paths.items():

@@ -1,4 +1,4 @@
-"""Converts frames one at a time, as the caller asks for them. It has no threads, but the decoder works ahead."""
+"""The iterator that `gpuconv.read` returns. It has no threads, but the decoder process works ahead."""
 
 import os
 import threading
@@ -19,7 +19,6 @@ from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import UsageError
 from gpuconv.model.buffers import Bytes
-from gpuconv.model.frames import FrameInfo
 from gpuconv.options.table import Options
 from gpuconv.planning.passes import FramePlan
 
@@ -30,14 +29,17 @@ _ELSEWHERE = "Call gpuconv.read in the process that uses it: in a data set's __i
 class Frame:
     """One converted frame."""
 
-    data: Any  # a NumPy array, or a CuPy array if `device` names CUDA; the caller's to keep
-    index: int  # in the source, from 0 in display order
+    data: Any  # a NumPy array, or a CuPy array if `device` names CUDA; it belongs to the caller
+    index: int  # the frame's number in the source, counted from 0 in display order
     time: float  # seconds from the source's first frame
-    transform: list[list[float]]  # from the upright source to `data`, with pixel edges at whole numbers
+    transform: list[list[float]]  # maps the upright source to `data`; pixel edges are at whole numbers
 
 
 class Reader:
-    """What `read` gives. Its decoder ends after the last frame, `close` or a `with` block, or when it is dropped."""
+    """Converts one frame each time that the caller asks for one.
+
+    Its decoder ends after the last frame, on `close`, at the end of a `with` block, or when the reader is dropped.
+    """
 
     def __init__(self, input: str | os.PathLike[str], **options: object) -> None:
         parsed = Options.parse(options)
@@ -52,13 +54,13 @@ class Reader:
             self._job.warnings.issue()
             self._end = weakref.finalize(self, stack.pop_all().close)
         self._process, self._lock = os.getpid(), threading.RLock()
-        self._previous: FrameInfo | None = None
-        self._plan = self._job.plan
+        self._frames = self._job.planned_frames()
+        self._plan: FramePlan | None = None  # of the frame that was read last
         self._converter: UploadRing | _HostConverter | None = None
 
     @property
     def notes(self) -> list[str]:
-        """What a report would note, for the frames so far: for example, why NVDEC was not used."""
+        """The notes on the frames so far, as a report has them. One may say, for example, why NVDEC was not used."""
         return self._job.notes
 
     def __iter__(self) -> Self:
@@ -103,27 +105,25 @@ class Reader:
 
     @enough_memory()
     def _read(self) -> Frame | None:
-        job = self._job
-        info = job.reader.next_frame_info() if self._previous else job.first
-        if info is None:
+        job, is_first = self._job, self._plan is None
+        info, plan = next(self._frames, (None, None))
+        if not (info and plan):
             return None
-        if not (self._converter and self._previous and info.shares_plan_with(self._previous)):
-            self._plan, self._converter = job.plan_for(info), None  # The new one can reuse the old one's buffers.
+        if plan is not self._plan or not self._converter:
+            self._plan, self._converter = plan, None  # The new converter can then reuse the old one's buffers.
             if self._cuda:
-                self._converter = UploadRing(self._cuda, self._plan)
+                self._converter = UploadRing(self._cuda, plan)
             else:
-                self._converter = _HostConverter(self._plan, self._device, job.options.threads)
-        spec, converter = self._plan.spec, self._converter
-        if not job.reader.read_into(converter.next_buffer().data, spec):
-            if not self._previous:  # the only selected frame was cut short, and keep_going accepted that
-                raise job.source.nothing_selected(info.index)
-            return None
-        self._previous = info
-        return Frame(converter.convert(), info.index, float(info.time), spec.transform)
+                self._converter = _HostConverter(plan, self._device, job.options.threads)
+        if job.reader.read_into(self._converter.next_buffer().data, plan.spec):
+            return Frame(self._converter.convert(), info.index, float(info.time), plan.spec.transform)
+        if is_first:  # The only selected frame was truncated, and keep_going accepted that.
+            raise job.source.nothing_selected(info.index)
+        return None
 
 
 class _HostConverter:
-    """What an `UploadRing` does, on the CPU or by the reference."""
+    """Converts single frames on the CPU or with the reference. It has the same methods as `UploadRing`."""
 
     def __init__(self, plan: FramePlan, device: str, threads: int | None) -> None:
         self._spec, self._source = plan.spec, np.empty(plan.spec.input_bytes, np.uint8)

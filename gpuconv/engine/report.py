@@ -1,4 +1,4 @@
-"""What a run tells its caller, while it goes and when it is done."""
+"""The progress and the report that a conversion gives to its caller."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a conversion has come."""
+
     frames: int
-    total: int | None  # None when unknown; for a video, an estimate
+    total: int | None  # None if it is unknown. For a video it is an estimate.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,12 +21,12 @@ class Report:
     frames: int
     bytes: int
     device: str  # "cpu", "cuda:N" or "reference"
-    device_detail: str  # the instruction set, or the card
+    device_detail: str  # the CPU's instruction set, or the GPU's name
     seconds: float
-    stages: dict[str, float]  # busy seconds, summed over threads
+    stages: dict[str, float]  # the CPU or GPU seconds of each stage, summed over threads
     source: dict[str, Any]
     settings: dict[str, Any]
-    transform: list[list[float]]  # from the upright source to the output, with pixel edges at whole numbers
+    transform: list[list[float]]  # maps the upright source to the output; pixel edges are at whole numbers
     source_summary: str
     output_summary: str
     plan: str  # as --explain prints it

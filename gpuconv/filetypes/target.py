@@ -1,87 +1,83 @@
-"""What an OUTPUT argument means."""
+"""Reads an OUTPUT argument: where the output goes, and which type of file it is."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from gpuconv.errors import UsageError
-from gpuconv.model.codecs import CONTAINERS, ENCODED
+from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, OUTPUT_TYPES, PNG, RAW, OutputType
 from gpuconv.model.formats import FORMATS, PixelFormat, find_format
 from gpuconv.model.patterns import NUMBER, Pattern
+from gpuconv.model.text import listed
 from gpuconv.system.atomic import is_stream
-
-_IMAGE_TYPES = {"png": "PNG", "jpg": "JPEG", "jpeg": "JPEG"}
 
 
 @dataclass(frozen=True)
 class Target:
-    kind: Literal["images", "image", "array", "raw", "y4m", "video"]
-    path: Path | None  # the folder, for images; None for standard output
-    file_type: str = "raw"  # or PNG, JPEG, NumPy, y4m or a container's title
-    pattern: Pattern = Pattern()
-    format: PixelFormat | None = None  # as the extension names it
-    any_yuv: bool = False  # whether the extension suits other YUV formats too
-    container: str = ""
+    """One output: a file, a stream, or a folder of numbered images."""
+
+    type: OutputType
+    path: Path | None = None  # the folder, for numbered images; None for standard output
+    pattern: Pattern | None = None  # the names of numbered images
+    format: PixelFormat | None = None  # the pixel format that a raw file's extension names
+    any_yuv: bool = False  # whether that extension is also right for other YUV formats
 
     @property
-    def has_one_shape(self) -> bool:
-        return self.kind not in ("images", "image")
+    def is_video(self) -> bool:
+        return self.type.kind in ("video", "y4m")
 
 
 def parse_target(argument: str | os.PathLike[str], container: str | None = None) -> Target:
+    """Return the target that an OUTPUT argument names. `container` is the value of --container."""
     text = os.fspath(argument)
     if argument == "-" or text in ("/dev/stdout", "/dev/fd/1"):
-        return _video(None, container) if container else Target("raw", None)
+        return Target(BY_SUFFIX[container] if container else RAW)
     if not text:
         raise UsageError("The output's name is empty. Name a folder or a file, or - for standard output.")
-    return named_target(text + "/" * os.path.isdir(text), container, stream=is_stream(Path(text)))
+    return named_target(f"{text}/" if os.path.isdir(text) else text, container, stream=is_stream(Path(text)))
 
 
 def named_target(text: str, container: str | None, *, stream: bool = False) -> Target:
-    """Without a look at the disk. `stream` says that it is a pipe or a device."""
+    """Return the target for a name, without looking at the disk. `stream` says that it is a pipe or a device."""
     target = _by_name(text, stream)
-    if not container or container == target.container:
+    if not container or container in target.type.suffixes:
         return target
-    if not (stream and target.kind == "raw"):
-        raise UsageError(f"--container is for - and pipes, and the name {target.path} says what it is. Leave it out.")
-    return _video(target.path, container)
-
-
-def _video(path: Path | None, container: str) -> Target:
-    if container == "y4m":
-        return Target("y4m", path, "y4m", container=container)
-    return Target("video", path, ENCODED[container].title, container=container)
+    if not (stream and target.type is RAW):
+        raise UsageError(
+            f"--container is only for - and pipes. The name {target.path} already gives the file's type. Leave it out."
+        )
+    return Target(BY_SUFFIX[container], target.path)
 
 
 def _by_name(text: str, stream: bool) -> Target:
     path = Path(text)
     if text.endswith("/"):
-        return Target("images", path, "PNG")
+        return Target(PNG, path, Pattern())
 
     extension = path.suffix[1:].lower()
-    if extension in CONTAINERS:  # one file, so a `%d` in its name is just text
-        return _video(path, extension)
-    if NUMBER.search(path.name):
-        if extension not in _IMAGE_TYPES or not (pattern := Pattern.parse(path.name)):
+    output_type = BY_SUFFIX.get(extension)
+    # A video is always one file, so a `%d` in its name is just text.
+    if NUMBER.search(path.name) and not (output_type and Target(output_type).is_video):
+        if not (output_type and output_type.kind == "image" and (pattern := Pattern.parse(path.name))):
+            suffixes = listed(f".{row.suffixes[0]}" for row in OUTPUT_TYPES if row.kind == "image")
             raise UsageError(
-                f"A pattern takes one number and ends in .png or .jpg, such as frames/%06d.png, unlike {text}."
+                f"{text} is not a valid pattern. A pattern takes one number and ends in {suffixes}, such as "
+                "frames/%06d.png."
             )
-        return Target("images", path.parent, _IMAGE_TYPES[extension], pattern)
-    if extension in _IMAGE_TYPES:
-        return Target("image", path, _IMAGE_TYPES[extension])
-    if extension == "npy":
-        if stream:
-            raise UsageError(f"{text} is a pipe or a device, and an array's header is written last. Write raw frames.")
-        return Target("array", path, "NumPy")
+        return Target(output_type, path.parent, pattern)
+    if output_type is NPY and stream:
+        raise UsageError(
+            f"{text} is a pipe or a device. A .npy array needs a real file, because its header is written last. "
+            "Write raw frames instead."
+        )
+    if output_type:
+        return Target(output_type, path)
     if not extension:
-        return Target("raw", path) if stream else Target("images", path, "PNG")
-    if extension == "yuv":
-        return Target("raw", path, format=FORMATS["i420"], any_yuv=True)
-    format = find_format(extension)
-    if extension == "raw" or format:
-        return Target("raw", path, format=format)
+        return Target(RAW, path) if stream else Target(PNG, path, Pattern())
+    if format := FORMATS["i420"] if extension == "yuv" else find_format(extension):
+        return Target(RAW, path, format=format, any_yuv=extension == "yuv")
+    suffixes = ", ".join(f".{row.suffixes[0]}" for row in OUTPUT_TYPES)
     raise UsageError(
-        f"gpuconv does not write .{extension} files. End the name in .png, .jpg, .mp4, .mkv, .mov, .webm, .y4m, "
-        ".npy, .raw, .yuv or a format such as .nv12 or .rgba, or in / for a folder of PNGs."
+        f"gpuconv does not write .{extension} files. End the name in {suffixes}, .yuv or a pixel format such as .nv12 "
+        "or .rgba. For a folder of PNGs, end it in /."
     )

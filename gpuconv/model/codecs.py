@@ -7,17 +7,21 @@ _TWELVE = ("yuv420p12", "yuv422p12", "yuv444p12")
 
 
 class Codec(NamedTuple):
+    """A video codec, and the FFmpeg arguments that encode it."""
+
     title: str
-    arguments: str  # FFmpeg's
-    formats: tuple[str, ...]
-    crf: int | None = None  # about as good as H.264's 18
-    most_crf: int = 63
-    odd_sides: bool = False  # whether subsampled frames may have them
-    least_side: int = 1
-    aliases: tuple[str, ...] = ()
-    lossless: str = ""  # the arguments for --crf 0, which to most encoders is not their best, and to one is "not given"
+    arguments: str  # the encoder's name, and the arguments that it always gets
+    formats: tuple[str, ...]  # the pixel formats that it takes
+    default_crf: int | None = None  # gives about the quality of H.264 at 18; None if it has no rate factor
+    max_crf: int = 63
+    odd_sides: bool = False  # whether a subsampled frame may have an odd width or height
+    min_side: int = 1
+    aliases: tuple[str, ...] = ()  # other names that --codec accepts
+    # The arguments for --crf 0. Most encoders are not lossless at `-crf 0`, and one takes it to mean "not given".
+    lossless: str = ""
     deep: str = ""  # more arguments, for samples of more than 8 bits
-    highest_rate: int = 10**6  # frames a second that the encoder can be told of; the frames keep their times anyway
+    # The highest frame rate that the encoder accepts. Frames keep their own times even above it.
+    highest_rate: int = 10**6
 
     def encoder_arguments(self, crf: int | None, depth: int) -> list[str]:
         quality = "" if crf is None else f"-crf {crf}" if crf else self.lossless
@@ -25,12 +29,14 @@ class Codec(NamedTuple):
 
 
 class Container(NamedTuple):
+    """A container for encoded video, and the tracks that it can hold."""
+
     title: str
-    muxer: str
-    codecs: tuple[str, ...]  # the default is the first that takes the format
-    audio: tuple[str, ...]  # the audio codecs that are copied into it
-    audio_arguments: str  # for the rest
-    subtitles: tuple[str, ...]  # the codecs that are copied into it; other text is converted to the first
+    muxer: str  # FFmpeg's name for it
+    codecs: tuple[str, ...]  # the default is the first that takes the pixel format
+    audio: tuple[str, ...]  # the audio codecs that can be copied into it
+    audio_arguments: str  # the encoder for all other audio
+    subtitles: tuple[str, ...]  # the codecs that can be copied into it; other text is converted to the first
     holds_attachments: bool = False
 
     @property
@@ -66,10 +72,10 @@ CODECS = {
         "libsvtav1",
         ("i420", "i010"),
         24,
-        least_side=16,
+        min_side=16,
         aliases=("libsvtav1",),
         lossless="-svtav1-params lossless=1",
-        deep="-preset 7",  # at the default of 8, quality falls again below a rate factor of 10
+        deep="-preset 7",  # With the default preset of 8, rate factors below 10 make the quality worse.
         highest_rate=240,
     ),
     "prores": Codec("ProRes", "prores_ks", ("i210", "i410", "yuva444p10"), aliases=("prores_ks",)),
@@ -83,7 +89,7 @@ CODECS = {
 
 PICTURE_SUBTITLES = ("hdmv_pgs_subtitle", "dvd_subtitle", "dvb_subtitle")
 _AAC, _PCM = "aac -b:a 192k", ("pcm_s16le", "pcm_s24le")
-ENCODED = {
+CONTAINERS = {
     "mp4": Container("MP4", "mp4", ("h264", "hevc", "av1", "vp9"), ("aac", "mp3"), _AAC, ("mov_text",)),
     "mov": Container(
         "QuickTime",
@@ -104,4 +110,3 @@ ENCODED = {
     ),
     "webm": Container("WebM", "webm", ("vp9", "av1"), ("opus", "vorbis"), "libopus -b:a 160k", ("webvtt",)),
 }
-CONTAINERS = (*ENCODED, "y4m")

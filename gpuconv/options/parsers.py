@@ -21,7 +21,7 @@ from gpuconv.model.selection import Selection
 from gpuconv.model.text import listed
 from gpuconv.system.host import is_possible_name
 
-# Long enough for any real value, and short enough for every integer type that it reaches.
+# Fifteen digits are enough for any real value, and fit every integer type that the value is later stored in.
 _WHOLE = r"[0-9]{1,15}"
 _DECIMAL = rf"(?:{_WHOLE}\.?|\.(?=[0-9]))(?:(?<=\.)[0-9]{{1,30}})?"
 _BY = r"\s*[x\N{MULTIPLICATION SIGN}]\s*"
@@ -31,19 +31,19 @@ _COMMA = re.compile(r"\s*[,;]\s*|\s+")
 MAX_THREADS = 1024
 MAX_SECONDS = 10**9
 MAX_RATE = 100_000
-# Whites, means and deviations stay within this and its inverse, so that their ratios fit a float32.
+# --white, --mean and --std must lie between 1 / MAX_SCALE and MAX_SCALE, so that their ratios fit a float32.
 MAX_SCALE = 1e12
 
 
 @dataclass(frozen=True, eq=False)
 class LayerArgument:
-    """A file's name, or an array."""
+    """Another picture that an option names. `source` is a file's name or an array."""
 
     source: Any
 
 
 def _text(value: object, separator: str = "") -> str:
-    """The value as it would be typed. With a separator, a sequence is joined by it, and None is a gap."""
+    """Return the value as it would be typed. A sequence is joined by `separator`, with nothing for a None in it."""
     if separator and hasattr(value, "tolist"):
         value = value.tolist()
     if separator and isinstance(value, tuple | list):
@@ -58,34 +58,34 @@ def _match(pattern: str, text: str, expected: str) -> Sequence[str]:
     return match.groups("")
 
 
-def _is_modest(number: Any) -> bool:
-    """Neither NaN nor too large for a float."""
+def _fits_a_float(number: Any) -> bool:
+    """Return False for NaN, and for a number that is too large for a float."""
     return bool(abs(number.item() if hasattr(number, "item") else number) < 1e300)
 
 
 def _numbers(value: object, expected: str) -> tuple[float, ...]:
-    """Finite numbers, from a list as it is typed or printed, or from any nest of sequences."""
+    """Return the finite numbers in a list as it is typed or printed, or in nested sequences."""
     if isinstance(value, str):
         parts = _COMMA.split(re.sub(r"[][()]", "", value.lower().replace("\N{MINUS SIGN}", "-")).strip())
-        found = tuple(float(part) if _NUMBER.fullmatch(part) else math.nan for part in parts)
-    elif isinstance(value, float | numbers.Real) and not isinstance(value, bool) and _is_modest(value):
+        values = tuple(float(part) if _NUMBER.fullmatch(part) else math.nan for part in parts)
+    elif isinstance(value, float | numbers.Real) and not isinstance(value, bool) and _fits_a_float(value):
         return (float(value),)
     elif isinstance(value, tuple | list):
-        found = tuple(number for part in value for number in _numbers(part, expected))
+        values = tuple(number for part in value for number in _numbers(part, expected))
     elif hasattr(value, "tolist") and math.prod(getattr(value, "shape", ())) <= 16:
         return _numbers(value.tolist(), expected)
     else:
-        found = ()
-    if not found or not all(map(math.isfinite, found)):
+        values = ()
+    if not values or not all(map(math.isfinite, values)):
         raise ValueError(expected)
-    return found
+    return values
 
 
 def _wholes(value: object, expected: str, low: float, high: float = 1e15) -> tuple[int, ...]:
-    found = _numbers(value, expected)
-    if not all(number.is_integer() and low <= number <= high for number in found):
+    values = _numbers(value, expected)
+    if not all(number.is_integer() and low <= number <= high for number in values):
         raise ValueError(expected)
-    return tuple(map(int, found))
+    return tuple(map(int, values))
 
 
 def whole(expected: str, low: int, high: float = 1e15) -> Callable[[object], int]:
@@ -118,8 +118,8 @@ def choice(names: Collection[str]) -> Callable[[object], str]:
 
 
 def pixel_format(value: object) -> PixelFormat:
-    found = find_format(_text(value))
-    if found is None:
+    format = find_format(_text(value))
+    if format is None:
         text = _text(value)
         if text in ("jpg", "jpeg", "png"):
             raise ValueError(f"a format of pixels (the output's name gives the file's type, as in frames/%06d.{text})")
@@ -128,7 +128,7 @@ def pixel_format(value: object) -> PixelFormat:
         if like := re.fullmatch("[0x]?(rgb|bgr)[0x]?", text) and find_format(re.sub("[0x]", "a", text)):
             raise ValueError(f"{like.name}, whose alpha takes the unused byte's place")
         raise ValueError(f"{', '.join(row.name for row in COMMON_FORMATS)}, or a planar format by FFmpeg's name")
-    return found
+    return format
 
 
 def size(value: object) -> Size:
@@ -142,8 +142,8 @@ def size(value: object) -> Size:
 def resize(value: object) -> Resize:
     expected = "WxH, Wx, xH or a percentage, such as 640x360, 640x or 50%, above zero"
     width, height, percent = _match(rf"({_WHOLE})?{_BY}({_WHOLE})?|({_DECIMAL})\s*%", _text(value, "x"), expected)
-    given = [Fraction(number) for number in (width, height, percent) if number]
-    if not given or min(given) == 0:
+    sides = [Fraction(number) for number in (width, height, percent) if number]
+    if not sides or min(sides) == 0:
         raise ValueError(expected)
     if percent:
         return Resize(scale=Fraction(percent) / 100)
@@ -156,26 +156,26 @@ def box(value: object) -> Box:
         value = ",".join(
             _match(rf"({_WHOLE}){_BY}({_WHOLE})\s*\+\s*({_WHOLE})\s*\+\s*({_WHOLE})", _text(value), expected)
         )
-    found = _wholes(value, expected, 0)
-    if len(found) != 4 or min(found[:2]) < 1:
+    values = _wholes(value, expected, 0)
+    if len(values) != 4 or min(values[:2]) < 1:
         raise ValueError(expected)
-    return Box(*found)
+    return Box(*values)
 
 
 def point(value: object) -> tuple[int, ...]:
     expected = f"X,Y in whole pixels, such as 20,20, within {MAX_SIDE:,} either way"
-    found = _wholes(value, expected, -MAX_SIDE, MAX_SIDE)
-    if len(found) != 2:
+    values = _wholes(value, expected, -MAX_SIDE, MAX_SIDE)
+    if len(values) != 2:
         raise ValueError(expected)
-    return found
+    return values
 
 
 def warp(value: object) -> matrices.Matrix:
     expected = "six finite numbers a,b,c,d,e,f, or nine for a perspective, row by row"
-    found = _numbers(value, expected)
-    if len(found) not in (6, 9) or getattr(value, "shape", ()) == (3, 2):
+    values = _numbers(value, expected)
+    if len(values) not in (6, 9) or getattr(value, "shape", ()) == (3, 2):
         raise ValueError(expected)
-    matrix = (*found, 0.0, 0.0, 1.0)[:9]
+    matrix = (*values, 0.0, 0.0, 1.0)[:9]
     inverse = matrices.inverse(matrix)
     if not inverse or not matrices.inverse(inverse):
         raise ValueError("a matrix that can be inverted, since a singular one flattens the picture to a line")
@@ -209,21 +209,22 @@ def seconds(value: object) -> Fraction:
     expected = "seconds or [H:]M:S, such as 90, 1:30 or 0:01:30.5"
     text = _text(value.total_seconds() if isinstance(value, timedelta) else value)
     hours, minutes, rest = _match(f"(?:(?:({_WHOLE}):)?({_WHOLE}):)?(.+?) ?s?", text, expected)
-    found = _fraction(rest, expected)
-    if (minutes and found >= 60) or (hours and int(minutes) >= 60):
+    time = _fraction(rest, expected)
+    if (minutes and time >= 60) or (hours and int(minutes) >= 60):
         raise ValueError(expected)
-    found += 3600 * int(hours or 0) + 60 * int(minutes or 0)
-    if found > MAX_SECONDS:
+    time += 3600 * int(hours or 0) + 60 * int(minutes or 0)
+    if time > MAX_SECONDS:
         raise ValueError(expected)
-    return found
+    return time
 
 
 def rate(value: object) -> Fraction:
-    expected = f"frames a second, such as 2, 0.5 or 30000/1001, from 1/{MAX_RATE} to {MAX_RATE}"
-    found = _fraction(_text(value, "/"), expected)
-    if not Fraction(1, MAX_RATE) <= found <= MAX_RATE:
+    expected = f"frames per second, such as 2, 0.5 or 30000/1001, from 1/{MAX_RATE} to {MAX_RATE}"
+    per_second = _fraction(_text(value, "/"), expected)
+    if not Fraction(1, MAX_RATE) <= per_second <= MAX_RATE:
         raise ValueError(expected)
-    return found.limit_denominator(min(10**6, 2**30 // math.ceil(found)))  # 1 / 3 as a float means a third
+    # The float 1 / 3 is not exactly a third, but it means one.
+    return per_second.limit_denominator(min(10**6, 2**30 // math.ceil(per_second)))
 
 
 def _colour(value: object, pattern: str, expected: str) -> tuple[int, ...]:
@@ -238,9 +239,8 @@ def _colour(value: object, pattern: str, expected: str) -> tuple[int, ...]:
 
 
 def fill(value: object) -> tuple[int, ...]:
-    return (*_colour(value, "#((?:[0-9a-f]{2}){3,4})", "a colour, as '#RRGGBB' or '#RRGGBBAA' with the quotes"), 255)[
-        :4
-    ]
+    colour = _colour(value, "#((?:[0-9a-f]{2}){3,4})", "a colour, as '#RRGGBB' or '#RRGGBBAA' with the quotes")
+    return colour if len(colour) == 4 else (*colour, 255)
 
 
 def path(value: object) -> str:
@@ -274,9 +274,9 @@ def picture(value: object) -> LayerArgument:
 
 
 def colour_or_picture(value: object) -> tuple[int, ...] | LayerArgument:
-    """A file that exists is always that file."""
-    spelt = isinstance(value, str) and re.fullmatch("#[^./]*|[0-9a-f]{6}", _text(value)) and not os.path.exists(value)
-    if spelt or isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1:
+    """Parse the value of --blend. A name that looks like a colour is a picture if a file has that name."""
+    is_hex = isinstance(value, str) and re.fullmatch("#[^./]*|[0-9a-f]{6}", _text(value)) and not os.path.exists(value)
+    if is_hex or isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1:
         return _colour(value, "#([0-9a-f]{6})", "a colour, as '#RRGGBB' with the quotes, or the name of a picture")
     return picture(value)
 
@@ -289,30 +289,30 @@ def two_pictures(value: object) -> tuple[LayerArgument, ...]:
 
 def white(value: object) -> float:
     expected = "a number above zero, such as 255"
-    found = _numbers(value, expected)
-    if len(found) != 1 or not 1 / MAX_SCALE <= found[0] <= MAX_SCALE:
+    values = _numbers(value, expected)
+    if len(values) != 1 or not 1 / MAX_SCALE <= values[0] <= MAX_SCALE:
         raise ValueError(expected)
-    return found[0]
+    return values[0]
 
 
 def means(value: object) -> tuple[float, ...]:
     expected = "one number, or one for each channel, such as .485,.456,.406"
-    found = _numbers(value, expected)
-    if max(map(abs, found)) > MAX_SCALE:
+    values = _numbers(value, expected)
+    if max(map(abs, values)) > MAX_SCALE:
         raise ValueError(expected)
-    return found
+    return values
 
 
 def deviations(value: object) -> tuple[float, ...]:
     expected = "one number above zero, or one for each channel, such as .229,.224,.225"
-    found = _numbers(value, expected)
-    if not all(1 / MAX_SCALE <= number <= MAX_SCALE for number in found):
+    values = _numbers(value, expected)
+    if not all(1 / MAX_SCALE <= number <= MAX_SCALE for number in values):
         raise ValueError(expected)
-    return found
+    return values
 
 
 def dtype(names: Collection[str]) -> Callable[[object], str]:
-    """By name, or as the type of NumPy, CuPy or PyTorch."""
+    """Return a parser that takes a type's name, or the type object of NumPy, CuPy or PyTorch."""
 
     def parse(value: object) -> str:
         name = str(getattr(value, "__name__", value)).removeprefix("torch.")
@@ -337,7 +337,7 @@ def device(value: object) -> str:
 
 def steps(value: object) -> float:
     expected = "a number of 8-bit steps from 0 to 255, such as 2"
-    found = _numbers(value, expected)
-    if len(found) != 1 or not 0 <= found[0] <= 255:
+    values = _numbers(value, expected)
+    if len(values) != 1 or not 0 <= values[0] <= 255:
         raise ValueError(expected)
-    return found[0]
+    return values[0]

@@ -1,4 +1,4 @@
-"""Every option, declared once. The flags, the Python keywords and the reference page all come from here."""
+"""The table of options. The flags, the Python keywords, the manual's list and the batch digests all come from it."""
 
 import difflib
 import os
@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from gpuconv.errors import IdleFlagError, UsageError
 from gpuconv.model.codecs import CODECS, CONTAINERS
@@ -38,9 +38,12 @@ DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
 MAX_COUNT = 10_000_000
 
-# An option, the one that it depends on, and what it is to that one.
+# Options that were given and do not apply. Each name is mapped to a message that says why.
+Inapplicable: TypeAlias = dict[str, str]
+
+# Each row has an option, the option that it needs, and words that say what the first one does.
 _DEPENDENT = (
-    ("field_order", "deinterlace", "is for deinterlacing"),
+    ("field_order", "deinterlace", "sets the field order for deinterlacing"),
     ("fit", "resize", "says how the picture fits a --resize WxH"),
     ("no_enlarge", "resize", "limits a resize"),
     ("warp_inverse", "warp", "describes a warp's matrix"),
@@ -54,25 +57,43 @@ _DEPENDENT = (
     ("overlay_size", "overlay", "is the size of an overlay"),
     ("opacity", "overlay", "is the opacity of an overlay"),
 )
+# Each row has options of which at most one may be given, and the reason.
 _EXCLUSIVE = (
     (("frame", "frames", "start"), "both select frames"),
     (("frame", "frames", "end"), "both select frames"),
     (("frame", "fps", "count"), "both say how many frames to take"),
     (("in_fps", "like"), "both give the frames their times"),
     (("in_rows", "in_planes"), "both say where the planes start"),
-    (("warp", "crop"), "both choose what the output shows, and the matrix can crop"),
-    (("warp", "resize"), "both set the scale, and a warp's size is --warp-size"),
+    (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
+    (("warp", "resize"), "both set the scale, and the size of a warp's output is set by --warp-size"),
     (("alpha", "mask", "weights"), "both give the shares of the blend"),
 )
+
+# A batch stores digests of its settings, to know which outputs are still valid (see batching/settings.py). The value
+# of every option enters them, with these two kinds of exemption. A new option needs no entry here.
+# These cannot change an output. Both decoders give the same frames, and --keep-going only allows more inputs.
+NO_EFFECT_ON_OUTPUT = ("decoder", "keep_going", "device", "threads", "overwrite", "explain")
+# These enter the digest of one input through the value that they resolve to, so a spelled-out default is no change.
+DIGESTED_AS_RESOLVED = (
+    *("in_format", "in_size", "in_stride", "in_rows", "in_planes", "in_frame_bytes", "in_dtype", "in_white", "in_fps"),
+    *("in_matrix", "in_range", "in_siting", "in_transfer", "stream", "deinterlace", "field_order", "as_stored"),
+    *("frame", "frames", "start", "end", "fps", "count", "rotate", "flip", "crop", "resize", "fit", "no_enlarge"),
+    *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
+    *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
+    *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
+)
+FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
 
 
 @dataclass(frozen=True)
 class Declaration:
-    group: str
-    metavar: str | None  # None for a switch
+    """How one option is typed, parsed and explained."""
+
+    group: str  # its heading in --help
+    metavar: str | None  # the name of its value in --help; None for a switch
     help: str
     parse: Callable[[object], object]
-    names: tuple[str, ...] = ()  # the values that a shell offers
+    names: tuple[str, ...] = ()  # the values that a shell offers as completions
 
     @property
     def arguments(self) -> int:
@@ -83,12 +104,13 @@ def _value(group: str, metavar: str, parse: Callable[[object], object], help: st
     return field(default=None, metadata={"declared": Declaration(group, metavar, help, parse, tuple(names))})
 
 
-def _choice(group: str, names: Collection[str], help: str) -> Any:
-    return _value(group, "NAME", parsers.choice(names), f"{listed(names)}. {help}", names)
+def _choice(group: str, names: Collection[str], help: str, metavar: str = "NAME") -> Any:
+    """Declare an option that takes one of `names`. In `help`, {} stands for the list of them."""
+    return _value(group, metavar, parsers.choice(names), help.format(listed(names)), names)
 
 
-def _dtype(group: str, names: Collection[str], help: str = "") -> Any:
-    return _value(group, "NAME", parsers.dtype(names), f"{listed(names)}. {help}".strip(), names)
+def _dtype(group: str, names: Collection[str], help: str) -> Any:
+    return _value(group, "NAME", parsers.dtype(names), help.format(listed(names)), names)
 
 
 def _format(group: str, help: str) -> Any:
@@ -101,159 +123,301 @@ def _switch(group: str, help: str) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """Parsed options. None means not given: the default is settled where the source is known."""
+    """A request, as the user gave it. None means that an option was not given.
 
-    in_format: PixelFormat | None = _format("Raw input", "Any --format. Reads any file as raw. Default: from the name.")
-    in_size: Size | None = _value("Raw input", "WxH", parsers.size, "Frame size. Default: from the name.")
+    Defaults are not filled in here, because they depend on the input and the output. The Spec has them.
+    """
+
+    in_format: PixelFormat | None = _format(
+        "Raw input", "Read the input as raw frames of this pixel format (see --format). Default: from the file's name."
+    )
+    in_size: Size | None = _value(
+        "Raw input", "WxH", parsers.size, "The width and height of a raw frame. Default: from the file's name."
+    )
     in_stride: tuple[int, ...] | None = _value(
         "Raw input",
         "BYTES[,...]",
         parsers.byte_counts("the bytes from one row to the next, such as 2048 or 2048,1024,1024", 1),
-        "From one row to the next, for each plane. One value scales to the chroma planes.",
+        "The bytes from the start of one row to the start of the next. Give one value for each plane, or one for luma, "
+        "from which the others follow. Default: rows have no padding.",
     )
     in_rows: int | None = _value(
         "Raw input",
         "N",
         parsers.whole("a number of rows, such as 1088", 1, 2 * MAX_SIDE),
-        "The luma rows that are stored, padding included.",
+        "How many luma rows are stored, including padding rows, such as 1088 for a height of 1080.",
     )
     in_planes: tuple[int, ...] | None = _value(
         "Raw input",
         "OFFSET,...",
         parsers.byte_counts("the byte at which each plane starts, such as 0,2228224", 0),
-        "The byte of a frame at which each plane starts.",
+        "Where each plane starts, in bytes from the start of the frame.",
     )
     in_frame_bytes: int | None = _value(
-        "Raw input", "N", parsers.whole("a number of bytes above zero", 1), "From one frame to the next."
+        "Raw input",
+        "N",
+        parsers.whole("a number of bytes above zero", 1),
+        "The bytes from the start of one frame to the start of the next, if frames have padding between them.",
     )
     in_offset: int | None = _value(
-        "Raw input", "BYTES", parsers.whole("a number of bytes", 0), "Skipped once, before the first frame."
+        "Raw input", "BYTES", parsers.whole("a number of bytes", 0), "Skip this many bytes at the start of the file."
     )
-    in_dtype: str | None = _dtype("Raw input", ["float32"], "For RGB or grey floats.")
+    in_dtype: str | None = _dtype("Raw input", ["float32"], "Give {} if raw RGB or grey samples are floats.")
     in_white: float | None = _value("Raw input", "W", parsers.white, "The value of white in float input. Default: 1.")
 
-    in_matrix: str | None = _choice("Input colour", MATRICES, "Default: the tag, else guessed from the size.")
-    in_range: str | None = _choice("Input colour", RANGES, "Default: the tag, else limited.")
-    in_siting: str | None = _choice("Input colour", SITINGS, "Where chroma sits. Default: the tag, else left.")
-    in_transfer: str | None = _choice("Input colour", TRANSFERS, "Default: the tag, else sdr.")
+    in_matrix: str | None = _choice(
+        "Input colour", MATRICES, "The YUV matrix of the input: {}. Default: its tag, or else a guess from its size."
+    )
+    in_range: str | None = _choice(
+        "Input colour", RANGES, "The range of YUV or grey input: {}. Default: its tag, or else limited for YUV."
+    )
+    in_siting: str | None = _choice(
+        "Input colour", SITINGS, "Where the input's chroma samples lie: {}. Default: its tag, or else left."
+    )
+    in_transfer: str | None = _choice(
+        "Input colour", TRANSFERS, "The transfer characteristics of the input: {}. Default: its tag, or else sdr."
+    )
 
     in_fps: Fraction | None = _value(
-        "Input time", "R", parsers.rate, "The rate of frames that have no times, such as 30000/1001. Default: 25."
+        "Input time",
+        "R",
+        parsers.rate,
+        "The frame rate of an input that has no timestamps, such as raw frames or images. It may be a fraction, such "
+        "as 30000/1001. Default: 25.",
     )
     like: str | None = _value(
         "Input time",
         "VIDEO",
         parsers.path,
-        "Give such frames this video's times, audio and subtitles. --start says where they begin.",
+        "For frames that were taken from VIDEO and have no timestamps: give them its timestamps, audio and subtitles. "
+        "If they are only a part of it, --start says where in VIDEO they begin.",
     )
 
     stream: int | None = _value(
-        "Decoding", "N", parsers.whole("a stream number, counted from 0", 0, 9999), "Among video streams. Default: 0."
+        "Decoding",
+        "N",
+        parsers.whole("a stream number, counted from 0", 0, 9999),
+        "Read this video stream. Only video streams are counted, from 0. Default: 0.",
     )
     decoder: str | None = _choice(
-        "Decoding", DECODERS, "nvdec decodes on an NVIDIA GPU where that is exact. Default: software."
+        "Decoding",
+        DECODERS,
+        "Decode video with {}. nvdec uses an NVIDIA GPU if that gives the same frames. Default: software.",
     )
-    deinterlace: bool = _switch("Decoding", "Deinterlace the frames that are marked as interlaced. The rate stays.")
-    field_order: str | None = _choice("Decoding", ("top", "bottom"), "Deinterlace every frame, with this field first.")
-    as_stored: bool = _switch("Decoding", "Take the stored pixels: no turning upright, no aspect correction.")
-    keep_going: bool = _switch("Decoding", "Accept a damaged input, with a warning.")
+    deinterlace: bool = _switch(
+        "Decoding", "Deinterlace the frames that are marked as interlaced. The frame rate does not change."
+    )
+    field_order: str | None = _choice(
+        "Decoding",
+        ("top", "bottom"),
+        "With --deinterlace: treat every frame as interlaced, with the {} field first. Default: as marked.",
+    )
+    as_stored: bool = _switch(
+        "Decoding", "Use the pixels as they are stored. Do not rotate the picture upright, or make its pixels square."
+    )
+    keep_going: bool = _switch("Decoding", "If the input is damaged, warn and convert what can be read.")
 
     frame: int | None = _value(
-        "Selection", "N", parsers.whole("a frame number, counted from 0", 0), "That one frame, counted from 0."
+        "Selection", "N", parsers.whole("a frame number, counted from 0", 0), "Keep only frame N. The first frame is 0."
     )
     frames: Selection | None = _value(
-        "Selection", "START:STOP[:STEP]", parsers.frames, "As a Python slice. A bare N is the first N."
+        "Selection",
+        "START:STOP[:STEP]",
+        parsers.frames,
+        "Keep every STEP-th frame from START to just before STOP, as a Python slice does. A single number N keeps the "
+        "first N frames.",
     )
-    start: Fraction | None = _value("Selection", "T", parsers.seconds, "From this time: seconds or [H:]M:S.")
-    end: Fraction | None = _value("Selection", "T", parsers.seconds, "Up to this time, and not at it.")
-    fps: Fraction | None = _value("Selection", "R", parsers.rate, "Of those, the first at or after each tick.")
+    start: Fraction | None = _value(
+        "Selection", "T", parsers.seconds, "Keep the frames from time T on. T is in seconds, or is [H:]M:S."
+    )
+    end: Fraction | None = _value("Selection", "T", parsers.seconds, "Keep the frames before time T.")
+    fps: Fraction | None = _value(
+        "Selection", "R", parsers.rate, "Keep R frames per second. Frames are dropped, never repeated."
+    )
     count: int | None = _value(
         "Selection",
         "N",
         parsers.whole(f"a number of frames from 1 to {MAX_COUNT}", 1, MAX_COUNT),
-        "Of those, so many, evenly spread. An array repeats frames to hold exactly N.",
+        "Keep N frames, evenly spread over the selected part. If there are fewer, only a .npy output repeats frames.",
     )
 
-    rotate: str | None = _choice("Geometry", ROTATIONS, "Clockwise, in degrees.")
-    flip: str | None = _choice("Geometry", FLIPS, "Mirror left to right, or top to bottom, after any rotation.")
-    crop: Box | None = _value("Geometry", "WxH+X+Y", parsers.box, "Keep this part of the turned picture.")
-    resize: Resize | None = _value("Geometry", "SIZE", parsers.resize, "WxH, or Wx, xH or P% to keep the shape.")
-    fit: str | None = _choice("Geometry", FITS, "For WxH: distort, pad, crop, or be no larger or no smaller.")
-    no_enlarge: bool = _switch("Geometry", "Never make the picture larger than it is.")
+    rotate: str | None = _choice("Geometry", ROTATIONS, "Rotate clockwise by {} degrees.", "DEGREES")
+    flip: str | None = _choice("Geometry", FLIPS, "After any rotation, mirror left to right (h) or top to bottom (v).")
+    crop: Box | None = _value(
+        "Geometry",
+        "WxH+X+Y",
+        parsers.box,
+        "Keep the W by H rectangle whose top left corner is at X,Y. This comes after --rotate and --flip, and before "
+        "--resize.",
+    )
+    resize: Resize | None = _value(
+        "Geometry",
+        "SIZE",
+        parsers.resize,
+        "Resize to WxH. To keep the aspect ratio, give only a width (640x), a height (x360) or a percentage (50%).",
+    )
+    fit: str | None = _choice(
+        "Geometry",
+        FITS,
+        "What --resize WxH does if the aspect ratios differ. stretch (the default) distorts, contain adds margins, and "
+        "cover crops. inside and outside keep the aspect ratio, and give a size that is at most or at least WxH.",
+    )
+    no_enlarge: bool = _switch("Geometry", "With --resize: never make the picture larger than it is.")
     fill: tuple[int, ...] | None = _value(
-        "Geometry", "'#RRGGBB[AA]'", parsers.fill, "For margins, borders and behind transparency. Default: black."
+        "Geometry",
+        "'#RRGGBB[AA]'",
+        parsers.fill,
+        "The colour of margins, of a warp's border, and of the background of transparent pixels. Default: black.",
     )
 
-    filter: str | None = _choice("Filters", FILTERS, f"Default: {DEFAULT_FILTER}.")
-    chroma_filter: str | None = _choice("Filters", FILTERS, "Default: bilinear, or --filter when resizing or warping.")
-    no_antialias: bool = _switch("Filters", "Do not widen the filter when shrinking, as in OpenCV.")
+    filter: str | None = _choice(
+        "Filters", FILTERS, f"The filter for a resize or a warp: {{}}. Default: {DEFAULT_FILTER}."
+    )
+    chroma_filter: str | None = _choice(
+        "Filters",
+        FILTERS,
+        "The filter for subsampled chroma. It takes the same names as --filter. Default: the same as --filter in a "
+        "resize or a warp, and otherwise bilinear.",
+    )
+    no_antialias: bool = _switch("Filters", "Shrink without antialiasing, as OpenCV does.")
 
     warp: Matrix | None = _value(
-        "Warp", "A,B,C,D,E,F[,G,H,I]", parsers.warp, "A matrix from source to output, as OpenCV takes it."
+        "Warp",
+        "A,B,C,D,E,F[,G,H,I]",
+        parsers.warp,
+        "Apply an affine (six numbers) or perspective (nine numbers) matrix, given row by row. It maps the input to "
+        "the output, as in OpenCV.",
     )
-    warp_inverse: bool = _switch("Warp", "The matrix goes from output to source, as MNN takes it.")
-    warp_size: Size | None = _value("Warp", "WxH", parsers.size, "The output's size. Default: the source's.")
-    border: str | None = _choice("Warp", BORDERS, "What lies outside the picture. Default: fill.")
+    warp_inverse: bool = _switch("Warp", "The matrix of --warp maps the output to the input, as in MNN.")
+    warp_size: Size | None = _value("Warp", "WxH", parsers.size, "The size of a warp's output. Default: the input's.")
+    border: str | None = _choice(
+        "Warp",
+        BORDERS,
+        "What a warp shows outside the picture: the --fill colour (fill, the default), the edge pixels (clamp), the "
+        "picture again (repeat) or its reflection (mirror).",
+    )
 
     blend: tuple[int, int, int] | LayerArgument | None = _value(
-        "Blend", "PATH|'#RRGGBB'", parsers.colour_or_picture, "Mix with a picture, a second video or a colour."
+        "Blend",
+        "PATH|'#RRGGBB'",
+        parsers.colour_or_picture,
+        "Mix the input with a picture, a second video or a colour. A picture is stretched to the output's size.",
     )
-    alpha: float | None = _value("Blend", "A", parsers.share, f"Its share, 0 to 1. Default: {DEFAULT_ALPHA}.")
+    alpha: float | None = _value(
+        "Blend",
+        "A",
+        parsers.share,
+        f"The share of the --blend picture in the mix, from 0 (none) to 1 (all). Default: {DEFAULT_ALPHA}.",
+    )
     mask: LayerArgument | None = _value(
-        "Blend", "PATH", parsers.picture, "Its share of each pixel: grey, or a float .npy."
+        "Blend",
+        "PATH",
+        parsers.picture,
+        "A grey picture or a float .npy array that gives --alpha for each pixel. White shows only the --blend picture.",
     )
     weights: tuple[LayerArgument, LayerArgument] | None = _value(
-        "Blend", "PATH PATH", parsers.two_pictures, "The input's weight and its weight, for each pixel."
+        "Blend",
+        "PATH PATH",
+        parsers.two_pictures,
+        "Two weight maps: one for the input, and one for the --blend picture. Each pixel is their weighted average.",
     )
 
-    overlay: LayerArgument | None = _value("Overlay", "PATH", parsers.picture, "Lay a picture or a video on top.")
-    anchor: str | None = _choice("Overlay", ANCHORS, "Default: top-left.")
-    at: tuple[int, int] | None = _value(
-        "Overlay", "X,Y", parsers.point, "Pixels inwards from the anchor. Default: 0,0."
+    overlay: LayerArgument | None = _value(
+        "Overlay", "PATH", parsers.picture, "Draw a picture or a video, such as a logo, on top of the output."
     )
-    overlay_size: Resize | None = _value("Overlay", "SIZE", parsers.resize, "As --resize. P% is of the output's width.")
-    opacity: float | None = _value("Overlay", "A", parsers.share, "0 to 1. Default: 1.")
+    anchor: str | None = _choice("Overlay", ANCHORS, "Where the overlay is placed: {}. Default: top-left.")
+    at: tuple[int, int] | None = _value(
+        "Overlay", "X,Y", parsers.point, "Move the overlay this many pixels inwards from its --anchor. Default: 0,0."
+    )
+    overlay_size: Resize | None = _value(
+        "Overlay",
+        "SIZE",
+        parsers.resize,
+        "Resize the overlay. SIZE is written as for --resize, but a percentage is of the output's width.",
+    )
+    opacity: float | None = _value(
+        "Overlay", "A", parsers.share, "The opacity of the overlay, from 0 (invisible) to 1. Default: 1."
+    )
 
     format: PixelFormat | None = _format(
         "Output pixels",
-        f"{listed(row.name for row in COMMON_FORMATS)}, FFmpeg's names and FourCCs. Default: to suit the output.",
+        f"The pixel format of the output: {listed(row.name for row in COMMON_FORMATS)}. FFmpeg's names and FourCCs "
+        "work too. Default: one that suits the output's file type.",
     )
-    out_matrix: str | None = _choice("Output pixels", MATRICES, "Default: the source's, else guessed from the size.")
-    out_range: str | None = _choice("Output pixels", RANGES, "Default: the source's, else limited.")
-    out_siting: str | None = _choice("Output pixels", SITINGS, "Default: the source's, else left.")
-    tonemap: str | None = _choice("Output pixels", TONEMAPS, "From HDR to SDR. Default: auto, which spares deep YUV.")
-    layout: str | None = _choice("Output pixels", TENSOR_LAYOUTS, "Default: hwc.")
-    dtype: str | None = _dtype("Output pixels", ["float16", "float32"])
-    white: float | None = _value("Output pixels", "W", parsers.white, "The value of white. Implies floats. Default: 1.")
+    out_matrix: str | None = _choice(
+        "Output pixels", MATRICES, "The matrix of YUV output: {}. Default: the input's, or else chosen by the size."
+    )
+    out_range: str | None = _choice(
+        "Output pixels", RANGES, "The range of YUV output: {}. Default: the input's, or else limited."
+    )
+    out_siting: str | None = _choice(
+        "Output pixels", SITINGS, "Where the output's chroma samples lie: {}. Default: as in the input, or else left."
+    )
+    tonemap: str | None = _choice(
+        "Output pixels",
+        TONEMAPS,
+        "Whether HDR is mapped to SDR: {}. Default: auto, which maps it unless the output is YUV of more than 8 bits.",
+    )
+    layout: str | None = _choice(
+        "Output pixels",
+        TENSOR_LAYOUTS,
+        "The order of a tensor's axes: {}. The letters mean height, width and channels; nc4hw4 pads the channels to "
+        "four. Default: hwc.",
+    )
+    dtype: str | None = _dtype("Output pixels", ["float16", "float32"], "Write {} samples in place of integers.")
+    white: float | None = _value(
+        "Output pixels", "W", parsers.white, "Write floats from 0 to W, such as 255. Default for floats: 0 to 1."
+    )
     mean: tuple[float, ...] | None = _value(
-        "Output pixels", "M[,...]", parsers.means, "Subtracted from each channel, in output order. Implies floats."
+        "Output pixels",
+        "M[,...]",
+        parsers.means,
+        "Write floats, and subtract M from them. Give one value, or one for each channel in the output's order.",
     )
     std: tuple[float, ...] | None = _value(
-        "Output pixels", "S[,...]", parsers.deviations, "Then divides each channel. Implies floats."
+        "Output pixels",
+        "S[,...]",
+        parsers.deviations,
+        "Write floats, and divide them by S after --mean. Give one value, or one for each channel.",
     )
 
-    png: str | None = _choice("Encoding", ("fast", "small"), "Default: fast.")
+    png: str | None = _choice(
+        "Encoding", ("fast", "small"), "Compress PNG quickly (fast, the default), or slowly to smaller files (small)."
+    )
     quality: int | None = _value(
         "Encoding",
         "N",
         parsers.whole("a whole number from 1 to 100", 1, 100),
-        f"For JPEG, 1 to 100, with full chroma from 90 up. Default: {DEFAULT_QUALITY}.",
+        f"The JPEG quality, from 1 to 100. Chroma is subsampled only below 90. Default: {DEFAULT_QUALITY}.",
     )
-    keep_exif: bool = _switch("Encoding", "Copy a still's EXIF, with its orientation reset once it is upright.")
-    number: str | None = _choice("Encoding", ("source", "sequence"), "What a file's number counts. Default: source.")
-    container: str | None = _choice("Encoding", CONTAINERS, "For video to - or a pipe. Default: from the name.")
+    keep_exif: bool = _switch(
+        "Encoding", "Copy an image's EXIF data, including its GPS position, to the output image. Default: drop it."
+    )
+    number: str | None = _choice(
+        "Encoding",
+        ("source", "sequence"),
+        "How image files are numbered: by the frame's number in the input (source, the default), or 0, 1, 2 and so "
+        "on (sequence).",
+    )
+    container: str | None = _choice(
+        "Encoding", (*CONTAINERS, "y4m"), "Write a video of this type to - or a pipe: {}. Default: raw frames."
+    )
     codec: str | None = _value(
-        "Encoding", "NAME", parsers.codec, f"{listed(CODECS)}. Default: h264; hevc above 8 bits; vp9 in WebM.", CODECS
+        "Encoding",
+        "NAME",
+        parsers.codec,
+        f"The video codec: {listed(CODECS)}. Default: h264, or hevc for more than 8 bits, or vp9 in WebM.",
+        CODECS,
     )
     crf: int | None = _value(
         "Encoding",
         "N",
         parsers.whole("a whole number from 0 to 63", 0, 63),
-        "Lower is better, and 0 is lossless. Default: "
-        f"{', '.join(f'{row.crf} for {name}' for name, row in CODECS.items() if row.crf)}.",
+        "The video quality, as a constant rate factor. Lower is better, and 0 is lossless. Default: "
+        f"{', '.join(f'{row.default_crf} for {name}' for name, row in CODECS.items() if row.default_crf)}.",
     )
-    no_audio: bool = _switch("Encoding", "Leave the audio out of a video.")
-    no_subtitles: bool = _switch("Encoding", "Leave the subtitles out of a video.")
+    no_audio: bool = _switch("Encoding", "Leave the audio out of the output video.")
+    no_subtitles: bool = _switch("Encoding", "Leave the subtitles out of the output video.")
     keep_metadata: bool = _switch(
         "Encoding", "Copy a video's tags, such as its title, date and place, to the output video."
     )
@@ -262,22 +426,24 @@ class Options:
         "Running",
         "DEVICE",
         parsers.device,
-        "auto, cuda, cuda:N, cpu or reference. Default: GPUCONV_DEVICE, else auto.",
+        "Where frames are converted: cpu, cuda, cuda:N for GPU number N, reference for the slow float64 code, or auto "
+        "to choose between CPU and GPU. Default: the environment variable GPUCONV_DEVICE, or else auto.",
         ("auto", "cuda", "cpu", "reference"),
     )
     threads: int | None = _value(
         "Running",
         "N",
         parsers.whole(f"a whole number from 1 to {parsers.MAX_THREADS}", 1, parsers.MAX_THREADS),
-        "Threads for each stage. Default: one a core, and at most 8 to decode.",
+        "The number of threads for each stage. Default: one for each core, and at most 8 for decoding.",
     )
-    overwrite: bool = _switch("Running", "Replace existing output, and remove an earlier run's frames.")
-    explain: bool = _switch("Running", "Print the plan, and write nothing.")
+    overwrite: bool = _switch("Running", "Replace existing output, and remove the frames of an earlier run.")
+    explain: bool = _switch("Running", "Print what would be done, and write nothing.")
 
     @classmethod
-    def parse(cls, given: Mapping[str, object]) -> Self:
+    def parse(cls, values: Mapping[str, object]) -> Self:
+        """Parse flags' text or Python values, by the options' names. Raise UsageError for any that is wrong."""
         parsed: dict[str, Any] = {}
-        for name, value in given.items():
+        for name, value in values.items():
             if name not in DECLARATIONS:
                 close = difflib.get_close_matches(name, DECLARATIONS, 1)
                 raise UsageError(f"There is no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
@@ -295,7 +461,7 @@ class Options:
             if self.given(name) and not self.given(needed):
                 raise UsageError(f"{flag(name)} {what}, and there is none. Add {flag(needed)}, or leave it out.")
         if self.fit and self.resize and not (self.resize.width and self.resize.height):
-            raise UsageError("--fit needs both sides, as in --resize 224x224. With one, the shape is kept anyway.")
+            raise UsageError("--fit needs both sides, as in --resize 224x224. With one side, the aspect ratio stays.")
         for name in ("filter", "chroma_filter"):
             if self.warp and getattr(self, name) not in (None, *WARP_TAPS):
                 raise UsageError(f"A warp takes {flag(name)} {listed(WARP_TAPS)}, not {getattr(self, name)}.")
@@ -316,15 +482,19 @@ class Options:
         return value is not None and value is not False
 
     def given_in(self, *groups: str) -> list[str]:
-        """The names of those in these groups that were given."""
+        """Return the names of the options in these groups that were given."""
         return [name for name, declared in DECLARATIONS.items() if declared.group in groups and self.given(name)]
 
+    def inapplicable(self, names: Iterable[str], reason: str) -> Inapplicable:
+        """Return those of `names` that were given. The message of each is its flag, followed by `reason`."""
+        return {name: f"{flag(name)} {reason}" for name in names if self.given(name)}
+
     def refuse(self, names: Iterable[str], reason: str) -> None:
-        for name in filter(self.given, names):
-            raise IdleFlagError(f"{flag(name)} {reason}", name)
+        """Raise an error if any of `names` was given."""
+        refuse(self.inapplicable(names, reason))
 
     def without(self, *names: str) -> Self:
-        """Nor those that depend on them."""
+        """Return a copy without these options, or the options that depend on them."""
         dropped = [*names, *(name for name, needed, _ in _DEPENDENT if needed in names)]
         defaults: dict[str, Any] = {name: None if DECLARATIONS[name].arguments else False for name in dropped}
         return replace(self, **defaults) if names else self
@@ -340,10 +510,10 @@ class Options:
 
     @property
     def pictures(self) -> dict[str, LayerArgument]:
-        """The layers, by role."""
+        """The other pictures that are given, by their roles."""
         roles = {"blend": self.blend, "mask": self.mask, "overlay": self.overlay}
         roles |= dict(zip(("weights_a", "weights_b"), self.weights or (), strict=False))
-        return {role: given for role, given in roles.items() if isinstance(given, LayerArgument)}
+        return {role: value for role, value in roles.items() if isinstance(value, LayerArgument)}
 
     @property
     def result_dtype(self) -> str | None:
@@ -361,36 +531,56 @@ class Options:
 
 DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declared"] for option in fields(Options)}
 PROBE_OPTIONS = (
-    *(name for name, one in DECLARATIONS.items() if one.group in ("Raw input", "Input colour", "Input time")),
+    *(name for name, row in DECLARATIONS.items() if row.group in ("Raw input", "Input colour", "Input time")),
     *("stream", "threads", "overwrite"),
 )
-# What only one command takes. In Python they are that function's own keywords.
+# The options that only one command takes. In Python, they are keywords of that command's function.
 COMMAND_OPTIONS = {
     "batch": {
         "from_list": Declaration(
-            "Batch", "FILE", "More inputs, one path a line; - for standard input.", parsers.path_or_pipe
+            "Batch",
+            "FILE",
+            "Read more inputs from FILE, one path on each line. Use - for a pipe.",
+            parsers.path_or_pipe,
         ),
         "jobs": Declaration(
             "Batch",
             "N",
-            "Inputs at once. Default: one a core, if memory allows; with --device cuda, at most four a card.",
+            "Convert N inputs at once. Default: one for each core, if memory allows. With --device cuda, the default "
+            "is at most four for each GPU.",
             parsers.whole(f"a whole number from 1 to {parsers.MAX_THREADS}", 1, parsers.MAX_THREADS),
         ),
         "cluster": Declaration(
-            "Batch", "ADDRESS", "A Dask scheduler, or local to start one on this machine.", parsers.address
+            "Batch",
+            "ADDRESS",
+            "Run on the Dask cluster whose scheduler is at ADDRESS. Give local to start one on this machine.",
+            parsers.address,
         ),
     },
     "verify": {
         "against": Declaration(
-            "Comparing", "FILE", "Check what other code made, and say why it differs.", parsers.path_or_pipe
+            "Comparing",
+            "FILE",
+            "Check FILE, which another program made from INPUT, and explain why it differs from the right result.",
+            parsers.path_or_pipe,
         ),
         "tolerance": Declaration(
-            "Comparing", "STEPS", f"What passes, in 8-bit steps. Default: {DEFAULT_TOLERANCE}.", parsers.steps
+            "Comparing",
+            "STEPS",
+            f"With --against: the largest error that passes, in 8-bit code values. Default: {DEFAULT_TOLERANCE}.",
+            parsers.steps,
         ),
-        "diff": Declaration("Comparing", "PATH", "Draw what was expected, found, and their difference.", parsers.path),
+        "diff": Declaration(
+            "Comparing",
+            "PATH",
+            "With --against: write a picture that shows the right result, the checked frame, and their difference.",
+            parsers.path,
+        ),
     },
     "probe": {
-        "preview": Declaration("Guessing", "PATH", "Draw a raw file's likeliest layouts side by side.", parsers.path),
+        "preview": Declaration(
+            "Guessing", "PATH", "Write a picture that shows a raw file in its most likely layouts.", parsers.path
+        ),
     },
 }
 _EVERY_DECLARATION = ChainMap(DECLARATIONS, *COMMAND_OPTIONS.values())
@@ -400,13 +590,23 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def refuse(inapplicable: Inapplicable) -> None:
+    """Raise an error for the first of these options, if there is one."""
+    for name, message in inapplicable.items():
+        raise IdleFlagError(message, name)
+
+
 def as_flags(options: Mapping[str, object]) -> list[str]:
-    """The words of a command line. The value True is a switch."""
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
-    return [word for name, value in given.items() for word in [flag(name), str(value)][: 1 if value is True else 2]]
+    """Return options as the words of a command line. The value True stands for a switch."""
+    words = []
+    for name, value in options.items():
+        if value is not None and value is not False:
+            words += [flag(name)] if value is True else [flag(name), str(value)]
+    return words
 
 
 def parse_value(name: str, value: object, label: str | None = None) -> Any:
+    """Parse one option's value. An error names the option by `label`, or else by its flag."""
     try:
         return _EVERY_DECLARATION[name].parse(value)
     except ValueError as expected:

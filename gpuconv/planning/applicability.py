@@ -1,86 +1,102 @@
-"""A flag that cannot apply to this input and output is wrong usage. Options refuses those that never could."""
+"""Finds the options that do not apply to a given input and output, such as --filter with nothing to resize.
 
-from collections.abc import Iterator, Sequence
+`convert` refuses such an option. A batch converts that input without it.
+"""
 
-from gpuconv.model.colour import Colour
-from gpuconv.model.formats import PixelFormat
-from gpuconv.model.frames import FrameFormat
-from gpuconv.options.table import Options
-from gpuconv.planning.framing import Framing
+from collections.abc import Iterator
+from typing import NamedTuple
 
-Rule = tuple[str, bool, str]  # an option, whether it applies, and if not, why
+from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.options.table import Inapplicable, Options
+from gpuconv.planning.spec import Spec
 
-
-def refuse_idle_flags(
-    source: FrameFormat,
-    colour: Colour,
-    result: PixelFormat,
-    framing: Framing,
-    options: Options,
-    layers: Sequence[FrameFormat],
-) -> None:
-    if options.tonemap == "on" and not colour.is_hdr:
-        options.refuse(
-            ["tonemap"], "on maps HDR to SDR, and the input is SDR. If it is not, give --in-transfer pq or hlg."
-        )
-    _refuse(_colour_rules("in", source.format, result), options)
-    _refuse(_colour_rules("out", result, source.format), options)
-    _refuse(_rules(source, colour, result, framing, options, layers), options)
+Rule = tuple[str, bool, str]  # an option's name, whether it applies, and the reason if it does not
 
 
-def refuse_idle_input_flags(given: PixelFormat, options: Options) -> None:
-    _refuse(_colour_rules("in", given, given), options)
+class _InputTraits(NamedTuple):
+    """What the rules need to know of the input, and of what is done to it."""
+
+    format: PixelFormat
+    is_hdr: bool
+    is_resampled: bool
+    shrinks_chroma: bool  # whether the output has fewer chroma samples than the input
+    is_transparent: bool  # whether the input or a layer has real alpha
+    has_subsampled_layer: bool
+    may_be_padded: bool  # whether later frames may get margins, to fit the size of the first
 
 
-def _refuse(rules: Iterator[Rule], options: Options) -> None:
+def inapplicable_options(spec: Spec, options: Options, *, may_be_padded: bool = False) -> Inapplicable:
+    """Return the options that were given and have no effect on `spec`, each with a message."""
+    source, result = spec.source.as_reported, spec.result.format
+    layers = [layer.spec.source for layer in spec.layers]
+    traits = _InputTraits(
+        source.format,
+        spec.colour.is_hdr,
+        is_resampled=spec.framing.resamples,
+        shrinks_chroma=any(map(int.__gt__, result.subsampling, source.format.subsampling)),
+        is_transparent=any(picture.decoded and picture.format.has_alpha for picture in (source, *layers)),
+        has_subsampled_layer=any(layer.format.is_subsampled for layer in layers),
+        may_be_padded=may_be_padded,
+    )
+    return _failing(_rules(traits, result, options), options)
+
+
+def inapplicable_to_any_input(result: PixelFormat, options: Options) -> Inapplicable:
+    """Return the options that have no effect on a result of this format, whatever the input is."""
+    # Each trait has the value that lets the most options apply.
+    traits = _InputTraits(FORMATS["i420"], True, True, result.is_subsampled, True, True, may_be_padded=False)
+    return _failing(_rules(traits, result, options), options)
+
+
+def inapplicable_input_options(format: PixelFormat, options: Options) -> Inapplicable:
+    """Return the options of the group "Input colour" that do not describe an input of this format."""
+    return _failing(_colour_rules("in", format, format), options)
+
+
+def _failing(rules: Iterator[Rule], options: Options) -> Inapplicable:
+    inapplicable: Inapplicable = {}
     for name, applies, reason in rules:
-        if not applies:
-            options.refuse([name], reason)
+        if not applies and name not in inapplicable:
+            inapplicable |= options.inapplicable([name], reason)
+    return inapplicable
 
 
-def _colour_rules(side: str, format: PixelFormat, other: PixelFormat) -> Iterator[Rule]:
+def _colour_rules(side: str, format: PixelFormat, other_format: PixelFormat) -> Iterator[Rule]:
+    """Yield the rules for the colour options of one side, which is "in" or "out"."""
+    other_side = "out" if side == "in" else "in"
     for name in ("matrix", "range", "siting"):
-        remedy = (
-            f"Did you mean --{'out' if side == 'in' else 'in'}-{name}?" if other.model == "yuv" else "Leave it out."
-        )
+        remedy = f"Did you mean --{other_side}-{name}?" if other_format.model == "yuv" else "Leave it out."
         applies = format.model == "yuv" or (side, name, format.model) == ("in", "range", "gray")
         yield f"{side}_{name}", applies, f"describes YUV {side}put, and the {side}put is {format.name}. {remedy}"
-    yield f"{side}_siting", format.is_subsampled, f"places subsampled chroma, and {format.name} has none. Leave it out."
+    reason = f"gives the position of subsampled chroma, and {format.name} has none. Leave it out."
+    yield f"{side}_siting", format.is_subsampled, reason
 
 
-def _rules(
-    source: FrameFormat,
-    colour: Colour,
-    result: PixelFormat,
-    framing: Framing,
-    options: Options,
-    layers: Sequence[FrameFormat],
-) -> Iterator[Rule]:
-    given = source.format
-    resizes = bool(options.resize or layers or framing.resamples)
+def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterator[Rule]:
+    reason = "on maps HDR to SDR, and the input is SDR. If it is really HDR, give --in-transfer pq or hlg."
+    yield "tonemap", options.tonemap != "on" or input.is_hdr, reason
+    yield from _colour_rules("in", input.format, result)
+    yield from _colour_rules("out", result, input.format)
+
+    resizes = bool(options.resize or options.pictures or input.is_resampled)
     yield "filter", resizes, "applies to a resize or a warp, and there is none. Add --resize, or use --chroma-filter."
-    shrinks_chroma = any(map(int.__gt__, result.subsampling, given.subsampling))
-    yield "no_antialias", resizes or shrinks_chroma, "applies to a resize, and there is none. Add --resize."
-    yield "no_antialias", bool(layers) or shrinks_chroma or not framing.warp, "is how every warp works. Leave it out."
-    subsampled = any(format.is_subsampled for format in (given, result, *(layer.format for layer in layers)))
-    yield (
-        "chroma_filter",
-        subsampled,
-        f"applies to subsampled chroma, and neither {given.name} nor {result.name} has any. Use --filter.",
-    )
+    yield "no_antialias", resizes or input.shrinks_chroma, "applies to a resize, and there is none. Add --resize."
+    only_warps = bool(options.warp) and not (options.pictures or input.shrinks_chroma)
+    yield "no_antialias", not only_warps, "has no effect, because a warp never antialiases. Leave it out."
+    subsampled = input.format.is_subsampled or result.is_subsampled or input.has_subsampled_layer
+    reason = f"applies to subsampled chroma, and neither {input.format.name} nor {result.name} has any. Use --filter."
+    yield "chroma_filter", subsampled, reason
+    needs_chroma = result.model != "gray" or input.has_subsampled_layer or input.is_hdr
+    yield "chroma_filter", needs_chroma, "applies to chroma, and grey output needs none. Use --filter."
 
-    in_layers = any(layer.format.is_subsampled for layer in layers)
-    needs_chroma = result.model != "gray" or in_layers or colour.is_hdr
-    yield "chroma_filter", needs_chroma, "applies to chroma, and grey needs none. Use --filter."
-
-    clear = any(one.decoded and one.format.has_alpha for one in (source, *layers))
-    flattens = clear and not result.has_alpha
-    warp_fills = framing.warp is not None and (framing.border == "fill" or any(framing.warp[6:8]))  # past a horizon
-    yield (
-        "fill",
-        flattens or options.fit == "contain" or warp_fills,
-        "colours the margin of --fit contain, a warp's --border fill, or what lies behind a transparent picture in "
-        f"an output with no alpha, and there is none. {'Add --format rgb, or leave' if clear else 'Leave'} it out.",
+    is_opaque = not options.fill or options.fill[3] == 255
+    has_margins = options.fit == "contain" or (input.may_be_padded and is_opaque)
+    # A perspective warp uses the fill beyond its horizon, whatever its border is.
+    warp_fills = options.warp is not None and (options.border in (None, "fill") or any(options.warp[6:8]))
+    remedy = "Add --format rgb, or leave it out." if input.is_transparent else "Leave it out."
+    reason = (
+        "is the colour of the margins of --fit contain, of a warp's --border fill, or of the background of a "
+        f"transparent picture in an output with no alpha. This conversion has none of those. {remedy}"
     )
-    opaque = not options.fill or options.fill[3] == 255
-    yield "fill", opaque or result.has_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."
+    yield "fill", has_margins or warp_fills or (input.is_transparent and not result.has_alpha), reason
+    yield "fill", is_opaque or result.has_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."

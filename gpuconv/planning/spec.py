@@ -1,7 +1,8 @@
-"""The Spec: a request with every default and guess settled."""
+"""The Spec: a request with every default and guess settled, for frames of one format."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gpuconv.errors import InputError, UsageError
 from gpuconv.model.colour import Colour, ColourParameters, ColourTags, refuse_unknown_tags, resolve_colour
@@ -12,27 +13,37 @@ from gpuconv.model.geometry import ANCHORS, Box, Resize, Size, check_limits, der
 from gpuconv.model.hdr import BT709, BT2020, HDR_TRANSFERS, HLG_PEAK, PRIMARIES, ToneMap
 from gpuconv.model.text import counted
 from gpuconv.options.table import DEFAULT_ALPHA, Options
-from gpuconv.planning.applicability import refuse_idle_flags
 from gpuconv.planning.framing import Framing, build_framing
 
 BLACK = (0, 0, 0, 255)
-# In a frame's buffer, each layer that is no still follows the source at a multiple of this.
+# A layer that changes from frame to frame is stored after the source in each frame's buffer, at a multiple of this.
 LAYER_ALIGNMENT = 256
+
+
+class OutputNeeds(NamedTuple):
+    """What the output decides about the result. Format negotiation works it out."""
+
+    format: PixelFormat | None = None  # used if --format is not given
+    colour: ColourParameters = ColourParameters()  # used where the --out-... options are not given
+    tonemap: str | None = None  # used in place of --tonemap
+    even_sides: bool = False  # whether a side that is derived from the other is rounded to an even number
 
 
 @dataclass(frozen=True)
 class Layer:
-    """Another picture that the output needs. Its `spec` brings it to float planes in 0..1, at the size that is used."""
+    """Another picture that the result needs. Its `spec` converts it to float planes in 0..1, at its final size."""
 
     role: str  # blend, mask, weights_a, weights_b or overlay
     name: str
     spec: "Spec"
-    still: Still | None
-    offset: int  # in each frame's buffer, if it is no still
+    still: Still | None  # its pixels, if they are the same for every frame
+    offset: int  # where it starts in each frame's buffer, if it is not a still
 
 
 @dataclass(frozen=True)
 class Spec:
+    """Says exactly what to do to a frame. The planner and the reference both work from it alone."""
+
     source: FrameFormat
     colour: Colour
     framing: Framing
@@ -40,17 +51,17 @@ class Spec:
     result_colour: Colour
     filter: str
     chroma_filter: str
-    subsampling_filter: str  # for chroma that is made from RGB on the output's grid
+    subsampling_filter: str  # subsamples chroma that is made from RGB at the output's size
     antialias: bool
     fill: tuple[int, ...] = BLACK
     blend_colour: tuple[int, int, int] | None = None
-    alpha: float | None = None  # of a blend with neither mask nor weights
+    alpha: float | None = None  # the second picture's share, in a blend that has no mask and no weights
     layers: tuple[Layer, ...] = ()
     overlay_at: Box | None = None
     opacity: float = 1.0
-    mean: tuple[float, ...] = ()  # for each of the result's components, if they are floats
+    mean: tuple[float, ...] = ()  # one for each component of a float result
     std: tuple[float, ...] = ()
-    clamps: bool = True  # all but weights do
+    clamps: bool = True  # whether values are limited to 0..1; only the weights of a blend are not
     tone: ToneMap | None = None
 
     @property
@@ -62,13 +73,13 @@ class Spec:
 
     @property
     def input_bytes(self) -> int:
-        """Of each frame's buffer: the source, then the layers that are no stills."""
+        """The size of each frame's buffer, which holds the source and then the layers that are not stills."""
         moving = [layer.offset + layer.spec.input_bytes for layer in self.layers if not layer.still]
         return aligned(max(moving)) if moving else self.source.layout.frame_bytes
 
     @property
     def flattens(self) -> bool:
-        """Whether the source's alpha lays it over the fill."""
+        """Whether the source is composited over the fill, because the result has no alpha."""
         return self.source.format.has_alpha and self.source.decoded and not self.result.format.has_alpha
 
     @property
@@ -92,14 +103,13 @@ class Spec:
     @property
     def repacks(self) -> bool:
         """Whether samples only move, so that even their unused bits are kept."""
-        given, made, framing = self.source.format, self.result.format, self.framing
+        source, result, framing = self.source.format, self.result.format, self.framing
+        same_samples = ("model", "subsampling", "dtype", "depth", "shift")
         return (
-            all(
-                getattr(given, key) == getattr(made, key) for key in ("model", "subsampling", "dtype", "depth", "shift")
-            )
+            all(getattr(source, key) == getattr(result, key) for key in same_samples)
             and self.colour.values == self.result_colour.values
-            and (framing.changes_nothing if given.is_subsampled else not (framing.resamples or framing.pads))
-            and not (given.is_float or self.blend_colour or self.layers or self.flattens)
+            and (framing.changes_nothing if source.is_subsampled else not (framing.resamples or framing.pads))
+            and not (source.is_float or self.blend_colour or self.layers or self.flattens)
         )
 
 
@@ -107,28 +117,23 @@ def build_spec(
     source: FrameFormat,
     options: Options,
     layers: Mapping[str, LayerInfo] | None = None,
-    *,
-    first: bool = True,
-    even: bool = False,
-    may_pad: bool = False,
+    needs: OutputNeeds = OutputNeeds(),  # noqa: B008
 ) -> Spec:
-    """Settle `options` for one description of the source, and raise every usage error.
+    """Settle `options` for frames of the format `source`, or raise UsageError if they are impossible.
 
-    A flag that applied to a stream's `first` description may be idle for a later one. With `even`, derived sides are.
-    `may_pad` says that later frames may be fitted inside this one's size.
+    An option that merely has no effect is accepted here. `planning.applicability` finds those.
     """
-    layers = layers or {}
     check_limits(source.size, "The input", InputError)
-    framing = build_framing(source, options, even=even)
-    format = _result_format(options)
+    framing = build_framing(source, options, even=needs.even_sides)
+    format = result_format(options, needs)
     colour = source_colour(source, options)
-    if first:
-        judged = replace(options, fill=None) if may_pad and options.fill and options.fill[3] == 255 else options
-        pictures = [layer.frame_format for layer in layers.values()]
-        refuse_idle_flags(source.as_reported, colour, format, framing, judged, pictures)
     refuse_unknown_tags(colour)
 
-    tone = _tone_map(source.tags, colour, format, options.tonemap)
+    matrix, range_, siting, _ = needs.colour
+    out_flags = ColourParameters(
+        options.out_matrix or matrix, options.out_range or range_, options.out_siting or siting
+    )
+    tone = _tone_map(source.tags, colour, format, needs.tonemap or options.tonemap)
     filter = options.filter or DEFAULT_FILTER
     tags = ColourTags(primaries=BT709, transfer=BT709) if tone else _kept_tags(source.tags, colour, format)
     mixes = options.blend is not None and options.mask is None and options.weights is None
@@ -137,7 +142,7 @@ def build_spec(
         colour=colour,
         framing=framing,
         result=FrameFormat.packed(format, framing.size, tags, float_white=options.white or 1.0),
-        result_colour=_result_colour(format, framing.size, source.format, colour, tags, options),
+        result_colour=_result_colour(format, framing.size, source.format, colour, tags, out_flags),
         filter=filter,
         chroma_filter=options.chroma_filter or (filter if framing.resamples else "bilinear"),
         subsampling_filter=options.chroma_filter or "bilinear",
@@ -150,12 +155,25 @@ def build_spec(
         std=_by_component("--std", options.std, format, 1.0),
         tone=tone,
     )
-    for role, layer in layers.items():
+    for role, layer in (layers or {}).items():
         spec = _with_layer(spec, role, layer, options)
     return spec
 
 
+def check_without_input(options: Options, needs: OutputNeeds) -> None:
+    """Raise the errors that `build_spec` would raise for every input."""
+    _by_component("--mean", options.mean, result_format(options, needs), 0.0)
+    _by_component("--std", options.std, result_format(options, needs), 1.0)
+    resize, size = options.resize, options.warp_size
+    if resize and resize.width and resize.height:
+        is_exact = options.fit == "contain" or not (options.no_enlarge or options.fit in ("inside", "outside"))
+        size = Size(resize.width, resize.height) if is_exact else None
+    if size:
+        check_limits(size, "The output", UsageError)
+
+
 def source_colour(source: FrameFormat, options: Options) -> Colour:
+    """Return the colour of the source, from the options, its tags and guesses, in that order."""
     flags = ColourParameters(options.in_matrix, options.in_range, options.in_siting, options.in_transfer)
     return resolve_colour(source.format, source.visible, source.tags, flags)
 
@@ -164,14 +182,16 @@ def aligned(offset: int) -> int:
     return -(-offset // LAYER_ALIGNMENT) * LAYER_ALIGNMENT
 
 
-def _result_format(options: Options) -> PixelFormat:
-    format = options.format or FORMATS["rgb"]
+def result_format(options: Options, needs: OutputNeeds) -> PixelFormat:
+    """Return the pixel format of the result, with its type and layout if it is a tensor."""
+    format = options.format or needs.format or FORMATS["rgb"]
     flags = options.tensor_flags
     if flags and format.model == "yuv":
         raise UsageError(f"{flags[0]} applies to RGB and grey output, and the output is {format.name}.")
     if options.result_dtype and format.depth != 8:
         raise UsageError(
-            f"Floats have no depth, so they cannot be {format.name}. Choose rgb, rgba, gray or another order of those."
+            f"{format.name} is a format of {format.depth}-bit integers, so it cannot hold floats. "
+            "For floats, choose rgb, rgba, gray or another order of those channels."
         )
     return format.as_tensor(options.result_dtype, options.layout) if flags else format
 
@@ -187,53 +207,55 @@ def _tone_map(tags: ColourTags, colour: Colour, result: PixelFormat, tonemap: st
 
 
 def _kept_tags(tags: ColourTags, colour: Colour, result: PixelFormat) -> ColourTags:
-    """What still describes a result that was not tone-mapped."""
+    """Return the source's tags that are still true of a result which is not tone-mapped."""
     profile = tags.icc_profile if result.model == "rgb" else None
-    if curve := HDR_TRANSFERS.get(colour.values.transfer or ""):
-        return ColourTags(primaries=tags.primaries or BT2020, transfer=curve, hdr=tags.hdr, icc_profile=profile)
-    curve = None if tags.transfer in HDR_TRANSFERS.values() else tags.transfer  # a flag has overruled it
-    return ColourTags(primaries=tags.primaries, transfer=curve, icc_profile=profile)
+    if transfer := HDR_TRANSFERS.get(colour.values.transfer or ""):
+        return ColourTags(primaries=tags.primaries or BT2020, transfer=transfer, hdr=tags.hdr, icc_profile=profile)
+    transfer = None if tags.transfer in HDR_TRANSFERS.values() else tags.transfer  # --in-transfer overruled the tag.
+    return ColourTags(primaries=tags.primaries, transfer=transfer, icc_profile=profile)
 
 
 def _result_colour(
-    format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, tags: ColourTags, options: Options
+    format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, tags: ColourTags, flags: ColourParameters
 ) -> Colour:
-    """YUV keeps a YUV source's colour, and otherwise takes the guesses that reading it would make."""
+    """A YUV result keeps the colour of a YUV source. Otherwise it gets the values that a reader would guess."""
     matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else ColourParameters()
     if colour.is_hdr and tags.transfer == BT709:
         matrix = "bt709"
-    flags = ColourParameters(options.out_matrix, options.out_range, options.out_siting)
     return resolve_colour(format, size, ColourTags(matrix, range_, siting, transfer=tags.transfer), flags)
 
 
-def _by_component(flag: str, given: tuple[float, ...] | None, format: PixelFormat, neutral: float) -> tuple[float, ...]:
-    """From output order to that of the format's components."""
+def _by_component(
+    flag: str, values: tuple[float, ...] | None, format: PixelFormat, neutral: float
+) -> tuple[float, ...]:
+    """Reorder the values of --mean or --std from the order in the output to the order of the format's components."""
     if not format.is_float:
         return ()
     channels = [part.name for part in format.in_memory_order]
-    given = given or (neutral,)
-    if len(given) == 1:
-        given *= len(channels)
-    elif len(given) == 3 and format.has_alpha:
+    values = values or (neutral,)
+    if len(values) == 1:
+        values *= len(channels)
+    elif len(values) == 3 and format.has_alpha:
         channels.remove("A")
-    if len(given) != len(channels):
+    if len(values) != len(channels):
         raise UsageError(
-            f"{flag} has {counted(len(given), 'value')} ({','.join(f'{value:g}' for value in given)}), and "
-            f"{format.name} has {counted(len(channels), 'channel')}. Give one value, or one for each."
+            f"{flag} has {counted(len(values), 'value')} ({','.join(f'{value:g}' for value in values)}), and "
+            f"{format.name} has {counted(len(channels), 'channel')}. Give one value, or one for each channel."
         )
-    named = dict(zip(channels, given, strict=True))
-    return tuple(named.get(part.name, neutral) for part in format.components)
+    by_name = dict(zip(channels, values, strict=True))
+    return tuple(by_name.get(part.name, neutral) for part in format.components)
 
 
 def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Spec:
-    made, size = spec.result.format, spec.result.size
+    """Return `spec` with one more layer, which is resized to the size at which it is used."""
+    format, size = spec.result.format, spec.result.size
     resize, name = Resize(*size), "gray"
     if role == "overlay":
         resize, name = options.overlay_size or Resize(), "rgba"
         if options.overlay_size and not (resize.width or resize.height):
             resize = Resize(derived_side(size.width * resize.scale))
-    elif role == "blend" and made.model != "gray":
-        name = "rgba" if made.has_alpha else "rgb"
+    elif role == "blend" and format.model != "gray":
+        name = "rgba" if format.has_alpha else "rgb"
     check_limits(layer.frame_format.size, layer.name, InputError)
     check_limits(resize.apply(layer.frame_format.size), f"Once resized, {layer.name}", UsageError)
     stretching = Options(
@@ -247,7 +269,7 @@ def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Sp
         tonemap="off" if spec.result_colour.is_hdr else None,
     )
     own = replace(
-        build_spec(layer.frame_format, stretching, first=False),
+        build_spec(layer.frame_format, stretching),
         fill=spec.fill if role == "blend" else BLACK,
         clamps=not role.startswith("weights"),
     )

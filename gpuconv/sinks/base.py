@@ -1,4 +1,4 @@
-"""What the pipeline asks of a sink."""
+"""The interface of a sink, which is the part that writes converted frames to an output."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -57,30 +57,34 @@ class Encoder(NamedTuple):
 
 
 class Sink(ABC, Generic[Payload]):
-    """Make one while holding the output's lock. That checks the output, and writing waits for the first frame."""
+    """Writes the frames of one conversion. `Payload` is what `encode` hands to `write`.
+
+    Make a sink only while holding the output's lock. Making it checks that the output may be written, and nothing is
+    written before the first frame.
+    """
 
     bytes_written = 0
-    bytes_kept = 0  # of an earlier run's frames that stay
-    repeated = 0  # frames that it wrote again, to make up a count
-    encoder_seconds = 0.0  # processor time outside this process
-    # Told of the file, or the manifest, that completes the output: once it is whole, and before it has its name.
+    bytes_kept = 0  # the size of an earlier run's frames that were left in place
+    repeated = 0  # the number of frames that were written again, to reach --count
+    encoder_seconds = 0.0  # the CPU time of the encoder, if that is another process
+    # Called with the temporary path of the output file or the manifest, when it is complete and not yet renamed.
     announce: Callable[[Path], None] | None = None
 
     @property
     def wants_png(self) -> bool:
-        """Whether the device may give it the data of a fast PNG in place of a frame's pixels."""
+        """Whether a GPU may hand over a frame already encoded as fast PNG, in place of its pixels."""
         return False
 
     @abstractmethod
     def encode(self, frame: ConvertedFrame) -> Payload:
-        """The work that can be done for several frames at once, from several threads."""
+        """Prepare a frame for `write`. Several threads call this at once, in any order."""
 
     @abstractmethod
     def write(self, frame: ConvertedFrame, payload: Payload) -> None:
-        """Called in order, from one thread."""
+        """Write a frame. One thread calls this, in the order of the frames."""
 
     def finish(self) -> None:
-        """Called after the last frame, only by a run that succeeded or that read a pipe."""
+        """Complete the output. This is called only if the run succeeded, or if its input was a pipe."""
 
     def close(self) -> None:
-        """Called last, always. Removes whatever is not whole."""
+        """Remove whatever is incomplete. This is always called, and is the last call."""

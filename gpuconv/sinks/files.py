@@ -16,6 +16,8 @@ from gpuconv.system.atomic import FileIdentities, OutputFile, resolve_links
 
 
 class FileSink(Sink[Payload]):
+    """The base of the sinks that write one file. The file gets its name only when it is complete."""
+
     def __init__(self, path: Path | None, inputs: FileIdentities, overwrite: bool) -> None:
         self._path = path
         self._file = OutputFile(path and resolve_links(path), overwrite=overwrite)
@@ -29,6 +31,8 @@ class FileSink(Sink[Payload]):
 
 
 class RawSink(FileSink[None]):
+    """Writes frames one after another, with no header and no padding."""
+
     def encode(self, frame: ConvertedFrame) -> None:
         return None
 
@@ -37,6 +41,8 @@ class RawSink(FileSink[None]):
 
 
 class Y4mSink(RawSink):
+    """Writes a y4m stream: a header, and then each frame after a marker."""
+
     def __init__(self, path: Path | None, reader: SinkInput, overwrite: bool) -> None:
         super().__init__(path, reader.identities, overwrite)
         self._source, self._frames, self._start = reader.source, 0, Fraction(0)
@@ -54,14 +60,15 @@ class Y4mSink(RawSink):
             self.bytes_written += self._file.write([header])
         if abs((frame.info.time - self._start) * rate - self._frames) >= 1:
             source.warn(
-                f"The frames of {source.name} do not keep to one rate, and y4m has no times. Write .mkv or .mp4."
+                f"The frames of {source.name} are not evenly spaced in time, and y4m has no times, only a frame rate. "
+                "To keep the times, write .mkv or .mp4."
             )
         self._frames += 1
         self.bytes_written += self._file.write([y4m.MARKER, frame.result.data])
 
 
 class ArraySink(RawSink):
-    """A `.npy` file: raw frames, after a header whose count is filled in at the end."""
+    """Writes a `.npy` file. That is raw frames after a header, which is filled in when their number is known."""
 
     HEADER_BYTES = 128  # enough for any shape, and a multiple of the 64 that the format asks for
     _frame_format: FrameFormat | None = None
@@ -88,7 +95,7 @@ class ArraySink(RawSink):
 
 
 class ImageSink(FileSink[Pieces]):
-    """Holds its frame until the end, when it is known to be the only one."""
+    """Writes one image. It keeps the encoded frame until the end, when it is known to be the only one."""
 
     def __init__(self, path: Path, encoder: Encoder, inputs: FileIdentities, overwrite: bool) -> None:
         super().__init__(path, inputs, overwrite)

@@ -1,4 +1,4 @@
-"""An image for each frame, and their manifest."""
+"""The sink that writes a numbered image for each frame, and a manifest that lists them."""
 
 import os
 from pathlib import Path
@@ -25,9 +25,13 @@ from gpuconv.system.atomic import (
 
 
 class ImagesSink(Sink[Pieces]):
-    """Frames appear in the folder as they are made, until one would replace something. From then on they are staged."""
+    """Writes images straight into the output folder, as long as they replace nothing.
 
-    _lists_folder = True
+    Once a file would be replaced, all new images go to a staging folder. They take the place of the earlier ones only
+    when the run has succeeded.
+    """
+
+    _lists_folder = True  # whether to look through the folder for files that are named like frames
 
     def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, reader: SinkInput, options: Options) -> None:
         self._folder, self._pattern, self._source, self._options = folder, pattern, reader.source, options
@@ -36,15 +40,15 @@ class ImagesSink(Sink[Pieces]):
         self._stage = StagingFolder(self._output)
         self._first: Spec | None = None
         with writing(folder):
-            self._earlier = self._earlier_frames()  # those that no new frame has replaced yet
-            # Files that look like this run's, and belong to no run that is known.
+            self._earlier = self._earlier_frames()  # the earlier run's frames that are not replaced yet
+            # These files are named like this run's frames, but no manifest lists them.
             self._strays = self._named_like_frames() - self._earlier if self._lists_folder else set()
             records = [path for path in (self._output.manifest, self._output.marker) if os.path.lexists(path)]
             self._check(records, reader.identities)
-        # A frame that replaces none takes the permissions of any earlier one, in case those were private.
-        self._like = folder / min(self._earlier) if self._earlier else None
+        # A frame with a new name gets the permissions of an earlier frame, in case the earlier run was private.
+        self._permissions_from = folder / min(self._earlier) if self._earlier else None
         self._replaces_a_run = bool(records or self._earlier)
-        self._dead_files = self._earlier.copy() if self._output.marker in records else set()
+        self._killed_run_files = self._earlier.copy() if self._output.marker in records else set()
 
     @property
     def wants_png(self) -> bool:
@@ -85,8 +89,8 @@ class ImagesSink(Sink[Pieces]):
                 self._stage.settle()
             else:
                 self._output.marker.unlink()
-            if self._overwrite and (self._lists_folder or self._dead_files):
-                names = [*self._dead_files, self._output.manifest.name, self._output.marker.name]
+            if self._overwrite and (self._lists_folder or self._killed_run_files):
+                names = [*self._killed_run_files, self._output.manifest.name, self._output.marker.name]
                 remove_partials(self._folder, names, self._pattern.matches)
 
     def close(self) -> None:
@@ -104,7 +108,7 @@ class ImagesSink(Sink[Pieces]):
         return set(filter(self._pattern.matches, os.listdir(self._folder)))
 
     def _check(self, records: list[Path], inputs: FileIdentities) -> None:
-        """Refuse to replace an input, another program's manifest, or without --overwrite anything."""
+        """Refuse to replace an input or another program's manifest. Without --overwrite, refuse to replace any file."""
         existing = records + [self._folder / name for name in sorted(self._earlier | self._strays)]
         for path in existing if self._overwrite else existing[:1]:
             if path.is_file():
@@ -130,7 +134,7 @@ class ImagesSink(Sink[Pieces]):
         self._record.start(continuing)
 
     def _store(self, path: Path, entry: dict[str, Any], frame: ConvertedFrame, payload: Pieces) -> None:
-        """The folder's own marker lists no file that is not this run's."""
+        """Write one image. It is staged if it replaces a file, so the folder's marker lists only this run's files."""
         if taken := os.path.lexists(path):
             if not self._overwrite:
                 raise refuse_existing(path)
@@ -140,7 +144,9 @@ class ImagesSink(Sink[Pieces]):
                 self._start_staging(self._output)
         self._record.add(entry)
         into = self._record.folder / path.name
-        self.bytes_written += write_atomically(into, payload, overwrite=False, replaces=path if taken else self._like)
+        self.bytes_written += write_atomically(
+            into, payload, overwrite=False, replaces=path if taken else self._permissions_from
+        )
 
     def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -16,7 +16,7 @@ def lock_output(target: Target) -> Iterator[None]:
     """Be the only writer of an output, or raise OutputError. What a killed run was replacing is made whole first."""
     if target.path is None:
         yield
-    elif target.kind == "images":
+    elif target.pattern:
         with lock_images(target.path, target.pattern.prefix):
             yield
     elif is_stream(target.path):
@@ -28,7 +28,7 @@ def lock_output(target: Target) -> Iterator[None]:
 
 def remove_dead_partials(target: Target) -> None:
     """Remove the temporary files that killed runs left for a single file. Only the holder of its lock may."""
-    if target.path and target.kind != "images" and not is_stream(target.path):
+    if target.path and not target.pattern and not is_stream(target.path):
         remove_partials(resolve_links(target.path).parent, [resolve_links(target.path).name])
 
 

@@ -1,49 +1,45 @@
-"""From a target to its sink."""
+"""Opens the sink that writes a target."""
 
-from collections.abc import Callable
 from typing import Any
 
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
-from gpuconv.filetypes.png import encode_png
+from gpuconv.filetypes.negotiation import Negotiation
+from gpuconv.filetypes.output_types import Warn
 from gpuconv.filetypes.target import Target
-from gpuconv.options.table import DEFAULT_QUALITY, Options
+from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Sink, SinkInput
 from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
 from gpuconv.sinks.images import ImagesSink
 
 
-def open_sink(target: Target, reader: SinkInput, options: Options) -> Sink[Any]:
-    if target.kind in ("raw", "array"):
-        return (RawSink if target.kind == "raw" else ArraySink)(target.path, reader.identities, options.overwrite)
-    if target.kind == "y4m":
+def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, options: Options) -> Sink[Any]:
+    kind = target.type.kind
+    if kind in ("raw", "array"):
+        return (RawSink if kind == "raw" else ArraySink)(target.path, reader.identities, options.overwrite)
+    if kind == "y4m":
         return Y4mSink(target.path, reader, options.overwrite)
-    if target.kind == "video":
+    if kind == "video":
         from gpuconv.sinks.video import VideoSink
 
-        return VideoSink(target, reader, options)
+        return VideoSink(target, negotiation, reader, options)
     assert target.path
-    encoder = image_encoder(target, options, reader.source.warn)
-    if target.kind == "images":
+    encoder = image_encoder(target, negotiation, options, reader.source.warn)
+    if target.pattern:
         return ImagesSink(target.path, target.pattern, encoder, reader, options)
     return ImageSink(target.path, encoder, reader.identities, options.overwrite)
 
 
-def image_encoder(target: Target, options: Options, warn: Callable[[str], None]) -> Encoder:
-    is_png, small = target.file_type != "JPEG", options.png == "small"
+def image_encoder(target: Target, negotiation: Negotiation, options: Options, warn: Warn) -> Encoder:
+    """Return the encoder of an image type, bound to the options of this conversion."""
 
     def encode(frame: ConvertedFrame) -> Pieces:
+        assert target.type.encoder
         exif = None
         if frame.info.exif:
             from gpuconv.filetypes.exif import updated_exif
 
             if not (exif := updated_exif(frame.info.exif, frame.spec)):
-                warn("EXIF that is broken, or longer than 64 KiB, is not kept.")
-        if is_png:
-            return encode_png(frame, exif, small=small)
-        from gpuconv.filetypes.jpeg import MOST_PROFILE_BYTES, encode_jpeg
+                warn("The EXIF data is broken, or longer than 64 KiB, so it is not kept.")
+        return target.type.encoder(frame, exif, options, warn)
 
-        if len(frame.spec.result.tags.icc_profile or b"") > MOST_PROFILE_BYTES:
-            warn("The colour profile is too large for a JPEG, and is left out. Write a PNG to keep it.")
-        return [*encode_jpeg(frame.result, frame.spec.result, exif, quality=options.quality or DEFAULT_QUALITY)]
-
-    return Encoder(encode, wants_png=is_png and not small)
+    return Encoder(encode, wants_png=negotiation.fast_png)

@@ -1,4 +1,4 @@
-"""Encoded video. The frames are encoded first; the other tracks join them once their span is known."""
+"""The sink for encoded video."""
 
 import itertools
 import os
@@ -12,10 +12,10 @@ import numpy as np
 from gpuconv.errors import FrameCountError, OutputError
 from gpuconv.filetypes import matroska
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
+from gpuconv.filetypes.negotiation import Negotiation
 from gpuconv.filetypes.streams import OtherTracks
-from gpuconv.filetypes.suiting_video import coded_size
 from gpuconv.filetypes.target import Target
-from gpuconv.model.codecs import CODECS, ENCODED
+from gpuconv.model.codecs import CODECS
 from gpuconv.model.frames import FrameInfo
 from gpuconv.options.table import Options
 from gpuconv.sinks import losses, muxing
@@ -26,35 +26,41 @@ from gpuconv.sinks.workspace import Workspace
 from gpuconv.system.atomic import OutputFile, writing
 from gpuconv.system.ffmpeg import Process
 
-# In MP4, a finer tick would overflow the 32 bits of a long frame's duration.
-_FINEST_TICK = Fraction(1, 1_200_000)
-_LONGEST = Fraction(1000)  # seconds for which the last frame is shown
+# With a finer time base, the duration of a long frame would overflow its 32 bits in MP4.
+_FINEST_TIME_BASE = Fraction(1, 1_200_000)
+_MAX_DURATION = Fraction(1000)  # the most seconds for which the last frame is shown
 _KEEPING_ALPHA = "write .webm or .mkv with --format yuva420p, or .mov with --format yuva444p10"
 
 
 class VideoSink(FileSink[Pieces]):
-    def __init__(self, target: Target, reader: SinkInput, options: Options) -> None:
+    """Sends the frames to an FFmpeg encoder. At the end, when their time range is known, it adds the other tracks."""
+
+    def __init__(self, target: Target, negotiation: Negotiation, reader: SinkInput, options: Options) -> None:
         super().__init__(target.path, reader.identities, options.overwrite)
-        self._source, self._options, self._container = reader.source, options, ENCODED[target.container]
+        assert target.type.container
+        self._source, self._options, self._container = reader.source, options, target.type.container
+        self._negotiation = negotiation
         self._workspace = Workspace(target.path or "The output", self._file.place)
         self._alpha = losses.AlphaWatch(reader.source, _KEEPING_ALPHA)
-        self._time_base = max(reader.source.timing.time_base, _FINEST_TICK)
+        self._time_base = max(reader.source.timing.time_base, _FINEST_TIME_BASE)
         self._encoder: Process | None = None
-        self._start = self._end = Fraction(0)  # the first frame's time in the source; the last one's end in the output
+        self._start = Fraction(0)  # the time of the first frame in the source
+        self._end = Fraction(0)  # the end of the latest frame in the output
         self._latest = -self._time_base
         tracks = reader.source.other_tracks()
-        self._input = tracks.file.duplicate() if tracks else None  # the source is closed before its tracks are copied
+        # The source is closed before its tracks are copied, so the sink needs its own handle on the file.
+        self._input = tracks.file.duplicate() if tracks else None
 
     def encode(self, frame: ConvertedFrame) -> Pieces:
-        """The samples, with the last row or column of luma and alpha repeated. Chroma already covers them."""
+        """Return the frame's samples. To make an odd side even, repeat the last row or column of luma and alpha."""
         self._alpha.look_at(frame)
-        frame_format, coded = frame.spec.result, coded_size(frame.spec, self._options)
+        frame_format, coded = frame.spec.result, self._negotiation.coded_size(frame.spec)
         if coded == frame_format.size:
             return [frame.result.data]
         pieces: Pieces = []
-        for given, made in zip(frame_format.layout.planes, frame_format.format.layout(coded).planes, strict=True):
-            plane = frame.result[given.offset : given.end].view(frame_format.format.dtype).reshape(given.rows, -1)
-            growth = (0, made.rows - given.rows), (0, (made.row_bytes - given.row_bytes) // plane.itemsize)
+        for odd, even in zip(frame_format.layout.planes, frame_format.format.layout(coded).planes, strict=True):
+            plane = frame.result[odd.offset : odd.end].view(frame_format.format.dtype).reshape(odd.rows, -1)
+            growth = (0, even.rows - odd.rows), (0, (even.row_bytes - odd.row_bytes) // plane.itemsize)
             pieces.append(np.pad(plane, growth, "edge").tobytes())
         return pieces
 
@@ -75,15 +81,15 @@ class VideoSink(FileSink[Pieces]):
             raise self._encoding_error()
         if failure := self._source.frame_count_error:
             raise FrameCountError(f"{failure}\n{self._set_aside()}")
-        made, file = self._encoded, self._input
+        result, file = self._encoded, self._input
         if file and (tracks := self._source.other_tracks()):
-            made = self._with_tracks(replace(tracks, file=file, outlasts=tracks.outlasts or file.has_grown))
-            if made != self._encoded and (change := file.change()):
+            result = self._with_tracks(replace(tracks, file=file, outlasts=tracks.outlasts or file.has_grown))
+            if result != self._encoded and (change := file.change()):
                 self._source.damaged(f"{tracks.name} is damaged ({change}).")
         self.encoder_seconds = self._workspace.seconds
         with writing(self._workspace.name):
-            self.bytes_written = made.stat().st_size
-            self._file.adopt(made)
+            self.bytes_written = result.stat().st_size
+            self._file.adopt(result)
         super().finish()
 
     def close(self) -> None:
@@ -93,53 +99,46 @@ class VideoSink(FileSink[Pieces]):
         super().close()
 
     def _duration(self, info: FrameInfo) -> Fraction:
-        """Of the last frame. One that stands for several lasts as long, within the selection and the source."""
+        """Return how long a frame is shown if it is the last.
+
+        If frames are dropped, it also covers their time, but not past the end of the selection or of the source.
+        """
         source, selection = self._source, self._source.selection
         duration, end = info.duration, source.options.end
         if source.selected_rate != source.timing.rate:
             left = [(stop - info.index) / source.timing.rate for stop in (selection.stop, source.total) if stop]
             duration = max(duration, min([1 / source.selected_rate, *left]))
-        return min(duration, max(end - info.time, self._time_base) if end else _LONGEST, _LONGEST)
+        return min(duration, max(end - info.time, self._time_base) if end else _MAX_DURATION, _MAX_DURATION)
 
     def _start_encoder(self) -> None:
         options, result, colour = self._options, self._spec.result, self._spec.result_colour.values
-        codec, tracks = CODECS[str(options.codec)], self._source.other_tracks()
+        codec, tracks = CODECS[str(self._negotiation.codec)], self._source.other_tracks()
         self._encoded = self._workspace.new_file()
         self._encoder = self._workspace.new_process()
-        self._frames, theirs = self._encoder.channel()
+        self._frames, encoder_end = self._encoder.channel()
         time_base = f"{self._time_base.numerator}/{self._time_base.denominator}"
         is_final = not (tracks and tracks.is_matched and muxing.has_more_than_frames(tracks, options))
         arguments = [
             *("-loglevel", "error", "-noauto_conversion_filters", "-protocol_whitelist", "pipe", "-probesize", "32"),
-            *(
-                "-f",
-                "matroska",
-                "-i",
-                "pipe:0",
-                "-fps_mode",
-                "passthrough",
-                "-enc_time_base",
-                time_base,
-                "-pix_fmt",
-                "+",
-            ),
-            *codec.encoder_arguments(options.crf, result.format.depth),
+            *("-f", "matroska", "-i", "pipe:0"),
+            *("-fps_mode", "passthrough", "-enc_time_base", time_base, "-pix_fmt", "+"),
+            *codec.encoder_arguments(self._negotiation.crf, result.format.depth),
             *("-color_range", "pc" if colour.range == "full" else "tv"),
             *(("-threads", str(options.threads)) if options.threads else ()),
             *self._track_arguments(tracks),
             *(("-movflags", muxing.MOVIE_FLAGS if is_final else "+write_colr") if self._container.is_mp4 else ()),
             *("-f", self._container.muxer, "-y", f"file:{self._encoded}"),
         ]
-        self._encoder.start(arguments, theirs)
-        rate = min(max(self._source.selected_rate, 1 / _LONGEST), Fraction(codec.highest_rate))
-        self._send(matroska.header(result.format, coded_size(self._spec, options), colour, result.tags, rate))
+        self._encoder.start(arguments, encoder_end)
+        rate = min(max(self._source.selected_rate, 1 / _MAX_DURATION), Fraction(codec.highest_rate))
+        self._send(matroska.header(result.format, self._negotiation.coded_size(self._spec), colour, result.tags, rate))
 
     def _track_arguments(self, tracks: OtherTracks | None) -> list[str]:
-        """What must be said of the video track each time that it is written to a file."""
+        """Return the arguments for the video track, which every FFmpeg run that writes it must repeat."""
         arguments = muxing.language_arguments(tracks.contents.chosen, 0) if tracks else []
-        if self._options.codec == "hevc" and self._container.is_mp4:
-            arguments += ["-tag:v", "hvc1"]  # which Apple's players need
-        if self._options.codec == "vp9" and self._spec.result.format.has_alpha:
+        if self._negotiation.codec == "hevc" and self._container.is_mp4:
+            arguments += ["-tag:v", "hvc1"]  # Apple's players need this tag.
+        if self._negotiation.codec == "vp9" and self._spec.result.format.has_alpha:
             arguments += ["-metadata:s:0", "alpha_mode=1"]
         return arguments
 
@@ -154,9 +153,10 @@ class VideoSink(FileSink[Pieces]):
         return OutputError(f"FFmpeg cannot encode {workspace.name} ({workspace.reason}). Try another --codec or size.")
 
     def _with_tracks(self, tracks: OtherTracks) -> Path:
+        """Return a file that has the encoded frames and the source's other tracks. Warn of any that are left out."""
         source, options, container = self._source, self._options, self._container
-        counts_alike = not (self._start or options.like) and source.selected_rate == source.timing.rate
-        timecode, is_hdr = options.keep_metadata and counts_alike, self._spec.result_colour.is_hdr
+        keeps_frame_numbers = not (self._start or options.like) and source.selected_rate == source.timing.rate
+        timecode, is_hdr = options.keep_metadata and keeps_frame_numbers, self._spec.result_colour.is_hdr
         for message in losses.parts_left_out(tracks, container, options, is_hdr=is_hdr, has_timecode=timecode):
             source.warn(message)
         if not muxing.has_more_than_frames(tracks, options):

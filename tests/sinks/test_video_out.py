@@ -14,7 +14,7 @@ from PIL import Image
 import gpuconv
 from gpuconv import ConversionWarning, OutputError, UsageError
 from gpuconv.errors import DiskFullError
-from gpuconv.model.codecs import CODECS, ENCODED
+from gpuconv.model.codecs import CODECS, CONTAINERS
 from gpuconv.sinks.workspace import Workspace
 from tests.support import SAMPLES
 from tests.support.ffmpeg import (
@@ -43,7 +43,7 @@ def uneven(tmp_path_factory):
     return counting_clip(tmp_path_factory.mktemp("clip") / "in.mp4", *UNEVEN, *B_FRAMES, frames=20)
 
 
-@pytest.mark.parametrize("container", ENCODED)
+@pytest.mark.parametrize("container", CONTAINERS)
 def test_a_variable_rate_stays_as_it_is(uneven, tmp_path, container):
     out = tmp_path / f"a %d:'b.{container.upper()}"
     report = gpuconv.convert(uneven, out)
@@ -72,7 +72,7 @@ def test_each_codec_takes_each_of_its_formats(tmp_path, codec):
         assert np.abs(frames_of(tmp_path / "a.mkv") - wanted).mean() < 2, format
 
 
-@pytest.mark.parametrize("container", ENCODED)
+@pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize(
     "colour",
     [

@@ -9,7 +9,7 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import ConversionWarning, UsageError
-from gpuconv.model.codecs import ENCODED
+from gpuconv.model.codecs import CONTAINERS
 from tests.support.ffmpeg import beep_in, beeping_clip, counting_clip, description, ffmpeg
 from tests.support.outputs import names
 
@@ -120,7 +120,7 @@ def test_cues_that_overlap_are_joined_in_mp4_and_not_turned_on(tmp_path):
     assert streams_of(tmp_path / "a.mp4") == [("Subtitle", "und", [])]
 
 
-@pytest.mark.parametrize("container", ENCODED)
+@pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.filterwarnings("ignore:.*marked as forced")
 def test_keep_metadata(films, tmp_path, container):
     gpuconv.convert(films["mkv"], tmp_path / f"a.{container}", keep_metadata=True, end=2)

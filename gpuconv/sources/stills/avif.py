@@ -162,7 +162,7 @@ def _converted(frame: VideoFrame, depth: int) -> NDArray[Any]:
         frame_format, tags=replace(frame_format.tags, matrix=frame_format.tags.matrix or "bt601", siting="center")
     )
     options = Options(format=FORMATS[f"{'gray' if is_grey else 'gbrp'}{depth}"], tonemap="off", as_stored=True)
-    plan = build_plan(build_spec(frame_format, options, first=False))
+    plan = build_plan(build_spec(frame_format, options))
     width, height = plan.spec.result.size
     planes = convert_frames(CpuBackend(), plan, frame.data[None]).view(np.uint16).reshape(-1, height, width)
     return planes[[0] if is_grey else [2, 0, 1]].transpose(1, 2, 0)

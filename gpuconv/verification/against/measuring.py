@@ -68,7 +68,7 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
         if progress:
             progress(Progress(comparison.frames, job.source.expected))
 
-    repeats = theirs.target.kind == "array" and job.options.count
+    repeats = theirs.target.type.kind == "array" and job.options.count
     settle(0)
     with ThreadPoolExecutor(threads) as pool:
         for paired, (header, spec, source) in enumerate(_inputs(job, theirs)):
@@ -90,7 +90,7 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
             comparison.note(found.misfits)
             if found.changes:
                 spec = build_spec(
-                    header.frame_format, replace(job.options, **found.changes), header.layers, first=False
+                    header.frame_format, replace(job.options, **found.changes), header.layers, job.negotiation.needs
                 )
             frame_format = replace(spec.result, layout=found.frame_format.layout)
             scene = Scene(spec, source, job.source.kind == "raw", found.data, frame_format, [])
@@ -107,14 +107,12 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
 
 
 def _inputs(job: Job, theirs: Theirs) -> Iterator[tuple[FrameInfo, Spec, Bytes]]:
-    header: FrameInfo | None = job.first
-    while header:
-        spec = job.plan_for(header).spec
+    for header, plan in job.planned_frames():
+        spec = plan.spec
         source = np.zeros(spec.input_bytes, np.uint8)
         if not job.reader.read_into(source.data, spec):
             return
-        yield from [(header, spec, source)] * (header.repeats if theirs.target.kind == "array" else 1)
-        header = job.reader.next_frame_info()
+        yield from [(header, spec, source)] * (header.repeats if theirs.target.type.kind == "array" else 1)
 
 
 def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool, shares_plan_with: bool = False) -> Cause:

@@ -21,7 +21,7 @@ Changes = dict[str, Any]  # to the options
 
 
 def converted(data: Bytes, frame_format: FrameFormat, format: PixelFormat) -> tuple[Bytes, FrameFormat]:
-    spec = build_spec(frame_format, Options(format=format, tonemap="off"), first=False)
+    spec = build_spec(frame_format, Options(format=format, tonemap="off"))
     return convert_frames(CpuBackend(), build_plan(spec), data[None])[0], spec.result
 
 

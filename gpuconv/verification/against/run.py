@@ -58,7 +58,7 @@ def verify_against(
     if worst and worst.scene.frame_format.format.is_float and (count := _not_finite(worst.scene)):
         notes.append(f"Frame {worst.index} of {theirs.name} has {counted(count, 'value')} of NaN or infinity.")
     causes = diagnosis.causes if diagnosis else []
-    if theirs.target.kind not in ("raw", "array"):  # which alone hold any format
+    if theirs.target.type.kind not in ("raw", "array"):  # which alone hold any format
         causes = [replace(cause, flags=[]) if "--format" in cause.flags else cause for cause in causes]
     passed = comparison.frames > 0 and not (comparison.misfits or comparison.findings.causes())
     return Verification(

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuconv.errors import InputError, UsageError
+from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, PNG, RAW, Y4M
 from gpuconv.filetypes.signatures import identify_file
-from gpuconv.filetypes.target import Target, parse_target
+from gpuconv.filetypes.target import Target
 from gpuconv.model.buffers import Bytes
-from gpuconv.model.codecs import CONTAINERS
 from gpuconv.model.formats import find_format, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
@@ -64,7 +64,7 @@ def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
     with ExitStack() as stack:
         if is_sequence(name):
             source = stack.enter_context(closing(open_source(name, Options(), warn)))
-            yield _Described(name, Target("images", None, "PNG"), source)
+            yield _Described(name, Target(PNG), source)
             return
         shown = STANDARD_INPUT if name == "-" else name
         path, file = name, stack.enter_context(open_file(0 if name == "-" else name, shown))
@@ -85,7 +85,7 @@ def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
         elif signature.name == "NumPy":
             yield _Array(shown, identity, _stored_array(shown, file, pinned))
         elif signature.still or signature.name == "y4m":
-            target = Target("image", None, "PNG") if signature.still else parse_target("x.y4m")
+            target = Target(PNG if signature.still else Y4M)
             theirs = _Described(shown, target, stack.enter_context(closing(open_source(path, Options(), warn))))
             theirs.lossy = signature.name in ("JPEG", "AVIF", "HEIF")
             yield theirs
@@ -98,9 +98,9 @@ def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
 
 def _raw_target(name: str) -> Target:
     extension = Path(name).suffix[1:].lower()
-    if extension in ("png", "jpg", "jpeg", "npy", *CONTAINERS):
+    if BY_SUFFIX.get(extension, RAW) is not RAW:
         raise InputError(f"{name} does not start as its extension says. If it is raw frames, end its name in .raw.")
-    return Target("raw", None, format=find_format("i420" if extension == "yuv" else extension))
+    return Target(RAW, format=find_format("i420" if extension == "yuv" else extension))
 
 
 def _stored_array(name: str, file: io.FileIO, pinned: PinnedFile) -> StoredArray:
@@ -135,7 +135,7 @@ class _Array(_Headerless):
     """YUV has no shape of its own, so such an array is only a wrapper for raw frames, as is a flat one."""
 
     def __init__(self, name: str, identity: os.stat_result, array: StoredArray) -> None:
-        super().__init__(name, Target("array", None, "NumPy"), identity, Payload(array))
+        super().__init__(name, Target(NPY), identity, Payload(array))
         self._array = array
 
     def _frames(self, spec: Spec, source: Bytes, selected: int | None) -> Iterator[Found]:

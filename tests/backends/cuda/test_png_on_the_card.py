@@ -95,7 +95,7 @@ def test_auto_carries_on_with_the_cpu_in_a_lane_that_has_encoded(convert, emulat
         encode(*arguments)
 
     monkeypatch.setattr(png.PngEncoder, "encode", failing_in_the_last_batch)
-    monkeypatch.setattr("gpuconv.engine.pipeline.MIN_LANES", 1)
+    monkeypatch.setattr("gpuconv.engine.pipeline.MIN_SLOTS", 1)
     monkeypatch.setattr("gpuconv.engine.pipeline.RING_BYTES", 0)
     with pytest.warns(ConversionWarning, match="launch failure.*Carrying on with the CPU"):
         assert convert("auto").device == "cpu"

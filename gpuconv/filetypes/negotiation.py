@@ -1,0 +1,219 @@
+"""Format negotiation: chooses the pixel format and the codec for an output, and checks that it can hold the result."""
+
+from dataclasses import dataclass, field
+
+from gpuconv.errors import UsageError
+from gpuconv.filetypes.output_types import OUTPUT_TYPES, PNG, OutputType
+from gpuconv.filetypes.target import Target
+from gpuconv.model.codecs import CODECS, Container
+from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
+from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.model.geometry import Size
+from gpuconv.model.text import listed
+from gpuconv.options.table import Inapplicable, Options
+from gpuconv.planning.spec import BLACK, OutputNeeds, Spec, source_colour
+
+
+@dataclass(frozen=True)
+class Negotiation:
+    """What an output type and the options have agreed on."""
+
+    needs: OutputNeeds = field(default_factory=OutputNeeds)  # for the planner
+    inapplicable: Inapplicable = field(default_factory=dict)  # the given options that do not apply to this output
+    codec: str | None = None  # of an encoded video
+    crf: int | None = None
+    fast_png: bool = False  # whether the output is PNG that a GPU can encode
+
+    def coded_size(self, spec: Spec) -> Size:
+        """Return the size of the result, with each side rounded up to even if the codec needs that."""
+        size = spec.result.size
+        if not self.codec or CODECS[self.codec].odd_sides:
+            return size
+        return Size(*(side + side % factor for side, factor in zip(size, spec.result.format.subsampling, strict=True)))
+
+
+def negotiate(target: Target, options: Options, source: FrameFormat | None) -> Negotiation:
+    """Settle what the options leave open, or raise UsageError if the output cannot hold what they ask for.
+
+    A batch passes None for `source` before it opens any input. That finds the errors which every input would have.
+    """
+    row, inapplicable = target.type, _inapplicable_encoding_options(target, options)
+    if source and not source.still:
+        reason = "copies the EXIF of an image file, and the input is not an image. Leave it out."
+        inapplicable = options.inapplicable(["keep_exif"], reason) | inapplicable
+    if row.kind in ("raw", "array"):
+        return Negotiation(OutputNeeds(target.format), inapplicable)
+
+    elsewhere = "Write a .npy or .raw file instead."
+    if options.result_dtype or options.layout not in (None, "hwc") or (target.is_video and options.layout):
+        holder = "a video" if target.is_video else row.title
+        raise UsageError(f"{options.tensor_flags[-1]} makes a tensor, which {holder} cannot hold. {elsewhere}")
+    if row.formats and options.format and options.format.name not in row.formats:
+        held = "planar YUV and grey, such as i420, i444, i010 or gray" if target.is_video else listed(row.formats)
+        raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
+    if row.kind == "image":
+        needs = OutputNeeds(_image_format(row, options, source))
+        return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small")
+
+    is_hdr = source is not None and source_colour(source, options).is_hdr
+    format = FORMATS["i010" if is_hdr and options.tonemap == "off" else "i420"]
+    if row.container:
+        return _negotiate_codec(row.container, options, format, is_hdr, inapplicable)
+    if source and source.format.model == "yuv":
+        format = _nearest_planar_format(row, source.format)
+    return Negotiation(OutputNeeds(format), inapplicable)
+
+
+def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplicable:
+    output = f"one {target.type.title}" if target.type.kind == "image" and not target.pattern else target.type.title
+    inapplicable: Inapplicable = {}
+    for name in options.given_in("Encoding"):
+        takers = [row for row in OUTPUT_TYPES if name in row.options]
+        if name == "container" or name in target.type.options or (name == "number" and target.pattern):
+            continue
+        if name == "number":
+            applies_to = "numbered images"
+        else:
+            applies_to = "encoded video" if takers[0].container else listed((row.title for row in takers), "and")
+        remedy = "Leave it out"
+        if target.pattern and takers and takers[0].kind == "image":
+            remedy += f", or end the output in %06d.{takers[0].suffixes[0]}"
+        inapplicable |= options.inapplicable([name], f"applies to {applies_to}, and the output is {output}. {remedy}.")
+    return inapplicable
+
+
+def _image_format(row: OutputType, options: Options, source: FrameFormat | None) -> PixelFormat:
+    """Return the format that keeps most of the source: its alpha, its depth, and grey if nothing adds colour."""
+    fill, stored = options.fill or BLACK, source.format if source else FORMATS["rgb"]
+    if fill[3] < 255 and "rgba" not in row.formats:
+        raise UsageError(f"--fill is not opaque, and {row.title} has no alpha. Write a PNG, or use #RRGGBB.")
+    adds_colour = options.blend or options.overlay or len(set(fill[:3])) > 1
+    own_channels = 1 if stored.model == "gray" and not adds_colour else 3
+    channel_counts = (4, own_channels, 3) if stored.has_alpha or fill[3] < 255 else (own_channels, 3)
+    depths = (16, 8) if source and source.still and stored.sample_bytes > 1 else (8,)
+    preferred = (plain_format(channels, depth) for channels in channel_counts for depth in depths)
+    return next((format for format in preferred if format.name in row.formats), FORMATS[row.formats[0]])
+
+
+def _nearest_planar_format(row: OutputType, stored: PixelFormat) -> PixelFormat:
+    def closeness(format: PixelFormat) -> tuple[bool, ...]:
+        return format.subsampling == stored.subsampling, not format.is_subsampled, format.has_alpha == stored.has_alpha
+
+    held = (FORMATS[name] for name in row.formats)
+    return max((format for format in held if format.model == "yuv" and format.depth == stored.depth), key=closeness)
+
+
+def _negotiate_codec(
+    container: Container, options: Options, default_format: PixelFormat, is_hdr: bool, inapplicable: Inapplicable
+) -> Negotiation:
+    if options.codec and options.codec not in container.codecs:
+        raise UsageError(f"{container.title} holds --codec {listed(container.codecs)}, not {options.codec}. Try .mkv.")
+    format, tonemap = options.format or default_format, None
+    if options.codec and not options.format and format.name not in CODECS[options.codec].formats:
+        format = FORMATS[CODECS[options.codec].formats[0]]
+        # This format has more than 8 bits, which would normally keep HDR. But the user did not ask for those bits.
+        tonemap = "on" if is_hdr and options.tonemap != "off" else None
+    # Few players show H.264 of more than 8 bits, so it is never the default for that.
+    defaults = [name for name in container.codecs if name != "h264" or format.depth == 8]
+    candidates = [options.codec] if options.codec else defaults
+    name = next((name for name in candidates if format.name in CODECS[name].formats), candidates[0])
+    codec = CODECS[name]
+    if format.name not in codec.formats:
+        raise UsageError(f"{codec.title} takes --format {listed(codec.formats)}, not {format.name}.")
+    if format.has_alpha and name == "vp9" and container.is_mp4:
+        raise UsageError(f"VP9 in {container.title} cannot hold the alpha of {format.name}. Write .webm or .mkv.")
+    if name == "prores" and options.out_range == "full":
+        raise UsageError("ProRes is always limited range. Leave out --out-range full.")
+    if codec.default_crf is None:
+        inapplicable |= options.inapplicable(["crf"], f"does not apply to {codec.title}. Leave it out.")
+    elif options.crf and options.crf > codec.max_crf:
+        raise UsageError(f"{codec.title} takes --crf from 0 to {codec.max_crf}, not {options.crf}.")
+    colour = ColourParameters(range="limited" if name == "prores" else None)
+    crf = codec.default_crf if options.crf is None else options.crf
+    return Negotiation(OutputNeeds(format, colour, tonemap, even_sides=True), inapplicable, name, crf)
+
+
+def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
+    """Raise UsageError if the output cannot hold the planned result. Otherwise return the warnings about it."""
+    row, result = target.type, spec.result
+    if row.max_side and max(result.size) > row.max_side:
+        raise UsageError(
+            f"The output is {result.size}, past {row.title}'s limit of {row.max_side:,} pixels a side. Write a PNG."
+        )
+    warnings = _check_coded_size(negotiation, spec, options)
+    is_other_yuv = target.any_yuv and result.format.model != "rgb"
+    if target.format and result.format.name != target.format.name and not is_other_yuv:
+        warnings.append(f"{target.path} will hold {result.format.title}, which is not what its extension says.")
+    if result.format.model == "yuv" and (flags := _flags_to_read_back(row, spec)):
+        warnings.append(
+            f"{target.path or 'The output'} cannot store all its colour tags, and a reader would guess them wrongly. "
+            f"Read it back with {' '.join(flags)}."
+        )
+    return warnings
+
+
+def _check_coded_size(negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
+    """Refuse an odd side that the user asked for. Return a warning for one that comes from the source."""
+    if not negotiation.codec:
+        return []
+    codec, size, coded = CODECS[negotiation.codec], spec.result.size, negotiation.coded_size(spec)
+    if min(coded) < codec.min_side:
+        raise UsageError(f"{codec.title} needs {codec.min_side} pixels a side, and the output is {size}. Enlarge it.")
+    odd_axes = [axis for axis in (0, 1) if size[axis] != coded[axis]]
+    if not odd_axes:
+        return []
+    flag, asked = "--warp-size" if options.warp_size else "--crop", options.warp_size or options.crop or (0, 0)
+    if options.resize:
+        flag, asked = "--resize", (options.resize.width or 0, options.resize.height or 0)
+    if any(asked[axis] == size[axis] for axis in odd_axes):
+        smaller = Size(*(max(2 * side - even, min(even, 2)) for side, even in zip(size, coded, strict=True)))
+        nearest = listed(map(str, dict.fromkeys((smaller, coded))))
+        raise UsageError(f"{flag} gives {size}, and {codec.title} needs even sides. The nearest are {nearest}.")
+    edges = listed((("column", "row")[axis] for axis in odd_axes), "and")
+    return [f"{codec.title} needs even sides, so {size} repeats its last {edges}, and becomes {coded}."]
+
+
+def _flags_to_read_back(row: OutputType, spec: Spec) -> list[str]:
+    """Return the flags that a reader of this YUV output needs, where its guesses would be wrong."""
+    format, size = spec.result.format, spec.result.size
+    untagged = set(ColourParameters._fields) - set(row.colour_tags)
+    if row.kind == "y4m" and format.name != "i420":  # y4m has a siting tag only for 8-bit 4:2:0.
+        untagged.add("siting")
+    if not format.is_subsampled:
+        untagged.discard("siting")
+    guessed = resolve_colour(format, size, ColourTags(), ColourParameters()).values
+    flags = [
+        f"--in-{name} {value}"
+        for name, value, guess in zip(ColourParameters._fields, spec.result_colour.values, guessed, strict=True)
+        if name in untagged and value != guess
+    ]
+    return [*flags, f"--in-format {format.name} --in-size {size}"] if flags and row.kind == "array" else flags
+
+
+def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]:
+    """Return notes on the bits and the ICC profile that the output loses. `codec` is the value of --codec."""
+    notes, stored, result = [], spec.source.format, spec.result.format
+    if stored.depth != 8 and result.depth == 8 and not result.is_float:
+        deep = _deep_format(row, stored, result, codec)
+        where = " in a PNG" if row.kind == "image" and deep not in row.formats else ""
+        notes.append(f"The input's {stored.depth} bits become 8; --format {deep} keeps them{where}.")
+    profile = spec.source.tags.icc_profile or b"sRGB"
+    is_srgb = b"sRGB" in profile.replace(b"\0", b"")  # The profile's name may be in UTF-16.
+    if not is_srgb and not ("icc_profile" in row.colour_tags and spec.result.tags.icc_profile):
+        notes.append("This output cannot store the picture's ICC profile. Its colours stay in that profile's space.")
+    return notes
+
+
+def _deep_format(row: OutputType, stored: PixelFormat, result: PixelFormat, codec: str | None) -> str:
+    """Return the value of --format that is like `result`, and has enough bits for `stored`."""
+    if result.model != "yuv":
+        deep = plain_format(len(result.components), 16).name
+        return deep.replace("rgb", "bgr") if result.in_memory_order[0].name == "B" else deep
+    names = row.formats or tuple(FORMATS)
+    if row.container:
+        names = CODECS[codec or next(name for name in row.container.codecs if name != "h264")].formats
+    for format in map(FORMATS.__getitem__, names):
+        if format.model == "yuv" and format.depth >= stored.depth and format.subsampling == result.subsampling:
+            return format.name
+    return "yuv444p16 with --codec ffv1" if row.container else "yuv444p16"
