@@ -69,11 +69,36 @@ def test_the_recipes_equivalents(checkout, flags, filters, opencv):
     assert max(np.abs(ours - one).mean() for one in theirs) < 2
 
 
-def test_the_python_examples(checkout):
+def test_the_python_examples_give_the_right_pixels(checkout, capsys):
+    values = {}
     for page in PAGES:
         for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-            exec(example, {})
+            exec(example, variables := {})
+            values |= variables
     assert names(checkout) == ["samples", "small"]
+    assert "47 1.9583333333333333 (3, 224, 224)" in capsys.readouterr().out
+
+    def frames_by_ffmpeg(size, format):
+        scale = f"scale={size[0]}:{size[1]}:flags=bicubic+accurate_rnd+full_chroma_int"
+        data = ffmpeg("-i", "samples/motion.mp4", "-vf", scale, "-pix_fmt", format, "-f", "rawvideo", "-")
+        return np.frombuffer(data, np.uint8).reshape(48, size[1], size[0], 3).astype(float)
+
+    def nearest(frames, picture):
+        errors = np.abs(frames - picture).mean((1, 2, 3))
+        assert errors.min() < 1
+        return errors.argmin()
+
+    small = frames_by_ffmpeg((320, 180), "rgb24")
+    assert [nearest(small, pixels(path)) for path in sorted(checkout.glob("small/*.png"))] == list(range(0, 48, 6))
+    full = frames_by_ffmpeg(values["pictures"][0].shape[1::-1], "bgr24")
+    assert [nearest(full, picture) for picture in values["pictures"].values()] == [0, 12, 24, 36]
+    assert nearest(frames_by_ffmpeg((224, 224), "rgb24"), 255 * values["frame"].data.transpose(1, 2, 0)) == 47
+
+    # The other examples convert zeros. In BT.601, Y = U = V = 0 is a green of 135.6, or 135.5 at full range.
+    assert values["rgb"].shape == (144, 256, 3) and (values["rgb"] == (0, 136, 0)).all()
+    assert values["tensor"].shape == (3, 64, 64) and not values["tensor"].any()
+    assert np.allclose(values["face"], [-127.5 / 128, (135.46 - 127.5) / 128, -127.5 / 128, 0], atol=1e-3)
+    assert np.allclose(values["tinted"], (153, 0, 51)) and values["large"].shape == (368, 656, 57)
 
 
 def test_links_lead_somewhere():

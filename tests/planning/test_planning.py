@@ -15,6 +15,7 @@ from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 from gpuconv.options.table import Options
+from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.describe import notes
 from gpuconv.planning.explain import plan_text
 from gpuconv.planning.plan import build_plan
@@ -123,9 +124,10 @@ def test_the_default_chroma_filter(options, chroma_filter):
 
 @pytest.mark.parametrize("options", [{"filter": "area"}, {"no_antialias": True}], ids=str)
 def test_resampling_flags_need_a_resize(options):
-    with pytest.raises(UsageError, match="Add --resize"):
-        tagged(options=options)
-    assert tagged(aspect=2, options=options).framing.resamples
+    (message,) = inapplicable_options(tagged(options=options), Options.parse(options)).values()
+    assert "Add --resize" in message
+    anamorphic = tagged(aspect=2, options=options)
+    assert anamorphic.framing.resamples and not inapplicable_options(anamorphic, Options.parse(options))
 
 
 @pytest.mark.parametrize("resize", ["65536x1", "16385x16384", "x65535", "1000000%"])

@@ -36,7 +36,7 @@ from tests.support.outputs import names
         ("--flip h --flip v", "--rotate 180"),
         ("--overlay a.png --overlay b.png", "--overlay is given more than once"),
         ("--warp 1,0,3,0,1,0 --border clamp --fill #ff0000", "--border fill"),
-        ("--format gray --chroma-filter area", "grey needs none"),
+        ("--format gray --chroma-filter area", "grey output needs none"),
         ("--format yuvj420p", "i420, with --in-range full or --out-range full"),
         ("--in-format bgr0", "bgra"),
         ("--fit cover", "--resize"),
