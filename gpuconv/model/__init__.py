@@ -1,1 +1,1 @@
-"""The shared vocabulary: pixel formats, geometry, colour, timing, and descriptions of frames."""
+"""The types that all other packages share: pixel formats, geometry, colour, timing, and descriptions of frames."""

@@ -1,4 +1,4 @@
-"""What samples mean as colours: flags, tags and guesses, and the matrix that follows from them."""
+"""The colour parameters of a frame, how they are chosen, and the matrices that convert between YUV and RGB."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from gpuconv.errors import InputError
 from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Size
-from gpuconv.model.hdr import HdrMetadata, transfer_of
+from gpuconv.model.hdr import HdrMetadata, transfer_name
 from gpuconv.model.text import listed
 
-# Kr and Kb.
+# Kr and Kb of each YUV matrix: the weights of red and of blue in luma.
 MATRICES = {
     "bt601": (0.299, 0.114),
     "bt709": (0.2126, 0.0722),
@@ -17,32 +17,40 @@ MATRICES = {
     "fcc": (0.30, 0.11),
     "smpte240m": (0.212, 0.087),
 }
+# The code that ITU-T H.273 gives to each of these matrices.
+MATRIX_CODES = {"bt709": 1, "fcc": 4, "bt601": 6, "smpte240m": 7, "bt2020": 9}
 RANGES = ("limited", "full")
-# Whether chroma is centred between luma samples (across, down). Otherwise it is co-sited with the first.
+# For each chroma siting, whether a chroma sample is centred between its luma samples, horizontally and vertically.
+# Where it is not centred, it is co-sited with the first of them.
 SITINGS = {"left": (False, True), "center": (True, True), "topleft": (False, False)}
+
+# A matrix with one row for each output channel. A row holds three coefficients and a bias.
+ColourMatrix: TypeAlias = tuple[tuple[float, float, float, float], ...]
 
 
 @dataclass(frozen=True)
 class ColourProperty:
+    """The value of one colour parameter, and whether it came from a flag, from a tag in the file, or from a guess."""
+
     value: str
     origin: Literal["flag", "tag", "guess"]
 
 
 @dataclass(frozen=True)
 class ColourTags:
-    """What a file says of its colours; None where it says nothing."""
+    """The colour description that is stored in a file. A field is None if the file does not give it."""
 
     matrix: str | None = None
     range: str | None = None
     siting: str | None = None
-    primaries: int | None = None  # this and the curve are H.273 codes
-    transfer: int | None = None
+    primaries: int | None = None  # An H.273 code.
+    transfer: int | None = None  # An H.273 code.
     hdr: HdrMetadata = HdrMetadata()
     icc_profile: bytes | None = None
 
 
 class ColourParameters(NamedTuple):
-    """The properties that flags give, or the values that they were settled to."""
+    """The four colour parameters as plain values: either those that the flags give, or those that were chosen."""
 
     matrix: str | None = None
     range: str | None = None
@@ -52,7 +60,10 @@ class ColourParameters(NamedTuple):
 
 @dataclass(frozen=True)
 class Colour:
-    """RGB has only a transfer, and grey a range too."""
+    """The colour parameters that were chosen for a frame, each with its origin.
+
+    YUV has all four. Grey has only a range and a transfer, and RGB has only a transfer.
+    """
 
     matrix: ColourProperty | None = None
     range: ColourProperty | None = None
@@ -61,9 +72,9 @@ class Colour:
 
     @property
     def values(self) -> ColourParameters:
-        return ColourParameters(
-            *(part.value if part else None for part in (self.matrix, self.range, self.siting, self.transfer))
-        )
+        """The parameters without their origins."""
+        properties = self.matrix, self.range, self.siting, self.transfer
+        return ColourParameters(*(property.value if property else None for property in properties))
 
     @property
     def is_hdr(self) -> bool:
@@ -71,70 +82,66 @@ class Colour:
 
 
 def resolve_colour(format: PixelFormat, size: Size, tags: ColourTags, flags: ColourParameters) -> Colour:
-    """A flag beats a tag, and a tag beats a guess. No other place guesses at colour."""
+    """Choose each colour parameter from its flag, or else from its tag, or else by a guess.
 
-    def choose(flag: str | None, tag: str | None, guess: str) -> ColourProperty:
-        return (
-            ColourProperty(flag, "flag")
-            if flag
-            else ColourProperty(tag, "tag")
-            if tag
-            else ColourProperty(guess, "guess")
-        )
-
-    transfer = choose(flags.transfer, transfer_of(tags.transfer), "sdr")
+    This is the only function that guesses colour parameters.
+    """
+    transfer = _choose(flags.transfer, transfer_name(tags.transfer), "sdr")
     if format.model == "rgb":
         return Colour(transfer=transfer)
     if format.model == "gray":
-        return Colour(range=choose(flags.range, tags.range, "full"), transfer=transfer)
-    by_size = "bt709" if size.width >= 1280 or size.height > 576 else "bt601"
+        return Colour(range=_choose(flags.range, tags.range, "full"), transfer=transfer)
+    matrix_for_size = "bt709" if size.width >= 1280 or size.height > 576 else "bt601"
     return Colour(
-        choose(flags.matrix, tags.matrix, by_size if transfer.value == "sdr" else "bt2020"),
-        choose(flags.range, tags.range, "limited"),
-        choose(flags.siting, tags.siting if format.is_subsampled else None, "left"),
+        _choose(flags.matrix, tags.matrix, matrix_for_size if transfer.value == "sdr" else "bt2020"),
+        _choose(flags.range, tags.range, "limited"),
+        _choose(flags.siting, tags.siting if format.is_subsampled else None, "left"),
         transfer,
     )
 
 
+def _choose(flag: str | None, tag: str | None, guess: str) -> ColourProperty:
+    if flag:
+        return ColourProperty(flag, "flag")
+    return ColourProperty(tag, "tag") if tag else ColourProperty(guess, "guess")
+
+
 def refuse_unknown_tags(colour: Colour) -> None:
-    for name, value, known in (
-        ("matrix", colour.values.matrix, [*MATRICES]),
-        ("siting", colour.values.siting, [*SITINGS]),
-    ):
-        if value and value not in known:
+    """Raise InputError if a tag names a matrix or a chroma siting that gpuconv does not support."""
+    for name, supported in (("matrix", list(MATRICES)), ("siting", list(SITINGS))):
+        if (value := getattr(colour.values, name)) and value not in supported:
             raise InputError(
-                f"The input is tagged with the {name} {value}, which gpuconv does not convert. "
-                f"If the tag is wrong, give --in-{name} {listed(known)}."
+                f"The input is tagged with the {name} {value}, which gpuconv does not support. "
+                f"If the tag is wrong, override it with --in-{name} {listed(supported)}."
             )
 
 
-# Three coefficients and a bias for each channel.
-ColourMatrix: TypeAlias = tuple[tuple[float, float, float, float], ...]
-
-
 class Quantisation(NamedTuple):
-    """A stored code is `zero + span * value`."""
+    """How a value is stored as an integer code: `code = zero + span * value`.
+
+    The value of luma is in 0..1, and that of chroma is in -0.5..0.5.
+    """
 
     zero: float
     span: float
 
 
 def quantisations(colour: Colour, depth: int) -> tuple[Quantisation, Quantisation]:
-    """For luma, and for chroma."""
-    unit, top = 2 ** (depth - 8), 2**depth - 1
+    """Return the quantisation of luma and that of chroma, for samples of `depth` bits."""
+    unit, max_code = 2 ** (depth - 8), 2**depth - 1
     if colour.values.range == "limited":
         return Quantisation(16 * unit, 219 * unit), Quantisation(128 * unit, 224 * unit)
-    return Quantisation(0, top), Quantisation(128 * unit, top)
+    return Quantisation(0, max_code), Quantisation(128 * unit, max_code)
 
 
 def luma_weights(matrix: str | None) -> tuple[float, float, float]:
-    """With no matrix, those that make grey of RGB."""
+    """Return Kr, Kg and Kb of a matrix. For None, return those of BT.601, which are used to convert RGB to grey."""
     kr, kb = MATRICES[matrix or "bt601"]
     return kr, 1 - kr - kb, kb
 
 
 def yuv_to_rgb(colour: Colour, depth: int, white: float) -> ColourMatrix:
-    """From stored codes straight to R, G and B in 0..white."""
+    """Return the matrix that converts stored Y, U and V codes directly to R, G and B in 0..white."""
     kr, kg, kb = luma_weights(colour.values.matrix)
     luma, chroma = quantisations(colour, depth)
     rows = []
@@ -145,7 +152,7 @@ def yuv_to_rgb(colour: Colour, depth: int, white: float) -> ColourMatrix:
 
 
 def rgb_to_yuv(colour: Colour, depth: int, white: float) -> ColourMatrix:
-    """From R, G and B in 0..white straight to stored codes."""
+    """Return the matrix that converts R, G and B in 0..white directly to stored Y, U and V codes."""
     kr, kg, kb = luma_weights(colour.values.matrix)
     luma, chroma = quantisations(colour, depth)
     y, u, v = luma.span / white, chroma.span / white / (2 - 2 * kb), chroma.span / white / (2 - 2 * kr)

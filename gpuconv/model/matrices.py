@@ -1,4 +1,7 @@
-"""3x3 matrices as nine numbers, row by row. A converter may take a new one in each call, so they avoid NumPy."""
+"""The 3x3 matrices of geometric transforms, stored as nine numbers, row by row.
+
+A `Converter` may be given a new matrix in every call. These functions avoid NumPy, which is slow for so few numbers.
+"""
 
 import math
 from typing import TypeAlias
@@ -7,23 +10,25 @@ from gpuconv.model.geometry import Orientation, Size
 
 Matrix: TypeAlias = tuple[float, ...]
 
-# A determinant this small beside its own terms is rounding noise.
+# A matrix counts as singular if its determinant is at most this fraction of its terms. That is only rounding noise.
 _SINGULAR = 1e-12
 
 
 def scaling(x_scale: float, y_scale: float, x_shift: float = 0.0, y_shift: float = 0.0) -> Matrix:
+    """Return the matrix that scales each axis, and then shifts it."""
     return x_scale, 0.0, x_shift, 0.0, y_scale, y_shift, 0.0, 0.0, 1.0
 
 
+# These convert between coordinates in which pixel centres are whole numbers, and those in which pixel edges are.
 CENTRES_TO_EDGES = scaling(1.0, 1.0, 0.5, 0.5)
 EDGES_TO_CENTRES = scaling(1.0, 1.0, -0.5, -0.5)
 
 
 def chain(first: Matrix, *rest: Matrix) -> Matrix:
-    """What does them all, in this order."""
-    for then in rest:
+    """Return the matrix that applies all these transforms, in the order given."""
+    for later in rest:
         first = tuple(
-            then[r] * first[c] + then[r + 1] * first[3 + c] + then[r + 2] * first[6 + c]
+            later[r] * first[c] + later[r + 1] * first[3 + c] + later[r + 2] * first[6 + c]
             for r in (0, 3, 6)
             for c in (0, 1, 2)
         )
@@ -31,7 +36,7 @@ def chain(first: Matrix, *rest: Matrix) -> Matrix:
 
 
 def inverse(matrix: Matrix) -> Matrix | None:
-    """None if it is singular, or its inverse is too large for floats."""
+    """Return the inverse, or None if the matrix is singular or its inverse is too large for floats."""
     a, b, c, d, e, f, g, h, i = matrix
     terms = (a * e * i, b * f * g, c * d * h, -c * e * g, -b * d * i, -a * f * h)
     determinant = sum(terms)
@@ -46,15 +51,18 @@ def inverse(matrix: Matrix) -> Matrix | None:
     return result if all(map(math.isfinite, result)) else None
 
 
-def turning(orientation: Orientation, size: Size) -> Matrix:
-    """From a picture of this size to the oriented one, with pixel edges at whole numbers."""
-    (across, down), (width, height) = orientation.flips, orientation.apply(size)
-    mirror = scaling(-1.0 if across else 1.0, -1.0 if down else 1.0, float(across * width), float(down * height))
+def orienting(orientation: Orientation, size: Size) -> Matrix:
+    """Return the matrix that applies an orientation to a picture of this size. Pixel edges are at whole numbers."""
+    (flip_x, flip_y), (width, height) = orientation.flips, orientation.apply(size)
+    mirror = scaling(-1.0 if flip_x else 1.0, -1.0 if flip_y else 1.0, float(flip_x * width), float(flip_y * height))
     return chain((0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0), mirror) if orientation.transposed else mirror
 
 
-def facing(matrix: Matrix, output: Size) -> Matrix:
-    """An output-to-source matrix whose denominator is positive at the output's centre, and 1 if it is constant."""
+def normalised(matrix: Matrix, output: Size) -> Matrix:
+    """Scale an output-to-source matrix so that its denominator is positive at the centre of the output.
+
+    If the transform is affine, its denominator is constant, and becomes 1.
+    """
     g, h, i = matrix[6:]
     at_centre = g * (output.width - 1) / 2 + h * (output.height - 1) / 2 + i
     divisor = math.copysign(1, at_centre or 1) if g or h else i

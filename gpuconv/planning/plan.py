@@ -1,303 +1,275 @@
-"""The Plan for a Spec: a short list of passes, joined by float planes. The common jobs are one pass."""
+"""Builds the plan for a Spec. Most jobs need one pass. If there are more, temporary float planes connect them."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 from gpuconv.model.colour import Quantisation, quantisations, rgb_to_yuv, yuv_to_rgb
-from gpuconv.model.filters import OVERSHOOTING
+from gpuconv.model.filters import OVERSHOOTING_FILTERS
 from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Box, Size
 from gpuconv.planning import steps
 from gpuconv.planning.framing import Framing
-from gpuconv.planning.passes import Channel, FramePlan, Layout, Operand, Pass, SampleType, Sampling
-from gpuconv.planning.sampling import PIXELS, Lattice, plan_copy, plan_sampling
+from gpuconv.planning.operands import NamedBuffer, make_operand
+from gpuconv.planning.passes import FramePlan, Operand, Pass, Sampling
+from gpuconv.planning.sampling import FULL_RESOLUTION, SamplePositions, plan_copy, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.steps import StepList
 from gpuconv.planning.tone import tone_steps
 
 
 def build_plan(spec: Spec) -> FramePlan:
-    """Cached, unless the cache would keep a still's pixels alive."""
+    """Return the plan for a spec. Plans are cached, except those with a still, whose pixels would stay in memory."""
     return _build(spec) if any(layer.still for layer in spec.layers) else _cached(spec)
 
 
 def _build(spec: Spec) -> FramePlan:
-    builder = _Builder()
-    builder.convert(spec, _Buffer("source", spec.source), _Buffer("result", spec.result))
+    builder = _PlanBuilder()
+    builder.convert(spec, NamedBuffer("source", spec.source), NamedBuffer("result", spec.result))
     return FramePlan(tuple(builder.passes), builder.temporaries, builder.stills, builder.colour, spec=spec)
 
 
 _cached = lru_cache(maxsize=16)(_build)
 
 
-class _Buffer(NamedTuple):
-    name: str
-    frame_format: FrameFormat
-
-    def operand(self, numbers: Iterable[int], *, whole_words: bool = False) -> Operand:
-        return _operand([(self, number) for number in numbers], whole_words)
-
-    def channels(self, colours: int, alpha: bool) -> Operand:
-        """Its components in a Recipe's order. Grey serves for each colour that is needed."""
-        gray = colours == 1 or self.frame_format.format.model == "gray"
-        return self.operand([*([0, 0, 0] if gray else [0, 1, 2]), 3][: 4 if alpha else colours])
-
-
-def _operand(parts: Sequence[tuple[_Buffer, int]], whole_words: bool = False) -> Operand:
-    """Planes and grids are numbered as they come, so that I420 and YV12, say, share a kernel."""
-    format = parts[0][0].frame_format.format
-    found = [
-        (b.name, (*b.frame_format.format.components, *b.frame_format.format.padding)[number]) for b, number in parts
-    ]
-    planes = list(dict.fromkeys((name, part.plane) for name, part in found))
-    slots = tuple(
-        Channel(
-            planes.index((name, part.plane)), part.offset, part.step, int(part.subsampled != found[0][1].subsampled)
-        )
-        for name, part in found
-    )
-    return Operand(
-        Layout(SampleType[format.dtype.upper()], 0 if whole_words else format.shift, slots),
-        tuple((buffer.name, number) for buffer, number in parts),
-        " ".join(part.name for _, part in found),
-    )
-
-
 def _stays_in_range(spec: Spec) -> bool:
-    """Whether every code that the source can hold is a colour from black to white."""
+    """Return whether every code that the source can hold lies between black and white."""
     format = spec.source.format
-    full = format.model != "yuv" and spec.colour.values.range != "limited"
-    return full and not format.is_float and format.depth == 8 * format.sample_bytes
+    is_full_range = format.model != "yuv" and spec.colour.values.range != "limited"
+    return is_full_range and not format.is_float and format.depth == 8 * format.sample_bytes
 
 
-def _is_ready(layer: Layer) -> bool:
-    """Whether a step can read the layer as it is."""
-    spec = layer.spec
-    given, made = spec.source.format, spec.result.format
-    # The two weights must be of one type.
-    usable = _stays_in_range(spec) if spec.clamps else given.is_float and spec.source.white == 1
-    channels = given.model in (made.model, "gray") and spec.reads_alpha == made.has_alpha
-    return usable and channels and not spec.tone and spec.framing.changes_nothing
+def _needs_conversion(layer: Layer) -> bool:
+    """Return whether a layer must be converted before a step can read it."""
+    spec, in_format, out_format = layer.spec, layer.spec.source.format, layer.spec.result.format
+    # Only weight maps are not clamped. The two of them form one operand, so both must be floats in the same units.
+    values_fit = _stays_in_range(spec) if spec.clamps else in_format.is_float and spec.source.white == 1
+    channels_fit = in_format.model in (out_format.model, "gray") and spec.reads_alpha == out_format.has_alpha
+    return not (values_fit and channels_fit and not spec.tone and spec.framing.changes_nothing)
 
 
-class _Builder:
+class _PlanBuilder:
+    """Collects the passes and the buffers of one plan. Its attributes become the fields of the `Plan`."""
+
     def __init__(self) -> None:
         self.passes: list[Pass] = []
         self.temporaries: dict[str, FrameFormat] = {}
         self.stills: dict[str, tuple[Layer, bool]] = {}
         self.colour: tuple[float, ...] = ()
 
-    def convert(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
-        made, (width, height) = spec.result.format, spec.result.size
+    def convert(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Add the passes that convert `source` into `result`."""
+        format, (width, height) = spec.result.format, spec.result.size
         if spec.plane_by_plane:
-            self._plane_by_plane(spec, source, result)
-        elif made.is_subsampled:
-            self._subsample(spec, self._full_grid(spec, source), result)
+            self._convert_plane_by_plane(spec, source, result)
+        elif format.is_subsampled:
+            self._subsample(spec, self._rgb_at_output_size(spec, source), result)
         else:
-            self._through_rgb(spec, source, result)
-        packed = made.is_subsampled and made.components[0].step > made.sample_bytes
-        if packed and width % 2:  # the spare luma sample repeats the one before it
+            self._convert_through_rgb(spec, source, result)
+        # A packed format such as YUYV has a spare luma sample if the width is odd. It repeats the sample before it.
+        if format.is_subsampled and format.components[0].step > format.sample_bytes and width % 2:
             last, spare = (result.operand([0])._replace(left=left) for left in (width - 1, width))
             self.passes.append(Pass(plan_copy(Size(1, height)), last, spare))
 
-    def _floats(self, name: str, recipe: StepList, size: Size) -> _Buffer:
-        format = FORMATS["rgba" if recipe.alpha else "rgb"].as_tensor("float32", "chw")
-        self.temporaries[name] = FrameFormat.packed(format, size, float_white=recipe.white)
-        return _Buffer(name, self.temporaries[name])
+    def _temporary(self, name: str, frame_format: FrameFormat) -> NamedBuffer:
+        self.temporaries[name] = frame_format
+        return NamedBuffer(name, frame_format)
 
-    def _plane_by_plane(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
-        given, made, white = spec.source.format, spec.result.format, spec.result.white
-        before, after = quantisations(spec.colour, given.depth), quantisations(spec.result_colour, made.depth)
-        red, green, blue, alpha = spec.fill
-        fill = [
-            r * red + g * green + b * blue + bias for r, g, b, bias in rgb_to_yuv(spec.result_colour, made.depth, 255)
+    def _float_planes(self, name: str, step_list: StepList, size: Size) -> NamedBuffer:
+        """Add a temporary buffer of planar float RGB or RGBA, for the values that these steps produce."""
+        format = FORMATS["rgba" if step_list.alpha else "rgb"].as_tensor("float32", "chw")
+        return self._temporary(name, FrameFormat.packed(format, size, float_white=step_list.white))
+
+    def _convert_plane_by_plane(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert YUV to YUV without going through RGB. Luma, chroma and any alpha each have a pass."""
+        in_format, out_format, white = spec.source.format, spec.result.format, spec.result.white
+        in_luma, in_chroma = quantisations(spec.colour, in_format.depth)
+        out_luma, out_chroma = quantisations(spec.result_colour, out_format.depth)
+        (red, green, blue, alpha), matrix = spec.fill, rgb_to_yuv(spec.result_colour, out_format.depth, 255)
+        fill = [r * red + g * green + b * blue + bias for r, g, b, bias in matrix] + [alpha * white / 255]
+        unsubsampled = FULL_RESOLUTION, FULL_RESOLUTION
+        chroma = SamplePositions.chroma(in_format, spec.colour), SamplePositions.chroma(out_format, spec.result_colour)
+        chroma_filter = spec.chroma_filter if in_format.is_subsampled or out_format.is_subsampled else spec.filter
+        # Each row has the components that are read and those that are written, the sample positions of both, the
+        # filter, and the quantisation before and after.
+        rows = [
+            ([0], [0], unsubsampled, spec.filter, in_luma, out_luma),
+            ([1, 2], [1, 2], chroma, chroma_filter, in_chroma, out_chroma),
         ]
-        fill.append(alpha * white / 255)
-        chroma = Lattice.of_chroma(given, spec.colour), Lattice.of_chroma(made, spec.result_colour)
-        chroma_filter = spec.chroma_filter if given.is_subsampled or made.is_subsampled else spec.filter
-        # Each: what is read, what is written, their lattices, the filter, and their codings.
-        jobs = [
-            ([0], [0], (PIXELS, PIXELS), spec.filter, before[0], after[0]),
-            ([1, 2], [1, 2], chroma, chroma_filter, before[1], after[1]),
-        ]
-        if made.has_alpha:  # a source without any is opaque, whatever is read
-            read, coding = ([3], Quantisation(0, white)) if given.has_alpha else ([0], Quantisation(white, 0))
-            jobs.append((read, [3], (PIXELS, PIXELS), spec.filter, Quantisation(0, spec.source.white), coding))
-        for read, written, (lattice, target), filter, old, new in jobs:
-            gain = new.span / old.span
-            work = steps.scale([gain] * len(read), [new.zero - gain * old.zero] * len(read))
+        if out_format.has_alpha:  # A source without alpha is opaque, so its luma is read and multiplied by zero.
+            read, out_alpha = ([3], Quantisation(0, white)) if in_format.has_alpha else ([0], Quantisation(white, 0))
+            rows.append((read, [3], unsubsampled, spec.filter, Quantisation(0, spec.source.white), out_alpha))
+        for read, written, (in_positions, out_positions), filter, before, after in rows:
+            gain = after.span / before.span
+            plane_steps = steps.scale([gain] * len(read), [after.zero - gain * before.zero] * len(read))
             if spec.framing.pads:
-                work += (steps.fill([fill[number] for number in written]),)
-            sampling = plan_sampling(spec.framing, [(lattice, filter)], target, antialias=spec.antialias)
-            self.passes.append(
-                Pass(
-                    sampling,
-                    self._resampled(sampling, source.operand(read, whole_words=spec.repacks)),
-                    result.operand(written, whole_words=spec.repacks),
-                    work,
-                    top=65535 if spec.repacks else white,
-                )
-            )
+                plane_steps += (steps.fill([fill[index] for index in written]),)
+            sampling = plan_sampling(spec.framing, [(in_positions, filter)], out_positions, antialias=spec.antialias)
+            inputs = self._add_resamplings(sampling, source.operand(read, whole_words=spec.repacks))
+            outputs = result.operand(written, whole_words=spec.repacks)
+            self.passes.append(Pass(sampling, inputs, outputs, plane_steps, top=65535 if spec.repacks else white))
 
-    def _through_rgb(self, spec: Spec, source: _Buffer, result: _Buffer) -> None:
-        made = spec.result.format
-        one, recipe = self._compose(spec, source, result.name)
-        gain = spec.result.white / recipe.white
-        if made.model == "yuv":
-            recipe.transform(rgb_to_yuv(spec.result_colour, made.depth, recipe.white))
-            recipe.steps += steps.scale([1, 1, 1, gain] if made.has_alpha else [])
-        elif made.is_float:
-            factors = [gain / std for std in spec.std] + [0] * len(made.padding)
-            recipe.steps += steps.scale(factors, [-mean / std for mean, std in zip(spec.mean, spec.std, strict=True)])
+    def _convert_through_rgb(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert to a format without subsampling. The last pass applies the steps and writes all components."""
+        format = spec.result.format
+        pass_, step_list = self._compose(spec, source, result.name)
+        gain, zeros = spec.result.white / step_list.white, [0] * len(format.padding)
+        if format.model == "yuv":
+            step_list.apply_matrix(rgb_to_yuv(spec.result_colour, format.depth, step_list.white))
+            step_list.steps += steps.scale([1, 1, 1, gain] if format.has_alpha else [])
+        elif format.is_float:
+            biases = [-mean / std for mean, std in zip(spec.mean, spec.std, strict=True)]
+            step_list.steps += steps.scale([gain / std for std in spec.std] + zeros, biases)
         else:
-            recipe.steps += steps.scale([gain] * len(made.components) + [0] * len(made.padding))
-        written = result.operand(range(len(made.components) + len(made.padding)))
+            step_list.steps += steps.scale([gain] * len(format.components) + zeros)
+        outputs = result.operand(range(len(format.components) + len(format.padding)))
         top = 65535 if spec.repacks else spec.result.white
-        self.passes.append(replace(one, result=written, steps=tuple(recipe.steps), top=top))
+        self.passes.append(replace(pass_, result=outputs, steps=tuple(step_list.steps), top=top))
 
-    def _full_grid(self, spec: Spec, source: _Buffer) -> _Buffer:
-        """RGB at the output's size: the source itself, if it needs no work."""
-        plain = spec.framing.changes_nothing and not (spec.tone or spec.blend_colour or spec.layers)
-        if plain and _stays_in_range(spec) and spec.reads_alpha == spec.result.format.has_alpha:
+    def _rgb_at_output_size(self, spec: Spec, source: NamedBuffer) -> NamedBuffer:
+        """Return a buffer with the finished picture in RGB. That is the source itself, if it needs no change."""
+        is_unchanged = spec.framing.changes_nothing and not (spec.tone or spec.blend_colour or spec.layers)
+        if is_unchanged and _stays_in_range(spec) and spec.reads_alpha == spec.result.format.has_alpha:
             return source
-        one, recipe = self._compose(spec, source, "source")
-        rgb = self._floats("RGB", recipe, spec.result.size)
-        self.passes.append(replace(one, result=rgb.channels(3, recipe.alpha), steps=tuple(recipe.steps)))
+        pass_, step_list = self._compose(spec, source, "source")
+        rgb = self._float_planes("RGB", step_list, spec.result.size)
+        self.passes.append(replace(pass_, result=rgb.channels(3, step_list.alpha), steps=tuple(step_list.steps)))
         return rgb
 
-    def _subsample(self, spec: Spec, rgb: _Buffer, result: _Buffer) -> None:
-        made, white, size = spec.result.format, spec.result.white, spec.result.size
-        rows = rgb_to_yuv(spec.result_colour, made.depth, rgb.frame_format.white)
-        lattice = Lattice.of_chroma(made, spec.result_colour)
-        chroma = plan_sampling(
-            Framing.whole(size), [(PIXELS, spec.subsampling_filter)], lattice, antialias=spec.antialias
-        )
-        for sampling, written in ((plan_copy(size), [0]), (chroma, [1, 2])):
-            recipe = StepList(rgb.frame_format.white, 1 if rgb.frame_format.format.model == "gray" else 3)
-            recipe.transform(tuple(rows[number] for number in written))
-            read = rgb.channels(recipe.colours, alpha=False)
-            self.passes.append(Pass(sampling, read, result.operand(written), tuple(recipe.steps), top=white))
-        if made.has_alpha:
-            work = steps.scale([white / rgb.frame_format.white])
-            self.passes.append(Pass(plan_copy(size), rgb.operand([3]), result.operand([3]), work, top=white))
+    def _subsample(self, spec: Spec, rgb: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert finished RGB to subsampled YUV. Luma, chroma and any alpha each have a pass."""
+        format, white, size = spec.result.format, spec.result.white, spec.result.size
+        matrix = rgb_to_yuv(spec.result_colour, format.depth, rgb.frame_format.white)
+        grids, target = [(FULL_RESOLUTION, spec.subsampling_filter)], SamplePositions.chroma(format, spec.result_colour)
+        chroma_sampling = plan_sampling(Framing.whole(size), grids, target, antialias=spec.antialias)
+        for sampling, written in ((plan_copy(size), [0]), (chroma_sampling, [1, 2])):
+            step_list = StepList(rgb.frame_format.white, 1 if rgb.frame_format.format.model == "gray" else 3)
+            step_list.apply_matrix(tuple(matrix[index] for index in written))
+            inputs = rgb.channels(step_list.colours, alpha=False)
+            self.passes.append(Pass(sampling, inputs, result.operand(written), tuple(step_list.steps), top=white))
+        if format.has_alpha:
+            scaling = steps.scale([white / rgb.frame_format.white])
+            self.passes.append(Pass(plan_copy(size), rgb.operand([3]), result.operand([3]), scaling, top=white))
 
-    def _compose(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, StepList]:
-        """All from the source to the overlay: a pass that lacks its result, and the steps so far."""
-        made, framing = spec.result.format, spec.framing
-        one, recipe = self._sample(spec, source, name)
+    def _compose(self, spec: Spec, source: NamedBuffer, name: str) -> tuple[Pass, StepList]:
+        """Plan everything from sampling the source to drawing the overlay.
+
+        Return a pass and its steps so far. The caller adds the last steps and the result, and appends the pass.
+        """
+        format, framing = spec.result.format, spec.framing
+        pass_, step_list = self._sample(spec, source, name)
         if spec.tone:
-            recipe.set_colours(3)
-            recipe.steps += tone_steps(spec.tone, recipe.white)
-        clamp, clamp_at = recipe.clamping(), len(recipe.steps)
-        colours = 1 if made.model == "gray" else 3
-        recipe.set_colours(colours)
+            step_list.set_colours(3)
+            step_list.steps += tone_steps(spec.tone, step_list.white)
+        # Any clamp belongs here. Whether it is needed is known only once the later steps are known.
+        clamp, clamp_index = step_list.clamp_step(), len(step_list.steps)
+        colours = 1 if format.model == "gray" else 3
+        step_list.set_colours(colours)
         if spec.flattens:
-            recipe.flatten(spec.fill)
-        recipe.alpha = made.has_alpha
+            step_list.flatten(spec.fill)
+        step_list.alpha = format.has_alpha
         if framing.pads or framing.warp:
-            recipe.fill(spec.fill, len(one.source.parts))
-        one = self._blend(spec, one, recipe)
+            step_list.fill(spec.fill, len(pass_.source.parts))
+        pass_ = self._blend(spec, pass_, step_list)
         if overlay := spec.layer("overlay"):
             assert spec.overlay_at
-            buffer = self._layer(overlay)
-            recipe.set_colours(3)
-            recipe.overlay(buffer.frame_format.white, spec.opacity)
-            recipe.set_colours(colours)
-            at, window = spec.overlay_at, overlay.spec.framing.window or Box(*spec.overlay_at.size)
-            shown = window._replace(left=at.left + window.left, top=at.top + window.top)
-            box = one.sampling.orientation.undo(shown, framing.size)
-            one = replace(one, overlaid=buffer.channels(3, alpha=True), overlay=box)
+            buffer = self._layer_buffer(overlay)
+            step_list.set_colours(3)
+            step_list.overlay(buffer.frame_format.white, spec.opacity)
+            step_list.set_colours(colours)
+            position, window = spec.overlay_at, overlay.spec.framing.window or Box(*spec.overlay_at.size)
+            shown = window._replace(left=position.left + window.left, top=position.top + window.top)
+            box = pass_.sampling.orientation.undo(shown, framing.size)
+            pass_ = replace(pass_, overlaid=buffer.channels(3, alpha=True), overlay=box)
 
-        strays = framing.resamples and (spec.filter in OVERSHOOTING or made.is_float or spec.premultiplies)
-        # An integer writer saturates, which is all that a clamp would do if nothing came between.
-        saturates = len(recipe.steps) == clamp_at and made.model != "yuv" and not made.is_float
-        clamped = spec.tone and not spec.reads_alpha  # a tone map clamps the colours, before and after
-        if spec.clamps and not (saturates or clamped) and (strays or not _stays_in_range(spec)):
-            recipe.steps.insert(clamp_at, clamp)
-        return one, recipe
-
-    def _sample(self, spec: Spec, source: _Buffer, name: str) -> tuple[Pass, StepList]:
-        given, alpha = spec.source.format, spec.reads_alpha
-        luma_alone = given.model == "gray" or (
-            given.model == "yuv" and spec.result.format.model == "gray" and not spec.tone
+        overshoots = framing.resamples and (
+            spec.filter in OVERSHOOTING_FILTERS or format.is_float or spec.premultiplies
         )
-        coded = given.model == "yuv" or spec.colour.values.range == "limited"
-        recipe = StepList(spec.result.white if coded else spec.source.white, 1 if luma_alone else 3, alpha)
-        grids = [(PIXELS, spec.filter)]
-        if coded:
-            luma = quantisations(spec.colour, given.depth)[0]
-            gain, alpha_gain = recipe.white / luma.span, [recipe.white / spec.source.white] * alpha
-            if luma_alone:
-                recipe.steps += steps.scale([gain] * (3 if alpha else 1) + alpha_gain, [-gain * luma.zero])
+        # Writing integer RGB or grey saturates. That replaces the clamp, if no step comes between the two.
+        writer_clamps = len(step_list.steps) == clamp_index and format.model != "yuv" and not format.is_float
+        tone_map_clamps = spec.tone and not spec.reads_alpha  # It clamps its input and its output, but not alpha.
+        if spec.clamps and not (writer_clamps or tone_map_clamps) and (overshoots or not _stays_in_range(spec)):
+            step_list.steps.insert(clamp_index, clamp)
+        return pass_, step_list
+
+    def _sample(self, spec: Spec, source: NamedBuffer, name: str) -> tuple[Pass, StepList]:
+        """Start a pass that resamples the source, with the steps that give full-range RGB or grey.
+
+        `name` is used to name the temporary buffer that premultiplied alpha needs.
+        """
+        format, alpha = spec.source.format, spec.reads_alpha
+        is_yuv_to_gray = format.model == "yuv" and spec.result.format.model == "gray" and not spec.tone
+        luma_only = format.model == "gray" or is_yuv_to_gray
+        is_quantised = format.model == "yuv" or spec.colour.values.range == "limited"
+        step_list = StepList(spec.result.white if is_quantised else spec.source.white, 1 if luma_only else 3, alpha)
+        grids = [(FULL_RESOLUTION, spec.filter)]
+        if is_quantised:
+            luma = quantisations(spec.colour, format.depth)[0]
+            gain, alpha_gain = step_list.white / luma.span, step_list.white / spec.source.white
+            if luma_only:
+                step_list.steps += steps.scale([gain, gain, gain, alpha_gain] if alpha else [gain], [-gain * luma.zero])
             else:
-                recipe.transform(yuv_to_rgb(spec.colour, given.depth, recipe.white))
-                recipe.steps += steps.scale([1, 1, 1, *alpha_gain])
-                grids += [(Lattice.of_chroma(given, spec.colour), spec.chroma_filter)] * given.is_subsampled
-        read = source.channels(recipe.colours, alpha)
+                step_list.apply_matrix(yuv_to_rgb(spec.colour, format.depth, step_list.white))
+                step_list.steps += steps.scale([1, 1, 1, alpha_gain] if alpha else [])
+                if format.is_subsampled:
+                    grids.append((SamplePositions.chroma(format, spec.colour), spec.chroma_filter))
+        inputs = source.channels(step_list.colours, alpha)
 
-        if spec.premultiplies:
-            recipe.premultiply()
-            weighted = self._floats(f"{name}, times alpha", recipe, spec.source.size)
+        if spec.premultiplies:  # Colours must be multiplied by alpha before they are resampled, in a separate pass.
+            step_list.premultiply()
+            premultiplied = self._float_planes(f"{name}, premultiplied", step_list, spec.source.size)
             sampling = plan_sampling(Framing.whole(spec.source.size), grids, antialias=spec.antialias)
-            self.passes.append(Pass(sampling, read, weighted.channels(3, alpha), tuple(recipe.steps)))
-            read, grids, recipe.steps = weighted.channels(recipe.colours, alpha), grids[:1], []
-            recipe.unpremultiply()
+            self.passes.append(Pass(sampling, inputs, premultiplied.channels(3, alpha), tuple(step_list.steps)))
+            inputs, grids, step_list.steps = premultiplied.channels(step_list.colours, alpha), grids[:1], []
+            step_list.unpremultiply()
         sampling = plan_sampling(spec.framing, grids, antialias=spec.antialias)
-        return Pass(sampling, self._resampled(sampling, read), Operand(), opaque=recipe.white), recipe
+        return Pass(sampling, self._add_resamplings(sampling, inputs), Operand(), opaque=step_list.white), step_list
 
-    def _resampled(self, sampling: Sampling, read: Operand) -> Operand:
-        """Add the passes that a sampling leaves its resampling to, if it does, and return what it then reads."""
+    def _add_resamplings(self, sampling: Sampling, inputs: Operand) -> Operand:
+        """Add a pass for each channel if `sampling.resamplings` asks for that. Return what the main pass then reads."""
         if not sampling.resamplings:
-            return read
+            return inputs
         planes = []
-        for slot, part, name in zip(read.layout.channels, read.parts, read.names.split(), strict=True):
-            resampling = sampling.resamplings[slot.grid]
+        for channel, part, name in zip(inputs.layout.channels, inputs.parts, inputs.names.split(), strict=True):
+            resampling = sampling.resamplings[channel.grid]
             frame_format = FrameFormat.packed(FORMATS["gray"].as_tensor("float32"), resampling.size)
-            planes.append(_Buffer(f"resized {len(self.temporaries) + 1}", frame_format))
-            self.temporaries[planes[-1].name] = frame_format
-            one = Operand(read.layout._replace(channels=(slot._replace(plane=0, grid=0),)), (part,), name)
-            self.passes.append(Pass(resampling, one, planes[-1].operand([0])))
-        return _operand([(plane, 0) for plane in planes])._replace(names=read.names)
+            planes.append(self._temporary(f"resized {len(self.temporaries) + 1}", frame_format))
+            single = Operand(inputs.layout._replace(channels=(channel._replace(plane=0, grid=0),)), (part,), name)
+            self.passes.append(Pass(resampling, single, planes[-1].operand([0])))
+        return make_operand([(plane, 0) for plane in planes])._replace(names=inputs.names)
 
-    def _blend(self, spec: Spec, one: Pass, recipe: StepList) -> Pass:
+    def _blend(self, spec: Spec, pass_: Pass, step_list: StepList) -> Pass:
+        """Add the steps for --blend, if it is given. Return the pass with the operands that those steps read."""
         if spec.blend_colour and spec.alpha is not None:
-            recipe.steps.append(steps.mix_colour(recipe.values_of(spec.blend_colour), spec.alpha))
-            return one
-        second_white = recipe.white
+            step_list.steps.append(steps.mix_colour(step_list.values_of(spec.blend_colour), spec.alpha))
+            return pass_
+        gain = 1.0  # It converts the second picture's values to the units of the steps.
         if blend := spec.layer("blend"):
-            second = self._layer(blend)
-            one, second_white = (
-                replace(one, second=second.channels(recipe.colours, recipe.alpha)),
-                second.frame_format.white,
-            )
-        elif spec.blend_colour:
-            one = replace(one, second=self._constant(recipe, spec.blend_colour))
-        shares = [self._layer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]
-        if len(shares) == 2:
-            recipe.steps += steps.weigh(recipe.channels, recipe.white / second_white), recipe.clamping()
-        elif shares:
-            recipe.mask(second_white, shares[0].frame_format.white)
+            second = self._layer_buffer(blend)
+            gain = step_list.white / second.frame_format.white
+            pass_ = replace(pass_, second=second.channels(step_list.colours, step_list.alpha))
+        elif spec.blend_colour:  # The second picture is a single pixel, which is read with strides of zero.
+            self.colour = tuple(step_list.values_of(spec.blend_colour))
+            pixel = NamedBuffer("colour", FrameFormat.packed(FORMATS["rgba"].as_tensor("float32"), Size(1, 1)))
+            pass_ = replace(pass_, second=pixel.operand(range(step_list.channels)))
+        maps = [self._layer_buffer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]
+        if len(maps) == 2:
+            step_list.steps += steps.weigh(step_list.channels, gain), step_list.clamp_step()
+        elif maps:
+            step_list.mask(gain, maps[0].frame_format.white)
         elif spec.alpha is not None:
-            recipe.steps.append(steps.mix(recipe.channels, spec.alpha, recipe.white / second_white))
-        return replace(one, shares=_operand([(share, 0) for share in shares])) if shares else one
+            step_list.steps.append(steps.mix(step_list.channels, spec.alpha, gain))
+        return replace(pass_, shares=make_operand([(buffer, 0) for buffer in maps])) if maps else pass_
 
-    def _constant(self, recipe: StepList, colour: Sequence[int]) -> Operand:
-        """A picture of one colour: a single pixel, with no strides."""
-        self.colour = tuple(recipe.values_of(colour))
-        pixel = _Buffer("colour", FrameFormat.packed(FORMATS["rgba"].as_tensor("float32"), Size(1, 1)))
-        return pixel.operand(range(recipe.channels))
-
-    def _layer(self, layer: Layer) -> _Buffer:
-        ready, given = _is_ready(layer), _Buffer(layer.role, layer.spec.source)
+    def _layer_buffer(self, layer: Layer) -> NamedBuffer:
+        """Return the buffer from which steps read a layer. If the layer must be converted first, plan that too."""
+        converts, original = _needs_conversion(layer), NamedBuffer(layer.role, layer.spec.source)
         if layer.still:
-            self.stills[layer.role] = layer, not ready
-            return given if ready else _Buffer(layer.role, layer.spec.result)
-        if ready:
-            return given
-        planes = _Buffer(f"{layer.role}, converted", layer.spec.result)
-        self.temporaries[planes.name] = planes.frame_format
-        self.convert(layer.spec, given, planes)
-        return planes
+            self.stills[layer.role] = layer, converts
+        if not converts:
+            return original
+        if layer.still:
+            return NamedBuffer(layer.role, layer.spec.result)
+        converted = self._temporary(f"{layer.role}, converted", layer.spec.result)
+        self.convert(layer.spec, original, converted)
+        return converted

@@ -253,7 +253,7 @@ def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Sp
     )
     at = _overlay_box(own.result.size, size, options) if role == "overlay" else spec.overlay_at
     if role == "overlay" and at and own.framing.resamples:
-        framing = own.framing.showing(Box(*size, -at.left, -at.top))
+        framing = own.framing.with_window(Box(*size, -at.left, -at.top))
         assert framing.window
         own = replace(
             own, framing=framing, result=FrameFormat.packed(own.result.format, framing.window.size, own.result.tags)

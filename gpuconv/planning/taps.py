@@ -1,4 +1,8 @@
-"""The one tap builder: scale, siting and edges become a start index and a row of weights for each output."""
+"""Builds the tap tables for all resampling along one axis.
+
+A table holds a start index and a row of weights for each output sample. It accounts for the scale, for the chroma
+siting and for the edges of the plane, so the kernels only have to compute weighted sums.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,15 +13,18 @@ from numpy.typing import NDArray
 
 from gpuconv.model.filters import KERNEL_RADII, KEYS_A
 
-# Weights below this are the float64 noise of a filter's zero crossings.
-NEGLIGIBLE = 1e-9
+# A weight below this is only float64 rounding noise at a zero crossing of the filter.
+_NEGLIGIBLE_WEIGHT = 1e-9
 
 
 @dataclass(frozen=True)
 class AxisMap:
-    """Output i reads around `first + i * step`, where the plane's samples lie at whole numbers."""
+    """Where the output samples lie on one axis of the source plane, whose own samples lie at whole numbers.
 
-    samples: int
+    Output i is centred at `first + i * step`.
+    """
+
+    samples: int  # The number of source samples along the axis.
     outputs: int
     first: Fraction
     step: Fraction
@@ -25,9 +32,10 @@ class AxisMap:
 
 @dataclass(frozen=True, eq=False)
 class Taps:
-    """Output i is the sum of `weights[i]` times the samples from `start[i]` on.
+    """A tap table. Output i is the sum of the source samples from `start[i]` on, weighted by `weights[i]`.
 
-    Every tap lies inside the plane, every output has as many, and `start` never decreases.
+    The kernels rely on three facts: every tap lies inside the plane, all outputs have the same number of taps, and
+    `start` never decreases.
     """
 
     start: NDArray[np.int32]
@@ -35,18 +43,20 @@ class Taps:
 
     @property
     def count(self) -> int:
+        """The number of taps of each output."""
         return int(self.weights.shape[1])
 
     def padded(self, before: int, after: int) -> "Taps":
-        """With more outputs at each end, which repeat the first and the last."""
+        """Return a table with more outputs at each end, which repeat the first and the last output."""
         outputs = np.clip(np.arange(-before, len(self.start) + after), 0, len(self.start) - 1)
         return Taps(self.start[outputs], self.weights[outputs])
 
 
 def build_taps(axis: AxisMap, filter: str, antialias: bool, only: NDArray[np.intp] | None = None) -> Taps:
-    """For every output, or for `only` these, which ascend."""
+    """Build the table for all outputs, or for those whose indices are in `only`, which must be in ascending order."""
     outputs = np.arange(axis.outputs) if only is None else only
     if filter == "nearest":
+        # Exact integer arithmetic makes sure that a point halfway between two samples always takes the later one.
         unit = 2 * math.lcm(axis.first.denominator, axis.step.denominator)
         start, stride = int(axis.first * unit) + unit // 2, int(axis.step * unit)
         nearest = np.clip([(start + i * stride) // unit for i in outputs.tolist()], 0, axis.samples - 1)
@@ -63,20 +73,21 @@ def build_taps(axis: AxisMap, filter: str, antialias: bool, only: NDArray[np.int
         weights = np.clip(reach - distances, 0, min(1.0, step))
     else:
         weights = _kernel(filter, distances / widening)
-    weights[np.abs(weights) < NEGLIGIBLE] = 0
+    weights[np.abs(weights) < _NEGLIGIBLE_WEIGHT] = 0
 
     inside = np.clip(taps, 0, axis.samples - 1)
     if antialias or filter == "area":
+        # Taps outside the plane are dropped. If an output has no tap inside, it keeps them all and reads the edge.
         kept = np.where(taps == inside, weights, 0)
-        # An output with no tap inside keeps its taps, which all fold onto the edge sample.
         weights = np.where(kept.any(axis=1, keepdims=True), kept, weights)
     return _compact(inside, weights / weights.sum(axis=1, keepdims=True), axis.samples)
 
 
 def _kernel(filter: str, x: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the weights of a filter at the distances `x`, which are not negative."""
     if filter == "bilinear":
         return np.maximum(0.0, 1 - x)
-    if filter.startswith("lanczos"):
+    if filter in ("lanczos", "lanczos4"):
         return np.where(x < KERNEL_RADII[filter], np.sinc(x) * np.sinc(x / KERNEL_RADII[filter]), 0.0)
     a = KEYS_A[filter]
     near, far = ((a + 2) * x - (a + 3)) * x * x + 1, a * (((x - 5) * x + 8) * x - 4)
@@ -84,7 +95,7 @@ def _kernel(filter: str, x: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _compact(taps: NDArray[np.int64], weights: NDArray[np.float64], samples: int) -> Taps:
-    """The narrowest table that holds every weight that is not zero."""
+    """Return the narrowest table that holds all weights that are not zero. Weights for the same sample are added."""
     used = weights != 0
     lowest = np.where(used, taps, samples).min(axis=1)
     lowest = np.minimum.accumulate(lowest[::-1])[::-1]

@@ -114,7 +114,7 @@ class Source(ABC):
                 raise UsageError(
                     f"--count needs the number of frames, and {self.name} is a pipe. Use --fps or --frames."
                 )
-            self.selection = self.selection.settled(self.total, self.timing.time, self.timing.time_base)
+            self.selection = self.selection.resolved(self.total, self.timing.time, self.timing.time_base)
         return FrameSelector(self.selection, self.timing.time_base)
 
     def time_of(self, index: int) -> Fraction:

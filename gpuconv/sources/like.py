@@ -93,7 +93,7 @@ class Like:
     def _pair(self, numbering: Numbering | None) -> None:
         timeline, given = self._timeline, self._given
         span = Selection(begin=given.start or Fraction(0), end=given.end)
-        self._span = span.settled(len(timeline), timeline.time, timeline.time_base).candidates
+        self._span = span.resolved(len(timeline), timeline.time, timeline.time_base).candidates
         if not self._span:
             raise UsageError(f"{self._name} has no frame between --start and --end. Check the times.")
         self._indices = indices = self._choose_indices(numbering)

@@ -1,10 +1,11 @@
-"""Each format lies in memory as FFmpeg's of that name does, and padded buffers read as tight ones."""
+"""Each pixel format has the same memory layout as in FFmpeg, and padding does not change what is read."""
 
 import numpy as np
 import pytest
 
 import gpuconv
 from gpuconv.model.formats import COMMON_FORMATS, FORMATS, find_format
+from gpuconv.model.geometry import Size
 from tests.support import noise, on_cpu, spec_for
 from tests.support.ffmpeg import ffmpeg
 
@@ -30,18 +31,37 @@ pytestmark = pytest.mark.filterwarnings("ignore::gpuconv.ConversionWarning")
 def test_repacking_gives_ffmpegs_bytes(planar, others):
     frame = noise(spec_for((48, 6), planar))
     for name in others.split():
-        given = "-f", "rawvideo", "-s", "48x6", "-pix_fmt", planar, "-i", "-"
-        theirs = ffmpeg(*given, "-pix_fmt", name, "-f", "rawvideo", "-", stdin=frame.tobytes())
-        assert on_cpu(spec_for((48, 6), planar, format=name), frame).tobytes() == theirs, name
+        input_arguments = "-f", "rawvideo", "-s", "48x6", "-pix_fmt", planar, "-i", "-"
+        expected = ffmpeg(*input_arguments, "-pix_fmt", name, "-f", "rawvideo", "-", stdin=frame.tobytes())
+        assert on_cpu(spec_for((48, 6), planar, format=name), frame).tobytes() == expected, name
 
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if name.startswith(("yuv", "gbr", "gray"))])
-def test_the_planar_forms_of_an_odd_picture_are_ffmpegs(name):
-    theirs = name + "le" * (FORMATS[name].depth > 8)
+def test_planar_formats_of_an_odd_size_match_ffmpeg(name):
+    ffmpeg_name = f"{name}le" if FORMATS[name].depth > 8 else name
     source = "-f", "lavfi", "-i", "color=0xc04020:38x24,format=rgb24,crop=37:23", "-frames:v", 1
-    frame = ffmpeg(*source, "-pix_fmt", theirs, "-f", "rawvideo", "-")
+    frame = ffmpeg(*source, "-pix_fmt", ffmpeg_name, "-f", "rawvideo", "-")
     colour = 99 if name.startswith("gray") else (0xC0, 0x40, 0x20)
-    assert np.abs(gpuconv.Converter(in_format=theirs, in_size=(37, 23))(frame) - np.array(colour)).max() <= 2
+    assert np.abs(gpuconv.Converter(in_format=ffmpeg_name, in_size=(37, 23))(frame) - np.array(colour)).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "planes", "frame_bytes"),
+    [
+        ("i420", [(0, 5, 3), (15, 3, 2), (21, 3, 2)], 27),
+        ("nv12", [(0, 5, 3), (15, 6, 2)], 27),
+        ("rgb", [(0, 15, 3)], 45),
+        ("rgba", [(0, 20, 3)], 60),
+        ("yuyv", [(0, 12, 3)], 36),
+        ("nv16", [(0, 5, 3), (15, 6, 3)], 33),
+        ("p010", [(0, 10, 3), (30, 12, 2)], 54),
+        ("yuv410p", [(0, 5, 3), (15, 2, 1), (17, 2, 1)], 19),
+    ],
+)
+def test_layouts_of_an_odd_size(name, planes, frame_bytes):
+    layout = FORMATS[name].layout(Size(5, 3))
+    assert [(plane.offset, plane.stride, plane.rows) for plane in layout.planes] == planes
+    assert layout.frame_bytes == frame_bytes
 
 
 def test_the_names_and_their_aliases():
@@ -74,7 +94,8 @@ def test_red_has_its_published_codes(options, expected):
     assert tuple(to_yuv(b"\xff\0\0")) == expected
 
 
-# For 20x6 I420: each plane's start and stride, the bytes of a frame and of the file's header, and the flags.
+# Each row describes a 20x6 I420 dump: the offset and the stride of each plane, the length of a frame, the length of the
+# file's header, and the options that read it.
 PADDINGS = [
     ([(0, 32), (192, 16), (240, 16)], 288, 0, {"in_stride": 32}),
     ([(0, 20), (160, 10), (200, 10)], 240, 0, {"in_rows": 8}),

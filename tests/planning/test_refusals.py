@@ -15,7 +15,7 @@ from tests.support.outputs import names
     ("flags", "named"),
     [
         ("--crop 100x100+200+0", "100x100+200+0 reaches outside the picture, which is 256x144"),
-        ("--crop 200x100+0+0 --rotate 90", "144x256 once turned"),
+        ("--crop 200x100+0+0 --rotate 90", "144x256 after the rotation"),
         ("--crop 0x5+0+0", "0x5+0+0"),
         ("--warp 1,2,0,2,4,0", "1,2,0,2,4,0"),
         ("--warp 1,0,0,0,1,0,1,0,0", "1,0,0,0,1,0,1,0,0"),
@@ -46,7 +46,7 @@ from tests.support.outputs import names
         ("--warp 1,0,0,0,1,0 --warp-size 70000x1", "65,535"),
     ],
 )
-def test_flags(tmp_path, capsys, flags, named):
+def test_bad_flags_are_refused(tmp_path, capsys, flags, named):
     assert run(["convert", str(SAMPLES / "bars_256x144.nv12"), str(tmp_path / "x.npy"), *flags.split()]) == 2
     assert named in " ".join(capsys.readouterr().err.split())
     assert names(tmp_path) == []
@@ -78,7 +78,7 @@ CALLS = {
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_out(call, out, named):
+def test_a_bad_out_array_is_refused(call, out, named):
     with pytest.raises(gpuconv.UsageError, match=re.escape(named)):
         CALLS[call](out)
     assert not np.any(out) and not WHOLE.any()
@@ -124,6 +124,6 @@ def test_out(call, out, named):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_arguments(call, named):
+def test_bad_arguments_are_refused(call, named):
     with pytest.raises(gpuconv.UsageError, match=re.escape(named)):
         call()

@@ -39,7 +39,7 @@ class Spacing(NamedTuple):
 
 def in_stored(framing: Framing, axis: int, at: Position) -> tuple[int, Position]:
     """From a position along an axis of the turned picture to the stored axis, and the position along that."""
-    share = at / framing.turned[axis]
+    share = at / framing.rotated[axis]
     for orientation in (framing.rotation, framing.source_orientation):
         share = 1 - share if orientation.flips[axis] else share
         axis = 1 - axis if orientation.transposed else axis

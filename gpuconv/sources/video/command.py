@@ -160,8 +160,8 @@ def _conditions(selection: Selection, seek: Seek | None) -> str:
         before, after = (f"floor((2*({place}+{i})*{selection.count}+{total - 1})/{2 * total})" for i in (0, 1))
         conditions.append(f"gt({after},{before})")
     if selection.fps:
-        first_tick = repr(float(selection.begin) if selection.first_tick is None else selection.first_tick)
-        if selection.first_tick is None and selection.start:
+        first_tick = repr(float(selection.begin) if selection.fps_origin is None else selection.fps_origin)
+        if selection.fps_origin is None and selection.start:
             first_tick = f"if(ld(0),ld(1),st(1,{seconds}-2*{slack}))"
         ticks = f"floor(({seconds}-({first_tick}))*{float(selection.fps)!r})+1"
         conditions.append(f"if(gt(st(2,{ticks}),ld(0)),st(0,ld(2)))")

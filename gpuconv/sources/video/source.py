@@ -185,7 +185,7 @@ class VideoSource(Source):
         clip.play(self._seeking() or clip.request, last=last, sparse=self._is_sparse())
 
     def _follow(self, timeline: Timeline) -> None:
-        settled = self.selection.settled(len(timeline), timeline.time, timeline.time_base)
+        settled = self.selection.resolved(len(timeline), timeline.time, timeline.time_base)
         selector = FrameSelector(settled, timeline.time_base)
         self._wanted.extend(index for index in settled.candidates if selector.take(index, timeline.time(index)))
         if not self._wanted:

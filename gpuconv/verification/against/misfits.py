@@ -70,7 +70,7 @@ def described_misfits(
 def _quarter_turn(data: Bytes, frame_format: FrameFormat, spec: Spec, source: Bytes) -> Changes:
     """The options that turn the input as this frame is turned, if it is."""
     framing = spec.framing
-    if framing.resamples or framing.size != framing.turned:
+    if framing.resamples or framing.size != framing.rotated:
         return {}
     found, right = glance(data, frame_format), glance(right_frame(spec, source), spec.result)
     quarters = max((0, 1, 3), key=lambda count: correlation(found, np.rot90(right, -count)))

@@ -82,7 +82,7 @@ def test_a_huge_margin_is_added_by_a_pass_of_its_own(target, monkeypatch, format
     spec = spec_for("40x30", format, resize="50x6", fit="contain", fill="#ff0000", **given)
     source = noise(spec, 2)
     expected = on_cpu(spec, source)
-    monkeypatch.setattr("gpuconv.planning.sampling._MOST_MARGIN_TAPS", 0)
+    monkeypatch.setattr("gpuconv.planning.sampling._MAX_MARGIN_TAPS", 0)
     monkeypatch.setattr("gpuconv.planning.plan._cached", gpuconv.planning.plan._build)
     assert build_plan(spec).passes[-1].sampling.resamplings
     assert np.array_equal(check(target, spec, source=source), expected)

@@ -153,7 +153,7 @@ def _shifted(spec: Spec, shift: tuple[Fraction, Fraction]) -> Variant:
     ]
     framing, options = spec.framing, {}
     if not (framing.resamples or spec.result.format.model == "yuv") and framing.crop == framing.placed == Box(
-        *framing.turned
+        *framing.rotated
     ):
         warp = f"1,0,{float(-shift[0]):g},0,1,{float(-shift[1]):g}"
         options = {"warp": warp, "filter": "bilinear", "border": "clamp"}

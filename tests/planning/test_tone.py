@@ -1,4 +1,4 @@
-"""When HDR is tone-mapped, from which peak, and what is tagged."""
+"""When HDR is tone-mapped, which peak luminance is used, and how the output is tagged."""
 
 import numpy as np
 import pytest
@@ -17,22 +17,22 @@ def hdr_clip(path, *settings, transfer="smpte2084"):
     return numbered_clip(path, "-pix_fmt", "yuv420p10le", "-x265-params", settings, frames=2, first=12)
 
 
-def test_hlgs_reference_white():
+def test_hlg_reference_white_is_203_nits():
     assert hlg_nits(np.full(3, 0.75)) == pytest.approx(203.15, abs=0.005)
 
 
 @pytest.mark.parametrize(
     ("format", "auto"), [("rgb", True), ("rgb48", True), ("gray16", True), ("nv12", True), ("p010", False)]
 )
-def test_auto_spares_only_deep_yuv(format, auto):
-    specs = [spec_for((4, 4), "i010", in_transfer="pq", format=format, tonemap=one) for one in ("auto", "on", "off")]
+def test_auto_tone_maps_all_outputs_but_yuv_of_more_than_8_bits(format, auto):
+    specs = [spec_for((4, 4), "i010", in_transfer="pq", format=format, tonemap=mode) for mode in ("auto", "on", "off")]
     assert [bool(spec.tone) for spec in specs] == [auto, True, False]
     assert specs[0].colour.matrix.value == "bt2020"
     if format in ("nv12", "p010"):
         assert [spec.result_colour.matrix.value for spec in specs[1:]] == ["bt709", "bt2020"]
 
 
-def test_there_is_nothing_to_map_in_sdr(tmp_path):
+def test_tone_mapping_sdr_is_refused(tmp_path):
     with pytest.raises(gpuconv.UsageError, match="--in-transfer"):
         gpuconv.convert(SAMPLES / "motion.mp4", tmp_path, tonemap="on")
 
@@ -47,12 +47,12 @@ def test_there_is_nothing_to_map_in_sdr(tmp_path):
         (("max-cll=600,100",), "arib-std-b67", 1000),
     ],
 )
-def test_the_peak(tmp_path, settings, transfer, peak):
+def test_the_peak_is_the_first_plausible_value(tmp_path, settings, transfer, peak):
     clip = hdr_clip(tmp_path / "in.hevc", *settings, transfer=transfer)
     assert gpuconv.convert(clip, tmp_path / "out").settings["tonemap_peak"] == gpuconv.probe(clip).peak == peak
 
 
-def test_a_flag_beats_the_tag(tmp_path):
+def test_a_flag_overrides_the_tag(tmp_path):
     report = gpuconv.convert(hdr_clip(tmp_path / "in.hevc"), tmp_path / "a.png", frame=0, in_transfer="sdr")
     assert report.source["transfer"] == {"value": "sdr", "from": "flag"} and not report.settings["tonemap_peak"]
     assert b"cICP" not in (tmp_path / "a.png").read_bytes()
