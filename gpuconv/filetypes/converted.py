@@ -8,18 +8,20 @@ from gpuconv.model.frames import FrameInfo
 from gpuconv.planning.passes import FramePlan
 from gpuconv.planning.spec import Spec
 
-Pieces: TypeAlias = list[bytes | memoryview]  # of a file; they may lie in a frame's buffers
+# The bytes of a file, as pieces that are written one after another. A piece may be a view of a frame's buffer.
+Pieces: TypeAlias = list[bytes | memoryview]
 
 
 @dataclass(frozen=True)
 class ConvertedFrame:
-    """One frame, before and after. The buffers are reused once it is written."""
+    """One frame's pixels before and after conversion. Both buffers are reused as soon as the frame is written."""
 
     info: FrameInfo
     plan: FramePlan
     source: Bytes
     result: Bytes
-    png_chunks: memoryview | None = None  # its IDAT chunks, in place of `result`, for a sink that `wants_png`
+    # If the sink's `wants_png` is set, the backend may deliver the PNG's IDAT chunks here instead of filling `result`.
+    png_chunks: memoryview | None = None
 
     @property
     def index(self) -> int:

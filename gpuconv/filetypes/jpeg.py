@@ -1,28 +1,34 @@
-"""JPEG, through imagecodecs' libjpeg-turbo, which lets other threads run meanwhile."""
+"""Encodes JPEG files with the libjpeg-turbo in imagecodecs, which lets other Python threads run while it works."""
 
 from imagecodecs import jpeg8_encode
 
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameFormat
 
-FULL_CHROMA_FROM = 90
-_PROFILE_BYTES = 65_519  # in one segment
+_MIN_QUALITY_FOR_444 = 90  # Below this quality, chroma is subsampled to 4:2:0.
+_APP1, _APP2 = 0xE1, 0xE2  # These are the markers of the segments for EXIF data and for an ICC profile.
+# An ICC profile is split into at most 255 segments, each of which holds this many of its bytes.
+_PROFILE_BYTES = 65_519
 MOST_PROFILE_BYTES = 255 * _PROFILE_BYTES
 
 
 def encode_jpeg(pixels: Bytes, frame_format: FrameFormat, exif: bytes | None, *, quality: int) -> list[bytes]:
-    """The file, in pieces. `pixels` is one packed frame of rgb or gray."""
-    image = pixels.reshape(frame_format.format.shape(frame_format.size))
+    """Return a JPEG file in pieces. `pixels` is one packed frame of rgb or gray.
+
+    An ICC profile that is longer than `MOST_PROFILE_BYTES` is left out.
+    """
+    image = pixels.reshape(frame_format.shape)
     if frame_format.format.model == "gray":
         encoded = bytes(jpeg8_encode(image[..., 0], quality))
     else:
-        encoded = bytes(jpeg8_encode(image, quality, subsampling="444" if quality >= FULL_CHROMA_FROM else "420"))
+        encoded = bytes(jpeg8_encode(image, quality, subsampling="444" if quality >= _MIN_QUALITY_FOR_444 else "420"))
     profile = frame_format.tags.icc_profile or b""
     parts = [profile[start : start + _PROFILE_BYTES] for start in range(0, len(profile), _PROFILE_BYTES)]
-    segments = [_segment(0xE1, exif)] if exif else []
+    segments = [_segment(_APP1, exif)] if exif else []
     if len(profile) <= MOST_PROFILE_BYTES:
-        segments += (_segment(0xE2, b"ICC_PROFILE\0" + bytes([n, len(parts)]) + one) for n, one in enumerate(parts, 1))
-    after_jfif = 4 + int.from_bytes(encoded[4:6])
+        for number, part in enumerate(parts, 1):
+            segments.append(_segment(_APP2, b"ICC_PROFILE\0" + bytes([number, len(parts)]) + part))
+    after_jfif = 4 + int.from_bytes(encoded[4:6])  # The new segments must follow the JFIF segment.
     return [encoded[:after_jfif], *segments, encoded[after_jfif:]] if segments else [encoded]
 
 

@@ -1,7 +1,8 @@
-"""The record of a run of images: a marker while it runs, which the manifest replaces.
+"""Reads and writes the files that list the images of a run.
 
-The marker has a line of JSON for each frame, added before that frame's file, so the files of a run that
-died are known too. The manifest is copied from it, so memory does not follow the clip's length.
+While a run is in progress, its folder holds a marker file, `manifest.unfinished`. The marker gets one line of JSON for
+each frame, before that frame's image is written, so the images of a killed run are known too. At the end,
+`manifest.json` replaces the marker. Its list of frames is copied from the marker, so memory use stays constant.
 """
 
 import json
@@ -16,10 +17,13 @@ from gpuconv.system.atomic import refuse_existing, write_atomically
 
 VERSION = 1
 MANIFEST, MARKER = "manifest.json", "manifest.unfinished"
+# Every manifest that this version writes begins with these bytes.
 _START = f'{{\n  "version": {VERSION},\n  "source": {{"path": '.encode()
 
 
 class Manifest:
+    """The manifest and the marker for the images in `folder` whose names start with `prefix`."""
+
     def __init__(self, folder: Path, prefix: str) -> None:
         self.folder, self.prefix = folder, prefix
         self.manifest = folder / (prefix + MANIFEST)
@@ -27,11 +31,11 @@ class Manifest:
         self._file: BinaryIO | None = None
 
     def could_list(self, name: object) -> bool:
-        """Return whether this could be the name of a frame of the run, with any digits and any suffix."""
+        """Return whether a frame of this run could have this name: the prefix, then a digit, then any suffix."""
         return isinstance(name, str) and bool(re.fullmatch(rf"{re.escape(self.prefix)}[0-9][^/\0]*", name))
 
     def earlier_files(self) -> set[str]:
-        """What an earlier run says that it wrote."""
+        """Return the names of the images that an earlier run has listed in its manifest or its marker."""
         entries = []
         if self.manifest.is_file() and _is_own(manifest := _parse(self.manifest.read_bytes())):
             entries += manifest["frames"]
@@ -40,7 +44,10 @@ class Manifest:
         return {entry["file"] for entry in entries if isinstance(entry, dict) and self.could_list(entry.get("file"))}
 
     def refuse_foreign(self) -> None:
-        """Other programs have files of this name too. One of ours that was cut short is known by its start."""
+        """Raise OutputError if a `manifest.json` exists that gpuconv did not write. Other programs use that name too.
+
+        A truncated manifest of gpuconv's is recognised by its first bytes.
+        """
         if not os.path.lexists(self.manifest):
             return
         text = self.manifest.read_bytes() if self.manifest.is_file() else b""
@@ -51,7 +58,7 @@ class Manifest:
             )
 
     def start(self, continuing: "Manifest | None" = None) -> None:
-        """Make the marker, with the lines that another has so far."""
+        """Create the marker. If `continuing` is given, close that marker and copy its lines into the new one."""
         try:
             self._file = self.marker.open("xb", buffering=0)
         except FileExistsError:
@@ -61,28 +68,27 @@ class Manifest:
             self._write(continuing.marker.read_bytes())
 
     def add(self, entry: Mapping[str, Any]) -> None:
+        """Add the entry for one frame to the marker."""
         self._write(json.dumps(entry).encode() + b"\n")
 
     def _write(self, lines: bytes) -> None:
         assert self._file
-        while lines:  # a short write means a full disk, which the next one reports
+        while lines:  # A write is incomplete if the disk is full. The next write then raises the error.
             lines = lines[self._file.write(lines) :]
 
     def write_manifest(self, head: Mapping[str, Any], replaces: Path, announce: Callable[[Path], None] | None) -> None:
-        """List the frames that the marker does."""
+        """Write the manifest, with the members of `head` followed by the frames that the marker lists."""
         self.close()
-        write_atomically(
-            self.manifest, self._manifest_text(head), overwrite=False, replaces=replaces, announce=announce
-        )
+        pieces = self._manifest_text(head)
+        write_atomically(self.manifest, pieces, overwrite=False, replaces=replaces, announce=announce)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
     def _manifest_text(self, head: Mapping[str, Any]) -> Iterator[bytes]:
-        members = "".join(
-            f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in {"version": VERSION, **head}.items()
-        )
+        head = {"version": VERSION, **head}
+        members = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
         yield f'{{\n{members}  "frames": ['.encode()
         with self.marker.open("rb") as lines:
             for number, line in enumerate(lines):
@@ -91,14 +97,13 @@ class Manifest:
 
 
 def _is_own(manifest: Mapping[str, Any]) -> bool:
-    """It may have been reformatted, or given more keys."""
-    kinds = {"source": dict, "settings": dict, "transform": list, "frames": list}
-    return manifest.get("version") == VERSION and all(
-        isinstance(manifest.get(key), kind) for key, kind in kinds.items()
-    )
+    """Return whether gpuconv wrote this manifest. The user may have reformatted it since, or added keys."""
+    types = {"source": dict, "settings": dict, "transform": list, "frames": list}
+    return manifest.get("version") == VERSION and all(isinstance(manifest.get(key), types[key]) for key in types)
 
 
 def _parse(text: bytes) -> dict[str, Any]:
+    """Parse a JSON object. Return an empty dictionary for any other text."""
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):

@@ -64,7 +64,10 @@ def depth_notes(target: Target, spec: Spec, codec: str | None) -> list[str]:
     if given.depth == 8 or made.depth > 8 or made.is_float:
         return []
     if made.model == "yuv":
-        names = {"y4m": y4m.HELD, "video": CODECS[codec or ("vp9" if target.container == "webm" else "hevc")].formats}
+        names = {
+            "y4m": y4m.FORMAT_NAMES,
+            "video": CODECS[codec or ("vp9" if target.container == "webm" else "hevc")].formats,
+        }
         rows = [row for row in map(FORMATS.__getitem__, names.get(target.kind, FORMATS)) if row.model == "yuv"]
         fitting = (row for row in rows if row.depth >= given.depth and row.subsampling == made.subsampling)
         deep = next((row.name for row in fitting), "yuv444p16" + " with --codec ffv1" * (target.kind == "video"))

@@ -15,7 +15,7 @@ from gpuconv.planning.spec import Spec, source_colour
 
 
 def suit_y4m(options: Options, source: FrameFormat) -> Options:
-    if options.format and options.format.name not in y4m.HELD:
+    if options.format and options.format.name not in y4m.FORMAT_NAMES:
         raise UsageError(
             f"y4m holds planar YUV and grey, such as i420, i444, i010 or gray, not --format {options.format.name}. "
             "Write a .raw file instead."
@@ -62,7 +62,9 @@ def _planar_form(given: PixelFormat) -> PixelFormat | None:
     """The nearest that y4m holds."""
     if given.model != "yuv":
         return None
-    held = [row for row in map(FORMATS.__getitem__, y4m.HELD) if row.model == "yuv" and row.depth == given.depth]
+    held = [
+        row for row in map(FORMATS.__getitem__, y4m.FORMAT_NAMES) if row.model == "yuv" and row.depth == given.depth
+    ]
     return max(
         held,
         key=lambda row: (row.subsampling == given.subsampling, not row.is_subsampled, row.has_alpha == given.has_alpha),

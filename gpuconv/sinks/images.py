@@ -82,7 +82,7 @@ class ImagesSink(Sink[Pieces]):
                 self._stage.list_obsolete(self._earlier)
             self._record.write_manifest(head, self._output.manifest, self.announce)
             if self._is_staged:
-                self._stage.settle()
+                self._stage.finish_or_discard()
             else:
                 self._output.marker.unlink()
             if self._overwrite and (self._lists_folder or self._dead_files):
@@ -91,7 +91,7 @@ class ImagesSink(Sink[Pieces]):
 
     def close(self) -> None:
         self._record.close()
-        self._stage.settle()
+        self._stage.finish_or_discard()
 
     @property
     def _is_staged(self) -> bool:

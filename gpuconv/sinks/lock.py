@@ -1,7 +1,7 @@
-"""An output has one writer at a time."""
+"""Makes sure that only one run at a time writes to an output."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from gpuconv.filetypes.manifest import Manifest
@@ -11,30 +11,25 @@ from gpuconv.system.atomic import is_stream, remove_partials, resolve_links
 from gpuconv.system.locks import lock_file
 
 
-@contextmanager
-def lock_output(target: Target) -> Iterator[None]:
-    """Be the only writer of an output, or raise OutputError. What a killed run was replacing is made whole first."""
-    if target.path is None:
-        yield
-    elif target.kind == "images":
-        with lock_images(target.path, target.pattern.prefix):
-            yield
-    elif is_stream(target.path):
-        yield
-    else:
-        with lock_file(resolve_links(target.path), target.path):
-            yield
+def lock_output(target: Target) -> AbstractContextManager[None]:
+    """Hold the lock on an output, or raise OutputError if another run holds it. A stream needs no lock."""
+    if target.path and target.kind == "images":
+        return lock_images(target.path, target.pattern.prefix)
+    if target.path and not is_stream(target.path):
+        return lock_file(resolve_links(target.path), target.path)
+    return nullcontext()
 
 
 def remove_dead_partials(target: Target) -> None:
-    """Remove the temporary files that killed runs left for a single file. Only the holder of its lock may."""
+    """Remove the temporary files that killed runs left for a single-file output. The caller must hold its lock."""
     if target.path and target.kind != "images" and not is_stream(target.path):
         remove_partials(resolve_links(target.path).parent, [resolve_links(target.path).name])
 
 
 @contextmanager
 def lock_images(folder: Path, prefix: str) -> Iterator[None]:
-    record = Manifest(folder, prefix)
-    with lock_file(record.manifest, folder):
-        StagingFolder(record).settle()
+    """Hold the lock on a run of images. If a killed run was replacing them, first finish or undo that replacement."""
+    manifest = Manifest(folder, prefix)
+    with lock_file(manifest.manifest, folder):
+        StagingFolder(manifest).finish_or_discard()
         yield

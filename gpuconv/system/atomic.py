@@ -1,4 +1,7 @@
-"""Writing that never leaves half a file under its final name, and never touches the input."""
+"""Writes output files atomically, and never overwrites an input.
+
+A file is written under a temporary name that ends in `.part`, and gets its final name only when it is complete.
+"""
 
 import errno
 import io
@@ -9,7 +12,6 @@ import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
@@ -18,9 +20,10 @@ from gpuconv.errors import DiskFullError, OutputClosedError, OutputError, UsageE
 
 STANDARD_OUTPUT = "standard output"
 
-_ACCESS_LIST = "system.posix_acl_access"
+_ACL_ATTRIBUTE = "system.posix_acl_access"
 
-FileIdentities: TypeAlias = Set[tuple[int, int]]  # their devices and inodes
+# A set of files, each identified by its device number and its inode number.
+FileIdentities: TypeAlias = Set[tuple[int, int]]
 
 _REMEDIES = {
     errno.ENOSPC: "The disk is full: free some space, or write elsewhere.",
@@ -33,82 +36,102 @@ _REMEDIES = {
 
 @contextmanager
 def writing(name: object) -> Iterator[None]:
-    """Turns the system's complaints about an output into gpuconv's."""
+    """Convert any OSError in the block to an OutputError, whose message names the output and gives a remedy."""
     try:
         yield
     except BrokenPipeError as error:
-        raise OutputClosedError(f"The reader of {name} closed it.") from error
+        raise OutputClosedError(f"The program that was reading {name} has closed it.") from error
     except OSError as error:
         remedy = _REMEDIES.get(error.errno or 0, "Check the name and its permissions, or write elsewhere.")
-        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else OutputError
-        raise kind(f"{name} cannot be written: {error.strerror}. {remedy}") from error
+        error_class = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else OutputError
+        raise error_class(f"{name} cannot be written: {error.strerror}. {remedy}") from error
 
 
 def is_stream(path: Path) -> bool:
-    """Whether it is a pipe or a device, which cannot be replaced and is written directly."""
+    """Return whether a path is a pipe or a device. Such an output cannot be replaced, so it is written directly."""
     return os.path.exists(path) and not (path.is_file() or path.is_dir())
 
 
-def refuse_input(name: object, found: os.stat_result, inputs: FileIdentities) -> None:
-    if stat.S_ISREG(found.st_mode) and (found.st_dev, found.st_ino) in inputs:
-        raise OutputError(f"{name} is an input, which is never written to. Choose another output.")
+def refuse_input(name: object, status: os.stat_result, inputs: FileIdentities) -> None:
+    """Raise OutputError if the output with this status is one of the input files."""
+    if stat.S_ISREG(status.st_mode) and (status.st_dev, status.st_ino) in inputs:
+        raise OutputError(f"{name} is an input, and gpuconv never overwrites an input. Choose another output.")
 
 
 def refuse_existing(path: Path) -> OutputError:
+    """Return the error to raise when an output exists and --overwrite was not given."""
     return OutputError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
 
 
 def resolve_links(path: Path) -> Path:
-    """The file that an output's name stands for. A link stays, and the file that it points to is replaced."""
+    """Return the file to write for an output's name. For a symbolic link that is its target, so the link stays."""
     return Path(os.path.realpath(path)) if os.path.islink(path) and not is_stream(path) else path
 
 
 def make_folders(folder: Path) -> list[Path]:
-    """Make a folder and its missing parents, and return those. `os.makedirs` would recurse once for each."""
-    missing = [] if folder.is_dir() else [folder, *takewhile(lambda one: not one.is_dir(), folder.parents)]
-    for one in reversed(missing):
-        one.mkdir(exist_ok=True)
+    """Create a folder and its missing parents. Return the folders that were missing, the outermost first.
+
+    `os.makedirs` is not used, because it recurses once for each folder, and so fails on a very deep path.
+    """
+    missing = [] if folder.is_dir() else [folder, *takewhile(lambda parent: not parent.is_dir(), folder.parents)]
+    for path in reversed(missing):
+        path.mkdir(exist_ok=True)
     return missing[::-1]
 
 
 def short_name(name: str) -> str:
-    """Stands for a file's name within a longer one."""
+    """Return the start of a file name followed by a checksum of all of it. This is short enough to be extended."""
     return f"{name[:48]}.{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def partial_name(path: Path) -> Path:
+    """Return a new temporary name for a file, in the same folder."""
     return path.with_name(f"{short_name(path.name)}{secrets.token_hex(4)}.part")
 
 
 def remove_partials(folder: Path, names: Iterable[str], also: Callable[[str], bool] = lambda _: False) -> None:
-    """Remove the temporary files that a killed run left: for these names, and for those that `also` accepts."""
-    wanted = set(map(short_name, names))
+    """Remove the temporary files that a killed run left in a folder.
+
+    A temporary file is removed if its final name is one of `names`, or if `also` returns True for its final name.
+    """
+    short_names = set(map(short_name, names))
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
         for name in os.listdir(folder):
             short, final = name[: -len("01234567.part")], name[: -len(".0123456701234567.part")]
-            if name.endswith(".part") and (short in wanted or (short == short_name(final) and also(final))):
+            if name.endswith(".part") and (short in short_names or (short == short_name(final) and also(final))):
                 (folder / name).unlink(missing_ok=True)
 
 
-def _copy_permissions(replaced: Path, new: Path) -> None:
-    """With the owner, the group and any access control list, as far as this user and this file system allow."""
-    try:
-        found = replaced.stat()
-    except OSError:
-        return
-    for owner in (found.st_uid, -1), (-1, found.st_gid):
-        with suppress(OSError):
-            os.chown(new, *owner)
+def remove_quietly(path: Path) -> None:
+    """Remove a file, and ignore all errors. On a read-only disk, there is an error even if the file does not exist."""
     with suppress(OSError):
-        new.chmod(found.st_mode & 0o777)
-        os.setxattr(new, _ACCESS_LIST, os.getxattr(replaced, _ACCESS_LIST))
+        path.unlink()
+
+
+def _copy_permissions(old: Path | None, new: Path) -> None:
+    """Copy the owner, the group, the mode and any access control list from `old`, if there is such a file.
+
+    Whatever this user or this file system is not allowed to set is skipped.
+    """
+    if old is None:
+        return
+    with suppress(OSError):
+        status = old.stat()
+        for owner in (status.st_uid, -1), (-1, status.st_gid):
+            with suppress(OSError):
+                os.chown(new, *owner)
+        new.chmod(status.st_mode & 0o777)
+        os.setxattr(new, _ACL_ATTRIBUTE, os.getxattr(old, _ACL_ATTRIBUTE))
 
 
 class OutputFile:
-    """One output: a file that `commit` brings into being, or a stream. A path of None is standard output."""
+    """One output. A file appears under its name only when `commit` is called. A stream is written directly.
+
+    A `path` of None means standard output. The new file takes the permissions of the file `replaces`, which by default
+    is the file that it overwrites.
+    """
 
     def __init__(self, path: Path | None, *, overwrite: bool, replaces: Path | None = None) -> None:
-        """It takes the permissions of the file that it `replaces`, which by default is the one at `path`."""
         self._path, self._replaces = path, replaces or (path if overwrite else None)
         self._name = path or STANDARD_OUTPUT
         self._overwrite = overwrite
@@ -117,10 +140,11 @@ class OutputFile:
 
     @property
     def place(self) -> Path | None:
-        """None for a stream."""
+        """The final path of the file, or None if the output is a stream."""
         return self._path if self._path and not is_stream(self._path) else None
 
     def check(self, inputs: FileIdentities) -> None:
+        """Raise an error if the output is a terminal or an input, or if it exists and may not be overwritten."""
         with writing(self._name):
             if self._path is None:
                 if os.isatty(1):
@@ -132,6 +156,7 @@ class OutputFile:
                     raise refuse_existing(self._path)
 
     def write(self, pieces: Iterable[bytes | memoryview]) -> int:
+        """Write all the pieces, and return their total length. The first call opens the output."""
         written = 0
         with writing(self._name):
             self._file = self._file or self._open()
@@ -139,28 +164,32 @@ class OutputFile:
                 written += len(piece)
                 while piece:
                     count = self._file.write(piece)
-                    if count is None:  # a full pipe that its maker left non-blocking
+                    if count is None:  # The pipe is full, and the program that created it made it non-blocking.
                         select.select([], [self._file], [])
                     piece = piece[count:]
         return written
 
-    def adopt(self, made: Path) -> None:
-        """In place of `write`: a file that another program has made, beside `place` if there is one."""
+    def adopt(self, finished: Path) -> None:
+        """Take the content from a file that another program has written. Use this instead of `write`.
+
+        If the output is a file, `finished` must be in the same folder, and `commit` renames it. A stream gets a copy.
+        """
         if self.place:
-            self._partial = made
-            self._keep_permissions()
-            return
-        with made.open("rb") as file:
-            self.write(iter(partial(file.read, 2**20), b""))
+            self._partial = finished
+            _copy_permissions(self._replaces, finished)
+        else:
+            with finished.open("rb") as file:
+                self.write(iter(lambda: file.read(2**20), b""))
 
     def rewrite_start(self, piece: bytes) -> None:
-        """Not for a stream."""
+        """Overwrite the first bytes of the file. This is not possible for a stream."""
         assert self._file
         with writing(self._name):
             self._file.seek(0)
         self.write([piece])
 
     def commit(self, announce: Callable[[Path], None] | None = None) -> None:
+        """Close the output, and give a file its final name. `announce` is first called with its temporary path."""
         with writing(self._name):
             if self._file:
                 self._file.close()
@@ -173,7 +202,7 @@ class OutputFile:
                 self._partial = None
 
     def close(self) -> None:
-        """Discard what was not committed."""
+        """Close the output, and remove the temporary file if it was not committed."""
         with writing(self._name):
             try:
                 if self._file:
@@ -190,12 +219,8 @@ class OutputFile:
         make_folders(self._path.parent)
         self._partial = partial_name(self._path)
         file = io.FileIO(self._partial, "x")
-        self._keep_permissions()  # before it holds anything
+        _copy_permissions(self._replaces, self._partial)  # Do this before any private content is written.
         return file
-
-    def _keep_permissions(self) -> None:
-        if self._replaces and self._partial:
-            _copy_permissions(self._replaces, self._partial)
 
 
 def write_atomically(
@@ -206,6 +231,7 @@ def write_atomically(
     replaces: Path | None = None,
     announce: Callable[[Path], None] | None = None,
 ) -> int:
+    """Write and commit a whole file, and return its length. `OutputFile` explains the arguments."""
     with closing(OutputFile(path, overwrite=overwrite, replaces=replaces)) as file:
         written = file.write(pieces)
         file.commit(announce)

@@ -1,4 +1,4 @@
-"""Locks on whole files and on byte ranges, which end with the process that holds them."""
+"""Locks on whole files and on byte ranges. The system releases them when the process that holds them ends."""
 
 import errno
 import fcntl
@@ -9,40 +9,44 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpuconv.errors import OutputError
-from gpuconv.system.atomic import make_folders, short_name, writing
+from gpuconv.system.atomic import make_folders, remove_quietly, short_name, writing
 
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
-_TRIES = 10  # to make the lock file in a folder that other runs, as they fail, may be removing
+_LOCKS_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+# Creating the lock file is tried this many times, because other runs that fail may be removing its folder.
+_OPEN_ATTEMPTS = 10
 
 
 @contextmanager
 def lock_file(path: Path, shown: Path) -> Iterator[None]:
-    """Hold a lock on a hidden file beside `path`. That file goes at the end, and so do new folders that are empty.
+    """Hold a lock on a hidden file beside `path`, or raise OutputError. `shown` names the output in messages.
 
-    The lock ends with the process, so a file that a killed run left is simply taken over.
+    At the end, the hidden file is removed, and so are any folders that were created for it and are still empty. If a
+    run is killed, its lock is released, and the next run simply reuses the file.
     """
     with ExitStack() as stack:
         with writing(shown):
-            lock, made = path.absolute().with_name(f".{short_name(path.name)}.lock"), list[Path]()
-            stack.callback(_remove_if_empty, made)
+            lock_path, new_folders = path.absolute().with_name(f".{short_name(path.name)}.lock"), list[Path]()
+            stack.callback(_remove_empty_folders, new_folders)
             while True:
-                file = _open(lock, made)
+                file = _open_lock_file(lock_path, new_folders)
                 stack.callback(os.close, file)
                 _lock(file, shown)
+                # The previous holder may have removed the file just before this run locked it. If so, try again.
                 with suppress(FileNotFoundError):
-                    if os.path.samestat(os.fstat(file), lock.stat()):  # or its last holder has just removed it
+                    if os.path.samestat(os.fstat(file), lock_path.stat()):
                         break
-        stack.callback(_remove, lock)
+        stack.callback(remove_quietly, lock_path)
         yield
 
 
-def _open(lock: Path, made: list[Path]) -> int:
-    for _ in range(_TRIES):
+def _open_lock_file(path: Path, new_folders: list[Path]) -> int:
+    """Open or create a lock file, and return its descriptor. Add any folders that are created to `new_folders`."""
+    for _ in range(_OPEN_ATTEMPTS):
         with suppress(FileNotFoundError):
-            made += make_folders(lock.parent)
-            file = os.open(lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            new_folders += make_folders(path.parent)
+            file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
             with suppress(OSError):
-                os.fchmod(file, 0o666)  # so that another user can take it over if this run is killed
+                os.fchmod(file, 0o666)  # This lets another user reuse the file if this run is killed.
             return file
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
 
@@ -53,18 +57,13 @@ def _lock(file: int, shown: Path) -> None:
     except BlockingIOError:
         raise OutputError(f"Another run is writing {shown}. Wait for it to end, or choose another output.") from None
     except OSError as error:
-        if error.errno not in _NO_LOCKS:  # a file system without locks can still be written to
+        if error.errno not in _LOCKS_UNSUPPORTED:  # On a file system without locks, the run goes on without one.
             raise
 
 
-def _remove(lock: Path) -> None:
+def _remove_empty_folders(folders: list[Path]) -> None:
     with suppress(OSError):
-        lock.unlink()
-
-
-def _remove_if_empty(made: list[Path]) -> None:
-    with suppress(OSError):
-        for folder in reversed(made):
+        for folder in reversed(folders):
             folder.rmdir()
 
 
@@ -80,8 +79,8 @@ def lock_byte(file: int, name: str, position: int, *, shared: bool = False, wait
         return False
     except OSError as error:
         raise OutputError(
-            f"{name} cannot be locked: {error.strerror}. Mount the file system with locks (flock on "
-            "Lustre, and no nolock on NFS), or write elsewhere."
+            f"{name} cannot be locked: {error.strerror}. Mount the file system with locks enabled (with the option "
+            "flock on Lustre, and without the option nolock on NFS), or write elsewhere."
         ) from error
     return True
 

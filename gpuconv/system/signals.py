@@ -1,4 +1,4 @@
-"""Stopping a run that reads a pipe. A pipe cannot be read again, so the frames so far must be kept."""
+"""Delays Ctrl-C in a run that reads a pipe. A pipe cannot be read again, so the frames that were read must be saved."""
 
 import signal
 import threading
@@ -8,21 +8,24 @@ from types import FrameType
 from typing import Any, Self
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_ECHO_SECONDS = 0.05  # programs such as `timeout` send one signal both to the process and to its group
+# Two signals within this time count as one. Programs such as `timeout` signal both the process and its group.
+_DUPLICATE_SECONDS = 0.05
 
 
 class HeldSignal:
-    """Within the block, the first Ctrl-C only calls `stop`, and its handler runs afterwards. A second is not held.
+    """A context manager that holds back the first Ctrl-C until its block ends.
 
-    The same goes for SIGTERM and SIGHUP, where the program handles those. Only the main thread receives signals.
+    That signal only calls `stop`, and its usual handler runs after the block. A second signal is handled at once.
+    SIGTERM and SIGHUP are treated in the same way, if the program has handlers for them. In any thread but the main
+    one this class does nothing, because only the main thread receives signals.
     """
 
     def __init__(self, stop: Callable[[], None]) -> None:
         self._stop = stop
         self._handlers: dict[int, Any] = {}
         self._held_at = 0.0
-        self.number = 0  # of the signal that is held
-        self.repeated = False
+        self.number = 0  # The number of the signal that is held, or 0 if none has arrived.
+        self.repeated = False  # Whether a second signal has arrived.
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -40,6 +43,6 @@ class HeldSignal:
         if not self.number:
             self.number, self._held_at = number, time.monotonic()
             self._stop()
-        elif time.monotonic() - self._held_at > _ECHO_SECONDS:
+        elif time.monotonic() - self._held_at > _DUPLICATE_SECONDS:
             self.repeated = True
             self._handlers[number](number, frame)

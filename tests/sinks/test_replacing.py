@@ -1,4 +1,4 @@
-"""What exists is kept until its replacement is whole, and an output has one writer."""
+"""An existing output is kept until its replacement is complete, and only one run at a time writes to an output."""
 
 import errno
 import fcntl
@@ -29,7 +29,7 @@ def here(tmp_path, monkeypatch):
 
 
 def listing(folder):
-    """With hidden files and folders."""
+    """List a folder, including its hidden files and folders."""
     return sorted(os.listdir(folder))
 
 
@@ -70,11 +70,11 @@ def test_frames_with_no_manifest_are_kept_too_and_are_not_claimed():
 
 
 @pytest.mark.parametrize("output", ["out/", "out/%d.jpg"])
-def test_after_a_death_at_any_step_the_next_run_finds_one_whole_run(output):
+def test_after_a_kill_at_any_point_the_next_run_finds_one_whole_run(output):
     gpuconv.convert("old.y4m", "before/")
     gpuconv.convert("new.y4m", output.replace("out", "after"))
     frames = {name: [frame.data.tobytes() for frame in gpuconv.read(name)] for name in ("before", "after")}
-    found = []
+    survivors = []
     for allowed in range(100):
         shutil.rmtree("out", ignore_errors=True)
         shutil.copytree("before", "out")
@@ -86,16 +86,16 @@ def test_after_a_death_at_any_step_the_next_run_finds_one_whole_run(output):
         read = [frame.data.tobytes() for frame in gpuconv.read("out")]
         with pytest.raises(OutputError, match="exists"):
             gpuconv.convert("new.y4m", output)
-        found += [name for name in frames if tree("out") == tree(name) and read == frames[name]]
-        assert len(found) == allowed + 1 and listing("out") == listing(found[-1]), calls
+        survivors += [name for name in frames if tree("out") == tree(name) and read == frames[name]]
+        assert len(survivors) == allowed + 1 and listing("out") == listing(survivors[-1]), calls
         if len(calls) <= allowed:
             break
-    assert found == sorted(found, reverse=True) and min(map(found.count, frames)) > 5
+    assert survivors == sorted(survivors, reverse=True) and min(map(survivors.count, frames)) > 5
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "000000.png", "000002.png", "000003.png"])
 def test_an_earlier_file_that_cannot_be_moved_leaves_the_earlier_run_whole(monkeypatch, name):
-    """As another user's cannot, in a folder such as /tmp."""
+    """This happens to a file of another user in a shared folder such as /tmp."""
     gpuconv.convert("old.y4m", "out/")
     before, replace = tree("out"), os.replace
 
@@ -138,7 +138,7 @@ def test_a_second_writer_is_told_and_changes_nothing(output, overwrite):
     gpuconv.convert("old.y4m", output, progress=intrude)
     assert len(refusals) > 1 and not [name for name in listing("out") if name[0] == "."]
     gpuconv.convert("old.y4m", output.replace("out", "fresh"))
-    assert output.endswith("mkv") or tree("out") == tree("fresh")  # Matroska has random identifiers
+    assert output.endswith("mkv") or tree("out") == tree("fresh")  # Matroska files hold random identifiers.
 
 
 def test_a_batch_and_convert_keep_each_other_out():
@@ -275,7 +275,7 @@ def test_folders_that_are_deeper_than_pythons_stack():
         assert names(Path("e", deep[2:])) == ["frames", "x_mkv.npy", "x_npy.npy"]
         assert "too deep" in gpuconv.batch("d/**/*.npy", "f/{name}.npy").failed[0].error
     finally:
-        assert os.system("rm -rf d e") == 0  # Python's own removal would recurse
+        assert os.system("rm -rf d e") == 0  # shutil.rmtree would overflow the stack.
 
 
 @pytest.mark.parametrize("name", ["a\0.png", "a\ud800.png"], ids=["nul", "surrogate"])

@@ -34,7 +34,7 @@ def saved(path, data):
 either_way = pytest.mark.parametrize("given", [saved, fed])
 
 
-@pytest.mark.parametrize("format", y4m.HELD)
+@pytest.mark.parametrize("format", y4m.FORMAT_NAMES)
 def test_each_format_is_written_as_ffmpeg_reads_it_and_read_back(tmp_path, format):
     source, options = SAMPLES / "gradients_255x143.i420", {"format": format, "resize": "6x5"}
     (frame,) = gpuconv.read(source, **options)

@@ -1,4 +1,4 @@
-"""What goes from video to video beside the frames: subtitles, chapters and tags, or else a warning."""
+"""Subtitles, chapters and tags are copied from video to video, and each one that is lost gives a warning."""
 
 import re
 import struct
@@ -29,19 +29,19 @@ def srt(path, cues):
 
 def cues_of(path, track=0):
     text = ffmpeg("-copyts", "-i", path, "-map", f"0:s:{track}", "-f", "srt", "-").decode().replace("\r", "")
-    found = re.findall(r"00:00:([\d,]+) --> 00:00:([\d,]+)\n(.*?)\n\n", text, re.DOTALL)
-    return [(float(a.replace(",", ".")), float(b.replace(",", ".")), text) for a, b, text in found]
+    matches = re.findall(r"00:00:([\d,]+) --> 00:00:([\d,]+)\n(.*?)\n\n", text, re.DOTALL)
+    return [(float(a.replace(",", ".")), float(b.replace(",", ".")), text) for a, b, text in matches]
 
 
 def chapters_of(path):
-    found = re.findall(r"Chapter #.*start ([\d.]+), end ([\d.]+)\n.*\n +title +: (.*)", description(path))
-    return [(float(start), float(end), title) for start, end, title in found]
+    matches = re.findall(r"Chapter #.*start ([\d.]+), end ([\d.]+)\n.*\n +title +: (.*)", description(path))
+    return [(float(start), float(end), title) for start, end, title in matches]
 
 
 def streams_of(path):
-    """The kind, the language and the marks of each audio and subtitle track."""
-    found = re.findall(r"Stream #[^(: ]+:[^(:]+(?:\((\w+)\))?: (Audio|Subtitle): (.*)", description(path))
-    return [(kind, language, re.findall(r"\((default|forced)\)", rest)) for language, kind, rest in found]
+    """Return the kind, the language and the dispositions of each audio and subtitle track."""
+    matches = re.findall(r"Stream #[^(: ]+:[^(:]+(?:\((\w+)\))?: (Audio|Subtitle): (.*)", description(path))
+    return [(kind, language, re.findall(r"\((default|forced)\)", rest)) for language, kind, rest in matches]
 
 
 def warnings_of(*arguments, **options):
@@ -51,7 +51,7 @@ def warnings_of(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def films(tmp_path_factory):
-    """Six seconds in each container, with two subtitle tracks, chapters, and a secret in every kind of tag."""
+    """Make a six-second clip in each container, with two subtitle tracks, chapters, and "Secret" in all its tags."""
     folder = tmp_path_factory.mktemp("films")
     chapters = "".join(
         f"[CHAPTER]\nTIMEBASE=1/1\nSTART={start}\nEND={end}\ntitle={title.translate(ESCAPES)}\nnote=Secret\n"
@@ -75,10 +75,10 @@ def films(tmp_path_factory):
 
 
 @pytest.mark.parametrize("container", ["mp4", "mkv", "webm"])
-@pytest.mark.parametrize("given", ["mp4", "mkv"])
-def test_a_cut_keeps_subtitles_and_chapters_and_no_tags(films, tmp_path, given, container):
+@pytest.mark.parametrize("source", ["mp4", "mkv"])
+def test_a_cut_keeps_subtitles_and_chapters_and_no_tags(films, tmp_path, source, container):
     out = tmp_path / f"a.{container}"
-    gpuconv.convert(films[given], out, start=1.2, end=4)
+    gpuconv.convert(films[source], out, start=1.2, end=4)
     wanted = [(0, 0.3, "one"), (0.8, 1.423, "twö\nlines"), (1.8, 2.8, "<i>three</i>")]
     assert cues_of(out) == cues_of(out, 1) == wanted
     assert chapters_of(out) == [(0, 1.8, "A = b; #1"), (1.8, 2.8, "Zwei ü")]
@@ -124,10 +124,10 @@ def test_cues_that_overlap_are_joined_in_mp4_and_not_turned_on(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*marked as forced")
 def test_keep_metadata(films, tmp_path, container):
     gpuconv.convert(films["mkv"], tmp_path / f"a.{container}", keep_metadata=True, end=2)
-    said = description(tmp_path / f"a.{container}")
+    listing = description(tmp_path / f"a.{container}")
     for tag in ("Secret title", "+10.0000+020.0000/", "2001-02-03T04:05:06", "Secret handler", "Secret track"):
-        assert tag in said
-    assert "00:00:06" not in said and "flac" not in said, "the source's duration and encoder are not the output's"
+        assert tag in listing
+    assert "00:00:06" not in listing and "flac" not in listing, "the source's duration and encoder are not the output's"
 
 
 def test_keep_metadata_keeps_a_phones_keys_and_a_timecode_that_is_still_true(tmp_path):
@@ -159,7 +159,7 @@ def test_styled_subtitles_and_their_fonts(tmp_path):
 
 
 def blu_ray_subtitles(path, cues):
-    """A white box of 8x8 pixels for each cue, and an empty picture that ends it."""
+    """Write PGS subtitles in which each cue is a white 8x8 box, followed by an empty picture that ends it."""
 
     def segments(seconds, *bodies):
         return b"".join(struct.pack(">2sIIBH", b"PG", int(seconds * 90000), 0, k, len(b)) + b for k, b in bodies)
@@ -191,7 +191,7 @@ def test_picture_subtitles(tmp_path):
     assert re.match(r"Subtitle track 1 \(hdmv_pgs_subtitle\) .* MP4 cannot hold it.*write .mkv", warning)
 
 
-def test_the_shared_faults(media, tmp_path):
+def test_the_faulty_sample_files(media, tmp_path):
     faults = media.parent / "faults"
     gpuconv.convert(faults / "subtitles_and_chapters.mp4", tmp_path / "a.mp4")
     assert cues_of(tmp_path / "a.mp4") == cues_of(faults / "subtitles_and_chapters.mp4") != []
@@ -204,26 +204,26 @@ def test_the_shared_faults(media, tmp_path):
     assert ffmpeg("-i", tmp_path / "b.mp4", "-map", "0:a", "-f", "f32le", "-") == second
 
 
-@pytest.mark.parametrize(("share", "said", "tracks"), [("1", "is left out", 1), ("lt(mod(n,9),1)", "has parts", 2)])
-def test_an_audio_track_that_is_corrupt_costs_only_itself(tmp_path, share, said, tracks):
-    spoiling = ("-bsf:a:1", f"noise=amount={share}".replace(",", r"\,"))
-    clip = beeping_clip(tmp_path / "in.mkv", "-map", 0, "-map", 1, "-map", 1, "-c:a", "flac", *spoiling)
+@pytest.mark.parametrize(("share", "expected", "tracks"), [("1", "is left out", 1), ("lt(mod(n,9),1)", "has parts", 2)])
+def test_an_audio_track_that_is_corrupt_costs_only_itself(tmp_path, share, expected, tracks):
+    corruption = ("-bsf:a:1", f"noise=amount={share}".replace(",", r"\,"))
+    clip = beeping_clip(tmp_path / "in.mkv", "-map", 0, "-map", 1, "-map", 1, "-c:a", "flac", *corruption)
     (warning,) = warnings_of(clip, tmp_path / "a.mp4")
-    assert warning.startswith("Audio track 2 (flac)") and said in warning
+    assert warning.startswith("Audio track 2 (flac)") and expected in warning
     assert len(gpuconv.probe(tmp_path / "a.mp4").audio) == tracks
     assert beep_in(tmp_path / "a.mp4")[0] == pytest.approx(1.7, abs=0.004)
 
 
-@pytest.mark.parametrize(("given", "shift"), [("mkv", "a"), ("mkv", "v"), ("ts", "a"), ("ts", "v")])
-def test_audio_that_misses_the_picture_altogether(tmp_path, given, shift):
+@pytest.mark.parametrize(("source", "shift"), [("mkv", "a"), ("mkv", "v"), ("ts", "a"), ("ts", "v")])
+def test_audio_that_misses_the_picture_altogether(tmp_path, source, shift):
     late = (f"-bsf:{shift}", "setts=pts=PTS+4/TB:dts=DTS+4/TB")
-    clip = counting_clip(tmp_path / f"in.{given}", "-f", "lavfi", "-i", "sine=d=1", "-c:a", "aac", *late, frames=30)
+    clip = counting_clip(tmp_path / f"in.{source}", "-f", "lavfi", "-i", "sine=d=1", "-c:a", "aac", *late, frames=30)
     (warning,) = warnings_of(clip, tmp_path / "a.mkv")
     assert "none of it lies within" in warning and "Duration: 00:00:01.00" in description(tmp_path / "a.mkv")
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "said"),
+    ("name", "options", "expected"),
     [
         ("phone_hlg_rotated.mp4", {"resize": "64x"}, ["2 data tracks"]),
         ("phone_hlg_rotated.mp4", {"resize": "64x", "tonemap": "off"}, ["2 data tracks", "Dolby Vision"]),
@@ -232,9 +232,11 @@ def test_audio_that_misses_the_picture_altogether(tmp_path, given, shift):
     ],
     ids=str,
 )
-def test_what_stays_behind_is_named(media, tmp_path, name, options, said):
-    found = warnings_of(media / "video" / name, tmp_path / "a.mp4", frames=1, **options)
-    assert len(found) == len(said) and all(part in warning for part, warning in zip(said, found, strict=True))
+def test_each_lost_part_gives_a_warning(media, tmp_path, name, options, expected):
+    messages = warnings_of(media / "video" / name, tmp_path / "a.mp4", frames=1, **options)
+    assert len(messages) == len(expected) and all(
+        part in warning for part, warning in zip(expected, messages, strict=True)
+    )
 
 
 def test_cover_art_captions_and_stereo_marks_are_named(tmp_path):
@@ -289,7 +291,8 @@ def test_audio_that_appears_late_in_a_transport_stream(tmp_path):
     ]
     (tmp_path / "in.ts").write_bytes(b"".join(pieces))
     assert any(
-        "Audio track 1 of" in one and "too late" in one for one in warnings_of(tmp_path / "in.ts", tmp_path / "a.mp4")
+        "Audio track 1 of" in text and "too late" in text
+        for text in warnings_of(tmp_path / "in.ts", tmp_path / "a.mp4")
     )
 
 
