@@ -74,7 +74,7 @@ def test_the_python_examples_give_the_right_pixels(checkout, capsys):
     for page in PAGES:
         for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
             exec(example, variables := {})
-            values |= variables
+            values = variables | values
     assert names(checkout) == ["samples", "small"]
     assert "47 1.9583333333333333 (3, 224, 224)" in capsys.readouterr().out
 

@@ -91,7 +91,7 @@ _VIDEOS = (
     )
     for suffix, container in CONTAINERS.items()
 )
-Y4M = OutputType("y4m", "y4m", ("y4m",), formats=y4m.HELD, colour_tags=("range", "siting"))
+Y4M = OutputType("y4m", "y4m", ("y4m",), formats=y4m.FORMAT_NAMES, colour_tags=("range", "siting"))
 NPY = OutputType("NumPy", "array", ("npy",))
 RAW = OutputType("raw", "raw", ("raw",))
 
