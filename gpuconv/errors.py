@@ -21,6 +21,10 @@ class InputError(Error):
     """The input is missing, damaged, or of a kind that gpuconv does not read."""
 
 
+class UnknownFormatError(InputError):
+    """FFmpeg finds no video format that gpuconv reads in the input, so the input may be raw frames."""
+
+
 class UnreadableError(InputError):
     """Reading failed, as when a device is unplugged."""
 

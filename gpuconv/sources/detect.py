@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from gpuconv.errors import Error, IdleFlagError, InputError, UsageError, unopened
+from gpuconv.errors import Error, IdleFlagError, InputError, UnknownFormatError, UsageError, unopened
 from gpuconv.filetypes import y4m
 from gpuconv.filetypes.signatures import HEAD_BYTES, Signature, identify_file, kind_that_ffmpeg_misses
 from gpuconv.model.formats import FORMATS, find_format
@@ -25,7 +25,6 @@ from gpuconv.sources.stills.listing import is_sequence, pattern_of
 from gpuconv.sources.stills.pinned import ImageFile
 from gpuconv.sources.stream import ByteStream
 from gpuconv.sources.video.source import VideoSource
-from gpuconv.sources.video.verdicts import IF_RAW
 from gpuconv.sources.y4m import Y4mSource
 
 
@@ -68,7 +67,7 @@ def may_be_dump(name: str, error: Error) -> bool:
         signature = identify_file(name, file)
     if signature:  # pixels can start as a weak one does
         return not signature.certain and read_name(name).raw_extension and isinstance(error, InputError | NotRawError)
-    return isinstance(error, NotRawError) or IF_RAW in str(error)
+    return isinstance(error, NotRawError | UnknownFormatError)
 
 
 def _source_of(name: str, file: io.FileIO, piped: bool, options: Options, warn: Callable[[str], None]) -> Source:

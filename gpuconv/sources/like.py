@@ -19,8 +19,8 @@ from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_source
 from gpuconv.sources.numbering import Numbering
+from gpuconv.sources.video.packet_index import Timeline
 from gpuconv.sources.video.source import VideoSource
-from gpuconv.sources.video.survey import Timeline
 
 _SAME_TIME = 0.002  # seconds; a copy of a video in another container has its times rounded
 

@@ -13,11 +13,11 @@ from gpuconv.filetypes.streams import ContainerInfo, StreamInfo
 from gpuconv.options.table import DECLARATIONS, Options
 from gpuconv.sources.stills import headers
 from gpuconv.sources.stills.pinned import PinnedFile
-from gpuconv.sources.video.command import Request
-from gpuconv.sources.video.cuts import ending_of
-from gpuconv.sources.video.log import Log
-from tests.sources.video.test_damage import encoded
-from tests.sources.video.test_ffmpeg_log import opening
+from gpuconv.sources.video.command import DecodeRequest
+from gpuconv.sources.video.damage.truncation import ending_of
+from gpuconv.sources.video.log.frames import DecoderLog
+from tests.sources.video.damage.test_detector import encoded
+from tests.sources.video.test_log import opening
 from tests.support.ffmpeg import numbered_clip
 
 PIECES = [b"", b"0", b"9" * 30, b"-", b"/", b":", b".", b"e", b"\0", b"\0\0\0\1", b"\xff" * 4, b" ", b"\n", b"\xc2\xb2"]
@@ -99,7 +99,7 @@ def test_the_headers_of_stills(tmp_path):
 )
 def test_declared_lengths(tmp_path, name, container):
     def missing(data):
-        return ending_of(io.BytesIO(data), len(data), container, ContainerInfo(chosen=StreamInfo(id=1))).missing
+        return ending_of(io.BytesIO(data), len(data), container, ContainerInfo(chosen=StreamInfo(id=1))).missing_bytes
 
     data = numbered_clip(tmp_path / f"a.{name}", "-sn", frames=2).read_bytes()
     found = [missing(one) for one in mutations(data, 2000, within=120)]
@@ -109,8 +109,8 @@ def test_declared_lengths(tmp_path, name, container):
 def test_the_log():
     described = 0
     for data in mutations("\n".join(opening("@")).encode(), 3000):
-        log = Log(Request(selection=Options.parse({"fps": 3, "end": 9}).selection), str)
-        for line in data.decode(errors="replace").replace("@@", f"@{log.name}").split("\n"):
+        log = DecoderLog(DecodeRequest(selection=Options.parse({"fps": 3, "end": 9}).selection))
+        for line in data.decode(errors="replace").replace("@@", f"@{log.filter_name}").split("\n"):
             log.feed(line)
         described += log.decoded
     assert 0 < described < 2 * 3000

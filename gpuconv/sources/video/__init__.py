@@ -1,1 +1,5 @@
-"""Whatever FFmpeg decodes: each stored frame once, as native planes with their tags and times."""
+"""Reads anything that FFmpeg decodes. Each stored frame is delivered once, with its own planes, tags and time.
+
+Start with `source.py`. Its `VideoSource` owns a `Clip`, which runs one `Decoder` (one FFmpeg process) at a time.
+`command.py` builds FFmpeg's arguments, `log/` reads FFmpeg's log, and `damage/` decides whether the video is damaged.
+"""

@@ -1,4 +1,4 @@
-"""`--decoder nvdec`: a video that is decoded on the GPU for as long as that gives the software decoder's frames.
+"""Implements `--decoder nvdec`. The GPU decodes the video for as long as it gives the same frames as software does.
 
 Up to three runs of FFmpeg supply the frames, one after another:
 
@@ -6,144 +6,127 @@ Up to three runs of FFmpeg supply the frames, one after another:
 2. The NVDEC run must repeat those frames exactly. It then gives the rest.
 3. If anything goes wrong, a software run decodes the video again, and skips the frames that were delivered.
 
-Only the third run judges whether the video is damaged, so a failure of the GPU is never reported as damage.
-All three deliver NV12 or P010, so one plan serves the whole video.
+Only the third run decides whether the video is damaged, so a failure of the GPU is never reported as damage.
+All three runs deliver NV12 or P010, so one plan serves the whole video.
 """
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from gpuconv.errors import InputError
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 from gpuconv.model.selection import FrameSelector, Selection
 from gpuconv.sources.video.clip import Clip
-from gpuconv.sources.video.command import Request
+from gpuconv.sources.video.command import DecodeRequest
+from gpuconv.sources.video.damage.detector import DamageDetector
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.log import Described
-from gpuconv.sources.video.nvdec_limits import NvdecError, check_line, why_unsuited
-from gpuconv.sources.video.semiplanar import SEMI_PLANAR, read_interleaved, semi_planar
+from gpuconv.sources.video.log.frames import LoggedFrame
+from gpuconv.sources.video.log.nvdec import NVDEC_SETUP, NvdecError, check_nvdec_line
+from gpuconv.sources.video.nvdec_formats import SEMI_PLANAR, read_interleaved, semi_planar, why_unsuitable
 from gpuconv.system.video_file import VideoFile
 
-# So many frames are compared for a new kind of stream, which covers I, P and B frames. After that, only the first is.
+# For a new kind of stream, this many frames are compared, which covers I, P and B frames. For a kind that has passed
+# the comparison before, only the first frame is compared.
 COMPARED_FRAMES = 8
 # FFmpeg's threads queue pictures on the GPU while an earlier one is downloaded. Each takes one of NVDEC's 32 surfaces.
-MOST_NVDEC_THREADS = 3
+_MAX_THREADS = 3
 
-_CHANGES = "the video changes its size, format or scan along the way"
-_SUSPECT = "there are signs of a problem that only the software decoder can judge"
+# These are reasons for using the software decoder. Each one completes a note in the report.
+_STREAM_CHANGES = "the video changes its size, pixel format or interlacing after the first frame"
+_MAY_BE_DAMAGED = "there are signs of a problem that only the software decoder can judge"
 _FEW_FRAMES = "only a few frames are needed, and the first frames are always decoded in software"
 
-
-class _Kind(NamedTuple):
-    card: int
-    codec: str
-    profile: str
-    format: str
-    size: Size
-
-
-# The kinds of stream that this process has tried: why NVDEC failed on each, or None if its frames were equal.
-_TRIED: dict[_Kind, str | None] = {}
+# The GPU, the codec, the profile, the pixel format and the size decide whether NVDEC can decode a stream.
+_StreamKind = tuple[int, str, str, str, Size]
+# For each kind of stream that this process has tried, this holds why NVDEC failed, or None if the frames were equal.
+_TRIED: dict[_StreamKind, str | None] = {}
 
 
 class _NvdecDecoder(Decoder):
-    _set_ups = 0
+    """A run on the GPU. It raises NvdecError as soon as the log shows a failure."""
+
+    _setup_count = 0
 
     def _on_line(self, line: str) -> None:
-        # FFmpeg sets NVDEC up again when the stream's parameters change, even where the frames do not show it.
-        self._set_ups += line.endswith("NVDEC capabilities:")
-        if self._set_ups > 1:
-            raise NvdecError(_CHANGES)
-        # Before the first frame, FFmpeg also echoes the file's metadata. After it, a spliced line may have no level.
-        if self.log.first or "[error]" in line:
-            check_line(line)
+        # FFmpeg sets up NVDEC again when the stream's parameters change, even if the frames do not show the change.
+        self._setup_count += line.endswith(NVDEC_SETUP)
+        if self._setup_count > 1:
+            raise NvdecError(_STREAM_CHANGES)
+        check_nvdec_line(line, bool(self.log.first))
         super()._on_line(line)
 
 
 class NvdecClip(Clip):
-    def __init__(
-        self,
-        file: VideoFile,
-        signature: str | None,
-        request: Request,
-        warn: Callable[[str], None],
-        damaged: Callable[[int, str], None],
-        card: int | None,
-    ) -> None:
-        """With no `card`, it only says whether the stream suits NVDEC, and decodes in software."""
-        super().__init__(file, signature, _first_frames(request, 1), warn, damaged)
+    """A video that is decoded by NVDEC where that is possible, and in software otherwise."""
+
+    def __init__(self, file: VideoFile, request: DecodeRequest, damage: DamageDetector, card: int | None) -> None:
+        """If `card` is None, the clip decodes in software, and only notes whether the stream would suit NVDEC."""
+        super().__init__(file, _first_frames(request, 1), damage)
         self.request = request
-        self._played = request  # as `play` was given it, with any seek
+        self._played = request  # This is the request that `play` received, including any seek.
         self._card = card
-        self._nvdec: Decoder | None = None  # from when it starts until it ends or fails
-        self._frames: Iterator[tuple[Described, int]] = iter(())
-        self._checksums: list[int] = []  # of the frames of the short software run
-        self._current: tuple[Described, int] | None = None  # the latest frame that was announced
-        self._semi_planar = False  # whether NVDEC was started, so that the frames have its layout
-        self._served = False  # whether a frame has come from NVDEC
-        self._reason: str | None = None  # why the software decoder is used
+        self._nvdec: Decoder | None = None  # This is the NVDEC run, from its start until it ends or fails.
+        self._frames: Iterator[LoggedFrame] = iter(())
+        self._checksums: list[int] = []  # These are the checksums of the frames of the short software run.
+        self._current: LoggedFrame | None = None  # This is the frame that `next_frame` returned last.
+        self._was_started = False  # True once NVDEC has been started. From then on, the frames have its layout.
+        self._has_delivered = False  # True once a frame has come from NVDEC.
+        self._reason: str | None = None  # This says why the software decoder is used.
 
     @property
     def notes(self) -> list[str]:
-        if not self._reason:
-            return []
-        what = "The software decoder took over from NVDEC" if self._served else "NVDEC was not used"
-        return [f"{what}: {self._reason}."]
+        outcome = "The software decoder took over from NVDEC" if self._has_delivered else "NVDEC was not used"
+        return [f"{outcome}: {self._reason}."] if self._reason else []
 
     @property
     def seeks_cheaply(self) -> bool:
         return self._nvdec is None
 
-    def play(self, request: Request, *, last: int | None, sparse: bool) -> None:
-        stream = self.opening.contents.chosen
-        kind = _Kind(self._card or 0, stream.codec, stream.profile, self.first.format, self.first.size)
+    def play(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> None:
+        stream = self.info.chosen
+        kind = (self._card or 0, stream.codec, stream.profile, self.first.format, self.first.size)
         compared = 1 if kind in _TRIED else COMPARED_FRAMES
         few = last is not None and last < request.start + compared
-        self._reason = why_unsuited(stream, self.first) or _TRIED.get(kind) or self._why_not(request, sparse, few)
+        self._reason = why_unsuitable(stream, self.first) or _TRIED.get(kind) or self._why_not(request, sparse, few)
         if self._reason or self._card is None:
             super().play(request, last=last, sparse=sparse)
             return
         super().play(_first_frames(request, compared), last=last, sparse=sparse)
-        threads = min(request.threads or MOST_NVDEC_THREADS, MOST_NVDEC_THREADS)
-        self._nvdec = _NvdecDecoder(replace(request, card=self._card, leading=compared, threads=threads))
+        threads = min(request.threads or _MAX_THREADS, _MAX_THREADS)
+        self._nvdec = _NvdecDecoder(replace(request, card=self._card, leading_frames=compared, threads=threads))
         self._nvdec.start(self.file)
-        self._played, self._semi_planar, self._frames = request, True, self._checked_frames(self._nvdec, kind)
+        self._played, self._was_started, self._frames = request, True, self._checked_frames(self._nvdec, kind)
         if self._interrupted:
             self.interrupt()
 
-    def next_frame(self) -> tuple[Described, int] | None:
-        if not self._nvdec:
-            self._current = super().next_frame()
-            return self._current
+    def next_frame(self) -> LoggedFrame | None:
         try:
-            self._current = next(self._frames, None)
+            self._current = next(self._frames, None) if self._nvdec else super().next_frame()
         except NvdecError as error:
-            self._current = self._take_over(str(error), self._current[0].index + 1 if self._current else 0)
+            self._current = self._switch_to_software(str(error), self._current.index + 1 if self._current else 0)
         return self._current
 
-    def laid_out(self, frame: Described, frame_format: FrameFormat) -> FrameFormat:
+    def delivered_format(self, frame: LoggedFrame, frame_format: FrameFormat) -> FrameFormat:
         return semi_planar(frame_format) if self._is_semi_planar(frame) else frame_format
 
     def read_into(self, buffer: memoryview) -> bool:
-        assert self._current
-        frame, _ = self._current
-        if not self._nvdec:
-            return self._read_software(frame, buffer)
-        try:
-            self._read_checked(frame, buffer)
-        except NvdecError as error:
-            if not (found := self._take_over(str(error), frame.index)):
-                return False
-            if (found[0].index, found[0].size, found[0].format) != (frame.index, frame.size, frame.format):
-                raise InputError(f"NVDEC failed in {self._name}. Use --decoder software.") from error
-            return self._read_software(frame, buffer)
-        return True
-
-    def restart(self, request: Request, *, keep_times: bool = False) -> None:
+        frame = self._current
+        assert frame
         if self._nvdec:
+            try:
+                self._read_checked(frame, buffer)
+                return True
+            except NvdecError as error:
+                if not (again := self._switch_to_software(str(error), frame.index)):
+                    return False
+                if (again.index, again.size, again.format) != (frame.index, frame.size, frame.format):
+                    raise InputError(f"NVDEC failed to decode {self.file.name}. Use --decoder software.") from error
+        return self._read_software(frame, buffer)
+
+    def restart(self, request: DecodeRequest, *, keep_times: bool = False) -> None:
+        if self._nvdec:  # Apart from a failure, only a seek that has missed its target restarts an NVDEC run.
             self._reason = self._reason or "the frames do not have the times that the container lists"
         super().restart(request, keep_times=keep_times)
 
@@ -159,35 +142,34 @@ class NvdecClip(Clip):
             if nvdec is not self.decoder:
                 nvdec.process.close()
                 self._earlier_seconds += nvdec.process.seconds
-            if not self._served:
+            if not self._has_delivered:
                 self._reason = self._reason or _FEW_FRAMES
 
-    def _why_not(self, request: Request, sparse: bool, few: bool) -> str | None:
-        """Return why this job is left to software, although the stream suits NVDEC."""
+    def _why_not(self, request: DecodeRequest, sparse: bool, few: bool) -> str | None:
+        """Return why this job is left to software although the stream suits NVDEC, or None if there is no reason."""
         if request.deinterlace:
-            return "--deinterlace works on the software decoder's frames"
+            return "--deinterlace works only on the software decoder's frames"
         if request.crop:
             return "the container crops the frames by an odd number of pixels"
-        if self.opening.complaints.bad_start or self.may_be_cut:
-            return _SUSPECT
+        if self.opening_log.errors.start_error or self.damage.ending.may_lack_video:
+            return _MAY_BE_DAMAGED
         if sparse:
             return "the selected frames are far apart, and each seek would have to start CUDA again"
         return _FEW_FRAMES if few else None
 
-    def _checked_frames(self, nvdec: Decoder, kind: _Kind) -> Iterator[tuple[Described, int]]:
-        """Yield the selected frames, of the short software run and then of NVDEC. Raise NvdecError at any doubt."""
+    def _checked_frames(self, nvdec: Decoder, kind: _StreamKind) -> Iterator[LoggedFrame]:
+        """Yield the selected frames of the short software run, and then of NVDEC. Raise NvdecError at any doubt."""
         software, expected = self.decoder, []
-        selector = FrameSelector(self._played.selection, self.opening.time_base)
-        for _ in range(nvdec.request.leading):
-            if not (found := self._next_checked(self.first.format)):
+        selector = FrameSelector(self._played.selection, self.opening_log.time_base)
+        for _ in range(nvdec.request.leading_frames):
+            if not (frame := self._next_checked(self.first.format)):
                 raise NvdecError(_FEW_FRAMES)
-            frame, length = found
             frame.repeats = selector.take(frame.index, frame.time)
             expected.append(frame)
             if frame.repeats:
-                yield found
+                yield frame
             else:
-                self._read_checked(frame, memoryview(bytearray(length)))
+                self._read_checked(frame, memoryview(bytearray(frame.byte_count)))
             if selector.finished:
                 self.stop()
                 return
@@ -196,82 +178,83 @@ class NvdecClip(Clip):
         try:
             self._compare(expected)
         except NvdecError as error:
-            if error.lasting:
+            if error.is_permanent:
                 _TRIED.setdefault(kind, str(error))
             raise
         _TRIED.setdefault(kind, None)
-        while found := self._next_checked(SEMI_PLANAR[self.first.format]):
-            self._served = True
-            yield replace(found[0], format=self.first.format), found[1]
+        while frame := self._next_checked(SEMI_PLANAR[self.first.format]):
+            self._has_delivered = True
+            yield replace(frame, format=self.first.format)
 
-    def _compare(self, expected: list[Described]) -> None:
-        """NVDEC's first frames must have the pixels, times and tags of the software decoder's."""
-        for frame, checksum in zip(expected, self._checksums, strict=True):
-            found = self._next_checked(SEMI_PLANAR[frame.format])
-            if found and replace(found[0], format=frame.format) == frame:
-                self._read_checked(frame, pixels := memoryview(bytearray(found[1])))
+    def _compare(self, software_frames: list[LoggedFrame]) -> None:
+        """Raise NvdecError unless NVDEC's first frames have the same pixels, times and tags as these frames."""
+        for expected, checksum in zip(software_frames, self._checksums, strict=True):
+            frame = self._next_checked(SEMI_PLANAR[expected.format])
+            if frame and replace(frame, format=expected.format) == expected:
+                self._read_checked(expected, pixels := memoryview(bytearray(frame.byte_count)))
                 if zlib.crc32(pixels) == checksum:
                     continue
-            raise NvdecError("its first frames differ from the software decoder's", lasting=True)
+            raise NvdecError("its first frames differ from the software decoder's", is_permanent=True)
 
-    def _next_checked(self, format: str) -> tuple[Described, int] | None:
-        """Return the current run's next frame, or None at a clean end."""
-        decoder = self.decoder
-        log, complaints = decoder.log, decoder.log.complaints
+    def _next_checked(self, format: str) -> LoggedFrame | None:
+        """Return the current run's next frame, which must have this pixel format. Return None at a clean end."""
+        decoder, log, errors = self.decoder, self.decoder.log, self.decoder.log.errors
         try:
-            found = decoder.next_frame()
-            status = 0 if found or log.finished else decoder.process.finish()
-        except InputError as error:  # it is stuck or was interrupted, and a software run will say which
-            raise NvdecError(_SUSPECT) from error
+            frame = decoder.next_frame()
+            status = 0 if frame or log.finished else decoder.process.finish()
+        except InputError as error:  # FFmpeg is stuck or was interrupted. The software run will show which.
+            raise NvdecError(_MAY_BE_DAMAGED) from error
         if not log.first and decoder is self._nvdec:
-            raise NvdecError(f"FFmpeg decodes no frame with it ({next(iter(complaints.errors), f'status {status}')})")
-        if complaints.bad_start or complaints.corruption or complaints.bad_container or complaints.discontinuities:
-            raise NvdecError(_SUSPECT)
+            raise NvdecError(f"FFmpeg decodes no frame with it ({next(iter(errors.messages), f'status {status}')})")
+        if errors.start_error or errors.corruption or errors.container_error or errors.discontinuities:
+            raise NvdecError(_MAY_BE_DAMAGED)
         if status:
             raise NvdecError(f"FFmpeg stopped with status {status}")
-        if found and (log.changed or _traits(found[0]) != _traits(self.first)):
-            raise NvdecError(_CHANGES)
-        if found and found[0].format != format:
-            raise NvdecError(f"FFmpeg gives {found[0].format} frames, and {format} was expected")
-        return found
+        if frame and (log.has_changed_format or _fixed_properties(frame) != _fixed_properties(self.first)):
+            raise NvdecError(_STREAM_CHANGES)
+        if frame and frame.format != format:
+            raise NvdecError(f"FFmpeg gives {frame.format} frames, and {format} was expected")
+        return frame
 
-    def _read_checked(self, frame: Described, buffer: memoryview) -> None:
+    def _read_checked(self, frame: LoggedFrame, buffer: memoryview) -> None:
+        """Read a frame of the first or second run, or raise NvdecError. Keep the checksum of a software frame."""
         on_gpu = self.decoder is self._nvdec
         try:
-            whole = super().read_into(buffer) if on_gpu else self._read_software(frame, buffer)
+            is_complete = super().read_into(buffer) if on_gpu else self._read_software(frame, buffer)
         except InputError as error:
-            raise NvdecError(_SUSPECT) from error
-        if not whole:
+            raise NvdecError(_MAY_BE_DAMAGED) from error
+        if not is_complete:
             raise NvdecError("FFmpeg stopped in the middle of a frame")
         if not on_gpu:
             self._checksums.append(zlib.crc32(buffer))
 
-    def _read_software(self, frame: Described, buffer: memoryview) -> bool:
+    def _read_software(self, frame: LoggedFrame, buffer: memoryview) -> bool:
         if self._is_semi_planar(frame):
             return read_interleaved(super().read_into, buffer, frame.format)
         return super().read_into(buffer)
 
-    def _is_semi_planar(self, frame: Described) -> bool:
-        return self._semi_planar and (frame.format, frame.size) == (self.first.format, self.first.size)
+    def _is_semi_planar(self, frame: LoggedFrame) -> bool:
+        """Return whether this frame is delivered in NVDEC's layout, whichever run decodes it."""
+        return self._was_started and (frame.format, frame.size) == (self.first.format, self.first.size)
 
-    def _take_over(self, reason: str, index: int) -> tuple[Described, int] | None:
+    def _switch_to_software(self, reason: str, index: int) -> LoggedFrame | None:
         """Start the software decoder, and return the first selected frame from `index` on.
 
-        It starts where NVDEC did, so that it also notices any damage that NVDEC has passed.
+        It starts where NVDEC started, so that it also notices any damage that NVDEC has passed over.
         """
         self._reason = reason
         self.restart(self._played)
-        while (found := super().next_frame()) and found[0].index < index:
-            if not super().read_into(memoryview(bytearray(found[1]))):
+        while (frame := super().next_frame()) and frame.index < index:
+            if not super().read_into(memoryview(bytearray(frame.byte_count))):
                 return None
-        return found
+        return frame
 
 
-def _traits(frame: Described) -> tuple[Size, str, str | None]:
-    """What must not change under NVDEC. The range is among it, because it is part of the name yuvj420p."""
+def _fixed_properties(frame: LoggedFrame) -> tuple[Size, str, str | None]:
+    """Return what must not change while NVDEC decodes. That includes the range, which is part of the name yuvj420p."""
     return frame.size, frame.scan, frame.tags.get("range")
 
 
-def _first_frames(request: Request, count: int) -> Request:
-    """Ask for only so many frames, selected or not. More threads would decode further ahead, for nothing."""
+def _first_frames(request: DecodeRequest, count: int) -> DecodeRequest:
+    """Return a request for only the first frames, selected or not. More threads would decode ahead for nothing."""
     return replace(request, selection=Selection(stop=request.start + count), threads=1)

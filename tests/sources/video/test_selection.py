@@ -1,4 +1,4 @@
-"""Selection is exact to the frame, whether FFmpeg decodes its way there or seeks, and for frames with no times."""
+"""Tests that a selection gives exactly the right frames: by decoding, by seeking, and for frames without times."""
 
 import math
 import random
@@ -10,8 +10,8 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError, UsageError
+from gpuconv.sources.video import packet_index
 from gpuconv.sources.video import source as video
-from gpuconv.sources.video import survey
 from gpuconv.sources.video.decoder import Decoder
 from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, ffmpeg
 from tests.support.outputs import manifest, names
@@ -33,12 +33,12 @@ def clips(tmp_path_factory):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """Each run of the decoder. Seeking always pays, as it would in a long clip."""
-    found, start = [], Decoder.start
-    monkeypatch.setattr(Decoder, "start", lambda self, path: (found.append(self), start(self, path)))
+    """Return a list that collects each run of the decoder. Seeks are made always worthwhile, as in a long clip."""
+    decoders, start = [], Decoder.start
+    monkeypatch.setattr(Decoder, "start", lambda self, path: (decoders.append(self), start(self, path)))
     monkeypatch.setattr(video, "SEEK_COST", 0)
-    monkeypatch.setattr(video, "LEAST_GAP", 2)
-    return found
+    monkeypatch.setattr(video, "MIN_SEEK_GAP", 2)
+    return decoders
 
 
 def selected(path, **options):
@@ -103,7 +103,7 @@ def test_seeking_gives_the_same_frames(clips, runs, name):
     for options in ({"frames": slice(58, 59)}, {"count": 3}, *(draw_selection(draw) for _ in range(4))):
         assert selected(clips[name], **options) == by_the_manual(STEADY, **options), options
     assert sum(bool(run.request.seek) for run in runs) >= 4
-    assert not any(run.request.selection.floor and not run.request.seek for run in runs), "a seek went astray"
+    assert not any(run.request.selection.floor and not run.request.seek for run in runs), "a seek missed its target"
 
 
 def test_a_variable_rate_follows_the_rule(tmp_path):
@@ -127,9 +127,11 @@ def test_a_seek_decodes_only_what_it_needs_and_keeps_the_time(clips, runs):
     assert (frame.index, frame.time, runs[-1].request.seek.index, runs[-1].log.first.index) == (57, 1.9, 54, 54)
 
 
-def test_a_seek_that_goes_astray_is_noticed(clips, runs, monkeypatch):
-    aim = survey.Timeline.seek_to
-    monkeypatch.setattr(survey.Timeline, "seek_to", lambda *given: replace(aim(*given), seconds=Fraction(3, 2)))
+def test_a_seek_that_misses_its_target_is_noticed(clips, runs, monkeypatch):
+    aim = packet_index.Timeline.seek_to
+    monkeypatch.setattr(
+        packet_index.Timeline, "seek_to", lambda *arguments: replace(aim(*arguments), seconds=Fraction(3, 2))
+    )
     assert selected(clips["mp4"], frames="20::15") == [20, 35, 50]
 
 

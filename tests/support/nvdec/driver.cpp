@@ -1,7 +1,7 @@
-// A stand-in for libcuda and libnvcuvid, with only what FFmpeg's `-hwaccel cuda` calls. It decodes nothing: it reads
+// This mock of libcuda and libnvcuvid has only what FFmpeg's `-hwaccel cuda` calls. It decodes nothing: it reads
 // planar frames in display order from the descriptor NVDEC_FRAMES, and hands them out as NV12 or P010.
 //
-// NVDEC_FAULT names something to go wrong, and NVDEC_FAULT_AT the call from which it does, counted from 0.
+// NVDEC_FAULT names a fault to simulate. NVDEC_FAULT_AT is the first call that has the fault, counted from 0.
 #include <signal.h>
 #include <unistd.h>
 
@@ -16,7 +16,7 @@ namespace {
 enum Result { OK = 0, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, LAUNCH_FAILED = 719 };
 constexpr int CARDS = 2, H264 = 4, AV1 = 11, CHROMA_420 = 1, HOST_MEMORY = 1;
 
-// The leading members of CUDA_MEMCPY2D, CUVIDDECODECAPS and CUVIDDECODECREATEINFO.
+// These are the first members of CUDA_MEMCPY2D, CUVIDDECODECAPS and CUVIDDECODECREATEINFO.
 struct Side {
     size_t x, y;
     int memory;
@@ -90,7 +90,7 @@ int cuDeviceGet(int* device, int number) {
 }
 
 int cuDeviceGetAttribute(int* value, int, int) {
-    *value = 512;  // FFmpeg asks only for the alignment of textures
+    *value = 512;  // FFmpeg asks only for the alignment of textures.
     return OK;
 }
 
@@ -111,7 +111,7 @@ int cuMemcpy2DAsync_v2(const Copy* copy, void*) {
     return OK;
 }
 
-// As on a card of before 2025, H.264 has only 8 bits.
+// H.264 is supported only with 8 bits, as on GPUs from before 2025.
 int cuvidGetDecoderCaps(Capabilities* caps) {
     caps->supported = caps->chroma == CHROMA_420 && !(caps->codec == H264 && caps->extra_bits) &&
                       !(caps->codec == AV1 && fails("no AV1"));

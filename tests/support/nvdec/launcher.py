@@ -1,4 +1,4 @@
-"""Stands in for the FFmpeg binary, which it runs. A run with `-hwaccel cuda` gets the stand-in driver.
+"""Runs the real FFmpeg binary with the mock driver. It is used for every run that has `-hwaccel cuda`.
 
 So the log, the exit status and the handling of every error are FFmpeg's own. The driver's pixels come from a second
 FFmpeg, which decodes the same frames in software and does not crop them.

@@ -1,4 +1,4 @@
-"""Gives FFmpeg a card with NVDEC, on a machine that need have none. See launcher.py and driver.cpp."""
+"""Gives FFmpeg a mock GPU with NVDEC, so that the tests need no real one. See launcher.py and driver.cpp."""
 
 import hashlib
 import json
@@ -21,7 +21,10 @@ CACHE = HERE.parents[2] / "build" / "nvdec"
 
 @cache
 def _driver(ffmpeg):
-    """FFmpeg insists on some hundred functions that it never calls here. Their names are taken from its binary."""
+    """Compile the mock driver if it is not cached, and return its path.
+
+    FFmpeg requires about a hundred more functions that it never calls here. Their names are taken from its binary.
+    """
     source = (HERE / "driver.cpp").read_text()
     library = CACHE / f"{hashlib.sha256(repr((source, ffmpeg)).encode()).hexdigest()[:24]}.so"
     if not library.exists():
@@ -38,7 +41,7 @@ def _driver(ffmpeg):
 
 
 class StandIn:
-    """It has two cards."""
+    """A mock machine with two GPUs. It records each run of FFmpeg on them, and can be told to fail."""
 
     def __init__(self, folder, monkeypatch):
         self._folder, self._monkeypatch = folder, monkeypatch
@@ -57,19 +60,20 @@ class StandIn:
 
     @property
     def runs(self):
-        """The arguments of each run on a card so far."""
+        """The arguments of each run on a GPU so far."""
         return [json.loads(line) for line in (self._folder / "runs").read_text().splitlines()]
 
     @property
     def cards(self):
+        """The number of the GPU that each run has used."""
         return [int(run[run.index("-hwaccel_device") + 1]) for run in self.runs]
 
     def fail(self, fault, at=0):
-        """The faults are those that driver.cpp names."""
+        """Make the driver fail from call number `at` on. driver.cpp has the names of the faults."""
         self._monkeypatch.setenv("NVDEC_FAULT", fault)
         self._monkeypatch.setenv("NVDEC_FAULT_AT", str(at))
 
     def remove(self, library):
-        """An empty file fails to load as a missing one does, and also hides the machine's own."""
+        """Replace a library by an empty file, which fails to load and also hides the machine's own library."""
         (self._folder / library).unlink()
         (self._folder / library).touch()

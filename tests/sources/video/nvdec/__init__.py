@@ -1,1 +1,1 @@
-"""The tests of `--decoder nvdec`, and the stand-in for a card that they run on."""
+"""Tests `--decoder nvdec`. The tests run on the mock GPU in tests/support/nvdec."""

@@ -1,4 +1,4 @@
-"""Small videos whose frames and chroma planes all differ, and a comparison of the two decoders."""
+"""Makes small videos whose frames and chroma planes all differ, and compares the two decoders on them."""
 
 import gpuconv
 from tests.support.ffmpeg import ffmpeg
@@ -18,7 +18,7 @@ def make_clip(path, *coding, size="96x72", frames=FRAMES):
 
 
 def frames_of(path, **options):
-    """Every frame with its index and time, and the notes on NVDEC."""
+    """Return every frame with its index and time, and the notes about NVDEC."""
     with gpuconv.read(path, **{"format": "yuv444p16"} | options) as reader:
         frames = [(frame.index, frame.time, frame.data.tobytes()) for frame in reader]
     return frames, [note for note in reader.notes if "NVDEC" in note]

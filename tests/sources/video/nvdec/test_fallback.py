@@ -1,6 +1,6 @@
-"""Whatever NVDEC cannot do, the software decoder does, with a note, and with no frame lost or repeated.
+"""Tests that the software decoder takes over whatever NVDEC cannot do, with a note and no lost or repeated frame.
 
-A ConversionWarning fails these tests, so none of them is taken for damage unless it says so.
+An unexpected ConversionWarning fails a test. So the tests also show that no failure of the GPU is reported as damage.
 """
 
 import os
@@ -136,7 +136,7 @@ def test_a_failure_at_any_frame(card, clip, fault, at, options):
 
 @pytest.fixture(scope="module")
 def large_clip(tmp_path_factory):
-    """FFmpeg cannot run far ahead in it, because few of its frames fit in a socket."""
+    """Return a clip in which FFmpeg cannot run far ahead, because only a few of its frames fit in a socket."""
     path = tmp_path_factory.mktemp("large") / "in.mp4"
     ffmpeg("-f", "lavfi", "-i", "testsrc2=s=1280x720:r=30:d=3", "-preset", "ultrafast", "-g", 20, path)
     return path
@@ -156,7 +156,7 @@ def test_a_failure_after_the_card_has_given_frames(card, seeks_pay, large_clip, 
 def test_a_failure_in_the_middle_of_a_frame(card, clip, deep_clip, tmp_path, monkeypatch, deep):
     path, read_into, reads = deep_clip if deep else clip, Decoder.read_into, []
 
-    def cut_short(decoder, buffer):
+    def read_partly(decoder, buffer):
         if decoder.request.card is not None:
             reads.append(buffer)
             if len(reads) == COMPARED_FRAMES + 2:
@@ -164,7 +164,7 @@ def test_a_failure_in_the_middle_of_a_frame(card, clip, deep_clip, tmp_path, mon
                 return False
         return read_into(decoder, buffer)
 
-    monkeypatch.setattr(Decoder, "read_into", cut_short)
+    monkeypatch.setattr(Decoder, "read_into", read_partly)
     report = gpuconv.convert(path, f"{tmp_path}/ours/", decoder="nvdec")
     gpuconv.convert(path, f"{tmp_path}/theirs/")
     assert report.notes[-1] == TOOK_OVER + "FFmpeg stopped in the middle of a frame."
@@ -202,7 +202,7 @@ def damage_packet(clip, path, number, start):
     """Fill one packet's slice with ones from byte `start` on. Its first bytes are the slice's header."""
     data = bytearray(clip.read_bytes())
     at = data.index(b"mdat") + 4
-    for _ in range(number + 1):  # the first unit is the encoder's SEI
+    for _ in range(number + 1):  # The first NAL unit is the encoder's SEI.
         at += 4 + int.from_bytes(data[at : at + 4])
     length = int.from_bytes(data[at : at + 4])
     data[at + 4 + start : at + 4 + length] = b"\xff" * (length - start)
@@ -228,7 +228,7 @@ def test_damage_inside_a_picture_passes_unnoticed(card, clip, tmp_path):
     assert (len(frames), notes) == (FRAMES, [])
 
 
-def test_a_cut_file_is_left_to_software(card, tmp_path):
+def test_a_truncated_file_is_left_to_software(card, tmp_path):
     path = make_clip(tmp_path / "in.mkv")
     os.truncate(path, path.stat().st_size * 4 // 5)
     with pytest.warns(ConversionWarning, match="ends at least"):
@@ -238,9 +238,9 @@ def test_a_cut_file_is_left_to_software(card, tmp_path):
 
 @pytest.fixture
 def runs(monkeypatch):
-    found, start = [], Decoder.start
-    monkeypatch.setattr(Decoder, "start", lambda self, path: (found.append(self), start(self, path)))
-    return found
+    decoders, start = [], Decoder.start
+    monkeypatch.setattr(Decoder, "start", lambda self, path: (decoders.append(self), start(self, path)))
+    return decoders
 
 
 @pytest.mark.parametrize("frames", [0, 1, 12])

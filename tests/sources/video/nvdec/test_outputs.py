@@ -1,4 +1,4 @@
-"""With NVDEC, every command writes and reports what it does with the software decoder."""
+"""Tests that every command writes and reports the same with NVDEC as with the software decoder."""
 
 import random
 import re
@@ -15,7 +15,7 @@ from gpuconv.batching.record import NAME
 from gpuconv.cli.commands import run
 from gpuconv.engine.job import open_job
 from gpuconv.options.table import Options
-from gpuconv.sources.video import survey
+from gpuconv.sources.video import packet_index
 from tests.batching.making import counts, stills, tree
 from tests.sources.video.nvdec.clips import AV1, DEEP, FRAMES, H264, HEVC, VP9, frames_of, make_clip, note_on
 from tests.sources.video.test_selection import draw_selection
@@ -48,13 +48,13 @@ def test_the_frames_come_from_the_card_as_they_are(card, clip, deep_clip):
     for path, name in ((clip, "nv12"), (deep_clip, "p010")):
         with open_job(path, Options(decoder="nvdec", device="cpu")) as job:
             assert job.spec.source.format.name == name
-    card.fail("wrong", at=20)  # past the frames that are compared
+    card.fail("wrong", at=20)  # This is after the frames that are compared.
     ours, theirs = frames_of(clip, decoder="nvdec")[0], frames_of(clip)[0]
     assert [frame[0] for frame in ours if frame not in theirs] == list(range(20, FRAMES))
 
 
 def converted(path, folder, name, **options):
-    """The files, and all of the report but its timings."""
+    """Convert the video. Return the output files, and the report without its timings."""
     folder.mkdir()
     with warnings.catch_warnings(action="ignore", category=ConversionWarning):
         report = gpuconv.convert(path, f"{folder}/{name}", threads=1, **options)
@@ -82,11 +82,11 @@ def test_files_and_reports_are_the_same(card, clip, deep_clip, tmp_path, deep, n
     assert card.runs
 
 
-def test_a_turn_and_a_crop_in_the_container(card, clip, tmp_path):
-    ffmpeg("-display_rotation", 90, "-i", clip, "-c", "copy", tmp_path / "turned.mov")
-    assert note_on(tmp_path / "turned.mov") == ""
+def test_a_rotation_and_a_crop_in_the_container(card, clip, tmp_path):
+    ffmpeg("-display_rotation", 90, "-i", clip, "-c", "copy", tmp_path / "rotated.mov")
+    assert note_on(tmp_path / "rotated.mov") == ""
     whole = make_clip(tmp_path / "whole.mkv", *H264, "-write_crc32", 0, "-aspect", "2:1").read_bytes()
-    start = whole.index(b"\x54\xb0")  # DisplayWidth and DisplayHeight become PixelCropLeft and PixelCropTop
+    start = whole.index(b"\x54\xb0")  # DisplayWidth and DisplayHeight become PixelCropLeft and PixelCropTop.
     crops = b"\x54\xcc\x81\x06\x54\xbb\x81\x02"
     (tmp_path / "cropped.mkv").write_bytes(whole[:start] + crops + whole[start + len(crops) :])
     assert gpuconv.probe(tmp_path / "cropped.mkv").stored_size == [90, 70]
@@ -115,7 +115,7 @@ def test_the_card_starts_at_a_seek(card, seeks_pay, clip):
 
 
 def test_the_card_decodes_through_short_gaps(card, seeks_pay, clip):
-    assert note_on(clip, frames="2::4") == ""  # software seeks from frame 10 to the keyframe at 12
+    assert note_on(clip, frames="2::4") == ""  # Software would seek from frame 10 to the keyframe at 12.
     assert len(card.runs) == 1
 
 
@@ -125,9 +125,11 @@ def test_frames_that_are_far_apart_are_left_to_software(card, seeks_pay, clip):
 
 
 @pytest.mark.parametrize("seconds", [Fraction(9, 10), 5])
-def test_a_seek_that_goes_astray(card, seeks_pay, clip, monkeypatch, seconds):
-    aim = survey.Timeline.seek_to
-    monkeypatch.setattr(survey.Timeline, "seek_to", lambda *given: replace(aim(*given), seconds=Fraction(seconds)))
+def test_a_seek_that_misses_its_target(card, seeks_pay, clip, monkeypatch, seconds):
+    aim = packet_index.Timeline.seek_to
+    monkeypatch.setattr(
+        packet_index.Timeline, "seek_to", lambda *arguments: replace(aim(*arguments), seconds=Fraction(seconds))
+    )
     assert "times that the container lists" in note_on(clip, frames="14:")
 
 

@@ -1,4 +1,4 @@
-"""A video is the file that was opened, whatever then happens to its name or its bytes."""
+"""Tests a video file that is replaced, removed or changed after it has been opened."""
 
 import os
 import shutil
@@ -22,17 +22,17 @@ def audio_of(path):
 
 @pytest.fixture
 def after_opening(monkeypatch):
-    """Calls a function once, when a video's first frame has been described."""
+    """Return a function that schedules an action. The action runs once, just after a video is opened."""
 
     def arrange(action):
-        describe, actions = Clip.describe, [action]
+        open_clip, actions = Clip.open, [action]
 
-        def described(clip):
-            describe(clip)
+        def open_and_act(clip):
+            open_clip(clip)
             while actions:
                 actions.pop()()
 
-        monkeypatch.setattr(Clip, "describe", described)
+        monkeypatch.setattr(Clip, "open", open_and_act)
 
     return arrange
 
@@ -49,7 +49,7 @@ def test_a_replaced_file_gives_its_own_audio(tmp_path, after_opening, like):
     assert audio_of(tmp_path / "out.mp4") == expected
 
 
-def test_a_removed_file_is_listed_turned_and_sought_in(tmp_path, after_opening, monkeypatch):
+def test_a_removed_file_can_still_be_indexed_rotated_and_sought_in(tmp_path, after_opening, monkeypatch):
     clip = tmp_path / "in.mp4"
     ffmpeg("-display_rotation", 180, "-i", clip_with_tone(tmp_path / "a.mp4", 440), "-c", "copy", clip)
     monkeypatch.setattr(source, "SEEK_COST", 0)
@@ -61,7 +61,7 @@ def overwrite_the_audio(clip):
     with clip.open("r+b") as file:
         file.seek(-200, os.SEEK_END)
         file.write(bytes(100))
-    os.utime(clip, (1, 1))  # the clock may not have moved since the file was made
+    os.utime(clip, (1, 1))  # The clock may not have advanced since the file was written.
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,20 @@
-"""Files that are cut, corrupt or too large, and an FFmpeg that misbehaves."""
+"""Tests files that are truncated, corrupt or too large."""
 
 import io
 import os
 import resource
-import select
 import struct
 import subprocess
 import sys
-import time
 import zlib
 
-import imageio_ffmpeg
 import numpy as np
 import pillow_heif
 import pytest
 from PIL import Image
 
 import gpuconv
-from gpuconv import ConversionWarning, InputError, OutputError
+from gpuconv import ConversionWarning, InputError
 from tests.support import SAMPLES
 from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, ffmpeg, numbered_clip
 from tests.support.outputs import names
@@ -33,7 +30,7 @@ CODINGS = {
 
 
 @pytest.mark.parametrize("container", CODINGS)
-def test_a_cut_file_fails_and_keeps_its_whole_frames(tmp_path, container):
+def test_a_truncated_file_fails_and_keeps_its_whole_frames(tmp_path, container):
     clip = counting_clip(tmp_path / f"in.{container}", "-vf", "noise=c0s=20:c0f=t", *CODINGS[container], frames=100)
     os.truncate(clip, clip.stat().st_size * 4 // 5)
     with pytest.raises(InputError, match=DAMAGED):
@@ -46,7 +43,7 @@ def test_a_cut_file_fails_and_keeps_its_whole_frames(tmp_path, container):
 
 @pytest.mark.parametrize("name", ["a.npy", "a.mp4", "a.y4m"])
 @pytest.mark.parametrize("options", [{}, {"count": 2}], ids=str)
-def test_no_single_file_appears_from_a_cut_one(tmp_path, name, options):
+def test_no_single_file_appears_from_a_truncated_one(tmp_path, name, options):
     clip = counting_clip(tmp_path / "in.mkv")
     os.truncate(clip, clip.stat().st_size - 300)
     with pytest.raises(InputError, match=DAMAGED):
@@ -66,8 +63,10 @@ def test_corruption_fails(tmp_path, at):
 @pytest.mark.parametrize("container", ["ts", "mkv", "mp4", "flv", "h264"])
 def test_a_start_between_keyframes_is_no_damage(tmp_path, container):
     whole, clip = counting_clip(tmp_path / "whole.mp4", *B_FRAMES, frames=24), tmp_path / f"in.{container}"
-    dropping = ["h264_mp4toannexb"] * (container in ("ts", "h264")) + [r"noise=amount=0:drop=lt(n\,2)"]
-    ffmpeg("-i", whole, "-c", "copy", "-copyinkf", "-bsf:v", ",".join(dropping), clip)
+    dropping = r"noise=amount=0:drop=lt(n\,2)"
+    if container in ("ts", "h264"):
+        dropping = f"h264_mp4toannexb,{dropping}"
+    ffmpeg("-i", whole, "-c", "copy", "-copyinkf", "-bsf:v", dropping, clip)
     frames = list(gpuconv.read(clip))
     assert [(frame.index, count_in(frame.data)) for frame in frames] == list(enumerate(range(6, 24)))
     assert [count_in(frame.data) for frame in gpuconv.read(clip, count=2)] == [10, 19]
@@ -87,7 +86,7 @@ def test_no_frame_is_invented_before_the_first_keyframe(tmp_path, codec, contain
 
 
 @pytest.mark.parametrize("container", ["mkv", "avi", "wmv"])
-def test_a_file_that_was_written_to_a_pipe_is_not_cut(tmp_path, container):
+def test_a_file_that_was_written_to_a_pipe_is_not_truncated(tmp_path, container):
     muxer = {"mkv": "matroska", "wmv": "asf"}.get(container, container)
     (tmp_path / "in").write_bytes(ffmpeg("-i", numbered_clip(tmp_path / "a.mp4"), "-f", muxer, "-"))
     assert gpuconv.convert(tmp_path / "in", tmp_path / "out").frames == 12
@@ -117,7 +116,7 @@ def encoded(kind):
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "WEBP", "TIFF", "AVIF", "HEIF"])
 @pytest.mark.parametrize("share", [0.02, 0.7])
-def test_a_cut_still_is_refused(tmp_path, kind, share):
+def test_a_truncated_still_is_refused(tmp_path, kind, share):
     data = encoded(kind)
     (tmp_path / "a").write_bytes(data[: int(len(data) * share)])
     with pytest.raises(InputError, match=f"(?is)damaged {kind}.*0 good frames.*--keep-going"):
@@ -126,7 +125,7 @@ def test_a_cut_still_is_refused(tmp_path, kind, share):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
-def test_the_top_of_a_cut_still_can_be_had(tmp_path, kind):
+def test_the_top_of_a_truncated_still_can_be_read(tmp_path, kind):
     data = encoded(kind)
     (tmp_path / "a").write_bytes(data[: len(data) * 3 // 4])
     with pytest.warns(ConversionWarning, match="a part of it is there"):
@@ -151,7 +150,7 @@ def test_a_video_that_is_removed_while_it_is_read(tmp_path):
 
 
 def oversized(kind, tmp_path):
-    """A small file whose header says 60000x60000."""
+    """Return a small file whose header declares a size of 60000x60000."""
     big, small = struct.pack(">II", 60000, 60000), struct.pack(">II", 64, 64)
     if kind == "video":
         data = numbered_clip(tmp_path / "a.avi", "-c:v", "rawvideo", frames=1).read_bytes()
@@ -186,86 +185,3 @@ def test_a_frame_past_the_limits_is_refused_with_little_memory(tmp_path):
     )
     assert done.stdout.strip() == str([1] * len(kinds)), done.stderr
     assert done.stderr.count("past the limit of 65,535 pixels") == len(kinds), done.stderr
-
-
-@pytest.fixture
-def wrap_ffmpeg(tmp_path, monkeypatch):
-    """Puts shell text in FFmpeg's place, for the runs whose arguments hold `word`."""
-
-    def wrap(word, text):
-        script, real = tmp_path / "ffmpeg", imageio_ffmpeg.get_ffmpeg_exe()
-        script.write_text(f'#!/bin/bash\nreal="{real}"\ncase "$*" in *{word}*) {text};; esac\nexec "$real" "$@"\n')
-        script.chmod(0o755)
-        monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(script))
-
-    return wrap
-
-
-FLOOD = "yes '[h264 @ 0x1] [warning] noise' | head -c 3000000 >&2; head -c 9000000 /dev/zero >&2; echo >&2"
-
-
-@pytest.mark.parametrize("word", ["showinfo", "libx264"])
-def test_a_flood_in_the_log_stops_nothing(tmp_path, wrap_ffmpeg, word):
-    wrap_ffmpeg(word, FLOOD)
-    assert gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "a.mp4", frames=12, crf=40).frames == 12
-
-
-@pytest.mark.parametrize(
-    ("word", "text", "error", "message"),
-    [
-        ("showinfo", "kill -9 $$", InputError, "killed by signal 9"),
-        ("showinfo", '"$real" "$@" | head -c 2000000; kill -9 $$', InputError, "killed by signal 9"),
-        ("showinfo", "yes '[error] again' >&2", InputError, "stuck on the input"),
-        ("showinfo", "echo '[error] no' >&2; exit 3", InputError, "holds no video that can be decoded"),
-        ("libx264", "head -c 999999 >/dev/null; kill -9 $$", OutputError, "killed by signal 9"),
-        ("libx264", "echo No space left on device >&2; exit 1", OutputError, "The disk is full"),
-    ],
-)
-def test_an_ffmpeg_that_dies(tmp_path, wrap_ffmpeg, word, text, error, message):
-    wrap_ffmpeg(word, text)
-    with pytest.raises(error, match=message):
-        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "a.mp4")
-    assert names(tmp_path) == ["ffmpeg"]
-
-
-REFUSES = "echo \"[error] Unrecognized option 'stats_mux_pre'.\" >&2; exit 1"
-IS_OLD = "echo 'ffmpeg version 5.1.9 Copyright'; echo 'libavformat    59. 27.100 / 59. 27.100'; exit"
-
-
-def editing_its_log(edit):
-    return f'exec "$real" "$@" 2> >(sed -u \'{edit}\' >&2)'
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (f"{REFUSES};; *-version*) {IS_OLD}", r"FFmpeg 5\.1\.9 at \S+ is too old"),
-        (REFUSES, "does not accept gpuconv's arguments .Unrecognized option"),
-        ("exit 3", "does not understand"),
-        *(
-            (editing_its_log(edit), "does not understand")
-            for edit in ("d", "s/ fmt:/ format:/", "s/color_trc/transfer/", "s/Input #0/Source 0/", "s/time_base/tb/")
-        ),
-    ],
-)
-def test_an_unsuitable_ffmpeg_is_named_and_the_file_is_not_blamed(tmp_path, wrap_ffmpeg, text, message):
-    wrap_ffmpeg("showinfo", text)
-    with pytest.raises(InputError, match=message) as raised:
-        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out")
-    assert "needs FFmpeg 6.1 or later" in str(raised.value) and "damaged" not in str(raised.value)
-
-
-def test_ffmpeg_does_not_outlive_a_killed_command(tmp_path, wrap_ffmpeg):
-    os.mkfifo(tmp_path / "alive")
-    wrap_ffmpeg("showinfo", f"exec sleep 60 3>{tmp_path}/alive")  # as if it had long to go before writing anything
-    script = f"import gpuconv; gpuconv.read({str(SAMPLES / 'motion.mp4')!r})"
-    with subprocess.Popen([sys.executable, "-c", script]) as command, (tmp_path / "alive").open() as alive:
-        time.sleep(0.3)
-        command.kill()
-        assert select.select([alive], [], [], 30)[0]
-
-
-def test_an_ffmpeg_that_will_not_start(tmp_path, monkeypatch):
-    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(tmp_path / "absent"))
-    with pytest.raises(InputError, match="FFmpeg does not start"):
-        gpuconv.convert(SAMPLES / "motion.mp4", tmp_path / "out")

@@ -1,4 +1,4 @@
-"""MPEG transport streams that are cut, joined, or have lost packets."""
+"""Tests MPEG transport streams that are truncated, are joined, or have lost packets."""
 
 import pytest
 
@@ -24,18 +24,18 @@ def pid(packet):
 
 
 def pictures(packets):
-    """The indices of each picture's packets."""
-    found = []
+    """Return the indices of the packets of each picture."""
+    indices = []
     for index, packet in enumerate(packets):
         if pid(packet) == VIDEO:
-            found += [[]] if packet[1] & 0x40 else []
-            found[-1].append(index)
-    return found
+            indices += [[]] if packet[1] & 0x40 else []
+            indices[-1].append(index)
+    return indices
 
 
 @pytest.fixture(scope="module")
 def packets(tmp_path_factory):
-    """30 frames, and audio that goes on for longer."""
+    """Return the packets of a stream that has 30 frames, and audio that lasts longer."""
     path = tmp_path_factory.mktemp("stream") / "whole.ts"
     return packets_of(counting_clip(path, "-f", "lavfi", "-i", "sine=d=2", *HEVC, "-c:a", "mp2", frames=30))
 
@@ -53,18 +53,18 @@ def counts(tmp_path):
 @pytest.mark.parametrize("kept", [1, 100])
 def test_an_end_inside_a_packet_is_damage(packets, counts, stride, kept):
     whole = b"".join(map(FRAMINGS[stride], packets))
-    cut = whole[: pictures(packets)[25][-1] * stride + kept]
+    truncated = whole[: pictures(packets)[25][-1] * stride + kept]
     with pytest.raises(InputError, match=DAMAGED + r" \(the stream ends inside a packet"):
-        counts(cut)
-    assert counts(cut, frames=15) == list(range(15))
+        counts(truncated)
+    assert counts(truncated, frames=15) == list(range(15))
 
 
-def test_a_selection_that_ends_on_the_cut_picture_fails(packets, counts):
-    cut = b"".join(packets[: pictures(packets)[25][-1] + 1])[:-50]
+def test_a_selection_that_ends_on_the_truncated_picture_fails(packets, counts):
+    truncated = b"".join(packets[: pictures(packets)[25][-1] + 1])[:-50]
     with pytest.warns(ConversionWarning, match=DAMAGED):
-        frames = len(counts(cut, keep_going=True))
+        frames = len(counts(truncated, keep_going=True))
     with pytest.raises(InputError, match=DAMAGED):
-        counts(cut, frame=frames - 1)
+        counts(truncated, frame=frames - 1)
 
 
 def test_an_end_between_the_packets_of_a_picture_is_damage(packets, counts):
@@ -72,14 +72,14 @@ def test_an_end_between_the_packets_of_a_picture_is_damage(packets, counts):
         counts(b"".join(packets[: pictures(packets)[25][-1]]))
 
 
-def test_a_cut_in_the_audio_between_pictures_is_damage(packets, counts):
+def test_a_truncation_in_the_audio_between_pictures_is_damage(packets, counts):
     audio = next(index for index in range(pictures(packets)[10][0], len(packets)) if pid(packets[index]) == AUDIO)
     with pytest.raises(InputError, match=DAMAGED):
         counts(b"".join(packets[: audio + 1])[:-50])
 
 
 @pytest.mark.filterwarnings("ignore:.*every frame is there")
-def test_a_cut_in_the_audio_after_the_last_picture_is_harmless(packets, counts):
+def test_a_truncation_in_the_audio_after_the_last_picture_is_harmless(packets, counts):
     assert counts(b"".join(packets)[:-50]) == list(range(30))
 
 
@@ -99,7 +99,7 @@ def flagged(packets, indices):
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "damage",
     [
         lambda packets, indices: without(packets, indices[1:2]),
         lambda packets, indices: without(packets, indices[-1:]),
@@ -108,9 +108,9 @@ def flagged(packets, indices):
     ],
     ids=["middle", "end", "whole picture", "flagged"],
 )
-def test_a_lost_packet_of_video_is_damage(packets, counts, spoil):
+def test_a_lost_packet_of_video_is_damage(packets, counts, damage):
     indices = next(indices for indices in pictures(packets)[15:] if 2 < len(indices) < 15)
-    data = b"".join(spoil(packets, indices))
+    data = b"".join(damage(packets, indices))
     for selection in ({}, {"frames": 26}):
         with pytest.raises(InputError, match=DAMAGED):
             counts(data, **selection)

@@ -1,4 +1,4 @@
-"""Frames that are lost in the middle of a container are damage, even if FFmpeg says little or nothing."""
+"""Tests that frames lost in the middle of a container are damage, even if FFmpeg does not report them."""
 
 import pytest
 
@@ -29,7 +29,7 @@ def asf_packet(data, index):
     return int.from_bytes(data[16:24], "little") + 50 + 3200 * index
 
 
-# How each is coded, and the start and the length of what is zeroed.
+# For each container, this has the encoder arguments, and a function that gives the start and length of the hole.
 HOLES = {
     "ivf": (("-deadline", "realtime"), lambda data: (ivf_frame(data, 5), 12 * FRAMES)),
     "mp4": (("-movflags", "frag_keyframe+empty_moov"), lambda data: (tenth(data, b"moof") - 4, 200)),

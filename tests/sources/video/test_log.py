@@ -1,11 +1,11 @@
-"""The log's parser, on what FFmpeg's threads can make of each other's lines."""
+"""Tests the parser of FFmpeg's log, including lines that several threads have written into each other."""
 
 from fractions import Fraction
 
 import pytest
 
-from gpuconv.sources.video.command import Request
-from gpuconv.sources.video.log import Log
+from gpuconv.sources.video.command import DecodeRequest
+from gpuconv.sources.video.log.frames import DecoderLog
 
 FRAME = (
     "n:   {0} pts:  {1} pts_time:0  duration: 40 duration_time:0.04 fmt:yuv420p cl:left sar:1/1 s:64x48 i:P iskey:1 "
@@ -30,8 +30,8 @@ def opening(name):
 
 
 def parsed(*lines):
-    log = Log(Request(), str)
-    for line in (*opening(log.name), *lines):
+    log = DecoderLog(DecodeRequest())
+    for line in (*opening(log.filter_name), *lines):
         log.feed(line)
     return log
 
@@ -42,18 +42,18 @@ def test_a_description_spliced_into_other_lines():
         "color_range:pc color_space:bt470bg: Video: rawvideo (I420 / 0x30323449)",
         " color_primaries:bt2020Output #0 color_trc:arib-std-b67Output #0",
     )
-    assert (log.contents.duration, log.frame_rate, log.contents.chosen.dolby_vision) == (3723.5, 25, 5)
-    assert [(frame.index, frame.time, frame.hdr.peak) for frame in log.waiting] == [
+    assert (log.container_info.duration, log.frame_rate, log.container_info.chosen.dolby_vision) == (3723.5, 25, 5)
+    assert [(frame.index, frame.time, frame.hdr.peak) for frame in log.pending] == [
         (0, 0, 600),
         (1, Fraction(1, 25), 600),
     ]
-    assert log.waiting[1].tags == {"range": "pc", "space": "bt470bg", "primaries": "bt2020", "trc": "arib-std-b67"}
+    assert log.pending[1].tags == {"range": "pc", "space": "bt470bg", "primaries": "bt2020", "trc": "arib-std-b67"}
 
 
 def test_harmless_noise_is_not_damage():
     noise = "[h264 @ 0x1] [error] mmco: unref short failure", "[warning] Timestamps are unset"
-    assert parsed(*noise).complaints.corruption is None
-    assert parsed("[h264 @ 0x1] [error] error in MB 3 4").complaints.corruption == (1, "error in MB 3 4")
+    assert parsed(*noise).errors.corruption is None
+    assert parsed("[h264 @ 0x1] [error] error in MB 3 4").errors.corruption == (1, "error in MB 3 4")
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,8 @@ def test_harmless_noise_is_not_damage():
     ],
 )
 def test_damage_that_is_logged_with_no_level_of_its_own(line):
-    assert parsed(line).complaints.corruption
+    assert parsed(line).errors.corruption
 
 
 def test_a_flood_of_errors_is_not_kept():
-    assert len(parsed(*["[error] bad"] * 10_000).complaints.errors) == 20
+    assert len(parsed(*["[error] bad"] * 10_000).errors.messages) == 20

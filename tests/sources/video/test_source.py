@@ -1,4 +1,4 @@
-"""Video input: each stored frame once, with its tags and times; and what is refused."""
+"""Tests that a video gives each stored frame once, with its tags and its time, and that bad inputs are refused."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError, UsageError
-from gpuconv.sources.video.pictures import table_format
+from gpuconv.sources.video.frame_format import table_format
 from tests.support import SAMPLES, on_cpu, spec_for
 from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, description, ffmpeg, number_of, numbered_clip
 from tests.support.outputs import manifest, pixels
@@ -95,44 +95,44 @@ def test_each_display_matrix_is_shown_as_ffmpeg_shows_it(tmp_path, container, mi
     ffmpeg("-display_rotation", degrees, *mirror, "-i", tmp_path / "a.mov", "-c", "copy", clip)
     (frame,), probe = gpuconv.read(clip), gpuconv.probe(clip)
     assert frame.data.tobytes() == ffmpeg("-i", clip, "-f", "rawvideo", "-")
-    turned = np.rot90(stored, -probe.rotation // 90)
-    assert np.array_equal(frame.data, turned[:, ::-1] if mirror else turned) and probe.mirrored == bool(mirror)
+    rotated = np.rot90(stored, -probe.rotation // 90)
+    assert np.array_equal(frame.data, rotated[:, ::-1] if mirror else rotated) and probe.mirrored == bool(mirror)
     assert np.array_equal(next(gpuconv.read(clip, as_stored=True)).data, stored)
 
 
-def test_a_slanted_display_matrix_gets_the_nearest_turn(tmp_path):
+def test_a_slanted_display_matrix_gets_the_nearest_rotation(tmp_path):
     ffmpeg("-display_rotation", 80, "-i", numbered_clip(tmp_path / "plain.mp4"), "-c", "copy", tmp_path / "in.mp4")
     with pytest.warns(ConversionWarning, match="10 degrees off"):
         assert gpuconv.convert(tmp_path / "in.mp4", tmp_path / "out").settings["size"] == [48, 64]
 
 
 def test_every_pixel_format_that_can_be_stored_loses_nothing(tmp_path):
-    """Those of the table arrive untouched, so this is of the rest. Either side is widened by FFmpeg alike."""
+    """Test the formats that are not in gpuconv's table. FFmpeg converts both sides to one format to compare them."""
     listed = re.findall(r"^I.\S+ (\w+)", ffmpeg("-pix_fmts").decode(), re.MULTILINE)
     others = "pal8 monob ya8 gray12be rgb555le bgr0 0rgb rgb48be rgba64be gbrp10be yuv420p10be yuva444p16be"
     for format in others.split():
         assert format in listed and not table_format(format)
         pattern = "testsrc2=s=32x16:d=0.04:alpha=99,format=rgba64,gblur"
         ffmpeg("-f", "lavfi", "-i", pattern, "-pix_fmt", format, "-c:v", "rawvideo", tmp_path / "in.nut")
-        stand_in = gpuconv.probe(tmp_path / "in.nut").format
-        (frame,) = gpuconv.read(tmp_path / "in.nut", format=stand_in)
-        name = {"rgb": "rgb24", "i010": "yuv420p10"}.get(stand_in, stand_in)
-        given = ("-f", "rawvideo", "-s", "32x16", "-pix_fmt", name, "-i", "-")
+        substitute = gpuconv.probe(tmp_path / "in.nut").format
+        (frame,) = gpuconv.read(tmp_path / "in.nut", format=substitute)
+        name = {"rgb": "rgb24", "i010": "yuv420p10"}.get(substitute, substitute)
+        raw_input = ("-f", "rawvideo", "-s", "32x16", "-pix_fmt", name, "-i", "-")
         wide = ("-pix_fmt", "rgba" if format in ("pal8", "rgb555le") else format, "-f", "rawvideo", "-")
-        back = np.frombuffer(ffmpeg(*given, *wide, stdin=frame.data.tobytes()), np.uint8)
+        back = np.frombuffer(ffmpeg(*raw_input, *wide, stdin=frame.data.tobytes()), np.uint8)
         stored = np.frombuffer(ffmpeg("-i", tmp_path / "in.nut", *wide), np.uint8)
         used = np.resize([letter != "0" for letter in format] if len(format) == 4 else [True], len(back))
-        assert np.array_equal(back[used], stored[used]), (format, stand_in)
+        assert np.array_equal(back[used], stored[used]), (format, substitute)
 
 
-@pytest.mark.parametrize("clear", [False, True])
-def test_a_palette_gives_alpha_only_if_it_has_any(tmp_path, clear):
+@pytest.mark.parametrize("transparent", [False, True])
+def test_a_palette_gives_alpha_only_if_it_has_any(tmp_path, transparent):
     image = Image.fromarray(np.uint8([[[255, 0, 0], [0, 9, 255]]])).quantize(2)
-    image.save(tmp_path / "a.png", **({"transparency": 0} if clear else {}))
+    image.save(tmp_path / "a.png", **({"transparency": 0} if transparent else {}))
     ffmpeg("-i", tmp_path / "a.png", "-c", "copy", tmp_path / "in.mov")
     gpuconv.convert(tmp_path / "in.mov", tmp_path / "b.png")
-    with Image.open(tmp_path / "a.png") as given:
-        assert np.array_equal(pixels(tmp_path / "b.png"), given.convert("RGBA" if clear else "RGB"))
+    with Image.open(tmp_path / "a.png") as original:
+        assert np.array_equal(pixels(tmp_path / "b.png"), original.convert("RGBA" if transparent else "RGB"))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,8 @@ def test_a_palette_gives_alpha_only_if_it_has_any(tmp_path, clear):
     ["avi", "flv", "wmv", "mpg", "ogv", "nut", "m2v", "m4v", "ivf", "swf", "wtv", "gif", "apng", "mjpeg", "rm", "avif"],
 )
 def test_other_containers_and_codecs(tmp_path, name):
-    clip = counting_clip(tmp_path / f"in.{name}", "-q:v", 2, *("-cpu-used", 8) * (name == "avif"), frames=5, rate=25)
+    speed = ("-cpu-used", 8) if name == "avif" else ()
+    clip = counting_clip(tmp_path / f"in.{name}", "-q:v", 2, *speed, frames=5, rate=25)
     frames = list(gpuconv.read(clip.rename(tmp_path / "clip")))
     assert [(count_in(frame.data), round(frame.time, 3)) for frame in frames] == [(n, n / 25) for n in range(5)]
 
@@ -222,7 +223,7 @@ def test_any_name_is_just_a_name(tmp_path, monkeypatch, name):
 )
 @pytest.mark.parametrize("name", ["list.mp4", "list.m3u8"])
 def test_a_playlist_opens_nothing(tmp_path, text, name):
-    os.mkfifo(tmp_path / "other.ts")  # opening it would hang
+    os.mkfifo(tmp_path / "other.ts")  # Opening this pipe would hang.
     (tmp_path / name).write_text(text.format(folder=tmp_path))
     with pytest.raises(InputError, match="is a playlist"):
         gpuconv.convert(tmp_path / name, tmp_path / "out")
@@ -265,7 +266,7 @@ def test_a_gap_in_a_transport_stream_keeps_its_times(tmp_path):
     ]
 
 
-def test_a_wobble_in_the_times_does_not_shift_the_rest(tmp_path):
+def test_jitter_in_the_times_does_not_shift_the_rest(tmp_path):
     late = r"setts=pts=PTS+if(eq(N\,4)\,2.5*DURATION)"
     clip = numbered_clip(tmp_path / "in.ts", "-c:v", "libx264", "-bf", 0, "-bsf:v", late, frames=10)
     times = [frame.time for frame in gpuconv.read(clip)]

@@ -1,4 +1,4 @@
-"""Corruption inside a picture, in the codecs whose decoders say little of it."""
+"""Tests corruption inside a picture, in the codecs whose decoders seldom report it."""
 
 import pytest
 
@@ -32,8 +32,8 @@ def overwritten(clip, share, patch):
     for size in (int(line.split(",")[4]) for line in sizes if line[0] != "#"):
         if start > share * len(packets) and size > 3 * len(patch):
             at = data.index(packets[start + size // 2 :][:32])
-            (spoiled := clip.with_stem("spoiled")).write_bytes(data[:at] + patch + data[at + len(patch) :])
-            return spoiled
+            (damaged := clip.with_stem("damaged")).write_bytes(data[:at] + patch + data[at + len(patch) :])
+            return damaged
         start += size
     raise AssertionError("no packet is large enough")
 
@@ -46,19 +46,19 @@ def count(clip, **options):
 def test_a_block_of_zeros_is_damage(tmp_path, name):
     clip = noisy_clip(tmp_path / name, *CODINGS[name])
     for share in (0.7, 0.8):
-        spoiled = overwritten(clip, share, bytes(64))
+        damaged = overwritten(clip, share, bytes(64))
         with pytest.raises(InputError, match=DAMAGED):
-            count(spoiled)
-    assert count(spoiled, frames=3) == 3
+            count(damaged)
+    assert count(damaged, frames=3) == 3
 
 
 def test_zeros_are_found_after_a_seek_and_not_in_what_it_skips(tmp_path, monkeypatch):
-    spoiled = overwritten(noisy_clip(tmp_path / "a.mp4", *CODINGS["a.mp4"]), 0.3, bytes(64))
+    damaged = overwritten(noisy_clip(tmp_path / "a.mp4", *CODINGS["a.mp4"]), 0.3, bytes(64))
     monkeypatch.setattr(source, "SEEK_COST", 0)
-    monkeypatch.setattr(source, "LEAST_GAP", 0)
-    assert count(spoiled, frame=35) == 1
+    monkeypatch.setattr(source, "MIN_SEEK_GAP", 0)
+    assert count(damaged, frame=35) == 1
     with pytest.raises(InputError, match=DAMAGED):
-        count(spoiled, frame=19)
+        count(damaged, frame=19)
 
 
 @pytest.mark.parametrize("coding", [CODINGS["a.mkv"], ("-c:v", "mjpeg"), ("-c:v", "libvpx-vp9")], ids=lambda c: c[1])
@@ -97,10 +97,10 @@ def test_a_picture_hash_is_checked(tmp_path):
 @pytest.mark.parametrize("name", ["a.h264", "a.ts", "a.mpg", "a.mp4"])
 @pytest.mark.parametrize("options", [{}, {"count": 4}], ids=str)
 def test_damage_in_the_first_picture_is_noticed(tmp_path, name, options):
-    """The decoder reports it before any frame is described, as it does a harmless start between keyframes."""
+    """The decoder logs this damage before the first frame, where it also logs a harmless start between keyframes."""
     clip = noisy_clip(tmp_path / name, "-c:v", "mpeg2video" if name == "a.mpg" else "libx264", "-crf", 10, "-q:v", 2)
     data = bytearray(clip.read_bytes())
-    data[2270:2400] = bytes(130)  # inside one packet of MPEG-TS
+    data[2270:2400] = bytes(130)  # In MPEG-TS, these bytes are inside one packet.
     clip.write_bytes(data)
     with pytest.raises(InputError, match=DAMAGED):
         count(clip, **options)

@@ -1,4 +1,4 @@
-"""A flaw in a container is damage only if pixels are lost."""
+"""Tests that a flaw at the end of a container is damage only if pixels are lost."""
 
 import struct
 import warnings
@@ -33,7 +33,7 @@ CODINGS = {
 
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
-    """Each has 20 frames, and audio that goes on for longer."""
+    """Return the bytes of a clip in each container. Each has 20 frames, and audio that lasts longer."""
     folder = tmp_path_factory.mktemp("containers")
     inputs = ("-f", "lavfi", "-i", "testsrc2=s=64x48:d=0.8", "-f", "lavfi", "-i", "sine=d=1.5:r=48000")
     ffmpeg(*inputs, *(argument for name, coding in CODINGS.items() for argument in (*coding, folder / f"a.{name}")))
@@ -52,7 +52,7 @@ def checksums(tmp_path):
 
 
 def grown(data, at, code, by):
-    """With the size that is stored at this position made larger."""
+    """Return the data with the size field at this position increased."""
     data = bytearray(data)
     struct.pack_into(code, data, at, struct.unpack_from(code, data, at)[0] + by)
     return data
@@ -60,22 +60,22 @@ def grown(data, at, code, by):
 
 FLAWS = {
     "mp4: the last box is too long": lambda data: grown(data, data.index(b"mdat") - 4, ">I", 8),
-    "mp4: audio is cut": lambda data: data[:-1500],
-    "late.mp4: the tags are cut": lambda data: data[:-30],
+    "mp4: audio is truncated": lambda data: data[:-1500],
+    "late.mp4: the tags are truncated": lambda data: data[:-30],
     "frag.mp4: the last box is too long": lambda data: grown(data, data.rindex(b"mdat") - 4, ">I", 8),
     "mkv: the segment is too long": lambda data: grown(data, data.index(b"\x18\x53\x80\x67") + 4, ">Q", 100),
-    "mkv: the index is cut": lambda data: data[:-8],
-    "mkv: audio is cut": lambda data: data[:-20_000],
+    "mkv: the index is truncated": lambda data: data[:-8],
+    "mkv: audio is truncated": lambda data: data[:-20_000],
     "live.mkv: zeros follow": lambda data: data + bytes(1000),
-    "flv: the closing tag is cut": lambda data: data[:-8],
+    "flv: the closing tag is truncated": lambda data: data[:-8],
     "flv: zeros follow": lambda data: data + bytes(1000),
     "avi: the RIFF chunk is too long": lambda data: grown(data, 4, "<I", 8),
-    "avi: audio and the index are cut": lambda data: data[: data.rindex(b"idx1") - 500],
-    "wmv: the index is cut": lambda data: data[:-8],
-    "ogv: audio is cut": lambda data: data[:-8],
-    "mxf: the footer is cut": lambda data: data[:-100],
+    "avi: audio and the index are truncated": lambda data: data[: data.rindex(b"idx1") - 500],
+    "wmv: the index is truncated": lambda data: data[:-8],
+    "ogv: audio is truncated": lambda data: data[:-8],
+    "mxf: the footer is truncated": lambda data: data[:-100],
     "ivf: text follows": lambda data: data + b"Made by a recorder",
-    "apng: the closing chunk is cut": lambda data: data[:-8],
+    "apng: the closing chunk is truncated": lambda data: data[:-8],
     "dv: zeros follow": lambda data: data + bytes(1000),
 }
 
@@ -107,7 +107,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_cut_that_loses_pixels_is_damage(clips, checksums, loss):
+def test_a_truncation_that_loses_pixels_is_damage(clips, checksums, loss):
     with pytest.raises(InputError, match=DAMAGED):
         checksums(LOSSES[loss](clips[loss.partition(":")[0]]))
 
