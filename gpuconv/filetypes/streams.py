@@ -65,7 +65,7 @@ class OtherTracks:
 
     name: str  # Messages call the file by this name.
     file: "VideoFile"
-    contents: ContainerInfo
+    info: ContainerInfo
     origin: Fraction  # The source's first frame is shown at this time on the file's clock.
     joins: Sequence[Fraction]  # Each time that the file's clock starts again, these seconds are added to it.
     outlasts: bool = False  # True if the file may have more frames after the source's last frame.

@@ -19,13 +19,13 @@ _MOST_JOINS = 3000  # that fit in one argument
 def seek(tracks: OtherTracks, span: Span) -> list[str]:
     """The arguments that go before the input, to skip the audio that comes long before the span."""
     is_far = span.start > _RUN_UP
-    return seek_arguments(span.start - _RUN_UP) if is_far and tracks.contents.container in _INDEXED else []
+    return seek_arguments(span.start - _RUN_UP) if is_far and tracks.info.container in _INDEXED else []
 
 
 def codings(stream: StreamInfo, tracks: OtherTracks, container: Container, span: Span) -> Iterator[TrackEncoding]:
     """The ways to write the track, best first."""
     is_whole = not (span.start or span.is_cut)
-    if is_whole and tracks.contents.container in _INDEXED and stream.codec in container.audio:
+    if is_whole and tracks.info.container in _INDEXED and stream.codec in container.audio:
         yield TrackEncoding(container.muxer, ["-c", "copy"])
 
     shift = f"{_added([0, *tracks.joins[:_MOST_JOINS]])}-({float(span.start)!r})"

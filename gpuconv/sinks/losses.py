@@ -19,7 +19,7 @@ def parts_left_out(
     tracks: OtherTracks, container: Container, options: Options, *, is_hdr: bool, has_timecode: bool
 ) -> Iterator[str]:
     """All but audio and subtitle tracks, which must be tried. The keywords describe the output."""
-    contents, name, video = tracks.contents, tracks.name, tracks.contents.chosen
+    contents, name, video = tracks.info, tracks.name, tracks.info.chosen
     data = [stream.codec for stream in contents.streams.values() if stream.kind in ("data", "unknown")]
     if contents.container == "mov" and contents.has_chapters and "bin_data" in data:
         data.remove("bin_data")  # the track that holds the chapters' titles

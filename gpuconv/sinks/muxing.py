@@ -33,13 +33,13 @@ class _CutTrack(NamedTuple):
 def wanted_streams(tracks: OtherTracks, options: Options, kind: str) -> list[StreamInfo]:
     if {"audio": options.no_audio, "subtitle": options.no_subtitles}.get(kind):
         return []
-    return [stream for _, stream in sorted(tracks.contents.streams.items()) if stream.kind == kind]
+    return [stream for _, stream in sorted(tracks.info.streams.items()) if stream.kind == kind]
 
 
 def has_more_than_frames(tracks: OtherTracks, options: Options) -> bool:
     kinds = ("audio", "subtitle", "attachment")
     has_streams = any(wanted_streams(tracks, options, kind) for kind in kinds)
-    return has_streams or tracks.contents.has_chapters or options.keep_metadata
+    return has_streams or tracks.info.has_chapters or options.keep_metadata
 
 
 class Muxer:
@@ -61,7 +61,7 @@ class Muxer:
     def join(self, frames: Path, video_arguments: Sequence[str], *, keep_timecode: bool) -> Path:
         """Return the whole file. `frames` is a file of the same container, with only the video track."""
         container, cut_tracks, path = self._container, self._cut_tracks, self._workspace.new_file()
-        streams = [self._tracks.contents.chosen, *(track.stream for track in cut_tracks)]
+        streams = [self._tracks.info.chosen, *(track.stream for track in cut_tracks)]
         inputs = ["-f", container.muxer, "-i", f"file:{frames}"]
         outputs = ["-c", "copy", "-map", "0:v", *video_arguments]
         for number, (stream, muxer, file) in enumerate(cut_tracks, 1):
@@ -104,7 +104,7 @@ class Muxer:
         cut_tracks = self._cut(codings, audio.seek(tracks, span)) if codings else []
         is_from_first_frame = span.start == tracks.origin and not self._options.like
         for stream, _, _ in cut_tracks if is_from_first_frame else []:
-            lead = span.start - (tracks.contents.start if stream.start is None else stream.start)
+            lead = span.start - (tracks.info.start if stream.start is None else stream.start)
             if lead > _USUAL_LEAD:
                 self._warn_of(stream, f"starts {float(lead):.1f} s before the first frame, and that part is left out.")
         return cut_tracks
@@ -177,7 +177,7 @@ class Muxer:
     def _metadata(self, streams: Sequence[StreamInfo], keep_timecode: bool) -> Metadata:
         """The chapters, cut to the span; and if tags are kept, those of the file and of these streams."""
         keep_tags = self._options.keep_metadata
-        if not (keep_tags or self._tracks.contents.has_chapters):
+        if not (keep_tags or self._tracks.info.has_chapters):
             return Metadata()
         arguments = [*input_arguments(), "-map_metadata:g", "0:g" if keep_tags else "-1"]
         for stream in streams if keep_tags else []:
@@ -198,7 +198,7 @@ class Muxer:
         return metadata
 
     def _warn_of(self, stream: StreamInfo, text: str) -> None:
-        self._warn(f"{track_name(stream, self._tracks.contents).capitalize()} of {self._tracks.name} {text}")
+        self._warn(f"{track_name(stream, self._tracks.info).capitalize()} of {self._tracks.name} {text}")
 
 
 def language_arguments(stream: StreamInfo, index: int) -> list[str]:

@@ -136,7 +136,7 @@ class VideoSink(FileSink[Pieces]):
 
     def _track_arguments(self, tracks: OtherTracks | None) -> list[str]:
         """What must be said of the video track each time that it is written to a file."""
-        arguments = muxing.language_arguments(tracks.contents.chosen, 0) if tracks else []
+        arguments = muxing.language_arguments(tracks.info.chosen, 0) if tracks else []
         if self._options.codec == "hevc" and self._container.is_mp4:
             arguments += ["-tag:v", "hvc1"]  # which Apple's players need
         if self._options.codec == "vp9" and self._spec.result.format.has_alpha:
@@ -168,7 +168,7 @@ class VideoSink(FileSink[Pieces]):
             )
             return self._encoded
         is_cut = options.selection.stop is not None or bool(options.end) or tracks.outlasts
-        span = Span(tracks.origin + self._start, self._end, is_cut, tracks.contents.end)
+        span = Span(tracks.origin + self._start, self._end, is_cut, tracks.info.end)
         muxer = muxing.Muxer(self._workspace, tracks, container, span, options, source.warn)
         return muxer.join(self._encoded, self._track_arguments(tracks), keep_timecode=timecode)
 
