@@ -24,7 +24,7 @@ def parts_left_out(
     `is_hdr` and `has_timecode` describe the output. Audio and subtitle tracks are not covered here, because only an
     attempt to convert them shows whether they are lost. `Muxer` warns about those.
     """
-    contents, name, video = tracks.contents, tracks.name, tracks.contents.chosen
+    contents, name, video = tracks.info, tracks.name, tracks.info.chosen
     data_codecs = [stream.codec for stream in contents.streams.values() if stream.kind in ("data", "unknown")]
     if contents.container == "mov" and contents.has_chapters and "bin_data" in data_codecs:
         data_codecs.remove("bin_data")  # This track holds the titles of the chapters, which are kept.

@@ -37,13 +37,13 @@ def _wanted_streams(tracks: OtherTracks, options: Options, kind: str) -> list[St
     """Return the source's streams of one kind, or none if the user has turned that kind off."""
     if {"audio": options.no_audio, "subtitle": options.no_subtitles}.get(kind):
         return []
-    return [stream for _, stream in sorted(tracks.contents.streams.items()) if stream.kind == kind]
+    return [stream for _, stream in sorted(tracks.info.streams.items()) if stream.kind == kind]
 
 
 def has_more_than_frames(tracks: OtherTracks, options: Options) -> bool:
     """Return whether anything from the source must be muxed with the encoded frames."""
     has_streams = any(_wanted_streams(tracks, options, kind) for kind in ("audio", "subtitle", "attachment"))
-    return has_streams or tracks.contents.has_chapters or options.keep_metadata
+    return has_streams or tracks.info.has_chapters or options.keep_metadata
 
 
 def language_arguments(stream: StreamInfo, index: int) -> list[str]:
@@ -71,7 +71,7 @@ class Muxer:
         `frames` is a file in the same container format that holds only the video track.
         """
         workspace, container, path = self.workspace, self.container, self.workspace.new_file()
-        streams = [self.tracks.contents.chosen, *(track.stream for track in self._cut_tracks)]
+        streams = [self.tracks.info.chosen, *(track.stream for track in self._cut_tracks)]
         # FFmpeg's inputs are the frames, each cut track, the metadata, and the source itself if it has attachments.
         metadata_input, source_input = len(streams), len(streams) + 1
         inputs = ["-f", container.muxer, "-i", f"file:{frames}"]
@@ -121,7 +121,7 @@ class Muxer:
         cut_tracks = self._cut(choices, audio_seek(tracks, span))
         if span.start == tracks.origin and not self.options.like:
             for stream, _, _ in cut_tracks:
-                lead = float(span.start - (tracks.contents.start if stream.start is None else stream.start))
+                lead = float(span.start - (tracks.info.start if stream.start is None else stream.start))
                 if lead > _HARMLESS_AUDIO_LEAD:
                     self._warn_about(stream, f"starts {lead:.1f} s before the first frame, and that part is left out.")
         return cut_tracks
@@ -199,7 +199,7 @@ class Muxer:
     def _read_metadata(self, streams: Sequence[StreamInfo], keep_timecode: bool) -> Metadata:
         """Return the chapters, cut to the span. With --keep-metadata, add the tags of the file and of these streams."""
         keep_tags = self.options.keep_metadata
-        if not (keep_tags or self.tracks.contents.has_chapters):
+        if not (keep_tags or self.tracks.info.has_chapters):
             return Metadata()
         arguments = [*input_arguments(), "-map_metadata:g", "0:g" if keep_tags else "-1"]
         for stream in streams if keep_tags else []:
@@ -224,7 +224,7 @@ class Muxer:
 
         The tracks of each kind are counted from 1, as in a player's menu.
         """
-        all_streams = self.tracks.contents.streams.values()
+        all_streams = self.tracks.info.streams.values()
         number = sum(other.kind == stream.kind and other.index <= stream.index for other in all_streams)
         details = ", ".join(word for word in (stream.codec, stream.language) if word not in (None, "none", "unknown"))
         track = f"{stream.kind} track {number} ({details})" if details else f"{stream.kind} track {number}"

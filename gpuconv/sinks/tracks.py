@@ -56,7 +56,7 @@ class TrackEncoding(NamedTuple):
 
 def audio_seek(tracks: OtherTracks, span: Span) -> list[str]:
     """Return the arguments that go before the input, and skip the audio that comes long before the span."""
-    can_seek = span.start > _PREROLL_SECONDS and tracks.contents.container in _INDEXED_CONTAINERS
+    can_seek = span.start > _PREROLL_SECONDS and tracks.info.container in _INDEXED_CONTAINERS
     return seek_arguments(span.start - _PREROLL_SECONDS) if can_seek else []
 
 
@@ -65,7 +65,7 @@ def audio_encodings(
 ) -> Iterator[TrackEncoding]:
     """Yield the ways to write an audio track, the best one first."""
     is_whole = not (span.start or span.is_cut)
-    if is_whole and tracks.contents.container in _INDEXED_CONTAINERS and stream.codec in container.audio:
+    if is_whole and tracks.info.container in _INDEXED_CONTAINERS and stream.codec in container.audio:
         yield TrackEncoding(container.muxer, ["-c", "copy"])
 
     # Where the file's clock restarts, the audio gets the same new offset as the video.
