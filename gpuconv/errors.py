@@ -21,6 +21,10 @@ class InputError(Error):
     """The input is missing, damaged, or of a kind that gpuconv does not read."""
 
 
+class UnknownFormatError(InputError):
+    """The file is in no format that gpuconv recognises, so it may hold raw frames."""
+
+
 class UnreadableError(InputError):
     """Reading failed, as when a device is unplugged."""
 

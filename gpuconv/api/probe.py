@@ -1,7 +1,7 @@
 """`gpuconv.probe`."""
 
 import os
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,8 @@ from gpuconv.options.table import PROBE_OPTIONS, Options, parse_value
 from gpuconv.planning.applicability import refuse_idle_input_flags
 from gpuconv.planning.describe import colour_json, frame_format_text
 from gpuconv.planning.spec import source_colour
-from gpuconv.sources.detect import UndescribedError, is_named_file, may_be_dump, open_source
+from gpuconv.sources.detect import UndescribedError, is_named_file, may_hold_raw_frames
+from gpuconv.sources.inputs import InputReader
 from gpuconv.sources.raw import LengthMismatchError, RawSource
 
 # With one of these, a file is described in full or not at all.
@@ -102,7 +103,7 @@ def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | No
 def _wants_guessing(name: str, error: Error) -> bool:
     if isinstance(error, UndescribedError | LengthMismatchError):
         return True
-    return may_be_dump(name, error)
+    return may_hold_raw_frames(name, error)
 
 
 def _guess(name: str, options: Options, preview: str | None, described: Probe | None, gathered: WarningQueue) -> Probe:
@@ -120,11 +121,8 @@ def _guess(name: str, options: Options, preview: str | None, described: Probe | 
 
 def _describe(name: str, parsed: Options, gathered: WarningQueue) -> tuple[Probe, bool]:
     """And whether the description fits the length."""
-    with closing(open_source(name, replace(parsed, keep_going=True), gathered.add)) as source, ExitStack() as stack:
-        stack.callback(source.close_like)
-        source.start()
-        first = source.next_frame_info()
-        assert first, "a source refuses an empty selection"
+    with closing(InputReader(name, replace(parsed, keep_going=True), gathered.add)) as reader:
+        source, first = reader.source, reader.first_frame_info()
         frame_format, tags, colour = (
             first.frame_format,
             first.frame_format.tags,

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.sources.names import DESCRIBED_EXTENSIONS, extension_of, read_name
+from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, extension_of, read_name
 
 _WILDCARD = re.compile(r"[*?[]")
 

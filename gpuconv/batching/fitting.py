@@ -13,7 +13,7 @@ from gpuconv.model.geometry import Size
 from gpuconv.model.hdr import HDR_TRANSFERS
 from gpuconv.options.table import Options
 from gpuconv.planning.spec import build_spec
-from gpuconv.sources.names import DESCRIBED_EXTENSIONS, extension_of
+from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, extension_of
 
 
 def unfitting_by_name(path: str, options: Options) -> dict[str, str]:

@@ -1,20 +1,22 @@
-"""What a file's first bytes say that it is."""
+"""Identifies the type of a file from its first bytes."""
 
 import io
 import os
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-HEAD_BYTES = 1024
+HEAD_BYTES = 1024  # Every signature lies within so many bytes from the start.
 TGA_FOOTER = b"TRUEVISION-XFILE.\0"
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
+    """The bytes that the files of one type start with."""
+
     name: str
-    pattern: bytes
-    still: bool = False
-    # Short patterns also turn up in raw pixels, so they yield to a name and a length that describe raw frames.
+    pattern: bytes  # a regular expression
+    still: bool = False  # whether it is an image type that `sources.stills` has a reader for
+    # Raw pixels can match a short pattern by chance. If a pattern is not certain, a file that matches it is still read
+    # as raw frames when its name describes such frames and its length fits them.
     certain: bool = True
 
 
@@ -42,17 +44,18 @@ _SIGNATURES = (
     Signature("MPEG-TS", rb"(G.{187}){4}|(....G.{187}){4}", certain=False),
     Signature("MPEG stream", rb"\0\0\0?\x01", certain=False),
 )
-# It has no signature. These are the valid types and depths of its header, which raw pixels often fit too.
+# TGA has no signature. This pattern matches the valid image types and depths in its header, as raw pixels often do.
 _TGA = Signature(
     "TGA",
     rb".(\0[\x02\x03\x0a\x0b].{5}|\x01[\x01-\x03\x09-\x0b]....[\x0f\x10\x18\x20]).{8}[\x08\x0f\x10\x18\x20]",
     still=True,
     certain=False,
 )
-# FFmpeg is told the demuxer of these kinds, since it gets no file name, and does not always know them by their content.
+# FFmpeg is told which demuxer to use for these types. It gets no file name, and does not always recognise the content.
 DEMUXERS = {
     "JPEG": "mjpeg",
-    "MPEG-TS": "mpegts",  # it takes one of under 2 kB for a bare stream, and decodes the packets' headers as pixels
+    # FFmpeg takes a transport stream of under 2 kB for an elementary stream, and decodes the packet headers as pixels.
+    "MPEG-TS": "mpegts",
     "H.263": "h263",
     "PAM": "pam_pipe",
     "PBM": "pbm_pipe",
@@ -62,22 +65,21 @@ DEMUXERS = {
 _NETPBM = {"PAM": rb"P7\s+[#A-Z]", "PBM": rb"P[14]\s+[#0-9]", "PGM": rb"P[25]\s+[#0-9]", "PPM": rb"P[36]\s+[#0-9]"}
 
 
-def identify(head: bytes) -> Signature | None:
-    return next((known for known in _SIGNATURES if re.match(known.pattern, head, re.DOTALL)), None)
-
-
 def identify_file(name: str, file: io.FileIO) -> Signature | None:
-    """A TGA file is known by its header, together with its footer or its extension."""
+    """Return the signature that a file starts with. A TGA file must also have TGA's footer or its extension."""
     head = os.pread(file.fileno(), HEAD_BYTES, 0)
     if re.match(_TGA.pattern, head, re.DOTALL):
-        footer_at = max(0, os.fstat(file.fileno()).st_size - len(TGA_FOOTER))
-        if name.lower().endswith(".tga") or os.pread(file.fileno(), len(TGA_FOOTER), footer_at) == TGA_FOOTER:
+        footer_start = max(0, os.fstat(file.fileno()).st_size - len(TGA_FOOTER))
+        if name.lower().endswith(".tga") or os.pread(file.fileno(), len(TGA_FOOTER), footer_start) == TGA_FOOTER:
             return _TGA
-    return identify(head)
+    return next((signature for signature in _SIGNATURES if re.match(signature.pattern, head, re.DOTALL)), None)
 
 
 def kind_that_ffmpeg_misses(name: str, file: io.FileIO) -> str | None:
-    """For a file with no signature: Netpbm with an unusual layout of its header, or a short H.263 stream."""
+    """Return the key in `DEMUXERS` for a file that has no signature and that FFmpeg may fail to recognise.
+
+    These are Netpbm images with unusual white space in the header, and short H.263 streams.
+    """
     head = os.pread(file.fileno(), HEAD_BYTES, 0)
     if name.lower().endswith((".263", ".h263")) and re.match(rb"\0\0[\x80-\x83]", head):
         return "H.263"

@@ -8,7 +8,7 @@ from gpuconv.guessing.search import Known, Reading
 from gpuconv.model.text import counted
 from gpuconv.options.table import DECLARATIONS, as_flags
 from gpuconv.planning.raw_layout import count_frames
-from gpuconv.sources.names import as_argument
+from gpuconv.sources.file_names import as_argument
 
 MOST_CANDIDATES = 8
 CANNOT_TELL = (

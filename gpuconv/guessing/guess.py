@@ -12,7 +12,7 @@ from gpuconv.guessing.strides import dividing_strides, likely_strides
 from gpuconv.model.formats import find_format
 from gpuconv.options.table import Options
 from gpuconv.sources.detect import open_file
-from gpuconv.sources.names import read_name
+from gpuconv.sources.file_names import read_name
 from gpuconv.sources.raw import refuse_skipping_all
 
 

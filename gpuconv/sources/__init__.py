@@ -1,1 +1,4 @@
-"""Where frames come from. Opening a video imports no NumPy, so its decoder can start while that loads."""
+"""The sources of frames: videos, image files, raw frames, y4m and NumPy arrays.
+
+Opening a video must not import NumPy, so that the decoder can start while NumPy loads.
+"""

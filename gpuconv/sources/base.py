@@ -1,10 +1,11 @@
-"""What the pipeline asks of a source."""
+"""The interface that every source of frames implements."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from gpuconv.errors import DamageError, FrameCountError, InputError, UsageError
 from gpuconv.filetypes.streams import OtherTracks
@@ -14,132 +15,137 @@ from gpuconv.model.text import counted
 from gpuconv.model.timing import Timing, timing_json
 from gpuconv.options.table import Options
 
-if TYPE_CHECKING:
-    from gpuconv.sources.like import Like
-    from gpuconv.sources.numbering import Numbering
+# A function that passes one warning on to the user.
+Warn = Callable[[str], None]
+
+
+class LikePairing(Protocol):
+    """What a source may ask of the video of --like. `like.LikeVideo` implements and documents each member."""
+
+    count_error: FrameCountError | None
+
+    def other_tracks(self) -> OtherTracks | None: ...
+
+    def check_count(self, count: int | None) -> None: ...
 
 
 class Source(ABC):
-    """Gives the selected frames: `next_frame_info`, then `read_into`, in turn, from one thread at a time.
+    """Delivers the selected frames of one input.
 
-    Its attributes are settled by the first header.
+    Call `start` once. Then call `next_frame_info` and `read_into` in turn, from one thread at a time. The attributes
+    are valid once the first `next_frame_info` has returned.
+
+    `name` is what messages call the input. `selection` says which frames are wanted, and `timing` when each is shown.
+    With --like, `options` and `selection` count --start and --end from the source's first frame.
     """
 
-    kind: str
-    total: int | None = None  # frames in the source, selected or not; for a video, an estimate
-    timed = False  # whether its frames carry times of their own
-    live = False  # whether frames may be slow to come, so that none should wait for a batch to fill
-    was_damaged = False  # whether it has accepted damage
-    like: "Like | None" = None
+    kind: str  # "video", "image", "sequence", "array" or "raw"
+    total: int | None = None  # the number of frames, selected or not; for a video, this is an estimate
+    timed = False  # whether the frames have timestamps of their own
+    live = False  # whether frames may arrive slowly, so that none should wait for a group to fill
+    was_damaged = False  # whether --keep-going has accepted any damage
+    frame_files: Sequence[Path] = ()  # the file of each frame, if every frame has a file of its own
+    like: LikePairing | None = None  # `InputReader` sets this, before the first frame
 
-    def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Callable[[str], None]) -> None:
-        self.name = name
-        self.identity = identity
-        self.identities = [identity]  # of every file that it reads
-        self.options = options
+    def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Warn) -> None:
+        self.name, self.options, self.warn = name, options, warn
+        self.identity = identity  # the status of the file when it was opened
+        self.identities = [identity]  # the same, for every file that the source reads
         self.selection = options.selection
         self.timing = Timing.steady(options.in_fps)
-        self.warn = warn
 
     def start(self) -> None:  # noqa: B027
-        """Begin whatever `close` must end."""
+        """Start any work that `close` must end, such as a decoder process."""
+
+    def count_frames(self) -> int | None:
+        """Return the exact number of frames, or None for a pipe. Call this before the first frame."""
+        return self.total
 
     @abstractmethod
     def next_frame_info(self) -> FrameInfo | None:
-        """Describe the next selected frame, or give None at the end."""
+        """Describe the next selected frame. Return None after the last one."""
 
     @abstractmethod
     def read_into(self, buffer: memoryview) -> bool:
-        """Fill `buffer` with the frame just described. False if the input ended first and that was accepted."""
+        """Fill `buffer` with the frame just described. Return False if it is truncated and --keep-going accepts it."""
 
     def interrupt(self) -> None:  # noqa: B027
-        """From another thread: make a read that is waiting fail."""
+        """Make a blocked read fail. Another thread calls this."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @property
     def expected(self) -> int | None:
-        """Roughly how many frames are selected."""
+        """The approximate number of selected frames, if `total` is known."""
         return self.selection.estimate(self.total, self.timing.rate)
 
     @property
     def selected_rate(self) -> Fraction:
-        """Roughly how many selected frames fall in a second."""
+        """The approximate number of selected frames per second."""
         return self.timing.rate * self.selection.share(self.timing.rate)
 
     def estimated_frames(self, frame_format: FrameFormat) -> int | None:
-        """The same, even where `total` is unknown."""
+        """Estimate the number of selected frames. A subclass may give an estimate even when `total` is unknown."""
         return self.expected
 
     def decoder_seconds(self) -> float:
-        """Processor time spent on this source outside this process, once it is closed."""
+        """Return the processor time that child processes spent on this source. Call this after `close`."""
         return 0.0
 
     def decoder_notes(self) -> list[str]:
-        """Why the decoder that was asked for did not serve, as far as the frames have been read."""
+        """Return the reasons why the requested decoder was not used, for the frames read so far."""
         return []
 
     @property
     def frame_count_error(self) -> FrameCountError | None:
-        """The error, once it is known that the frames do not match those of --like."""
-        return self.like.failure if self.like else None
+        """The error, once it is known that the frames do not match those of the --like video."""
+        return self.like.count_error if self.like else None
 
     def other_tracks(self) -> OtherTracks | None:
-        """As far as the frames have been read."""
+        """Return the audio and other tracks that belong with the frames read so far."""
         return self.like.other_tracks() if self.like else None
 
     def details(self) -> dict[str, Any]:
-        """What `probe` adds to the first frame's description. No frame can be read afterwards."""
+        """Return what `probe` adds to the description of the first frame. No frame can be read afterwards."""
         return timing_json(self.timing, self.total)
 
-    def take_like(self, numbering: "Numbering | None" = None) -> None:
-        """Take the times and the other tracks of --like."""
-        if self.options.like:
-            from gpuconv.sources.like import Like
-
-            self.like = Like(self, self.options.like, numbering)
-            self.timing, self.options, self.selection = self.like.timing, self.like.options, self.like.options.selection
-            self.identities.append(self.like.identity)
-
-    def close_like(self) -> None:
-        """Close the file of --like, once its tracks are no longer needed."""
-        if self.like:
-            self.like.close()
-
     def selector(self) -> FrameSelector:
-        """For frames whose times are the clock's."""
+        """Return the selector for frames that take their times from `timing`."""
         if self.selection.count:
             if self.total is None:
                 raise UsageError(
-                    f"--count needs the number of frames, and {self.name} is a pipe. Use --fps or --frames."
+                    f"--count needs the number of frames, but {self.name} is a pipe. Use --fps or --frames."
                 )
             self.selection = self.selection.settled(self.total, self.timing.time, self.timing.time_base)
         return FrameSelector(self.selection, self.timing.time_base)
 
     def time_of(self, index: int) -> Fraction:
+        """Return a frame's time in seconds. Raise FrameCountError if the --like video has no such frame."""
         if self.like and self.timing.edges and index >= len(self.timing.edges):
             self.like.check_count(None)
         return self.timing.time(index)
 
     def frame_info(self, index: int, frame_format: FrameFormat, repeats: int, exif: bytes | None = None) -> FrameInfo:
+        """Describe a frame that takes its time and its duration from `timing`."""
         return FrameInfo(index, self.time_of(index), frame_format, {}, self.timing.duration(index), repeats, exif)
 
-    def refuse_given_times(self) -> None:
+    def refuse_timing_options(self) -> None:
+        """Refuse --in-fps and --like. A source calls this if its frames have timestamps."""
         self.options.refuse(["in_fps", "like"], f"gives times to frames that have none, and {self.name} has its own.")
 
-    def warn_of_fields(self) -> None:
-        self.warn(f"{self.name} is interlaced, so whatever moves will show combing. Add --deinterlace.")
+    def warn_of_interlacing(self) -> None:
+        self.warn(f"{self.name} is interlaced, so moving objects will show combing. Add --deinterlace.")
 
     def damaged(self, message: str) -> None:
-        """Fail, unless damage is accepted."""
+        """Report damage: raise DamageError or, with --keep-going, give a warning."""
         if not self.options.keep_going:
             raise DamageError(message)
         self.was_damaged = True
         self.warn(message)
 
     def nothing_selected(self, total: int, last: Fraction | None = None) -> InputError:
-        """`last` is the time of the last of `total` frames."""
+        """Return the error for a selection that matches none of `total` frames. `last` is the last frame's time."""
         selection = self.options.selection
         if total == 0:
             return InputError(f"{self.name} holds no frames. Check that it is the file that you meant.")
@@ -151,44 +157,39 @@ class Source(ABC):
         last = self.timing.time(total - 1) if last is None else last
         if last < selection.begin:
             return InputError(
-                f"No frame is selected: the last of {self.name} is at {float(last):g} s, and the selection starts at "
-                f"{float(selection.begin):g} s. Choose an earlier --start."
+                f"No frame is selected: the last frame of {self.name} is at {float(last):g} s, and the selection "
+                f"starts at {float(selection.begin):g} s. Choose an earlier --start."
             )
-        return InputError(
-            f"No frame is selected: none of {self.name} starts between --start and --end. Widen the span."
-        )
+        return InputError(f"No frame of {self.name} starts between --start and --end. Choose a longer span.")
 
 
-class CountedSource(Source):
-    """One that can go to any later frame by its number."""
+class IndexedSource(Source):
+    """A source that can go forward to any frame by its index. It applies the frame selection for its subclasses."""
 
     _selector: FrameSelector | None = None
-    _index = 0  # of the next candidate
-    _delivered = False
-
-    def start(self) -> None:
-        self.take_like()
+    _next_index = 0  # of the next frame that may be selected
+    _delivered_any = False
 
     def next_frame_info(self) -> FrameInfo | None:
         if not self._selector:
-            self._selector, self._index = self.selector(), self.selection.start
-        stop = self.selection.stop
-        while not self._selector.finished and (stop is None or self._index < stop) and self._reach(self._index):
-            index, self._index = self._index, self._index + self.selection.step
-            repeats = self._selector.take(index, self.time_of(index))
+            self._selector, self._next_index = self.selector(), self.selection.start
+        stop, selector = self.selection.stop, self._selector
+        while not selector.finished and (stop is None or self._next_index < stop) and self._go_to(self._next_index):
+            index, self._next_index = self._next_index, self._next_index + self.selection.step
+            repeats = selector.take(index, self.time_of(index))
             if repeats and (info := self._prepare(index, repeats)):
-                self._delivered = True
+                self._delivered_any = True
                 return info
-        if not self._delivered:
-            raise self.nothing_selected(self._index if self.total is None else self.total)
-        if self.live and self.like and self.timing.edges:  # only the end of a pipe shows which frames these were
-            self.like.check_count(None if self._reach(len(self.timing.edges)) else self.total)
+        if not self._delivered_any:
+            raise self.nothing_selected(self._next_index if self.total is None else self.total)
+        if self.live and self.like and self.timing.edges:  # The frames of a pipe can be counted only at its end.
+            self.like.check_count(None if self._go_to(len(self.timing.edges)) else self.total)
         return None
 
-    def _reach(self, index: int) -> bool:
-        """Whether there is such a frame. If not, `total` is known."""
+    def _go_to(self, index: int) -> bool:
+        """Go forward to a frame, and return whether it exists. If it does not, `total` is known afterwards."""
         return self.total is not None and index < self.total
 
     @abstractmethod
     def _prepare(self, index: int, repeats: int) -> FrameInfo | None:
-        """Make the frame ready to be read. None if it is damaged and that was accepted."""
+        """Make a frame ready for `read_into`, and describe it. Return None if it is lost and --keep-going skips it."""

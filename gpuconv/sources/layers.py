@@ -1,6 +1,5 @@
-"""The other pictures of a conversion: a second picture, a mask, weights and an overlay."""
+"""Reads the layers of a conversion: the pictures of --blend, --mask, --weights and --overlay."""
 
-from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
 from typing import Any
@@ -12,113 +11,112 @@ from gpuconv.backends.views import host_array
 from gpuconv.errors import InputError, UsageError
 from gpuconv.model.frames import FrameFormat, FrameInfo, LayerInfo, Still
 from gpuconv.options.table import Options
-from gpuconv.sources.base import Source
+from gpuconv.sources.arrays import describe_array, pack_array
+from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.detect import open_source
-from gpuconv.sources.tensors import describe_array, pack_array
 
-# Containers round times, Matroska to the millisecond. A frame that is due so soon counts as showing.
-TIME_TOLERANCE = Fraction(1, 1000)
-# Floats may overshoot white a little. So many times white is another scale.
-OTHER_SCALE = 4
+# Containers round their timestamps, Matroska to the millisecond. So a frame may be shown this many seconds early.
+_TIME_TOLERANCE = Fraction(1, 1000)
+# Floats may exceed white a little. A sample above this multiple of white suggests that white has another value.
+_MAX_OVERSHOOT = 4
 
 
 class LayerReader:
-    """One layer, and the frame of it that is showing."""
+    """Reads one layer, and holds its current frame in `frame`. `file_or_array` is a file name or an array."""
 
-    def __init__(self, role: str, given: Any, options: Options, warn: Callable[[str], None]) -> None:
+    def __init__(self, role: str, file_or_array: Any, options: Options, warn: Warn) -> None:
         self.source: Source | None = None
-        self._next: FrameInfo | None = None
-        if isinstance(given, str):
-            self.name = given
-            self.source = _open(given, options, warn)
+        self._next: FrameInfo | None = None  # the frame after the current one
+        if isinstance(file_or_array, str):
+            self.name = file_or_array
+            self.source = source = _open_layer(self.name, options, warn)
             try:
-                self.source.start()
-                self._start(self.source)
+                source.start()
+                if not ((first := source.next_frame_info()) and self._read_frame(source, first)):
+                    raise source.nothing_selected(0)
             except BaseException:
-                self.source.close()
+                source.close()
                 raise
         else:
             self.name = f"the {role.partition('_')[0]} array"
-            self._take(given)
+            self._copy_array(file_or_array)
         self._still = None if self._next else Still(self.frame)
-        if not role.startswith("weights") and (peak := peak_past_white(self._shown.frame_format, self.frame.data)):
-            warn(f"The floats of {self.name} reach {peak:g}, and white is 1. Divide them by their full scale.")
+        frame_format = self._current.frame_format
+        if not role.startswith("weights") and (peak := peak_far_above_white(frame_format, self.frame.data)):
+            warn(f"The floats of {self.name} reach {peak:g}, but white is 1. Divide them by their value for white.")
 
     @property
-    def layer(self) -> LayerInfo:
-        return LayerInfo(self.name, self._shown.frame_format, self._still)
+    def info(self) -> LayerInfo:
+        """The description of the current frame."""
+        return LayerInfo(self.name, self._current.frame_format, self._still)
 
     @property
     def timed(self) -> bool:
+        """Whether its frames are matched to those of the input by their timestamps."""
         return bool(self.source and self.source.timed and not self._still)
 
-    def advance(self, to: FrameInfo) -> None:
-        """Show what belongs with the input's frame: by time, or by number where the layer has no times."""
+    def advance_to(self, input_frame: FrameInfo) -> None:
+        """Go to the frame that belongs with the input's: by time, or by index if the layer has no timestamps."""
         while self.source and self._next:
             if self.source.timed:
-                due = self._next.time - min(TIME_TOLERANCE, (self._next.time - self._shown.time) / 4) <= to.time
+                tolerance = min(_TIME_TOLERANCE, (self._next.time - self._current.time) / 4)
+                is_due = self._next.time - tolerance <= input_frame.time
             else:
-                due = self._next.index <= to.index
-            if not due:
+                is_due = self._next.index <= input_frame.index
+            if not is_due:
                 return
-            self._show(self.source, self._next)
+            self._read_frame(self.source, self._next)
 
     def close(self) -> None:
         if self.source:
             self.source.close()
 
-    def _start(self, source: Source) -> None:
-        first = source.next_frame_info()
-        if not (first and self._show(source, first)):
-            raise source.nothing_selected(0)
-
-    def _show(self, source: Source, info: FrameInfo) -> bool:
+    def _read_frame(self, source: Source, info: FrameInfo) -> bool:
+        """Make the frame just described the current one. If it is truncated, return False and keep the old one."""
         frame = np.empty(info.frame_format.layout.frame_bytes, np.uint8)
         self._next = None
         if not source.read_into(frame.data):
             return False
-        self._shown, self.frame, self._next = info, frame, source.next_frame_info()
+        self._current, self.frame, self._next = info, frame, source.next_frame_info()
         return True
 
-    def _take(self, given: Any) -> None:
-        if card_of(given, self.name) is not None:
+    def _copy_array(self, value: Any) -> None:
+        if card_of(value, self.name) is not None:
             raise UsageError(f"{self.name.capitalize()} is on a device. Give a NumPy array: it is uploaded only once.")
-        array = host_array(given, self.name)
+        array = host_array(value, self.name)
         frame_format, _ = describe_array(self.name, (1, *np.atleast_3d(array).shape), array.dtype)
-        self._shown, self.frame = (
-            FrameInfo(0, Fraction(0), frame_format),
-            np.empty(frame_format.layout.frame_bytes, np.uint8),
-        )
+        self._current = FrameInfo(0, Fraction(0), frame_format)
+        self.frame = np.empty(frame_format.layout.frame_bytes, np.uint8)
         pack_array(array, frame_format, self.frame.data)
 
 
-def _open(name: str, options: Options, warn: Callable[[str], None]) -> Source:
-    shared = Options(as_stored=options.as_stored, keep_going=options.keep_going, threads=options.threads)
+def _open_layer(name: str, options: Options, warn: Warn) -> Source:
+    layer_options = Options(as_stored=options.as_stored, keep_going=options.keep_going, threads=options.threads)
     try:
-        return open_source(name, shared, warn)
+        return open_source(name, layer_options, warn)
     except UsageError as error:
         raise InputError(
-            f"{error}\nThose flags describe only the input, though. Name raw frames as in logo_640x480.rgba, "
-            "and save an array as (frames, height, width, channels)."
+            f"{error}\nHowever, those flags describe only the main input. Put the format and the size of raw frames "
+            "in the file name, as in logo_640x480.rgba. Save an array as (frames, height, width, channels)."
         ) from None
 
 
-def still_layers(options: Options, warn: Callable[[str], None]) -> dict[str, LayerInfo]:
-    """For frames that come with no times."""
+def still_layers(options: Options, warn: Warn) -> dict[str, LayerInfo]:
+    """Read the layers for frames that have no times, such as a `Converter`'s. Each layer must have only one frame."""
     layers = {}
-    for role, given in options.pictures.items():
-        with closing(LayerReader(role, given.source, options, warn)) as track:
-            layers[role] = track.layer
-        if not track.layer.still:
+    for role, argument in options.pictures.items():
+        with closing(LayerReader(role, argument.source, options, warn)) as layer:
+            layers[role] = layer.info
+        if not layer.info.still:
             raise UsageError(
-                f"{track.name} has more than one frame, and a converter's frames have no times to match them by. "
-                "Give a still, or use gpuconv.read."
+                f"{layer.name} has more than one frame, but a Converter's frames have no times to match them by. "
+                "Give a still image, or use gpuconv.read."
             )
     return layers
 
 
-def peak_past_white(frame_format: FrameFormat, frame: memoryview) -> float | None:
-    """The largest sample of a float picture, if it suggests that white has another value."""
+def peak_far_above_white(frame_format: FrameFormat, frame: memoryview) -> float | None:
+    """Return the largest sample of a float frame, if it is so large that white probably has another value."""
     if not frame_format.format.is_float:
         return None
     planes = (
@@ -126,4 +124,4 @@ def peak_past_white(frame_format: FrameFormat, frame: memoryview) -> float | Non
         for plane in frame_format.layout.planes
     )
     peak = max(float(plane.max(initial=0, where=np.isfinite(plane))) for plane in planes)
-    return peak if peak > OTHER_SCALE * frame_format.white else None
+    return peak if peak > _MAX_OVERSHOOT * frame_format.white else None

@@ -1,95 +1,82 @@
-"""Headerless frames, back to back, from a file or a pipe."""
+"""Reads raw frames, which follow each other with no header, from a file or a pipe."""
 
 import io
-import os
-from collections.abc import Callable
 
 from gpuconv.errors import InputError
 from gpuconv.model.frames import FrameFormat, FrameInfo
 from gpuconv.options.table import Options
 from gpuconv.planning.raw_layout import count_frames, length_mismatch_text
-from gpuconv.sources.base import CountedSource
-from gpuconv.sources.names import probe_hint
-from gpuconv.sources.stream import ByteStream
+from gpuconv.sources.base import Warn
+from gpuconv.sources.file_names import probe_hint
+from gpuconv.sources.stream import ByteStreamSource
 
 STANDARD_INPUT = "standard input"
 
 
 class LengthMismatchError(InputError):
-    """The length is less than one frame of the description."""
+    """The input is shorter than one frame of the given format and size."""
 
-    finding = ""  # the message, without its pointer to `probe`
+    finding = ""  # the message without the sentence that points to `probe`
 
 
 def refuse_skipping_all(name: str, offset: int, length: int) -> None:
-    """`length` is what is left after the offset."""
+    """Raise InputError if --in-offset leaves nothing to read. `length` is the number of bytes after the offset."""
     if offset and length <= 0:
-        raise InputError(f"--in-offset {offset} skips all {length + offset:,} bytes of {name}. Check it.")
+        raise InputError(f"--in-offset {offset} skips all {length + offset:,} bytes of {name}. Give a smaller offset.")
 
 
-class RawSource(CountedSource):
+class RawSource(ByteStreamSource):
+    """Raw frames of one format. `stored_bytes` is a frame's length in the input, if that differs from its format's."""
+
     kind = "raw"
-    fits = True  # whether its length is a whole number of frames
+    fits = True  # whether the length of the input is a whole number of frames
 
     def __init__(
-        self, name: str, file: io.FileIO, frame_format: FrameFormat, options: Options, warn: Callable[[str], None]
+        self, name: str, file: io.FileIO, frame_format: FrameFormat, options: Options, warn: Warn, stored_bytes: int = 0
     ) -> None:
-        super().__init__(name, os.fstat(file.fileno()), options, warn)
-        self._stream, self._frame_format = ByteStream(name, file), frame_format
-        self.live = self._stream.live
+        super().__init__(name, file, options, warn)
+        self._frame_format, self._stored_bytes = frame_format, stored_bytes or frame_format.layout.frame_bytes
         self._offset = options.in_offset or 0
-        self._origin = self._stream.position + self._offset  # standard input may be a file that is partly read
-        self._first_byte = bytearray(1)
+        self._data_start = self._stream.position + self._offset  # Standard input may be a file that is partly read.
+        self._first_byte = bytearray(1)  # of a pipe's next frame; see `_go_to`
         if not self.live:
-            self.total = self._count(self.identity.st_size - self._origin)
-
-    @property
-    def _frame_bytes(self) -> int:
-        return self._frame_format.layout.frame_bytes
+            self.total = self._frames_in(self.identity.st_size - self._data_start)
 
     def read_into(self, buffer: memoryview) -> bool:
-        """The padding that ends a frame is skipped with the next, since the last frame may lack it."""
+        # The last frame may lack the padding at its end, so that padding is skipped on the way to the next frame.
         buffer = buffer[: len(buffer) - self._frame_format.layout.frame_bytes + self._frame_format.layout.extent]
         if self.live:
             buffer[:1] = self._first_byte
         if self._stream.fill(buffer[1:] if self.live else buffer):
             return True
         if self.live:
-            self.total = self._count(self._stream.position - self._origin)
+            self.total = self._frames_in(self._stream.position - self._data_start)
         else:
             self.damaged(f"{self.name} became shorter while it was being read.")
         return False
 
-    def interrupt(self) -> None:
-        self._stream.interrupt()
-
-    def close(self) -> None:
-        self._stream.close()
-
-    def _reach(self, index: int) -> bool:
-        """Of a pipe's frame, a byte is read to learn if it exists."""
+    def _go_to(self, index: int) -> bool:
         if self.total is not None:
             return index < self.total
-        if self._stream.go_to(self._origin + index * self._frame_bytes) and self._stream.fill(
-            memoryview(self._first_byte)
-        ):
+        # The only way to learn whether a pipe has another frame is to read its first byte.
+        start = self._data_start + index * self._stored_bytes
+        if self._stream.go_to(start) and self._stream.fill(memoryview(self._first_byte)):
             return True
-        self.total = self._count(self._stream.position - self._origin)
+        self.total = self._frames_in(self._stream.position - self._data_start)
         return False
 
     def _prepare(self, index: int, repeats: int) -> FrameInfo:
         if not self.live:
-            self._stream.go_to(self._origin + index * self._frame_bytes)
+            self._stream.go_to(self._data_start + index * self._stored_bytes)
         return self.frame_info(index, self._frame_format, repeats)
 
-    def _count(self, length: int) -> int:
-        """The frames in all of the input's bytes after the offset. Anything left over is damage."""
+    def _frames_in(self, length: int) -> int:
+        """Return the number of frames, given the input's whole length after the offset. Leftover bytes are damage."""
         refuse_skipping_all(self.name, self._offset, length)
         frames, self.fits = count_frames(self._frame_format.layout, length)
         if not self.fits:
-            finding = length_mismatch_text(
-                f"{self.name}, after its offset," if self._offset else self.name, length, self._frame_format
-            )
+            subject = f"{self.name}, after its offset," if self._offset else self.name
+            finding = length_mismatch_text(subject, length, self._frame_format)
             hint = "" if self.live or self.name == STANDARD_INPUT else f"\n{probe_hint(self.name)}"
             if not frames:
                 error = LengthMismatchError(finding + hint)

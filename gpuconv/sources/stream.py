@@ -1,4 +1,4 @@
-"""A file or a pipe, read forwards."""
+"""Reads bytes from a file or a pipe, in a way that another thread can interrupt."""
 
 import io
 import os
@@ -6,52 +6,56 @@ import select
 import stat
 
 from gpuconv.errors import InputError, UnreadableError
+from gpuconv.options.table import Options
+from gpuconv.sources.base import IndexedSource, Warn
 from gpuconv.system.host import waiting_bytes
 
-# How long a silent pipe is waited for, before looking again for an interruption.
-PATIENCE_MS = 50
+# While a pipe has no data, a read checks this often whether it has been interrupted.
+_POLL_MILLISECONDS = 50
 
 
 class ByteStream:
+    """A file or a pipe, with the current `position` in bytes. A pipe is `live`, and can only be read forwards."""
+
     def __init__(self, name: str, file: io.FileIO) -> None:
         self.live = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
         self.position = 0 if self.live else file.tell()
-        self._name, self._file = name, file
+        self._name, self.file = name, file
         self._interrupted = False
-        self._last_position: int | None = None  # once it is interrupted
-        self._ready = select.poll()
-        self._ready.register(file, select.POLLIN)
+        self._stop_position: int | None = None  # where reading ends, once it has been interrupted
+        self._poll = select.poll()
+        self._poll.register(file, select.POLLIN)
 
     def fill(self, buffer: memoryview) -> bool:
-        """False if the input ends first."""
+        """Fill all of `buffer`. Return False if the input ends first."""
         while buffer:
             if self._interrupted and self.position >= self._end_of_waiting_bytes():
                 raise InputError(f"Reading {self._name} was interrupted.")
-            if self.live and not self._ready.poll(PATIENCE_MS):
+            if self.live and not self._poll.poll(_POLL_MILLISECONDS):
                 continue
             try:
-                count = self._file.readinto(buffer)
+                count = self.file.readinto(buffer)
             except OSError as error:
                 raise UnreadableError(f"{self._name} cannot be read: {error.strerror}.") from error
             if count == 0:
                 return False
-            self.position += count or 0
+            self.position += count or 0  # A non-blocking pipe gives None while it is empty.
             buffer = buffer[count or 0 :]
         return True
 
     def read(self, count: int) -> bytes:
-        """Fewer only at the end."""
+        """Read `count` bytes. Fewer are returned only at the end of the input."""
         start, buffer = self.position, bytearray(count)
         self.fill(memoryview(buffer))
         return bytes(buffer[: self.position - start])
 
     def go_to(self, position: int) -> bool:
-        """False if a pipe ends first."""
+        """Seek in a file, or skip bytes of a pipe. Return False if the pipe ends first."""
         if not self.live:
-            self.position = self._file.seek(position)
-        dropped = memoryview(bytearray(min(position - self.position, 2**20)))
+            self.position = self.file.seek(position)
+        skipped = memoryview(bytearray(min(position - self.position, 2**20)))
         while self.position < position:
-            if not self.fill(dropped[: position - self.position]):
+            if not self.fill(skipped[: position - self.position]):
                 return False
         return True
 
@@ -59,10 +63,22 @@ class ByteStream:
         """Make reading fail, once the bytes that a pipe already holds have been read."""
         self._interrupted = True
 
-    def close(self) -> None:
-        self._file.close()
-
     def _end_of_waiting_bytes(self) -> int:
-        if self._last_position is None:
-            self._last_position = self.position + (waiting_bytes(self._file.fileno()) if self.live else 0)
-        return self._last_position
+        if self._stop_position is None:
+            self._stop_position = self.position + (waiting_bytes(self.file.fileno()) if self.live else 0)
+        return self._stop_position
+
+
+class ByteStreamSource(IndexedSource):
+    """A source that reads uncompressed frames from a `ByteStream`."""
+
+    def __init__(self, name: str, file: io.FileIO, options: Options, warn: Warn) -> None:
+        super().__init__(name, os.fstat(file.fileno()), options, warn)
+        self._stream = ByteStream(name, file)
+        self.live = self._stream.live
+
+    def interrupt(self) -> None:
+        self._stream.interrupt()
+
+    def close(self) -> None:
+        self._stream.file.close()

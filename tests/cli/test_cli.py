@@ -101,7 +101,7 @@ def test_help_does_not_wait_for_numpy():
     [
         (("absent.mp4", "out"), 1, "absent.mp4 does not exist. Check"),
         (("empty.mp4", "out"), 1, "empty.mp4 is empty"),
-        ((".", "out"), 1, "no image that gpuconv reads"),
+        ((".", "out"), 1, "not an image that gpuconv can read"),
         (
             (BARS, "out", "--in-size", "200x100"),
             1,

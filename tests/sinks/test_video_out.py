@@ -296,7 +296,7 @@ def test_video_to_frames_and_back_keeps_every_time(uneven, tmp_path, options):
 
 def test_frames_with_no_times(uneven, tmp_path):
     np.zeros((21, 16, 16, 3), np.uint8).tofile(tmp_path / "16x16.rgb")
-    with pytest.warns(ConversionWarning, match="taken at 25"):
+    with pytest.warns(ConversionWarning, match="assumes 25"):
         gpuconv.convert(tmp_path / "16x16.rgb", tmp_path / "a.mp4", frames=2)
     gpuconv.convert(tmp_path / "16x16.rgb", tmp_path / "b.mp4", in_fps="30000/1001", frames=2)
     assert (timestamps(tmp_path / "a.mp4"), timestamps(tmp_path / "b.mp4")) == ([0, 0.04], [0, 1001 / 30000])

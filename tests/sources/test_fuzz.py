@@ -1,4 +1,4 @@
-"""Seeded mutations of whatever gpuconv parses itself. The only outcomes are a result or an error of its own."""
+"""Feeds seeded mutations to everything that gpuconv parses itself. Each must give a result or a gpuconv error."""
 
 import io
 import random
@@ -11,8 +11,7 @@ from PIL import Image
 import gpuconv
 from gpuconv.filetypes.streams import ContainerInfo, StreamInfo
 from gpuconv.options.table import DECLARATIONS, Options
-from gpuconv.sources.stills import headers
-from gpuconv.sources.stills.pinned import PinnedFile
+from gpuconv.sources.stills.image_file import ImageFile
 from gpuconv.sources.video.command import Request
 from gpuconv.sources.video.cuts import ending_of
 from gpuconv.sources.video.log import Log
@@ -37,15 +36,15 @@ def mutations(data, count, within=None):
 
 
 def outcomes(call, inputs):
-    found = Counter()
-    for given in inputs:
+    counts = Counter()
+    for value in inputs:
         try:
             with warnings.catch_warnings(action="ignore"):
-                call(given)
-            found["result"] += 1
+                call(value)
+            counts["result"] += 1
         except gpuconv.Error:
-            found["error"] += 1
-    return found
+            counts["error"] += 1
+    return counts
 
 
 def converting(tmp_path, name, **options):
@@ -58,29 +57,29 @@ def converting(tmp_path, name, **options):
 
 def test_y4m(tmp_path):
     data = b"YUV4MPEG2 W2 H2 F30000:1001 It A1:1 C420mpeg2 XCOLORRANGE=FULL\nFRAME\n012345FRAME Ip\n012345"
-    found = outcomes(converting(tmp_path, "a.y4m", resize="2x2", fps=99), mutations(data, 600))
-    assert found["result"] > 50 and found["error"] > 50
+    counts = outcomes(converting(tmp_path, "a.y4m", resize="2x2", fps=99), mutations(data, 600))
+    assert counts["result"] > 50 and counts["error"] > 50
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "WEBP", "TIFF", "AVIF", "HEIF"])
 def test_stills(tmp_path, kind):
-    """The signature is left whole, or each would be FFmpeg's to refuse."""
+    """The signature is not changed. Otherwise the files would go to FFmpeg, and not to the reader under test."""
     data = encoded(kind)
     inputs = (data[:18] + rest for rest in mutations(data[18:], 80, within=400))
-    found = outcomes(converting(tmp_path, "a.png", resize="2x2", keep_exif=True), inputs)
-    assert found["result"] + found["error"] == 80 and found["error"]
+    counts = outcomes(converting(tmp_path, "a.png", resize="2x2", keep_exif=True), inputs)
+    assert counts["result"] + counts["error"] == 80 and counts["error"]
 
 
 def test_the_headers_of_stills(tmp_path):
-    def is_for_ffmpeg(data, kind):
+    def needs_ffmpeg(data, kind):
         (tmp_path / "in").write_bytes(data)
         with io.FileIO(tmp_path / "in") as file:
-            return headers.is_for_ffmpeg(PinnedFile("in", file, (tmp_path / "in").stat()), kind)
+            return ImageFile("in", file, (tmp_path / "in").stat(), kind).needs_ffmpeg()
 
     animation = io.BytesIO()
     Image.new("L", (2, 2)).save(animation, "PNG", save_all=True, append_images=[Image.new("L", (2, 2), 9)])
     for kind, data in {"PNG": animation.getvalue(), "JPEG": encoded("JPEG") * 2}.items():
-        assert {is_for_ffmpeg(one, kind) for one in mutations(data, 500, 200)} == {False, True}
+        assert {needs_ffmpeg(mutated, kind) for mutated in mutations(data, 500, 200)} == {False, True}
 
 
 @pytest.mark.parametrize(
@@ -102,8 +101,8 @@ def test_declared_lengths(tmp_path, name, container):
         return ending_of(io.BytesIO(data), len(data), container, ContainerInfo(chosen=StreamInfo(id=1))).missing
 
     data = numbered_clip(tmp_path / f"a.{name}", "-sn", frames=2).read_bytes()
-    found = [missing(one) for one in mutations(data, 2000, within=120)]
-    assert missing(data) == min(found) == 0 < max(found)
+    lengths = [missing(mutated) for mutated in mutations(data, 2000, within=120)]
+    assert missing(data) == min(lengths) == 0 < max(lengths)
 
 
 def test_the_log():
@@ -118,8 +117,8 @@ def test_the_log():
 
 def test_option_values():
     examples = [b"1:02:03.5", b"30000/1001", b"2.5e-1", b"10:20:2", b"640x360+1+2", b"50%", b"1,0,0,0,1,0", b"h264"]
-    texts = [one.decode(errors="replace") for example in examples for one in mutations(example, 60)]
-    found = outcomes(
-        lambda given: Options.parse(given).selection, ({name: text} for name in DECLARATIONS for text in texts)
+    texts = [mutated.decode(errors="replace") for example in examples for mutated in mutations(example, 60)]
+    counts = outcomes(
+        lambda options: Options.parse(options).selection, ({name: text} for name in DECLARATIONS for text in texts)
     )
-    assert found["result"] > 500 and found["error"] > 500
+    assert counts["result"] > 500 and counts["error"] > 500

@@ -1,4 +1,4 @@
-"""Second pictures, masks, weights and overlays that come from files."""
+"""Tests the layers that come from files: second pictures, masks, weights and overlays."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""--like pairs frames with their own audio, or refuses them."""
+"""Tests that --like either pairs frames with their own part of the audio, or refuses them."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from tests.support.ffmpeg import beep_in, beeping_clip, count_in, ffmpeg, timest
 from tests.support.outputs import names
 
 RAW = {"in_format": "i420", "in_size": "64x48"}
-SECOND_SECOND = (pytest.approx(0.7, abs=0.004), pytest.approx(1, abs=0.03))  # the beep, and the audio's length
+SECOND_SECOND = (pytest.approx(0.7, abs=0.004), pytest.approx(1, abs=0.03))  # the beep's time, and the audio's length
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def piped(path, data):
 
 
 def cut(clip, folder, kind, first=30, stop=60):
-    """Some frames of the clip, which do not say which they are; and the options that read them."""
+    """Return an input with some frames of the clip but without their indices, and the options that read it."""
     trim = ("-i", clip, "-an", "-vf", f"trim=start_frame={first}:end_frame={stop}", "-fps_mode", "passthrough")
     if kind.endswith("pipe"):
         data = ffmpeg(*trim, "-f", "rawvideo" if kind == "raw pipe" else "yuv4mpegpipe", "-")
@@ -48,8 +48,8 @@ def cut(clip, folder, kind, first=30, stop=60):
     if kind in ("npy", "edited frames", "frames of a cut"):
         between = folder / ("first" if kind == "edited frames" else "cut.mp4")
         gpuconv.convert(clip, between, frames=f"{first}:{stop}")
-        gpuconv.convert(between, made := folder / ("a.npy" if kind == "npy" else "frames"))
-        return made, {}
+        gpuconv.convert(between, excerpt := folder / ("a.npy" if kind == "npy" else "frames"))
+        return excerpt, {}
     ffmpeg(*trim, folder / f"a.{kind}")
     return folder / f"a.{kind}", RAW if kind == "yuv" else {}
 
@@ -115,18 +115,18 @@ def test_a_pipe_that_breaks_off_has_audio_only_if_start_placed_it(clip, tmp_path
     with pytest.raises(InputError, match="finished with the 30 whole frames"):
         gpuconv.convert(piped(tmp_path / "a", data), tmp_path / "a.mp4", like=clip, start=1, **RAW)
     assert beep_in(tmp_path / "a.mp4") == SECOND_SECOND
-    with pytest.warns(ConversionWarning) as said:
+    with pytest.warns(ConversionWarning) as warnings:
         gpuconv.convert(piped(tmp_path / "b", data), tmp_path / "b.mp4", like=clip, keep_going=True, **RAW)
-    assert "not known which frames" in str(said[-1].message) and gpuconv.probe(tmp_path / "b.mp4").audio == []
+    assert "not known which frames" in str(warnings[-1].message) and gpuconv.probe(tmp_path / "b.mp4").audio == []
 
 
 def test_frames_that_know_their_numbers_take_the_audio_of_their_span(clip, tmp_path):
     frames, out = tmp_path / "frames", tmp_path / "a.mp4"
     gpuconv.convert(clip, frames, start=0.5, end=2)
-    gpuconv.convert(frames, out, like=clip, start=1)  # a time in the video
+    gpuconv.convert(frames, out, like=clip, start=1)  # This is a time in the video.
     assert frames_in(out) == list(range(30, 60)) and beep_in(out) == SECOND_SECOND
 
-    (frames / "manifest.json").unlink()  # the names tell as much
+    (frames / "manifest.json").unlink()  # The file names give the same indices.
     gpuconv.convert(frames / "%06d.png", out, like=clip, frames="15:", overwrite=True)
     assert frames_in(out) == list(range(30, 60)) and beep_in(out) == SECOND_SECOND
     with pytest.raises(UsageError, match=r"begins at 0\.5 s of .*, and --start says 1 s"):
@@ -135,7 +135,7 @@ def test_frames_that_know_their_numbers_take_the_audio_of_their_span(clip, tmp_p
         gpuconv.convert(frames, clip, like=clip, overwrite=True)
 
 
-def test_a_manifest_vouches_for_frames_from_the_start(clip, tmp_path):
+def test_a_manifest_places_frames_that_begin_at_the_start(clip, tmp_path):
     gpuconv.convert(clip, tmp_path / "frames", end=2)
     gpuconv.convert(tmp_path / "frames", tmp_path / "a.mp4", like=clip)
     assert beep_in(tmp_path / "a.mp4") == (pytest.approx(1.7, abs=0.004), pytest.approx(2, abs=0.03))

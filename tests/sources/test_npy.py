@@ -1,4 +1,4 @@
-"""Arrays in files, in and out."""
+"""Tests reading and writing `.npy` files."""
 
 import tracemalloc
 
@@ -13,7 +13,7 @@ from tests.support.outputs import names
 FRAMES = elements(np.random.default_rng(0), (5, 6, 7, 3), "uint8")
 
 
-def through(tmp_path, array, **options):
+def converted(tmp_path, array, **options):
     np.save(tmp_path / "in.npy", array)
     gpuconv.convert(tmp_path / "in.npy", tmp_path / "out.npy", overwrite=True, **options)
     return np.load(tmp_path / "out.npy")
@@ -37,37 +37,37 @@ def through(tmp_path, array, **options):
     ],
 )
 def test_arrays_as_people_save_them(tmp_path, array, options, expected):
-    found = through(tmp_path, array, **options)
-    assert found.dtype == expected.dtype and np.array_equal(found, expected)
+    result = converted(tmp_path, array, **options)
+    assert result.dtype == expected.dtype and np.array_equal(result, expected)
 
 
 def test_a_normalised_tensor(tmp_path):
     mean, std = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
     expected = (FRAMES[..., ::-1] / 255 - mean) / std
-    planar = through(tmp_path, FRAMES, format="bgr", layout="chw", mean=mean, std=".229, .224, .225")
+    planar = converted(tmp_path, FRAMES, format="bgr", layout="chw", mean=mean, std=".229, .224, .225")
     assert planar.dtype == np.float32 and np.abs(planar - expected.transpose(0, 3, 1, 2)).max() < 1e-6
-    padded = through(tmp_path, FRAMES, format="bgr", layout="nc4hw4", dtype="float16", mean=mean, std=std)
+    padded = converted(tmp_path, FRAMES, format="bgr", layout="nc4hw4", dtype="float16", mean=mean, std=std)
     assert padded.shape == (5, 1, 6, 7, 4) and not padded[..., 3].any()
     assert np.array_equal(padded[:, 0, ..., :3], planar.transpose(0, 2, 3, 1).astype(np.float16))
-    assert (through(tmp_path, FRAMES, format="rgba", white=255, mean=(1, 2, 3))[..., 3] == 255).all()
+    assert (converted(tmp_path, FRAMES, format="rgba", white=255, mean=(1, 2, 3))[..., 3] == 255).all()
 
 
 def test_yuv_goes_out_flat_and_comes_back(tmp_path):
-    flat = through(tmp_path, FRAMES, format="nv12")
+    flat = converted(tmp_path, FRAMES, format="nv12")
     assert flat.shape == (5, 42 + 24)
-    assert np.array_equal(through(tmp_path, flat, in_format="nv12", in_size=(7, 6), format="nv12"), flat)
+    assert np.array_equal(converted(tmp_path, flat, in_format="nv12", in_size=(7, 6), format="nv12"), flat)
 
 
 def test_the_flags_that_read_yuv_back_do(tmp_path):
     with pytest.warns(gpuconv.ConversionWarning, match="--in-range full --in-format nv12 --in-size 7x6"):
-        through(tmp_path, FRAMES, format="nv12", out_range="full")
+        converted(tmp_path, FRAMES, format="nv12", out_range="full")
 
 
 @pytest.mark.filterwarnings("error")
 def test_the_range_of_float16(tmp_path):
-    assert through(tmp_path, FRAMES, dtype="float16", white=np.float32(255), std=np.float16(0.5)).max() == 510
+    assert converted(tmp_path, FRAMES, dtype="float16", white=np.float32(255), std=np.float16(0.5)).max() == 510
     with pytest.raises(gpuconv.ConversionWarning, match="infinite in float16"):
-        through(tmp_path, FRAMES, dtype="float16", white=65535)
+        converted(tmp_path, FRAMES, dtype="float16", white=65535)
 
 
 @pytest.mark.parametrize(
@@ -76,14 +76,14 @@ def test_the_range_of_float16(tmp_path):
         (FRAMES.astype(np.int64), "holds int64"),
         (np.array([{}], object), "holds object"),
         (FRAMES[0].transpose(2, 0, 1), "one colour picture or 3 grey ones"),
-        (FRAMES[..., :2], r"\(5, 6, 7, 2\), which is no picture"),
+        (FRAMES[..., :2], r"\(5, 6, 7, 2\), which is not the shape of a picture"),
         (FRAMES[:0], "no pixels"),
         (np.asfortranarray(FRAMES), "Fortran order"),
     ],
 )
 def test_an_array_that_is_unclear_is_refused(tmp_path, array, cause):
     with pytest.raises(gpuconv.Error, match=cause):
-        through(tmp_path, array)
+        converted(tmp_path, array)
     assert names(tmp_path) == ["in.npy"]
 
 
@@ -104,7 +104,7 @@ def test_a_video_becomes_the_frames_that_read_yields(tmp_path):
 
 def test_memory_does_not_follow_the_length(tmp_path):
     peaks = []
-    for frames in (100, 100, 1000):  # the first run imports
+    for frames in (100, 100, 1000):  # The first run also imports modules.
         np.lib.format.open_memmap(tmp_path / "in.npy", "w+", np.uint8, (frames, 180, 320, 1))
         tracemalloc.start()
         gpuconv.convert(tmp_path / "in.npy", tmp_path / "out.npy", format="gray", threads=1, overwrite=True)
@@ -121,12 +121,12 @@ def test_an_rgba_array_lies_over_the_fill_as_its_png_does(tmp_path, name, option
     np.save(tmp_path / "a.npy", rgba)
     Image.fromarray(rgba).save(tmp_path / "a.png")
     options = options | ({"format": "rgb"} if name == "b.png" else {})
-    for given in ("npy", "png"):
-        gpuconv.convert(tmp_path / f"a.{given}", tmp_path / f"{given}-{name}", **options)
+    for extension in ("npy", "png"):
+        gpuconv.convert(tmp_path / f"a.{extension}", tmp_path / f"{extension}-{name}", **options)
     assert (tmp_path / f"npy-{name}").read_bytes() == (tmp_path / f"png-{name}").read_bytes()
 
 
 def test_an_rgba_array_as_a_second_picture_and_as_a_converters_frame():
     hidden = np.full((2, 2, 4), (200, 200, 200, 0), np.uint8)
     converter = gpuconv.Converter(in_format="rgba", in_size=(2, 2), blend=hidden, alpha=0.5, fill="#640000")
-    assert converter(hidden)[0, 0].tolist() == [150, 100, 100]  # the frame is raw, and just loses its alpha
+    assert converter(hidden)[0, 0].tolist() == [150, 100, 100]  # The frame is raw, so its alpha is dropped.

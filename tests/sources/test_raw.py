@@ -1,4 +1,4 @@
-"""Raw input: what names say, what lengths allow, and pipes."""
+"""Tests raw input: the formats and sizes in file names, the lengths that are accepted, and pipes."""
 
 import contextlib
 import os
@@ -106,7 +106,7 @@ def test_the_smallest_frame(tmp_path):
 
 @pytest.fixture(params=["file", "pipe"])
 def supply(request, tmp_path):
-    """Offers bytes under a name: in a file, or a few at a time through a named pipe."""
+    """Return a function that supplies bytes under a path: in a file, or a few at a time through a named pipe."""
     path, writers = tmp_path / "in_6x4.i420", []
 
     def trickle(data):
@@ -124,7 +124,8 @@ def supply(request, tmp_path):
         return path
 
     yield offer
-    writers and writers[0].join()
+    for writer in writers:
+        writer.join()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""y4m, in and out, through files and pipes."""
+"""Tests reading and writing y4m, with files and with pipes."""
 
 import os
 import threading
@@ -19,8 +19,8 @@ from tests.support.outputs import names
 HEADER = b"YUV4MPEG2 W2 H2 F10:1 Cmono\n"
 
 
-def fed(path, data):
-    """A named pipe, which a thread fills."""
+def piped(path, data):
+    """Return a named pipe that a thread writes the data to."""
     os.mkfifo(path)
     threading.Thread(target=path.write_bytes, args=[data], daemon=True).start()
     return path
@@ -31,7 +31,7 @@ def saved(path, data):
     return path
 
 
-either_way = pytest.mark.parametrize("given", [saved, fed])
+from_file_and_pipe = pytest.mark.parametrize("supply", [saved, piped])
 
 
 @pytest.mark.parametrize("format", y4m.HELD)
@@ -44,14 +44,13 @@ def test_each_format_is_written_as_ffmpeg_reads_it_and_read_back(tmp_path, forma
 
 
 @pytest.mark.parametrize(
-    ("given", "made"),
+    ("in_format", "out_format"),
     [("nv12", "i420"), ("yuyv", "i422"), ("p010", "i010"), ("yuv440p", "i444"), ("yuva420p", "i420"), ("rgb", "i420")],
 )
-def test_a_yuv_source_keeps_its_planar_form(tmp_path, given, made):
-    (tmp_path / "a").write_bytes(bytes(FORMATS[given].layout(Size(4, 4)).frame_bytes))
-    assert (
-        gpuconv.convert(tmp_path / "a", tmp_path / "a.y4m", in_format=given, in_size="4x4").settings["format"] == made
-    )
+def test_a_yuv_source_keeps_its_planar_form(tmp_path, in_format, out_format):
+    (tmp_path / "a").write_bytes(bytes(FORMATS[in_format].layout(Size(4, 4)).frame_bytes))
+    report = gpuconv.convert(tmp_path / "a", tmp_path / "a.y4m", in_format=in_format, in_size="4x4")
+    assert report.settings["format"] == out_format
 
 
 def test_what_the_header_can_and_cannot_say(tmp_path):
@@ -71,30 +70,30 @@ def test_uneven_times_are_lost_with_a_warning(tmp_path):
         assert gpuconv.convert(clip, tmp_path / "a.y4m").frames == 12
 
 
-@either_way
-def test_markers_may_have_parameters(tmp_path, given):
-    path = given(tmp_path / "a", HEADER + b"FRAME\n0000FRAME Ip\n1111FRAME\n2222FRAME X\n3333")
+@from_file_and_pipe
+def test_markers_may_have_parameters(tmp_path, supply):
+    path = supply(tmp_path / "a", HEADER + b"FRAME\n0000FRAME Ip\n1111FRAME\n2222FRAME X\n3333")
     frames = [
         (frame.index, frame.time, frame.data.tobytes()) for frame in gpuconv.read(path, format="gray", frames="1::2")
     ]
     assert frames == [(1, 0.1, b"1111"), (3, 0.3, b"3333")]
 
 
-@either_way
-def test_aspect_and_fields(tmp_path, given):
+@from_file_and_pipe
+def test_aspect_and_fields(tmp_path, supply):
     with pytest.warns(ConversionWarning, match="is interlaced"):
         (frame,) = gpuconv.read(
-            given(tmp_path / "a_9x9.y4m", b"YUV4MPEG2 W2 H2 F1:1 It A2:1 C444\nFRAME\n" + bytes(12))
+            supply(tmp_path / "a_9x9.y4m", b"YUV4MPEG2 W2 H2 F1:1 It A2:1 C444\nFRAME\n" + bytes(12))
         )
     assert frame.data.shape == (2, 4, 3)
 
 
-@either_way
+@from_file_and_pipe
 @pytest.mark.parametrize("tail", [b"FRAME\n22", b"FRA", b"JUNK!\n2222"])
 @pytest.mark.parametrize("frames", ["0:", "0::5"])
-def test_damage_keeps_the_whole_frames(tmp_path, given, tail, frames):
+def test_damage_keeps_the_whole_frames(tmp_path, supply, tail, frames):
     data = HEADER + b"FRAME\n0000FRAME\n1111" + tail
-    source = given(tmp_path / "a", data)
+    source = supply(tmp_path / "a", data)
     remedy, record = ("was finished", "manifest.json") if source.is_fifo() else ("--keep-going", "manifest.unfinished")
     with pytest.raises(InputError, match=rf"damaged after 2 good frames(.|\n)*{remedy}"):
         gpuconv.convert(source, tmp_path / "out", frames=frames)
@@ -103,11 +102,11 @@ def test_damage_keeps_the_whole_frames(tmp_path, given, tail, frames):
         record,
     ]
     with warnings.catch_warnings(action="ignore"):
-        report = gpuconv.convert(given(tmp_path / "b", data), tmp_path / "b.npy", keep_going=True)
+        report = gpuconv.convert(supply(tmp_path / "b", data), tmp_path / "b.npy", keep_going=True)
     assert len(np.load(tmp_path / "b.npy")) == 2 and len(report.warnings) == 1
 
 
-@either_way
+@from_file_and_pipe
 @pytest.mark.parametrize(
     ("data", "message"),
     [
@@ -120,11 +119,11 @@ def test_damage_keeps_the_whole_frames(tmp_path, given, tail, frames):
         (HEADER, "holds no frames"),
     ],
 )
-def test_bad_headers(tmp_path, given, data, message):
+def test_bad_headers(tmp_path, supply, data, message):
     with pytest.raises(InputError, match=message):
-        gpuconv.convert(given(tmp_path / "a", data), tmp_path / "out")
+        gpuconv.convert(supply(tmp_path / "a", data), tmp_path / "out")
 
 
 def test_a_count_needs_a_file(tmp_path):
     with pytest.raises(gpuconv.UsageError, match="--count needs"):
-        gpuconv.read(fed(tmp_path / "a", HEADER + b"FRAME\n0000"), count=1)
+        gpuconv.read(piped(tmp_path / "a", HEADER + b"FRAME\n0000"), count=1)

@@ -1,6 +1,7 @@
-"""PNG. The pixel data is inflated and checked here, and libpng gets a whole file that holds nothing else.
+"""Reads PNG files. The pixel data is inflated and checked here, and libpng then gets a clean file with only that data.
 
-Given the file itself, imagecodecs would read past a cut, and Pillow would take missing rows for black ones.
+If they were given the original file, imagecodecs would read past the end of a truncated one, and Pillow would take
+missing rows for black ones.
 """
 
 import io
@@ -14,140 +15,144 @@ from contextlib import suppress
 import imagecodecs
 from isal import isal_zlib
 
-from gpuconv.filetypes.orientation import orientation_of
+from gpuconv.filetypes.exif import orientation_of
 from gpuconv.model.hdr import HdrMetadata
-from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags
+from gpuconv.sources.stills.decoded import DecodedImage, colour_tags
+from gpuconv.sources.stills.reader import ImageReader
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PALETTE = 3
+_PALETTE = 3  # a colour type
 _CHANNELS = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}  # by colour type
-# The first column and row of each pass of an interlaced picture, and the steps between them.
+# For each pass of an interlaced picture: its first column, its first row, and the distances between columns and rows.
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _FILTER_TYPES = 5
-_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
-_XMP, _EXIF_AS_TEXT = b"XML:com.adobe.xmp", b"Raw profile type exif"
-_MOST_METADATA = 64 * 2**20  # bytes of one chunk, once inflated
-_PIECE = 2**20
+_XMP, _EXIF_AS_TEXT = b"XML:com.adobe.xmp", b"Raw profile type exif"  # keywords of text chunks
+_MAX_METADATA_BYTES = 64 * 2**20  # of one chunk, after it is inflated
+_IDAT_BYTES = 2**20  # how much goes into each chunk of the clean file
 
-logging.getLogger("imagecodecs").addHandler(logging.NullHandler())  # or its remarks on healthy files are printed
+# Without a handler, Python would print the library's remarks about valid files.
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 class PngReader(ImageReader):
+    """Reads a PNG file that is not animated."""
+
     def open(self) -> None:
-        self._chunks: dict[bytes, bytes] = {}  # the first of each type; text by its keyword
-        self._broken = set[bytes]()  # the types of those with a wrong checksum
-        pieces = []
-        for kind, content, is_broken in _chunks(self.file.part(0)):
+        self._chunks: dict[bytes, bytes] = {}  # the first chunk of each type; the key of a text chunk is its keyword
+        self._broken = set[bytes]()  # the types of the chunks with a wrong checksum
+        pixel_chunks = []
+        for kind, content, is_broken in _read_chunks(self.file.read_at(0)):
             if is_broken:
                 self._broken.add(kind)
             if kind == b"IDAT":
-                pieces.append(content)
-            elif kind in _TEXTS and not is_broken:
-                self._take_text(kind, bytes(content))
+                pixel_chunks.append(content)
+            elif kind in (b"tEXt", b"zTXt", b"iTXt") and not is_broken:
+                self._keep_text(kind, bytes(content))
             elif not is_broken or kind in (b"IHDR", b"PLTE", b"tRNS", b"IEND"):
                 self._chunks.setdefault(kind, bytes(content))
-        self._deflated = b"".join(pieces)
+        self._deflated = b"".join(pixel_chunks)
         self.check_size(*struct.unpack_from(">II", self._chunks.get(b"IHDR", b"")))
 
-    def decode(self, page: int) -> Decoded:
-        chunks, passes = self._chunks, self._passes()
-        rows, damage = self._inflated(sum(count * length for count, length in passes))
+    def decode(self, page: int) -> DecodedImage:
+        chunks, passes = self._chunks, self._interlace_passes()
+        length = sum(row_count * row_bytes for row_count, row_bytes in passes)
+        rows, damage = self._inflate_rows(length)
         if not rows:
             raise EOFError(damage)
         if damage:
-            rows = _completed(rows, passes)
+            rows = _with_valid_filters(rows.ljust(length, b"\0"), passes)
         depth, colour_type = chunks[b"IHDR"][8:10]
-        kept = [b"IHDR", b"PLTE", b"tRNS"] if colour_type == _PALETTE else [b"IHDR", b"tRNS"]
-        if self._broken.intersection(kept[1:]):
+        needed = [b"IHDR", b"PLTE", b"tRNS"] if colour_type == _PALETTE else [b"IHDR", b"tRNS"]
+        if self._broken.intersection(needed[1:]):
             damage = damage or "its palette or transparency has a wrong checksum"
         if colour_type == _PALETTE and b"tRNS" in chunks:
-            chunks[b"tRNS"] = chunks[b"tRNS"][: len(chunks.get(b"PLTE", b"")) // 3]  # or libpng ignores all of it
-        whole = _stored({kind: chunks[kind] for kind in kept if kind in chunks}, rows)
-        del rows
+            # libpng ignores all the transparency if it has more entries than the palette.
+            chunks[b"tRNS"] = chunks[b"tRNS"][: len(chunks.get(b"PLTE", b"")) // 3]
+        clean_file = _uncompressed_png({kind: chunks[kind] for kind in needed if kind in chunks}, rows)
+        del rows  # This lowers the peak memory.
         try:
-            samples = imagecodecs.png_decode(whole)
-        except (RuntimeError, UnicodeDecodeError):  # imagecodecs takes libpng's message from a stale pointer
+            samples = imagecodecs.png_decode(clean_file)
+        except (RuntimeError, UnicodeDecodeError):  # The text is useless: imagecodecs reads it from a stale pointer.
             raise ValueError("its header, its palette or the filter of a row is invalid") from None
         if not damage:
             self._report_flaws()
 
-        codes = chunks.get(b"cICP", b"")
-        most, mean = (int.from_bytes(chunks.get(b"cLLI", b"")[at : at + 4]) // 10_000 for at in (0, 4))
-        profile, exif = self._profile(), self._exif()
-        tags = (
-            colour_tags(profile, codes[0], codes[1], HdrMetadata(most, mean))
-            if len(codes) == 4
-            else colour_tags(profile)
-        )
-        return Decoded(samples, max(depth, 8), tags, orientation_of(exif, chunks.get(_XMP)), exif, damage)
+        profile, exif = self._icc_profile(), self._exif()
+        tags = colour_tags(profile)
+        if len(code_points := chunks.get(b"cICP", b"")) == 4:
+            max_cll, max_fall = (int.from_bytes(chunks.get(b"cLLI", b"")[at : at + 4]) // 10_000 for at in (0, 4))
+            tags = colour_tags(profile, code_points[0], code_points[1], HdrMetadata(max_cll, max_fall))
+        return DecodedImage(samples, max(depth, 8), tags, orientation_of(exif, chunks.get(_XMP)), exif, damage)
 
-    def _passes(self) -> list[tuple[int, int]]:
-        """Return the number of rows in each, and the bytes in a row with its filter type."""
+    def _interlace_passes(self) -> list[tuple[int, int]]:
+        """Return the number of rows in each pass, and the bytes in each of its rows, including the filter type."""
         width, height, depth, colour_type, _, _, interlaced = struct.unpack(">II5B", self._chunks[b"IHDR"])
         if colour_type not in _CHANNELS or depth > 16:
             raise ValueError("its header is invalid")
+        pixel_bits = _CHANNELS[colour_type] * depth
         return [
-            (
-                len(range(top, height, down)),
-                1 + (len(range(left, width, across)) * _CHANNELS[colour_type] * depth + 7) // 8,
-            )
+            (len(range(top, height, down)), 1 + (len(range(left, width, across)) * pixel_bits + 7) // 8)
             for left, top, across, down in (_ADAM7 if interlaced else [(0, 0, 1, 1)])
             if left < width
         ]
 
-    def _inflated(self, length: int) -> tuple[bytes, str | None]:
-        """Return the filtered rows, and any damage. Adler-32 has the last word, since it is a sum of the pixels."""
+    def _inflate_rows(self, length: int) -> tuple[bytes, str | None]:
+        """Return at most `length` bytes of filtered rows, and any damage.
+
+        The stream's Adler-32 overrules the checksums of the chunks, because it is computed from the pixels.
+        """
         stream, inflater = memoryview(self._deflated)[2:], isal_zlib.decompressobj(-15)
         try:
             rows = inflater.decompress(stream, length + 1)
-        except isal_zlib.error:  # type: ignore[misc]  # its stub declares an instance
-            return _inflated_start(stream, length), "its pixel data is corrupt"
+        except isal_zlib.error:  # type: ignore[misc]  # Its type stub declares an instance, not a class.
+            return _inflate_until_error(stream, length), "its pixel data is corrupt"
         if len(rows) < length:
             return rows, "its pixel data ends early"
         if inflater.eof and len(inflater.unused_data) >= 4:
-            is_right = isal_zlib.adler32(rows) == int.from_bytes(inflater.unused_data[:4])
+            is_intact = isal_zlib.adler32(rows) == int.from_bytes(inflater.unused_data[:4])
         else:
-            is_right = b"IDAT" not in self._broken
+            is_intact = b"IDAT" not in self._broken
         if len(rows) > length and b"IHDR" in self._broken:
             return rows[:length], "its header has a wrong checksum"
-        return rows[:length], None if is_right else "its pixel data has a wrong checksum"
+        return rows[:length], None if is_intact else "its pixel data has a wrong checksum"
 
-    def _take_text(self, kind: bytes, content: bytes) -> None:
+    def _keep_text(self, kind: bytes, content: bytes) -> None:
+        """Keep a text chunk if it holds XMP or EXIF."""
         keyword, _, text = content.partition(b"\0")
         if keyword in (_XMP, _EXIF_AS_TEXT) and keyword not in self._chunks:
             if kind == b"zTXt":
-                text = _inflated_metadata(text[1:])
+                text = _inflate_metadata(text[1:])
             elif kind == b"iTXt" and text.startswith(b"\1"):
-                text = _inflated_metadata(text[2:].split(b"\0", 2)[-1])
+                text = _inflate_metadata(text[2:].split(b"\0", 2)[-1])
             self._chunks[keyword] = text
 
     def _exif(self) -> bytes | None:
-        """ImageMagick used to write it as three lines of heading and then hexadecimal."""
+        """Return the EXIF. Old versions of ImageMagick write it as text: three lines of heading, then hexadecimal."""
         with suppress(ValueError):
             text = self._chunks.get(_EXIF_AS_TEXT, b"").split(b"\n", 3)[-1]
             return self._chunks.get(b"eXIf") or bytes.fromhex(text.decode()) or None
         return None
 
-    def _profile(self) -> bytes | None:
+    def _icc_profile(self) -> bytes | None:
         if b"iCCP" not in self._chunks:
             return None
-        profile = _inflated_metadata(self._chunks[b"iCCP"].partition(b"\0")[2][1:])
-        if not profile:
-            self.flawed(f"its colour profile is corrupt or over {_MOST_METADATA // 2**20} MiB, and is left out")
+        if not (profile := _inflate_metadata(self._chunks[b"iCCP"].partition(b"\0")[2][1:])):
+            self.warn_of_flaw(f"its colour profile is corrupt or over {_MAX_METADATA_BYTES >> 20} MiB, and is left out")
         return profile or None
 
     def _report_flaws(self) -> None:
         if self._broken:
-            where = "its metadata has" if min(self._broken)[:1].islower() else "a chunk has"
-            self.flawed(f"{where} a wrong checksum ({b', '.join(sorted(self._broken)).decode()})")
+            # The type of an essential chunk starts with a capital letter, so it sorts first.
+            subject = "its metadata" if min(self._broken)[:1].islower() else "a chunk"
+            self.warn_of_flaw(f"{subject} has a wrong checksum ({b', '.join(sorted(self._broken)).decode()})")
         elif b"IEND" not in self._chunks:
-            self.flawed("its end marker is missing")
+            self.warn_of_flaw("its end marker is missing")
 
 
-def _chunks(png: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
-    """Yield each one's type and content, and whether its checksum is wrong. Only pixel data is given if it is cut."""
-    view, start, has_pixels = memoryview(png), len(_SIGNATURE), False
-    previous = start
+def _read_chunks(png: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
+    """Yield each chunk's type and content, and whether its checksum is wrong. Only IDAT is yielded if truncated."""
+    view, has_pixels = memoryview(png), False
+    previous = start = len(_SIGNATURE)
     while True:
         length, kind = int.from_bytes(png[start : start + 4]), png[start + 4 : start + 8]
         end = start + 8 + length
@@ -159,22 +164,23 @@ def _chunks(png: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
                 return
             previous, start, has_pixels = start, end + 4, has_pixels or kind == b"IDAT"
         elif not has_pixels and (match := re.compile(b"PLTE|tRNS|IDAT").search(png, previous + 8)):
-            previous = start = match.start() - 4  # the length of some metadata is wrong
+            # A metadata chunk has a wrong length, so go on at the next chunk that the pixels need.
+            previous = start = match.start() - 4
         else:
             return
 
 
-def _inflated_metadata(stream: bytes) -> bytes:
-    """Return nothing if it is corrupt or too long."""
+def _inflate_metadata(stream: bytes) -> bytes:
+    """Inflate the content of a chunk. Return no bytes if it is corrupt or too long."""
     inflater = zlib.decompressobj()
     with suppress(zlib.error):
-        content = inflater.decompress(stream, _MOST_METADATA)
+        content = inflater.decompress(stream, _MAX_METADATA_BYTES)
         return content if inflater.eof else b""
     return b""
 
 
-def _inflated_start(stream: memoryview, length: int) -> bytes:
-    """Return what comes before the corruption. The library drops the output of a call that fails."""
+def _inflate_until_error(stream: memoryview, length: int) -> bytes:
+    """Return the rows before the corruption. zlib gets small pieces, because a call that fails returns no output."""
     inflater, rows = zlib.decompressobj(-15), bytearray()
     with suppress(zlib.error):
         for start in range(0, len(stream), 64):
@@ -183,19 +189,19 @@ def _inflated_start(stream: memoryview, length: int) -> bytes:
     return bytes(rows)
 
 
-def _completed(rows: bytes, passes: list[tuple[int, int]]) -> bytes:
-    """Return damaged rows at their full length, with filter types that libpng accepts."""
-    whole, start = bytearray(rows.ljust(sum(count * length for count, length in passes), b"\0")), 0
-    for count, length in passes:
-        types = slice(start, start + count * length, length)
-        whole[types] = whole[types].translate(bytes(range(_FILTER_TYPES)).ljust(256, b"\0"))
-        start = types.stop
-    return bytes(whole)
+def _with_valid_filters(rows: bytes, passes: list[tuple[int, int]]) -> bytes:
+    """Return damaged rows with each invalid filter type replaced by 0, so that libpng accepts them."""
+    repaired, start = bytearray(rows), 0
+    for row_count, row_bytes in passes:
+        filter_types = slice(start, start + row_count * row_bytes, row_bytes)
+        repaired[filter_types] = repaired[filter_types].translate(bytes(range(_FILTER_TYPES)).ljust(256, b"\0"))
+        start = filter_types.stop
+    return bytes(repaired)
 
 
-def _stored(chunks: dict[bytes, bytes], rows: bytes) -> bytes:
-    """Return a PNG of these chunks and these rows, which are not compressed."""
-    file, packer = io.BytesIO(), zlib.compressobj(0)
+def _uncompressed_png(chunks: dict[bytes, bytes], rows: bytes) -> bytes:
+    """Return a PNG file with these chunks and these filtered rows. The rows are stored without compression."""
+    file, deflater = io.BytesIO(), zlib.compressobj(0)
 
     def write(kind: bytes, content: bytes) -> None:
         checksum = isal_zlib.crc32(content, isal_zlib.crc32(kind))
@@ -204,8 +210,8 @@ def _stored(chunks: dict[bytes, bytes], rows: bytes) -> bytes:
     file.write(_SIGNATURE)
     for kind, content in chunks.items():
         write(kind, content)
-    for start in range(0, len(rows), _PIECE):
-        write(b"IDAT", packer.compress(memoryview(rows)[start : start + _PIECE]))
-    write(b"IDAT", packer.flush())
+    for start in range(0, len(rows), _IDAT_BYTES):
+        write(b"IDAT", deflater.compress(memoryview(rows)[start : start + _IDAT_BYTES]))
+    write(b"IDAT", deflater.flush())
     write(b"IEND", b"")
     return file.getvalue()

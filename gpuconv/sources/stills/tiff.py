@@ -1,8 +1,7 @@
-"""TIFF, through tifffile. Only a few rare kinds of page are left to Pillow."""
+"""Reads TIFF files with tifffile. Pillow decodes only a few rare kinds of page."""
 
 import io
 import logging
-import os
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -12,124 +11,123 @@ import tifffile
 from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
-from gpuconv.filetypes.orientation import ORIENTATION, orientation_of
-from gpuconv.sources.stills.decoded import Decoded, ImageReader, colour_tags, straightened
-from gpuconv.sources.stills.headers import tiff_directories
-from gpuconv.sources.stills.tiff_strips import JPEG, Strips
+from gpuconv.filetypes.exif import BROKEN_EXIF, ORIENTATION_TAG, orientation_of, quiet_exif
+from gpuconv.sources.stills.decoded import DecodedImage, cmyk_to_rgb, colour_tags, unpremultiply
+from gpuconv.sources.stills.reader import ImageReader
+from gpuconv.sources.stills.tiff_strips import JPEG, OLD_JPEG, StripReader
 
 if TYPE_CHECKING:
     from PIL.TiffImagePlugin import TiffImageFile
 
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _INKS, _YCBCR = 0, 1, 2, 3, 5, 6
-_COLOURS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _RGB: 3, _YCBCR: 3, _INKS: 4}
-_ASSOCIATED_ALPHA, _STRAIGHT_ALPHA = 1, 2
-_OLD_JPEG = 6
-_XMP, _DNG_VERSION = 700, 50706
-# What describes the scene, and not how this file stores it: the maker, date, author, and the Exif and GPS folders.
-_KEPT_TAGS = (270, 271, 272, ORIENTATION, 305, 306, 315, 33432, 34665, 34853)
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6  # photometric interpretations
+_COLOUR_CHANNELS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _RGB: 3, _YCBCR: 3, _CMYK: 4}
+_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2  # kinds of extra sample
+_XMP_TAG, _METAMORPH_PLANES_TAG, _DNG_VERSION_TAG = 700, 33629, 50706
+# These tags describe the photo, and not how this file stores it: the description, make, model, orientation, software,
+# date, artist and copyright, and the Exif and GPS directories.
+_KEPT_TAGS = (270, 271, 272, ORIENTATION_TAG, 305, 306, 315, 33432, 34665, 34853)
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # or its remarks on healthy files are printed
+# Without a handler, Python would print the library's remarks about valid files.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffReader(ImageReader):
+    """Reads the pages of a TIFF file. Previews and masks do not count as pages."""
+
     def open(self) -> None:
         self.file.seek(0)
-        # Pages are read here by their offsets, so tifffile need not look for those of any microscope.
+        # The pages are read below by their offsets, so tifffile's special handling of microscope files is not needed.
         tiff = tifffile.TiffFile(cast(BinaryIO, self.file), name="image", is_scanimage=False, is_lsm=False)
         pages: list[tifffile.TiffPage] = []
-        for offset in tiff_directories(self.file):
+        for offset in self.file.tiff_directories():
             if offset is None:
-                self.lost_pages = "the link to its next page leads nowhere"
+                self.lost_pages = "the link to its next page is broken"
             else:
                 tiff.filehandle.seek(offset)
                 pages.append(tifffile.TiffPage(tiff, len(pages)))
-        if _DNG_VERSION in pages[0].tags or (pages[0].is_reduced and pages[0].subifds):
+        if _DNG_VERSION_TAG in pages[0].tags or (pages[0].is_reduced and pages[0].subifds):
             raise InputError(f"{self.name} is a camera's raw file, which gpuconv does not develop. Export it as TIFF.")
         self._pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
-        self.pages = len(self._pages) if len(pages) > 1 else self._stacked_frames(tiff, pages[0])
+        self.pages = len(self._pages) if len(pages) > 1 else self._count_stacked_frames(tiff, pages[0])
 
-    def decode(self, page: int) -> Decoded:
-        found, shift = (self._pages[page], 0) if page < len(self._pages) else (self._pages[0], page)
-        self.check_size(found.imagewidth, found.imagelength)
-        if _is_for_pillow(found):
-            decoded = self._by_pillow(found)
-        else:
-            decoded = self._by_strips(found, Strips(self.name, self.file, found, shift * found.nbytes))
+    def decode(self, page: int) -> DecodedImage:
+        # An IFD (image file directory) describes one page, or all the frames of a stack.
+        ifd, stack_index = (self._pages[page], 0) if page < len(self._pages) else (self._pages[0], page)
+        self.check_size(ifd.imagewidth, ifd.imagelength)
+        decoded = self._decode_with_pillow(ifd) if _needs_pillow(ifd) else self._decode_strips(ifd, stack_index)
         decoded.exif = self._exif if self.options.keep_exif else None
         return decoded
 
-    def _stacked_frames(self, tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> int:
-        """ImageJ and MetaMorph may write one directory for a whole stack, whose frames then follow each other."""
+    def _count_stacked_frames(self, tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> int:
+        """Count the frames of a file with one directory. ImageJ and MetaMorph may store a whole stack after it."""
         declared = 1
         with suppress(ValueError, LookupError, TypeError):
             if page.is_imagej and page.is_contiguous:
                 declared = int((tiff.imagej_metadata or {})["images"])
             elif page.is_stk and page.is_contiguous:
-                declared = page.tags[33629].count
+                declared = page.tags[_METAMORPH_PLANES_TAG].count
         if declared <= 1:
             return 1
-        present = (self.file.seek(0, os.SEEK_END) - page.dataoffsets[0]) // page.nbytes
-        if 1 < present < declared:  # one picture that was saved from a stack may still have the stack's description
+        present = (self.file.length - page.dataoffsets[0]) // page.nbytes
+        if 1 < present < declared:  # One picture that was saved from a stack may still have the stack's description.
             self.lost_pages = "it ends early"
         return max(1, min(present, declared))
 
-    def _by_strips(self, page: tifffile.TiffPage, strips: Strips) -> Decoded:
-        colours, depth = _COLOURS[page.photometric], page.bitspersample
+    def _decode_strips(self, page: tifffile.TiffPage, stack_index: int) -> DecodedImage:
+        """Read a page's strips or tiles, and convert its samples to grey or RGB with straight alpha."""
+        colours, depth = _COLOUR_CHANNELS[page.photometric], page.bitspersample
         if page.dtype is None or page.dtype.kind not in "buf" or page.imagedepth > 1 or page.samplesperpixel > 8:
             raise InputError(
-                f"{self.name} holds {page.samplesperpixel} channels of {page.dtype}, which make no picture. "
-                "Save grey or RGB, as unsigned integers or floats."
+                f"{self.name} holds {page.samplesperpixel} channels of {page.dtype}, which gpuconv cannot read as a "
+                "picture. Save grey or RGB, as unsigned integers or floats."
             )
         if page.samplesperpixel < colours:
             raise ValueError("it has too few channels for its colours")
-        alpha = next(iter(page.extrasamples), _STRAIGHT_ALPHA)
-        samples = strips.read()[..., : colours + (alpha in (_ASSOCIATED_ALPHA, _STRAIGHT_ALPHA))]
+        extra_sample = next(iter(page.extrasamples), _STRAIGHT_ALPHA)
+        channels = colours + 1 if extra_sample in (_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA) else colours
+        strips = StripReader(self.file, page, stack_index * page.nbytes)
+        samples = strips.read()[..., :channels]
         samples = samples.view(np.uint8) if samples.dtype.kind == "b" else samples
         white = 1.0 if samples.dtype.kind == "f" else 2**depth - 1
         if page.photometric == _WHITE_IS_ZERO:
             samples[..., 0] = white - samples[..., 0]
-        if alpha == _ASSOCIATED_ALPHA and samples.shape[2] > colours and page.photometric != _PALETTE:
-            samples = straightened(samples, white)
+        if extra_sample == _PREMULTIPLIED_ALPHA and samples.shape[2] > colours and page.photometric != _PALETTE:
+            samples = unpremultiply(samples, white)
         if page.photometric == _PALETTE:
-            samples, depth = np.dstack([_palette(page)[samples[..., 0]], _as_bytes(samples[..., 1:], white)]), 8
-        elif page.photometric == _INKS:
-            from gpuconv.sources.stills.inks import rgb_of_inks
-
-            inks = _as_bytes(samples, white)
-            samples, depth = np.dstack([rgb_of_inks(inks[..., :4], page.iccprofile), inks[..., 4:]]), 8
+            samples, depth = np.dstack([_palette(page)[samples[..., 0]], _to_8_bits(samples[..., 1:], white)]), 8
+        elif page.photometric == _CMYK:
+            samples = _to_8_bits(samples, white)
+            samples, depth = np.dstack([cmyk_to_rgb(samples[..., :4], page.iccprofile), samples[..., 4:]]), 8
         elif depth in (1, 2, 4):
-            samples, depth = _as_bytes(samples, white), 8
-        xmp = page.tags.valueof(_XMP)
-        orientation = page.tags.valueof(ORIENTATION) or orientation_of(None, xmp if isinstance(xmp, bytes) else None)
-        return Decoded(samples, depth, colour_tags(page.iccprofile), orientation, damage=strips.damage)
+            samples, depth = _to_8_bits(samples, white), 8
+        xmp = value if isinstance(value := page.tags.valueof(_XMP_TAG), bytes) else None
+        orientation = page.tags.valueof(ORIENTATION_TAG) or orientation_of(None, xmp)
+        return DecodedImage(samples, depth, colour_tags(page.iccprofile), orientation, damage=strips.damage)
 
-    def _by_pillow(self, page: tifffile.TiffPage) -> Decoded:
-        """Pillow turns it upright."""
+    def _decode_with_pillow(self, page: tifffile.TiffPage) -> DecodedImage:
+        """Decode a page to RGB. Pillow also turns it upright."""
         from PIL import Image
 
-        from gpuconv.filetypes.exif import quiet_exif
-
         end = max(start + length for start, length in zip(page.dataoffsets, page.databytecounts, strict=False))
-        if end > self.file.seek(0, os.SEEK_END):
+        if end > self.file.length:
             raise EOFError("it ends early")
         with quiet_exif():
-            image = self._image
+            image = self._pillow_image
             image.seek(page.index)
-            image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im  # Pillow has a lower size limit
-            return Decoded(np.asarray(image.convert("RGB")), tags=colour_tags(page.iccprofile))
+            # Pillow applies its own, lower size limit when it allocates the memory, so that is done here.
+            image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im
+            return DecodedImage(np.asarray(image.convert("RGB")), tags=colour_tags(page.iccprofile))
 
     @cached_property
-    def _image(self) -> "TiffImageFile":
+    def _pillow_image(self) -> "TiffImageFile":
         from PIL.TiffImagePlugin import TiffImageFile
 
-        return TiffImageFile(io.BytesIO(self.file.part(0)))
+        return TiffImageFile(io.BytesIO(self.file.read_at(0)))
 
     @cached_property
     def _exif(self) -> bytes | None:
-        """That of the first page."""
+        """The EXIF of the first page, which all pages get."""
         from PIL import Image
-
-        from gpuconv.filetypes.exif import BROKEN_EXIF, quiet_exif
 
         exif = Image.Exif()
         self.file.seek(0)
@@ -138,26 +136,27 @@ class TiffReader(ImageReader):
             for tag in set(exif) - set(_KEPT_TAGS):
                 del exif[tag]
             return exif.tobytes()
-        self.flawed("its EXIF is broken, and is left out")
+        self.warn_of_flaw("its EXIF is broken, and is left out")
         return None
 
 
-def _is_for_pillow(page: tifffile.TiffPage) -> bool:
-    """Lab, the first kind of JPEG, YCbCr that is no JPEG, and channels of unequal depths."""
+def _needs_pillow(page: tifffile.TiffPage) -> bool:
+    """Return whether a page has Lab colours, old-style JPEG, YCbCr that is not JPEG, or channels of unequal depths."""
     if page.photometric == _YCBCR:
         return page.compression != JPEG or page.planarconfig != 1
-    return page.photometric not in _COLOURS or page.compression == _OLD_JPEG or isinstance(page.bitspersample, tuple)
+    has_unequal_depths = isinstance(page.bitspersample, tuple)
+    return page.photometric not in _COLOUR_CHANNELS or page.compression == OLD_JPEG or has_unequal_depths
 
 
 def _palette(page: tifffile.TiffPage) -> NDArray[Any]:
-    """Its entries have 16 bits, but some programs write only 8."""
+    """Return the palette as 8-bit RGB. Its entries should have 16 bits, but some programs write 8-bit values."""
     if page.colormap is None:
         raise ValueError("its palette is missing")
     entries = np.reshape(page.colormap, (3, -1)).T
     return np.asarray(entries >> 8 if entries.max() > 255 else entries, np.uint8)
 
 
-def _as_bytes(samples: NDArray[Any], white: float) -> NDArray[Any]:
+def _to_8_bits(samples: NDArray[Any], white: float) -> NDArray[Any]:
     if samples.dtype == np.uint8 and 255 % white == 0:
         return np.asarray(samples * np.uint8(255 // white))
     return np.asarray(np.rint(np.clip(np.nan_to_num(samples / white), 0, 1) * 255), np.uint8)

@@ -233,13 +233,13 @@ def _mjpeg(file: BinaryIO, length: int, contents: ContainerInfo) -> Ending:
     tail = file.read(min(length, _HEAD_BYTES))
     if tail.rfind(b"\xff\xd9") > tail.rfind(b"\xff\xd8"):
         return Ending()
-    from gpuconv.sources.stills.jpeg import Jpeg
+    from gpuconv.sources.jpeg.picture import JpegPicture
 
     file.seek(max(0, length - _LONGEST_TAIL))
     before, start, rest = file.read(min(length, _LONGEST_TAIL)).rpartition(b"\xff\xd8")
     with suppress(EOFError, ValueError):
         is_thumbnail = before.rfind(b"\xff\xd8") > before.rfind(b"\xff\xd9")
-        return Ending(1, bool(start) and not is_thumbnail and Jpeg(start + rest).check()[1] is None)
+        return Ending(1, bool(start) and not is_thumbnail and JpegPicture(start + rest).decode_and_check()[1] is None)
     return Ending(1)
 
 

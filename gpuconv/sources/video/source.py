@@ -68,6 +68,9 @@ class VideoSource(Source):
     def start(self) -> None:
         self._unstarted.start()
 
+    def count_frames(self) -> int:
+        return len(self.timeline())
+
     def next_frame_info(self) -> FrameInfo | None:
         if not self._planned:
             self._planned = True
@@ -158,7 +161,7 @@ class VideoSource(Source):
         rate = options.in_fps or log.frame_rate or Fraction(DEFAULT_FPS)
         bare = contents.container in BARE_STREAMS.split(",") or contents.container.endswith("_pipe")
         if not bare and contents.container != "yuv4mpegpipe":
-            self.refuse_given_times()
+            self.refuse_timing_options()
             rate = clip.real_rate(rate)
         self.timing = Timing(rate, log.time_base, guessed=bare and rate == DEFAULT_FPS and not options.in_fps)
         if contents.duration and not bare:
@@ -170,8 +173,6 @@ class VideoSource(Source):
         clip, selection = self._clip, self.selection
         self._orientation = clip.orientation()
         if self.options.like:
-            self.total = len(self.timeline())
-            self.take_like()
             self._selector = self.selector()
         else:
             gap = max(selection.start, int(selection.begin * self.timing.rate), 1 // selection.share(self.timing.rate))
@@ -248,7 +249,7 @@ class VideoSource(Source):
         frame_format = self._clip.laid_out(frame, frame_format)
         self._clip.check_before(frame)
         if frame.scan != "P":
-            self.warn_of_fields()
+            self.warn_of_interlacing()
         if log.changed and self.options.deinterlace:
             self.warn(f"{self.name} changes along the way, and --deinterlace brings it to its first size and format.")
         is_resized = frame.size != (log.first.size if clip.request.crop and log.first else clip.first.size)

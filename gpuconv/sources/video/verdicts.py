@@ -2,6 +2,7 @@
 
 import re
 
+from gpuconv.errors import UnknownFormatError
 from gpuconv.model.geometry import SIZE_LIMITS
 from gpuconv.model.text import counted
 from gpuconv.sources.video.cuts import ending_of
@@ -45,7 +46,9 @@ def why_no_frames(file: VideoFile, log: Log, stream: int, signature: str | None)
             return f"has {counted(videos, 'video stream')}, counted from 0, so there is no --stream {stream}."
         return "has no video stream (cover art does not count). Give a file with video in it."
     if said("not on whitelist"):
-        return f"is of a kind that gpuconv does not read, such as a playlist, a drawing or text. {IF_RAW}"
+        raise UnknownFormatError(
+            f"{file.name} is of a kind that gpuconv does not read, such as a playlist, a drawing or text. {IF_RAW}"
+        )
     if signature == "MP4" and "moov atom not found" in errors:
         return "has no index: it was cut short, or its recording never finished. Copy it again."
     if said("[Dd]ecoder .*not found|no decoder found"):
@@ -54,4 +57,6 @@ def why_no_frames(file: VideoFile, log: Log, stream: int, signature: str | None)
         missing = shortfall(ending)
         return f"is cut short ({missing}), and FFmpeg finds no good frame in it, even for --keep-going. Copy it again."
     detail = f" ({errors[0].partition(': ')[2] or errors[0]})" if errors and not log.complaints.guessed else ""
-    return f"holds no video that can be decoded{detail}. {'It may be damaged: copy it again.' if signature else IF_RAW}"
+    if not signature:
+        raise UnknownFormatError(f"{file.name} holds no video that can be decoded{detail}. {IF_RAW}")
+    return f"holds no video that can be decoded{detail}. It may be damaged: copy it again."

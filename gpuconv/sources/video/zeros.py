@@ -74,10 +74,10 @@ def _spoils_jpeg(frame_format: bytes) -> bool:
     """Zeros may also code a flat area, so the picture is checked as a JPEG file is."""
     if _ZEROS not in frame_format.rpartition(b"\xff\xda")[2].rstrip(b"\0"):  # its last scan
         return False
-    from gpuconv.sources.stills.jpeg import Jpeg
+    from gpuconv.sources.jpeg.picture import JpegPicture
 
     with suppress(EOFError, ValueError):  # FFmpeg reads kinds of Motion JPEG that are no JPEG files
-        return Jpeg(frame_format).check()[1] is not None
+        return JpegPicture(frame_format).decode_and_check()[1] is not None
     return False
 
 

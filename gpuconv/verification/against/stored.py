@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.sources.stills.pinned import PinnedFile
+from gpuconv.sources.guarded_file import GuardedFile
 
 
 @dataclass
 class StoredArray:
-    file: PinnedFile
+    file: GuardedFile
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype[Any]
@@ -40,4 +40,4 @@ class StoredArray:
 
     def _read(self, start: int, stop: int) -> NDArray[Any]:
         size = self.dtype.itemsize
-        return np.frombuffer(self.file.part(self.offset + start * size, max(0, stop - start) * size), self.dtype)
+        return np.frombuffer(self.file.read_at(self.offset + start * size, max(0, stop - start) * size), self.dtype)

@@ -23,14 +23,14 @@ from gpuconv.model.formats import find_format, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
 from gpuconv.planning.spec import Spec
+from gpuconv.sources.arrays import describe_array
 from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_file, open_source
-from gpuconv.sources.names import read_name
-from gpuconv.sources.npy import read_contents
+from gpuconv.sources.file_names import read_name
+from gpuconv.sources.guarded_file import GuardedFile
+from gpuconv.sources.npy import read_npy_header
 from gpuconv.sources.raw import STANDARD_INPUT
 from gpuconv.sources.stills.listing import is_sequence
-from gpuconv.sources.stills.pinned import PinnedFile
-from gpuconv.sources.tensors import describe_array
 from gpuconv.verification.against.lengths import Payload, best_fit
 from gpuconv.verification.against.misfits import as_expected, described_misfits
 from gpuconv.verification.against.stored import StoredArray
@@ -76,7 +76,7 @@ def open_theirs(name: str, warn: Callable[[str], None]) -> Iterator[Theirs]:
             shutil.copyfileobj(file, spool)
             spool.flush()
             path, file = spool.name, stack.enter_context(open_file(spool.name, shown))
-        pinned, signature = PinnedFile(shown, file, os.fstat(file.fileno())), identify_file(name, file)
+        pinned, signature = GuardedFile(shown, file, os.fstat(file.fileno())), identify_file(name, file)
         if signature and not signature.certain and (name == "-" or read_name(name).raw_extension):
             signature = None  # pixels can start as it does
         if not signature:
@@ -103,8 +103,8 @@ def _raw_target(name: str) -> Target:
     return Target("raw", None, format=find_format("i420" if extension == "yuv" else extension))
 
 
-def _stored_array(name: str, file: io.FileIO, pinned: PinnedFile) -> StoredArray:
-    array = StoredArray(pinned, *read_contents(name, file), offset=file.tell())
+def _stored_array(name: str, file: io.FileIO, pinned: GuardedFile) -> StoredArray:
+    array = StoredArray(pinned, *read_npy_header(name, file), offset=file.tell())
     if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "uint16"):
         raise InputError(f"{name} holds {array.dtype}, which has no value for white. Save uint8, uint16 or floats.")
     if array.offset + array.size * array.dtype.itemsize > pinned.seek(0, os.SEEK_END):

@@ -1,4 +1,4 @@
-"""Folders and patterns of images as one input."""
+"""Tests folders and patterns of image files as one input."""
 
 import numpy as np
 import pytest
@@ -57,9 +57,9 @@ def test_images_follow_each_picture_and_an_array_has_the_firsts_size(tmp_path):
 def test_a_bad_file_is_named_and_can_be_passed_over(tmp_path):
     save(tmp_path, "0.png", "1.png", "2.png")
     (tmp_path / "1.png").write_text("Not found")
-    with pytest.raises(InputError, match=r"1.png is no image.*follows 1 good frame(.|\n)*--keep-going"):
+    with pytest.raises(InputError, match=r"1.png is not an image.*follows 1 good frame(.|\n)*--keep-going"):
         order(tmp_path)
-    with pytest.warns(ConversionWarning, match="1.png is no image"):
+    with pytest.warns(ConversionWarning, match="1.png is not an image"):
         assert order(tmp_path, keep_going=True) == [0, 2]
 
 

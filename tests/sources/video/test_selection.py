@@ -165,8 +165,8 @@ def test_files_may_be_numbered_in_sequence(clips, tmp_path):
     ("options", "message"),
     [
         ({"frame": 60}, "has 60 frames, and the selection starts at 60"),
-        ({"start": 2}, r"the last of .* is at 1.96667 s"),
-        ({"start": 5, "count": 2}, r"the last of .* is at 1.96667 s"),
+        ({"start": 2}, r"the last frame of .* is at 1.96667 s"),
+        ({"start": 5, "count": 2}, r"the last frame of .* is at 1.96667 s"),
         ({"start": 0.51, "end": 0.52}, "between --start and --end"),
     ],
     ids=str,
@@ -201,7 +201,7 @@ def test_wrong_usage(clips, tmp_path, options, message):
 def test_a_guessed_rate_is_warned_of_where_it_matters(tmp_path):
     np.zeros(50, np.uint8).tofile(tmp_path / "1x1.gray")
     assert len(list(gpuconv.read(tmp_path / "1x1.gray", count=5))) == 5
-    with pytest.warns(ConversionWarning, match="taken at 25 frames a second"):
+    with pytest.warns(ConversionWarning, match="assumes 25 frames a second"):
         assert [frame.index for frame in gpuconv.read(tmp_path / "1x1.gray", fps=1)] == [0, 25]
 
 

@@ -1,4 +1,4 @@
-"""Image files, in and out."""
+"""Tests reading and writing image files: their pixels, orientation, EXIF and colour profiles."""
 
 import zlib
 
@@ -29,10 +29,10 @@ def only_frame(path, **options):
     ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "RGBA")]
 )
 def test_a_png_keeps_what_it_has_even_hidden_colours(tmp_path, mode, written):
-    given = Image.fromarray(RGBA & np.uint8([255, 255, 255, 0x81])).convert(mode)
-    given.save(tmp_path / "a.jpg", "PNG")  # content decides
+    original = Image.fromarray(RGBA & np.uint8([255, 255, 255, 0x81])).convert(mode)
+    original.save(tmp_path / "a.jpg", "PNG")  # The content decides the type, not the extension.
     gpuconv.convert(tmp_path / "a.jpg", tmp_path / "b.png")
-    assert np.array_equal(pixels(tmp_path / "b.png"), given.convert(written))
+    assert np.array_equal(pixels(tmp_path / "b.png"), original.convert(written))
     assert only_frame(tmp_path / "a.jpg").shape == (14, 23, 3)
 
 
@@ -59,13 +59,13 @@ def test_the_png_suite_is_exact(media, capfd):
     paths = sorted((media / "pngsuite").glob("*.png"))
     assert len(paths) > 150
     for path in paths:
-        theirs = cv2.imread(path, cv2.IMREAD_UNCHANGED)
-        theirs = np.atleast_3d(theirs)[..., [0, 0, 0] if theirs.ndim == 2 else [2, 1, 0, 3][: theirs.shape[2]]]
+        expected = cv2.imread(path, cv2.IMREAD_UNCHANGED)
+        expected = np.atleast_3d(expected)[..., [0, 0, 0] if expected.ndim == 2 else [2, 1, 0, 3][: expected.shape[2]]]
         capfd.readouterr()
-        ours = only_frame(path, format="rgba64" if path.stem.endswith("16") else "rgba", as_stored=True)
-        assert np.array_equal(ours[..., : theirs.shape[2]], theirs) and capfd.readouterr() == ("", ""), path.name
-        if theirs.shape[2] == 3:  # OpenCV passes over a grey picture's transparent level
-            assert (ours[..., 3].min() == 0) == path.stem.startswith("tb"), path.name
+        actual = only_frame(path, format="rgba64" if path.stem.endswith("16") else "rgba", as_stored=True)
+        assert np.array_equal(actual[..., : expected.shape[2]], expected) and capfd.readouterr() == ("", ""), path.name
+        if expected.shape[2] == 3:  # OpenCV ignores the transparent level of a grey picture.
+            assert (actual[..., 3].min() == 0) == path.stem.startswith("tb"), path.name
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
@@ -244,8 +244,8 @@ def test_a_tiled_heic_is_whole_and_upright(tmp_path):
 def test_an_animation_has_its_frames_and_their_times(tmp_path, kind):
     frames = [Image.new("RGB", (16, 16), (100 * n,) * 3) for n in range(3)]
     frames[0].save(tmp_path / "a", kind, save_all=True, append_images=frames[1:], duration=[40, 80, 120])
-    found = [(frame.time, round(frame.data.mean() / 100)) for frame in gpuconv.read(tmp_path / "a", start=0.01)]
-    assert found == [(0.04, 1), (0.12, 2)] and gpuconv.probe(tmp_path / "a").duration == 0.24
+    results = [(frame.time, round(frame.data.mean() / 100)) for frame in gpuconv.read(tmp_path / "a", start=0.01)]
+    assert results == [(0.04, 1), (0.12, 2)] and gpuconv.probe(tmp_path / "a").duration == 0.24
 
 
 def test_a_photo_with_a_preview_after_it_is_one_frame(tmp_path):
@@ -275,14 +275,14 @@ def test_a_colour_profile_is_carried_over(tmp_path, name):
 
 
 def test_jpeg_quality_and_chroma(tmp_path):
-    source, found = SAMPLES / "gradients_255x143.i420", []
+    source, results = SAMPLES / "gradients_255x143.i420", []
     for quality in (None, 90, 89, 30):
         gpuconv.convert(source, tmp_path / "a.JPEG", quality=quality, overwrite=True)
         with Image.open(tmp_path / "a.JPEG") as image:
             error = np.abs(np.asarray(image, int) - only_frame(source)).mean()
-            found.append((error, JpegImagePlugin.get_sampling(image)))
-    assert [sampling for _, sampling in found] == [0, 0, 2, 2]
-    assert found == sorted(found) and found[0][0] < 1
+            results.append((error, JpegImagePlugin.get_sampling(image)))
+    assert [sampling for _, sampling in results] == [0, 0, 2, 2]
+    assert results == sorted(results) and results[0][0] < 1
 
 
 def test_an_escaped_space_is_no_pattern(tmp_path):
@@ -315,7 +315,7 @@ def test_a_single_picture_has_its_decoding_and_writing_among_the_stages(tmp_path
     monkeypatch.setattr("time.thread_time", lambda: clock[0])
 
     def taking(seconds, work):
-        return lambda *given: (clock.append(clock.pop() + seconds), work(*given))[1]
+        return lambda *arguments: (clock.append(clock.pop() + seconds), work(*arguments))[1]
 
     monkeypatch.setattr(JpegReader, "decode", taking(1000, JpegReader.decode))
     monkeypatch.setattr(ImageSink, "finish", taking(2000, ImageSink.finish))

@@ -1,4 +1,4 @@
-"""Every listed extension opens, and files of many frames give them all, at a cost that grows with their number."""
+"""Tests that every listed extension opens, and that a file of many frames gives them all at a linear cost."""
 
 import io
 import os
@@ -17,9 +17,9 @@ import gpuconv
 from gpuconv import ConversionWarning, InputError
 from gpuconv.model.formats import FORMATS
 from gpuconv.model.geometry import Size
-from gpuconv.sources.names import DESCRIBED_EXTENSIONS, STILL_EXTENSIONS
-from gpuconv.sources.stills.pinned import PinnedFile
-from tests.sources.stills.test_still_damage import FRAMES, PHOTO, animation, replaced, saved
+from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, STILL_EXTENSIONS
+from gpuconv.sources.guarded_file import GuardedFile
+from tests.sources.stills.test_damage import FRAMES, PHOTO, animation, replaced, saved
 from tests.support.ffmpeg import counting_clip, ffmpeg
 from tests.support.outputs import manifest
 
@@ -56,7 +56,7 @@ def frames_of(path, **options):
 
 @pytest.fixture(scope="module")
 def every_kind(tmp_path_factory):
-    """A folder with one flat picture of each extension."""
+    """Return a folder with one flat picture of each extension."""
     folder, flat = tmp_path_factory.mktemp("kinds"), Image.new("RGB", SIZE, COLOUR)
     for kind, extensions in BY_PILLOW.items():
         for extension in extensions.split():
@@ -78,7 +78,7 @@ def assert_flat(extension, pixels):
     assert np.abs(pixels[..., :3].mean(axis=(0, 1)) - expected).max() < 8, extension
 
 
-@pytest.mark.filterwarnings("ignore:.*interlaced")  # as DV always is
+@pytest.mark.filterwarnings("ignore:.*interlaced")  # DV is always interlaced.
 def test_every_listed_extension_opens_alone_and_in_a_batch(every_kind, tmp_path):
     for path in every_kind.iterdir():
         assert_flat(path.stem, *frames_of(path))
@@ -125,8 +125,8 @@ def test_tga_as_pillow_writes_it(tmp_path, mode, settings):
 def test_tga_as_ffmpeg_writes_it(tmp_path, format):
     PHOTO.save(tmp_path / "a.png")
     ffmpeg("-i", tmp_path / "a.png", "-pix_fmt", format, tmp_path / "a.tga")
-    theirs = np.frombuffer(ffmpeg("-i", tmp_path / "a.tga", "-pix_fmt", "rgb24", "-f", "rawvideo", "-"), np.uint8)
-    assert np.abs(frames_of(tmp_path / "a.tga").ravel() - theirs.astype(int)).max() <= (format == "rgb555le")
+    expected = np.frombuffer(ffmpeg("-i", tmp_path / "a.tga", "-pix_fmt", "rgb24", "-f", "rawvideo", "-"), np.uint8)
+    assert np.abs(frames_of(tmp_path / "a.tga").ravel() - expected.astype(int)).max() <= (format == "rgb555le")
 
 
 def test_an_old_tga(tmp_path, media):
@@ -157,20 +157,20 @@ def test_a_deep_avif_animation_has_libavifs_frames(tmp_path, channels, depth, se
     frames = deep_frames(4, channels, depth)
     data = imagecodecs.avif_encode(frames, bitspersample=depth, speed=10, **{"level": 70} | settings)
     (tmp_path / "a.avif").write_bytes(data)
-    theirs, format = (
+    expected, format = (
         imagecodecs.avif_decode(data).reshape(frames.shape),
         {1: "gray16", 3: "rgb48", 4: "rgba64"}[channels],
     )
-    ours = frames_of(tmp_path / "a.avif", format=format) / 65535 * (2**depth - 1)
-    assert np.abs(ours - theirs).max() <= 1.1
+    actual = frames_of(tmp_path / "a.avif", format=format) / 65535 * (2**depth - 1)
+    assert np.abs(actual - expected).max() <= 1.1
     assert np.array_equal(frames_of(tmp_path / "a.avif", frames="1::2"), frames_of(tmp_path / "a.avif")[1::2])
     assert np.array_equal(frames_of(tmp_path), frames_of(tmp_path / "a.avif"))
 
 
 def test_the_public_deep_animation(media):
     path = media.parent / "faults" / "deep_animation.avif"
-    theirs = imagecodecs.avif_decode(path.read_bytes())
-    assert np.abs(frames_of(path, format="rgb48") / 65535 * 1023 - theirs).max() <= 1.1
+    expected = imagecodecs.avif_decode(path.read_bytes())
+    assert np.abs(frames_of(path, format="rgb48") / 65535 * 1023 - expected).max() <= 1.1
     assert [frame.time for frame in gpuconv.read(path)] == [0, 0.04, 0.08]
     assert gpuconv.probe(path).format == "gbrp10"
 
@@ -182,7 +182,7 @@ def test_a_long_deep_animation_is_never_in_memory_at_once(tmp_path):
     data = imagecodecs.avif_encode(frames, level=20, bitspersample=10, speed=10)
     (tmp_path / "a.avif").write_bytes(data)
     alphas = imagecodecs.avif_decode(data)[..., 3]
-    frames_of(tmp_path / "a.avif", frame=0)  # so that all is imported
+    frames_of(tmp_path / "a.avif", frame=0)  # This imports every module before memory is measured.
     tracemalloc.start()
     try:
         for frame, alpha in zip(gpuconv.read(tmp_path / "a.avif", format="rgba64"), alphas, strict=True):
@@ -202,8 +202,8 @@ def test_the_first_frame_of_an_animation_costs_one_frame(tmp_path, monkeypatch, 
 
 @pytest.mark.parametrize(("mode", "compression"), [("1", "group4"), ("1", "raw"), ("P", "tiff_lzw"), ("CMYK", "raw")])
 def test_the_reads_of_a_tiff_grow_with_its_pages(tmp_path, monkeypatch, mode, compression):
-    reads, read = [], PinnedFile.read
-    monkeypatch.setattr(PinnedFile, "read", lambda *given: (reads.append(len(data := read(*given))), data)[1])
+    reads, read = [], GuardedFile.read
+    monkeypatch.setattr(GuardedFile, "read", lambda *args: (reads.append(len(data := read(*args))), data)[1])
     work = []
     for pages in (20, 80):
         page = PHOTO.resize((16, 16)).convert(mode)
@@ -230,7 +230,7 @@ def test_an_imagej_stack_with_one_directory(tmp_path):
         (np.uint16([[[65535, 0, 0, 0]]]), {"photometric": "separated"}, [[0, 255, 255]]),
     ],
 )
-def test_shallow_samples_palettes_and_inks(tmp_path, samples, tags, expected):
+def test_shallow_samples_palettes_and_cmyk(tmp_path, samples, tags, expected):
     tifffile.imwrite(tmp_path / "a.tif", samples, **tags)
     assert frames_of(tmp_path / "a.tif")[0, 0].tolist() == expected
 
@@ -247,7 +247,7 @@ MANY = {
 
 
 def sequence(tmp_path, extension, data=None):
-    """Returns a folder that has the file between two stills, and the frames that these give one by one."""
+    """Return a folder with the file between two stills, and the frames that the three files give when read alone."""
     (folder := tmp_path / "in").mkdir()
     PHOTO.point(lambda value: 255 - value).save(folder / "0.png")
     (folder / f"1.{extension}").write_bytes(data or MANY[extension])

@@ -1,4 +1,4 @@
-"""In an image file, lost pixels are damage. Any other flaw costs a warning at most."""
+"""Tests that lost pixels in an image file are damage, and that any other flaw causes at most a warning."""
 
 import io
 import os
@@ -17,8 +17,8 @@ from PIL import Image, ImageChops, ImageFilter
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError
-from gpuconv.sources.stills import jpeg_scans
-from gpuconv.sources.stills.jpeg_segments import frame_header, read_segments
+from gpuconv.sources.jpeg.scans import scans_are_whole
+from gpuconv.sources.jpeg.segments import frame_header, read_segments
 from tests.support.ffmpeg import ffmpeg
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (93, 125, 3), np.uint8)).filter(ImageFilter.SMOOTH)
@@ -56,7 +56,7 @@ def lengthened(data, at, change, order="big"):
 
 @pytest.fixture
 def read(tmp_path, capfd):
-    """Gives the frames of a file's bytes. Nothing may be printed, and no library may warn."""
+    """Return a function that decodes the bytes of a file. It checks that nothing is printed and no library warns."""
 
     def frames(data, name="a", **options):
         (tmp_path / name).write_bytes(data)
@@ -71,7 +71,7 @@ def read(tmp_path, capfd):
 
 
 def assert_damaged(read, data, whole=None, rows=slice(8), name="a"):
-    """With `whole`, --keep-going must give these rows of it."""
+    """Check that `data` is damaged. If `whole` is the intact file, --keep-going must give these rows of it."""
     with pytest.raises(InputError, match="damaged"):
         read(data, name)
     if whole:
@@ -79,7 +79,7 @@ def assert_damaged(read, data, whole=None, rows=slice(8), name="a"):
 
 
 def last_scan(jpeg):
-    """Where the coded data of the first picture's last scan starts and ends."""
+    """Return where the coded data of the first picture's last scan starts and ends."""
     end = jpeg.index(b"\xff\xd9")
     return jpeg.rindex(b"\xff\xda", 0, end) + 16, end
 
@@ -99,9 +99,8 @@ def test_a_jpeg_that_has_lost_pixels(read, kind):
         whole[:middle],
     ):
         assert_damaged(read, data, whole)
-        assert_damaged(
-            read, data.replace(b"\xff\xdb", b"stray\xff\xdb", 1)
-        )  # libjpeg tells only of its first complaint
+        # libjpeg reports only its first warning, so stray bytes could hide the damage.
+        assert_damaged(read, data.replace(b"\xff\xdb", b"stray\xff\xdb", 1))
 
 
 @pytest.mark.parametrize("kind", JPEGS)
@@ -134,7 +133,7 @@ def test_a_jpeg_with_odd_headers(read):
 
 
 def test_a_jpeg_with_subsampling_that_turbojpeg_lacks(read):
-    """With its factors swapped, the 4:1:1 picture has as many blocks in a unit, and as many units."""
+    """With its factors swapped, the 4:1:1 picture keeps its number of MCUs and of blocks in each."""
     whole = imagecodecs.jpeg8_encode(np.asarray(PHOTO.resize((96, 96))), subsampling="411")
     whole = whole.replace(b"\1\x41\0\2\x11\1\3\x11\1", b"\1\x14\0\2\x11\1\3\x11\1")
     assert np.array_equal(read(whole)[0], Image.open(io.BytesIO(whole)).convert("RGBA"))
@@ -153,20 +152,20 @@ def test_a_progressive_jpeg_without_its_last_scan(read):
 
 
 @pytest.mark.parametrize("kind", JPEGS)
-def test_the_walk_of_the_codes_accepts_whole_scans_and_no_half_ones(kind):
+def test_the_check_of_scans_accepts_whole_ones_and_refuses_half_ones(kind):
     def is_whole(data):
         segments = read_segments(data)
-        return jpeg_scans.scans_are_whole(frame_header(segments), segments)
+        return scans_are_whole(frame_header(segments), segments)
 
     whole = saved(**JPEGS[kind])
     start, end = last_scan(whole)
     assert is_whole(whole) and not is_whole(whole[: (start + end) // 2] + whole[end:])
 
 
-def test_the_walk_accepts_real_photos(media):
+def test_the_check_of_scans_accepts_real_photos(media):
     for path in (media / "still").glob("*.jpg"):
         segments = read_segments(path.read_bytes())
-        assert jpeg_scans.scans_are_whole(frame_header(segments), segments), path.name
+        assert scans_are_whole(frame_header(segments), segments), path.name
 
 
 def test_the_public_faults(read, media):
@@ -193,7 +192,7 @@ def test_a_png_that_has_lost_pixels(read, depth):
     stream, end = zlib.compress(rows, 0), chunk(b"IEND", b"")
     whole = png_of(stream, depth) + end
     for data in (
-        png_of(zlib.compress(rows[: len(rows) // 2]), depth) + end,  # every checksum is right
+        png_of(zlib.compress(rows[: len(rows) // 2]), depth) + end,  # Every checksum is right.
         png_of(replaced(stream, len(stream) - 60, b"\x09" * 40), depth) + end,
         replaced(whole, len(whole) - 60, bytes(20)),
         whole[:-60],
@@ -225,7 +224,7 @@ def test_a_png_that_has_all_its_pixels(read):
         *(whole[:-cut] for cut in (1, 4, 12, 14, 16, 19)),
         whole + b"more bytes",
         replaced(whole, len(whole) - 4, b"crc?"),
-        replaced(whole, len(whole) - 16, b"crc?"),  # that of the pixels, which have a checksum of their own
+        replaced(whole, len(whole) - 16, b"crc?"),  # This is IDAT's CRC. The pixels also have an Adler-32.
         *(whole[:at] + extra + whole[at:] for extra in extras for at in (33, -12)),
     ):
         assert np.array_equal(read(data)[0], PHOTO.convert("RGBA"))
@@ -380,7 +379,7 @@ def test_a_lossless_jpeg_in_a_tiff(read):
 
 def test_bmp(read):
     whole = saved("BMP")
-    for data in (lengthened(whole, 2, 8, "little"), whole + b"more", whole[:-1]):  # the last byte pads its row
+    for data in (lengthened(whole, 2, 8, "little"), whole + b"more", whole[:-1]):  # The last byte is padding.
         assert np.array_equal(read(data)[0], PHOTO.convert("RGBA"))
     assert_damaged(read, whole[:-500], whole, rows=slice(-8, None))
 

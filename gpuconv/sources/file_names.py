@@ -1,0 +1,99 @@
+"""Reads what a file's name says: its type and, for raw frames, their format and size, as in `cam_1920x1080.NV12`."""
+
+import os
+import re
+import shlex
+from pathlib import PurePath
+from typing import NamedTuple
+
+from gpuconv.model.formats import find_format
+from gpuconv.model.geometry import Size
+
+# The image files that a folder's sequence is made of.
+STILL_EXTENSIONS = (
+    "png", "apng", "jpg", "jpeg", "jpe", "jfif", "mpo", "webp", "tif", "tiff", "bmp", "gif", "avif", "avifs", "heic",
+    "heif", "hif", "tga",
+)  # fmt: skip
+# Video streams that have no signature, or that may start anywhere. Their names often give the format and the size of
+# the raw frames that they were encoded from, so such a name does not make them raw.
+STREAM_EXTENSIONS = ("264", "h264", "265", "h265", "hevc", "263", "h263", "obu", "dv", "rm", "ts", "m2v")
+_VIDEOS = (
+    "3g2 3gp asf avi divx f4v flv ivf m2t m2ts m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rmvb vob "
+    "webm wmv y4m"
+)
+_RARE_STILLS = "dpx exr j2k jp2 pam pbm pgm pnm ppm qoi"
+# The image files that cannot be a part of a sequence.
+OTHER_STILL_EXTENSIONS = frozenset((*_RARE_STILLS.split(), "dds", "jxl", "pcx", "psd", "ras", "sgi"))
+# The images and videos that gpuconv reads without being told their format and size.
+DESCRIBED_EXTENSIONS = frozenset((*STILL_EXTENSIONS, *STREAM_EXTENSIONS, *_VIDEOS.split(), *_RARE_STILLS.split()))
+# If a file with one of these extensions cannot be read, it is not taken for raw frames.
+MEDIA_EXTENSIONS = DESCRIBED_EXTENSIONS | {"npy", "jxl", "mp3", "m4a", "mka", "ogg", "wav"}
+
+_SIZE = re.compile(r"(?<![0-9])([1-9][0-9]{0,9})[xX\N{MULTIPLICATION SIGN}]([1-9][0-9]{0,9})(?![0-9])")
+
+# Pixel formats that gpuconv does not read. It must still know their names, or it would read `dump_v210.yuv` as I420.
+_UNSUPPORTED_FORMAT = re.compile(
+    r"nv[0-9]{2}[a-z]*|i(411|[024]1[26])|p41[026]|y(210|410)|v210|gr[ae]y[0-9]+|(bgra?|argb|abgr|rgba?|gbrp)[0-9]+"
+    r"|rgbx|bgrx|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
+)
+# These words do not name one format, but they rule out 8-bit 4:2:0.
+_HIGH_DEPTH = re.compile(r"(1[0246])(b|bits?|[lb]e(32|40)?)")
+_OTHER_SUBSAMPLING = re.compile(r"p?4(22|44)(p[0-9]*([lb]e)?)?")
+
+
+class NameClues(NamedTuple):
+    """What a file's name says about raw frames in it."""
+
+    formats: tuple[str, ...]  # the pixel formats that it mentions; more than one is a contradiction
+    sizes: tuple[Size, ...]
+    bare_yuv: bool  # whether it ends in .yuv and mentions no format
+    raw_extension: bool  # whether its extension is .yuv, .raw, .bin or the name of a pixel format
+
+
+def extension_of(path: str) -> str:
+    """Return the extension in lower case, without the dot."""
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def as_argument(name: str) -> str:
+    """Return a file name in a form that a command does not take for an option."""
+    return f"./{name}" if name.startswith("-") else name
+
+
+def probe_hint(name: str) -> str:
+    """Return the sentence that points the user to `gpuconv probe`."""
+    return f"To work out the layout from the content, run: gpuconv probe {shlex.quote(as_argument(name))}"
+
+
+def read_name(name: str) -> NameClues:
+    """Find the pixel formats and the sizes in the last part of a path. The names of folders are ignored."""
+    file_name, extension = PurePath(name).name, extension_of(name)
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", _SIZE.sub(" ", file_name))  # This splits "camNV12" in two.
+    words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
+
+    formats = [extension] if _names_a_format(extension) else [word for word in words if _names_a_format(word)]
+    formats = [known.name if (known := find_format(word)) else word for word in formats]
+    if extension == "yuv" and not formats:
+        formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
+    if formats or extension == "yuv":
+        formats = [word for word in words if _gives_another_depth(word, formats)] or formats
+    sizes = [Size(int(width), int(height)) for width, height in _SIZE.findall(file_name)]
+    return NameClues(
+        tuple(dict.fromkeys(formats)),
+        tuple(dict.fromkeys(sizes)),
+        bare_yuv=extension == "yuv" and not formats,
+        raw_extension=extension in ("yuv", "raw", "bin") or _names_a_format(extension),
+    )
+
+
+def _names_a_format(word: str) -> bool:
+    """Return whether a word is the name of a pixel format, even of one that gpuconv does not read."""
+    is_big_endian = word.endswith("be") and find_format(word.removesuffix("be") + "le")
+    return bool(find_format(word) or is_big_endian or _UNSUPPORTED_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))
+
+
+def _gives_another_depth(word: str, formats: list[str]) -> bool:
+    """Return whether a word such as "10bit" gives a depth or a packing that contradicts these formats."""
+    match = _HIGH_DEPTH.fullmatch(word)
+    depths = {format.depth for format in map(find_format, formats) if format}
+    return bool(match and (depths != {int(match[1])} or match[2] not in ("b", "bit", "bits", "le")))
