@@ -22,7 +22,7 @@ class InputError(Error):
 
 
 class UnknownFormatError(InputError):
-    """FFmpeg finds no video format that gpuconv reads in the input, so the input may be raw frames."""
+    """The file is in no format that gpuconv recognises, so it may hold raw frames."""
 
 
 class UnreadableError(InputError):

@@ -25,7 +25,7 @@ from gpuconv.options.table import Inapplicable, Options
 from gpuconv.sinks.base import Sink
 from gpuconv.sinks.select import image_encoder, open_sink
 from gpuconv.sources.inputs import InputReader
-from gpuconv.sources.names import DESCRIBED_EXTENSIONS, extension_of
+from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, extension_of
 
 if TYPE_CHECKING:
     from gpuconv.sources.layers import LayerReader

@@ -72,6 +72,9 @@ class VideoSource(Source):
     def start(self) -> None:
         self._unopened_clip.start()
 
+    def count_frames(self) -> int:
+        return len(self.timeline())
+
     def next_frame_info(self) -> FrameInfo | None:
         if not self._planned:
             self._planned = True
@@ -160,7 +163,7 @@ class VideoSource(Source):
         rate = options.in_fps or log.frame_rate or Fraction(DEFAULT_FPS)
         is_bare = info.container in BARE_STREAMS or info.container.endswith("_pipe")
         if not is_bare and info.container != "yuv4mpegpipe":
-            self.refuse_given_times()
+            self.refuse_timing_options()
             rate = real_frame_rate(self._file, clip.request, log, rate)
         self.timing = Timing(rate, log.time_base, guessed=is_bare and rate == DEFAULT_FPS and not options.in_fps)
         if info.duration and not is_bare:
@@ -176,8 +179,6 @@ class VideoSource(Source):
             if degrees > 1:
                 self.warn(f"{self.name} is rotated {degrees:.0f} degrees off a multiple of 90. That part is ignored.")
         if self.options.like:
-            self.total = len(self.timeline())
-            self.take_like()
             self._selector = self.selector()
         else:
             gap = max(selection.start, int(selection.begin * self.timing.rate), 1 // selection.share(self.timing.rate))
@@ -258,7 +259,7 @@ class VideoSource(Source):
         frame_format = clip.delivered_format(frame, decoded)
         clip.damage.check_frame(frame, clip.decoder)
         if frame.scan != "P":
-            self.warn_of_fields()
+            self.warn_of_interlacing()
         if log.has_changed_format and self.options.deinterlace:
             self.warn(f"{self.name} changes size or format, so --deinterlace converts all frames to match the first.")
         is_resized = frame.size != (log.first.size if clip.request.crop and log.first else clip.first.size)
