@@ -122,19 +122,29 @@ def test_a_launch_past_a_limit_fails(emulator, monkeypatch, limit, spec, frames)
 
 
 def test_a_read_past_a_plane_hits_a_guard_page():
+    """The same conversion runs first with the correct kernel, so only the planted read can cause the crash."""
     script = """if True:
         import resource, pytest
         from gpuconv.backends.cuda import backend
         from tests.support.emulator import fake_cupy
         from tests.backends.cuda.test_fake_cupy import run_once, spec_for
+
+        def plant(source):
+            assert source.count("smaller(left + Columns, last_column)") == 1
+            return source.replace("smaller(left + Columns, last_column)", "left + Columns")
+
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        machine = fake_cupy.install(pytest.MonkeyPatch())
-        machine.edit_source = lambda source: source.replace("smaller(left + Columns, last_column)", "left + Columns")
         backend.try_kernels = lambda *_: None
-        for _ in range(2):  # one allocation in five lies against the other guard
-            run_once(spec_for((8, 8)))
+        for edit in (str, plant):
+            with pytest.MonkeyPatch.context() as monkeypatch:
+                fake_cupy.install(monkeypatch).edit_source = edit
+                for _ in range(2):  # One allocation in five lies against the guard page before it instead.
+                    run_once(spec_for((8, 8)))
+            print("planted" if edit is plant else "correct", "kernel finished", flush=True)
     """
-    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=False).returncode in (
-        -signal.SIGSEGV,
-        -signal.SIGBUS,
-    )
+    command = [sys.executable, "-X", "faulthandler", "-c", script]
+    process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert process.stdout == "correct kernel finished\n", process.stderr
+    assert process.returncode == -(signal.SIGBUS if sys.platform == "darwin" else signal.SIGSEGV)
+    # The innermost Python frame is the call that runs the kernel.
+    assert re.search(r'Current thread .*\n  File ".*fake_cupy.py", line \d+ in _run\n', process.stderr), process.stderr
