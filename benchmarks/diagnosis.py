@@ -24,7 +24,7 @@ import gpuconv
 from benchmarks.common import FULL_HD, Table, processor
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
 from tests.support import faulty
-from tests.support.faulty import Array, Buffer, Slips
+from tests.support.faulty import Array, Faults, YuvLayout
 
 SIZES = ((640, 360), (640, 480), (426, 240), (500, 282), (854, 480), (352, 288), (360, 640))
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -51,21 +51,21 @@ class Task(NamedTuple):
     name: str
     input: Array
     options: dict[str, Any]
-    convert: Callable[[Slips], Array]
+    convert: Callable[[Faults], Array]
     slips: dict[str, list[Any]]  # the ways in which it can have each fault
     fixed_point: Callable[[], Array] | None = None
 
 
-def _buffer(rng: random.Random, rgb: Array, padded: bool) -> Buffer:
+def _buffer(rng: random.Random, rgb: Array, padded: bool) -> YuvLayout:
     height, width, _ = rgb.shape
     pitch, rows = ((width // 64 + 1) * 64, (height // 16 + 1) * 16) if padded else (width, height)
     format = rng.choice(["i420", "i420", "nv12", "nv12", "p010"])
-    return Buffer(format, width, height, pitch, rows, rng.choice(["bt601", "bt709"]), rng.random() < 0.25)
+    return YuvLayout(format, width, height, pitch, rows, rng.choice(["bt601", "bt709"]), rng.random() < 0.25)
 
 
-def _colour_slips(buffer: Buffer, places: list[tuple[int, int]]) -> dict[str, list[Any]]:
+def _colour_slips(buffer: YuvLayout, places: list[tuple[int, int]]) -> dict[str, list[Any]]:
     return COMMON | {
-        "matrix": [name for name in faulty.LUMA_SHARES if name != buffer.matrix],
+        "matrix": [name for name in faulty.LUMA_WEIGHTS if name != buffer.matrix],
         "range": ["other"] + ["twice"] * (not buffer.full_range),
         "coefficients": [(*place, factor) for place in places for factor in (0.8, 1.13, 1.4, -1)],
         "uv-swapped": [True],
@@ -144,7 +144,7 @@ def resizing(rng: random.Random, rgb: Array) -> Task:
     )
     options = _from_rgb(rgb) | {"resize": size}
     slips = COMMON | {"filter": FILTERS, "layout": [True]}
-    base: Slips = {}
+    base: Faults = {}
     if rng.random() < 0.25:  # it is meant to match OpenCV
         base, options["no_antialias"] = {"filter": rng.choice(OPENCV_FILTERS)}, True
         options["filter"] = "bilinear" if base["filter"][1] == cv2.INTER_LINEAR else "bicubic-opencv"
@@ -212,7 +212,7 @@ def _noisy(rng: random.Random, task: Task) -> tuple[str, Array]:
 
 def planted(
     develop: bool, seed: str, faults: int, size: tuple[int, int] | None = None
-) -> tuple[Task, Slips, Array, str]:
+) -> tuple[Task, Faults, Array, str]:
     """Each fault is as likely as any other."""
     rng = random.Random(seed)
     ids = sorted(

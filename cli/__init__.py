@@ -1,21 +1,22 @@
-"""The `gpuconv` command: it parses and prints, and the library does the rest."""
+"""The `gpuconv` command. It parses arguments and prints results, and the library does all the other work."""
 
 import gc
 import os
 import sys
 from typing import NoReturn
 
-from gpuconv.cli.process import Interruptions, make_stderr_harmless
+from gpuconv.cli.process import Interruptions, ignore_stderr_errors
 
 
 def main() -> NoReturn:
-    # The reference's products are small and already run side by side; BLAS's own threads would only slow the start.
+    """Run the command line of this process, and exit."""
+    # The reference's matrix products are small and already run in parallel. BLAS threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ["PYTHONSAFEPATH"] = "1"  # or a worker process would import modules from the working folder
-    make_stderr_harmless()
+    os.environ["PYTHONSAFEPATH"] = "1"  # Without this, a worker process would import modules from the working folder.
+    ignore_stderr_errors()
     with Interruptions():
         from gpuconv.cli.commands import run
 
         code = run(sys.argv[1:])
-    gc.freeze()  # all files are closed, and a last search for cycles would be a tenth of a short run
+    gc.freeze()  # Skip the garbage collection at exit. All files are closed, and it takes a tenth of a short run.
     sys.exit(code)

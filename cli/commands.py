@@ -1,4 +1,7 @@
-"""The commands, and their exit codes."""
+"""The commands, their help texts and their exit codes.
+
+Each command imports its display and its report only when it runs, so that --help starts quickly.
+"""
 
 import json
 import os
@@ -10,16 +13,9 @@ from typing import Any
 import click
 
 import gpuconv
-from gpuconv.cli.completing import files
-from gpuconv.cli.flags import (
-    GroupedCommand,
-    conversion_options,
-    declared_options,
-    json_option,
-    own_options,
-    template_option,
-)
-from gpuconv.cli.hints import hint
+from gpuconv.cli import flags
+from gpuconv.cli.completion import complete_file
+from gpuconv.cli.ffmpeg_hints import ffmpeg_hint
 from gpuconv.cli.text import printable
 from gpuconv.filetypes.target import parse_target
 from gpuconv.options.table import PROBE_OPTIONS
@@ -31,18 +27,24 @@ DONE, FAILED, WRONG_USAGE = 0, 1, 2
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(gpuconv.__version__, prog_name="gpuconv")
 def program() -> None:
-    """Convert video, pictures and raw frames exactly, with the same bytes on CUDA and on the CPU."""
+    """Convert video, images and raw frames accurately. A CUDA GPU and the CPU give exactly the same bytes."""
 
 
-@program.command(cls=GroupedCommand, params=[*conversion_options()])
-@click.argument("input", shell_complete=files)
-@click.argument("output", shell_complete=files)
+program.command_class = flags.GroupedCommand
+
+
+@program.command(params=[*flags.conversion_options()])
+@click.argument("input", shell_complete=complete_file)
+@click.argument("output", shell_complete=complete_file)
 def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any) -> int:
     """Convert between video, images, arrays and raw frames.
 
-    INPUT is a video, an image, a folder or a pattern of images, a .npy array, a raw file, or - for raw frames or y4m
-    on standard input. OUTPUT is a folder, a pattern such as frames/%06d.jpg, one .png, .jpg or .npy, a video (.mp4,
-    .mkv, .mov, .webm, .y4m), raw frames (.raw, .yuv, .nv12, .rgba, ...), or - for standard output.
+    INPUT is a video, an image, a folder of images, a numbered pattern of images, a .npy array, or a file of raw frames.
+    Use - to read raw frames or y4m from standard input.
+
+    The name of OUTPUT chooses what is written. It is a folder for one image per frame, a numbered pattern such as
+    frames/%06d.jpg, one .png or .jpg image, a .npy array, a video (.mp4, .mkv, .mov, .webm, .y4m), or a file of raw
+    frames (.raw, .yuv, .nv12, .rgba, ...). Use - to write to standard output.
 
     \b
     Examples:
@@ -55,29 +57,33 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
       gpuconv convert a.mp4 mix.mp4 --blend b.mp4 --alpha 0.3 --overlay logo.png --at 20,20
       gpuconv convert cam_1280x720.nv12 - --format rgba --in-range full | viewer
     """
+    from gpuconv.cli.convert_report import plan_text, summary_lines
     from gpuconv.cli.display import Display
 
     if as_json and not options["explain"] and parse_target(output).path is None:
         raise gpuconv.UsageError("--json and the frames would both go to standard output. Write the frames to a file.")
     with Display(quiet=quiet) as display:
         report = gpuconv.convert(input, output, progress=display.progress, **options)
-    if not options["explain"]:
-        display.summary(report)
-    if as_json:
-        _print(json.dumps(report.to_json()))
-    elif options["explain"]:
-        _print_plan(report)
+    if not (quiet or options["explain"]):
+        display.show(summary_lines(report))
+    if as_json or options["explain"]:
+        _print(json.dumps(report.to_json()) if as_json else printable(plan_text(report)))
     return DONE
 
 
-@program.command(cls=GroupedCommand, params=[template_option(), *own_options("batch"), *conversion_options()])
-@click.argument("inputs", nargs=-1, metavar="INPUT...", shell_complete=files)
+@program.command(params=[flags.template_option(), *flags.own_options("batch"), *flags.conversion_options()])
+@click.argument("inputs", nargs=-1, metavar="INPUT...", shell_complete=complete_file)
 def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **options: Any) -> int:
-    """Convert many inputs. Run it again to finish what is left.
+    """Convert many inputs with the same options.
 
-    Each INPUT is a file, a folder to search, or a quoted glob pattern. TEMPLATE is an OUTPUT of `convert`, with {name}
-    (the path below the folder, less its extension), {stem}, {ext} or {folder}. An input that fails stops no other, and
-    makes the exit code 1.
+    Each INPUT is a file, a folder to search, or a glob pattern in quotes.
+
+    The TEMPLATE of --output is like the OUTPUT of `convert`, with placeholders that are filled in for each input.
+    {name} is the input's path below the searched folder, without its extension. {stem} is its file name without the
+    extension, {ext} is the extension, and {folder} is the name of the searched folder.
+
+    If one input fails, the others are still converted, and the exit code is 1. If a batch is interrupted, run the same
+    command again to convert the remaining inputs.
 
     \b
     Examples:
@@ -86,30 +92,31 @@ def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **op
       gpuconv batch --from-list clips.txt --output 'clips/{name}.npy' --count 16 --explain
       gpuconv batch /data/in --output '/data/out/{name}/' --cluster tcp://scheduler:8786
     """
-    from gpuconv.cli.batching import plan_text
+    from gpuconv.cli.batch_report import failure_lines, plan_text, summary_lines
     from gpuconv.cli.display import Display
 
     with Display(quiet=quiet) as display:
         report = gpuconv.batch(inputs, output, progress=display.batch_progress, **options)
     if not options["explain"]:
-        display.batch_summary(report)
-    if as_json:
-        _print(json.dumps(report.to_json()))
-    elif options["explain"]:
-        _print(plan_text(report))
+        display.show(failure_lines(report) if quiet else [*summary_lines(report), *failure_lines(report)])
+    if as_json or options["explain"]:
+        _print(json.dumps(report.to_json()) if as_json else printable(plan_text(report)))
     return FAILED if (report.failed or report.stopped) and not options["explain"] else DONE
 
 
-@program.command(cls=GroupedCommand, params=[*own_options("verify"), *conversion_options()])
-@click.argument("input", required=False, shell_complete=files)
+@program.command(params=[*flags.own_options("verify"), *flags.conversion_options()])
+@click.argument("input", required=False, shell_complete=complete_file)
 def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int:
-    """Check a device or another program's output against the float64 reference, and say why it differs.
+    """Check a device or another program against the reference.
 
-    Converts INPUT as `convert` would, writes nothing, and reports each plane's error. It exits 1 on a
-    mismatch. With no INPUT it is a self-test over seeded noise, odd sizes and each operation.
+    The reference is a slow, exact implementation in float64. This command converts INPUT as `convert` would, but writes
+    nothing. It reports how far each plane is from the reference, and the exit code is 1 if any sample is too far.
 
-    With --against, it checks what other code made of INPUT: raw frames, .npy, y4m, an image or a folder of images.
-    The options say what that should have been, as they would to `convert` with it as the output.
+    Without INPUT, it runs a self-test, which converts seeded noise with every operation and at odd sizes.
+
+    With --against FILE, it checks the output that another program made from INPUT, and says why it differs. FILE holds
+    raw frames, a .npy array, y4m or an image, or it is a folder of images. Describe the correct output with the options
+    that you would give to `convert` to write FILE.
 
     \b
     Examples:
@@ -118,25 +125,28 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
       gpuconv verify in_640x480.yuv --against my_kernel.rgba --diff why.png
       gpuconv verify photo.jpg --against input.npy --resize 224x224 --layout chw --white 255
     """
+    from gpuconv.cli.convert_report import plan_text
     from gpuconv.cli.display import Display
+    from gpuconv.cli.verify_report import outcome_lines, summary_lines
 
     with Display(quiet=quiet) as display:
-        verification = gpuconv.verify(input, progress=display.progress, **options)
-    if not options["explain"]:
-        display.verdict(verification)
-    if as_json:
-        _print(json.dumps(verification.to_json()))
-    elif options["explain"]:
-        _print_plan(verification)
-    return DONE if verification.passed or options["explain"] else FAILED
+        result = gpuconv.verify(input, progress=display.progress, **options)
+    if not (quiet or options["explain"]):
+        display.show([*summary_lines(result), *outcome_lines(result)])
+    elif not options["explain"] and (result.causes or not result.passed):
+        display.show(outcome_lines(result))
+    if as_json or options["explain"]:
+        _print(json.dumps(result.to_json()) if as_json else printable(plan_text(result)))
+    return DONE if result.passed or options["explain"] else FAILED
 
 
-@program.command(cls=GroupedCommand, params=[*own_options("probe"), *declared_options(PROBE_OPTIONS), json_option()])
-@click.argument("input", shell_complete=files)
+@program.command(params=[*flags.own_options("probe"), *flags.declared_options(PROBE_OPTIONS), flags.json_option()])
+@click.argument("input", shell_complete=complete_file)
 def probe(input: str, as_json: bool, **options: Any) -> int:
-    """Say what an input is, and which of its colour properties are tagged and which are guessed.
+    """Describe an input's size, format, timing and colour.
 
-    Of a raw file that nothing describes, it works out the size, the format and the padding from the content.
+    It says which colour properties are tagged in the file, and which are guessed. If the input is a raw file that
+    neither its name nor the options describe, it works out the size, the format and the padding from the content.
 
     \b
     Examples:
@@ -148,51 +158,46 @@ def probe(input: str, as_json: bool, **options: Any) -> int:
     from gpuconv.cli.probing import probe_text
 
     with Display(quiet=True):
-        found = gpuconv.probe(input, **options)
-    _print(json.dumps(found.to_json()) if as_json else probe_text(found))
+        result = gpuconv.probe(input, **options)
+    _print(json.dumps(result.to_json()) if as_json else probe_text(result))
     return DONE
 
 
-@program.command(cls=GroupedCommand, params=[json_option()])
+@program.command(params=[flags.json_option()])
 def devices(as_json: bool) -> int:
-    """List what can run a conversion, and why CUDA cannot, if so.
+    """List the devices that can run a conversion.
 
-    On each card it compiles a kernel and checks it against the CPU. Give one of the names to --device.
+    You can give any of the names to --device. Each GPU is tested: gpuconv compiles a kernel for it, and compares its
+    result with the CPU's. If CUDA cannot be used, the list says why.
 
     \b
     Examples:
       gpuconv devices
       gpuconv devices --json
     """
-    found = gpuconv.devices()
-    if as_json:
-        _print(json.dumps({"devices": [asdict(device) for device in found]}))
-    else:
-        _print("\n".join(f"{one.name:<11}{'ready' if one.usable else 'unusable':<10}{one.detail}" for one in found))
+    listing = gpuconv.devices()
+    rows = (f"{device.name:<11}{'ready' if device.usable else 'unusable':<10}{device.detail}" for device in listing)
+    _print(json.dumps({"devices": [asdict(device) for device in listing]}) if as_json else "\n".join(rows))
     return DONE
 
 
 def _print(text: str) -> None:
-    with suppress(gpuconv.OutputClosedError):  # the exit code still tells how the work went
+    """Print on standard output. A closed pipe is no error, so the exit code still says how the work went."""
+    with suppress(gpuconv.OutputClosedError):
         OutputFile(None, overwrite=True).write([os.fsencode(text + "\n")])
 
 
-def _print_plan(result: "gpuconv.Report | gpuconv.Verification") -> None:
-    notes = (f"note     {note}" for note in result.notes)
-    _print(printable("\n".join([result.plan or "", f"device   {result.device} ({result.device_detail})", *notes])))
-
-
 def run(arguments: list[str]) -> int:
-    """Run one command, and give its exit code."""
+    """Run one command, and return its exit code."""
     try:
         return int(program.main(arguments, "gpuconv", standalone_mode=False))
     except click.ClickException as error:
         error.show()
-        if advice := hint(arguments, program.commands):
+        if advice := ffmpeg_hint(arguments, program.commands):
             print(advice, file=sys.stderr)
         return error.exit_code
     except gpuconv.OutputClosedError:
-        return DONE  # as after `| head`: the reader has what it wanted
+        return DONE  # The reader of the pipe has all that it wants, as with `| head`.
     except (gpuconv.Error, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         return WRONG_USAGE if isinstance(error, gpuconv.UsageError) else FAILED

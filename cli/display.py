@@ -1,14 +1,16 @@
-"""Progress, warnings and summaries, all on standard error. Users' text is never read as markup."""
+"""Shows progress, warnings and reports on standard error. Text from the user is never read as markup."""
 
 from __future__ import annotations
 
 import time
 import warnings
+from collections.abc import Iterable
 from contextlib import ExitStack
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from gpuconv.cli.text import duration, printable, time_left
+from gpuconv.cli.text import Line, printable
 from gpuconv.errors import ConversionWarning
 from gpuconv.model.text import counted
 
@@ -16,14 +18,17 @@ if TYPE_CHECKING:
     import rich.console
     import rich.progress
 
-    from gpuconv import BatchProgress, BatchReport, Progress, Report, Verification
+    from gpuconv import BatchProgress, Progress
 
-# Between two lines of progress, where there is no terminal to redraw.
+# The seconds between two lines of progress, when standard error is not a terminal that can redraw a bar.
 PLAIN_INTERVAL = 5.0
 
 
 class Display:
-    """Shows progress and warnings inside a `with` block, and a result after it."""
+    """Shows progress and warnings inside a `with` block. `show` prints a report after the block.
+
+    With `quiet`, it shows no progress.
+    """
 
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
@@ -33,91 +38,47 @@ class Display:
     def __enter__(self) -> Self:
         self._stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("always", ConversionWarning)
-        warnings.filterwarnings("ignore", module=r"PIL\.")  # of metadata that no conversion needs
-        warnings.showwarning = lambda message, *_, **__: self._say(f"Warning: {message}", "yellow")
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # Pillow warns about metadata that no conversion needs.
+        warnings.showwarning = lambda message, *_, **__: self.show([Line(f"Warning: {message}", "yellow")])
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def show(self, lines: Iterable[Line]) -> None:
+        """Print lines on standard error."""
+        for text, style in lines:
+            self._console.print(printable(text), style=style)
+
     def progress(self, progress: Progress) -> None:
+        """Show how far one conversion has got."""
+        total = progress.total and max(progress.total, progress.frames)
+        counts = f"{progress.frames:,}/{total:,} frames" if total else counted(progress.frames, "frame")
+        self._update(counts, progress.frames, progress.frames, total)
+
+    def batch_progress(self, progress: BatchProgress) -> None:
+        """Show how far a batch has got."""
+        failed = f" ({progress.failed:,} failed)" if progress.failed else ""
+        counts = f"{progress.inputs:,}/{progress.total:,} inputs{failed}, {counted(progress.frames, 'frame')}"
+        self._update(counts, progress.frames, progress.share, 1)
+
+    def _update(self, status: str, frames: int, done: float, total: float | None) -> None:
+        """Add the speed and the remaining time to `status`, and show it. `done` and `total` have the same unit."""
         if self._quiet:
             return
         now = time.monotonic()
-        if progress.frames == 0:
+        if not (frames or done):  # The time before the work starts must not count towards its speed.
             self._started = now
-        total = progress.total and max(progress.total, progress.frames)
-        status = f"{progress.frames:,}/{total:,} frames" if total else counted(progress.frames, "frame")
-        if progress.frames and now > self._started:
-            rate = progress.frames / (now - self._started)
-            status += f", {rate:,.1f} frames/s"
-            if total:
-                status += f", {time_left((total - progress.frames) / rate)}"
-        self._show(status, progress.frames, total)
-
-    def batch_progress(self, progress: BatchProgress) -> None:
-        from gpuconv.cli.batching import status
-
-        if not (progress.share or progress.frames):
-            self._started = time.monotonic()
-        if not self._quiet:
-            self._show(status(progress, time.monotonic() - self._started), progress.share, 1)
-
-    def _show(self, status: str, done: float, total: float | None) -> None:
+        seconds = now - self._started
+        if frames and seconds:
+            status += f", {frames / seconds:,.1f} frames/s"
+        if done and total:
+            status += f", {timedelta(seconds=min(round(seconds * (total / done - 1)), 10**9))} left"
         if self._console.is_interactive:
             self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=status)
-        elif (now := time.monotonic()) - self._last_line >= PLAIN_INTERVAL:
+        elif now - self._last_line >= PLAIN_INTERVAL:
             self._last_line = now
-            self._say(status)
-
-    def summary(self, report: Report) -> None:
-        if self._quiet:
-            return
-        from rich.filesize import decimal
-
-        self._say_pairs(
-            (report.input, report.source_summary),
-            (
-                report.output,
-                f"{counted(report.frames, 'frame')}, {report.output_summary}, {decimal(report.bytes)}, in "
-                f"{duration(report.seconds)} ({report.frames / report.seconds:,.0f} frames/s) "
-                f"on {report.device} ({report.device_detail})",
-            ),
-        )
-        for note in report.notes:
-            self._say(note)
-        self._say_stages(report)
-
-    def batch_summary(self, report: BatchReport) -> None:
-        from gpuconv.cli.batching import count_lines, failure_lines
-
-        if not self._quiet:
-            for text, style in count_lines(report):
-                self._say(text, style)
-            if report.frames:
-                self._say_stages(report)
-        for text, style in failure_lines(report):
-            self._say(text, style)
-
-    def _say_stages(self, report: Report | BatchReport) -> None:
-        self._say(f"\n{'stage':<9}{'busy':>9}{'per frame':>12}", "bold")
-        slowest = max(report.stages, key=report.stages.__getitem__)
-        arrow = "\N{LEFTWARDS ARROW}" if self._console.encoding.startswith("utf") else "<-"
-        for stage, seconds in report.stages.items():
-            line = f"{stage:<9}{duration(seconds):>9}{1000 * seconds / report.frames:>9,.2f} ms"
-            self._say(line + (f"   {arrow} slowest" if stage == slowest else ""))
-
-    def verdict(self, result: Verification) -> None:
-        from gpuconv.cli.verdict import cause_lines, heading_pairs, plane_lines
-
-        if not self._quiet:
-            self._say_pairs(*heading_pairs(result))
-            for note in result.notes:
-                self._say(note)
-            for text, style in plane_lines(result):
-                self._say(text, style)
-        for text, style in cause_lines(result, quiet=self._quiet):
-            self._say(text, style)
+            self.show([Line(status)])
 
     @cached_property
     def _console(self) -> rich.console.Console:
@@ -129,17 +90,9 @@ class Display:
     def _bar(self) -> rich.progress.Progress:
         from rich.progress import BarColumn, Progress, TextColumn
 
-        # Standard output may be carrying frames, so the bar must leave it alone.
+        # Standard output may carry frames, so the bar must not redirect it.
         bar = Progress(
             BarColumn(), TextColumn("{task.description}"), console=self._console, transient=True, redirect_stdout=False
         )
         bar.add_task("", total=None)
         return self._stack.enter_context(bar)
-
-    def _say(self, text: str, style: str | None = None) -> None:
-        self._console.print(printable(text), style=style)
-
-    def _say_pairs(self, *pairs: tuple[str, str]) -> None:
-        width = max(len(name) for name, _ in pairs)
-        for name, text in pairs:
-            self._say(f"{name:<{width}}   {text}")

@@ -1,4 +1,4 @@
-"""Click's view of the options that the library declares."""
+"""Builds click's options from the library's table of options."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -7,75 +7,82 @@ from typing import Any
 
 import click
 
-from gpuconv.cli.completing import files, named
+from gpuconv.cli.completion import complete_file, complete_name
 from gpuconv.options.table import COMMAND_OPTIONS, DECLARATIONS, Declaration, flag
 
-# Whoever repeats one of these wants both done. Any other flag is a setting, and its last value stands.
+# A user who repeats one of these flags expects both operations, so two different values are an error. Any other flag is
+# a setting, and its last value is used.
 _OPERATIONS = ("rotate", "flip", "crop", "warp", "blend", "overlay")
-_FILES = ("PATH", "FILE", "VIDEO")
+_FILE_METAVARS = ("PATH", "FILE", "VIDEO")
 
 
 class GroupedOption(click.Option):
+    """An option that --help lists under the heading `group`."""
+
     def __init__(self, names: list[str], group: str, **settings: Any) -> None:
         super().__init__(names, **settings)
         self.group = group
 
 
 def json_option() -> GroupedOption:
-    return GroupedOption(
-        ["--json", "as_json"], "Reporting", is_flag=True, help="Print one JSON object on standard output."
-    )
+    """Return the option --json."""
+    help = "Print the result as one JSON object on standard output."
+    return GroupedOption(["--json", "as_json"], "Reporting", is_flag=True, help=help)
 
 
 def template_option() -> GroupedOption:
-    help = "Where each input goes, such as 'frames/{name}/%06d.jpg'."
+    """Return the option --output of `batch`."""
+    help = "Write each input to the path that this template gives, such as 'frames/{name}/%06d.jpg'."
     return GroupedOption(
-        ["--output", "-o"], "Batch", metavar="TEMPLATE", required=True, help=help, shell_complete=files
+        ["--output", "-o"], "Batch", metavar="TEMPLATE", required=True, help=help, shell_complete=complete_file
     )
 
 
 def _only_value(context: click.Context, option: click.Parameter, values: tuple[object, ...]) -> object:
+    """Return the value of an option that may be repeated only with the same value."""
     if len(set(values)) > 1 and not context.resilient_parsing:
-        remedy = " Both flips are --rotate 180." if option.name == "flip" else ""
-        raise click.UsageError(f"{option.opts[0]} is given more than once, and only one can apply.{remedy}", context)
+        remedy = " To flip in both directions, use --rotate 180." if option.name == "flip" else ""
+        raise click.UsageError(f"{option.opts[0]} is given more than once, but can be used only once.{remedy}", context)
     return values[0] if values else None
 
 
 def declared_options(names: Collection[str], table: Mapping[str, Declaration] = DECLARATIONS) -> list[GroupedOption]:
-    """Values stay text here: the library parses them, as it does for Python callers."""
-    return [
-        GroupedOption(
-            [flag(name)],
-            declared.group,
-            is_flag=None if declared.arguments else True,  # False would refuse a value that starts with a minus
-            nargs=declared.arguments or 1,
-            multiple=name in _OPERATIONS,
-            callback=_only_value if name in _OPERATIONS else None,
-            metavar=declared.metavar,
-            help=declared.help,
-            shell_complete=files if (declared.metavar or "").startswith(_FILES) else partial(named, declared.names),
-        )
-        for name, declared in table.items()
-        if name in names
-    ]
+    """Return the named options of a table.
+
+    Their values stay text here. The library parses them, as it does for callers in Python.
+    """
+    return [_option(name, declaration) for name, declaration in table.items() if name in names]
+
+
+def _option(name: str, declaration: Declaration) -> GroupedOption:
+    takes_file = (declaration.metavar or "").startswith(_FILE_METAVARS)
+    return GroupedOption(
+        [flag(name)],
+        declaration.group,
+        is_flag=None if declaration.arguments else True,  # False would refuse a value that starts with a minus.
+        nargs=declaration.arguments or 1,
+        multiple=name in _OPERATIONS,
+        callback=_only_value if name in _OPERATIONS else None,
+        metavar=declaration.metavar,
+        help=declaration.help,
+        shell_complete=complete_file if takes_file else partial(complete_name, declaration.names),
+    )
 
 
 def own_options(command: str) -> list[GroupedOption]:
+    """Return the options that only this command has."""
     return declared_options(COMMAND_OPTIONS[command], COMMAND_OPTIONS[command])
 
 
 def conversion_options() -> list[GroupedOption]:
-    return [
-        *declared_options(DECLARATIONS),
-        json_option(),
-        GroupedOption(
-            ["--quiet", "-q"], "Reporting", is_flag=True, help="No progress or summary; only warnings and errors."
-        ),
-    ]
+    """Return the options that `convert`, `batch` and `verify` share."""
+    help = "Do not show progress or the summary. Warnings and errors are still shown."
+    quiet = GroupedOption(["--quiet", "-q"], "Reporting", is_flag=True, help=help)
+    return [*declared_options(DECLARATIONS), json_option(), quiet]
 
 
 class GroupedCommand(click.Command):
-    """Lists its options under their groups."""
+    """A command whose --help lists the options under the headings of their groups."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups = defaultdict(list)

@@ -1,4 +1,4 @@
-"""How the process meets signals, and a standard error that cannot be written."""
+"""Handles signals, and a standard error that cannot be written."""
 
 import io
 import os
@@ -9,35 +9,40 @@ from types import FrameType
 from typing import Any, NoReturn
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# An exception raised inside these can be swallowed, leave a lock held, or lose a child's process id.
+# An exception inside these modules can be swallowed, leave a lock held, or lose the id of a child process.
 _FRAGILE_MODULES = ("importlib._bootstrap", "_frozen_importlib", "subprocess")
 _RETRY_SECONDS = 0.005
-_TIDYING_SECONDS = 1.0  # after which a further signal ends the process as it is
+_CLEANUP_SECONDS = 1.0  # If cleaning up takes longer than this, another signal ends the process at once.
 
 
 class Interruptions:
-    """Unwinds the block on Ctrl-C, SIGTERM or SIGHUP, so that only whole files remain, and then exits."""
+    """Turns Ctrl-C, SIGTERM and SIGHUP into a KeyboardInterrupt inside a `with` block, and exits after the block.
 
-    _number = 0
+    The exception lets the code in the block clean up, so that only complete files remain. If a signal comes at a moment
+    when an exception is not safe, a timer (SIGALRM) tries again a little later.
+    """
+
+    _first_signal = 0
     _raised_at: float | None = None
 
     def __enter__(self) -> None:
         signal.signal(signal.SIGALRM, self._on_signal)
         sys.unraisablehook = self._on_unraisable
         for number in _SIGNALS:
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            if signal.getsignal(number) is not signal.SIG_IGN:  # A signal stays ignored, as under nohup.
                 signal.signal(number, self._on_signal)
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        for number in (*_SIGNALS, signal.SIGALRM):  # nothing is left to stop
+        for number in (*_SIGNALS, signal.SIGALRM):  # The work is over, so there is nothing to interrupt.
             signal.signal(number, signal.SIG_IGN)
-        if self._number:
-            self._exit(*getattr(error and error.__cause__, "__notes__", ()))  # click wraps the KeyboardInterrupt
+        if self._first_signal:
+            # Click wraps the KeyboardInterrupt in an error of its own, so its notes are on the cause.
+            self._exit(*getattr(error and error.__cause__, "__notes__", ()))
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        self._number = self._number or number
+        self._first_signal = self._first_signal or number
         if self._raised_at is not None:
-            if time.monotonic() - self._raised_at > _TIDYING_SECONDS:
+            if time.monotonic() - self._raised_at > _CLEANUP_SECONDS:
                 self._exit()
             return
         while frame:
@@ -48,7 +53,7 @@ class Interruptions:
         raise KeyboardInterrupt
 
     def _on_unraisable(self, unraisable: Any) -> None:
-        if unraisable.exc_type is KeyboardInterrupt:  # it landed in a finaliser
+        if unraisable.exc_type is KeyboardInterrupt:  # It was raised in a finaliser, where Python discards it.
             self._retry()
         else:
             sys.__unraisablehook__(unraisable)
@@ -58,12 +63,14 @@ class Interruptions:
         signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
 
     def _exit(self, *notes: str) -> NoReturn:
-        """At once: a normal exit would wait for a worker that is still converting a frame."""
+        """Exit at once. A normal exit would wait for any worker thread that is still converting a frame."""
         print("Interrupted.", *notes, file=sys.stderr)
-        os._exit(128 + self._number)
+        os._exit(128 + self._first_signal)
 
 
 class _LossyFile(io.FileIO):
+    """A file that drops whatever it cannot write."""
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
@@ -71,8 +78,12 @@ class _LossyFile(io.FileIO):
             return len(data)
 
 
-def make_stderr_harmless() -> None:
-    """A message that cannot be shown must not stop the work, change the exit code, or land among the frames."""
+def ignore_stderr_errors() -> None:
+    """Replace `sys.stderr` with a stream that never fails.
+
+    A message that cannot be shown must not stop the work or change the exit code. Nor may it go to standard output,
+    among the frames, which is what `print` does when standard error is closed.
+    """
     file, encoding = (2, sys.stderr.encoding) if sys.stderr else (os.devnull, None)
     lossy = _LossyFile(file, "w", closefd=file != 2)
     sys.stderr = io.TextIOWrapper(lossy, encoding, "backslashreplace", write_through=True)

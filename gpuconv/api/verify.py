@@ -1,4 +1,4 @@
-"""`gpuconv.verify`."""
+"""`gpuconv.verify`, which checks a device, or another program's output, against the reference."""
 
 import os
 import time
@@ -15,7 +15,7 @@ from gpuconv.planning.explain import plan_text
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.compare import TOLERANCE, ComparingSink
 from gpuconv.verification.results import Check, Verification
-from gpuconv.verification.selftest import FRAMES, run_selftest
+from gpuconv.verification.selftest import FRAMES_PER_CASE, run_selftest
 
 _SELFTEST_OPTIONS = ("device", "threads")
 
@@ -31,52 +31,53 @@ def verify(
 ) -> Verification:
     """Convert on the chosen device, and measure the result against the float64 reference.
 
-    It takes the options of `convert`. With no input it is a self-test over seeded noise. A GPU must also
-    give the CPU's bytes. A mismatch is a result whose `passed` is false, and no exception; so is
-    `explain=True`, which compares nothing.
+    It takes the options of `convert`. Without an input, it runs a self-test on seeded noise. To pass, a GPU must also
+    give the same bytes as the CPU. A mismatch raises no exception: the result's `passed` is False. It is also False
+    with `explain=True`, which compares nothing.
 
-    With `against`, that file is measured instead: what other code made of the input. It passes within `tolerance`
-    8-bit steps, and `causes` says why it differs. `diff` names a picture of the difference to write.
+    With `against`, it measures that file instead, which is the output that another program made from the input. The
+    file passes if every sample is within `tolerance` 8-bit steps, and the result's `causes` say why it differs. If
+    `diff` is a path, a picture of the difference is written there.
     """
     started = time.perf_counter()
     check_arguments(progress)
     parsed = Options.parse(options)
     parsed.refuse(parsed.given_in("Encoding"), "does not apply to verify, which encodes nothing. Leave it out.")
     if diff is None:
-        parsed.refuse(["overwrite"], "does not apply to verify, which writes nothing without --diff. Leave it out.")
+        parsed.refuse(["overwrite"], "does not apply to verify, which writes no file without --diff. Leave it out.")
     if against is not None:
         from gpuconv.verification.against.run import verify_against
 
         if input is None:
-            raise UsageError("--against needs the input that its file was made from: verify INPUT --against FILE.")
+            raise UsageError("--against needs the input that FILE was made from. Use: verify INPUT --against FILE")
         parsed.refuse(["decoder"], "does not apply to --against, which always decodes in software. Leave it out.")
         check_arguments(input=input, against=against)
         steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
-        theirs = parse_value("against", against)
-        frame_format = None if diff is None else parse_value("diff", diff)
-        return verify_against(input, theirs, steps, frame_format, parsed, progress)
+        against_path = parse_value("against", against)
+        diff_path = None if diff is None else parse_value("diff", diff)
+        return verify_against(input, against_path, steps, diff_path, parsed, progress)
     for name, value in (("--tolerance", tolerance), ("--diff", diff)):
         if value is not None:
-            raise UsageError(f"{name} is for checking another program's file. Add --against FILE, or leave it out.")
+            raise UsageError(f"{name} applies only to another program's output. Add --against FILE, or leave it out.")
 
     checks: list[Check] = []
     summary = plan = None
-    # Neither branch falls back from a failing GPU, since that would hide what is being looked for.
+    # Neither branch falls back to the CPU if the GPU fails, because that would hide the fault that verify looks for.
     if input is None:
-        idle = (name for name in DECLARATIONS if name not in _SELFTEST_OPTIONS)
-        parsed.refuse(idle, "does not apply to the self-test. Name an input, or leave it out.")
-        gathered = WarningQueue()
+        inapplicable = (name for name in DECLARATIONS if name not in _SELFTEST_OPTIONS)
+        parsed.refuse(inapplicable, "does not apply to the self-test. Name an input, or leave it out.")
+        warnings = WarningQueue()
         threads = parsed.threads or usable_cores()
-        backend, notes = choose_backend(parsed.device, None, threads, gathered.add, fall_back=False)
+        backend, notes = choose_backend(parsed.device, None, threads, warnings.add, fall_back=False)
         findings, checks = run_selftest(backend, threads, progress, against_cpu=backend.name.startswith("cuda"))
-        frames = FRAMES * len(checks)
+        frames = FRAMES_PER_CASE * len(checks)
     else:
         with open_job(input, parsed, fall_back=False) as job:
             sink = ComparingSink(against_cpu=job.backend.name.startswith("cuda"))
             job.warnings.issue()
             if not parsed.explain:
                 job.run(sink, progress)
-        backend, notes, gathered, findings, frames = job.backend, job.notes, job.warnings, sink.findings, job.frames
+        backend, notes, warnings, findings, frames = job.backend, job.notes, job.warnings, sink.findings, job.frames
         summary, plan = source_text(job.spec), plan_text(job.plan)
 
     causes, planes = findings.causes(), findings.planes()
@@ -94,5 +95,5 @@ def verify(
         source_summary=summary,
         plan=plan,
         notes=notes,
-        warnings=gathered.messages,
+        warnings=warnings.messages,
     )

@@ -1,4 +1,4 @@
-"""What the self-test tries: every row of the format table in and out, each colour rule and each operation."""
+"""The cases of the self-test: every pixel format as input and as output, every colour rule and every operation."""
 
 from collections.abc import Iterator
 from itertools import cycle, product
@@ -14,30 +14,33 @@ from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import BORDERS, FITS, FLIPS, ROTATIONS
 from gpuconv.model.hdr import HDR_TRANSFERS
 
-Case = dict[str, object]
+Case = dict[str, object]  # The options of one conversion.
 
 _SIZES = ("1x1", "2x3", "37x23", "64x48", "131x35", "322x61")
-# Five pairs against four sizes, so that they meet in every combination.
+# Each pair is an input format and an output format. Five pairs cycle against four sizes, so every combination occurs.
 _PLAIN_PAIRS = (("i420", "rgb"), ("i420", "rgba"), ("nv12", "rgb"), ("nv12", "rgba"), ("nv21", "bgr"))
 _OTHER_PAIRS = (("nv12", "rgb"), ("rgba", "bgra"), ("i420", "nv12"), ("bgr", "i420"), ("p010", "rgb48"))
 _AFFINE, _PERSPECTIVE = "0.9,0.31,-2.3,-0.27,1.1,4.6", "1.1,0.13,-3.2,-0.05,0.93,2.7,0.0011,-0.0007,1"
 
 
 def cases() -> list[Case]:
-    """Formats and sizes take turns, in cycles of different lengths."""
-    groups = ((_decoding(), _PLAIN_PAIRS), (_composing(), _OTHER_PAIRS), (_formats(), _PLAIN_PAIRS))
+    """Return every case. A case that does not choose its own formats or size gets the next ones from a cycle."""
+    families = ((_decoding(), _PLAIN_PAIRS), (_composing(), _OTHER_PAIRS), (_formats(), _PLAIN_PAIRS))
     return [
         {"in_format": source, "in_size": size, "format": result} | operation
-        for operations, pairs in groups
+        for operations, pairs in families
         for operation, (source, result), size in zip(operations, cycle(pairs), cycle(_SIZES[2:]))
     ]
 
 
 def noise(frame_format: FrameFormat, frames: int, random: np.random.Generator) -> Bytes:
-    """Any code that the format's depth allows, or floats a little past black and white. Padding is noise too."""
+    """Return frames of random samples, with random bytes in their padding too.
+
+    An integer sample has any code that the format's depth allows. A float may lie a little beyond black or white.
+    """
     format, buffers = frame_format.format, random.integers(0, 256, (frames, frame_format.layout.frame_bytes), np.uint8)
-    for frame, part in product(buffers, format.components):
-        samples = component_view(frame, frame_format, part)
+    for frame, component in product(buffers, format.components):
+        samples = component_view(frame, frame_format, component)
         if format.is_float:
             samples[:] = frame_format.white * random.uniform(-0.05, 1.05, samples.shape)
         elif not format.shift:
@@ -46,16 +49,17 @@ def noise(frame_format: FrameFormat, frames: int, random: np.random.Generator) -
 
 
 def _decoding() -> Iterator[Case]:
+    """Yield cases for sizes, colour parameters, resizing, padding, tensors and HDR."""
     for size in _SIZES:
         yield {"in_size": size}
     for matrix, range_ in product(MATRICES, RANGES):
         yield {"in_matrix": matrix, "in_range": range_}
     for siting, filter in product(SITINGS, FILTERS):
         yield {"in_siting": siting, "chroma_filter": filter}
-    for filter, resize, unfiltered in product(FILTERS, ("19x13", "150%"), (False, True)):
-        yield {"resize": resize, "filter": filter, "no_antialias": unfiltered}
-    yield {"in_size": "4001x9", "resize": "33x5"}  # too wide a ratio for a GPU's shared memory
-    yield {"in_size": "9x4001", "resize": "5x2"}  # sums of thousands of taps
+    for filter, resize, no_antialias in product(FILTERS, ("19x13", "150%"), (False, True)):
+        yield {"resize": resize, "filter": filter, "no_antialias": no_antialias}
+    yield {"in_size": "4001x9", "resize": "33x5"}  # This ratio is too large for a GPU's shared memory.
+    yield {"in_size": "9x4001", "resize": "5x2"}  # Each output sample is a sum of thousands of taps.
     yield {"in_stride": 384, "in_rows": 64}
     for layout, dtype in product(TENSOR_LAYOUTS, ("float32", "float16")):
         yield {"layout": layout, "dtype": dtype, "mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}
@@ -65,11 +69,10 @@ def _decoding() -> Iterator[Case]:
 
 
 def _composing() -> Iterator[Case]:
+    """Yield cases for geometry, blends, overlays and YUV output."""
     random = np.random.default_rng(0)
-    frame_format, (mask, weights) = (
-        random.integers(0, 256, (11, 17, 4), np.uint8),
-        random.random((2, 9, 14), np.float32),
-    )
+    picture = random.integers(0, 256, (11, 17, 4), np.uint8)
+    mask, weights = random.random((2, 9, 14), np.float32)
     for rotate, flip in product((None, *ROTATIONS), (None, *FLIPS)):
         yield {"rotate": rotate, "flip": flip, "crop": "13x11+3+5"}
     for fit in FITS:
@@ -78,18 +81,18 @@ def _composing() -> Iterator[Case]:
         yield {"warp": warp, "border": border, "filter": filter}
     yield {"blend": "#ff8000", "alpha": 0.2}
     yield {"blend": "#0040c0", "resize": "50%"}
-    yield {"blend": frame_format, "alpha": 0.3}
-    yield {"blend": frame_format, "mask": mask}
-    yield {"blend": frame_format, "weights": (weights, mask), "filter": "bilinear"}
-    yield {"overlay": frame_format, "at": "-3,4", "opacity": 0.8}
-    yield {"overlay": frame_format, "anchor": "center", "overlay_size": "50%"}
+    yield {"blend": picture, "alpha": 0.3}
+    yield {"blend": picture, "mask": mask}
+    yield {"blend": picture, "weights": (weights, mask), "filter": "bilinear"}
+    yield {"overlay": picture, "at": "-3,4", "opacity": 0.8}
+    yield {"overlay": picture, "anchor": "center", "overlay_size": "50%"}
     for (matrix, range_), siting in zip(product(MATRICES, RANGES), cycle(SITINGS)):
         yield {"format": "nv12", "out_matrix": matrix, "out_range": range_, "out_siting": siting}
     yield {"in_format": "rgb", "in_dtype": "float32", "in_white": 255, "format": "i420"}
 
 
 def _formats() -> Iterator[Case]:
-    """Each row is read once and written once, with a partner from a third of the table further on."""
+    """Yield cases that read and write each format. Its partner is the one a third of the way further down the table."""
     names = list(FORMATS)
     for number, name in enumerate(names):
         yield {"in_format": name, "format": names[(number + len(names) // 3) % len(names)]}

@@ -1,4 +1,4 @@
-"""Measures converted frames against the reference and, for a GPU, against the CPU's bytes."""
+"""Measures the error of converted frames against the reference. A GPU's frames must also equal the CPU's."""
 
 import math
 from dataclasses import dataclass, field
@@ -17,19 +17,19 @@ from gpuconv.planning.spec import Spec
 from gpuconv.sinks.base import Sink
 from gpuconv.verification.results import Cause, PlaneResult, Position
 
-# At 8 bits: half a step for rounding, and a little for float32.
+# These two are in codes. At 8 bits, half a code is for rounding, and the rest is for float32 arithmetic.
 TOLERANCE = 0.52
-DEEP_TOLERANCE = 1.0
-# Shares of full scale.
+DEEP_TOLERANCE = 1.0  # For more than 8 bits.
+# These two are fractions of full scale.
 FLOAT_TOLERANCE = 1e-5
-LOOSE_TOLERANCE = 1 / 255  # after a warp or a tone map
+LOOSE_TOLERANCE = 1 / 255  # For any output after a warp or tone mapping.
 
 
-def limits(spec: Spec, part: Component) -> tuple[float, float]:
-    """Full scale and the largest error that is promised, both in the output's units."""
+def limits(spec: Spec, component: Component) -> tuple[float, float]:
+    """Return a component's full scale, and the largest error that gpuconv promises. Both are in output units."""
     format, peak = spec.result.format, spec.result.white
-    if format.is_float and part in format.components:
-        peak /= abs(spec.std[format.components.index(part)])
+    if format.is_float and component in format.components:
+        peak /= abs(spec.std[format.components.index(component)])
     if spec.framing.warp or spec.tone or any(layer.spec.tone for layer in spec.layers):
         return peak, peak * LOOSE_TOLERANCE
     return peak, peak * FLOAT_TOLERANCE if format.is_float else TOLERANCE if format.depth == 8 else DEEP_TOLERANCE
@@ -37,19 +37,20 @@ def limits(spec: Spec, part: Component) -> tuple[float, float]:
 
 @dataclass
 class ErrorStatistics:
-    """One component's errors so far."""
+    """The errors of one component, summed over the samples that have been measured so far."""
 
-    peak: float
+    peak: float  # Full scale, for the PSNR.
     tolerance: float
     samples: int = 0
-    differing: int = 0
-    beyond: int = 0  # samples past their limit
-    total: float = 0.0
-    squares: float = 0.0
+    differing: int = 0  # The number of samples that differ from the rounded reference.
+    beyond: int = 0  # The number of samples whose error is beyond the tolerance.
+    total: float = 0.0  # The sum of the errors.
+    squares: float = 0.0  # The sum of their squares.
     max_error: float = -1.0
     worst: Position = field(default=Position(0, 0, 0))
 
     def add(self, other: "ErrorStatistics") -> None:
+        """Include the samples of `other`."""
         self.tolerance = max(self.tolerance, other.tolerance)
         self.samples += other.samples
         self.differing += other.differing
@@ -60,6 +61,7 @@ class ErrorStatistics:
             self.max_error, self.worst = other.max_error, other.worst
 
     def result(self, name: str) -> PlaneResult:
+        """Return the figures that `verify` reports for a plane of this name."""
         psnr = 10 * (math.log10(self.peak**2 * self.samples) - math.log10(self.squares)) if self.squares else math.inf
         bias = self.total / self.samples
         return PlaneResult(name, self.samples, self.max_error, self.differing, bias, psnr, self.worst, self.tolerance)
@@ -76,9 +78,10 @@ def measure(
     tolerance: float = TOLERANCE,
     trust: Floats | float = 1.0,
 ) -> ErrorStatistics:
-    """Compare rows of one component, of which the first is row `top`. A NaN is an infinite error.
+    """Measure some rows of one component, starting at row `top` of frame `frame`. A NaN counts as an infinite error.
 
-    A float is also allowed its own rounding, which can be the larger part: always for float16, or with a large mean.
+    Each error is multiplied by the reference's `trust` in that sample. A float sample may also be off by the rounding
+    of its own type. That is more than the tolerance for float16, and for float32 with a large --mean.
     """
     same = actual == stored(exact, actual.dtype)
     errors = np.where(same & np.isinf(actual), 0, actual - exact) * trust
@@ -100,53 +103,61 @@ def measure(
 
 @dataclass
 class Findings:
-    tallies: dict[str, ErrorStatistics] = field(default_factory=dict)
-    unlike_cpu: int = 0  # bytes
+    """The errors of every component, over any number of frames."""
+
+    statistics: dict[str, ErrorStatistics] = field(default_factory=dict)  # By the component's name.
+    bytes_unlike_cpu: int = 0
 
     def add(self, other: "Findings") -> None:
-        self.unlike_cpu += other.unlike_cpu
-        for name, tally in other.tallies.items():
-            self.tallies.setdefault(name, ErrorStatistics(tally.peak, tally.tolerance)).add(tally)
+        """Include the samples of `other`."""
+        self.bytes_unlike_cpu += other.bytes_unlike_cpu
+        for name, errors in other.statistics.items():
+            self.statistics.setdefault(name, ErrorStatistics(errors.peak, errors.tolerance)).add(errors)
 
     def planes(self) -> list[PlaneResult]:
-        return [tally.result(name) for name, tally in self.tallies.items()]
+        """Return the figures that `verify` reports for each plane."""
+        return [errors.result(name) for name, errors in self.statistics.items()]
 
     def causes(self) -> list[Cause]:
-        """Empty if all is well."""
+        """Return the reasons why the check fails. The list is empty if it passes."""
         causes = [
             Cause(
                 "inexact",
-                f"{name} is {tally.max_error:.4g} from the reference in frame {tally.worst.frame}, at "
-                f"x={tally.worst.x}, y={tally.worst.y}; the limit is {tally.tolerance:.3g}.",
+                f"{name} is off by {errors.max_error:.4g} in frame {errors.worst.frame}, at x={errors.worst.x}, "
+                f"y={errors.worst.y}. It may differ from the reference by at most {errors.tolerance:.3g}.",
             )
-            for name, tally in self.tallies.items()
-            if tally.beyond
+            for name, errors in self.statistics.items()
+            if errors.beyond
         ]
-        if self.unlike_cpu:
-            causes.append(Cause("unlike-cpu", f"The GPU differs from the CPU in {counted(self.unlike_cpu, 'byte')}."))
+        if self.bytes_unlike_cpu:
+            message = f"The GPU's output differs from the CPU's in {counted(self.bytes_unlike_cpu, 'byte')}."
+            causes.append(Cause("unlike-cpu", message))
         return causes
 
 
-def examine(frame: ConvertedFrame, *, against_cpu: bool) -> Findings:
+def measure_frame(frame: ConvertedFrame, *, against_cpu: bool) -> Findings:
+    """Measure every component of a frame. With `against_cpu`, also convert it on the CPU and compare the bytes."""
     findings, spec = Findings(), frame.spec
-    for part, rows, exact, trust in evaluate(spec, frame.source):
-        peak, tolerance = limits(spec, part)
-        actual = values_of(frame.result, spec.result, part)[rows]
-        tally = measure(actual, exact, peak, frame.index, rows.start, tolerance=tolerance, trust=trust)
-        findings.add(Findings({part.name: tally}))
+    for component, rows, exact, trust in evaluate(spec, frame.source):
+        peak, tolerance = limits(spec, component)
+        actual = values_of(frame.result, spec.result, component)[rows]
+        errors = measure(actual, exact, peak, frame.index, rows.start, tolerance=tolerance, trust=trust)
+        findings.add(Findings({component.name: errors}))
     if against_cpu:
         on_cpu = convert_frames(CpuBackend(), frame.plan, frame.source[None])
-        findings.unlike_cpu = int(np.count_nonzero(on_cpu[0] != frame.result))
+        findings.bytes_unlike_cpu = int(np.count_nonzero(on_cpu[0] != frame.result))
     return findings
 
 
 class ComparingSink(Sink[Findings]):
+    """A sink that writes nothing. It measures each frame, and collects the errors in `findings`."""
+
     def __init__(self, *, against_cpu: bool) -> None:
         self.findings = Findings()
         self._against_cpu = against_cpu
 
     def encode(self, frame: ConvertedFrame) -> Findings:
-        return examine(frame, against_cpu=self._against_cpu)
+        return measure_frame(frame, against_cpu=self._against_cpu)
 
     def write(self, frame: ConvertedFrame, payload: Findings) -> None:
         self.findings.add(payload)

@@ -1,4 +1,4 @@
-"""What `verify` returns."""
+"""The result of `verify`, and its parts."""
 
 import math
 from dataclasses import asdict, dataclass, field
@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Position:
+    """Where a sample is. `x` and `y` count samples of its own plane."""
+
     frame: int
     x: int
     y: int
@@ -14,29 +16,31 @@ class Position:
 
 @dataclass(frozen=True)
 class PlaneResult:
-    """One output component against the unrounded reference, in the output's units."""
+    """The errors of one output component, measured against the unrounded reference in the output's units."""
 
     name: str
     samples: int
     max_error: float
-    differing: int  # samples that are not the reference's, rounded
-    bias: float  # the mean error
-    psnr: float  # dB; infinite with no error at all
+    differing: int  # The number of samples that differ from the rounded reference.
+    bias: float  # The mean error.
+    psnr: float  # In dB. It is infinite if there is no error at all.
     worst: Position
-    tolerance: float = 0.52  # the largest error that passes
+    tolerance: float = 0.52  # The largest error that passes.
 
 
 @dataclass(frozen=True)
 class Cause:
+    """One reason why the output differs from the reference. Programs should match `id`, and not `message`."""
+
     id: str
     message: str
     fix: str | None = None
-    flags: list[str] = field(default_factory=list)  # with which gpuconv gives the same result
+    flags: list[str] = field(default_factory=list)  # The flags that make gpuconv give the same result.
 
 
 @dataclass(frozen=True)
 class ErrorSize:
-    """Over all planes of one frame, in 8-bit steps."""
+    """The size of the error over all planes of one frame, in 8-bit steps."""
 
     max_error: float
     rms_error: float
@@ -44,11 +48,11 @@ class ErrorSize:
 
 @dataclass(frozen=True)
 class Check:
-    """One case of the self-test."""
+    """The outcome of one case of the self-test."""
 
     name: str
     passed: bool
-    max_error: float  # of the plane that is nearest its limit, or furthest past it
+    max_error: float  # The error of the plane that is nearest to its tolerance, or furthest past it.
     tolerance: float = 0.52
 
 
@@ -57,34 +61,32 @@ class Verification:
     """The outcome of `verify`. Its fields are the keys of `--json`."""
 
     passed: bool
-    input: str | None  # None for the self-test
+    input: str | None  # It is None for the self-test.
     frames: int
     device: str
     device_detail: str
-    tolerance: float  # the widest of the planes'
+    tolerance: float  # The largest tolerance of any plane.
     planes: list[PlaneResult]
-    causes: list[Cause]  # why it failed; with `against`, also a fault that stays within the tolerance
+    causes: list[Cause]  # Why the check failed. With `against`, this includes faults that stay within the tolerance.
     checks: list[Check]
     seconds: float
     source_summary: str | None
     plan: str | None
     notes: list[str]
     warnings: list[str]
-    # The rest are for `against`.
+    # The remaining fields are set only with `against`.
     against: str | None = None
     against_summary: str | None = None
     diff: str | None = None
-    diagnosed_frame: int | None = None  # the worst, if any differs
-    error: ErrorSize | None = None  # of that frame,
-    remaining: ErrorSize | None = None  # and once the causes are allowed for
+    diagnosed_frame: int | None = None  # The index of the worst frame, if any frame differs.
+    error: ErrorSize | None = None  # The error of that frame.
+    remaining: ErrorSize | None = None  # The part of that error which the causes do not explain.
     conclusion: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """JSON has no infinity and no NaN, so those become null."""
+        """Return the fields as a dictionary for JSON. JSON has no infinity and no NaN, so those become None."""
 
-        def finite(members: list[tuple[str, Any]]) -> dict[str, Any]:
-            return {
-                key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in members
-            }
+        def finite(value: object) -> object:
+            return None if isinstance(value, float) and not math.isfinite(value) else value
 
-        return asdict(self, dict_factory=finite)
+        return asdict(self, dict_factory=lambda members: {key: finite(value) for key, value in members})

@@ -1,4 +1,4 @@
-"""The installed command, as a process: streams, exit codes and signals."""
+"""Runs the installed command as a process, and checks its streams, its exit codes and how it handles signals."""
 
 import contextlib
 import json
@@ -173,7 +173,7 @@ def test_a_standard_error_that_cannot_be_written_changes_nothing(here, redirecti
 @pytest.mark.parametrize(
     "where",
     [
-        "import fragile",  # an import that would swallow the exception
+        "import fragile",  # This module would swallow the exception.
         "type('Doomed', (), {'__del__': lambda _: os.kill(os.getpid(), signal.SIGTERM) or time.sleep(0)})()",
     ],
     ids=["import", "finaliser"],
@@ -267,14 +267,14 @@ def test_a_live_frame_is_not_held_back_and_a_silent_pipe_can_be_interrupted(here
 
 
 def on_a_terminal(*arguments, stream):
-    ours, theirs = pty.openpty()
-    with subprocess.Popen([GPUCONV, *arguments], **{"stderr": theirs, stream: theirs}) as process:
-        os.close(theirs)
+    controller, terminal = pty.openpty()
+    with subprocess.Popen([GPUCONV, *arguments], **{"stderr": terminal, stream: terminal}) as process:
+        os.close(terminal)
         shown = b""
-        with contextlib.suppress(OSError):  # how Linux ends a terminal
-            while chunk := os.read(ours, 4096):
+        with contextlib.suppress(OSError):  # Linux reports the end of a terminal as an error.
+            while chunk := os.read(controller, 4096):
                 shown += chunk
-    os.close(ours)
+    os.close(controller)
     return process.returncode, shown.decode()
 
 
@@ -334,7 +334,7 @@ def test_bash_completes(typed, offered):
         ("batch a -q -o b --fast", "No such option"),
     ],
 )
-def test_a_newcomers_mistake_gets_its_remedy(capsys, typed, advice):
+def test_a_common_mistake_gets_advice(capsys, typed, advice):
     assert run([str({"MOTION": MOTION, "BARS": BARS}.get(word, word)) for word in typed.split()]) != 0
     assert advice in capsys.readouterr().err.splitlines()[-1]
 
@@ -345,7 +345,7 @@ def test_a_plan_cannot_redraw_the_terminal(here):
     assert code == 0 and b"overlay" in out and b"\x1b" not in out
 
 
-def test_progress_is_plain_elsewhere(monkeypatch, capfd):
+def test_progress_is_plain_text_without_a_terminal(monkeypatch, capfd):
     monkeypatch.setattr(display, "PLAIN_INTERVAL", 0)
     assert run(["convert", str(MOTION), os.devnull]) == 0
     err = capfd.readouterr().err

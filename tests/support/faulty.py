@@ -1,7 +1,7 @@
-"""Converters as people write them, each with switches for the mistakes that people make.
+"""Converters written in the usual ways, in which the usual faults can be switched on.
 
 They use NumPy, OpenCV, Pillow and FFmpeg, and nothing of gpuconv, so that the diagnosis cannot share their arithmetic.
-`slips` maps the id of a cause to the way in which the converter has it.
+The argument `faults` maps the id of each cause to plant to a value that chooses its variant.
 """
 
 import subprocess
@@ -16,29 +16,30 @@ from numpy.typing import NDArray
 from PIL import Image
 
 Array = NDArray[Any]
-Slips = Mapping[str, Any]
+Faults = Mapping[str, Any]
 
-LUMA_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
+# Kr and Kb of each matrix.
+LUMA_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 
 
 @dataclass(frozen=True)
-class Buffer:
-    """A 4:2:0 frame's description."""
+class YuvLayout:
+    """The layout and the colour parameters of a 4:2:0 frame."""
 
-    format: str  # i420, nv12 or p010
+    format: str  # It is i420, nv12 or p010.
     width: int
     height: int
-    pitch: int  # in samples
-    rows: int
+    pitch: int  # The stride of luma, in samples.
+    rows: int  # The stored rows of luma, including padding.
     matrix: str
     full_range: bool
 
 
-def _finish(picture: Array, slips: Slips) -> Array:
-    """The slips that any kernel can have in its indices."""
-    if how := slips.get("flipped"):
-        picture = picture[::-1] if how == "down" else picture[:, ::-1]
-    if block := slips.get("unwritten"):
+def _with_index_faults(picture: Array, faults: Faults) -> Array:
+    """Apply the faults that any kernel can have in its indices: a flip, and blocks that are never written."""
+    if direction := faults.get("flipped"):
+        picture = picture[::-1] if direction == "down" else picture[:, ::-1]
+    if block := faults.get("unwritten"):
         picture, (height, width) = picture.copy(), picture.shape[:2]
         picture[height // block * block :] = 0
         picture[:, width // block * block :] = 0
@@ -46,27 +47,42 @@ def _finish(picture: Array, slips: Slips) -> Array:
 
 
 def _moved(picture: Array, across: float, down: float) -> Array:
+    """Read the picture so many pixels further right and further down."""
     matrix = np.float32([[1, 0, across], [0, 1, down]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(picture, matrix, picture.shape[1::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _to_bytes(values: Array, slips: Slips, top: int = 255) -> Array:
-    whole = (values if "truncation" in slips else np.floor(values + 0.5)).astype(np.int32)
-    return (whole if "no-clamp" in slips else np.clip(whole, 0, top)).astype(np.uint8 if top == 255 else np.uint16)
+def _quantised(values: Array, faults: Faults, top: int = 255) -> Array:
+    """Round and clamp values to integers from 0 to `top`, unless a fault leaves one of those out."""
+    whole = (values if "truncation" in faults else np.floor(values + 0.5)).astype(np.int32)
+    return (whole if "no-clamp" in faults else np.clip(whole, 0, top)).astype(np.uint8 if top == 255 else np.uint16)
 
 
-def _mistyped(matrix: Array, slips: Slips) -> Array:
-    if slip := slips.get("coefficients"):
-        row, column, factor = slip
+def _mistyped(matrix: Array, faults: Faults) -> Array:
+    """Apply the fault `coefficients`, which multiplies one coefficient by a factor."""
+    if fault := faults.get("coefficients"):
+        row, column, factor = fault
         matrix[row, column] *= factor
     return matrix
 
 
-def decode(frame: Array, buffer: Buffer, slips: Slips) -> Array:
-    """To float RGB in 0..255, not clamped."""
-    width, height, pitch, rows = buffer.width, buffer.height, buffer.pitch, buffer.rows
-    match slips.get("stride"):
+def _decoding_matrix(name: str) -> Array:
+    """Return the matrix from full-range YUV to RGB."""
+    kr, kb = LUMA_WEIGHTS[name]
+    kg = 1 - kr - kb
+    return np.array([[1, 0, 2 - 2 * kr], [1, -2 * kb * (1 - kb) / kg, -2 * kr * (1 - kr) / kg], [1, 2 - 2 * kb, 0]])
+
+
+def _range_conversions(layout: YuvLayout, faults: Faults) -> int:
+    """Return how many times the converter converts between limited and full range."""
+    return {None: not layout.full_range, "other": layout.full_range, "twice": 2}[faults.get("range")]
+
+
+def decode(frame: Array, layout: YuvLayout, faults: Faults) -> Array:
+    """Convert a YUV frame to float RGB in 0..255, without clamping."""
+    width, height, pitch, rows = layout.width, layout.height, layout.pitch, layout.rows
+    match faults.get("stride"):
         case "ignored":
             pitch, rows = width, height
         case "rows ignored":
@@ -76,24 +92,24 @@ def decode(frame: Array, buffer: Buffer, slips: Slips) -> Array:
         case "rows imagined":
             rows = (height // 16 + 1) * 16
     memory = np.concatenate([frame, np.zeros(len(frame), frame.dtype)]).astype(np.float32)
-    if buffer.format == "p010":
-        memory = (memory % 1024 if slips.get("scale") == "bits" else memory / 64) / 4
-    planar = (buffer.format == "i420") != ("layout" in slips)
+    if layout.format == "p010":
+        memory = (memory % 1024 if faults.get("scale") == "bits" else memory / 64) / 4
+    planar = (layout.format == "i420") != ("layout" in faults)
     y, x = np.ogrid[:height, :width]
     luma = memory[y * pitch + x]
 
     def chroma_at(second: bool, row: Array, column: Array) -> Array:
         row, column = np.clip(row, 0, height - 1), np.clip(column, 0, width // 2 - 1)
         line = pitch // 2 if planar else pitch
-        start = row * line // 2 if "chroma-rows" in slips else row // 2 * line
+        start = row * line // 2 if "chroma-rows" in faults else row // 2 * line
         within = column + second * line * (rows // 2) if planar else 2 * column + second
         return memory[pitch * rows + start + within]
 
     def chroma(second: bool) -> Array:
-        how = slips.get("chroma-sampling")
-        if how == "repeated":
+        method = faults.get("chroma-sampling")
+        if method == "repeated":
             return chroma_at(second, y, x // 2)
-        place = (x - 0.5) / 2 if how == "centred" else x / 2
+        place = (x - 0.5) / 2 if method == "centred" else x / 2
         left, share = np.floor(place).astype(int), place - np.floor(place)
         near, far = (
             chroma_at(second, row, left) * (1 - share) + chroma_at(second, row, left + 1) * share
@@ -101,62 +117,60 @@ def decode(frame: Array, buffer: Buffer, slips: Slips) -> Array:
         )
         return 0.75 * near + 0.25 * far
 
-    u, v = chroma("uv-swapped" in slips) - 128, chroma("uv-swapped" not in slips) - 128
-    for _ in range({None: not buffer.full_range, "other": buffer.full_range, "twice": 2}[slips.get("range")]):
+    u, v = chroma("uv-swapped" in faults) - 128, chroma("uv-swapped" not in faults) - 128
+    for _ in range(_range_conversions(layout, faults)):
         luma, u, v = (luma - 16) * 255 / 219, u * 255 / 224, v * 255 / 224
-    if buffer.format == "p010" and buffer.full_range:
-        luma, u, v = (one * 1020 / 1023 for one in (luma, u, v))
-    kr, kb = LUMA_SHARES[slips.get("matrix", buffer.matrix)]
-    kg = 1 - kr - kb
-    matrix = [[1, 0, 2 - 2 * kr], [1, -2 * kb * (1 - kb) / kg, -2 * kr * (1 - kr) / kg], [1, 2 - 2 * kb, 0]]
-    matrix = _mistyped(np.round(matrix, 3), slips)  # three decimals, as in most listings
+    if layout.format == "p010" and layout.full_range:
+        luma, u, v = (plane * 1020 / 1023 for plane in (luma, u, v))
+    matrix = _decoding_matrix(faults.get("matrix", layout.matrix))
+    matrix = _mistyped(np.round(matrix, 3), faults)  # Most published code gives three decimals.
     return (np.dstack([luma, u, v]) @ matrix.T).astype(np.float32)
 
 
-def to_rgb(frame: Array, buffer: Buffer, order: str, floats: bool, slips: Slips) -> Array:
-    """`order` is rgb, bgr, rgba or bgra. Floats run to 255."""
-    picture = decode(frame, buffer, slips)
-    if "shifted" in slips:
-        picture = _moved(picture, *slips["shifted"])
-    if order.startswith("b") != ("rb-swapped" in slips):
+def to_rgb(frame: Array, layout: YuvLayout, order: str, floats: bool, faults: Faults) -> Array:
+    """Convert a YUV frame to bytes, or to floats from 0 to 255. `order` is rgb, bgr, rgba or bgra."""
+    picture = decode(frame, layout, faults)
+    if "shifted" in faults:
+        picture = _moved(picture, *faults["shifted"])
+    if order.startswith("b") != ("rb-swapped" in faults):
         picture = picture[..., ::-1]
     if floats:
-        picture = picture if "no-clamp" in slips else np.clip(picture, 0, 255)
-        picture = picture / np.float32(255) if slips.get("scale") == "colour" else picture
+        picture = picture if "no-clamp" in faults else np.clip(picture, 0, 255)
+        picture = picture / np.float32(255) if faults.get("scale") == "colour" else picture
     else:
-        picture = _to_bytes(picture, slips)
+        picture = _quantised(picture, faults)
     if len(order) == 4:
         picture = np.dstack(
-            [picture, np.full(picture.shape[:2], 1 if slips.get("scale") == "alpha" else 255, picture.dtype)]
+            [picture, np.full(picture.shape[:2], 1 if faults.get("scale") == "alpha" else 255, picture.dtype)]
         )
-    return _finish(picture, slips)
+    return _with_index_faults(picture, faults)
 
 
-def to_yuv(rgb: Array, buffer: Buffer, slips: Slips) -> Array:
-    """The buffer is flat, and as long as one without padding."""
+def to_yuv(rgb: Array, layout: YuvLayout, faults: Faults) -> Array:
+    """Convert RGB to a flat YUV frame. The frame has no padding, whatever `layout` says."""
     height, width, _ = rgb.shape
-    if unit := slips.get("stride"):  # it takes the rows of the RGB to be aligned
+    if unit := faults.get("stride"):  # The converter wrongly assumes that the RGB rows are aligned.
         pitch = (3 * width // unit[1] + 1) * unit[1]
         rgb = (
             np.pad(rgb.ravel(), (0, height * pitch - rgb.size))
             .reshape(height, pitch)[:, : 3 * width]
             .reshape(rgb.shape)
         )
-    picture = rgb[..., ::-1] if "rb-swapped" in slips else rgb
-    picture = _finish(picture.astype(np.float32), {"flipped": slips.get("flipped")})
-    if "shifted" in slips:
-        picture = _moved(np.ascontiguousarray(picture), *slips["shifted"])
-    kr, kb = LUMA_SHARES[slips.get("matrix", buffer.matrix)]
+    picture = rgb[..., ::-1] if "rb-swapped" in faults else rgb
+    picture = _with_index_faults(picture.astype(np.float32), {"flipped": faults.get("flipped")})
+    if "shifted" in faults:
+        picture = _moved(np.ascontiguousarray(picture), *faults["shifted"])
+    kr, kb = LUMA_WEIGHTS[faults.get("matrix", layout.matrix)]
     luma = np.array([kr, 1 - kr - kb, kb])
     matrix = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * kb), ([1, 0, 0] - luma) / (2 - 2 * kr)])
-    y, u, v = np.moveaxis(picture @ _mistyped(np.round(matrix, 4), slips).T, 2, 0)
-    for _ in range({None: not buffer.full_range, "other": buffer.full_range, "twice": 2}[slips.get("range")]):
+    y, u, v = np.moveaxis(picture @ _mistyped(np.round(matrix, 4), faults).T, 2, 0)
+    for _ in range(_range_conversions(layout, faults)):
         y, u, v = 16 + y * 219 / 255, u * 224 / 255, v * 224 / 255
-    deep = buffer.format == "p010"
-    gain = 1 if not deep else 1023 / 255 if buffer.full_range != (slips.get("range") == "other") else 4
+    deep = layout.format == "p010"
+    gain = 1 if not deep else 1023 / 255 if layout.full_range != (faults.get("range") == "other") else 4
 
-    def halved(plane: Array) -> Array:
-        match slips.get("chroma-sampling"):
+    def downsampled(plane: Array) -> Array:
+        match faults.get("chroma-sampling"):
             case "repeated":
                 return plane[::2, ::2]
             case "centred":
@@ -166,28 +180,29 @@ def to_yuv(rgb: Array, buffer: Buffer, slips: Slips) -> Array:
 
     planes = [
         y * gain,
-        *(halved(one) * gain + (512 if deep else 128) for one in ((v, u) if "uv-swapped" in slips else (u, v))),
+        *(
+            downsampled(plane) * gain + (512 if deep else 128)
+            for plane in ((v, u) if "uv-swapped" in faults else (u, v))
+        ),
     ]
-    y, u, v = (_to_bytes(plane, slips, 1023 if deep else 255) for plane in planes)
-    if block := slips.get("unwritten"):
+    y, u, v = (_quantised(plane, faults, 1023 if deep else 255) for plane in planes)
+    if block := faults.get("unwritten"):
         y, u, v = (
-            _finish(plane, {"unwritten": side}) for plane, side in ((y, block), (u, block // 2), (v, block // 2))
+            _with_index_faults(plane, {"unwritten": side})
+            for plane, side in ((y, block), (u, block // 2), (v, block // 2))
         )
-    planar = (buffer.format == "i420") != ("layout" in slips)
+    planar = (layout.format == "i420") != ("layout" in faults)
     frame = np.concatenate([y.ravel(), (np.stack if planar else np.dstack)([u, v]).ravel()])
-    return frame << 6 if deep and "scale" not in slips else frame
+    return frame << 6 if deep and "scale" not in faults else frame
 
 
-def resized(picture: Array, size: tuple[int, int], slips: Slips) -> Array:
-    """Float RGB. Without a slip it is antialiased bicubic, as in Pillow."""
-    (height, width), (across, down) = (
-        picture.shape[:2],
-        slips.get("shifted") if isinstance(slips.get("shifted"), tuple) else (0, 0),
-    )
-    if across or down:
-        picture = _moved(picture, across, down)
-    library, name = slips.get("filter", ("pillow", "bicubic"))
-    if slips.get("shifted") == "corners":  # only with OpenCV's filters, whose kernels remap has too
+def resized(picture: Array, size: tuple[int, int], faults: Faults) -> Array:
+    """Resize float RGB. Without a fault, it uses Pillow's antialiased bicubic filter."""
+    height, width = picture.shape[:2]
+    if isinstance(faults.get("shifted"), tuple):
+        picture = _moved(picture, *faults["shifted"])
+    library, name = faults.get("filter", ("pillow", "bicubic"))
+    if faults.get("shifted") == "corners":  # This needs one of OpenCV's filters, because it uses cv2.remap.
         x, y = np.meshgrid(
             *(np.linspace(0, old - 1, new, dtype=np.float32) for old, new in zip((width, height), size, strict=True))
         )
@@ -203,7 +218,7 @@ def resized(picture: Array, size: tuple[int, int], slips: Slips) -> Array:
 def _scaled_by_ffmpeg(picture: Array, size: tuple[int, int], name: str) -> Array:
     height, width, _ = picture.shape
     raw = ("-f", "rawvideo", "-pix_fmt", "gray16le")
-    made = subprocess.run(
+    output = subprocess.run(
         [
             *(imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", *raw, "-s", f"{width}x{height}", "-i", "-"),
             *("-vf", f"scale={size[0]}:{size[1]}:flags={name}", *raw, "-"),
@@ -212,30 +227,30 @@ def _scaled_by_ffmpeg(picture: Array, size: tuple[int, int], name: str) -> Array
         capture_output=True,
         check=True,
     )
-    planes = np.frombuffer(made.stdout, "<u2").reshape(3, size[1], size[0])
+    planes = np.frombuffer(output.stdout, "<u2").reshape(3, size[1], size[0])
     return (np.moveaxis(planes, 0, 2).astype(np.float32) - 16384) / 128
 
 
-def to_thumbnail(rgb: Array, size: tuple[int, int], slips: Slips) -> Array:
-    picture = _to_bytes(resized(rgb.astype(np.float32), size, slips), slips)
-    picture = _finish(picture[..., ::-1] if "rb-swapped" in slips else picture, slips)
-    return np.moveaxis(picture, 2, 0) if "layout" in slips else picture
+def to_thumbnail(rgb: Array, size: tuple[int, int], faults: Faults) -> Array:
+    """Resize RGB to a picture of bytes."""
+    picture = _quantised(resized(rgb.astype(np.float32), size, faults), faults)
+    picture = _with_index_faults(picture[..., ::-1] if "rb-swapped" in faults else picture, faults)
+    return np.moveaxis(picture, 2, 0) if "layout" in faults else picture
 
 
-def to_tensor(rgb: Array, size: tuple[int, int], mean: Array, std: Array, slips: Slips) -> Array:
-    """Normalised, in CHW."""
-    picture = resized(rgb.astype(np.float32), size, slips)
-    picture = picture if "no-clamp" in slips else np.clip(picture, 0, 255)
-    picture = picture[..., ::-1] if "rb-swapped" in slips else picture
-    picture = _finish(((picture / (1 if "scale" in slips else 255) - mean) / std).astype(np.float32), slips)
-    return picture if "layout" in slips else np.moveaxis(picture, 2, 0)
+def to_tensor(rgb: Array, size: tuple[int, int], mean: Array, std: Array, faults: Faults) -> Array:
+    """Resize RGB to a normalised float tensor in CHW order."""
+    picture = resized(rgb.astype(np.float32), size, faults)
+    picture = picture if "no-clamp" in faults else np.clip(picture, 0, 255)
+    picture = picture[..., ::-1] if "rb-swapped" in faults else picture
+    picture = _with_index_faults(
+        ((picture / (1 if "scale" in faults else 255) - mean) / std).astype(np.float32), faults
+    )
+    return picture if "layout" in faults else np.moveaxis(picture, 2, 0)
 
 
-def fixed_point_to_rgb(frame: Array, buffer: Buffer) -> Array:
-    """Correct, for limited range, with the matrix in 8-bit fixed point."""
-    kr, kb = LUMA_SHARES[buffer.matrix]
-    kg = 1 - kr - kb
-    unit = np.array([[1, 0, 2 - 2 * kr], [1, -2 * kb * (1 - kb) / kg, -2 * kr * (1 - kr) / kg], [1, 2 - 2 * kb, 0]])
-    exact = unit * [255 / 219, 255 / 224, 255 / 224]
-    codes = np.rint(decode(frame, buffer, {}) @ np.linalg.inv(exact).T).astype(np.int32)
+def fixed_point_to_rgb(frame: Array, layout: YuvLayout) -> Array:
+    """Convert limited-range YUV to RGB without a fault, but with the matrix in 8-bit fixed point."""
+    exact = _decoding_matrix(layout.matrix) * [255 / 219, 255 / 224, 255 / 224]
+    codes = np.rint(decode(frame, layout, {}) @ np.linalg.inv(exact).T).astype(np.int32)
     return np.clip(codes @ np.rint(256 * exact).astype(np.int32).T + 128 >> 8, 0, 255).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Each cause, planted by converters that share nothing with the diagnosis, and by real libraries."""
+"""The diagnosis names each fault. The faults come from converters that share no code with it, and real libraries."""
 
 import shlex
 
@@ -15,7 +15,7 @@ from tests.support.ffmpeg import ffmpeg
 
 WIDTH, HEIGHT = 100, 60
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-I420 = faulty.Buffer("i420", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
+I420 = faulty.YuvLayout("i420", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +34,11 @@ def yuv(rgb):
 def verify(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def verify(input, made, **options):
+    def verify(input, output, **options):
         (tmp_path / "in.raw").write_bytes(input.tobytes())
-        (tmp_path / "theirs.raw").write_bytes(made.tobytes())
-        described = {"in_format": "rgb" if input.ndim == 3 else "i420", "in_size": (WIDTH, HEIGHT)}
-        return gpuconv.verify("in.raw", against="theirs.raw", **described | options)
+        (tmp_path / "theirs.raw").write_bytes(output.tobytes())
+        description = {"in_format": "rgb" if input.ndim == 3 else "i420", "in_size": (WIDTH, HEIGHT)}
+        return gpuconv.verify("in.raw", against="theirs.raw", **description | options)
 
     return verify
 
@@ -47,7 +47,7 @@ def ids(result):
     return {cause.id for cause in result.causes}
 
 
-TOWARDS_RGB = {
+YUV_TO_RGB_FAULTS = {
     "matrix": "bt709",
     "range": "other",
     "coefficients": (2, 1, 1.13),
@@ -67,19 +67,19 @@ TOWARDS_RGB = {
 
 
 def test_every_cause_is_planted_here():
-    assert set(of_kind("matrix", "other")) == {*TOWARDS_RGB, "filter"}
+    assert set(of_kind("matrix", "other")) == {*YUV_TO_RGB_FAULTS, "filter"}
 
 
-@pytest.mark.parametrize("id", TOWARDS_RGB)
-def test_one_fault_towards_rgb(verify, yuv, id):
-    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgba", False, {id: TOWARDS_RGB[id]}), format="rgba")
+@pytest.mark.parametrize("id", YUV_TO_RGB_FAULTS)
+def test_one_fault_from_yuv_to_rgb(verify, yuv, id):
+    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgba", False, {id: YUV_TO_RGB_FAULTS[id]}), format="rgba")
     assert ids(result) == {id} and result.causes[0].fix
     assert result.passed == (id == "truncation")
     assert result.remaining.rms_error < 0.35 < result.error.rms_error
 
 
 @pytest.mark.parametrize(
-    "slips",
+    "faults",
     [
         {"matrix": "bt2020"},
         {"range": "twice"},
@@ -92,33 +92,33 @@ def test_one_fault_towards_rgb(verify, yuv, id):
     ],
     ids="+".join,
 )
-def test_faults_towards_yuv(verify, rgb, slips):
-    assert ids(verify(rgb, faulty.to_yuv(rgb, I420, slips), format="i420")) == set(slips)
+def test_faults_from_rgb_to_yuv(verify, rgb, faults):
+    assert ids(verify(rgb, faulty.to_yuv(rgb, I420, faults), format="i420")) == set(faults)
 
 
 def test_ten_bits_at_the_wrong_end(verify, rgb):
-    buffer = faulty.Buffer("p010", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
-    result = verify(rgb, faulty.to_yuv(rgb, buffer, {"scale": True}), format="p010")
+    layout = faulty.YuvLayout("p010", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
+    result = verify(rgb, faulty.to_yuv(rgb, layout, {"scale": True}), format="p010")
     assert ids(result) == {"scale"} and "10 bits at the low end" in result.causes[0].message
 
 
 @pytest.mark.parametrize(
-    ("slips", "says"),
+    ("faults", "expected_text"),
     [
         ({"filter": ("opencv", cv2.INTER_LINEAR)}, "bilinear filter and no antialiasing"),
         ({"filter": ("ffmpeg", "bicubic")}, "a = -0.6"),
         ({"layout": True}, "HWC"),
-        ({"scale": True}, "to 255"),
+        ({"scale": True}, "runs from 0 to 255"),
     ],
 )
-def test_faults_in_a_tensor(verify, rgb, slips, says):
-    made = faulty.to_tensor(rgb, (40, 32), MEAN, STD, slips)
-    result = verify(rgb, made, resize=(40, 32), layout="chw", mean=tuple(MEAN), std=tuple(STD))
-    assert ids(result) == set(slips) and says in result.causes[0].message
+def test_faults_in_a_tensor(verify, rgb, faults, expected_text):
+    output = faulty.to_tensor(rgb, (40, 32), MEAN, STD, faults)
+    result = verify(rgb, output, resize=(40, 32), layout="chw", mean=tuple(MEAN), std=tuple(STD))
+    assert ids(result) == set(faults) and expected_text in result.causes[0].message
 
 
 @pytest.mark.parametrize(
-    "slips",
+    "faults",
     [
         {"matrix": "bt709", "range": "other", "chroma-sampling": "repeated"},
         {"uv-swapped": True, "layout": True},
@@ -128,9 +128,9 @@ def test_faults_in_a_tensor(verify, rgb, slips, says):
     ],
     ids="+".join,
 )
-def test_the_flags_give_the_same_picture(verify, yuv, slips):
-    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgb", False, slips))
-    assert ids(result) == set(slips) and not result.passed
+def test_the_flags_give_the_same_picture(verify, yuv, faults):
+    result = verify(yuv, faulty.to_rgb(yuv, I420, "rgb", False, faults))
+    assert ids(result) == set(faults) and not result.passed
     flags = [word for cause in result.causes for word in cause.flags]
     command = shlex.split(f"verify in.raw --against theirs.raw --in-format i420 --in-size {WIDTH}x{HEIGHT}")
     assert run(command + flags) == 0
@@ -145,8 +145,8 @@ def test_a_correct_file_has_no_causes(verify, yuv):
 def test_noise_has_no_causes(verify, yuv):
     right = faulty.to_rgb(yuv, I420, "rgb", False, {})
     random = np.random.default_rng(1)
-    for made in (np.clip(np.rint(random.normal(right, 3)), 0, 255), random.integers(0, 256, right.shape)):
-        result = verify(yuv, made.astype(np.uint8))
+    for output in (np.clip(np.rint(random.normal(right, 3)), 0, 255), random.integers(0, 256, right.shape)):
+        result = verify(yuv, output.astype(np.uint8))
         assert not result.passed and result.causes == [] and "No known fault" in result.conclusion
 
 
@@ -157,20 +157,20 @@ def test_a_buffer_that_was_never_written(verify, yuv, byte):
 
 
 def test_planes_and_quarters_that_were_never_written(verify, rgb, yuv):
-    made = faulty.to_rgb(yuv, I420, "rgba", False, {"matrix": "bt709"})
-    made[..., 3] = 0
-    result = verify(yuv, made, format="rgba")
-    assert ids(result) == {"matrix", "unwritten"} and result.causes[1].message == "It leaves alpha unwritten."
+    output = faulty.to_rgb(yuv, I420, "rgba", False, {"matrix": "bt709"})
+    output[..., 3] = 0
+    result = verify(yuv, output, format="rgba")
+    assert ids(result) == {"matrix", "unwritten"} and result.causes[1].message == "The converter does not write alpha."
     assert ids(verify(rgb, np.where(np.arange(len(yuv)) < WIDTH * HEIGHT, yuv, 0), format="i420")) == {"unwritten"}
-    made = faulty.to_rgb(yuv, I420, "rgb", False, {})
-    made[30:], made[:, 50:] = 0, 0
-    assert "last 30 rows and the last 50 columns" in verify(yuv, made).causes[0].message
+    output = faulty.to_rgb(yuv, I420, "rgb", False, {})
+    output[30:], output[:, 50:] = 0, 0
+    assert "last 30 rows and the last 50 columns" in verify(yuv, output).causes[0].message
 
 
 def test_a_saturated_picture_is_no_fault_of_scale(verify, yuv):
-    """As when 128 is not taken from chroma."""
-    made = faulty.decode(yuv, I420, {}) + 128 * np.array([1.596, -1.205, 2.017])
-    assert "scale" not in ids(verify(yuv, np.clip(np.rint(made), 0, 255).astype(np.uint8)))
+    """A converter that does not subtract 128 from chroma gives such a picture."""
+    output = faulty.decode(yuv, I420, {}) + 128 * np.array([1.596, -1.205, 2.017])
+    assert "scale" not in ids(verify(yuv, np.clip(np.rint(output), 0, 255).astype(np.uint8)))
 
 
 def test_the_jetson_kernel():
@@ -178,7 +178,7 @@ def test_the_jetson_kernel():
     result = gpuconv.verify(SAMPLES / "balloons_192x108.i420", against=theirs, white=255)
     assert ids(result) == {"scale", "range", "coefficients", "no-clamp", "chroma-rows", "chroma-sampling"}
     message = next(cause.message for cause in result.causes if cause.id == "coefficients")
-    assert "blue coefficient of U stands out: it is 2.303" in message and "which has 2.032" in message
+    assert "for blue, the coefficient of U is 2.303. All the others match" in message and "which has 2.032" in message
     assert result.remaining.max_error < 0.1
 
 
@@ -192,6 +192,6 @@ def test_opencv_repeats_chroma_and_raises_luma(verify, yuv):
 
 def test_ffmpeg_takes_untagged_frames_for_bt601(verify, yuv, tmp_path):
     (tmp_path / "in.raw").write_bytes(yuv.tobytes())
-    ffmpeg("-f", "rawvideo", "-s", f"{WIDTH}x{HEIGHT}", "-i", "in.raw", "-pix_fmt", "rgb24", "made.png")
-    result = verify(yuv, np.asarray(Image.open("made.png")), in_matrix="bt709")
+    ffmpeg("-f", "rawvideo", "-s", f"{WIDTH}x{HEIGHT}", "-i", "in.raw", "-pix_fmt", "rgb24", "output.png")
+    result = verify(yuv, np.asarray(Image.open("output.png")), in_matrix="bt709")
     assert ids(result) - {"truncation"} == {"matrix", "chroma-sampling"}

@@ -1,4 +1,4 @@
-"""The comparison gives the right figures, and it can fail: each planted fault is caught."""
+"""The comparison with the reference gives the right figures, and it catches each planted fault."""
 
 import json
 import math
@@ -38,8 +38,8 @@ def test_nan_on_either_side_fails(where):
     sides = [np.ones((2, 3)), np.ones((2, 3))]
     sides[where][1, 1] = np.nan
     findings = Findings()
-    for tally in (measure(*sides, 255), measure(np.ones((2, 3)), np.ones((2, 3)), 255, frame=1)):
-        findings.add(Findings({"R": tally}))
+    for errors in (measure(*sides, 255), measure(np.ones((2, 3)), np.ones((2, 3)), 255, frame=1)):
+        findings.add(Findings({"R": errors}))
     assert [cause.id for cause in findings.causes()] == ["inexact"]
     assert findings.planes()[0].worst == Position(0, 1, 1)
 
@@ -51,14 +51,14 @@ def test_the_limit(error, passes):
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference", "cuda"])
-def test_a_sound_device_passes(clip, emulator, device):
+def test_a_correct_device_passes(clip, emulator, device):
     verification = gpuconv.verify(clip, device=device, resize="31x", format="rgba")
     assert (verification.passed, verification.frames, verification.causes) == (True, 3, [])
     assert [plane.name for plane in verification.planes] == list("RGBA")
     assert all(0.49 < plane.max_error <= 0.52 and 58 < plane.psnr < 62 for plane in verification.planes[:3])
 
 
-# Each is an edit to the kernels' source.
+# Each fault is an edit to the source of the CUDA kernels: the old text, and the new.
 FAULTS = {
     "NaN": ("pixel[c] = fused(number(4 * c), first, sum);", 'pixel[c] = __builtin_nanf("");'),
     "truncation": ("sample_of<Into::TYPE>(pixel[C],", "sample_of<Into::TYPE>(floorf(pixel[C]),"),
@@ -84,8 +84,9 @@ def fault(request, emulator):
 
 
 def test_the_first_use_check_catches_a_planted_fault(clip, fault):
+    """The blend makes every pixel black, which hides most faults. The first-use check must find them anyway."""
     with pytest.raises(gpuconv.DeviceError, match="first-use check"):
-        gpuconv.verify(clip, device="cuda", blend="#000000", alpha=1)  # which by itself would hide most faults
+        gpuconv.verify(clip, device="cuda", blend="#000000", alpha=1)
 
 
 def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
@@ -102,10 +103,10 @@ def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
 
 @pytest.fixture
 def one_wrong_byte(monkeypatch):
-    sound = CpuSlot.run
+    correct_run = CpuSlot.run
 
     def faulty(slot, frames, png=False):
-        seconds = sound(slot, frames)
+        seconds = correct_run(slot, frames)
         slot.result[frames - 1, -1] ^= 2
         return seconds
 

@@ -11,19 +11,18 @@ from gpuconv.model.colour import ColourTags
 from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.verification.against.misfits import converted
-from gpuconv.verification.diagnosis import Scene
+from gpuconv.verification.diagnosis import TestFrame
 from gpuconv.verification.diagnosis.memory import Values
-from gpuconv.verification.diagnosis.recipe import CORRECT
 
 _LONGEST_SIDE = 960
 _GAINS = (64, 32, 16, 8, 4, 2)
 _BRIGHT = 200  # what all but the wildest differences are raised towards
 
 
-def write_diff(sheet: ContactSheet, scene: Scene, index: int) -> None:
-    found = [scene.found(CORRECT.storing, number, *scene.everywhere(number)) for number in range(len(scene.parts))]
+def write_diff(sheet: ContactSheet, scene: TestFrame, index: int) -> None:
+    found = [scene.actual(number) for number in range(len(scene.components))]
     errors = [np.minimum(np.abs(one - exact), 255) for one, exact in zip(found, scene.exact, strict=True)]
-    errors = [np.maximum(np.nan_to_num(error) - scene.spacing(1.0) / 2, 0) for error in errors]
+    errors = [np.maximum(np.nan_to_num(error) - scene.quantum() / 2, 0) for error in errors]
     typical = max(float(np.quantile(error[::3, ::3], 0.995)) for error in errors)
     gain = next((gain for gain in _GAINS if gain * typical <= _BRIGHT), 1)
     key = ", as R, G and B for Y, U and V" * (scene.frame_format.format.model == "yuv")
@@ -35,7 +34,7 @@ def write_diff(sheet: ContactSheet, scene: Scene, index: int) -> None:
     sheet.write(panels, columns=3, longest_side=_LONGEST_SIDE)
 
 
-def _shown(scene: Scene, planes: list[Values]) -> Bytes:
+def _shown(scene: TestFrame, planes: list[Values]) -> Bytes:
     """From steps to RGB, without alpha."""
     format, (width, height) = scene.frame_format.format, scene.frame_format.size
     if format.model != "yuv":
@@ -49,11 +48,11 @@ def _shown(scene: Scene, planes: list[Values]) -> Bytes:
     return converted(data, frame_format, FORMATS["rgb"])[0].reshape(height, width, 3)
 
 
-def _difference(scene: Scene, errors: list[Values], gain: int) -> Bytes:
+def _difference(scene: TestFrame, errors: list[Values], gain: int) -> Bytes:
     """The worst of each block that becomes one pixel, so that a single wrong sample still shows. Alpha's is white."""
     width, height = scene.frame_format.size
     block, planes = -(-max(width, height) // _LONGEST_SIDE), []
-    for error, part in zip(errors, scene.parts, strict=True):
+    for error, part in zip(errors, scene.components, strict=True):
         across, down = scene.frame_format.format.subsampling if part.subsampled else (1, 1)
         full = error.repeat(down, 0).repeat(across, 1)[:height, :width]
         for axis in (0, 1):

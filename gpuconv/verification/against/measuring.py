@@ -20,7 +20,7 @@ from gpuconv.system.host import usable_cores
 from gpuconv.verification.against.lengths import NoFrameError
 from gpuconv.verification.against.theirs import Theirs
 from gpuconv.verification.compare import TOLERANCE, Findings, limits, measure
-from gpuconv.verification.diagnosis import Scene
+from gpuconv.verification.diagnosis import TestFrame
 from gpuconv.verification.results import Cause
 
 _MOST_PIXELS_IN_FLIGHT = 2**25
@@ -29,12 +29,12 @@ _MOST_PIXELS_IN_FLIGHT = 2**25
 @dataclass(frozen=True)
 class Measured:
     index: int
-    scene: Scene
+    scene: TestFrame
     findings: Findings
 
     @property
     def badness(self) -> tuple[bool, float]:
-        tallies = self.findings.tallies.values()
+        tallies = self.findings.statistics.values()
         squares = sum(tally.squares / tally.peak**2 / tally.samples for tally in tallies if tally.differing)
         return any(tally.beyond for tally in tallies), math.inf if math.isnan(squares) else squares
 
@@ -93,7 +93,7 @@ def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress
                     header.frame_format, replace(job.options, **found.changes), header.layers, first=False
                 )
             frame_format = replace(spec.result, layout=found.frame_format.layout)
-            scene = Scene(spec, source, job.source.kind == "raw", found.data, frame_format, [])
+            scene = TestFrame(spec, source, job.source.kind == "raw", found.data, frame_format, [])
             pending.append(pool.submit(_measured, header.index, scene, steps))
             settle(threads - 1)
         else:
@@ -127,18 +127,20 @@ def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool, share
     return Cause("length", message, "Write them all, or say which it holds with --frame, --frames or --fps.", flags)
 
 
-def _measured(index: int, scene: Scene, steps: float) -> Measured:
+def _measured(index: int, scene: TestFrame, steps: float) -> Measured:
     """It also fills in the scene's expected planes."""
     findings, spec, format = Findings(), scene.spec, scene.frame_format.format
-    scene.expected.extend(np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in scene.parts)
-    found = {part: values_of(scene.result, scene.frame_format, part) for part in (*scene.parts, *format.padding)}
+    scene.expected.extend(
+        np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in scene.components
+    )
+    found = {part: values_of(scene.result, scene.frame_format, part) for part in (*scene.components, *format.padding)}
     for part, rows, exact, trust in evaluate(spec, scene.source):
         peak, limit = _limits(spec, part, steps)
         tally = measure(found[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)
         findings.add(Findings({part.name: tally}))
-        if part in scene.parts:
+        if part in scene.components:
             with np.errstate(over="ignore"):
-                scene.expected[scene.parts.index(part)][rows] = exact
+                scene.expected[scene.components.index(part)][rows] = exact
     return Measured(index, scene, findings)
 
 

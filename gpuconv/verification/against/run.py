@@ -20,7 +20,7 @@ from gpuconv.planning.explain import plan_text
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.theirs import open_theirs
-from gpuconv.verification.diagnosis import Diagnosis, Scene, diagnose
+from gpuconv.verification.diagnosis import Diagnosis, TestFrame, diagnose
 from gpuconv.verification.results import Verification
 
 _ROUNDING = 0.6  # steps; a fitted matrix is not known much better
@@ -53,7 +53,7 @@ def verify_against(
     diagnosis = diagnose(worst.scene) if worst and any(plane.differing for plane in planes) else None
     if sheet and worst:
         write_diff(sheet, worst.scene, worst.index)
-    notes = job.notes + (diagnosis.habits if diagnosis else [])
+    notes = job.notes + (diagnosis.tolerated if diagnosis else [])
     notes += [f"{theirs.name} is compressed with loss, which adds noise. A PNG would be exact."] * theirs.lossy
     if worst and worst.scene.frame_format.format.is_float and (count := _not_finite(worst.scene)):
         notes.append(f"Frame {worst.index} of {theirs.name} has {counted(count, 'value')} of NaN or infinity.")
@@ -80,14 +80,16 @@ def verify_against(
         against_summary=result_text(worst.scene.spec if worst else job.spec),
         diff=diff if worst else None,
         diagnosed_frame=worst.index if worst and diagnosis else None,
-        error=diagnosis.before if diagnosis else None,
-        remaining=diagnosis.left if diagnosis else None,
+        error=diagnosis.error if diagnosis else None,
+        remaining=diagnosis.remaining if diagnosis else None,
         conclusion=None if options.explain else _conclusion(comparison, diagnosis, steps, passed),
     )
 
 
-def _not_finite(scene: Scene) -> int:
-    return sum(int(np.sum(~np.isfinite(values_of(scene.result, scene.frame_format, part)))) for part in scene.parts)
+def _not_finite(scene: TestFrame) -> int:
+    return sum(
+        int(np.sum(~np.isfinite(values_of(scene.result, scene.frame_format, part)))) for part in scene.components
+    )
 
 
 def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: float, passed: bool) -> str:
@@ -95,13 +97,13 @@ def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: floa
     verdict = f"Passed: every sample is {within}." if passed else "Failed."
     if not comparison.frames:
         return verdict
-    if beyond := sum(tally.beyond for tally in comparison.findings.tallies.values()):
+    if beyond := sum(tally.beyond for tally in comparison.findings.statistics.values()):
         verdict = f"Failed: {counted(beyond, 'sample')} {'is' if beyond == 1 else 'are'} not {within}."
     elif not passed:
         verdict = f"Failed, though read that way every sample is {within}."
-    if not (diagnosis and diagnosis.left and diagnosis.inside):
+    if not (diagnosis and diagnosis.remaining and diagnosis.remaining_inside):
         return verdict
-    before, left, inside = diagnosis.before, diagnosis.left, diagnosis.inside
+    before, left, inside = diagnosis.error, diagnosis.remaining, diagnosis.remaining_inside
     remark = ""
     if inside.max_error <= _ROUNDING < left.max_error:
         remark = " All of that is at the picture's edges, which converters extend in different ways."
@@ -113,7 +115,7 @@ def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: floa
         return f"{verdict} No known fault explains the difference.{remark}"
     rest = (
         " That is only rounding."
-        if left.max_error <= _ROUNDING * diagnosis.spacing
+        if left.max_error <= _ROUNDING * diagnosis.quantum
         else remark or " No known fault explains the rest."
     )
     return (

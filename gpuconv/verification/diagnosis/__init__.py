@@ -1,10 +1,19 @@
-"""Says why another converter's frame differs from the reference, by imitating that converter.
+"""Explains why a frame from another converter differs from the reference.
 
-A `Recipe` is a converter with some faults. The imitation runs one at a few thousand samples of the frame, and the
-search looks through the table of faults for the fewest whose imitation gives what was found.
+The `FaultModel` is a converter whose faults can be switched on, and `FaultSettings` say which ones are on. The search
+runs the model at a few thousand samples of a `TestFrame`. It looks in the table of faults for the smallest set with
+which the model gives the converter's output. Start reading at `run.py`.
+
+These words have one meaning throughout the package:
+
+- The *converter* is the other program, and *actual* values are those in its output.
+- Sample values and errors are in *8-bit steps*, whatever the format is. Full-range white is 255, limited-range black
+  is 16, and neutral chroma is 128.
+- `index` numbers a component: 0 to 2 are Y, U and V or R, G and B, and 3 is alpha.
+- `axis` is 0 for x and 1 for y.
 """
 
-from gpuconv.verification.diagnosis.scene import Scene
-from gpuconv.verification.diagnosis.verdict import Diagnosis, diagnose
+from gpuconv.verification.diagnosis.frame import TestFrame
+from gpuconv.verification.diagnosis.run import Diagnosis, diagnose
 
-__all__ = ["Diagnosis", "Scene", "diagnose"]
+__all__ = ["Diagnosis", "TestFrame", "diagnose"]

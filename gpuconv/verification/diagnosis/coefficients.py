@@ -1,4 +1,4 @@
-"""The `coefficients` fault: the matrix is fitted to what was found, and set beside the standard ones."""
+"""Measures the fault `coefficients`: it fits a matrix to the converter's output, and compares it with the standards."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,36 +8,41 @@ import numpy as np
 
 from gpuconv.planning.describe import MATRIX_TITLES
 from gpuconv.planning.spec import Spec
-from gpuconv.verification.diagnosis.colouring import ANALOGUE, Affine, cuts, folded
-from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, recipe_of
-from gpuconv.verification.diagnosis.imitation import Imitation
-from gpuconv.verification.diagnosis.recipe import CORRECT, Colouring, Recipe, Variant
+from gpuconv.verification.diagnosis.colour_matrices import SWAPPED_ORDER, Affine, combined_matrix, truncation_counts
+from gpuconv.verification.diagnosis.fault_model import FaultModel
+from gpuconv.verification.diagnosis.faults import Explanation, of_kind, settings_of, without
 from gpuconv.verification.diagnosis.scoring import is_evident
+from gpuconv.verification.diagnosis.settings import NO_FAULTS, FaultSettings, variant
 
-_FAMILIES = {name: MATRIX_TITLES[name] for name in ("bt601", "bt709", "bt2020")} | {ANALOGUE: "analogue YUV (PAL)"}
-_LEAST_SAMPLES = 24
-_WRAPPED = 48  # a value that has wrapped around is rarely further than this from an end
-# Eight-bit fixed point is off by less than this many steps, and is no fault.
-_LEAST_EFFECT = 1.0
-_NOTICEABLE = 0.04  # steps
-_PRICE = 5.0  # of a further fault: about that of one wrong number
+_STANDARDS = {name: MATRIX_TITLES[name] for name in ("bt601", "bt709", "bt2020")} | {"analogue": "analogue YUV (PAL)"}
+_MIN_SAMPLES = 24
+_WRAP_DISTANCE = 48  # A value that has wrapped around is rarely more 8-bit steps than this from an end of the range.
+# Wrong coefficients must move samples by this many 8-bit steps. An 8-bit fixed-point matrix does not, and is no fault.
+_MIN_EFFECT = 1.0
+_NOTICEABLE_EFFECT = 0.04  # In 8-bit steps.
+_FAULT_PENALTY = 5.0  # One more fault costs about as much as one wrong coefficient.
 _RIDGE = np.diag([1e-3, 1e-3, 1e-3, 1e-9])
 
 
-def fitted(imitation: Imitation, recipe: Recipe) -> Recipe:
-    """Least squares, reweighted so that wild samples do not count, and drawn to the standard where colours are few."""
-    scene, rows = imitation.scene, folded(imitation.spec, CORRECT.colouring)
-    wraps = not (scene.frame_format.format.is_float or all(recipe.colouring.clamps))
-    for number, row in enumerate(rows):
-        inputs, outputs = imitation.inputs(recipe.sampling, number), imitation.unmixed(recipe.storing, number)
+def fit_matrix(model: FaultModel, settings: FaultSettings) -> FaultSettings:
+    """Return the settings with the colour matrix that best fits the converter's output.
+
+    The fit is by least squares, reweighted so that outliers do not count. A ridge term pulls it towards the correct
+    matrix where the picture has too few colours to decide.
+    """
+    peak, matrix = model.frame.peak, combined_matrix(model.spec, NO_FAULTS.colour)
+    clamps = all(settings.colour.clamps)
+    wraps = not (model.frame.format.is_float or clamps)
+    for index, row in enumerate(matrix):
+        inputs, outputs = model.inputs(settings.sampling, index), model.unmixed(settings.storage, index)
         known = ~np.isnan(outputs + inputs.sum(axis=0))
-        usable = known & (outputs != 0) & (np.abs(outputs - scene.top) > 0.01) & (np.abs(outputs) < 2 * scene.top)
-        if all(recipe.colouring.clamps):
-            usable &= (outputs > 0.1) & (outputs < scene.top - 0.1)
-        if np.count_nonzero(usable) < _LEAST_SAMPLES:
+        usable = known & (outputs != 0) & (np.abs(outputs - peak) > 0.01) & (np.abs(outputs) < 2 * peak)
+        if clamps:
+            usable &= (outputs > 0.1) & (outputs < peak - 0.1)
+        if np.count_nonzero(usable) < _MIN_SAMPLES:
             continue
         inputs, outputs = inputs[:, usable].astype(np.float64), outputs[usable]
-        weights = np.where(wraps & (np.abs(outputs - scene.top / 2) > scene.top / 2 - _WRAPPED), 1e-3, 1)
+        weights = np.where(wraps & (np.abs(outputs - peak / 2) > peak / 2 - _WRAP_DISTANCE), 1e-3, 1)
         errors = outputs - row @ inputs
         for _ in range(3):
             weighted = inputs * weights
@@ -45,121 +50,114 @@ def fitted(imitation: Imitation, recipe: Recipe) -> Recipe:
             squares = np.square(errors - change @ inputs)
             weights = 1 / np.square(1 + squares / (16 * np.median(squares[::5]) + 1))
         row += change
-    if not 0.1 < np.linalg.norm(rows[:, :3]) < 20:
-        return recipe  # it would stand in for a scale, or fit a constant
-    return replace(recipe, colouring=replace(recipe.colouring, rows=tuple(map(tuple, rows.tolist()))))
+    if not 0.1 < np.linalg.norm(matrix[:, :3]) < 20:
+        return settings  # Such a matrix would only copy the fault `scale`, or fit a constant output.
+    return settings._replace(colour=replace(settings.colour, fitted_matrix=tuple(map(tuple, matrix.tolist()))))
 
 
-def is_linear(imitation: Imitation, recipe: Recipe, rival: Recipe) -> bool:
-    """Whether the fitted matrix tells of the converter, and not merely of a fit's power to come near anything."""
-    errors, others = imitation.evidence(recipe), imitation.evidence(rival)
-    effect = 0.0
-    for number in imitation.scene.colours:
-        found = imitation.found(recipe.storing, number)
-        known = ~np.isnan(errors[number] + others[number])
-        if np.count_nonzero(known) < _LEAST_SAMPLES:
+def is_credible(model: FaultModel, fitted: FaultSettings, rival: FaultSettings) -> bool:
+    """Return whether the converter really seems to use the fitted matrix, and not the `rival` settings.
+
+    A low error does not prove that, because a fit can come near almost any output.
+    """
+    errors, rival_errors, effect = model.evidence(fitted), model.evidence(rival), 0.0
+    for index in model.frame.colours:
+        known = ~np.isnan(errors[index] + rival_errors[index])
+        if np.count_nonzero(known) < _MIN_SAMPLES:
             return False
-        error, other, found = errors[number][known], others[number][known], found[known]
-        effect = max(effect, float(np.quantile(np.abs(other - error), 0.995)))
-        typical = float(np.median(np.abs(error))) - imitation.slack(recipe, number)
-        if typical > 0.15 * found.std() + 1 or (typical > 0.1 and _is_curved(found - error, error)):
+        error, actual = errors[index][known], model.actual(index, fitted.storage)[known]
+        effect = max(effect, float(np.quantile(np.abs(rival_errors[index][known] - error), 0.995)))
+        typical = float(np.median(np.abs(error))) - model.rounding_error(fitted, index)
+        if typical > 0.15 * actual.std() + 1 or (typical > 0.1 and _is_curved(actual - error, error)):
             return False
-        if number == 0 and found.std() < 0.1 * imitation.exact(0).std():
+        if index == 0 and actual.std() < 0.1 * model.exact(0).std():  # The output is nearly flat, and should not be.
             return False
-    return effect >= _LEAST_EFFECT and is_evident(imitation, recipe, rival, least_share=0.3)
+    return effect >= _MIN_EFFECT and is_evident(model, fitted, rival, min_share=0.3)
 
 
 def _is_curved(values: Affine, errors: Affine) -> bool:
-    """As a gamma curve would make it."""
+    """Return whether the errors follow a smooth curve of the values, as they would after a wrong gamma."""
     powers = np.vander((values - values.mean()) / (values.std() + 1e-6), 4)
     curve = powers @ np.linalg.lstsq(powers, errors)[0]
     return bool(curve @ curve > 0.4 * (errors @ errors))
 
 
-class _Likeness(NamedTuple):
-    price: float
+class _StandardMatch(NamedTuple):
+    """How near the fitted matrix is to one standard matrix with some faults applied to it."""
+
+    cost: float
     faults: Explanation
-    family: str
-    rows: Affine  # of the family, with those faults
-    effects: Affine  # of each fitted number's distance from those, in steps
+    standard: str
+    matrix: Affine  # The standard matrix with those faults.
+    effects: Affine  # For each fitted number, how many 8-bit steps its difference from `matrix` moves the samples.
 
 
-def nearest_standard(imitation: Imitation, recipe: Recipe, candidates: Iterable[Explanation]) -> Explanation:
-    """The fit includes any swap, range or truncation. Gives those that leave the fewest numbers wrong, and the fit."""
-    spec, rows = imitation.spec, folded(imitation.spec, recipe.colouring)
-    # How far each input varies apart from the others, and so how well the picture pins its number down.
+def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[Explanation]) -> Explanation:
+    """Split a fitted matrix into ordinary faults and the fault `coefficients`.
+
+    The fit includes any swap, wrong range or truncation. Of the `candidates`, this chooses the faults that leave the
+    fewest coefficients wrong.
+    """
+    spec, matrix = model.spec, combined_matrix(model.spec, fitted.colour)
+    # How much each input varies independently of the others, which is how well the picture determines its coefficient.
     spreads = []
-    for number in range(len(rows)):
-        inputs = np.nan_to_num(imitation.inputs(recipe.sampling, number)).astype(np.float64)
+    for index in range(len(matrix)):
+        inputs = np.nan_to_num(model.inputs(fitted.sampling, index)).astype(np.float64)
         spreads.append(np.diag(np.linalg.inv(inputs @ inputs.T / inputs.shape[1] + _RIDGE)) ** -0.5)
-    noise = float(np.nanmedian(np.abs(np.concatenate(imitation.evidence(recipe)[:3]))))
-    half = imitation.scene.spacing(recipe.storing.scale) / 2
-    decodes = spec.source.format.model == "yuv"
+    noise = float(np.nanmedian(np.abs(np.concatenate(model.evidence(fitted)[:3]))))
+    half_code, decodes = model.frame.quantum(fitted.storage.scale) / 2, spec.source.format.model == "yuv"
 
-    def likeness(faults: Explanation, family: str) -> _Likeness:
-        own = recipe_of(faults).colouring
-        standard = folded(spec, replace(own, in_matrix=family) if decodes else replace(own, out_matrix=family))
-        standard[:, 3] -= half * cuts(standard, own)
-        effects = np.abs(rows - standard) * spreads
-        price = np.log1p(np.square(effects / max(_NOTICEABLE, noise / 6))).sum()
-        price += sum(_PRICE * (1 + one.rare) for one in faults.values())
-        return _Likeness(float(price), faults, family, standard, effects)
+    def match(faults: Explanation, name: str) -> _StandardMatch:
+        colour = settings_of(faults).colour
+        colour = replace(colour, in_matrix=name) if decodes else replace(colour, out_matrix=name)
+        standard = combined_matrix(spec, colour)
+        standard[:, 3] -= half_code * truncation_counts(standard, colour)
+        effects = np.abs(matrix - standard) * spreads
+        cost = np.log1p(np.square(effects / max(_NOTICEABLE_EFFECT, noise / 6))).sum()
+        cost += sum(_FAULT_PENALTY * (2 if fault.rare else 1) for fault in faults.values())
+        return _StandardMatch(float(cost), faults, name, standard, effects)
 
-    matrix_faults = (
-        {id: one for id, one in all_faults.items() if FAULTS[id].kind == "matrix"} for all_faults in candidates
-    )
-    best = min(
-        (
-            likeness(faults, family)
-            for faults in matrix_faults
-            if not recipe_of(faults).storing.swapped_last
-            for family in _FAMILIES
-        ),
-        key=lambda one: one.price,
-    )
-    kept = recipe_of(best.faults).colouring
-    rows[:, 3] += half * cuts(best.rows, kept)
-    says = _text(spec, rows, kept, best)
-    return {**best.faults, "coefficients": Variant(says, {"rows": tuple(map(tuple, rows.tolist()))})}
+    matrix_faults = [without(candidate, *of_kind("other", "tolerated")) for candidate in candidates]
+    matrix_faults = [faults for faults in matrix_faults if not settings_of(faults).storage.swapped_last]
+    best = min((match(faults, name) for faults in matrix_faults for name in _STANDARDS), key=lambda match: match.cost)
+    matrix[:, 3] += half_code * truncation_counts(best.matrix, settings_of(best.faults).colour)
+    fit = variant(_message(spec, matrix, best), fitted_matrix=tuple(map(tuple, matrix.tolist())))
+    return {**best.faults, "coefficients": fit}
 
 
-def _text(spec: Spec, rows: Affine, kept: Colouring, like: _Likeness) -> str:
-    """A swap that is reported apart is undone here, so that the two columns can be compared."""
-    inputs, outputs = ([part.name for part in one.format.components[:3]] for one in (spec.source, spec.result))
-    across, down = list(range(4)), list(range(len(rows)))
-    if kept.in_swapped:
-        across[:3] = [0, 2, 1] if "U" in inputs else [2, 1, 0]
-    if kept.out_swapped:
-        down = [0, 2, 1] if "U" in outputs else [2, 1, 0]
-    rows, standard, effects = (one[np.ix_(down, across)] for one in (rows, like.rows, like.effects))
-
-    def formula(name: str, row: Affine) -> str:
-        terms = " ".join(
-            f"{'-' if round(value, 3) < 0 else '+'} {abs(value):.3f} {symbol}"
-            for value, symbol in zip(row, inputs, strict=False)
-        )
-        first = terms[2:] if terms[0] == "+" else "-" + terms[2:]
-        return f"{name} = {first:>{len(terms) - 1}} {'-' if round(row[3], 1) < 0 else '+'} {abs(row[3]):5.1f}"
-
-    right = folded(spec, CORRECT.colouring)
-    pairs = [
-        (formula(name, found), formula(name, wanted)) for name, found, wanted in zip(outputs, rows, right, strict=True)
-    ]
-    width = max(len(found) for found, _ in pairs)
-    table = "\n".join(f"  {found:<{width}}     {wanted}" for found, wanted in [("found", "right"), *pairs])
+def _message(spec: Spec, fitted: Affine, nearest: _StandardMatch) -> str:
+    """Say which coefficient is most wrong, and show the fitted formulas beside the correct ones."""
+    source, result, faults = spec.source.format, spec.result.format, settings_of(nearest.faults).colour
+    inputs, outputs = ([component.name for component in format.components[:3]] for format in (source, result))
+    # A swap is reported as a cause of its own. It is undone here, so that the two columns can be compared.
+    columns = SWAPPED_ORDER[source.model] if faults.in_swapped else range(4)
+    rows = SWAPPED_ORDER[result.model][:3] if faults.out_swapped else range(len(fitted))
+    fitted, standard, effects = (matrix[np.ix_(rows, columns)] for matrix in (fitted, nearest.matrix, nearest.effects))
 
     row, column = np.unravel_index(effects.argmax(), effects.shape)
-    channel = {"R": "red", "G": "green", "B": "blue"}.get(outputs[row], outputs[row])
-    what = f"coefficient of {inputs[column]}" if column < len(inputs) else "offset"
-    alone = np.sort(effects, axis=None)[-2] < max(4 * _NOTICEABLE, effects.max() / 8)
-    title = _FAMILIES[like.family] if "U" in inputs + outputs or len(inputs) > len(outputs) else "a plain copy"
-    found, usual = f"{rows[row, column]:.3f}", f"{standard[row, column]:.3f}"
-    if effects.max() < 4 * _NOTICEABLE:
-        remark = f"They are those of {title}."
-    elif alone:
-        remark = f"The {channel} {what} stands out: it is {found}. The others are those of {title}, "
-        remark += f"which has {usual}."
+    output = {"R": "red", "G": "green", "B": "blue"}.get(outputs[row], outputs[row])
+    term = f"coefficient of {inputs[column]}" if column < len(inputs) else "offset"
+    worst, usual = f"In the formula for {output}, the {term} is {fitted[row, column]:.3f}", standard[row, column]
+    title = _STANDARDS[nearest.standard] if "U" in inputs + outputs or len(inputs) > len(outputs) else "a plain copy"
+    if effects.max() < 4 * _NOTICEABLE_EFFECT:
+        detail = f"They are the coefficients of {title}."
+    elif np.sort(effects, axis=None)[-2] < max(4 * _NOTICEABLE_EFFECT, effects.max() / 8):
+        detail = f"{worst}. All the others match {title}, which has {usual:.3f} there."
     else:
-        remark = f"The {channel} {what} is furthest out: it is {found}, where {title} has {usual}."
-    centred = " U and V are less 128 here." * ("U" in inputs)
-    return f"Its coefficients are no standard matrix's. {remark}{centred}\n{table}"
+        detail = f"{worst}, but {title} has {usual:.3f} there. That is the largest difference."
+    if "U" in inputs:
+        detail += " Below, U and V stand for U-128 and V-128."
+
+    actual = ["found", *_formulas(fitted, inputs, outputs)]
+    correct = ["correct", *_formulas(combined_matrix(spec, NO_FAULTS.colour), inputs, outputs)]
+    table = (f"  {left:<{max(map(len, actual))}}     {right}" for left, right in zip(actual, correct, strict=True))
+    return "\n".join([f"The converter's coefficients match no standard matrix. {detail}", *table])
+
+
+def _formulas(matrix: Affine, inputs: list[str], outputs: list[str]) -> Iterable[str]:
+    """Yield each row of a matrix as text, such as "R =  1.164 Y + 0.000 U + 1.596 V -  18.6"."""
+    for output, row in zip(outputs, matrix, strict=True):
+        signs = ["-" if round(value, 3) < 0 else "+" for value in row]
+        terms = " ".join(f"{signs[i]} {abs(row[i]):.3f} {name}" for i, name in enumerate(inputs))
+        first_sign = "-" if signs[0] == "-" else " "
+        yield f"{output} = {first_sign}{terms[2:]} {'-' if round(row[3], 1) < 0 else '+'} {abs(row[3]):5.1f}"

@@ -1,71 +1,85 @@
-"""The table of faults. A new one is a row here, a function that lists its variants, and any field that they set."""
+"""The table of faults.
+
+To add a fault, add a row here and a function in `variants/` that lists its variants. If those need a new field in
+`settings.py`, the fault model must also apply that field.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
-from gpuconv.verification.diagnosis.imitation import Imitation
-from gpuconv.verification.diagnosis.recipe import Recipe, Variant
-from gpuconv.verification.diagnosis.variants import colour, memory, position
+from gpuconv.verification.diagnosis.fault_model import FaultModel
+from gpuconv.verification.diagnosis.settings import FaultSettings, Variant
+from gpuconv.verification.diagnosis.variants import colour, layout, position
 
 
 class Fault(NamedTuple):
-    # "matrix": fitted coefficients could stand in for it. "habit": it is allowed for, and is no fault.
-    kind: Literal["matrix", "other", "habit"]
-    # Those that could apply beside the other faults of a recipe, the likeliest first.
-    variants: Callable[[Imitation, Recipe], Iterable[Variant]]
-    fix: str
+    """One row of the table of faults."""
+
+    # "matrix" is a fault that fitted coefficients could also reproduce, and "other" is any other fault. "tolerated" is
+    # a difference that the model reproduces, but that the report does not call a fault.
+    kind: Literal["matrix", "other", "tolerated"]
+    # Lists the variants that are possible together with the faults already set, the most likely first. The default
+    # lists none. It is for a fault that has too many to list, and is measured by a module of its own name.
+    variants: Callable[[FaultModel, FaultSettings], Iterable[Variant]] = lambda model, settings: ()
+    fix: str = ""
 
 
-def _found_otherwise(imitation: Imitation, recipe: Recipe) -> Iterable[Variant]:
-    """Too many to list: each of these faults has a module that measures it."""
-    return ()
-
-
-# In the order in which they are tried and reported.
+# The key is the `id` of the cause in the report. Faults are tried and reported in this order.
 FAULTS = {
-    "scale": Fault("other", colour.scales, "Use the scale that the format has."),
-    "uv-swapped": Fault("matrix", colour.uv_swaps, "Swap U and V. U is first in I420 and NV12, V in YV12 and NV21."),
-    "rb-swapped": Fault("matrix", colour.rb_swaps, "Swap red and blue. OpenCV's order is BGR, as is libyuv's RGB24."),
+    "scale": Fault("other", colour.scales, "Scale the values to the range that the format uses."),
+    "uv-swapped": Fault("matrix", colour.uv_swaps, "Swap U and V. V is first in YV12 and NV21, not in I420 or NV12."),
+    "rb-swapped": Fault("matrix", colour.rb_swaps, "Swap red and blue. OpenCV, and libyuv's RGB24, use the order BGR."),
     "matrix": Fault("matrix", colour.matrices, "Use the matrix that the video is tagged with."),
-    "range": Fault("matrix", colour.ranges, "Convert once: limited Y is 16 + 219 y, and U and V are 128 + 224 c."),
-    "coefficients": Fault("matrix", _found_otherwise, "Use the numbers on the right."),
-    "truncation": Fault("matrix", colour.truncations, "Add 0.5 before the cast, or half the divisor before a shift."),
-    "no-clamp": Fault("other", colour.missing_clamps, "Clamp each value to the range before it is stored."),
-    "layout": Fault("other", memory.layouts, "Index the samples in the order that the format has."),
-    "flipped": Fault("other", position.flips, "Count rows from the top, and columns from the left."),
-    "stride": Fault("other", memory.paddings, "Take each plane's start and stride from the buffer, not from the size."),
-    "chroma-rows": Fault("other", memory.chroma_rows, "Halve the row first: (y / 2) * chroma_pitch."),
-    "chroma-sampling": Fault(
-        "other", position.chroma_samplings, "Interpolate chroma at its siting, unless this is meant."
+    "range": Fault(
+        "matrix",
+        colour.ranges,
+        "Convert the range exactly once. In limited range, Y is 16 + 219 * y for y in 0..1, and U and V are "
+        "128 + 224 * c for c in -0.5..0.5.",
     ),
-    "filter": Fault("other", position.filters, "Use the same filter, widened by the ratio when shrinking."),
-    "shifted": Fault("other", position.shifts, "Align pixel centres: source = (output + 0.5) * ratio - 0.5."),
-    "unwritten": Fault("other", _found_otherwise, "Round the grid up, (size + block - 1) / block, and check bounds."),
-    "order": Fault("habit", position.orders, ""),
-    "rounding": Fault("habit", position.roundings, ""),
-    "luma-floor": Fault("habit", colour.luma_floors, ""),
+    "coefficients": Fault("matrix", fix="Use the coefficients in the column headed 'correct'."),
+    "truncation": Fault("matrix", colour.truncations, "Add 0.5 before a cast, or half the divisor before a shift."),
+    "no-clamp": Fault("other", colour.missing_clamps, "Clamp each value to the valid range before you store it."),
+    "layout": Fault("other", layout.layouts, "Address the samples in the order that the format defines."),
+    "flipped": Fault("other", position.flips, "Count rows from the top, and columns from the left."),
+    "stride": Fault("other", layout.paddings, "Use each plane's real start and stride. The size does not give them."),
+    "chroma-rows": Fault("other", layout.chroma_rows, "Divide the row number by 2 first: (y / 2) * chroma_pitch."),
+    "chroma-sampling": Fault(
+        "other", position.chroma_samplings, "Unless you chose this on purpose, interpolate chroma at the right siting."
+    ),
+    "filter": Fault("other", position.filters, "Use the expected filter. When you shrink, widen it by the size ratio."),
+    "shifted": Fault("other", position.shifts, "Align the pixel centres: input_x = (output_x + 0.5) * ratio - 0.5."),
+    "unwritten": Fault("other", fix="Launch (size + block - 1) / block blocks, and check the bounds in the kernel."),
+    "order": Fault("tolerated", position.early_upsamplings),
+    "rounding": Fault("tolerated", position.roundings),
+    "luma-floor": Fault("tolerated", colour.luma_floors),
 }
 
-# Faults that hide each other, so that neither alone brings the imitation nearer. Of the first, the likeliest are tried.
-SCRAMBLING = (("flipped", "stride"), ("flipped", "layout"), ("layout", "stride"), ("scale", "flipped"))
-ENTANGLED = (
+# In each of these pairs the two faults hide each other, so that neither improves the score alone. The search tries the
+# most likely variants of the first with every variant of the second.
+HIDDEN_PAIRS = (
     ("shifted", "filter"),
     ("chroma-rows", "chroma-sampling"),
     ("order", "filter"),
     ("order", "shifted"),
     ("layout", "uv-swapped"),
 )
+# These pairs are tried too, but only if the error is so large that the picture may be scrambled.
+SCRAMBLING_PAIRS = (("flipped", "stride"), ("flipped", "layout"), ("layout", "stride"), ("scale", "flipped"))
 
-Explanation: TypeAlias = Mapping[str, Variant]  # by the fault's id
+# The faults that a converter is thought to have: the chosen variant of each, by the fault's id.
+Explanation: TypeAlias = Mapping[str, Variant]
 
 
-def recipe_of(explanation: Explanation) -> Recipe:
-    return Recipe.of({name: value for one in explanation.values() for name, value in one.changes.items()})
+def settings_of(explanation: Explanation) -> FaultSettings:
+    """Return the settings that switch on every fault of an explanation."""
+    return FaultSettings.of({name: value for fault in explanation.values() for name, value in fault.changes.items()})
 
 
 def without(explanation: Explanation, *ids: str) -> dict[str, Variant]:
-    return {id: one for id, one in explanation.items() if id not in ids}
+    """Return a copy of the explanation without these faults."""
+    return {id: variant for id, variant in explanation.items() if id not in ids}
 
 
 def of_kind(*kinds: str) -> list[str]:
+    """Return the ids of all faults of these kinds."""
     return [id for id, fault in FAULTS.items() if fault.kind in kinds]

@@ -1,4 +1,4 @@
-"""Which samples of a frame the imitation is run at."""
+"""Chooses the samples of a frame at which the fault model runs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,78 +7,80 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.model.geometry import Box
-from gpuconv.verification.diagnosis.imitation import SampleGrid
-from gpuconv.verification.diagnosis.memory import Indices, Values
-from gpuconv.verification.diagnosis.scene import Scene
+from gpuconv.verification.diagnosis.fault_model import FaultModel
+from gpuconv.verification.diagnosis.frame import TestFrame
+from gpuconv.verification.diagnosis.memory import Indices, SampleGrid, Values
 
-# Neighbours share the samples that their taps read, and runs hold both odd and even lines.
-_RUN = 4
-_SPREAD_RUNS = 9
-_WORST_RUNS = 4
-_TILES = 6  # a side, of which each offers its worst sample
+# A grid is made of runs of neighbouring lines. Neighbours share the input samples that their taps read, and a run
+# holds both odd and even lines.
+_RUN_LENGTH = 4
+_SPREAD_RUNS = 9  # So many runs are spread over each axis.
+_WORST_RUNS = 4  # So many more go through the worst errors.
+_TILES = 6  # To find those, the frame is cut into so many tiles along each side.
 _BAND_ROWS = 96
-_BORDER = 4  # as far as a filter reaches
+_FILTER_REACH = 4  # In pixels.
 
 
-def inner_part(scene: Scene, box: Box, margin: int = _BORDER) -> Box:
-    """Without a border of so many of the input's pixels or the output's, whichever are larger."""
-    framing = scene.spec.framing
-    across, down = (min(box[d] // 6, math.ceil(margin * max(1, framing.placed[d] / framing.crop[d]))) for d in (0, 1))
+def inner_part(frame: TestFrame, box: Box, margin: int = _FILTER_REACH) -> Box:
+    """Return the box without a border of `margin` pixels, counted in input or output pixels, whichever are larger."""
+    ratios = [frame.spec.framing.placed[axis] / frame.spec.framing.crop[axis] for axis in (0, 1)]
+    across, down = (min(box[axis] // 6, math.ceil(margin * max(1, ratios[axis]))) for axis in (0, 1))
     return Box(box.width - 2 * across, box.height - 2 * down, box.left + across, box.top + down)
 
 
-def within(scene: Scene, planes: Sequence[Values], box: Box) -> list[Values]:
-    cuts = []
-    for plane, part in zip(planes, scene.parts, strict=True):
-        columns, rows = (_span(scene, box, axis, part.subsampled) for axis in (0, 1))
-        cuts.append(plane[rows.start : rows.stop, columns.start : columns.stop])
-    return cuts
+def cropped(frame: TestFrame, planes: Sequence[Values], box: Box) -> list[Values]:
+    """Crop one plane for each output component to a box of pixels."""
+    crops = []
+    for plane, component in zip(planes, frame.components, strict=True):
+        columns, rows = (_span(frame, box, axis, component.subsampled) for axis in (0, 1))
+        crops.append(plane[rows.start : rows.stop, columns.start : columns.stop])
+    return crops
 
 
-def grids(scene: Scene, box: Box, seen: Sequence[Sequence[Values]]) -> tuple[SampleGrid, SampleGrid]:
-    """Runs that are spread over the box, and runs through the worst of each set of errors."""
-    random = np.random.default_rng(0)
-    spread = (np.arange(_SPREAD_RUNS) + random.random((2, _SPREAD_RUNS))) / _SPREAD_RUNS
-    shares = np.hstack([spread, *(_worst(within(scene, errors, box)) for errors in seen)])
+def sparse_model(frame: TestFrame, box: Box, error_sets: Sequence[Sequence[Values]]) -> FaultModel:
+    """Return a model for a few thousand samples: some spread over the box, some at the worst of each set of errors."""
+    spread = (np.arange(_SPREAD_RUNS) + np.random.default_rng(0).random((2, _SPREAD_RUNS))) / _SPREAD_RUNS
+    positions = np.hstack([spread, *(_worst_positions(cropped(frame, errors, box)) for errors in error_sets)])
 
     def lines(axis: int, subsampled: bool) -> Indices:
-        span = _span(scene, box, axis, subsampled)
-        if len(span) <= _RUN * shares.shape[1]:
+        span = _span(frame, box, axis, subsampled)
+        if len(span) <= _RUN_LENGTH * positions.shape[1]:
             return np.array(span or [0], np.intp)
-        starts = np.clip((shares[axis] * len(span)).astype(np.intp) - _RUN // 2, 0, len(span) - _RUN)
-        return np.unique(span.start + starts[:, None] + np.arange(_RUN))
+        starts = np.clip((positions[axis] * len(span)).astype(np.intp) - _RUN_LENGTH // 2, 0, len(span) - _RUN_LENGTH)
+        return np.unique(span.start + starts[:, None] + np.arange(_RUN_LENGTH))
 
-    return SampleGrid(lines(1, False), lines(0, False)), SampleGrid(lines(1, True), lines(0, True))
+    return FaultModel(frame, SampleGrid(lines(1, False), lines(0, False)), SampleGrid(lines(1, True), lines(0, True)))
 
 
-def bands(scene: Scene) -> Iterator[tuple[SampleGrid, SampleGrid]]:
-    """The whole frame, in pieces that stay in cache."""
-    width, height = scene.frame_format.size
+def band_models(frame: TestFrame) -> Iterator[FaultModel]:
+    """Yield models that together cover the whole frame, in bands that are small enough to stay in the CPU's cache."""
+
+    def grid(box: Box, subsampled: bool) -> SampleGrid:
+        return SampleGrid(*(np.array(_span(frame, box, axis, subsampled), np.intp) for axis in (1, 0)))
+
+    width, height = frame.frame_format.size
     for top in range(0, height, _BAND_ROWS):
-        box = Box(width, min(_BAND_ROWS, height - top), 0, top)
-        full, subsampled = (
-            SampleGrid(*(np.array(_span(scene, box, d, fewer), np.intp) for d in (1, 0))) for fewer in (False, True)
-        )
-        yield full, subsampled
+        band = Box(width, min(_BAND_ROWS, height - top), 0, top)
+        yield FaultModel(frame, grid(band, False), grid(band, True))
 
 
-def _span(scene: Scene, box: Box, axis: int, subsampled: bool) -> range:
-    """The samples that lie wholly in the box, as far as the picture goes."""
-    spacing, end = scene.frame_format.format.subsampling[axis] if subsampled else 1, box[2 + axis] + box[axis]
-    return range(
-        -(-box[2 + axis] // spacing), -(-end // spacing) if end == scene.frame_format.size[axis] else end // spacing
-    )
+def _span(frame: TestFrame, box: Box, axis: int, subsampled: bool) -> range:
+    """Return the samples along one axis that lie wholly in the box, and any that the picture's edge cuts short."""
+    factor, start, end = frame.subsampling(subsampled)[axis], box[2 + axis], box[2 + axis] + box[axis]
+    stop = math.ceil(end / factor) if end == frame.frame_format.size[axis] else end // factor
+    return range(math.ceil(start / factor), stop)
 
 
-def _worst(planes: Sequence[Values]) -> NDArray[np.float64]:
-    """Where the worst samples of a few tiles lie, as shares of the width and of the height."""
-    found = []
+def _worst_positions(planes: Sequence[Values]) -> NDArray[np.float64]:
+    """Find the worst errors, at most one in each tile. Returns a row of x and a row of y, as fractions of the size."""
+    peaks = []
     for plane in planes[:3]:
         height, width = plane.shape
-        for top in range(0, height, tall := height // _TILES + 1):
-            for left in range(0, width, wide := width // _TILES + 1):
-                tile = np.fmax(np.abs(plane[top : top + tall, left : left + wide]), 0)
+        for top in range(0, height, tile_height := height // _TILES + 1):
+            for left in range(0, width, tile_width := width // _TILES + 1):
+                tile = np.fmax(np.abs(plane[top : top + tile_height, left : left + tile_width]), 0)
                 y, x = np.unravel_index(tile.argmax(), tile.shape)
-                found.append((-tile[y, x], (left + x + 0.5) / width, (top + y + 0.5) / height))
-    apart = {(int(x * _TILES), int(y * _TILES)): (size, x, y) for size, x, y in sorted(found, reverse=True)}
-    return np.array([(x, y) for _, x, y in sorted(apart.values())[:_WORST_RUNS]]).reshape(-1, 2).T
+                peaks.append((-tile[y, x], (left + x + 0.5) / width, (top + y + 0.5) / height))
+    # The errors are negated, so the worst of a tile's planes comes last here and replaces the others.
+    by_tile = {(int(x * _TILES), int(y * _TILES)): (error, x, y) for error, x, y in sorted(peaks, reverse=True)}
+    return np.array([(x, y) for _, x, y in sorted(by_tile.values())[:_WORST_RUNS]]).reshape(-1, 2).T

@@ -1,6 +1,6 @@
-"""The imitation's first stage: the input's components at a grid of the output's samples.
+"""The fault model's first stage, which resamples the input's components to a grid of the output's samples.
 
-A grid is some rows crossed with some columns. Each step asks the one before it for the grid that its taps reach.
+It is a chain of `Fetch` functions. Each one asks the one before it for just the rows and columns that its taps reach.
 """
 
 import math
@@ -18,17 +18,21 @@ from gpuconv.model import matrices
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.filters import WARP_TAPS
 from gpuconv.model.formats import Component
+from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Orientation
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.spec import Spec
 from gpuconv.planning.taps import AxisMap, build_taps
-from gpuconv.verification.diagnosis.memory import Indices, Values, as_values, codes_per_step, taken_as, words_at
-from gpuconv.verification.diagnosis.recipe import SamplingFaults
+from gpuconv.verification.diagnosis import memory
+from gpuconv.verification.diagnosis.memory import Indices, SampleGrid, Values
+from gpuconv.verification.diagnosis.settings import SamplingFaults
 
-Fetch: TypeAlias = Callable[[Indices, Indices], Values]  # of ascending rows and columns
+Fetch: TypeAlias = Callable[[SampleGrid], Values]
 
 
-class _Step(NamedTuple):
+class _Resampling(NamedTuple):
+    """One resize or warp of one component. `shift` and `corners` are those of `SamplingFaults`."""
+
     framing: Framing
     filter: str
     antialias: bool
@@ -38,140 +42,137 @@ class _Step(NamedTuple):
     corners: str | None = None
 
 
-def sampler(spec: Spec, frame: Bytes, sampling: SamplingFaults, number: int, subsampled: bool) -> Fetch:
-    """Gives the input's component of that number, in steps, on the output's full grid or its subsampled one."""
-    part = taken_as(spec.source, sampling.in_format, sampling.in_padding).format.components[number]
-    framing = replace(spec.framing, rotation=spec.framing.rotation.then(Orientation(False, sampling.flips)))
-    filter = sampling.filter or (spec.filter if framing.resamples else "bilinear")
-    antialias = spec.antialias if sampling.antialias is None else sampling.antialias
-    chroma_antialias = antialias if sampling.chroma_antialias is None else sampling.chroma_antialias
-    unresized_filter = sampling.chroma_filter or spec.subsampling_filter
+def sample(spec: Spec, data: Bytes, faults: SamplingFaults, index: int, subsampled: bool, grid: SampleGrid) -> Values:
+    """Return one input component in 8-bit steps, on a grid of the output's full-size or `subsampled` samples."""
+    frame_format = memory.taken_as(spec.source, faults.in_format, faults.in_padding)
+    component = frame_format.format.components[index]
+    framing = replace(spec.framing, rotation=spec.framing.rotation.then(Orientation(False, faults.flips)))
+    filter = faults.filter or (spec.filter if framing.resamples else "bilinear")
+    antialias = spec.antialias if faults.antialias is None else faults.antialias
+    chroma_antialias = antialias if faults.chroma_antialias is None else faults.chroma_antialias
+    subsampling_filter = faults.chroma_filter or spec.subsampling_filter
     source, target = Spacing(), Spacing()
-    if part.subsampled:
-        source = Spacing(spec.source.format.subsampling, sampling.in_siting or spec.colour.values.siting)
+    if component.subsampled:
+        source = Spacing(spec.source.format.subsampling, faults.in_siting or spec.colour.values.siting)
     if subsampled:
-        target = Spacing(spec.result.format.subsampling, sampling.out_siting or spec.result_colour.values.siting)
+        target = Spacing(spec.result.format.subsampling, faults.out_siting or spec.result_colour.values.siting)
 
-    stored = partial(_stored, spec, frame, sampling, part)
-    fetch: Fetch = partial(stored, 0)
-    if part.subsampled and (sampling.converts_first or sampling.chroma_rows):
-        upsampling = _Step(Framing.whole(framing.stored), unresized_filter, True, source)
-        fetch, source = partial(_resampled, fetch, upsampling), Spacing()
-        if sampling.chroma_rows and not subsampled:
-            fetch = partial(_alternating, fetch, partial(_resampled, partial(stored, 1), upsampling))
+    # Read the stored samples. Two faults upsample chroma before anything else happens to it.
+    read = partial(_read, data, frame_format, faults, component)
+    fetch: Fetch = partial(read, 0)
+    if component.subsampled and (faults.upsamples_first or faults.chroma_rows):
+        upsampling = _Resampling(Framing.whole(framing.stored), subsampling_filter, True, source)
+        fetch, source = partial(_resized, fetch, upsampling), Spacing()
+        if faults.chroma_rows and not subsampled:
+            fetch = partial(_alternating_rows, fetch, partial(_resized, partial(read, 1), upsampling))
 
-    at_once = spec.plane_by_plane and not sampling.converts_first
-    step = _Step(framing, filter, antialias, source, target if at_once else Spacing(), sampling.shift, sampling.corners)
-    if (step.source, step.target) != (Spacing(), Spacing()):
-        follows = framing.resamples and spec.chroma_filter == spec.filter
-        step = step._replace(
-            filter=sampling.chroma_filter or (filter if follows else spec.chroma_filter), antialias=chroma_antialias
-        )
-    fetch = partial(_warped if framing.warp else _resampled, fetch, step)
-    if subsampled and not at_once:
-        subsampling = _Step(Framing.whole(framing.size), unresized_filter, chroma_antialias, target=target)
-        fetch = partial(_resampled, fetch, subsampling)
-    if subsampled and sampling.chroma_rows:
+    # Resize or warp. Chroma either goes straight to the output's subsampling, or is downsampled afterwards.
+    direct = spec.plane_by_plane and not faults.upsamples_first
+    resized = target if direct else Spacing()
+    if (source, resized) != (Spacing(), Spacing()):
+        chroma_filter = filter if framing.resamples and spec.chroma_filter == spec.filter else spec.chroma_filter
+        filter, antialias = faults.chroma_filter or chroma_filter, chroma_antialias
+    main = _Resampling(framing, filter, antialias, source, resized, faults.shift, faults.corners)
+    fetch = partial(_warped if framing.warp else _resized, fetch, main)
+    if subsampled and not direct:
+        downsampling = _Resampling(Framing.whole(framing.size), subsampling_filter, chroma_antialias, target=target)
+        fetch = partial(_resized, fetch, downsampling)
+    if subsampled and faults.chroma_rows:
         fetch = partial(_left_half_twice, fetch, framing.size.width // 4)
-    return partial(_in_steps, fetch, sampling.rounds_between, codes_per_step(spec.source))
+
+    codes = fetch(grid)
+    if faults.rounding:
+        codes = np.rint(codes) if faults.rounding == "even" else np.floor(codes + 0.5)
+    return codes / np.float32(memory.codes_per_step(spec.source))
 
 
-def _stored(
-    spec: Spec, frame: Bytes, sampling: SamplingFaults, part: Component, half_rows: int, rows: Indices, columns: Indices
+def _read(
+    data: Bytes, source: FrameFormat, faults: SamplingFaults, component: Component, half_rows: int, grid: SampleGrid
 ) -> Values:
-    frame_format = taken_as(spec.source, sampling.in_format, sampling.in_padding)
-    format, stride = frame_format.format, frame_format.layout.planes[part.plane].stride
-    columns, rows = (
-        length - 1 - at if flipped else at
-        for at, length, flipped in zip(
-            (columns, rows), format.samples(part, frame_format.size), sampling.plane_flips, strict=True
-        )
-    )
-    further = half_rows * (stride // 2 // format.sample_bytes * format.sample_bytes)
-    words, inside = words_at(frame, frame_format, part, rows, columns, further)
-    if sampling.in_bits:
-        words = words >> sampling.in_bits[0] & sampling.in_bits[1]
+    """Read a component's codes, with `half_rows` times half a stride added to every address."""
+    format, stride = source.format, source.layout.planes[component.plane].stride
+    offset = half_rows * (stride // 2 // format.sample_bytes * format.sample_bytes)
+    words, inside = memory.read_words(data, source, component, grid, faults.plane_flips, offset)
+    if faults.in_bits:
+        words = words >> faults.in_bits[0] & faults.in_bits[1]
     elif format.shift:
         words = words >> format.shift
-    return as_values(words, inside)
+    return memory.as_values(words, inside)
 
 
-def _alternating(even: Fetch, odd: Fetch, rows: Indices, columns: Indices) -> Values:
-    return np.where(rows[:, None] % 2, odd(rows, columns), even(rows, columns))
+def _alternating_rows(even: Fetch, odd: Fetch, grid: SampleGrid) -> Values:
+    return np.where(grid.rows[:, None] % 2, odd(grid), even(grid))
 
 
-def _left_half_twice(fetch: Fetch, half: int, rows: Indices, columns: Indices) -> Values:
-    """What stays when each row's chroma is written over the second half of the row before it."""
-    needed, places = np.unique(np.where(columns < half, columns, columns - half), return_inverse=True)
-    return fetch(rows, needed)[:, places]
+def _left_half_twice(fetch: Fetch, half: int, grid: SampleGrid) -> Values:
+    """Return the chroma that remains when each row is written over the second half of the row before it."""
+    needed, places = np.unique(np.where(grid.columns < half, grid.columns, grid.columns - half), return_inverse=True)
+    return fetch(SampleGrid(grid.rows, needed))[:, places]
 
 
-def _in_steps(fetch: Fetch, ties: str | None, unit: float, rows: Indices, columns: Indices) -> Values:
-    codes = fetch(rows, columns)
-    if ties:
-        codes = np.rint(codes) if ties == "even" else np.floor(codes + 0.5)
-    return codes / np.float32(unit)
-
-
-def _resampled(fetch: Fetch, step: _Step, rows: Indices, columns: Indices) -> Values:
-    across, down = _taps(step, 0, columns.tobytes()), _taps(step, 1, rows.tobytes())
-    transposed = step.framing.orientation.transposed
-    block = fetch(across.needed, down.needed).T if transposed else fetch(down.needed, across.needed)
+def _resized(fetch: Fetch, resampling: _Resampling, grid: SampleGrid) -> Values:
+    across, down = _taps(resampling, 0, grid.columns.tobytes()), _taps(resampling, 1, grid.rows.tobytes())
+    if resampling.framing.orientation.transposed:
+        block = fetch(SampleGrid(across.needed, down.needed)).T
+    else:
+        block = fetch(SampleGrid(down.needed, across.needed))
     return across.apply(np.ascontiguousarray(down.apply(block).T)).T
 
 
-class _Taps(NamedTuple):
-    needed: Indices  # samples
-    places: Indices  # among those, as (outputs, taps)
+class _SparseTaps(NamedTuple):
+    """The filter taps for some of the outputs along one axis."""
+
+    needed: Indices  # The input samples that any tap reads.
+    places: Indices  # For each output and tap, an index into `needed`.
     weights: Values
 
     def apply(self, lines: Values) -> Values:
+        """Filter along the first axis of `lines`, which has one line for each needed sample."""
         if self.places.shape[1] == 1:
             return lines[self.places[:, 0]]
         return np.asarray(self.weights[:, None] @ lines[self.places])[:, 0]
 
 
 @lru_cache(maxsize=1024)
-def _taps(step: _Step, axis: int, packed: bytes) -> _Taps:
-    line, outputs = _line(step, axis), np.frombuffer(packed, np.intp)
-    order = 1
-    if line.step < 0:
+def _taps(resampling: _Resampling, axis: int, output_bytes: bytes) -> _SparseTaps:
+    """Build the taps for some outputs. Their indices come as bytes, because an array cannot be a cache key."""
+    line, outputs, order = _axis_map(resampling, axis), np.frombuffer(output_bytes, np.intp), 1
+    if line.step < 0:  # The axis is flipped: build the taps from its other end, and reverse them.
         last = line.outputs - 1
         line, outputs, order = replace(line, first=line.first + last * line.step, step=-line.step), last - outputs, -1
-    taps = build_taps(line, step.filter, step.antialias, outputs[::order])
+    taps = build_taps(line, resampling.filter, resampling.antialias, outputs[::order])
     reached = taps.start[::order, None] + np.arange(taps.count)
     needed = np.unique(reached)
-    return _Taps(needed, needed.searchsorted(reached), taps.weights[::order].astype(np.float32))
+    return _SparseTaps(needed, needed.searchsorted(reached), taps.weights[::order].astype(np.float32))
 
 
 @lru_cache(maxsize=256)
-def _line(step: _Step, axis: int) -> AxisMap:
-    framing, filter, _, source, target, shift, corners = step
+def _axis_map(resampling: _Resampling, axis: int) -> AxisMap:
+    """Work out where the centres of the output's samples lie among the stored samples, along one axis."""
+    framing, filter, _, source, target, shift, corners = resampling
     stored_axis, half = in_stored(framing, axis, Fraction(0))[0], Fraction(1, 2)
-    s_in, s_out = source.subsampling[stored_axis], target.subsampling[axis]
-    samples, outputs = math.ceil(framing.stored[stored_axis] / s_in), math.ceil(framing.size[axis] / s_out)
-    span, placed = framing.crop[axis], framing.placed[axis]
+    in_factor, out_factor = source.subsampling[stored_axis], target.subsampling[axis]
+    inputs, outputs = math.ceil(framing.stored[stored_axis] / in_factor), math.ceil(framing.size[axis] / out_factor)
+    crop, placed, first_input = framing.crop[axis], framing.placed[axis], source.first(stored_axis, filter)
 
-    def centre(i: int) -> Fraction:
-        at = s_out * i + target.first(axis, filter) - framing.placed[2 + axis]
-        along = at * span / placed
-        if corners == "planes" and min(samples, outputs) > 1:
-            along = source.first(stored_axis, filter) + s_in * i * Fraction(math.ceil(span / s_in) - 1, outputs - 1)
-        elif corners and min(span, placed) > 1:
-            along = half + (at - half) * (span - 1) / (placed - 1)
-        stored = in_stored(framing, axis, framing.crop[2 + axis] + along + shift[axis])[1]
-        return (stored - source.first(stored_axis, filter)) / s_in
+    def centre(output: int) -> Fraction:
+        in_placed = out_factor * output + target.first(axis, filter) - framing.placed[2 + axis]
+        in_crop = in_placed * crop / placed
+        if corners == "planes" and min(inputs, outputs) > 1:
+            in_crop = first_input + in_factor * output * Fraction(math.ceil(crop / in_factor) - 1, outputs - 1)
+        elif corners and min(crop, placed) > 1:
+            in_crop = half + (in_placed - half) * (crop - 1) / (placed - 1)
+        return (in_stored(framing, axis, framing.crop[2 + axis] + in_crop + shift[axis])[1] - first_input) / in_factor
 
-    return AxisMap(samples, outputs, centre(0), centre(1) - centre(0))
+    return AxisMap(inputs, outputs, centre(0), centre(1) - centre(0))
 
 
-def _warped(fetch: Fetch, step: _Step, rows: Indices, columns: Indices) -> Values:
-    framing = step.framing
+def _warped(fetch: Fetch, resampling: _Resampling, grid: SampleGrid) -> Values:
+    framing, filter, _, source, _, shift, corners = resampling
     assert framing.warp
-    warp = matrices.chain(framing.warp, matrices.scaling(1, 1, *map(float, step.shift)))
-    if step.corners:
+    warp = matrices.chain(framing.warp, matrices.scaling(1, 1, *map(float, shift)))
+    if corners:
         warp = matrices.chain(matrices.CENTRES_TO_EDGES, warp, matrices.EDGES_TO_CENTRES)
-    across, down = (np.arange(math.ceil(framing.stored[d] / step.source.subsampling[d])) for d in (0, 1))
-    filter = step.filter if step.filter in WARP_TAPS else "bilinear"
-    points = Points(replace(framing, warp=warp), rows, columns)
-    return points.sample(fetch(down, across), step.source, filter).astype(np.float32)
+    whole = SampleGrid(*(np.arange(math.ceil(framing.stored[axis] / source.subsampling[axis])) for axis in (1, 0)))
+    points = Points(replace(framing, warp=warp), *grid)
+    return points.sample(fetch(whole), source, filter if filter in WARP_TAPS else "bilinear").astype(np.float32)

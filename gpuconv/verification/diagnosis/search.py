@@ -1,128 +1,134 @@
-"""Looks for the fewest faults whose imitation gives what was found."""
+"""Searches for the smallest set of faults with which the fault model gives the converter's output."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice, product
 
-from gpuconv.verification.diagnosis.coefficients import fitted, is_linear, nearest_standard
-from gpuconv.verification.diagnosis.faults import (
-    ENTANGLED,
-    FAULTS,
-    SCRAMBLING,
-    Explanation,
-    of_kind,
-    recipe_of,
-    without,
-)
-from gpuconv.verification.diagnosis.imitation import Imitation
-from gpuconv.verification.diagnosis.recipe import Recipe, Variant
+from gpuconv.verification.diagnosis import coefficients, faults
+from gpuconv.verification.diagnosis.fault_model import FaultModel
+from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, of_kind, settings_of, without
 from gpuconv.verification.diagnosis.scoring import Score, is_evident, score
+from gpuconv.verification.diagnosis.settings import FaultSettings, Variant
 
-# What a fault must take off the score to be worth its place. A habit is no accusation, so it needs less.
-_PRICES = {"matrix": 0.03, "other": 0.03, "habit": 0.01}
-_RARE = 2
-_LIKELIEST = 3
-_SCRAMBLED = 3.0  # a score above which the picture may be scrambled: an error of some steps
-_WORTH_A_FIT, _WORTH_NAMING = 0.15, 0.5  # what fitted coefficients must take off
-_FIRM = -6.0  # a score below which the colours are right, but for a few samples
+# A fault is kept only if it lowers the score by more than its penalty. A tolerated difference blames nobody, so its
+# penalty is smaller.
+_PENALTIES = {"matrix": 0.03, "other": 0.03, "tolerated": 0.01}
+_RARE_FACTOR = 2  # The penalty of a rare variant is so many times as large.
+_PAIRED_VARIANTS = 3  # So many variants of the first fault of a pair are tried.
+_SCRAMBLED_SCORE = 3.0  # Above this score the error is several 8-bit steps, and the picture may be scrambled.
+_GOOD_SCORE = -6.0  # Below this score the colours are right, except in a few samples.
+# Fitted coefficients must lower the score by the first number to be searched further, and by the second to be named.
+_GAIN_TO_SEARCH, _GAIN_TO_NAME = 0.15, 0.5
 
 
-def explain(imitation: Imitation, start: Explanation) -> Explanation:
-    plain = _Search(imitation, fits=False)
-    every = of_kind("matrix", "other", "habit")
-    # A wrong scale drowns every other fault, so it is settled first. If that leads nowhere, it may have been wrong.
-    first = plain.cheapest(start, {}, *plain.moves({}, ["scale"]))
-    best = plain.improved(first, every)
-    if first and plain.score(best).value > _FIRM:
-        best = plain.cheapest(best, plain.improved({}, [id for id in every if id != "scale"]))
-    if not (plain.score(best).exact or imitation.spec.tone):
-        fitting = _Search(imitation, fits=True)
-        structure: Explanation = without(best, *of_kind("matrix"))
-        if fitting.score(structure).value < plain.score(best).value - _WORTH_A_FIT:
-            structure = fitting.pruned(fitting.improved(structure, of_kind("other", "habit")))
-            standard = plain.cheapest(*plain.colourings(structure))
-            best = plain.cheapest(best, plain.improved(standard, every))
-            recipe = fitting.recipe(structure)
-            better = fitting.score(structure).value < plain.score(best).value - _WORTH_NAMING
-            if better and all(is_linear(imitation, recipe, recipe_of(rival)) for rival in (best, standard)):
-                return {**structure, **nearest_standard(imitation, recipe, plain.colourings(structure, matrices=False))}
-    return plain.pruned(best)
+def explain(model: FaultModel, start: Explanation) -> Explanation:
+    """Return the best explanation of the converter's output. `start` is the result of an earlier search, or empty."""
+    search, all_ids = _Search(model, fits=False), list(FAULTS)
+    # A wrong scale hides every other fault, so it is chosen first. If that gives no good match, the choice may have
+    # been wrong, and the search is repeated without a scale.
+    first = search.cheapest(start, {}, *search.additions({}, ["scale"]))
+    best = search.improved(first, all_ids)
+    if first and search.score(best).value > _GOOD_SCORE:
+        best = search.cheapest(best, search.improved({}, [id for id in all_ids if id != "scale"]))
+    if search.score(best).exact or model.spec.tone:
+        return search.pruned(best)
+
+    # The coefficients may match no standard. Fit them, and search again for the faults outside the matrix.
+    fitting = _Search(model, fits=True)
+    others: Explanation = without(best, *of_kind("matrix"))
+    if fitting.score(others).value < search.score(best).value - _GAIN_TO_SEARCH:
+        others = fitting.pruned(fitting.improved(others, of_kind("other", "tolerated")))
+        standard = search.cheapest(*search.matrix_combinations(others))
+        best = search.cheapest(best, search.improved(standard, all_ids))
+        fitted = fitting.settings(others)
+        fits_better = fitting.score(others).value < search.score(best).value - _GAIN_TO_NAME
+        if fits_better and all(coefficients.is_credible(model, fitted, settings_of(e)) for e in (best, standard)):
+            candidates = search.matrix_combinations(others, other_standards=False)
+            return {**others, **coefficients.explain_fit(model, fitted, candidates)}
+    return search.pruned(best)
 
 
 class _Search:
-    """With `fits`, each recipe gets the coefficients that suit it best, so that wrong ones hide no other fault."""
+    """A greedy search among explanations, which caches their scores.
 
-    def __init__(self, imitation: Imitation, *, fits: bool) -> None:
-        self._imitation = imitation
-        self._completed: Callable[[Recipe], Recipe] = (
-            cache(partial(fitted, imitation)) if fits else lambda recipe: recipe
-        )
-        self._score = cache(lambda recipe: score(imitation, self._completed(recipe)))
-        self._variants = cache(lambda id, recipe: list(FAULTS[id].variants(imitation, recipe)))
-        self._fits = fits
+    With `fits`, each explanation is scored with the coefficients that fit it best, so that wrong coefficients hide no
+    other fault. In the methods, `ids` are the faults that may be added, changed or removed.
+    """
 
-    def recipe(self, explanation: Explanation) -> Recipe:
-        return self._completed(recipe_of(explanation))
+    def __init__(self, model: FaultModel, *, fits: bool) -> None:
+        self._model, self._fits = model, fits
+        self._with_fit = cache(lambda settings: coefficients.fit_matrix(model, settings) if fits else settings)
+        self._score = cache(lambda settings: score(model, self._with_fit(settings)))
+        self._variants = cache(lambda id, settings: list(FAULTS[id].variants(model, settings)))
+
+    def settings(self, explanation: Explanation) -> FaultSettings:
+        return self._with_fit(settings_of(explanation))
 
     def score(self, explanation: Explanation) -> Score:
-        return self._score(recipe_of(explanation))
+        return self._score(settings_of(explanation))
 
     def cost(self, explanation: Explanation) -> float:
-        prices = (_PRICES[FAULTS[id].kind] * (_RARE if one.rare else 1) for id, one in explanation.items())
-        return round(self.score(explanation).value + sum(prices), 3)  # so that of equals the first stays
+        """Return the score plus the penalties. It is rounded, so that the first of two nearly equal ones is kept."""
+        penalties = (_PENALTIES[FAULTS[id].kind] * (_RARE_FACTOR if v.rare else 1) for id, v in explanation.items())
+        return round(self.score(explanation).value + sum(penalties), 3)
 
     def cheapest(self, *explanations: Explanation) -> Explanation:
         return min(explanations, key=self.cost)
 
     def improved(self, best: Explanation, ids: Sequence[str]) -> Explanation:
-        """Takes the best of the smallest kind of step that helps, until none does."""
+        """Change the explanation until no change lowers its cost.
+
+        The kinds of change are tried from the smallest to the largest. Of the first kind that helps, the best is made.
+        """
         while True:
-            for neighbours in (self._removals, self.moves, self._exchanges, self._pairs):
-                found = self._best_of(best, neighbours(best, ids))
-                if found is not best:
+            for changes in (self._removals, self.additions, self._exchanges, self._pairs):
+                if (better := self._best_of(best, changes(best, ids))) is not best:
                     break
             else:
                 return best
-            best = found
+            best = better
 
     def pruned(self, explanation: Explanation) -> Explanation:
-        """Without the faults for which the evidence is too weak, the least useful going first."""
-        while doubtful := [
+        """Remove the faults for which the evidence is too weak, one at a time and the least useful first."""
+        while smaller := [
             without(explanation, id)
             for id in explanation
-            if not is_evident(self._imitation, self.recipe(explanation), self.recipe(without(explanation, id)))
-            and FAULTS[id].kind != "habit"
+            if FAULTS[id].kind != "tolerated"
+            and not is_evident(self._model, self.settings(explanation), self.settings(without(explanation, id)))
         ]:
-            explanation = self.cheapest(*doubtful)
+            explanation = self.cheapest(*smaller)
         return explanation
 
-    def moves(self, explanation: Explanation, ids: Iterable[str], most: int | None = None) -> Iterator[Explanation]:
-        """With one fault added or changed."""
-        if not self.score(explanation).exact:
-            yield from self._with_each(explanation, ids, most)
+    def additions(self, explanation: Explanation, ids: Iterable[str]) -> Iterable[Explanation]:
+        """Return the explanations that have one more fault, or another variant of one fault."""
+        return () if self.score(explanation).exact else self._with_each(explanation, ids)
 
-    def colourings(self, explanation: Explanation, *, matrices: bool = True) -> Iterator[Explanation]:
-        """With each combination of the faults that are parts of the matrix."""
-        ids = [id for id in of_kind("matrix") if matrices or id != "matrix"]
-        rest = without(explanation, *of_kind("matrix"))
-        choices: list[list[Variant | None]] = [[None, *self._variants(id, recipe_of(rest))] for id in ids]
+    def matrix_combinations(self, explanation: Explanation, *, other_standards: bool = True) -> Iterator[Explanation]:
+        """Yield the explanation with each combination of up to three faults of the kind "matrix".
+
+        A combination of three has no rare variant. Without `other_standards`, the fault `matrix` is left out.
+        """
+        ids = [id for id in of_kind("matrix") if other_standards or id != "matrix"]
+        others = without(explanation, *of_kind("matrix"))
+        choices: list[list[Variant | None]] = [[None, *self._variants(id, settings_of(others))] for id in ids]
         for chosen in product(*choices):
-            added = {id: one for id, one in zip(ids, chosen, strict=True) if one}
-            if len(added) <= 3 and not (len(added) == 3 and any(one.rare for one in added.values())):
-                yield rest | added
+            added = {id: variant for id, variant in zip(ids, chosen, strict=True) if variant}
+            if len(added) <= (2 if any(variant.rare for variant in added.values()) else 3):
+                yield others | added
 
-    def _with_each(
-        self, explanation: Explanation, ids: Iterable[str], most: int | None = None
-    ) -> Iterator[Explanation]:
+    def _with_each(self, explanation: Explanation, ids: Iterable[str]) -> Iterator[Explanation]:
+        """Yield the explanation with each variant of each of these faults."""
         for id in ids:
-            around = recipe_of(explanation if id == "shifted" else without(explanation, id))
-            for one in islice(self._variants(id, around), most):
-                yield {**explanation, id: one}
+            # A shift is refined from its present value. Any other fault is chosen afresh.
+            settings = settings_of(explanation if id == "shifted" else without(explanation, id))
+            for variant in self._variants(id, settings):
+                yield {**explanation, id: variant}
 
-    def _best_of(self, best: Explanation, others: Iterable[Explanation]) -> Explanation:
-        for other in others:
-            if self.cost(other) < self.cost(best):
-                best = other
+    def _best_of(self, best: Explanation, candidates: Iterable[Explanation]) -> Explanation:
+        """Return the cheapest of `best` and the candidates. Stop early at a cheaper one that is exact."""
+        for candidate in candidates:
+            if self.cost(candidate) < self.cost(best):
+                best = candidate
                 if self.score(best).exact:
                     break
         return best
@@ -131,22 +137,26 @@ class _Search:
         return (without(explanation, id) for id in explanation if id in ids)
 
     def _exchanges(self, explanation: Explanation, ids: Sequence[str]) -> Iterator[Explanation]:
-        """With one fault in place of another, which may have been a poor copy of it."""
-        if not self._fits and not self.score(explanation).exact and self.score(explanation).value > _FIRM:
-            yield from self.colourings(explanation)
+        """Yield the explanations in which one fault replaces another, which may only have resembled it."""
+        value, exact = self.score(explanation)
+        if not self._fits and not exact and value > _GOOD_SCORE:
+            yield from self.matrix_combinations(explanation)
         for id in explanation:
             rest = without(explanation, id)
-            if self.score(explanation).exact:
-                rivals = [other for other in ids if FAULTS[other].kind == "habit" or other in rest]
+            if exact:
+                rivals = [other for other in ids if FAULTS[other].kind == "tolerated" or other in rest]
             else:
                 rivals = [other for other in ids if (FAULTS[other].kind == "matrix") == (FAULTS[id].kind == "matrix")]
             yield from self._with_each(rest, (other for other in rivals if other != id))
 
     def _pairs(self, explanation: Explanation, ids: Sequence[str]) -> Iterator[Explanation]:
-        """With two faults that hide each other, among `ids` or not: one that misled alone may be right in a pair."""
-        if self.score(explanation).exact:
+        """Yield the explanations with a pair of faults that hide each other.
+
+        It ignores `ids`, because a fault that was misleading alone may be right as one of a pair.
+        """
+        value, exact = self.score(explanation)
+        if exact:
             return
-        scrambled = self.score(explanation).value > _SCRAMBLED
-        for first, second in ENTANGLED + (SCRAMBLING if scrambled else ()):
-            for half in self._with_each(without(explanation, first, second), [first], _LIKELIEST):
-                yield from self._with_each(half, [second])
+        for first, second in faults.HIDDEN_PAIRS + (faults.SCRAMBLING_PAIRS if value > _SCRAMBLED_SCORE else ()):
+            for with_first in islice(self._with_each(without(explanation, first, second), [first]), _PAIRED_VARIANTS):
+                yield from self._with_each(with_first, [second])

@@ -1,168 +1,160 @@
-"""Faults in the values of samples."""
+"""The variants of the faults that change the values of samples."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from gpuconv.model.colour import MATRICES
-from gpuconv.model.formats import FORMATS, PixelFormat
-from gpuconv.model.text import listed
+from gpuconv.model.frames import FrameFormat
 from gpuconv.planning.describe import MATRIX_TITLES
-from gpuconv.verification.diagnosis.imitation import Imitation
+from gpuconv.verification.diagnosis.fault_model import FaultModel
 from gpuconv.verification.diagnosis.memory import with_swapped
-from gpuconv.verification.diagnosis.recipe import Recipe, Variant, variant
+from gpuconv.verification.diagnosis.settings import FaultSettings, Variant, variant
+from gpuconv.verification.diagnosis.variants.layout import format_option
 
 _COMMON_MATRICES = ("bt601", "bt709", "bt2020")
-_OTHER_RANGE = {"limited": "full", "full": "limited"}
-_NEAR_SCALE = 1.9  # how far another fault may move the mean level
+_MAX_LEVEL_RATIO = 1.9  # Other faults may change the mean level of the output by up to this factor.
 
 
-def matrices(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    spec = imitation.spec
-    given, made = spec.colour.values.matrix, spec.result_colour.values.matrix
-    if spec.result.format.model == "gray":
-        given, made = None, "bt601" if spec.source.format.model == "rgb" else None
-    for side, verb, right in (("in", "decodes", given), ("out", "encodes", made)):
-        for name in (name for name in MATRICES if right and name != right):
-            yield Variant(
-                f"It {verb} with the {MATRIX_TITLES[name]} matrix, where {MATRIX_TITLES[right or '']} is right.",
-                {f"{side}_matrix": name},
-                {} if spec.result.format.model == "gray" else {f"{side}_matrix": name},
-                rare=name not in _COMMON_MATRICES,
-            )
+def matrices(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield each other standard matrix, for decoding the input and for encoding the output."""
+    spec, to_grey = model.spec, model.spec.result.format.model == "gray"
+    in_matrix, out_matrix = spec.colour.values.matrix, spec.result_colour.values.matrix
+    if to_grey:
+        in_matrix, out_matrix = None, "bt601" if spec.source.format.model == "rgb" else None
+    for key, verb, correct in (("in_matrix", "decodes", in_matrix), ("out_matrix", "encodes", out_matrix)):
+        for name in MATRICES:
+            if correct and name != correct:
+                message = f"The converter {verb} with the {MATRIX_TITLES[name]} matrix, "
+                message += f"but should use {MATRIX_TITLES[correct]}."
+                yield Variant(message, {key: name}, {} if to_grey else {key: name}, rare=name not in _COMMON_MATRICES)
 
 
-def ranges(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    spec = imitation.spec
-    given = spec.colour.values.range
-    made = spec.result_colour.values.range if spec.result.format.model == "yuv" else None
-    for side, right in (("in", given), ("out", made)):
-        if right:
-            other, key = _OTHER_RANGE[right], f"{side}_ranges"
-            does = f"takes {right}-range {{}} for {other}" if side == "in" else f"writes {other}-range {{}} for {right}"
-            yield Variant(f"It {does.format(side + 'put')}.", {key: (other, other)}, {f"{side}_range": other})
-            yield Variant(f"It {does.format('luma')}, though chroma is right.", {key: (other, right)}, rare=True)
-            yield Variant(f"It {does.format('chroma')}, though luma is right.", {key: (right, other)}, rare=True)
-    for times, does in ((1, "expands 16..235 to 0..255"), (-1, "compresses 0..255 to 16..235")):
-        # Elsewhere it would undo the right conversion, and so be the other range.
-        in_yuv = ["in"] * (given == "limited" and times > 0) + ["out"] * (made == "limited" and times < 0)
-        for place in ("rgb", *in_yuv):
-            yield variant(f"It {does} once too often.", again=(place, times))
-
-
-def uv_swaps(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    given, made = imitation.spec.source.format, imitation.spec.result.format
-    if made.model == "yuv":
-        options = format_option("format", with_swapped(recipe.storing.out_format or made))
-        yield variant("U and V are swapped in the output.", options, out_swapped=True)
-    if given.model == "yuv" and made.model != "gray":
-        options = format_option("in_format", with_swapped(recipe.sampling.in_format or given))
-        yield variant("It reads U as V, and V as U.", options if imitation.scene.raw_input else {}, in_swapped=True)
-
-
-def rb_swaps(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    spec, says = imitation.spec, "Red and blue are swapped."
-    given, made = spec.source.format, spec.result.format
-    if made.model == "rgb":
-        options = format_option("format", with_swapped(recipe.storing.out_format or made))
-        yield variant(says, options, out_swapped=True)
-        if made.is_float and (spec.mean[0], spec.std[0]) != (spec.mean[2], spec.std[2]):
-            yield variant("Red and blue are swapped, each with its own mean and deviation.", swapped_last=True)
-    elif given.model == "rgb":
-        options = format_option("in_format", with_swapped(recipe.sampling.in_format or given))
-        yield variant(
-            "It reads red as blue, and blue as red.", options if imitation.scene.raw_input else {}, in_swapped=True
-        )
-    elif given.model == made.model == "yuv":
-        yield variant(says, rare=True, rgb_swapped=True)
-
-
-def format_option(name: str, format: PixelFormat) -> dict[str, object]:
-    """The option that names a format with these samples in this order, if there is one."""
-
-    def order(one: PixelFormat) -> tuple[object, ...]:
-        places = [(part.name, part.plane * (one.model == "yuv")) for part in one.in_memory_order]
-        return places, one.subsampling, one.depth, one.shift
-
-    return next(({name: row.name} for row in FORMATS.values() if order(row) == order(format)), {})
-
-
-def truncations(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    if imitation.scene.spacing(recipe.storing.scale) >= imitation.scene.grain:
-        yield variant("It cuts values off where it should round them, so they are half a step low.", truncates="sums")
-        if (imitation.spec.source.format.model == "yuv") != (imitation.spec.result.format.model == "yuv"):
-            says = "It cuts off each term of the matrix, as FFmpeg's fast path does, so values are a step or more low."
-            yield variant(says, rare=True, truncates="terms")
-
-
-def luma_floors(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    if imitation.spec.source.format.model == "yuv" and imitation.spec.result.format.model == "rgb":
-        yield variant("It raises luma below 16 to 16 before the matrix, as OpenCV does.", raises_luma=True)
-
-
-def missing_clamps(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    outcome = "are left out of range" if imitation.spec.result.format.is_float else "wrap around"
-    for clamps, which in (
-        ((False, False), "past black or white"),
-        ((True, False), "past white"),
-        ((False, True), "below black"),
+def ranges(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield the wrong range for the input or the output, and then a range conversion that is done twice."""
+    in_range = model.spec.colour.values.range
+    out_range = model.spec.result_colour.values.range if model.spec.result.format.model == "yuv" else None
+    for side, verb, correct in (("in", "reads", in_range), ("out", "writes", out_range)):
+        if correct:
+            wrong, key = "full" if correct == "limited" else "limited", f"{side}_ranges"
+            subject, fault = f"The converter {verb} the {side}put", f"as {wrong} range, but should use {correct} range."
+            yield Variant(f"{subject} {fault}", {key: (wrong, wrong)}, {f"{side}_range": wrong})
+            yield Variant(f"{subject}'s luma {fault} Chroma is correct.", {key: (wrong, correct)}, rare=True)
+            yield Variant(f"{subject}'s chroma {fault} Luma is correct.", {key: (correct, wrong)}, rare=True)
+    # In YUV, the extra conversion must repeat the correct one. The opposite one would cancel it, and give the wrong
+    # range that is listed above.
+    for direction, action, side, correct in (
+        (1, "expands 16..235 to 0..255", "in", in_range),
+        (-1, "compresses 0..255 to 16..235", "out", out_range),
     ):
-        yield variant(f"Values {which} are not clamped, and {outcome}.", clamps=clamps)
+        for place in ("rgb", side) if correct == "limited" else ("rgb",):
+            yield variant(f"The converter {action} once too often.", extra_range_change=(place, direction))
 
 
-def scales(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    """The output's scale shows in its mean level, whatever else is wrong."""
-    scene, given = imitation.scene, imitation.spec.source.format
-    colours = _scales_of(imitation, recipe, scene.colours)
-    alphas = _scales_of(imitation, recipe, range(3, len(scene.parts)))
-    for scale, alpha_scale in ((a, b) for a in (*colours, 1.0) for b in (*alphas, 1.0) if (a, b) != (1, 1)):
-        wrong = [
-            f"{what} {_scale_text(imitation, one)}"
-            for what, one in (("colour", scale), ("alpha", alpha_scale))
-            if one != 1
-        ]
-        shares_plan_with = scene.frame_format.format.is_float and (scale == alpha_scale or len(scene.parts) < 4)
-        options = {"white": f"{scene.frame_format.white * scale:g}"} if shares_plan_with else {}
-        yield variant(f"Its {listed(wrong, 'and its')}.", options, scale=scale, alpha_scale=alpha_scale)
-    spare = 16 - given.depth
-    if 0 < spare < 8:
-        end, other = ("high", "low") if given.shift else ("low", "high")
-        says = f"It takes the input's {given.depth} bits from the {other} end of 16, and they are at the {end} end."
-        for in_bits in (
-            ((0, 0xFFFF), (0, 0xFFFF >> spare)) if given.shift else ((spare, 0xFFFF), (spare, 0xFFFF >> spare & ~3))
-        ):
-            yield variant(says, in_bits=in_bits)
+def uv_swaps(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield a swap of U and V in the output, and in the input."""
+    if model.spec.result.format.model == "yuv":
+        yield _output_swap(model, settings, "U and V are swapped in the output.")
+    if model.spec.source.format.model == "yuv" and model.spec.result.format.model != "gray":
+        yield _input_swap(model, settings, "The converter reads U as V, and V as U.")
 
 
-def _scales_of(imitation: Imitation, recipe: Recipe, numbers: range) -> list[float]:
-    if not numbers:
+def rb_swaps(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield a swap of red and blue: in an RGB output, or else in an RGB input, or else between two YUV formats."""
+    spec, source, result = model.spec, model.spec.source.format, model.spec.result.format
+    if result.model == "rgb":
+        yield _output_swap(model, settings, "Red and blue are swapped.")
+        if result.is_float and (spec.mean[0], spec.std[0]) != (spec.mean[2], spec.std[2]):
+            yield variant("Red and blue are swapped after --mean and --std are applied to them.", swapped_last=True)
+    elif source.model == "rgb":
+        yield _input_swap(model, settings, "The converter reads red as blue, and blue as red.")
+    elif source.model == result.model == "yuv":
+        yield variant("Red and blue are swapped.", rare=True, rgb_swapped=True)
+
+
+def _output_swap(model: FaultModel, settings: FaultSettings, message: str) -> Variant:
+    format = with_swapped(settings.storage.out_format or model.spec.result.format)
+    return variant(message, format_option("format", format), out_swapped=True)
+
+
+def _input_swap(model: FaultModel, settings: FaultSettings, message: str) -> Variant:
+    format = with_swapped(settings.sampling.in_format or model.spec.source.format)
+    return variant(message, format_option("in_format", format) if model.frame.raw_input else {}, in_swapped=True)
+
+
+def truncations(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield truncation of each result, and of each term of a matrix, if the output is coarse enough to show it."""
+    if model.frame.quantum(settings.storage.scale) >= model.frame.finest_error:
+        message = "The converter truncates values instead of rounding them, so they are half a step too low on average."
+        yield variant(message, truncates="sums")
+        if (model.spec.source.format.model == "yuv") != (model.spec.result.format.model == "yuv"):
+            message = "The converter truncates each term of the matrix, as FFmpeg's fast path does."
+            yield variant(f"{message} That makes values too low by a step or more.", rare=True, truncates="terms")
+
+
+def luma_floors(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield OpenCV's treatment of luma below black, in a conversion from YUV to RGB."""
+    if model.spec.source.format.model == "yuv" and model.spec.result.format.model == "rgb":
+        yield variant("The converter raises luma below 16 to 16 before the matrix, as OpenCV does.", raises_luma=True)
+
+
+def missing_clamps(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield a missing clamp at both ends of the range, and at each end alone."""
+    outcome = "stay out of range" if model.spec.result.format.is_float else "wrap around"
+    yield variant(f"Values below black or above white are not clamped, so they {outcome}.", clamps=(False, False))
+    yield variant(f"Values above white are not clamped, so they {outcome}.", clamps=(True, False))
+    yield variant(f"Values below black are not clamped, so they {outcome}.", clamps=(False, True))
+
+
+def scales(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield wrong scales of the output's colour and alpha, and then input bits from the wrong end of their words."""
+    frame, source = model.frame, model.spec.source.format
+    colour_scales = _likely_scales(model, settings, frame.colours)
+    alpha_scales = _likely_scales(model, settings, range(3, 4)) if frame.format.has_alpha else []
+    for scale, alpha_scale in product([*colour_scales, 1.0], [*alpha_scales, 1.0]):
+        factors = {"colour": scale, "alpha": alpha_scale}
+        if sentences := [_scale_text(frame.frame_format, name, by) for name, by in factors.items() if by != 1]:
+            has_option = frame.format.is_float and (scale == alpha_scale or not frame.format.has_alpha)
+            options = {"white": f"{frame.frame_format.white * scale:g}"} if has_option else {}
+            yield variant(" ".join(sentences), options, scale=scale, alpha_scale=alpha_scale)
+    if 0 < (spare := 16 - source.depth) < 8:
+        message = f"The converter reads the input's {source.depth} bits {_wrong_end(high=not source.shift)}."
+        shift, mask = (0, 0xFFFF >> spare) if source.shift else (spare, 0xFFFF >> spare & ~3)
+        yield variant(message, in_bits=(shift, 0xFFFF))
+        yield variant(message, in_bits=(shift, mask))
+
+
+def _likely_scales(model: FaultModel, settings: FaultSettings, indices: range) -> list[float]:
+    """Return the usual wrong scales that fit these components. A scale shows in the mean, whatever else is wrong."""
+    frame, format, unscaled = model.frame, model.frame.format, replace(settings.storage, scale=1.0, alpha_scale=1.0)
+    planes = [model.actual(index, unscaled) for index in indices]
+    actual, exact = np.abs(np.concatenate(planes)), np.abs(np.concatenate([model.exact(index) for index in indices]))
+    actual = actual[~np.isnan(actual)]
+    if not (actual.any() and exact.any()):
         return []
-    format, storing = imitation.scene.frame_format.format, replace(recipe.storing, scale=1.0, alpha_scale=1.0)
-    found, exact = (
-        np.abs(np.concatenate(planes))
-        for planes in ([imitation.found(storing, n) for n in numbers], [imitation.exact(n) for n in numbers])
-    )
-    found = found[~np.isnan(found)]
-    if not (found.any() and exact.any()):
-        return []
-    possible = [1 / 255, 255.0] if format.is_float else [1 / imitation.scene.frame_format.white]
+    usual = [1 / 255, 255.0] if format.is_float else [1 / frame.frame_format.white]
     if format.sample_bytes == 2 and not format.is_float:
         spare = 2.0 ** ((16 - format.depth) or 6)
-        possible += [1 / spare, spare, 1 / 256, 1 / 257, 1 / 4]
-    ratio = found.mean() / exact.mean()
-    near = [scale for scale in possible if 1 / _NEAR_SCALE < ratio / scale < _NEAR_SCALE]
-    if not format.is_float:  # here the type hides the level
-        only_ones = found.max() <= 1.01 * imitation.scene.spacing(1.0)
-        least = min(np.mean(imitation.found(storing, n) >= imitation.scene.top) for n in numbers)
-        saturated = least > 0.5 > np.mean(exact >= imitation.scene.top - 64)
-        near += [1 / imitation.scene.frame_format.white] * bool(only_ones) + [255.0] * bool(saturated)
-    return list(dict.fromkeys(near))
+        usual += [1 / spare, spare, 1 / 256, 1 / 257, 1 / 4]
+    ratio = actual.mean() / exact.mean()
+    likely = [scale for scale in usual if 1 / _MAX_LEVEL_RATIO < ratio / scale < _MAX_LEVEL_RATIO]
+    if not format.is_float:  # Integers hide the mean when they are rounded to 0 and 1, or when they saturate.
+        if actual.max() <= 1.01 * frame.quantum():
+            likely.append(1 / frame.frame_format.white)
+        if min(np.mean(plane >= frame.peak) for plane in planes) > 0.5 > np.mean(exact >= frame.peak - 64):
+            likely.append(255.0)
+    return list(dict.fromkeys(likely))
 
 
-def _scale_text(imitation: Imitation, scale: float) -> str:
-    frame_format = imitation.scene.frame_format
-    if scale == 2.0 ** ((16 - frame_format.format.depth) * (-1 if frame_format.format.shift else 1)):
-        ends = ("low", "high") if scale < 1 else ("high", "low")
-        return f"has its {frame_format.format.depth} bits at the {ends[0]} end of 16, not the {ends[1]}"
-    return f"runs from 0 to {frame_format.white * scale:.5g}, not to {frame_format.white:g}"
+def _scale_text(frame_format: FrameFormat, name: str, scale: float) -> str:
+    depth, white = frame_format.format.depth, frame_format.white
+    if scale == 2.0 ** (depth - 16 if frame_format.format.shift else 16 - depth):
+        return f"The output's {name} has its {depth} bits {_wrong_end(high=scale > 1)}."
+    return f"The output's {name} runs from 0 to {white * scale:.5g}, but should run from 0 to {white:g}."
+
+
+def _wrong_end(*, high: bool) -> str:
+    used, correct = ("high", "low") if high else ("low", "high")
+    return f"at the {used} end of each 16-bit word, but they belong at the {correct} end"

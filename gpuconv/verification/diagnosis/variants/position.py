@@ -1,4 +1,4 @@
-"""Faults in where the picture is sampled, and with which filter."""
+"""The variants of the faults that sample the picture at the wrong positions, or with the wrong filter."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -9,14 +9,14 @@ from gpuconv.model.filters import FILTERS, KERNEL_RADII, WARP_TAPS
 from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Box, Orientation
 from gpuconv.model.text import listed
 from gpuconv.planning.spec import Spec
-from gpuconv.verification.diagnosis.imitation import Imitation
-from gpuconv.verification.diagnosis.recipe import Recipe, Variant, variant
+from gpuconv.verification.diagnosis.fault_model import FaultModel
+from gpuconv.verification.diagnosis.settings import FaultSettings, Variant, variant
 
-_FLIPS = {(False, True): "upside down", (True, False): "mirrored", (True, True): "upside down and mirrored"}
+_FLIP_TITLES = {(False, True): "upside down", (True, False): "mirrored", (True, True): "upside down and mirrored"}
 _FILTER_TITLES = {
     "nearest": "the nearest sample",
     "bilinear": "a bilinear filter",
-    "bicubic": "a bicubic filter with a = -0.5",
+    "bicubic": "a bicubic filter (a = -0.5)",
     "bicubic-opencv": "OpenCV's bicubic filter (a = -0.75)",
     "bicubic-ffmpeg": "FFmpeg's bicubic filter (a = -0.6)",
     "lanczos": "a Lanczos filter of 3 lobes",
@@ -24,153 +24,153 @@ _FILTER_TITLES = {
     "area": "an area average",
 }
 _HALF = Fraction(1, 2)
-_STRIDES = (_HALF, Fraction(1), Fraction(2), Fraction(4))  # by which a shift is sought
+_SHIFT_DISTANCES = (_HALF, Fraction(1), Fraction(2), Fraction(4))  # The search changes a shift by so many pixels.
 
 
-def flips(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    """Chroma that is not centred, and a crop, tell at which stage it happened."""
-    spec = imitation.spec
-    for stage in ("flips", "out_flips", *["plane_flips"] * spec.source.format.is_subsampled):
-        for axes, how in _FLIPS.items():
-            options = turning_options(spec.framing.rotation.then(Orientation(False, axes))) if stage == "flips" else {}
-            yield Variant(f"The picture is {how}.", {stage: axes}, options)
+def flips(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield each flip at each stage. The stage makes a difference if there is a crop, or if chroma is not centred."""
+    spec = model.spec
+    stages = ("flips", "out_flips", "plane_flips") if spec.source.format.is_subsampled else ("flips", "out_flips")
+    for stage, (axes, title) in product(stages, _FLIP_TITLES.items()):
+        options = turning_options(spec.framing.rotation.then(Orientation(False, axes))) if stage == "flips" else {}
+        yield Variant(f"The picture is {title}.", {stage: axes}, options)
 
 
-def turning_options(turn: Orientation) -> dict[str, object]:
+def turning_options(orientation: Orientation) -> dict[str, object]:
+    """Return the values of --rotate and --flip that give this orientation."""
     return next(
         {"rotate": rotate, "flip": flip}
         for rotate, flip in product((None, *ROTATIONS), (None, *FLIPS))
-        if ROTATIONS.get(rotate or "", UNROTATED).then(FLIPS.get(flip or "", UNROTATED)) == turn
+        if ROTATIONS.get(rotate or "", UNROTATED).then(FLIPS.get(flip or "", UNROTATED)) == orientation
     )
 
 
-def filters(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    spec, framing = imitation.spec, imitation.spec.framing
+def filters(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield each other filter for a resize or warp, with and without antialiasing where that makes a difference."""
+    spec, framing = model.spec, model.spec.framing
     if not framing.resamples:
         return
-    shrinks = not framing.warp and any(map(int.__lt__, framing.placed.size, framing.crop.size))
+    shrinks = not framing.warp and any(framing.placed[axis] < framing.crop[axis] for axis in (0, 1))
+    can_antialias = KERNEL_RADII if shrinks else ()
+
+    def title(name: str, antialias: bool) -> str:
+        return _FILTER_TITLES[name] + (" and no antialiasing" if name in can_antialias and not antialias else "")
+
+    correct = title(spec.filter, spec.antialias)
     for name in WARP_TAPS if framing.warp else _FILTER_TITLES:
-        for antialias in (spec.antialias, not spec.antialias)[: 1 + (shrinks and name in KERNEL_RADII)]:
+        for antialias in (spec.antialias, not spec.antialias) if name in can_antialias else (spec.antialias,):
             if (name, antialias) != (spec.filter, spec.antialias):
-                found, right = (
-                    _filter_text(name, antialias, shrinks),
-                    _filter_text(spec.filter, spec.antialias, shrinks),
-                )
+                message = f"The converter resamples with {title(name, antialias)}, but should use {correct}."
                 options = {"filter": name, "no_antialias": not antialias} if name in FILTERS else {}
-                yield variant(
-                    f"It resamples with {found}, not with {right}.", options, filter=name, antialias=antialias
-                )
+                yield variant(message, options, filter=name, antialias=antialias)
 
 
-def _filter_text(name: str, antialias: bool, shrinks: bool) -> str:
-    return _FILTER_TITLES[name] + (" and no antialiasing" if shrinks and not antialias and name in KERNEL_RADII else "")
-
-
-def chroma_samplings(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    spec = imitation.spec
-    given, made = spec.source.format, spec.result.format
-    if made.model == "gray" or not (given.is_subsampled or made.is_subsampled):
+def chroma_samplings(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield the combinations of a chroma filter and a chroma siting. For each of them, None means the correct one."""
+    spec, source, result = model.spec, model.spec.source.format, model.spec.result.format
+    if result.model == "gray" or not (source.is_subsampled or result.is_subsampled):
         return
-    shrinks = any(map(int.__gt__, made.subsampling, given.subsampling))
-    stays = spec.plane_by_plane and given.subsampling == made.subsampling
-    right = spec.chroma_filter if given.is_subsampled else spec.subsampling_filter
-    names = ["nearest", "bilinear", *["area"] * made.is_subsampled, "bicubic", "bicubic-ffmpeg"]
-    sitings: list[tuple[str | None, str | None]] = [(None, None)]
-    sitings += [(name, None) for name in SITINGS if given.is_subsampled and name != spec.colour.values.siting]
-    sitings += [(None, name) for name in SITINGS if made.is_subsampled and name != spec.result_colour.values.siting]
-    sitings += [(name, name) for name in SITINGS if stays and name != spec.colour.values.siting]
-    for name, (in_siting, out_siting) in product([None, *names], sitings):
-        if (name, in_siting, out_siting) == (None, None, None) or (name == "nearest" and (in_siting or out_siting)):
+    downsamples = any(result.subsampling[axis] > source.subsampling[axis] for axis in (0, 1))
+    keeps_subsampling = spec.plane_by_plane and source.subsampling == result.subsampling
+    correct = spec.chroma_filter if source.is_subsampled else spec.subsampling_filter
+    names = [None, "nearest", "bilinear", *(["area"] if result.is_subsampled else []), "bicubic", "bicubic-ffmpeg"]
+    sitings: list[tuple[str | None, str | None]] = [(None, None)]  # The input's siting, and the output's.
+    sitings += [(name, None) for name in SITINGS if source.is_subsampled and name != spec.colour.values.siting]
+    sitings += [(None, name) for name in SITINGS if result.is_subsampled and name != spec.result_colour.values.siting]
+    sitings += [(name, name) for name in SITINGS if keeps_subsampling and name != spec.colour.values.siting]
+    for name, siting in product(names, sitings):
+        if not (name or any(siting)) or (name == "nearest" and any(siting)):
             continue
-        if name == right and not spec.framing.resamples:
+        if name == correct and not spec.framing.resamples:
             continue
-        for picks in (False, True)[: 1 + (shrinks and (name or right) == "bilinear")]:
-            one = _chroma_variant(spec, name, in_siting, out_siting, picks)
-            yield one
-            if name == "nearest" and _has_order(spec, recipe):
-                yield Variant(one.says, {**one.changes, "converts_first": True})
-    if shrinks and right == "bilinear":
-        yield _chroma_variant(spec, None, None, None, True)
+        yield (plain := _chroma_variant(spec, name, *siting, unfiltered=False))
+        if name == "nearest" and _can_upsample_first(spec, settings):
+            yield Variant(plain.message, {**plain.changes, "upsamples_first": True})
+        if downsamples and (name or correct) == "bilinear":
+            yield _chroma_variant(spec, name, *siting, unfiltered=True)
+    if downsamples and correct == "bilinear":
+        yield _chroma_variant(spec, None, None, None, unfiltered=True)
 
 
 def _chroma_variant(
-    spec: Spec, name: str | None, in_siting: str | None, out_siting: str | None, picks: bool
+    spec: Spec, filter: str | None, in_siting: str | None, out_siting: str | None, *, unfiltered: bool
 ) -> Variant:
-    done = []
-    if picks or (name == "nearest" and not spec.source.format.is_subsampled):
-        done.append("picked from the nearest pixels without filtering")
-    elif name:
-        done.append(
-            "repeated instead of interpolated" if name == "nearest" else f"resampled with {_FILTER_TITLES[name]}"
-        )
-    done += [f"read with the siting {in_siting} ({spec.colour.values.siting} is right)"] * bool(in_siting)
-    done += [f"made with the siting {out_siting} ({spec.result_colour.values.siting} is right)"] * bool(out_siting)
-    changes = {"chroma_filter": name, "in_siting": in_siting, "out_siting": out_siting}
-    options: dict[str, object] = {key: value for key, value in changes.items() if value}
-    possible = name in (None, *FILTERS) and not (picks and spec.framing.resamples)
+    """Build one variant of `chroma-sampling`. `unfiltered` means that chroma is downsampled without antialiasing."""
+    faults = []
+    if unfiltered or (filter == "nearest" and not spec.source.format.is_subsampled):
+        faults.append("taken from the nearest pixels without filtering")
+    elif filter == "nearest":
+        faults.append("repeated instead of interpolated")
+    elif filter:
+        faults.append(f"resampled with {_FILTER_TITLES[filter]}")
+    for verb, siting, colour in (("read", in_siting, spec.colour), ("written", out_siting, spec.result_colour)):
+        if siting:
+            faults.append(f"{verb} with the siting '{siting}' instead of '{colour.values.siting}'")
+    # An option whose value is None is left out of the flags.
+    shared = {"chroma_filter": filter, "in_siting": in_siting, "out_siting": out_siting}
+    has_options = filter in (None, *FILTERS) and not (unfiltered and spec.framing.resamples)
     return Variant(
-        f"Chroma is {listed(done, 'and')}.",
-        changes | ({"chroma_antialias": False} if picks else {}),
-        options | ({"no_antialias": True} if picks else {}) if possible else {},
-        rare=name not in (None, "nearest", "bilinear", "area"),
+        f"Chroma is {listed(faults, 'and')}.",
+        {**shared, "chroma_antialias": False if unfiltered else None},
+        {**shared, "no_antialias": unfiltered} if has_options else {},
+        rare=filter not in (None, "nearest", "bilinear", "area"),
     )
 
 
-def shifts(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    """The usual slips, and then steps away from the shift so far, in the input's pixels and the output's."""
-    spec, framing = imitation.spec, imitation.spec.framing
-    ratios = [Fraction(1) if framing.warp else Fraction(framing.crop[d], framing.placed[d]) for d in (0, 1)]
+def shifts(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield the usual mistakes in pixel coordinates, and then the shifts that are near the present shift."""
+    spec, framing = model.spec, model.spec.framing
+    ratios = [Fraction(1) if framing.warp else Fraction(framing.crop[axis], framing.placed[axis]) for axis in (0, 1)]
     if framing.warp:
-        yield variant("It applies the matrix with pixel edges at whole numbers, not centres.", corners="edges")
+        yield variant("The converter's warp puts whole coordinates at pixel edges, not centres.", corners="edges")
     elif ratios != [1, 1]:
-        says = "It aligns the corner pixels (align_corners), where the pictures' edges should meet."
-        yield variant(says, corners="picture")
-        across, down = (_HALF * (1 - ratio) for ratio in ratios)
-        yield variant("It reads at output * ratio, without the half-pixel offsets.", shift=(across, down))
-        yield variant(
-            "It reads at floor(output * ratio), as OpenCV's nearest does.", shift=(across - _HALF, down - _HALF)
-        )
+        corners = "The converter aligns the centres of the corner pixels (align_corners) instead of the outer edges."
+        yield variant(corners, corners="picture")
+        x, y = (_HALF * (1 - ratio) for ratio in ratios)
+        yield variant("The converter reads the input at output_x * ratio, with no half-pixel offsets.", shift=(x, y))
+        message = "The converter reads the input at floor(output_x * ratio), as OpenCV's INTER_NEAREST does."
+        yield variant(message, shift=(x - _HALF, y - _HALF))
         if spec.plane_by_plane:
-            yield variant(says, corners="planes")
-    moves = {
-        (stride * x, stride * y)
-        for stride in _STRIDES
-        for x, y in product((-1, 0, 1), repeat=2)
-        if stride <= 1 or not x * y
-    }
+            yield variant(corners, corners="planes")
+    # Short moves may be diagonal, and are tried in output pixels as well as in input pixels.
+    directions = product(_SHIFT_DISTANCES, (-1, 0, 1), (-1, 0, 1))
+    moves = {(distance * x, distance * y) for distance, x, y in directions if distance <= 1 or not (x and y)}
     moves |= {(x * ratios[0], y * ratios[1]) for x, y in moves if max(abs(x), abs(y)) <= 1}
     for x, y in sorted(moves, key=lambda move: (abs(move[0]) + abs(move[1]), move)):
-        shift = (recipe.sampling.shift[0] + x, recipe.sampling.shift[1] + y)
+        shift = (settings.sampling.shift[0] + x, settings.sampling.shift[1] + y)
         if (x or y) and any(shift):
-            yield _shifted(spec, shift)
+            yield _shift_variant(spec, shift)
 
 
-def _shifted(spec: Spec, shift: tuple[Fraction, Fraction]) -> Variant:
-    ways = [
-        f"{float(abs(by)):.3g} {before if by > 0 else after}"
-        for by, before, after in zip(shift, ("to the left", "up"), ("to the right", "down"), strict=True)
+def _shift_variant(spec: Spec, shift: tuple[Fraction, Fraction]) -> Variant:
+    """Build one variant of `shifted`. A converter that reads further right moves the picture to the left."""
+    moves = [
+        f"{backwards if by > 0 else forwards} by {float(abs(by)):.3g} input {'pixel' if abs(by) == 1 else 'pixels'}"
+        for by, backwards, forwards in zip(shift, ("left", "up"), ("right", "down"), strict=True)
         if by
     ]
     framing, options = spec.framing, {}
-    if not (framing.resamples or spec.result.format.model == "yuv") and framing.crop == framing.placed == Box(
-        *framing.turned
-    ):
+    keeps_geometry = not framing.resamples and framing.crop == framing.placed == Box(*framing.turned)
+    if keeps_geometry and spec.result.format.model != "yuv":
         warp = f"1,0,{float(-shift[0]):g},0,1,{float(-shift[1]):g}"
         options = {"warp": warp, "filter": "bilinear", "border": "clamp"}
-    return variant(f"The picture is moved {listed(ways, 'and')}, in the input's pixels.", options, shift=shift)
+    return variant(f"The picture is moved {listed(moves, 'and')}.", options, shift=shift)
 
 
-def orders(imitation: Imitation, recipe: Recipe) -> Iterator[Variant]:
-    if _has_order(imitation.spec, recipe):
-        yield variant("It brings chroma to full size before it resamples the picture.", converts_first=True)
+def early_upsamplings(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
+    """Yield the upsampling of chroma as a separate operation before the resize."""
+    if _can_upsample_first(model.spec, settings):
+        yield variant("The converter upsamples chroma to full size before it resamples.", upsamples_first=True)
 
 
-def _has_order(spec: Spec, recipe: Recipe) -> bool:
-    moves = spec.framing.resamples or any(by.denominator > 1 for by in recipe.sampling.shift)
-    return spec.source.format.is_subsampled and not spec.framing.warp and (moves or spec.plane_by_plane)
+def _can_upsample_first(spec: Spec, settings: FaultSettings) -> bool:
+    """Return whether it would make a difference to upsample chroma first."""
+    interpolates = spec.framing.resamples or any(by.denominator > 1 for by in settings.sampling.shift)
+    return spec.source.format.is_subsampled and not spec.framing.warp and (interpolates or spec.plane_by_plane)
 
 
-def roundings(imitation: Imitation, _: Recipe) -> Iterator[Variant]:
-    if not (imitation.spec.source.format.is_float or imitation.spec.plane_by_plane):
+def roundings(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield the two ways to round between resampling and the colour matrix."""
+    if not (model.spec.source.format.is_float or model.spec.plane_by_plane):
         for ties in ("up", "even"):
-            yield variant("It rounds resampled values before the matrix.", rounds_between=ties)
+            yield variant("The converter rounds the resampled values before it applies the matrix.", rounding=ties)
