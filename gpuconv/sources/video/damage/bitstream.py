@@ -132,10 +132,10 @@ def hevc_ends_inside_a_picture(file: VideoFile, request: DecodeRequest) -> bool:
 
 def is_jpeg_damaged(data: bytes, *, if_unreadable: bool) -> bool:
     """Check a picture of Motion JPEG as a JPEG file is checked. Return `if_unreadable` if it is not a JPEG file."""
-    from gpuconv.sources.stills.jpeg import Jpeg
+    from gpuconv.sources.jpeg.picture import JpegPicture
 
     with suppress(EOFError, ValueError):
-        return Jpeg(data).check()[1] is not None
+        return JpegPicture(data).decode_and_check()[1] is not None
     return if_unreadable
 
 
