@@ -145,7 +145,7 @@ def probe(input: str, as_json: bool, **options: Any) -> int:
       gpuconv probe clip.mkv --stream 1 --json
     """
     from gpuconv.cli.display import Display
-    from gpuconv.cli.probing import probe_text
+    from gpuconv.cli.probe_report import probe_text
 
     with Display(quiet=True):
         found = gpuconv.probe(input, **options)

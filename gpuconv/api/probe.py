@@ -1,4 +1,4 @@
-"""`gpuconv.probe`."""
+"""`gpuconv.probe`, which describes an input, and guesses the layout of a raw file that nothing describes."""
 
 import os
 from contextlib import ExitStack, closing
@@ -17,15 +17,16 @@ from gpuconv.planning.spec import source_colour
 from gpuconv.sources.detect import UndescribedError, is_named_file, may_be_dump, open_source
 from gpuconv.sources.raw import LengthMismatchError, RawSource
 
-# With one of these, a file is described in full or not at all.
-_BEYOND_GUESSING = ("in_planes", "in_frame_bytes", "in_dtype", "in_white")
+# The search cannot take these options into account, so with any of them the layout must be given in full.
+_OPTIONS_THAT_PREVENT_GUESSING = ("in_planes", "in_frame_bytes", "in_dtype", "in_white")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probe:
-    """What an input is. Its fields are the keys of `--json`, and whatever does not apply is None.
+    """The description of an input. Its fields are the keys of `--json`. A field that does not apply is None.
 
-    An undescribed raw file is told of as its first candidate has it. With no candidate, all but its kind is unknown.
+    For a raw file whose layout is guessed, the fields describe the first candidate. If there is no candidate, only the
+    kind is known.
     """
 
     input: str
@@ -34,106 +35,102 @@ class Probe:
     stored_size: list[int] | None = None
     format: str | None = None
     pixel_aspect: float = 1.0
-    rotation: int = 0  # the clockwise degrees that turn it upright,
-    mirrored: bool = False  # and whether it is then flipped left to right
-    matrix: dict[str, str] | None = None  # these four each have a `value`, and are `from` a tag, a guess or a flag
+    rotation: int = 0  # the clockwise rotation that makes the picture upright, in degrees
+    mirrored: bool = False  # whether a left-right flip follows that rotation
+    # Each of the next four has the keys "value" and "from". "from" is "tag", "guess" or "flag".
+    matrix: dict[str, str] | None = None
     range: dict[str, str] | None = None
     siting: dict[str, str] | None = None
     transfer: dict[str, str] | None = None
     primaries: str | None = None  # as tagged
-    peak: float | None = None  # the nits that a tone map starts from
+    peak: float | None = None  # the peak brightness that tone mapping assumes, in nits
     icc_profile: bool = False
     frames: int | None = None
-    frames_exact: bool = False  # a long video's may be an estimate
+    frames_exact: bool = False  # the frame count of a long video may be an estimate
     duration: float | None = None
     frame_rate: float | None = None
     frame_rate_guessed: bool | None = None
     variable_rate: bool | None = None
     container: str | None = None
     codec: str | None = None
-    field_order: str | None = None  # "top" or "bottom", if it is interlaced
+    field_order: str | None = None  # "top" or "bottom", if the video is interlaced
     video_streams: int | None = None
     audio: list[str] = field(default_factory=list)  # each track's codec
     candidates: list[Candidate] = field(default_factory=list)  # the layouts of an undescribed raw file, best first
-    notes: list[str] = field(default_factory=list)  # what its content leaves open
+    notes: list[str] = field(default_factory=list)  # what the content of such a file does not show
     summary: str
     warnings: list[str]
 
     def to_json(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
         return asdict(self)
 
 
 @enough_memory()
 def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | None = None, **options: object) -> Probe:
-    """Say what an input is, and for each colour property whether it is tagged or guessed.
+    """Describe an input, and say of each colour property whether it is tagged or guessed.
 
-    It takes the options that describe an input, such as `in_format`, `in_matrix` and `stream`. The description is
-    that of the first frame. Damage that it comes across is a warning.
+    The options are those that describe an input, such as `in_format`, `in_matrix` and `stream`. The result describes
+    the first frame. Any damage that is noticed gives a warning.
 
-    For a raw file that is not described, or whose length does not fit, it works out `candidates` from the content.
-    `preview` names a picture to write, with the best of them side by side.
+    If a raw file is not described, or its length does not fit its description, `candidates` lists the layouts that
+    its content suggests. `preview` names an image to write, which shows the best of them side by side.
     """
     check_arguments(input=input)
     parsed = Options.parse(options)
     parsed.refuse((name for name in options if name not in PROBE_OPTIONS), "does not apply to probe. Leave it out.")
     name, sheet = os.fspath(input), None if preview is None else parse_value("preview", preview)
     if not sheet:
-        parsed.refuse(["overwrite"], "replaces the picture of --preview, and there is none. Leave it out.")
-    guessable = is_named_file(name) and not any(map(parsed.given, _BEYOND_GUESSING))
-    gathered = WarningQueue()
+        parsed.refuse(["overwrite"], "applies only to the image of --preview, which is not given. Leave it out.")
+    guessable = is_named_file(name) and not any(map(parsed.given, _OPTIONS_THAT_PREVENT_GUESSING))
+    warnings = WarningQueue()
     try:
-        described, fits = _describe(name, parsed, gathered)
+        result, fits = _describe(name, parsed, warnings)
     except Error as error:
-        if not (guessable and _wants_guessing(name, error)):
+        if not (guessable and (isinstance(error, UndescribedError | LengthMismatchError) or may_be_dump(name, error))):
             raise
-        described, fits, gathered = None, False, WarningQueue()
+        result, fits, warnings = None, False, WarningQueue()
         if isinstance(error, LengthMismatchError):
-            gathered.add(error.finding)
-    if described and (fits or not guessable):
-        if sheet:
-            raise UsageError(f"--preview draws the guesses at a raw file, and none are made for {name}. Leave it out.")
-        found = described
-    else:
-        found = _guess(name, parsed, sheet, described, gathered)
-    gathered.issue()
-    return found
+            warnings.add(error.finding)
+    if not result or (guessable and not fits):
+        result = _with_candidates(name, parsed, sheet, result, warnings)
+    elif sheet:
+        raise UsageError(f"--preview draws guessed layouts, but the layout of {name} is not guessed. Leave it out.")
+    warnings.issue()
+    return result
 
 
-def _wants_guessing(name: str, error: Error) -> bool:
-    if isinstance(error, UndescribedError | LengthMismatchError):
-        return True
-    return may_be_dump(name, error)
+def _with_candidates(
+    name: str, options: Options, sheet: str | None, result: Probe | None, warnings: WarningQueue
+) -> Probe:
+    """Guess the layout, and add the candidates to `result`. Without a `result`, describe the best candidate.
+
+    There is a `result` if the name and the flags describe at least one whole frame.
+    """
+    from gpuconv.guessing.guess import guess_layout
+
+    candidates, notes = guess_layout(name, options, sheet)
+    if not result and candidates:
+        best = Options.parse(candidates[0].options)
+        chosen = {key: getattr(best, key) for key in candidates[0].options}
+        result = _describe(name, replace(options, **chosen), warnings)[0]
+    result = result or Probe(input=name, kind="raw", summary="an unknown layout", warnings=warnings.messages)
+    return replace(result, candidates=candidates, notes=notes)
 
 
-def _guess(name: str, options: Options, preview: str | None, described: Probe | None, gathered: WarningQueue) -> Probe:
-    """A description that gave some whole frames stands, with the candidates beside it."""
-    from gpuconv.guessing.guess import guess
-
-    guessed = guess(name, options, preview)
-    if not described and guessed.candidates:
-        best = Options.parse(guessed.candidates[0].options)
-        chosen = {key: getattr(best, key) for key in guessed.candidates[0].options}
-        described = _describe(name, replace(options, **chosen), gathered)[0]
-    described = described or Probe(input=name, kind="raw", summary="an unknown layout", warnings=gathered.messages)
-    return replace(described, candidates=guessed.candidates, notes=guessed.notes)
-
-
-def _describe(name: str, parsed: Options, gathered: WarningQueue) -> tuple[Probe, bool]:
-    """And whether the description fits the length."""
-    with closing(open_source(name, replace(parsed, keep_going=True), gathered.add)) as source, ExitStack() as stack:
+def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Probe, bool]:
+    """Describe the first frame, and return whether the file's length matches that description."""
+    with closing(open_source(name, replace(options, keep_going=True), warnings.add)) as source, ExitStack() as stack:
         stack.callback(source.close_like)
         source.start()
         first = source.next_frame_info()
         assert first, "a source refuses an empty selection"
-        frame_format, tags, colour = (
-            first.frame_format,
-            first.frame_format.tags,
-            source_colour(first.frame_format, parsed),
-        )
-        refuse_idle_input_flags(frame_format.format, parsed)
+        frame_format, tags = first.frame_format, first.frame_format.tags
+        colour = source_colour(frame_format, options)
+        refuse_idle_input_flags(frame_format.format, options)
         details = source.details()
-    rotation, mirrored = _turn_and_flip(frame_format.orientation)
-    found = Probe(
+    rotation, mirrored = _rotation_and_flip(frame_format.orientation)
+    result = Probe(
         input=name,
         kind=source.kind,
         size=list(frame_format.orientation.apply(square_pixel_size(frame_format.visible, frame_format.pixel_aspect))),
@@ -146,18 +143,16 @@ def _describe(name: str, parsed: Options, gathered: WarningQueue) -> tuple[Probe
         peak={"pq": tags.hdr.peak, "hlg": HLG_PEAK}.get(colour.values.transfer or ""),
         icc_profile=bool(tags.icc_profile),
         summary=frame_format_text(frame_format, colour, origins=True),
-        warnings=gathered.messages,
+        warnings=warnings.messages,
         **colour_json(colour),
         **details,
     )
-    return found, not isinstance(source, RawSource) or source.fits
+    return result, not isinstance(source, RawSource) or source.fits
 
 
-def _turn_and_flip(orientation: Orientation) -> tuple[int, bool]:
-    turns = {"0": UNROTATED, **ROTATIONS}
-    return next(
-        (int(degrees), flip != UNROTATED)
-        for degrees, turn in turns.items()
-        for flip in (UNROTATED, FLIPS["h"])
-        if turn.then(flip) == orientation
-    )
+def _rotation_and_flip(orientation: Orientation) -> tuple[int, bool]:
+    """Express an orientation as a clockwise rotation in degrees, and whether a left-right flip follows it."""
+    rotations = {"0": UNROTATED, **ROTATIONS}
+    unflipped = {rotation: (int(degrees), False) for degrees, rotation in rotations.items()}
+    flipped = {rotation.then(FLIPS["h"]): (int(degrees), True) for degrees, rotation in rotations.items()}
+    return (unflipped | flipped)[orientation]

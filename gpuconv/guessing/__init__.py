@@ -1,1 +1,1 @@
-"""The layout of a headerless file, from its length and its content. docs/dumps.md describes the method."""
+"""Guesses the layout of a headerless file (a dump) from its length and content. docs/dumps.md describes the method."""

@@ -1,29 +1,20 @@
-"""From readings to what the user is told: a few candidates, each with its command, and what is left open."""
+"""Turns candidate layouts into what `probe` reports: a few candidates with their commands, and notes on any doubts."""
 
 import shlex
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from gpuconv.guessing.search import Known, Reading
+from gpuconv.guessing.search import CandidateLayout, KnownLayout
 from gpuconv.model.text import counted
 from gpuconv.options.table import DECLARATIONS, as_flags
 from gpuconv.planning.raw_layout import count_frames
 from gpuconv.sources.names import as_argument
 
-MOST_CANDIDATES = 8
-CANNOT_TELL = (
-    "gpuconv cannot tell the layout from the content, which looks like noise, compressed data or a flat picture. "
-    "Find it where the file was written, and give --in-format and --in-size."
-)
-NOTHING_FITS = (
-    "gpuconv cannot tell the layout: the content has rows of about {stride:,} bytes, but no whole number of frames "
-    "fits the length and what is given. The file may be cut short, or have a header to skip with --in-offset."
-)
-
-_WORTH_LISTING = 3.0  # the evidence by which a reading may trail the best
-_CLOSE = 0.5
-# The same samples in another order, which makes as good a picture in other colours.
-_TWINS = {
+_MAX_CANDIDATES = 8
+_MAX_EVIDENCE_GAP = 3.0  # a layout that is further behind the best one is not listed
+_CLOSE_EVIDENCE_GAP = 0.5
+# The format that has the same samples in another order. It gives an equally good picture, in other colours.
+_SWAPPED_FORMATS = {
     **{"i420": "yv12", "i422": "yv16", "i444": "yv24", "nv12": "nv21", "nv16": "nv61", "nv24": "nv42"},
     **{"yuyv": "yvyu", "rgb": "bgr", "rgba": "bgra", "argb": "abgr", "rgb48": "bgr48", "rgba64": "bgra64"},
 }
@@ -39,61 +30,62 @@ class Candidate:
     rows: int  # the stored rows of the first plane, padding included
     frames: int
     summary: str
-    command: str  # for a POSIX shell
-    options: dict[str, str | int]  # the same, as keywords of `convert`, `read` and `probe`
+    command: str  # a `gpuconv convert` command, quoted for a POSIX shell
+    options: dict[str, str | int]  # the command's flags, as keywords of `convert`, `read` and `probe`
 
 
 def list_candidates(
-    name: str, length: int, found: list[Reading], known: Known, given: dict[str, str | int]
+    name: str, length: int, layouts: list[CandidateLayout], known: KnownLayout, repeated: dict[str, str | int]
 ) -> tuple[list[Candidate], list[str]]:
-    """And the notes on them. `given` are the options that every command must repeat."""
-    worthy = [reading for reading in found if reading.evidence >= found[0].evidence - _WORTH_LISTING]
-    candidates = [
-        _candidate(name, length, reading, format, given) for reading in worthy for format in _orders(reading, known)
-    ]
-    notes = []
-    if len(orders := _orders(found[0], known)) > 1:
-        swapped = "U and V" if found[0].frame_format.format.model == "yuv" else "red and blue"
+    """Return the best candidates, and notes about them. Every command includes the options in `repeated`."""
+    best, notes = layouts[0], []
+    good = [layout for layout in layouts if layout.evidence >= best.evidence - _MAX_EVIDENCE_GAP]
+    choices = [(layout, format) for layout in good for format in _channel_orders(layout, known)]
+    if len(orders := _channel_orders(best, known)) > 1:
+        swapped = "U and V" if best.frame_format.format.model == "yuv" else "red and blue"
         notes.append(
-            f"The content cannot settle {orders[0]} or {orders[1]}, which differ only in the order of {swapped}. "
-            "The commoner is first: if its colours are wrong, take the other."
+            f"The content does not show whether this is {orders[0]} or {orders[1]}, which differ only in the order of "
+            f"{swapped}. The more common one is listed first. If its colours are wrong, use the other."
         )
-    if len(found) > 1 and found[0].evidence - found[1].evidence < _CLOSE:
-        first, second = (f"{reading.frame_format.size} {reading.frame_format.format.name}" for reading in found[:2])
-        notes.append(f"The content fits {second} about as well as {first}. Choose by eye, with --preview.")
-    return candidates[:MOST_CANDIDATES], notes
+    if len(layouts) > 1 and best.evidence - layouts[1].evidence < _CLOSE_EVIDENCE_GAP:
+        first, second = (f"{layout.frame_format.size} {layout.frame_format.format.name}" for layout in layouts[:2])
+        notes.append(f"The content fits {second} about as well as {first}. Use --preview to compare them by eye.")
+    return [_candidate(name, length, layout, format, repeated) for layout, format in choices[:_MAX_CANDIDATES]], notes
 
 
-def _orders(reading: Reading, known: Known) -> list[str]:
-    name = reading.frame_format.format.name
-    return [name, _TWINS[name]] if name in _TWINS and not known.formats else [name]
+def _channel_orders(layout: CandidateLayout, known: KnownLayout) -> list[str]:
+    """Return the name of the layout's format, and that of its swapped form unless the format is known."""
+    name = layout.frame_format.format.name
+    return [name, _SWAPPED_FORMATS[name]] if name in _SWAPPED_FORMATS and not known.formats else [name]
 
 
-def _candidate(name: str, length: int, reading: Reading, format: str, given: dict[str, str | int]) -> Candidate:
-    size, layout = reading.frame_format.size, reading.frame_format.layout
-    first, frames = layout.planes[0], count_frames(layout, length)[0]
+def _candidate(
+    name: str, length: int, layout: CandidateLayout, format: str, repeated: dict[str, str | int]
+) -> Candidate:
+    frame_format, rows, _ = layout
+    size, first = frame_format.size, frame_format.layout.planes[0]
+    frames = count_frames(frame_format.layout, length)[0]
     options: dict[str, str | int] = {"in_format": format, "in_size": str(size)}
     summary = [f"{size} {format}"]
     if first.stride != first.row_bytes:
         options["in_stride"] = first.stride
         summary.append(f"stride {first.stride}")
-    if reading.rows != size.height:
-        options["in_rows"] = reading.rows
-        summary.append(f"{reading.rows} rows")
-    if reading.frame_format.format.model != "yuv":
-        given = {key: value for key, value in given.items() if key not in ("in_matrix", "in_range", "in_siting")}
-    options = {key: (options | given)[key] for key in DECLARATIONS if key in options | given}
+    if rows != size.height:
+        options["in_rows"] = rows
+        summary.append(f"{rows} rows")
+    options |= repeated
+    inapplicable = () if frame_format.format.model == "yuv" else ("in_matrix", "in_range", "in_siting")
+    options = {key: options[key] for key in DECLARATIONS if key in options and key not in inapplicable}
 
-    stem = PurePath(name).stem.replace("%", "")  # which would make a pattern of the output
+    stem = PurePath(name).stem.replace("%", "")  # a % would make the output's name a pattern
     output = f"{stem}-{format}-{size}" + (".png" if frames == 1 else "/")
-    flags = as_flags(options)
     return Candidate(
         format=format,
         size=list(size),
         stride=first.stride,
-        rows=reading.rows,
+        rows=rows,
         frames=frames,
         summary=", ".join([*summary, counted(frames, "frame")]),
-        command=shlex.join(["gpuconv", "convert", as_argument(name), as_argument(output), *flags]),
+        command=shlex.join(["gpuconv", "convert", as_argument(name), as_argument(output), *as_flags(options)]),
         options=options,
     )

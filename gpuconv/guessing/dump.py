@@ -1,4 +1,4 @@
-"""The part of a file that guessing looks at, and ways to view it as samples."""
+"""The start of a headerless file, held in memory, and the helpers that view and compare its samples."""
 
 import io
 from typing import Any, TypeAlias
@@ -11,67 +11,74 @@ from gpuconv.model.frames import FrameFormat
 from gpuconv.sources.stream import ByteStream
 
 Samples: TypeAlias = NDArray[Any]
-Levels: TypeAlias = NDArray[np.float32]  # on a scale of 0 to 255, whatever the depth
+CodeValues: TypeAlias = NDArray[np.float32]  # samples on a scale of 0 to 255, whatever their bit depth
 
-# A 4K frame of the widest format, and the start of the next.
-MOST_BYTES = 80 << 20
-# The most padding that the last frame may lack. Zeros stand in for it, so that whole frames can be viewed.
-MOST_MISSING = 4 << 20
-# Bytes this far apart are of one channel, whether a pixel takes 1, 2, 3, 4, 6 or 8.
+# How much of a file is read: a 4K frame of the widest format, and the start of the next frame.
+MAX_LOADED_BYTES = 80 << 20
+# The most padding that the last frame may lack. Zeros take its place, so that whole frames can be viewed.
+MAX_MISSING_BYTES = 4 << 20
+# Bytes that are this far apart belong to the same channel, whether a pixel takes 1, 2, 3, 4, 6 or 8 bytes.
 COMMON_PERIOD = 24
 
 _BLOCK_BYTES = 4096
-_BLOCKS = 512
-_LIVELY_SHARE = 0.25
+_MAX_BLOCKS = 512
+_MIN_DETAIL_SHARE = 0.25  # a block has detail if it varies at least this much, relative to the most varied block
 
 
 class Dump:
+    """The first `MAX_LOADED_BYTES` of a file after its offset, followed by `MAX_MISSING_BYTES` of zeros."""
+
     def __init__(self, name: str, file: io.FileIO, offset: int, length: int) -> None:
-        self.length = length  # of the file after its offset
-        self.held = min(length, MOST_BYTES)
-        self.bytes = np.zeros(self.held + MOST_MISSING, np.uint8)
+        self.length = length  # of the whole file after its offset
+        self.loaded = min(length, MAX_LOADED_BYTES)
+        self.bytes = np.zeros(self.loaded + MAX_MISSING_BYTES, np.uint8)
         stream = ByteStream(name, file)
         stream.go_to(offset)
-        stream.fill(self.bytes[: self.held].data)
-        self._lively = self._first_lively_byte()
+        stream.fill(self.bytes[: self.loaded].data)
+        self._first_detail = self._find_first_detail()
 
     def frame_start(self, frame_bytes: int) -> int:
-        """Of the frame to judge by. Recordings often open with blank ones."""
-        return max(0, min(self._lively // frame_bytes, self.held // frame_bytes - 1)) * frame_bytes
+        """Return the offset of the first frame that has detail. Recordings often begin with blank frames."""
+        return max(0, min(self._first_detail // frame_bytes, self.loaded // frame_bytes - 1)) * frame_bytes
 
     def rows(self, dtype: str, start: int, stride: int, count: int, row_bytes: int) -> Samples:
+        """Return a view of `count` rows, the first of which begins at byte `start`."""
         size = np.dtype(dtype).itemsize
         return np.ndarray((count, row_bytes // size), dtype, self.bytes, start, (stride, size))
 
     def component(self, frame_format: FrameFormat, part: Component) -> Samples:
-        plane, (width, height) = (
-            frame_format.layout.planes[part.plane],
-            frame_format.format.samples(part, frame_format.size),
-        )
+        """Return a view of one component of the first frame that has detail."""
+        format, plane = frame_format.format, frame_format.layout.planes[part.plane]
+        width, height = format.samples(part, frame_format.size)
         start = self.frame_start(frame_format.layout.frame_bytes) + plane.offset + part.offset
-        return np.ndarray((height, width), frame_format.format.dtype, self.bytes, start, (plane.stride, part.step))
+        return np.ndarray((height, width), format.dtype, self.bytes, start, (plane.stride, part.step))
 
-    def _first_lively_byte(self) -> int:
-        count = self.held // _BLOCK_BYTES
-        if not count:
+    def _find_first_detail(self) -> int:
+        """Return the offset of the middle of the first block that is not blank."""
+        if not (count := self.loaded // _BLOCK_BYTES):
             return 0
-        apart = -(-count // _BLOCKS)
-        blocks = self.rows("uint8", 0, _BLOCK_BYTES, count, _BLOCK_BYTES)[::apart]
-        changes = (blocks[:, COMMON_PERIOD:] != blocks[:, :-COMMON_PERIOD]).mean(axis=1)
-        return int(np.argmax(changes >= _LIVELY_SHARE * changes.max())) * apart * _BLOCK_BYTES + _BLOCK_BYTES // 2
+        interval = -(-count // _MAX_BLOCKS)
+        blocks = self.rows("uint8", 0, _BLOCK_BYTES, count, _BLOCK_BYTES)[::interval]
+        detail = (blocks[:, COMMON_PERIOD:] != blocks[:, :-COMMON_PERIOD]).mean(axis=1)
+        return int(np.argmax(detail >= _MIN_DETAIL_SHARE * detail.max())) * interval * _BLOCK_BYTES + _BLOCK_BYTES // 2
 
 
-def levels(samples: Samples, format: PixelFormat) -> Levels:
+def code_values(samples: Samples, format: PixelFormat) -> CodeValues:
+    """Return the samples as floats on the 8-bit scale."""
     return samples.astype(np.float32) * np.float32(2.0 ** (8 - format.depth - format.shift))
 
 
-def spread(count: int, most: int) -> slice:
-    """About `most` of so many, at a step that visits every channel of an interleaved row."""
-    step = -(-count // most)
-    while step > 1 and (step % 2 == 0 or step % 3 == 0):
-        step += 1
-    return slice(0, count, max(step, 1))
+def spread(count: int, limit: int) -> slice:
+    """Return a slice that picks at most `limit` of `count` items, evenly spread.
+
+    Its stride is not a multiple of 2 or 3, so that it visits every channel of an interleaved row.
+    """
+    stride = -(-count // limit)
+    while stride > 1 and (stride % 2 == 0 or stride % 3 == 0):
+        stride += 1
+    return slice(0, count, max(stride, 1))
 
 
-def gap(one: Levels, other: Levels) -> float:
-    return float(np.abs(one - other).mean()) if one.size else 0.0
+def distance(first: CodeValues, second: CodeValues) -> float:
+    """Return the mean absolute difference between two arrays, or 0 if they are empty."""
+    return float(np.abs(first - second).mean()) if first.size else 0.0

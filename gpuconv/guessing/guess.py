@@ -1,13 +1,14 @@
-"""One file guessed at, from opening it to the list of candidates."""
+"""Guesses the layout of one file, from opening it to listing the candidates and drawing the `--preview` sheet."""
 
 import os
-from dataclasses import dataclass, replace
+import warnings
 
-from gpuconv.filetypes.contact_sheet import ContactSheet
-from gpuconv.guessing.candidates import CANNOT_TELL, NOTHING_FITS, Candidate, list_candidates
+from gpuconv.engine.reader import Reader
+from gpuconv.errors import ConversionWarning
+from gpuconv.filetypes.contact_sheet import ContactSheet, Panel
+from gpuconv.guessing.candidates import Candidate, list_candidates
 from gpuconv.guessing.dump import Dump
-from gpuconv.guessing.preview import write_preview
-from gpuconv.guessing.search import Known, readings
+from gpuconv.guessing.search import KnownLayout, candidate_layouts
 from gpuconv.guessing.strides import dividing_strides, likely_strides
 from gpuconv.model.formats import find_format
 from gpuconv.options.table import Options
@@ -15,53 +16,67 @@ from gpuconv.sources.detect import open_file
 from gpuconv.sources.names import read_name
 from gpuconv.sources.raw import refuse_skipping_all
 
+_NO_ROWS = (
+    "gpuconv cannot tell the layout from the content, which looks like noise, compressed data or a flat picture. "
+    "Look up the layout in the program that wrote the file, and give --in-format and --in-size."
+)
+_NOTHING_FITS = (
+    "gpuconv cannot tell the layout. The content has rows of about {stride:,} bytes, but no whole number of frames "
+    "fits the length and the flags. The file may be truncated, or may have a header to skip with --in-offset."
+)
+_MAX_PANELS = 6
+_MAX_PANEL_SIDE = 640
 
-@dataclass(frozen=True)
-class Guess:
-    candidates: list[Candidate]
-    notes: list[str]
 
-
-def guess(name: str, options: Options, preview: str | None) -> Guess:
+def guess_layout(name: str, options: Options, preview: str | None) -> tuple[list[Candidate], list[str]]:
+    """Return the candidates for a raw file, best first, and notes about them. Draw the best in `preview`, if given."""
     with open_file(name, name) as file:
-        identity, offset = os.fstat(file.fileno()), options.in_offset or 0
-        refuse_skipping_all(name, offset, identity.st_size - offset)
-        inputs = {(identity.st_dev, identity.st_ino)}
+        status, offset = os.fstat(file.fileno()), options.in_offset or 0
+        refuse_skipping_all(name, offset, status.st_size - offset)
+        inputs = {(status.st_dev, status.st_ino)}
         sheet = ContactSheet("preview", preview, inputs, overwrite=options.overwrite) if preview else None
-        dump = Dump(name, file, offset, identity.st_size - offset)
+        dump = Dump(name, file, offset, status.st_size - offset)
 
-    strides, (named, flagged) = likely_strides(dump), _known(name, options)
-    known, found, notes = named, readings(dump, strides, named), []
-    if strides and not found:
-        found = readings(dump, dividing_strides(dump), named)
-    if not found and named != flagged and (found := readings(dump, strides, flagged)):
-        known, notes = flagged, ["Nothing that the name says fits the length, so these layouts go by the content."]
-    if not found:
-        why = NOTHING_FITS.format(stride=max(strides, key=lambda lag: strides[lag])) if strides else CANNOT_TELL
-        return Guess([], [why] + ["With no candidates, no preview is written."] * bool(sheet))
+    strides, (known, from_flags) = likely_strides(dump), _known_layouts(name, options)
+    layouts, notes = candidate_layouts(dump, strides, known), []
+    if strides and not layouts:
+        layouts = candidate_layouts(dump, dividing_strides(dump), known)
+    if not layouts and known != from_flags and (layouts := candidate_layouts(dump, strides, from_flags)):
+        known, notes = from_flags, ["The file's name does not fit its length, so these layouts come from the content."]
+    if not layouts:
+        reason = _NOTHING_FITS.format(stride=max(strides, key=lambda lag: strides[lag])) if strides else _NO_ROWS
+        return [], [reason, "No preview was written, because there are no candidates."] if sheet else [reason]
 
-    candidates, doubts = list_candidates(name, dump.length, found, known, _repeated(options))
+    candidates, doubts = list_candidates(name, dump.length, layouts, known, _repeated_options(options))
     if sheet:
-        write_preview(sheet, name, candidates, dump)
-    return Guess(candidates, notes + doubts)
+        panels = [_panel(name, rank, candidate, dump) for rank, candidate in enumerate(candidates[:_MAX_PANELS], 1)]
+        sheet.write(panels, columns=2, max_side=_MAX_PANEL_SIDE)
+    return candidates, notes + doubts
 
 
-def _known(name: str, options: Options) -> tuple[Known, Known]:
-    """From the name and the flags, and from the flags alone."""
-    clues = read_name(name)
-    flagged = Known(
-        formats=(options.in_format,) if options.in_format else (),
-        sizes=(options.in_size,) if options.in_size else (),
-        strides=options.in_stride or (),
-        rows=options.in_rows,
-    )
-    formats = tuple(format for word in clues.formats if (format := find_format(word)))
-    return replace(flagged, formats=flagged.formats or formats, sizes=flagged.sizes or clues.sizes), flagged
+def _known_layouts(name: str, options: Options) -> tuple[KnownLayout, KnownLayout]:
+    """Return what the file's name and the flags say together, and what the flags say alone."""
+    formats, sizes = (options.in_format,) if options.in_format else (), (options.in_size,) if options.in_size else ()
+    from_flags, clues = KnownLayout(formats, sizes, options.in_stride or (), options.in_rows), read_name(name)
+    named_formats = tuple(format for word in clues.formats if (format := find_format(word)))
+    return from_flags._replace(formats=formats or named_formats, sizes=sizes or clues.sizes), from_flags
 
 
-def _repeated(options: Options) -> dict[str, str | int]:
-    """The flags that a candidate does not spell out by itself."""
-    given: dict[str, str | int] = {"in_offset": options.in_offset} if options.in_offset else {}
+def _repeated_options(options: Options) -> dict[str, str | int]:
+    """Return the user's options that each candidate's command must repeat, because its layout does not imply them."""
+    repeated: dict[str, str | int] = {"in_offset": options.in_offset} if options.in_offset else {}
     if options.in_stride and len(options.in_stride) > 1:
-        given["in_stride"] = ",".join(map(str, options.in_stride))
-    return given | {name: str(getattr(options, name)) for name in options.given_in("Input colour", "Input time")}
+        repeated["in_stride"] = ",".join(map(str, options.in_stride))
+    return repeated | {name: str(getattr(options, name)) for name in options.given_in("Input colour", "Input time")}
+
+
+def _panel(name: str, rank: int, candidate: Candidate, dump: Dump) -> Panel:
+    """Convert the first frame that has detail, as the candidate's command would convert it."""
+    frame_bytes = -(-dump.length // candidate.frames)
+    shrink = {"resize": (_MAX_PANEL_SIDE, _MAX_PANEL_SIDE), "fit": "inside", "no_enlarge": True}
+    frame = dump.frame_start(frame_bytes) // frame_bytes
+    with (
+        warnings.catch_warnings(action="ignore", category=ConversionWarning),
+        Reader(name, frame=frame, format="rgb", device="cpu", **shrink, **candidate.options) as reader,
+    ):
+        return Panel(f"{rank}. {candidate.summary}", next(reader).data)

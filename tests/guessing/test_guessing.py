@@ -134,7 +134,7 @@ def test_what_content_cannot_settle_is_said(path, capfd):
     assert run(["probe", "dump.bin"]) == 0
     text = capfd.readouterr().out
     assert "1. 100x60 nv12, stride 128, 1 frame" in text and "2. 100x60 nv21" in text
-    assert "cannot settle nv12 or nv21" in text and gpuconv.probe(path).notes[0] in text
+    assert "does not show whether this is nv12 or nv21" in text and gpuconv.probe(path).notes[0] in text
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_the_preview(path):
 
 
 def test_only_the_start_of_a_large_file_is_read(path, monkeypatch):
-    monkeypatch.setattr(dump, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(dump, "MAX_LOADED_BYTES", 100_000)
     format, size, stride, rows, _ = write(path, Recipe("nv12", (128, 72)), [scene((128, 72))] * 8)
     with path.open("ab") as file:
         file.truncate(128 * 108 * 100_003)

@@ -32,7 +32,7 @@ def write_diff(sheet: ContactSheet, scene: Scene, index: int) -> None:
         Panel("Found", _shown(scene, found)),
         Panel(f"Difference x {gain}{key}", _difference(scene, errors, gain)),
     ]
-    sheet.write(panels, columns=3, longest_side=_LONGEST_SIDE)
+    sheet.write(panels, columns=3, max_side=_LONGEST_SIDE)
 
 
 def _shown(scene: Scene, planes: list[Values]) -> Bytes:
