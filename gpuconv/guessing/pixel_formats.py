@@ -54,7 +54,10 @@ def _low_and_high_bytes(rows: CodeValues) -> tuple[CodeValues, CodeValues]:
 
 
 def _is_ten_bits(low: CodeValues, high: CodeValues) -> bool:
-    """Return whether the samples use their low 10 bits. The left half is examined: even in chroma, it is not padding."""
+    """Return whether the samples use only their low 10 bits.
+
+    Only the left half of each row is examined, because that half is never padding, even in a chroma plane.
+    """
     low, high = (half[:, : half.shape[1] // 2] for half in (low, high))
     small = high < 4
     return bool(small.mean() > _MIN_TEN_BIT_SHARE and (low[small] >= 4).mean() > _MIN_LOW_BYTE_SHARE)

@@ -16,8 +16,8 @@ from gpuconv.options.table import Options
 MAX_FRAME_BYTES = 2 * 16 * MAX_PIXELS
 
 # The multiples to which hardware commonly rounds up a stride (in bytes) and a height (in rows).
-STRIDE_ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512)
-ROW_ALIGNMENTS = (1, 2, 8, 16, 32, 64, 128)
+_STRIDE_ALIGNMENTS = (1, 4, 8, 16, 32, 64, 128, 256, 512)
+_ROW_ALIGNMENTS = (1, 2, 8, 16, 32, 64, 128)
 
 
 def raw_frame_format(format: PixelFormat, size: Size, options: Options) -> FrameFormat:
@@ -38,7 +38,10 @@ def raw_frame_format(format: PixelFormat, size: Size, options: Options) -> Frame
         _check_whole_samples("--in-frame-bytes", options.in_frame_bytes, format)
         layout = replace(layout, frame_bytes=options.in_frame_bytes)
     if layout.frame_bytes > MAX_FRAME_BYTES:
-        raise UsageError(f"A frame would take {layout.frame_bytes:,} bytes, but the limit is {MAX_FRAME_BYTES:,}.")
+        raise UsageError(
+            f"A frame would take {layout.frame_bytes:,} bytes, but the limit is {MAX_FRAME_BYTES:,}. "
+            "Check the padding that --in-stride, --in-rows, --in-planes and --in-frame-bytes give."
+        )
     return FrameFormat(format, size, layout, float_white=options.in_white or 1.0)
 
 
@@ -122,7 +125,7 @@ class LayoutFit(NamedTuple):
     frames: int
 
     def frame_format(self) -> FrameFormat:
-        """Return the frame format with this padding. Building it is slow next to the search, so it is done on demand."""
+        """Return the frame format with this padding. It is built on demand, because that is slower than the search."""
         return replace(self.base, layout=_lay_out(self.base.format, self.base.size, self.strides, self.rows))
 
 
@@ -132,8 +135,11 @@ def find_layouts(
     """Yield a fit for each number of stored rows in `heights` with which `length` bytes are whole frames.
 
     The frames have the pixel format and size of `base`, with the planes back to back. `strides` is as in `--in-stride`,
-    and is empty for unpadded rows. The last frame may lack up to `max_missing` bytes. By default it may lack the padding
-    after its last sample, as in `count_frames`.
+    and is empty for unpadded rows. The last frame may lack up to `max_missing` bytes. By default it may lack the
+    padding after its last sample, as in `count_frames`.
+
+    This is the one search by length. The error for a wrong length, `probe` and `verify --against` all use it, each with
+    its own strides and heights.
     """
     import numpy as np  # probe tries thousands of heights at once; a raw file of the right length needs no NumPy
 
@@ -148,9 +154,14 @@ def find_layouts(
         yield LayoutFit(base, strides, *values)
 
 
+def aligned_strides(row_bytes: int, pixel_bytes: int = 1) -> list[int]:
+    """Return the common strides for a row, in rising order. They align its bytes, or its pixels of `pixel_bytes`."""
+    return sorted({rounded_up(row_bytes, unit * scale) for unit in _STRIDE_ALIGNMENTS for scale in (1, pixel_bytes)})
+
+
 def aligned_heights(height: int) -> list[int]:
     """Return the numbers of rows in which hardware commonly stores a picture of this height, in rising order."""
-    return sorted({rounded_up(height, unit) for unit in ROW_ALIGNMENTS})
+    return sorted({rounded_up(height, unit) for unit in _ROW_ALIGNMENTS})
 
 
 def length_mismatch_text(name: str, length: int, frame_format: FrameFormat) -> str:
@@ -160,8 +171,7 @@ def length_mismatch_text(name: str, length: int, frame_format: FrameFormat) -> s
         f"{name} holds {length:,} bytes, which is not a whole number of {size} "
         f"{frame_format.format.title.upper()} frames ({frame_format.layout.frame_bytes:,} bytes each)."
     )
-    strides = sorted({first.stride, *(rounded_up(first.row_bytes, unit) for unit in STRIDE_ALIGNMENTS)})
-    heights = aligned_heights(size.height)
+    strides, heights = sorted({first.stride, *aligned_strides(first.row_bytes)}), aligned_heights(size.height)
     fits = [fit for stride in strides for fit in find_layouts(length, frame_format, (stride,), heights, max_missing=0)]
     if not fits:
         return f"{message} Check --in-size and --in-format. For padding give --in-stride, and for a header --in-offset."

@@ -1,4 +1,4 @@
-"""`gpuconv probe`."""
+"""`gpuconv probe` on inputs that describe themselves. tests/guessing covers raw files that do not."""
 
 import json
 
@@ -15,9 +15,9 @@ from tests.support.ffmpeg import numbered_clip
 def test_each_colour_property_says_where_it_is_from(tmp_path, capfd):
     clip = numbered_clip(tmp_path / "[red]a.mkv", "-vf", "setparams=range=pc", rate=30)
     assert run(["probe", str(clip), "--in-siting", "center", "--json"]) == 0
-    found = json.loads(capfd.readouterr().out)
+    report = json.loads(capfd.readouterr().out)
     assert (
-        found.items()
+        report.items()
         >= {
             "kind": "video",
             "size": [64, 48],
@@ -38,24 +38,24 @@ def test_each_colour_property_says_where_it_is_from(tmp_path, capfd):
 
 def test_other_kinds(tmp_path):
     Image.new("L", (3, 2)).save(tmp_path / "a.jpg")
-    found = [gpuconv.probe(path) for path in (tmp_path / "a.jpg", tmp_path, SAMPLES / "bars_256x144.nv12")]
-    assert [(one.kind, one.size, one.format, one.frames, bool(one.matrix)) for one in found] == [
+    probes = [gpuconv.probe(path) for path in (tmp_path / "a.jpg", tmp_path, SAMPLES / "bars_256x144.nv12")]
+    assert [(probe.kind, probe.size, probe.format, probe.frames, bool(probe.matrix)) for probe in probes] == [
         ("image", [3, 2], "gray", 1, False),
         ("sequence", [3, 2], "gray", 1, False),
         ("raw", [256, 144], "nv12", 1, True),
     ]
-    assert found[0].duration is None and found[2].frame_rate_guessed
+    assert probes[0].duration is None and probes[2].frame_rate_guessed
 
 
-def test_a_tag_that_cannot_be_converted_is_still_told(tmp_path):
+def test_a_tag_that_cannot_be_converted_is_still_reported(tmp_path):
     clip = numbered_clip(tmp_path / "a.mkv", "-vf", "setparams=colorspace=ictcp")
     assert gpuconv.probe(clip).matrix == {"value": "ictcp", "from": "tag"}
 
 
 def test_a_long_stream_that_must_be_decoded_is_estimated(tmp_path, monkeypatch):
     monkeypatch.setattr(video, "_COUNTING_COST", 0)
-    found = [gpuconv.probe(numbered_clip(tmp_path / name)) for name in ("a.ts", "a.mp4")]
-    assert [(one.frames, one.frames_exact) for one in found] == [(12, False), (12, True)]
+    probes = [gpuconv.probe(numbered_clip(tmp_path / name)) for name in ("a.ts", "a.mp4")]
+    assert [(probe.frames, probe.frames_exact) for probe in probes] == [(12, False), (12, True)]
 
 
 def test_damage_is_a_warning(tmp_path):

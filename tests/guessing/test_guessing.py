@@ -17,8 +17,8 @@ from tests.support.dumps import FILLS, FORMATS, KINDS, Recipe, pack
 from tests.support.outputs import names, pixels
 
 
-def scene(size, seed=0):
-    """Tinted patches under a texture, so that chroma has its edges where luma has them."""
+def synthetic_picture(size, seed=0):
+    """Return coloured patches under a texture, so that chroma has its edges where luma has them."""
     random = np.random.default_rng(seed)
 
     def field(across, down, channels, resampling):
@@ -32,14 +32,15 @@ def scene(size, seed=0):
 
 
 def write(path, recipe, frames=None):
-    """And give what the first candidate should be."""
-    frames = frames or [scene(recipe.size)]
+    """Write a dump, and return what `best` should return for it."""
+    frames = frames or [synthetic_picture(recipe.size)]
     data, stride, rows = pack(frames, recipe, np.random.default_rng(1))
     path.write_bytes(data)
     return KINDS.get(recipe.format, recipe.format), list(recipe.size), stride, rows, len(frames)
 
 
 def best(path, **options):
+    """Return the format, size, stride, stored rows and frame count of the first candidate."""
     first = gpuconv.probe(path, **options).candidates[0]
     return first.format, first.size, first.stride, first.rows, first.frames
 
@@ -54,37 +55,38 @@ def path(tmp_path, monkeypatch):
 def test_every_format(path, number, format):
     size = (85 + 3 * number, 53 + number // 2)
     truth = write(path, Recipe(format, size))
-    found = gpuconv.probe(path).candidates
-    assert (found[0].format, found[0].size, found[0].stride, found[0].rows, found[0].frames) == truth
-    assert format in [candidate.format for candidate in found[:2]]
+    first, *others = gpuconv.probe(path).candidates
+    assert (first.format, first.size, first.stride, first.rows, first.frames) == truth
+    assert format in [candidate.format for candidate in (first, *others[:1])]
 
 
 @pytest.mark.parametrize("fill", FILLS)
 @pytest.mark.parametrize("format", ["nv12", "i010", "bgr"])
 def test_padding(path, format, fill):
     recipe = Recipe(format, (106, 70), 64, 16, fill, last_row_padded=fill != "constant")
-    assert write(path, recipe, [scene(recipe.size)] * 2) == best(path)
+    assert write(path, recipe, [synthetic_picture(recipe.size)] * 2) == best(path)
 
 
 @pytest.mark.parametrize(
     ("format", "seeds"), [("i420", [0] * 25), ("gray", [0] * 3), ("nv12", [1, 2, 3]), ("rgba", [1, 2, 3])]
 )
 def test_frames_are_counted(path, format, seeds):
-    assert write(path, Recipe(format, (88, 60)), [scene((88, 60), seed) for seed in seeds]) == best(path)
+    assert write(path, Recipe(format, (88, 60)), [synthetic_picture((88, 60), seed) for seed in seeds]) == best(path)
 
 
 @pytest.mark.parametrize("format", ["nv12", "rgb"])
 def test_a_letterbox_is_picture_and_not_padding(path, format):
-    boxed = np.pad(scene((120, 50)), ((15, 15), (0, 0), (0, 0)))
+    boxed = np.pad(synthetic_picture((120, 50)), ((15, 15), (0, 0), (0, 0)))
     assert write(path, Recipe(format, (120, 80), 1, 32), [boxed]) == best(path)
 
 
 def test_grey_rgb_is_not_wide_grey(path):
-    assert write(path, Recipe("rgb", (90, 62)), [scene((90, 62))[..., :1].repeat(3, axis=-1)]) == best(path)
+    assert write(path, Recipe("rgb", (90, 62)), [synthetic_picture((90, 62))[..., :1].repeat(3, axis=-1)]) == best(path)
 
 
 def test_blank_frames_at_the_start(path):
-    assert write(path, Recipe("nv12", (128, 96)), [np.zeros((96, 128, 3))] + [scene((128, 96))] * 2) == best(path)
+    frames = [np.zeros((96, 128, 3))] + [synthetic_picture((128, 96))] * 2
+    assert write(path, Recipe("nv12", (128, 96)), frames) == best(path)
 
 
 def test_a_last_plane_without_its_padding_rows(path):
@@ -105,8 +107,8 @@ def test_a_last_plane_without_its_padding_rows(path):
 )
 def test_real_files(path, media, name, format, size, frames):
     path.symlink_to(media / "raw" / name)
-    found = gpuconv.probe(path)
-    assert (found.kind, found.format, found.size, found.frames) == ("raw", format, size, frames)
+    result = gpuconv.probe(path)
+    assert (result.kind, result.format, result.size, result.frames) == ("raw", format, size, frames)
 
 
 @pytest.mark.parametrize("name", ["bars_256x144.nv12", "gradients_255x143.i420"])
@@ -118,7 +120,7 @@ def test_the_drawn_samples(path, name):
 
 @pytest.mark.parametrize(("name", "frames"), [("-it's a $dump.raw", 1), ("100%d", 3)])
 def test_the_command_works_when_pasted(path, capfd, name, frames):
-    picture = scene((100, 60))
+    picture = synthetic_picture((100, 60))
     write(path.with_name(name), Recipe("nv12", (100, 60), 64, 16, "random"), [picture] * frames)
     assert run(["probe", "--json", "--", name]) == 0
     first = json.loads(capfd.readouterr().out)["candidates"][0]
@@ -129,7 +131,7 @@ def test_the_command_works_when_pasted(path, capfd, name, frames):
     assert gpuconv.convert(name, "all.npy", **first["options"]).frames == frames
 
 
-def test_what_content_cannot_settle_is_said(path, capfd):
+def test_a_note_says_that_the_channel_order_is_unknown(path, capfd):
     write(path, Recipe("nv21", (100, 60), 128))
     assert run(["probe", "dump.bin"]) == 0
     text = capfd.readouterr().out
@@ -146,15 +148,15 @@ def test_it_says_when_it_cannot_tell(path, capfd, data):
     path.write_bytes(data)
     assert run(["probe", "dump.bin", "--preview", "sheet.png"]) == 0
     assert "cannot tell" in capfd.readouterr().out and names(path.parent) == ["dump.bin"]
-    found = gpuconv.probe(path)
-    assert (found.kind, found.size, found.candidates) == ("raw", None, [])
+    result = gpuconv.probe(path)
+    assert (result.kind, result.size, result.candidates) == ("raw", None, [])
 
 
 def test_names_and_flags_narrow_the_search(path):
     write(path, Recipe("nv21", (100, 60), 128, 32))
     named = shutil.copy(path, "dump.nv21")
-    for found in (gpuconv.probe(named), gpuconv.probe(path, in_format="nv21")):
-        assert {candidate.format for candidate in found.candidates} == {"nv21"} and found.size == [100, 60]
+    for result in (gpuconv.probe(named), gpuconv.probe(path, in_format="nv21")):
+        assert {candidate.format for candidate in result.candidates} == {"nv21"} and result.size == [100, 60]
     assert best(path, in_size="98x60") == ("nv12", [98, 60], 128, 64, 1)
     assert best(shutil.copy(path, "dump"), in_stride=128, in_rows=64) == ("nv12", [100, 60], 128, 64, 1)
     assert gpuconv.probe(path, in_rows=1000).candidates == []
@@ -168,7 +170,7 @@ def test_a_description_that_does_not_fit(path, name):
     truth = write(path.with_name(name), Recipe("nv12", (100, 60), 128, 32))
     with pytest.warns(gpuconv.ConversionWarning) as caught:
         assert best(name) == truth
-    assert any("not a whole number" in str(one.message) for one in caught)
+    assert any("not a whole number" in str(warning.message) for warning in caught)
 
 
 def test_pixels_that_start_as_a_video_does(path):
@@ -177,7 +179,7 @@ def test_pixels_that_start_as_a_video_does(path):
     assert best(path) == truth
 
 
-def test_a_damaged_video_is_no_dump(path):
+def test_a_damaged_video_is_not_taken_for_a_dump(path):
     write(path.with_name("a.mp4"), Recipe("nv12", (100, 60)))
     path.write_bytes((SAMPLES / "motion.mp4").read_bytes()[:40])
     for name in ("a.mp4", path):
@@ -186,7 +188,7 @@ def test_a_damaged_video_is_no_dump(path):
 
 
 def test_the_preview(path):
-    red = np.clip(scene((100, 60)) + np.array([70, -30, -70]), 0, 255)
+    red = np.clip(synthetic_picture((100, 60)) + np.array([70, -30, -70]), 0, 255)
     write(path, Recipe("bgr", (100, 60)), [red])
     gpuconv.probe(path, preview="sheet.png")
     sheet = pixels("sheet.png").astype(int)
@@ -202,7 +204,7 @@ def test_the_preview(path):
 
 def test_only_the_start_of_a_large_file_is_read(path, monkeypatch):
     monkeypatch.setattr(dump, "MAX_LOADED_BYTES", 100_000)
-    format, size, stride, rows, _ = write(path, Recipe("nv12", (128, 72)), [scene((128, 72))] * 8)
+    format, size, stride, rows, _ = write(path, Recipe("nv12", (128, 72)), [synthetic_picture((128, 72))] * 8)
     with path.open("ab") as file:
         file.truncate(128 * 108 * 100_003)
     tracemalloc.start()
@@ -221,19 +223,19 @@ def test_convert_points_to_probe(path, name):
     assert f"gpuconv probe {shlex.quote(name)}" in str(caught.value)
 
 
-def test_colour_bars_at_the_bottom_are_no_padding(tmp_path):
+def test_colour_bars_at_the_bottom_are_not_padding(tmp_path):
     path = tmp_path / "dump.raw"
     gpuconv.convert(SAMPLES / "motion.mp4", path, format="nv12", resize="420x238", frames=2, out_matrix="bt601")
     assert tuple(gpuconv.probe(path).candidates[0].size) == (420, 238)
 
 
-def test_a_plain_background_is_no_padding(tmp_path):
+def test_a_plain_background_is_not_padding(tmp_path):
     shutil.copy(SAMPLES / "balloons_192x108.i420", tmp_path / "dump.bin")
     first = gpuconv.probe(tmp_path / "dump.bin", in_range="full").candidates[0]
     assert first.options == {"in_format": "i420", "in_size": "192x108", "in_range": "full"}
 
 
-def test_a_picture_too_smooth_for_its_slopes_to_tell(tmp_path):
+def test_a_picture_too_smooth_for_an_autocorrelation_peak(tmp_path):
     coarse = np.random.default_rng(1).integers(0, 256, (15, 20, 3), np.uint8)
     gpuconv.resize(coarse, (320, 240)).tofile(tmp_path / "dump.bin")
     assert gpuconv.probe(tmp_path / "dump.bin").candidates[0].options == {"in_format": "rgb", "in_size": "320x240"}

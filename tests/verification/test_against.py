@@ -1,4 +1,4 @@
-"""The files that `verify --against` takes, what it says of those that do not fit, and its report."""
+"""The files that `verify --against` takes, the mismatches that it finds in them, and its report."""
 
 import json
 import subprocess
@@ -18,8 +18,8 @@ FRAME = "frame_48x32.i420"
 
 
 @pytest.fixture(autouse=True)
-def right(tmp_path, monkeypatch):
-    """Writes two inputs, and gives the RGB of the three frames."""
+def correct(tmp_path, monkeypatch):
+    """Write a clip of three frames and a file with its first frame, and return the three frames as correct RGB."""
     monkeypatch.chdir(tmp_path)
     convert = gpuconv.Converter(in_format="i420", in_size=(192, 108), crop="96x64+0+0", resize="48x32", format="i420")
     source = (SAMPLES / "balloons_192x108.i420").read_bytes()
@@ -29,7 +29,8 @@ def right(tmp_path, monkeypatch):
     return gpuconv.Converter(in_format="i420", in_size=(48, 32))(frames)
 
 
-def found(input, against, **options):
+def failure(input, against, **options):
+    """Check that the file fails. Return each cause's id and flags, and the message of the first cause."""
     result = gpuconv.verify(input, against=against, **options)
     assert not result.passed
     return [(cause.id, " ".join(cause.flags)) for cause in result.causes], result.causes[0].message
@@ -55,17 +56,17 @@ def test_what_convert_wrote_passes(name, options):
     assert result.passed and result.causes == [] and result.frames
 
 
-def test_the_tolerance_and_the_worst_sample(right):
-    right[2, 5, 7, 1] += 3
-    right.tofile("x.rgb")
+def test_the_tolerance_and_the_worst_sample(correct):
+    correct[2, 5, 7, 1] += 3
+    correct.tofile("x.rgb")
     result = gpuconv.verify(INPUT, against="x.rgb")
     assert not result.passed and result.causes == [] and result.diagnosed_frame == 2
     assert result.to_json()["planes"][1]["worst"] == {"frame": 2, "x": 7, "y": 5}
-    assert [gpuconv.verify(INPUT, against="x.rgb", tolerance=steps).passed for steps in (2, 3)] == [False, True]
+    assert [gpuconv.verify(INPUT, against="x.rgb", tolerance=limit).passed for limit in (2, 3)] == [False, True]
 
 
-def test_a_nan_fails(right):
-    floats = right[0] / np.float32(255)
+def test_a_nan_fails(correct):
+    floats = correct[0] / np.float32(255)
     floats[3, 3, 0] = np.nan
     np.save("x.npy", floats)
     result = gpuconv.verify(FRAME, against="x.npy", dtype="float32")
@@ -73,7 +74,7 @@ def test_a_nan_fails(right):
 
 
 @pytest.mark.parametrize(
-    ("change", "id", "flags", "says"),
+    ("change", "id", "flags", "message_part"),
     [
         (lambda rgb: rgb.astype(np.float32), "length", "--white 255", "float32"),
         (lambda rgb: rgb / 255, "length", "", "float64"),
@@ -81,48 +82,48 @@ def test_a_nan_fails(right):
         (lambda rgb: np.pad(rgb.reshape(32, -1), [(0, 0), (0, 112)]), "stride", "", "stride of 256 bytes"),
         (lambda rgb: np.append(np.ones(54, np.uint8), rgb), "length", "", "header of 54 bytes"),
         (lambda rgb: rgb.ravel()[:-500], "length", "", "lacks its last 500 bytes"),
-        (lambda rgb: np.array([rgb, rgb]), "length", "", "holds 2 frames, and should hold 1"),
+        (lambda rgb: np.array([rgb, rgb]), "length", "", "holds 2 frames, but should hold 1"),
         (lambda rgb: rgb[:0], "length", "", "holds 0 bytes"),
     ],
 )
-def test_a_wrong_length_is_a_finding(right, change, id, flags, says):
-    change(right[0]).tofile("x.rgb")
-    causes, message = found(FRAME, "x.rgb")
-    assert causes == [(id, flags)] and says in message
+def test_a_wrong_length_is_a_mismatch(correct, change, id, flags, message_part):
+    change(correct[0]).tofile("x.rgb")
+    causes, message = failure(FRAME, "x.rgb")
+    assert causes == [(id, flags)] and message_part in message
 
 
-def test_too_few_frames(right):
-    right[:2].tofile("x.rgb")
-    assert found(INPUT, "x.rgb")[0] == [("length", "--frames 2")]
+def test_too_few_frames(correct):
+    correct[:2].tofile("x.rgb")
+    assert failure(INPUT, "x.rgb")[0] == [("length", "--frames 2")]
 
 
-def test_the_diagnosis_goes_on_past_a_misfit(right):
-    right[0, ..., ::-1].astype(np.float32).tofile("x.rgb")
-    assert found(FRAME, "x.rgb")[0] == [("length", "--white 255"), ("rb-swapped", "--format bgr")]
+def test_the_diagnosis_continues_after_a_mismatch(correct):
+    correct[0, ..., ::-1].astype(np.float32).tofile("x.rgb")
+    assert failure(FRAME, "x.rgb")[0] == [("length", "--white 255"), ("rb-swapped", "--format bgr")]
 
 
-def test_headers_that_disagree(right):
-    np.save("x.npy", np.moveaxis(right, 3, 1))
-    assert found(INPUT, "x.npy")[0] == [("layout", "--layout chw")]
-    Image.fromarray(np.rot90(right[0])).save("turned.png")
-    assert found(FRAME, "turned.png")[0] == [("size", "--rotate 270")]
+def test_headers_that_disagree(correct):
+    np.save("x.npy", np.moveaxis(correct, 3, 1))
+    assert failure(INPUT, "x.npy")[0] == [("layout", "--layout chw")]
+    Image.fromarray(np.rot90(correct[0])).save("turned.png")
+    assert failure(FRAME, "turned.png")[0] == [("size", "--rotate 270")]
     gpuconv.convert(FRAME, "small.png", resize="24x16")
-    assert found(FRAME, "small.png")[0] == [("size", "--resize 24x16")]
+    assert failure(FRAME, "small.png")[0] == [("size", "--resize 24x16")]
 
 
-def test_opaque_alpha_in_an_image_is_no_fault(right):
-    Image.fromarray(right[0]).convert("RGBA").save("x.png")
+def test_opaque_alpha_in_an_image_is_no_fault(correct):
+    Image.fromarray(correct[0]).convert("RGBA").save("x.png")
     assert gpuconv.verify(FRAME, against="x.png").passed
 
 
-def test_standard_input(right):
+def test_standard_input(correct):
     command = [sys.executable, "-m", "gpuconv", "verify", INPUT, "--against", "-", "--json"]
-    done = subprocess.run(command, input=right.tobytes(), capture_output=True, check=True)
-    assert json.loads(done.stdout)["frames"] == 3
+    process = subprocess.run(command, input=correct.tobytes(), capture_output=True, check=True)
+    assert json.loads(process.stdout)["frames"] == 3
 
 
-def test_the_report_and_the_picture(right, capsys):
-    right[..., ::-1].tofile("x.rgb")
+def test_the_report_and_the_diff_image(correct, capsys):
+    correct[..., ::-1].tofile("x.rgb")
     assert run(["verify", INPUT, "--against", "x.rgb", "--diff", "diff.png"]) == 1
     out, err = capsys.readouterr()
     assert out == "" and "rb-swapped" in err and "Fix: " in err and "--format bgr" in err and "falls from" in err
@@ -130,20 +131,20 @@ def test_the_report_and_the_picture(right, capsys):
     assert sheet.shape[1] > 3 * 48
     colours = {tuple(pixel) for pixel in sheet.reshape(-1, 3).tolist()}
     worst = gpuconv.verify(INPUT, against="x.rgb").diagnosed_frame
-    assert {tuple(right[worst, 16, 24]), tuple(right[worst, 16, 24, ::-1])} <= colours
+    assert {tuple(correct[worst, 16, 24]), tuple(correct[worst, 16, 24, ::-1])} <= colours
     with pytest.raises(gpuconv.OutputError, match="--overwrite"):
         gpuconv.verify(INPUT, against="x.rgb", diff="diff.png")
 
 
-def test_the_picture_never_replaces_an_input(right):
-    Image.fromarray(right[0]).save("x.png")
+def test_the_diff_image_never_replaces_an_input(correct):
+    Image.fromarray(correct[0]).save("x.png")
     with pytest.raises(gpuconv.Error, match="input"):
         gpuconv.verify(FRAME, against="x.png", diff="x.png", overwrite=True)
-    assert np.array_equal(pixels("x.png"), right[0])
+    assert np.array_equal(pixels("x.png"), correct[0])
 
 
 @pytest.mark.parametrize(
-    ("arguments", "code", "says"),
+    ("arguments", "code", "message_part"),
     [
         (["--against", "x.rgb"], 2, "needs the input"),
         ([INPUT, "--diff", "d.png"], 2, "Add --against"),
@@ -153,13 +154,13 @@ def test_the_picture_never_replaces_an_input(right):
         ([INPUT, "--against", "absent.rgb"], 1, "absent.rgb"),
     ],
 )
-def test_refusals(arguments, code, says, capsys):
+def test_refusals(arguments, code, message_part, capsys):
     assert run(["verify", *arguments]) == code
-    assert says in " ".join(capsys.readouterr().err.split())
+    assert message_part in " ".join(capsys.readouterr().err.split())
 
 
 @pytest.mark.parametrize(("frames", "flags"), [("0:3", ["--frames", "3"]), ("10:13", [])])
-def test_too_few_frames_are_called_the_first_only_if_they_are(tmp_path, frames, flags):
+def test_frames_is_suggested_only_if_the_file_holds_the_first_frames(tmp_path, frames, flags):
     clip = SAMPLES / "motion.mp4"
     gpuconv.convert(clip, tmp_path / "some", frames=frames, resize="64x")
     causes = gpuconv.verify(clip, against=tmp_path / "some", resize="64x").causes

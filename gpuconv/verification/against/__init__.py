@@ -1,1 +1,5 @@
-"""`verify --against`: what other code made is read, paired with the input's frames, measured and diagnosed."""
+"""`verify --against` checks a file that another program wrote, which is called the output under test.
+
+`run` is the entry point. `output_under_test` reads the file, `measuring` compares its frames with the reference, and
+the `diagnosis` package then explains the worst frame.
+"""

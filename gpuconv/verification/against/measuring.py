@@ -1,4 +1,4 @@
-"""Each frame of theirs against the reference."""
+"""Pairs each frame of the output under test with an input frame, and measures it against the reference."""
 
 import math
 from collections import deque
@@ -17,133 +17,145 @@ from gpuconv.model.frames import FrameInfo
 from gpuconv.model.text import counted
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.system.host import usable_cores
-from gpuconv.verification.against.lengths import NoFrameError
-from gpuconv.verification.against.theirs import Theirs
+from gpuconv.verification.against.headerless import NoFrameError
+from gpuconv.verification.against.output_under_test import OutputUnderTest
 from gpuconv.verification.compare import TOLERANCE, Findings, limits, measure
 from gpuconv.verification.diagnosis import Scene
 from gpuconv.verification.results import Cause
 
-_MOST_PIXELS_IN_FLIGHT = 2**25
+_MAX_PIXELS_IN_FLIGHT = 2**25  # limits the number of threads, and so the memory, for large frames
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredFrame:
+    """One frame under test, with its errors. `index` is the index of its input frame."""
+
     index: int
     scene: Scene
     findings: Findings
 
     @property
-    def badness(self) -> tuple[bool, float]:
-        tallies = self.findings.tallies.values()
-        squares = sum(tally.squares / tally.peak**2 / tally.samples for tally in tallies if tally.differing)
-        return any(tally.beyond for tally in tallies), math.inf if math.isnan(squares) else squares
+    def severity(self) -> tuple[bool, float]:
+        """A key that orders frames from best to worst: whether the frame fails, and then its mean squared error."""
+        planes = self.findings.tallies.values()
+        squares = sum(plane.squares / plane.peak**2 / plane.samples for plane in planes if plane.differing)
+        return any(plane.beyond for plane in planes), math.inf if math.isnan(squares) else squares
 
 
 @dataclass
 class Comparison:
+    """The errors of all frames so far. Only the worst frame is kept, for the diagnosis."""
+
     findings: Findings = field(default_factory=Findings)
     frames: int = 0
-    worst: Measured | None = None
-    misfits: list[Cause] = field(default_factory=list)  # each fails the file, whatever its samples are
+    worst: MeasuredFrame | None = None
+    mismatches: list[Cause] = field(default_factory=list)  # each of these fails the file, whatever its samples are
 
-    def add(self, frame: Measured) -> None:
+    def add_frame(self, frame: MeasuredFrame) -> None:
+        """Add a frame's errors to the totals."""
         self.frames += 1
         self.findings.add(frame.findings)
-        if not self.worst or frame.badness > self.worst.badness:
+        if not self.worst or frame.severity > self.worst.severity:
             self.worst = frame
 
-    def note(self, misfits: list[Cause]) -> None:
-        self.misfits += [new for new in misfits if all(new.id != old.id for old in self.misfits)]
+    def add_mismatches(self, *mismatches: Cause) -> None:
+        """Record mismatches. Only the first with each id is kept."""
+        self.mismatches += [new for new in mismatches if all(new.id != old.id for old in self.mismatches)]
 
 
-def compare(job: Job, theirs: Theirs, steps: float, progress: Callable[[Progress], None] | None) -> Comparison:
-    comparison, pending = Comparison(), deque[Future[Measured]]()
+def compare(
+    job: Job, output: OutputUnderTest, tolerance: float, progress: Callable[[Progress], None] | None
+) -> Comparison:
+    """Measure every frame of `output`, on several threads. `tolerance` is on the 8-bit scale."""
+    comparison, pending = Comparison(), deque[Future[MeasuredFrame]]()
     pixels = job.spec.source.size.pixels + job.spec.result.size.pixels
-    threads = min(job.options.threads or usable_cores(), max(1, _MOST_PIXELS_IN_FLIGHT // pixels))
+    threads = min(job.options.threads or usable_cores(), max(1, _MAX_PIXELS_IN_FLIGHT // pixels))
 
-    def settle(leave: int) -> None:
-        while len(pending) > leave:
-            comparison.add(pending.popleft().result())
+    def collect(max_pending: int = 0) -> None:
+        """Wait until at most `max_pending` frames are being measured, and report the progress."""
+        while len(pending) > max_pending:
+            comparison.add_frame(pending.popleft().result())
         job.warnings.issue()
         if progress:
             progress(Progress(comparison.frames, job.source.expected))
 
-    repeats = theirs.target.kind == "array" and job.options.count
-    settle(0)
+    array_count = output.target.kind == "array" and job.options.count  # an array holds exactly --count frames
+    collect()
     with ThreadPoolExecutor(threads) as pool:
-        for paired, (header, spec, source) in enumerate(_inputs(job, theirs)):
+        for info, spec, source in _input_frames(job, output):
             try:
-                found = theirs.next(spec, source, repeats or job.source.expected)
+                frame = output.next_frame(spec, source, array_count or job.source.expected)
             except NoFrameError as error:
-                comparison.note([error.cause])
+                comparison.add_mismatches(error.cause)
                 break
-            if not found:
-                settle(0)
-                comparison.note(
-                    [
-                        _count_misfit(
-                            job, theirs, paired, ran_out=True, shares_plan_with=not comparison.findings.causes()
-                        )
-                    ]
-                )
+            if not frame:
+                collect()
+                comparison.add_mismatches(_too_few_frames(job, output, comparison))
                 break
-            comparison.note(found.misfits)
-            if found.changes:
-                spec = build_spec(
-                    header.frame_format, replace(job.options, **found.changes), header.layers, first=False
-                )
-            frame_format = replace(spec.result, layout=found.frame_format.layout)
-            scene = Scene(spec, source, job.source.kind == "raw", found.data, frame_format, [])
-            pending.append(pool.submit(_measured, header.index, scene, steps))
-            settle(threads - 1)
+            comparison.add_mismatches(*frame.mismatches)
+            if frame.changes:
+                spec = build_spec(info.frame_format, replace(job.options, **frame.changes), info.layers, first=False)
+            frame_format = replace(spec.result, layout=frame.frame_format.layout)
+            scene = Scene(spec, source, job.source.kind == "raw", frame.data, frame_format, [])
+            pending.append(pool.submit(_measure_frame, info.index, scene, tolerance))
+            collect(threads - 1)
         else:
-            settle(0)
+            collect()
             if not comparison.frames:
                 raise job.source.nothing_selected(job.first.index)
-            if (theirs.frames or 0) > comparison.frames:
-                comparison.note([_count_misfit(job, theirs, comparison.frames, ran_out=False)])
-        settle(0)
+            if output.frames and output.frames > comparison.frames:
+                message = f"{output.name} holds {output.frames:,} frames, but should hold {comparison.frames:,}."
+                fix = "Write each selected frame once. Check that the program did not append to an old file."
+                comparison.add_mismatches(Cause("length", message, fix))
+        collect()
     return comparison
 
 
-def _inputs(job: Job, theirs: Theirs) -> Iterator[tuple[FrameInfo, Spec, Bytes]]:
+def _input_frames(job: Job, output: OutputUnderTest) -> Iterator[tuple[FrameInfo, Spec, Bytes]]:
+    """Yield each selected input frame with its Spec. For an array, `--count` may repeat a frame."""
     header: FrameInfo | None = job.first
     while header:
         spec = job.plan_for(header).spec
         source = np.zeros(spec.input_bytes, np.uint8)
         if not job.reader.read_into(source.data, spec):
             return
-        yield from [(header, spec, source)] * (header.repeats if theirs.target.kind == "array" else 1)
+        yield from [(header, spec, source)] * (header.repeats if output.target.kind == "array" else 1)
         header = job.reader.next_frame_info()
 
 
-def _count_misfit(job: Job, theirs: Theirs, paired: int, *, ran_out: bool, shares_plan_with: bool = False) -> Cause:
-    """Unless its frames are `shares_plan_with`, they may be others than the first."""
-    if not ran_out:
-        message = f"{theirs.name} holds {counted(theirs.frames or 0, 'frame')}, and should hold {paired:,}."
-        return Cause("length", message, "Write each selected frame once. An old file may have been appended to.")
-    flags = ["--frames", str(paired)] if shares_plan_with and paired and not job.options.given_in("Selection") else []
-    message = f"{theirs.name} holds {counted(paired, 'frame')}, and more of the input's are selected."
-    return Cause("length", message, "Write them all, or say which it holds with --frame, --frames or --fps.", flags)
+def _too_few_frames(job: Job, output: OutputUnderTest, comparison: Comparison) -> Cause:
+    """Return the mismatch for an output that ends before the selected input frames do.
+
+    `--frames N` is suggested only if the N frames passed. Otherwise they may not be the first N frames of the input.
+    """
+    count = comparison.frames
+    are_first = count and not comparison.findings.causes() and not job.options.given_in("Selection")
+    message = f"{output.name} holds {counted(count, 'frame')}, but more input frames than that are selected."
+    fix = "Write all of them, or tell verify which frames the file holds with --frame, --frames or --fps."
+    return Cause("length", message, fix, ["--frames", str(count)] if are_first else [])
 
 
-def _measured(index: int, scene: Scene, steps: float) -> Measured:
-    """It also fills in the scene's expected planes."""
+def _measure_frame(index: int, scene: Scene, tolerance: float) -> MeasuredFrame:
+    """Measure one frame against the reference, and store the reference's planes in `scene.expected`."""
     findings, spec, format = Findings(), scene.spec, scene.frame_format.format
     scene.expected.extend(np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in scene.parts)
-    found = {part: values_of(scene.result, scene.frame_format, part) for part in (*scene.parts, *format.padding)}
+    actual = {part: values_of(scene.result, scene.frame_format, part) for part in (*scene.parts, *format.padding)}
     for part, rows, exact, trust in evaluate(spec, scene.source):
-        peak, limit = _limits(spec, part, steps)
-        tally = measure(found[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)
-        findings.add(Findings({part.name: tally}))
+        peak, limit = _peak_and_limit(spec, part, tolerance)
+        errors = measure(actual[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)
+        findings.add(Findings({part.name: errors}))
         if part in scene.parts:
             with np.errstate(over="ignore"):
                 scene.expected[scene.parts.index(part)][rows] = exact
-    return Measured(index, scene, findings)
+    return MeasuredFrame(index, scene, findings)
 
 
-def _limits(spec: Spec, part: Component, steps: float) -> tuple[float, float]:
-    """An integer may be so many steps from the right integer, which is itself half a step from the exact value."""
+def _peak_and_limit(spec: Spec, part: Component, tolerance: float) -> tuple[float, float]:
+    """Return full scale and the largest error that passes, both in the output's units.
+
+    An integer sample may be `tolerance` away from the correctly rounded value, which can itself be a half away from the
+    exact value. The limit is never tighter than the accuracy that gpuconv promises for its own output.
+    """
     peak, promised = limits(spec, part)
-    allowed = steps * peak / 255
+    allowed = tolerance * peak / 255
     return peak, max(promised, allowed, 0 if spec.result.format.is_float else math.floor(allowed) + TOLERANCE)

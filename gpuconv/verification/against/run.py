@@ -1,4 +1,4 @@
-"""From the two files to a `Verification`."""
+"""Runs `verify --against`: it measures the output under test, diagnoses its worst frame and builds the report."""
 
 import os
 import time
@@ -19,34 +19,36 @@ from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.explain import plan_text
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
-from gpuconv.verification.against.theirs import open_theirs
+from gpuconv.verification.against.output_under_test import open_output_under_test
 from gpuconv.verification.diagnosis import Diagnosis, Scene, diagnose
 from gpuconv.verification.results import Verification
 
-_ROUNDING = 0.6  # steps; a fitted matrix is not known much better
-_FIXED_POINT = 1.6
+# The largest errors, on the 8-bit scale, that rounding and fixed-point arithmetic explain. The first is a little more
+# than a half, because fitted coefficients are not known exactly.
+_ROUNDING_ERROR = 0.6
+_FIXED_POINT_ERROR = 1.6
 
 
 def verify_against(
     input: str | os.PathLike[str],
     against: str,
-    steps: float,
+    tolerance: float,
     diff: str | None,
     options: Options,
     progress: Callable[[Progress], None] | None,
 ) -> Verification:
-    started, gathered = time.perf_counter(), WarningQueue()
+    """Check that the file `against` is `input` converted with `options`. `tolerance` is on the 8-bit scale."""
+    started, output_warnings = time.perf_counter(), WarningQueue()
     if input == against == "-":
         raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
     with (
-        open_theirs(against, gathered.add) as theirs,
-        open_job(input, replace(options, device="reference"), theirs.target) as job,
+        open_output_under_test(against, output_warnings.add) as output,
+        open_job(input, replace(options, device="reference"), output.target) as job,
     ):
-        inputs = job.reader.identities | theirs.identities
+        inputs = job.reader.identities | output.identities
         sheet = ContactSheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
-        comparison = Comparison() if options.explain else compare(job, theirs, steps, progress)
-        for message in gathered.messages:
-            job.warnings.add(message)
+        comparison = Comparison() if options.explain else compare(job, output, tolerance, progress)
+        job.warnings.add(*output_warnings.messages)
         job.warnings.issue()
 
     worst, planes = comparison.worst, comparison.findings.planes()
@@ -54,22 +56,23 @@ def verify_against(
     if sheet and worst:
         write_diff(sheet, worst.scene, worst.index)
     notes = job.notes + (diagnosis.habits if diagnosis else [])
-    notes += [f"{theirs.name} is compressed with loss, which adds noise. A PNG would be exact."] * theirs.lossy
-    if worst and worst.scene.frame_format.format.is_float and (count := _not_finite(worst.scene)):
-        notes.append(f"Frame {worst.index} of {theirs.name} has {counted(count, 'value')} of NaN or infinity.")
+    if output.lossy:
+        notes.append(f"{output.name} has lossy compression, which adds noise. A PNG file would be exact.")
+    if worst and worst.scene.frame_format.format.is_float and (count := _count_not_finite(worst.scene)):
+        notes.append(f"Frame {worst.index} of {output.name} has NaN or infinity in {counted(count, 'sample')}.")
     causes = diagnosis.causes if diagnosis else []
-    if theirs.target.kind not in ("raw", "array"):  # which alone hold any format
+    if output.target.kind not in ("raw", "array"):  # the other kinds cannot hold every format, so do not suggest one
         causes = [replace(cause, flags=[]) if "--format" in cause.flags else cause for cause in causes]
-    passed = comparison.frames > 0 and not (comparison.misfits or comparison.findings.causes())
+    passed = comparison.frames > 0 and not (comparison.mismatches or comparison.findings.causes())
     return Verification(
         passed=passed,
         input=os.fspath(input),
         frames=comparison.frames,
         device=job.backend.name,
         device_detail=job.backend.detail,
-        tolerance=max((plane.tolerance for plane in planes), default=steps),
+        tolerance=max((plane.tolerance for plane in planes), default=tolerance),
         planes=planes,
-        causes=comparison.misfits + causes,
+        causes=comparison.mismatches + causes,
         checks=[],
         seconds=time.perf_counter() - started,
         source_summary=source_text(job.spec),
@@ -82,42 +85,39 @@ def verify_against(
         diagnosed_frame=worst.index if worst and diagnosis else None,
         error=diagnosis.before if diagnosis else None,
         remaining=diagnosis.left if diagnosis else None,
-        conclusion=None if options.explain else _conclusion(comparison, diagnosis, steps, passed),
+        conclusion=None if options.explain else _conclusion(comparison, diagnosis, tolerance, passed),
     )
 
 
-def _not_finite(scene: Scene) -> int:
+def _count_not_finite(scene: Scene) -> int:
     return sum(int(np.sum(~np.isfinite(values_of(scene.result, scene.frame_format, part)))) for part in scene.parts)
 
 
-def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, steps: float, passed: bool) -> str:
-    within = f"within {steps:g} step{'' if steps == 1 else 's'} of the right value"
-    verdict = f"Passed: every sample is {within}." if passed else "Failed."
+def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, tolerance: float, passed: bool) -> str:
+    """Return the last paragraph of the report: whether the file passed, and how much the causes explain."""
     if not comparison.frames:
-        return verdict
-    if beyond := sum(tally.beyond for tally in comparison.findings.tallies.values()):
-        verdict = f"Failed: {counted(beyond, 'sample')} {'is' if beyond == 1 else 'are'} not {within}."
+        return "Failed."
+    within = f"within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value"
+    outcome = f"Passed: every sample is {within}."
+    if failing := sum(plane.beyond for plane in comparison.findings.tallies.values()):
+        outcome = f"Failed: {counted(failing, 'sample')} {'is' if failing == 1 else 'are'} not {within}."
     elif not passed:
-        verdict = f"Failed, though read that way every sample is {within}."
+        outcome = f"Failed: the file is not what the options describe. Apart from that, every sample is {within}."
     if not (diagnosis and diagnosis.left and diagnosis.inside):
-        return verdict
-    before, left, inside = diagnosis.before, diagnosis.left, diagnosis.inside
+        return outcome
+    before, after, interior = diagnosis.before, diagnosis.left, diagnosis.inside
     remark = ""
-    if inside.max_error <= _ROUNDING < left.max_error:
-        remark = " All of that is at the picture's edges, which converters extend in different ways."
-    elif left.max_error <= _FIXED_POINT:
-        remark = " Fixed-point arithmetic, or rounding more than once, leaves about as much."
+    if interior.max_error <= _ROUNDING_ERROR < after.max_error:
+        remark = " All of that error is at the picture's edges, which converters extend in different ways."
+    elif after.max_error <= _FIXED_POINT_ERROR:
+        remark = " Fixed-point arithmetic, or rounding more than once, gives an error of about this size."
     if not diagnosis.causes:
-        if before.max_error <= _ROUNDING and not beyond:
-            return verdict
-        return f"{verdict} No known fault explains the difference.{remark}"
-    rest = (
-        " That is only rounding."
-        if left.max_error <= _ROUNDING * diagnosis.spacing
-        else remark or " No known fault explains the rest."
-    )
+        only_rounding = before.max_error <= _ROUNDING_ERROR and not failing
+        return outcome if only_rounding else f"{outcome} No known fault explains the difference.{remark}"
+    if after.max_error <= _ROUNDING_ERROR * diagnosis.spacing:
+        remark = " What remains is only rounding."
     return (
-        f"{verdict} With {'this cause' if len(diagnosis.causes) == 1 else 'these causes'} allowed for, the error "
-        f"falls from {before.rms_error:.2f} to {left.rms_error:.2f} steps RMS, and from {before.max_error:.2f} to "
-        f"{left.max_error:.2f} at worst.{rest}"
+        f"{outcome} When {'this cause is' if len(diagnosis.causes) == 1 else 'these causes are'} taken into account, "
+        f"the RMS error falls from {before.rms_error:.2f} to {after.rms_error:.2f} steps, and the largest error from "
+        f"{before.max_error:.2f} to {after.max_error:.2f}.{remark or ' No known fault explains the rest.'}"
     )

@@ -1,0 +1,186 @@
+"""Opens the output under test, and reads it one frame at a time, in whatever format it turns out to have."""
+
+import io
+import math
+import os
+import shutil
+import stat
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuconv.errors import InputError, UsageError
+from gpuconv.filetypes.signatures import identify_file
+from gpuconv.filetypes.target import Target, parse_target
+from gpuconv.model.buffers import Bytes
+from gpuconv.model.codecs import CONTAINERS
+from gpuconv.model.formats import find_format, plain_format
+from gpuconv.model.frames import FrameFormat
+from gpuconv.options.table import Options
+from gpuconv.planning.spec import Spec
+from gpuconv.sources.base import Source
+from gpuconv.sources.detect import open_file, open_source
+from gpuconv.sources.names import read_name
+from gpuconv.sources.npy import read_contents
+from gpuconv.sources.raw import STANDARD_INPUT
+from gpuconv.sources.stills.listing import is_sequence
+from gpuconv.sources.stills.pinned import PinnedFile
+from gpuconv.sources.tensors import describe_array
+from gpuconv.verification.against.headerless import interpret
+from gpuconv.verification.against.mismatches import OptionChanges, header_mismatches, normalise_image
+from gpuconv.verification.against.stored_array import StoredArray
+from gpuconv.verification.results import Cause
+
+
+class FrameUnderTest(NamedTuple):
+    """One frame of the output under test."""
+
+    data: Bytes
+    frame_format: FrameFormat
+    mismatches: list[Cause]  # the ways in which it is not what the options describe
+    changes: OptionChanges  # with these, the options describe it
+
+
+class OutputUnderTest(ABC):
+    """The file that `--against` names. `target` is what `convert` would write to a file of this kind."""
+
+    frames: int | None = None  # how many it holds; for a raw file or an array, this is known after the first is read
+    lossy = False
+
+    def __init__(self, name: str, target: Target, identities: list[os.stat_result]) -> None:
+        self.name, self.target = name, target
+        self.identities = {(status.st_dev, status.st_ino) for status in identities}
+
+    @abstractmethod
+    def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
+        """Return the next frame, or None after the last.
+
+        The frame should be the input frame `source`, converted by `spec`. `expected_frames` may be an estimate.
+        """
+
+
+@contextmanager
+def open_output_under_test(name: str, warn: Callable[[str], None]) -> Iterator[OutputUnderTest]:
+    """Open raw frames, a `.npy` array, y4m, an image or a sequence of images. The name `-` is standard input."""
+    with ExitStack() as stack:
+        if is_sequence(name):
+            source = stack.enter_context(closing(open_source(name, Options(), warn)))
+            yield _DecodedOutput(name, Target("images", None, "PNG"), source)
+            return
+        label = STANDARD_INPUT if name == "-" else name
+        path, file = name, stack.enter_context(open_file(0 if name == "-" else name, label))
+        identity = os.fstat(file.fileno())
+        if file.isatty():
+            raise UsageError(f"{label} is a terminal. Pipe the frames in, or name a file.")
+        if name == "-" or not stat.S_ISREG(identity.st_mode):  # the length must be known, so copy a pipe to a file
+            spool = stack.enter_context(tempfile.NamedTemporaryFile())
+            shutil.copyfileobj(file, spool)
+            spool.flush()
+            path, file = spool.name, stack.enter_context(open_file(spool.name, label))
+        pinned, signature = PinnedFile(label, file, os.fstat(file.fileno())), identify_file(name, file)
+        # Raw pixels can begin with the same bytes as a weak signature.
+        if not signature or (not signature.certain and (name == "-" or read_name(name).raw_extension)):
+            array = StoredArray(pinned, (pinned.seek(0, os.SEEK_END),), False, np.dtype(np.uint8))
+            yield _RawOutput(label, _raw_target(name), identity, array)
+        elif signature.name == "NumPy":
+            yield _ArrayOutput(label, Target("array", None, "NumPy"), identity, _open_npy(label, file, pinned))
+        elif signature.still or signature.name == "y4m":
+            target = Target("image", None, "PNG") if signature.still else parse_target("x.y4m")
+            output = _DecodedOutput(label, target, stack.enter_context(closing(open_source(path, Options(), warn))))
+            output.lossy = signature.name in ("JPEG", "AVIF", "HEIF")
+            yield output
+        else:
+            raise UsageError(
+                f"{label} is encoded video, and its compression errors would hide the faults. Make the program write "
+                "raw frames, y4m or PNG files, or decode the video to y4m with gpuconv convert."
+            )
+
+
+def _raw_target(name: str) -> Target:
+    """Return the target for a file that has no signature. Its extension may name the pixel format."""
+    extension = Path(name).suffix[1:].lower()
+    if extension in ("png", "jpg", "jpeg", "npy", *CONTAINERS):
+        raise InputError(f"{name} does not begin as a .{extension} file does. If it holds raw frames, name it .raw.")
+    return Target("raw", None, format=find_format("i420" if extension == "yuv" else extension))
+
+
+def _open_npy(name: str, file: io.FileIO, pinned: PinnedFile) -> StoredArray:
+    shape, fortran_order, dtype = read_contents(name, file)
+    if dtype.kind != "f" and dtype.name not in ("uint8", "uint16"):
+        raise InputError(f"{name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats.")
+    if file.tell() + math.prod(shape) * dtype.itemsize > pinned.seek(0, os.SEEK_END):
+        raise InputError(f"{name} is a damaged NumPy file: it is too short for its shape {shape}. Save it again.")
+    return StoredArray(pinned, shape, fortran_order, dtype, file.tell())
+
+
+class _RawOutput(OutputUnderTest):
+    """Raw frames. Their layout is decided once, from the file's length and the first input frame."""
+
+    def __init__(self, name: str, target: Target, identity: os.stat_result, array: StoredArray) -> None:
+        super().__init__(name, target, [identity])
+        self._array = array
+        self._remaining: Iterator[FrameUnderTest] | None = None
+
+    def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
+        self._remaining = self._remaining or self._read_frames(spec, source, expected_frames)
+        return next(self._remaining, None)
+
+    def _read_frames(self, spec: Spec, source: Bytes, expected_frames: int | None) -> Iterator[FrameUnderTest]:
+        choice, mismatches, changes = interpret(self.name, self._array, spec, source, expected_frames)
+        self.frames = choice.frames
+        for index in range(choice.frames):
+            yield FrameUnderTest(choice.read_frame(self._array, index), choice.frame_format, mismatches, changes)
+
+
+class _ArrayOutput(_RawOutput):
+    """A `.npy` file. A flat array is read as raw frames, and so is YUV, which has no standard shape."""
+
+    def _read_frames(self, spec: Spec, source: Bytes, expected_frames: int | None) -> Iterator[FrameUnderTest]:
+        if spec.result.format.model == "yuv" or len(self._array.shape) < 2:
+            yield from super()._read_frames(spec, source, expected_frames)
+            return
+        frame_format = self._frame_format(spec.result)
+        frame_bytes = frame_format.layout.frame_bytes
+        self.frames = self._array.length // frame_bytes
+        for start in range(0, self._array.length, frame_bytes):
+            data = self._array.read_bytes(start, frame_bytes)
+            yield FrameUnderTest(data, frame_format, *header_mismatches(self.name, data, frame_format, spec, source))
+
+    def _frame_format(self, expected: FrameFormat) -> FrameFormat:
+        """Return the frame format that the array's shape and type describe. Axes of length 1 are ignored."""
+        shape, dtype = self._array.shape, self._array.dtype.name
+        axes, expected_axes = (tuple(side for side in sides if side != 1) for sides in (shape, expected.shape))
+        if dtype == expected.format.dtype and (expected_axes == axes or (shape[0] > 1 and expected_axes == axes[1:])):
+            return expected
+        channels, depth = len(expected.format.components), 16 if dtype == "uint16" else 8
+        # Tell `describe_array` how many channels to look for, if the shape gives a clue.
+        hint = plain_format(channels, depth) if channels in shape or (channels == 1 and len(axes) == 2) else None
+        if not hint and len(shape) == 3 and shape[0] in (3, 4):
+            hint = plain_format(shape[0], depth)
+        described = describe_array(self.name, shape, self._array.stored_dtype, hint)[0]
+        format = described.format
+        if (len(format.components), format.depth) == (channels, expected.format.depth):
+            format = expected.format  # an array does not record the order of its channels
+        return FrameFormat.packed(format.as_tensor(dtype, described.format.tensor_layout), described.size)
+
+
+class _DecodedOutput(OutputUnderTest):
+    """An image, a sequence of images or a y4m file. Its headers describe it, so an ordinary source reads it."""
+
+    def __init__(self, name: str, target: Target, source: Source) -> None:
+        super().__init__(name, target, source.identities)
+        self._source, self.frames = source, source.total
+        source.start()
+
+    def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
+        if not (info := self._source.next_frame_info()):
+            return None
+        data = np.empty(info.frame_format.layout.frame_bytes, np.uint8)
+        self._source.read_into(data.data)
+        data, frame_format = normalise_image(data, info.frame_format, spec.result.format)
+        return FrameUnderTest(data, frame_format, *header_mismatches(self.name, data, frame_format, spec, source))
