@@ -9,7 +9,7 @@ class UsageError(Error):
     """The options are wrong, or cannot apply to this input."""
 
 
-class IdleFlagError(UsageError):
+class InapplicableOptionError(UsageError):
     """The option `name` does not apply to this input or output. A batch converts that input without it."""
 
     def __init__(self, message: str, name: str = "") -> None:

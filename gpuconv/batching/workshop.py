@@ -18,14 +18,14 @@ from gpuconv.batching.record import BatchRecord, Entry
 from gpuconv.engine.job import Job
 from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.report import Progress
-from gpuconv.errors import DiskFullError, Error, IdleFlagError
+from gpuconv.errors import DiskFullError, Error, InapplicableOptionError
 from gpuconv.filetypes.negotiation import check_result
 from gpuconv.filetypes.target import Target
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.sinks.base import Sink
 from gpuconv.sinks.select import image_encoder, open_sink
-from gpuconv.sources.inputs import InputReader
 from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, extension_of
+from gpuconv.sources.inputs import InputReader
 
 if TYPE_CHECKING:
     from gpuconv.sources.layers import LayerReader
@@ -155,7 +155,7 @@ class Workshop:
                     stack.callback(self._feeds.discard, reader)
                     self._check_running()
                     job = Job(reader, options, gathered, target, means)
-                except IdleFlagError as error:
+                except InapplicableOptionError as error:
                     if reader:
                         reader.close()
                     unfitting[error.name] = str(error)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from typing import Any, Self, TypeAlias
 
-from gpuconv.errors import IdleFlagError, UsageError
+from gpuconv.errors import InapplicableOptionError, UsageError
 from gpuconv.model.codecs import CODECS, CONTAINERS
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
 from gpuconv.model.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
@@ -593,7 +593,7 @@ def flag(name: str) -> str:
 def refuse(inapplicable: Inapplicable) -> None:
     """Raise an error for the first of these options, if there is one."""
     for name, message in inapplicable.items():
-        raise IdleFlagError(message, name)
+        raise InapplicableOptionError(message, name)
 
 
 def as_flags(options: Mapping[str, object]) -> list[str]:

@@ -8,7 +8,7 @@ import os
 import stat
 from contextlib import ExitStack
 
-from gpuconv.errors import Error, IdleFlagError, InputError, UnknownFormatError, UsageError, unopened
+from gpuconv.errors import Error, InapplicableOptionError, InputError, UnknownFormatError, UsageError, unopened
 from gpuconv.filetypes import y4m
 from gpuconv.filetypes.signatures import Signature, identify_file, kind_that_ffmpeg_misses
 from gpuconv.model.formats import FORMATS, find_format
@@ -28,7 +28,7 @@ from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.y4m import Y4mSource
 
 
-class NotRawError(IdleFlagError):
+class NotRawError(InapplicableOptionError):
     """An option for raw frames was given, but the input was identified as something else."""
 
 

@@ -23,6 +23,7 @@ from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_source
 from gpuconv.sources.raw import STANDARD_INPUT
 from gpuconv.sources.stills.listing import pattern_of
+from gpuconv.sources.video.packet_index import Timeline
 from gpuconv.sources.video.source import VideoSource
 
 # Times that differ by at most so many seconds are the same. Copying a video to another container rounds its times.
