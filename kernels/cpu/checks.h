@@ -1,4 +1,4 @@
-// Everything that the loops take on trust, checked before they run. Included by module.cpp.
+// The checks that the module makes before a loop runs. The loops themselves trust their arguments.
 #pragma once
 
 #include <Python.h>

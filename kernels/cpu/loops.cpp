@@ -1,57 +1,27 @@
-// The CPU loops. CMake compiles this file for each instruction set and precision, and names the table LOOPS.
+// Chooses the loop for a pass, and defines the table of entry points. CMake compiles this file once for each
+// instruction set and precision, and defines LOOPS as the name of the table.
 //
-// Everything else here is private to the unit, and none of it uses a standard template: the linker
-// could otherwise keep an AVX2 copy of a function for code that must run without AVX2.
+// Everything else is private to the unit: each header of loops puts its code in an unnamed namespace, and uses no
+// standard template. Otherwise the linker could keep an AVX2 copy of a function for code that must run without AVX2.
 #include "loops.h"
 
-#include <string.h>
-
-// Float64 serves only 32-bit integer arrays, and leaves its vectors to the compiler.
-#if defined(GPUCONV_AVX2) && !defined(GPUCONV_DOUBLE)
-#define WITH_AVX2
-#include <immintrin.h>
-
-#include "avx512.h"
+#include "generic/direct.h"
+#include "generic/separable.h"
+#include "png/paeth.h"
+#include "png/run_length.h"
+#ifndef GPUCONV_DOUBLE
+#include "generic/warp.h"
+#endif
+#ifdef WITH_AVX2
+#include "x86/blend_avx2.h"
+#include "x86/downsample_rgb_avx2.h"
+#include "x86/repack_avx2.h"
+#include "x86/rgb_to_luma_avx2.h"
+#include "x86/yuv420_to_rgb_avx2.h"
+#include "x86/yuv_to_rgb_avx2.h"
 #endif
 
 namespace {
-
-#include "basics.h"
-#include "vector.h"
-#include "../common/maths.h"
-#include "../common/tone.h"
-#include "../common/steps.h"
-#include "scratch.h"
-#include "read.h"
-#include "place.h"
-#include "write.h"
-#include "finish.h"
-#include "direct.h"
-#ifdef WITH_AVX2
-constexpr int DOWN_VECTORS = 3;
-#include "down.h"
-#endif
-#include "separable.h"
-#include "paeth.h"
-#include "runs.h"
-#ifndef GPUCONV_DOUBLE
-#include "../common/warp.h"
-#include "warp_points.h"
-#ifdef WITH_AVX2
-#include "warp_avx2.h"
-#endif
-#include "warp.h"
-#endif
-#ifdef WITH_AVX2
-#include "fused_avx2.h"
-#include "mix_avx2.h"
-#include "packed_avx2.h"
-#include "luma_avx2.h"
-#include "halving_avx2.h"
-#include "repack_avx2.h"
-#include "twin_avx2.h"
-#include "weigh_avx2.h"
-#endif
 
 struct Path {
     const char* name;

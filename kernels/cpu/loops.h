@@ -1,10 +1,11 @@
-// The boundary between the module and the loops, which are compiled for each instruction set and precision.
+// The interface between the Python module and the loops, which are compiled once for each instruction set and
+// precision.
 #pragma once
 
 #include <cstddef>
 
 #include "../common/pass.h"
-#include "symbols.h"
+#include "png/symbols.h"
 
 constexpr size_t CACHE_LINE = 64;
 

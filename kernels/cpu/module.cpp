@@ -1,4 +1,4 @@
-// The Python face of the CPU loops.
+// The Python module gpuconv._native. It checks the arguments of each call, and runs the CPU loops without the GIL.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
@@ -12,8 +12,8 @@
 #include <memory>
 
 #include "checks.h"
-#include "deflate.h"
 #include "loops.h"
+#include "png/deflate.h"
 #include "threads.h"
 
 namespace nb = nanobind;

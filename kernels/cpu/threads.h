@@ -1,4 +1,4 @@
-// Runs strips of work on several threads, all under the same floating-point rules as a GPU.
+// Runs strips of work on several threads, which all follow the same floating-point rules as a GPU.
 #pragma once
 
 #include <atomic>

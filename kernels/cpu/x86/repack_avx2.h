@@ -1,7 +1,18 @@
-// Passes that change no value, as byte shuffles: RGB to BGRA, I420 to NV12, I010 to P010. Included by loops.cpp.
+// Runs passes that change no value as byte shuffles. Examples are RGB to BGRA, I420 to NV12, and I010 to P010.
 //
-// A block is a few of a result plane's elements, in at most 16 bytes. They are picked out of up to four loads of
-// 16 bytes, each of which moves on by a fixed amount from one block to the next. A vector makes two blocks.
+// A block is a few elements of a result plane, and has at most 16 bytes. Its bytes are picked from up to four loads of
+// 16 bytes. Each load advances by a fixed amount from one block to the next. One vector makes two blocks.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/direct.h"
+#include "../generic/read.h"
+#include "../generic/strip.h"
+#include "../generic/vector.h"
+#include "../generic/write.h"
+
+namespace {
 
 constexpr int BLOCK_BYTES = 16;
 constexpr int MAX_LOADS = 4;  // a block has at most 16 bytes, and a source's samples lie at most four apart
@@ -138,3 +149,5 @@ void convert_repack(Strip& strip) {
         });
     }
 }
+
+}  // namespace

@@ -1,4 +1,9 @@
-// Four lanes, in code that any compiler takes and most vectorise. Included by vector.h.
+// Vector operations on four lanes, in code that needs no particular instruction set. Most compilers vectorise it.
+#pragma once
+
+#include "vector_types.h"
+
+namespace {
 
 constexpr Ints LANE_NUMBERS = {0, 1, 2, 3};
 
@@ -67,3 +72,5 @@ INLINE void transpose(const Real* from, size_t from_pitch, Real* into, size_t in
     zip(rows[2], rows[3]);
     UNROLL for (int r = 0; r < 4; ++r) store(into + r * into_pitch, rows[r]);
 }
+
+}  // namespace

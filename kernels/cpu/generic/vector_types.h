@@ -1,4 +1,9 @@
-// Vectors for one instruction set and precision, and what common/ asks of a target. Included by loops.cpp.
+// The vector types of the portable and AVX2 loops, and the conversions between them.
+#pragma once
+
+#include "primitives.h"
+
+namespace {
 
 #ifdef GPUCONV_DOUBLE
 typedef double Real;
@@ -56,29 +61,4 @@ INLINE int load_element(const Byte* from) {
     if constexpr (E == 4) return load<int>(from);
 }
 
-#ifdef WITH_AVX2
-#include "vector_avx2.h"
-#else
-#include "vector_portable.h"
-#endif
-
-// From Count vectors of one channel each to Count vectors of the channels in turn.
-template <int Count>
-INLINE void interleave(Ints (&vectors)[Count]) {
-    if constexpr (Count == 2) {
-        zip(vectors[0], vectors[1]);
-    } else if constexpr (Count == 3) {
-        // Three is its own inverse modulo LANES, so one permutation puts a channel's samples in their lanes.
-        Ints spread[3];
-        UNROLL for (int c = 0; c < 3; ++c) spread[c] = permute(vectors[c], 3 * (LANE_NUMBERS - c) & (LANES - 1));
-        UNROLL for (int v = 0; v < 3; ++v) {
-            const Ints channel = (LANE_NUMBERS + v * LANES) % 3;
-            vectors[v] = channel == 0 ? spread[0] : channel == 1 ? spread[1] : spread[2];
-        }
-    } else if constexpr (Count == 4) {
-        zip(vectors[0], vectors[2]);
-        zip(vectors[1], vectors[3]);
-        zip(vectors[0], vectors[1]);
-        zip(vectors[2], vectors[3]);
-    }
-}
+}  // namespace

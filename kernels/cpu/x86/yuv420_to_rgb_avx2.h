@@ -1,7 +1,21 @@
-// The fused loop for 8-bit 4:2:0, which is the hottest of all. Included by loops.cpp.
+// Converts 8-bit 4:2:0 YUV to packed 8-bit RGB. This is the most common pass, and a special case of yuv_to_rgb_avx2.h.
 //
-// It takes two rows at a time, that lie between the same two rows of chroma or share one, and reads chroma where it
-// lies. Interpolation in sixteenths is exact in integers, and the matrix undoes that power of two exactly.
+// The loop makes two output rows at a time. They either lie between the same two chroma rows, or share one. It reads
+// chroma straight from its planes. Interpolated chroma is an exact integer number of sixteenths, and the matrix removes
+// that power of two exactly.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/direct.h"
+#include "../generic/read.h"
+#include "../generic/strip.h"
+#include "../generic/vector.h"
+#include "../generic/write.h"
+#include "avx512.h"
+#include "yuv_to_rgb_avx2.h"
+
+namespace {
 
 INLINE bool fits_twin(const Work& work) {
     if (!fits_fused(work)) return false;
@@ -158,3 +172,5 @@ void convert_twin(Strip& strip) {
     const long long pitch = strip.work.pass.channels[SOURCE][1].row_stride;
     for_each_twin(strip, [&](const Twin& rows) { loop(constants, rows, width, samples, pitch); });
 }
+
+}  // namespace

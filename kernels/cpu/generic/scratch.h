@@ -1,4 +1,9 @@
-// A thread's scratch memory. Included by loops.cpp.
+// A thread's scratch memory: the sizes of its rows, and an allocator for it.
+#pragma once
+
+#include "vector.h"
+
+namespace {
 
 // Pixels that go through the steps together: few enough that all their rows stay in the nearest cache.
 constexpr int CHUNK = 512;
@@ -25,3 +30,5 @@ class Arena {
   private:
     Byte* next_;
 };
+
+}  // namespace

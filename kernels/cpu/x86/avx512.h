@@ -1,9 +1,10 @@
-// The innermost loops of the hottest passes once more, for AVX-512 with VBMI. All else stays with AVX2.
+// Declares AVX-512 (BW and VBMI) versions of the innermost loops of the most common passes. The AVX2 loops call them,
+// and still do all the other work.
 #pragma once
 
 #include <cstddef>
 
-#include "../common/pass.h"
+#include "../../common/pass.h"
 
 namespace avx512 {
 

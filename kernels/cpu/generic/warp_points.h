@@ -1,4 +1,12 @@
-// Where a warp's outputs lie in the source, and which samples they reach. Included by loops.cpp.
+// Finds where the outputs of a warp lie in the source, and which samples they read.
+#pragma once
+
+#include "scratch.h"
+#include "vector.h"
+
+namespace {
+
+#include "../../common/warp.h"
 
 struct Spot {
     Coordinate<Reals, Ints> x, y;
@@ -52,3 +60,5 @@ INLINE void for_each_reach(const Warped& source, const Spot* spots, int count, B
              reach_along<Taps>(spot.y, source.grid.y, source.border, source.cubic));
     }
 }
+
+}  // namespace

@@ -1,7 +1,20 @@
-// The separable sampler, LANES output rows at a time. Included by loops.cpp.
+// The separable sampler, which resizes with tap tables. It makes LANES output rows at a time.
 //
-// Vertical sums run along the rows. The band is then transposed, so that a vector holds one column and
-// the horizontal sums are broadcast-and-multiply too, with their taps in the GPU's order.
+// The vertical sums come first, with vectors that lie along the rows. The sums are then transposed, so that a vector
+// holds one column. The horizontal sums can then also multiply a vector by one weight, and add their taps in the same
+// order as the GPU does.
+#pragma once
+
+#include "read.h"
+#include "scratch.h"
+#include "strip.h"
+#include "vector.h"
+#ifdef WITH_AVX2
+#include "../x86/avx512.h"
+#include "../x86/vertical_sums.h"
+#endif
+
+namespace {
 
 constexpr int BAND_WIDTH = CHUNK / 2;
 constexpr size_t BAND_PITCH = row_pitch(BAND_WIDTH);
@@ -122,3 +135,5 @@ void convert_separable(Strip& strip) {
         }
     }
 }
+
+}  // namespace

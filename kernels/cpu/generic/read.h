@@ -1,6 +1,11 @@
-// From samples to rows of Reals. Included by loops.cpp.
+// Reads samples into rows of Reals. It can sum several source rows with weights as it does so.
 //
-// Scratch rows are padded to whole vectors. Planes are not, so a row's last vector overlaps the one before.
+// Scratch rows are padded to whole vectors. Planes are not, so the last vector of a row overlaps the one before it.
+#pragma once
+
+#include "vector.h"
+
+namespace {
 
 template <class Body>
 INLINE void with_readable_type(int type, Body body) {
@@ -141,3 +146,5 @@ INLINE int find_bundles(const Work& work, Bundle (&bundles)[MAX_COMPONENTS]) {
         }
     }
 }
+
+}  // namespace

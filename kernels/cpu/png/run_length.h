@@ -1,4 +1,14 @@
-// The two hot loops of deflate.h: from bytes to symbols, and from symbols to bits. Included by loops.cpp.
+// The two inner loops of deflate.h. One converts bytes to symbols, and the other converts symbols to bits.
+#pragma once
+
+#include "../generic/primitives.h"
+#include "symbols.h"
+
+#ifdef WITH_AVX2
+#include <immintrin.h>
+#endif
+
+namespace {
 
 // Which of the 64 bytes from `start` repeat the one before. The first byte of all does not, nor any past the last.
 INLINE uint64_t repeats(const Byte* bytes, size_t count, size_t start) {
@@ -89,3 +99,5 @@ void write_symbols(const Symbol* symbols, size_t count, const Codes& codes, BitW
     write(i, count);
     writer = own;
 }
+
+}  // namespace

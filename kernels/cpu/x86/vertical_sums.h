@@ -1,9 +1,21 @@
-// The vertical sums of a shrinking, for dense bytes. Included by loops.cpp and avx512.cpp.
+// The vertical sums of a downscale, for contiguous 8-bit samples. This is compiled for both AVX2 and AVX-512.
 //
-// Turning a byte into a float costs more than multiplying it, and the taps of neighbouring outputs overlap. So four
-// output rows are made together, from one walk down the source rows, which each of them joins and leaves in turn.
+// Converting a byte to a float costs more than multiplying it, and the taps of adjacent outputs overlap. So four output
+// rows are made together, in one walk down the source rows. Each output row joins the walk at its first tap, and leaves
+// it after its last.
+#pragma once
+
+#include "../generic/vector.h"
+#include "avx512.h"
+
+namespace {
 
 constexpr int DOWN_ROWS = 4;
+#ifdef GPUCONV_AVX512
+constexpr int DOWN_VECTORS = avx512::DOWN_WIDTH / LANES;
+#else
+constexpr int DOWN_VECTORS = 3;
+#endif
 
 // Whether every one of the rows has begun before the first ends, and their sums need no blocks.
 INLINE bool overlap_enough(const Axis& axis, int y) {
@@ -60,3 +72,5 @@ void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_strid
         }
     }
 }
+
+}  // namespace

@@ -1,4 +1,14 @@
-// A warp's loops for samples that lie side by side. Included by loops.cpp.
+// The AVX2 loops of the warp sampler, for component groups whose pixels are adjacent in memory.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/read.h"
+#include "../generic/scratch.h"
+#include "../generic/vector.h"
+#include "../generic/warp_points.h"
+
+namespace {
 
 // Each lane's two words, in plain loads, which are quicker than two gathers.
 template <class Offsets>
@@ -125,3 +135,5 @@ INLINE void find_inside(const Warped& source, const Warp& warp, int left, int y,
     while (first < end && !is_inside(first)) first += LANES;
     while (first < end && !is_inside(end - 1)) end -= LANES;
 }
+
+}  // namespace

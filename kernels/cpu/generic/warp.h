@@ -1,4 +1,16 @@
-// The warp sampler: the points of a chunk first, then each bundle's samples at them. Included by loops.cpp.
+// The warp sampler. It finds the source points of a chunk, and then interpolates each component group at those points.
+#pragma once
+
+#include "read.h"
+#include "scratch.h"
+#include "strip.h"
+#include "vector.h"
+#include "warp_points.h"
+#ifdef WITH_AVX2
+#include "../x86/warp_avx2.h"
+#endif
+
+namespace {
 
 // For any strides.
 template <int T, int Taps>
@@ -113,3 +125,5 @@ void convert_warp(Strip& strip) {
         }
     }
 }
+
+}  // namespace

@@ -1,10 +1,12 @@
-// What stands between bytes and deflate's bits: a literal is itself, and a run of one byte is two symbols.
+// The types that deflate.h and run_length.h share: symbols, their codes, and a writer of bits.
+//
+// Symbols are the stage between bytes and deflate's bits. A literal byte is its own symbol, and a match is two symbols.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "../common/deflate.h"
+#include "../../common/deflate.h"
 
 using deflate::LONGEST_MATCH, deflate::SHORTEST_MATCH, deflate::SHORTEST_RUN;
 

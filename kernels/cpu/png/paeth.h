@@ -1,4 +1,9 @@
-// PNG's Paeth filter, in byte arithmetic that compilers vectorise. Included by loops.cpp.
+// PNG's Paeth filter, written in byte arithmetic that compilers can vectorise.
+#pragma once
+
+#include "../generic/primitives.h"
+
+namespace {
 
 INLINE Byte low_byte(Byte a, Byte b) { return a < b ? a : b; }
 INLINE Byte high_byte(Byte a, Byte b) { return a > b ? a : b; }
@@ -21,3 +26,5 @@ void paeth_row(const Byte* row, const Byte* above, size_t bytes, size_t pixel_by
         filtered[i] = Byte(row[i] - paeth_predictor(row[i - pixel_bytes], above[i], above[i - pixel_bytes]));
     }
 }
+
+}  // namespace

@@ -1,5 +1,13 @@
-// Moves finished pixels to where they belong: mirrored, turned, or between the samples of others.
-// Included by loops.cpp.
+// Copies finished pixels to their places in the result, which may be mirrored, rotated, or interleaved with the samples
+// of another pass.
+#pragma once
+
+#include "vector.h"
+#ifdef WITH_AVX2
+#include "../x86/write_avx2.h"
+#endif
+
+namespace {
 
 // Dense rows of elements, and where they go.
 struct Placement {
@@ -37,23 +45,6 @@ INLINE void weave_row(const Byte* __restrict from, int width, Byte* __restrict i
 }
 
 #ifdef WITH_AVX2
-
-template <int E>
-INLINE int mirror_row(const Byte* from, int width, Byte* into) {
-    int x = 0;
-    if constexpr (E == 3) {
-        for (; x + LANES <= width; x += LANES) {
-            store_elements<E>(into - (x + LANES - 1) * E, permute(load_elements<E>(from + x * E), 7 - LANE_NUMBERS));
-        }
-    } else {
-        constexpr int COUNT = 32 / E, WORD = E == 1 ? 0x00010203 : E == 2 ? 0x01000302 : 0x03020100;
-        for (; x + COUNT <= width; x += COUNT) {
-            const Ints halves = pick_bytes(load<__m256i>(from + x * E), (3 - (LANE_NUMBERS & 3)) * 0x04040404 + WORD);
-            store(into - (x + COUNT - 1) * E, _mm256_permute4x64_epi64(raw(halves), 0x4e));
-        }
-    }
-    return x;
-}
 
 // LANES columns of LANES rows.
 template <int E>
@@ -109,3 +100,5 @@ void place_of(const Placement at, int width, int rows) {
 INLINE void place(int element_bytes, const Placement& at, int width, int rows) {
     with_constant<1, 2, 3, 4, 6, 8, 12, 16>(element_bytes, [&](auto E) { place_of<E.value>(at, width, rows); });
 }
+
+}  // namespace

@@ -1,7 +1,19 @@
-// A hot pass in one loop: subsampled YUV through the matrix to packed bytes. Included by loops.cpp.
+// Converts YUV with horizontally subsampled chroma to packed 8-bit RGB. One loop does the upsampling, the matrix and
+// the packing.
 //
-// A vector of chroma serves one of even pixels and one of odd pixels. Where neither takes any of a neighbour,
-// they share chroma's part of the matrix too.
+// One vector of chroma serves a vector of even pixels and a vector of odd pixels. If chroma is not interpolated
+// horizontally, the two also share the chroma terms of the matrix.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/direct.h"
+#include "../generic/read.h"
+#include "../generic/strip.h"
+#include "../generic/vector.h"
+#include "../generic/write.h"
+
+namespace {
 
 constexpr int FUSED_PIXELS = 2 * LANES;
 
@@ -207,3 +219,5 @@ void convert_fused(Strip& strip) {
         loop(constants, luma, lines[0], lines[1], pass.width, strip.writer.row(0, y));
     }
 }
+
+}  // namespace

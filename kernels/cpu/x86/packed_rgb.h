@@ -1,4 +1,10 @@
-// Packed 8-bit RGB as a source, for the luma and halving loops. Included by loops.cpp.
+// Recognises a source of packed 8-bit RGB, for rgb_to_luma_avx2.h and downsample_rgb_avx2.h.
+#pragma once
+
+#include "../generic/read.h"
+#include "avx512.h"
+
+namespace {
 
 // Whether the source is three components of 8 bits, within pixels of three or four bytes.
 INLINE bool is_packed_rgb(const Work& work, Bundle& bundle) {
@@ -18,3 +24,5 @@ INLINE int slot_of(const Bundle& bundle, int component) {
 INLINE avx512::Packed packed_of(const Bundle& bundle) {
     return {bundle.period, {slot_of(bundle, 0), slot_of(bundle, 1), slot_of(bundle, 2)}};
 }
+
+}  // namespace

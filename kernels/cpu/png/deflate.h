@@ -1,11 +1,12 @@
-// Deflates one band on the CPU, by the rules of common/deflate.h. Included by module.cpp.
+// Deflates one band of rows on the CPU, by the rules of common/deflate.h.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 
-#include "loops.h"
+#include "../loops.h"
+#include "symbols.h"
 
 namespace deflate {
 

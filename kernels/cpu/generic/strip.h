@@ -1,6 +1,16 @@
-// What follows every sampler: the operands, the steps and the writer. Included by loops.cpp.
+// A strip of output rows, and the work that follows every sampler: reading the operands, applying the steps, and
+// calling the writer.
 //
-// A GPU takes a pixel through all the steps, compiled in. Here each step in turn takes a chunk of pixels.
+// A GPU takes each pixel through all the steps, which are compiled in. The CPU takes a chunk of pixels through one step
+// at a time.
+#pragma once
+
+#include "read.h"
+#include "scratch.h"
+#include "vector.h"
+#include "write.h"
+
+namespace {
 
 struct Chunk {
     Real* pixels[MAX_COMPONENTS];
@@ -157,3 +167,5 @@ class Strip {
     int used_;  // channels that a step or the writer reads
     void (*steps_[MAX_STEPS])(const Real*, Chunk) = {};
 };
+
+}  // namespace

@@ -1,7 +1,21 @@
-// Halves packed 8-bit RGB, as for chroma. Included by loops.cpp.
+// Downsamples packed 8-bit RGB by two, as the chroma pass from RGB to subsampled YUV does.
 //
-// It is the separable sampler, where an output's taps start two pixels after those of the one before. Weights in
-// whole eighths make every sum exact, so integers give the same values. The edges have other weights, and use floats.
+// This is a special case of the separable sampler, in which the taps of each output start two pixels after those of the
+// output before. If the weights are whole eighths, every sum is exact, so integers give the same values as floats.
+// Outputs at the edges have other weights, and use floats.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/read.h"
+#include "../generic/scratch.h"
+#include "../generic/strip.h"
+#include "../generic/vector.h"
+#include "../generic/write.h"
+#include "avx512.h"
+#include "packed_rgb.h"
+
+namespace {
 
 constexpr int HALVING_TAPS = 4;
 // Luma has just read these rows, so memory is free for some of the next strip.
@@ -209,3 +223,5 @@ void convert_halving(Strip& strip) {
         }
     }
 }
+
+}  // namespace

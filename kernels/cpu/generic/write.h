@@ -1,4 +1,36 @@
-// From rows of Reals to samples. Included by loops.cpp.
+// Converts rows of Reals to samples, and writes them to the result.
+#pragma once
+
+#include "orient.h"
+#include "read.h"
+#include "scratch.h"
+#include "vector.h"
+#ifdef WITH_AVX2
+#include "../x86/write_avx2.h"
+#endif
+
+namespace {
+
+// From Count vectors of one channel each to Count vectors of the channels in turn.
+template <int Count>
+INLINE void interleave(Ints (&vectors)[Count]) {
+    if constexpr (Count == 2) {
+        zip(vectors[0], vectors[1]);
+    } else if constexpr (Count == 3) {
+        // Three is its own inverse modulo LANES, so one permutation puts a channel's samples in their lanes.
+        Ints spread[3];
+        UNROLL for (int c = 0; c < 3; ++c) spread[c] = permute(vectors[c], 3 * (LANE_NUMBERS - c) & (LANES - 1));
+        UNROLL for (int v = 0; v < 3; ++v) {
+            const Ints channel = (LANE_NUMBERS + v * LANES) % 3;
+            vectors[v] = channel == 0 ? spread[0] : channel == 1 ? spread[1] : spread[2];
+        }
+    } else if constexpr (Count == 4) {
+        zip(vectors[0], vectors[2]);
+        zip(vectors[1], vectors[3]);
+        zip(vectors[0], vectors[1]);
+        zip(vectors[2], vectors[3]);
+    }
+}
 
 template <int T, int Count>
 INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, Real top, int shift, Byte* into) {
@@ -7,8 +39,8 @@ INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, R
     UNROLL for (int c = 0; c < Count; ++c) {
         const Reals value = load(channels[c] + x);
 #ifdef WITH_AVX2
-        if constexpr (T == FLOAT16) {  // the instruction rounds as `half_bits` does, and that NaN becomes 0x7e00
-            samples[c] = ints(_mm256_cvtepu16_epi32(_mm256_cvtps_ph(from_bits(single_bits(value)), 0)));
+        if constexpr (T == FLOAT16) {
+            samples[c] = half_bits_f16c(value);
             continue;
         }
 #endif
@@ -25,33 +57,6 @@ INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, R
         UNROLL for (int v = 0; v < Count; ++v) store_elements<SIZE>(into + v * LANES * SIZE, samples[v]);
     }
 }
-
-#ifdef WITH_AVX2
-// Bytes by way of the saturating packs, and how many pixels that made. NaN converts to the lowest integer.
-template <int Count>
-INLINE int write_bytes(const Real* const (&channels)[MAX_COMPONENTS], int pixels, Byte* into) {
-    constexpr int VECTORS = Count == 1 ? 4 : Count == 2 ? 2 : 1;
-    int x = 0;
-    for (; x + VECTORS * LANES <= pixels; x += VECTORS * LANES) {
-        fetch_ahead(into + Count * x);
-        const auto rounded = [&](int c, int v) {
-            return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255), load(channels[c] + x + v * LANES)));
-        };
-        if constexpr (Count == 1) {
-            const __m256i bytes = pack_bytes(rounded(0, 0), rounded(0, 1), rounded(0, 2), rounded(0, 3));
-            store(into + x, permute(ints(bytes), TO_ROW));
-        } else if constexpr (Count == 2) {
-            const __m256i bytes = pack_bytes(rounded(0, 0), rounded(1, 0), rounded(0, 1), rounded(1, 1));
-            const Ints pairs = pick_bytes(bytes, Ints{0, 2, 8, 10, 0, 2, 8, 10} * 0x01010101 + 0x05010400);
-            store(into + 2 * x, _mm256_permute4x64_epi64(raw(pairs), 0xd8));
-        } else {
-            const __m256i bytes = pack_bytes(rounded(0, 0), rounded(1, 0), rounded(2, 0), rounded(Count - 1, 0));
-            store_elements<Count>(into + Count * x, pick_bytes(bytes, TO_PIXELS));
-        }
-    }
-    return x;
-}
-#endif
 
 struct Rows {
     const Real* channels[MAX_COMPONENTS];
@@ -170,3 +175,5 @@ class Writer {
     long long pitches_[MAX_COMPONENTS] = {};
     void (*write_)(Rows, int, Real, int, Byte*) = nullptr;
 };
+
+}  // namespace

@@ -1,7 +1,21 @@
-// What the loops use whatever their vectors are. Included by loops.cpp and avx512.cpp.
+// Small tools that do not depend on the vector width: unaligned loads and stores, prefetching, and the dispatch from a
+// run-time value to a template.
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#include "../loops.h"
+
+// Float64 serves only arrays of 32-bit integers, so it leaves its vectors to the compiler.
+#if defined(GPUCONV_AVX2) && !defined(GPUCONV_DOUBLE)
+#define WITH_AVX2
+#endif
 
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+
+namespace {
 
 typedef unsigned char Byte;
 
@@ -39,3 +53,5 @@ template <int... Ns, class Body>
 INLINE void with_constant(int n, Body body) {
     ((n == Ns ? body(Constant<Ns>{}) : void()), ...);
 }
+
+}  // namespace

@@ -1,4 +1,14 @@
-// The direct sampler: no resize, a chunk of a row at a time. Included by loops.cpp.
+// The direct sampler, which upsamples chroma but does not resize. It converts one chunk of a row at a time.
+#pragma once
+
+#include "orient.h"
+#include "read.h"
+#include "scratch.h"
+#include "strip.h"
+#include "vector.h"
+#include "write.h"
+
+namespace {
 
 // The source row under output row y, and the quarters that it takes of the row beside that.
 struct RowPair {
@@ -108,3 +118,5 @@ void move_elements(const Work& work, size_t frame, int top, int bottom) {
               bottom - top);
     }
 }
+
+}  // namespace

@@ -1,4 +1,16 @@
-// From packed 8-bit RGB to its luma. Included by loops.cpp.
+// Converts packed 8-bit RGB to 8-bit luma.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/direct.h"
+#include "../generic/read.h"
+#include "../generic/strip.h"
+#include "../generic/vector.h"
+#include "avx512.h"
+#include "packed_rgb.h"
+
+namespace {
 
 constexpr int LUMA_PIXELS = 4 * LANES;
 
@@ -49,3 +61,5 @@ void convert_luma(Strip& strip) {
         }
     }
 }
+
+}  // namespace

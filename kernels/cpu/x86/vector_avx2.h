@@ -1,4 +1,11 @@
-// Eight floats, with AVX2, FMA and F16C. Included by vector.h.
+// Vector operations on eight floats, with AVX2, FMA and F16C. A "half" is one of the two 128-bit parts of a vector.
+#pragma once
+
+#include <immintrin.h>
+
+#include "../generic/vector_types.h"
+
+namespace {
 
 constexpr Ints LANE_NUMBERS = {0, 1, 2, 3, 4, 5, 6, 7};
 
@@ -116,3 +123,5 @@ INLINE __m256i pack_bytes(__m256i a, __m256i b, __m256i c, __m256i d) {
 constexpr Ints TO_PIXELS = (LANE_NUMBERS & 3) * 0x01010101 + 0x0c080400;
 // From that order, as words, to all of a, then of b, of c and of d.
 constexpr Ints TO_ROW = {0, 4, 1, 5, 2, 6, 3, 7};
+
+}  // namespace
