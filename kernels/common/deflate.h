@@ -43,10 +43,10 @@ struct Match {
 __device__ constexpr Match match_of(unsigned length) {
     constexpr unsigned DISTANCE_BITS = 1;  // a zero, which is the code of distance 1
     if (length == LONGEST_MATCH) return {ALPHABET - 1, {0, DISTANCE_BITS}};
-    const unsigned beyond = length - SHORTEST_MATCH;
+    const unsigned excess = length - SHORTEST_MATCH;
     unsigned extra = 0;
-    while (beyond >> extra >= 8) ++extra;
-    return {FIRST_LENGTH_SYMBOL + 4 * extra + (beyond >> extra), {beyond & ((1 << extra) - 1), extra + DISTANCE_BITS}};
+    while (excess >> extra >= 8) ++extra;
+    return {FIRST_LENGTH_SYMBOL + 4 * extra + (excess >> extra), {excess & ((1 << extra) - 1), extra + DISTANCE_BITS}};
 }
 
 // A symbol and its count. Sorting these orders the symbols by count, and equal counts by symbol.
@@ -65,37 +65,37 @@ struct Tree {
     // `total` is the sum of the counts. No code will have more than `longest` bits.
     __device__ void build(unsigned total, unsigned longest) {
         // Taking the rarest symbols for commoner than they are flattens the tree. The first leaf is the deepest.
-        for (unsigned least = (total >> longest) + 1;; least += least / 2 + 1) {
-            join(least);
+        for (unsigned min_weight = (total >> longest) + 1;; min_weight += min_weight / 2 + 1) {
+            join(min_weight);
             if (depth(0) <= longest) return;
         }
     }
 
     // The length of the code of leaves[index].
     __device__ unsigned depth(unsigned index) const {
-        unsigned steps = 0;
-        for (; index != 2 * N - 2; ++steps) index = parents[index];
-        return steps;
+        unsigned length = 0;
+        for (; index != 2 * N - 2; ++length) index = parents[index];
+        return length;
     }
 
   private:
     // Leaves and inner nodes each come in order of weight, so the lightest of all leads one of those two queues.
-    __device__ void join(unsigned least) {
+    __device__ void join(unsigned min_weight) {
         constexpr unsigned NONE = ~0u;
         const auto weight_of = [&](unsigned leaf) {
-            return leaf == N ? NONE : count_of(leaves[leaf]) > least ? count_of(leaves[leaf]) : least;
+            return leaf == N ? NONE : count_of(leaves[leaf]) > min_weight ? count_of(leaves[leaf]) : min_weight;
         };
         unsigned leaf = 0, node = 0;
-        for (unsigned made = 0; made < N - 1; ++made) {
+        for (unsigned parent = 0; parent < N - 1; ++parent) {
             unsigned sum = 0;
             for (int child = 0; child < 2; ++child) {
-                const unsigned leaf_weight = weight_of(leaf), node_weight = node == made ? NONE : weights[node];
+                const unsigned leaf_weight = weight_of(leaf), node_weight = node == parent ? NONE : weights[node];
                 const bool is_leaf = leaf_weight <= node_weight;
                 sum += is_leaf ? leaf_weight : node_weight;
-                parents[is_leaf ? leaf : N + node] = static_cast<unsigned short>(N + made);
+                parents[is_leaf ? leaf : N + node] = static_cast<unsigned short>(N + parent);
                 leaf += is_leaf, node += !is_leaf;
             }
-            weights[made] = sum;
+            weights[parent] = sum;
         }
     }
 };

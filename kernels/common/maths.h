@@ -2,12 +2,12 @@
 // that both backends follow.
 //
 // F is `Real` on the GPU and a vector of them on the CPU; I is likewise `int`. Whoever includes this first defines
-//     Real               float, or double for 32-bit integer samples
-//     INLINE, UNROLL     how to inline a function and unroll a loop
-//     fused(a, b, c)     a * b + c, rounded once
-//     root_of(f)         the square root, correctly rounded
-//     bits_of(f)         the low 32 bits of f, as an I
-//     from_bits(i)       the float with those bits
+//     Real                   float, or double for 32-bit integer samples
+//     INLINE, UNROLL         how to inline a function and unroll a loop
+//     multiply_add(a, b, c)  a * b + c, rounded once
+//     square_root(f)         the square root, correctly rounded
+//     bits_of(f)             the low 32 bits of f, as an I
+//     from_bits(i)           the float with those bits
 // Both compilers are told never to contract a product and a sum themselves, and both processors
 // flush subnormal floats to zero.
 
@@ -29,8 +29,8 @@ INLINE F lesser_of(F a, F b) {
 
 // NaN and -0 both give +0.
 template <class F>
-INLINE F clamp_to(F value, Real top) {
-    return lesser_of(greater_of(value, F{}), splat<F>(top));
+INLINE F clamp_to(F value, Real limit) {
+    return lesser_of(greater_of(value, F{}), splat<F>(limit));
 }
 
 // At this size a last place is worth 1, so adding it rounds to nearest, ties to even, and leaves the
@@ -39,15 +39,15 @@ constexpr Real ROUNDER = Real(sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52);
 
 // One zero, no subnormals and one NaN, however the value came about.
 template <class F>
-INLINE auto single_bits(F value) {
+INLINE auto float32_bits(F value) {
     using I = decltype(bits_of(value));
     return value == value ? bits_of(value + F{}) : splat<I>(0x7fc00000);
 }
 
 template <class F>
-INLINE auto half_bits(F value) {
+INLINE auto float16_bits(F value) {
     using I = decltype(bits_of(value));
-    const I single = single_bits(value);
+    const I single = float32_bits(value);
     const F size = from_bits(single & 0x7fffffff);
     const I bits = bits_of(clamp_to(size, 65536));
     // Beside 0.5 a last place is worth 2^-24, as in a subnormal half.
@@ -59,15 +59,15 @@ INLINE auto half_bits(F value) {
 
 // The sample of type T for a value, in the low bytes of the result. The other bytes are junk.
 template <int T, class F>
-INLINE auto stored(F value, Real top, int shift) {
+INLINE auto quantise(F value, Real max_code, int shift) {
     if constexpr (T == FLOAT32) {
-        return single_bits(value);
+        return float32_bits(value);
     } else if constexpr (T == FLOAT16) {
-        return half_bits(value);
+        return float16_bits(value);
     } else if constexpr (T == UINT8) {
         return bits_of(clamp_to(value, 255) + splat<F>(ROUNDER));
     } else if constexpr (T == UINT16) {
-        return (bits_of(clamp_to(value, top) + splat<F>(ROUNDER)) & 0xffff) << shift;
+        return (bits_of(clamp_to(value, max_code) + splat<F>(ROUNDER)) & 0xffff) << shift;
     } else {
         const F high = splat<F>(Real(T == INT8 ? 127 : T == INT16 ? 32767 : 2147483647)), low = -1 - high;
         const F number = value == value ? value : F{};
@@ -78,10 +78,10 @@ INLINE auto stored(F value, Real top, int shift) {
 
 // Exact for integer samples, even when applied twice, so a fast path may use integers instead.
 template <class F>
-INLINE F towards(F sample, F neighbour, int quarters) {
+INLINE F interpolate_quarters(F sample, F neighbour, int quarters) {
     if (quarters == 0) return sample;
     const Real share = Real(0.25) * Real(quarters);
-    return fused(neighbour, splat<F>(share), sample * splat<F>(1 - share));
+    return multiply_add(neighbour, splat<F>(share), sample * splat<F>(1 - share));
 }
 
 constexpr int TAP_BLOCK = 32;
@@ -95,17 +95,17 @@ INLINE void sum_block(int first, int end, Weight weight, Sample sample, F (&sums
     UNROLL for (int n = 0; n < N; ++n) sums[n] = weight(n, first) * sample(n, first);
     UNROLL_TAPS
     for (int tap = first + 1; tap < end; ++tap) {
-        UNROLL for (int n = 0; n < N; ++n) sums[n] = fused(weight(n, tap), sample(n, tap), sums[n]);
+        UNROLL for (int n = 0; n < N; ++n) sums[n] = multiply_add(weight(n, tap), sample(n, tap), sums[n]);
     }
 }
 
 // `lost` is what the additions so far have rounded away.
 template <class F, int N>
-INLINE void add_block(const F (&block)[N], F (&sums)[N], F (&lost)[N]) {
+INLINE void add_block(const F (&block)[N], F (&sums)[N], F (&compensation)[N]) {
     UNROLL for (int n = 0; n < N; ++n) {
-        const F term = block[n] - lost[n];
+        const F term = block[n] - compensation[n];
         const F total = sums[n] + term;
-        lost[n] = (total - sums[n]) - term;
+        compensation[n] = (total - sums[n]) - term;
         sums[n] = total;
     }
 }
@@ -116,10 +116,10 @@ template <class F, int N, class Weight, class Sample>
 INLINE void weighted_sums(int taps, Weight weight, Sample sample, F (&sums)[N]) {
     sum_block(0, taps < TAP_BLOCK ? taps : TAP_BLOCK, weight, sample, sums);
     if (taps <= TAP_BLOCK) return;
-    F lost[N] = {};
+    F compensation[N] = {};
     for (int first = TAP_BLOCK; first < taps; first += TAP_BLOCK) {
         F block[N];
         sum_block(first, taps < first + TAP_BLOCK ? taps : first + TAP_BLOCK, weight, sample, block);
-        add_block(block, sums, lost);
+        add_block(block, sums, compensation);
     }
 }

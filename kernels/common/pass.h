@@ -13,7 +13,7 @@ constexpr int ROLES = 5;
 
 enum Sampler { DIRECT, SEPARABLE, WARP, HALVING };  // only CUDA has the last
 // clang-format off
-enum Kind {
+enum StepKind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,
     PQ, HLG, GAMMA, ROLL_OFF, SRGB  // of a tone map
 };
@@ -32,12 +32,12 @@ static constexpr int sample_bytes(int type) {
 template <int T>
 constexpr int SAMPLE_BYTES = sample_bytes(T);
 
-// How a component lies when nothing is turned or strided: sample x of a row is at byte `x * step + offset`
+// How a component lies when nothing is turned or strided: sample x of a row is at byte `x * stride + offset`
 // of its plane. CUDA's wide accesses count on that, and the host says at each launch whether it holds.
 struct Component {
     int plane;
     int offset;
-    int step;
+    int stride;
     int grid;
 };
 
@@ -129,8 +129,8 @@ struct Arguments {
     // Separable: a row of the one component holds so many channels in turn, each resampled on its own.
     // `width` counts them all; the tap tables count pixels.
     int interleave;
-    float opaque;  // the fourth channel of a source that has none
-    float top;     // where an unsigned 16-bit result saturates
+    float opaque;    // the fourth channel of a source that has none
+    float max_code;  // where an unsigned 16-bit result saturates
 };
 
 #endif

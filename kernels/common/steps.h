@@ -11,35 +11,35 @@ struct Operands {
 
 // Exactly `a` where keep is 1 and take is 0.
 template <class F>
-INLINE F mix(F a, F keep, F b, F take) {
-    return fused(b, take, a * keep);
+INLINE F mix(F a, F first_share, F b, F second_share) {
+    return multiply_add(b, second_share, a * first_share);
 }
 
 template <class F>
 struct Shares {
-    F keep, take;
+    F first_share, second_share;
 };
 
 // Those of a WEIGH step.
 template <class F>
-INLINE Shares<F> weighed(const Real* numbers, F first, F second) {
+INLINE Shares<F> shares_from_weights(const Real* numbers, F first, F second) {
     const F inverse = splat<F>(Real(1)) / (first + second + splat<F>(numbers[1]));
     return {first * inverse, second * inverse * splat<F>(numbers[0])};
 }
 
 template <int K, int Count, class F>
-INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Operands<F>& with) {
+INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Operands<F>& operands) {
     const auto number = [&](int index) { return splat<F>(numbers[index]); };
     const F one = splat<F>(Real(1));
     if constexpr (K == SCALE) {  // four factors, four biases
-        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = fused(pixel[c], number(c), number(4 + c));
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = multiply_add(pixel[c], number(c), number(4 + c));
     } else if constexpr (K == MATRIX) {  // three coefficients and a bias for each channel
         const F first = pixel[0], second = pixel[1], third = pixel[2];
         // Chroma comes first, so that pixels which share it can share that part of the sum.
         UNROLL for (int c = 0; c < Count && c < 3; ++c) {
-            F sum = fused(number(4 * c + 1), second, number(4 * c + 3));
-            sum = fused(number(4 * c + 2), third, sum);
-            pixel[c] = fused(number(4 * c), first, sum);
+            F sum = multiply_add(number(4 * c + 1), second, number(4 * c + 3));
+            sum = multiply_add(number(4 * c + 2), third, sum);
+            pixel[c] = multiply_add(number(4 * c), first, sum);
         }
     } else if constexpr (K == CLAMP) {  // white
         UNROLL for (int c = 0; c < Count; ++c) pixel[c] = clamp_to(pixel[c], numbers[0]);
@@ -54,25 +54,28 @@ INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Op
         UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], alpha, number(c), one - alpha);
     } else if constexpr (K == FILL) {  // the fill's four channels. An uncovered pixel may hold anything.
         UNROLL for (int c = 0; c < Count; ++c) {
-            pixel[c] = mix(with.coverage > F{} ? pixel[c] : F{}, with.coverage, number(c), one - with.coverage);
+            pixel[c] =
+                mix(operands.coverage > F{} ? pixel[c] : F{}, operands.coverage, number(c), one - operands.coverage);
         }
     } else if constexpr (K == MIX) {  // the shares of the pixel and of the second picture
-        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], number(0), with.second[c], number(1));
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], number(0), operands.second[c], number(1));
     } else if constexpr (K == MASK) {  // the second picture's gain, 1 / the mask's white
-        const F share = with.shares[0] * number(1);
-        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], one - share, with.second[c], share * number(0));
+        const F share = operands.shares[0] * number(1);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] =
+            mix(pixel[c], one - share, operands.second[c], share * number(0));
     } else if constexpr (K == WEIGH) {  // the second picture's gain, what keeps the sum from zero
-        const Shares<F> shares = weighed(numbers, with.shares[0], with.shares[1]);
-        UNROLL for (int c = 0; c < Count; ++c) pixel[c] = mix(pixel[c], shares.keep, with.second[c], shares.take);
+        const Shares<F> shares = shares_from_weights(numbers, operands.shares[0], operands.shares[1]);
+        UNROLL for (int c = 0; c < Count; ++c) pixel[c] =
+            mix(pixel[c], shares.first_share, operands.second[c], shares.second_share);
     } else if constexpr (K == OVERLAY) {  // the overlay's gain, its opacity over its white, white
-        const F alpha = with.overlaid[3] * number(1);
+        const F alpha = operands.overlaid[3] * number(1);
         F share = alpha;
         if constexpr (Count == 4) {
             pixel[3] = mix(pixel[3], one - alpha, number(2), alpha);
             share = pixel[3] > F{} ? alpha * number(2) / pixel[3] : F{};
         }
         UNROLL for (int c = 0; c < Count && c < 3; ++c) {
-            pixel[c] = mix(pixel[c], one - share, with.overlaid[c], share * number(0));
+            pixel[c] = mix(pixel[c], one - share, operands.overlaid[c], share * number(0));
         }
     } else {
         apply_tone<K, 1>(numbers, &pixel);

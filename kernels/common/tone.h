@@ -3,35 +3,35 @@
 // Each takes N pixels, and goes through them line by line: a CPU would otherwise wait on each long chain in turn.
 
 constexpr int CURVE_TERMS = 8;
-constexpr int CURVE = 1 + CURVE_TERMS;  // its numbers: a centre, then the polynomial in the distance from that
+constexpr int CURVE_NUMBERS = 1 + CURVE_TERMS;  // its numbers: a centre, then the polynomial in the distance from that
 
 template <int N, class F>
-INLINE void curve(const Real* numbers, const F (&at)[N], F (&sums)[N]) {
+INLINE void evaluate_curve(const Real* numbers, const F (&at)[N], F (&sums)[N]) {
     F distances[N];
     UNROLL for (int i = 0; i < N; ++i) {
         distances[i] = at[i] - splat<F>(numbers[0]);
         sums[i] = splat<F>(numbers[CURVE_TERMS]);
     }
     UNROLL for (int term = CURVE_TERMS - 1; term > 0; --term) {
-        UNROLL for (int i = 0; i < N; ++i) sums[i] = fused(sums[i], distances[i], splat<F>(numbers[term]));
+        UNROLL for (int i = 0; i < N; ++i) sums[i] = multiply_add(sums[i], distances[i], splat<F>(numbers[term]));
     }
 }
 
 // Those that bend each channel on its own.
 template <int K, int N, class F>
-INLINE void bend(const Real* numbers, F (&values)[N]) {
-    const auto number = [&](int index) { return splat<F>(numbers[CURVE + index]); };
+INLINE void apply_transfer(const Real* numbers, F (&values)[N]) {
+    const auto number = [&](int index) { return splat<F>(numbers[CURVE_NUMBERS + index]); };
     F fitted[N];
     if constexpr (K == SRGB) {  // where the straight part ends, its slope, white
         F roots[N];
-        UNROLL for (int i = 0; i < N; ++i) roots[i] = root_of(values[i] = clamp_to(values[i], 1));
-        curve(numbers, roots, fitted);
+        UNROLL for (int i = 0; i < N; ++i) roots[i] = square_root(values[i] = clamp_to(values[i], 1));
+        evaluate_curve(numbers, roots, fitted);
         UNROLL for (int i = 0; i < N; ++i) {
             values[i] = values[i] > number(0) ? lesser_of(fitted[i], number(2)) : values[i] * number(1);
         }
     } else {  // 1 / white; for HLG also where the square ends, and its factor
         UNROLL for (int i = 0; i < N; ++i) values[i] = clamp_to(values[i] * number(0), 1);
-        curve(numbers, values, fitted);
+        evaluate_curve(numbers, values, fitted);
         UNROLL for (int i = 0; i < N; ++i) {
             if constexpr (K == PQ) {
                 const F root = fitted[i] * fitted[i] * values[i];
@@ -45,21 +45,21 @@ INLINE void bend(const Real* numbers, F (&values)[N]) {
 
 template <int K, int N, class F>
 INLINE void apply_tone(const Real* numbers, F (*pixels)[MAX_COMPONENTS]) {
-    const auto number = [&](int index) { return splat<F>(numbers[CURVE + index]); };
+    const auto number = [&](int index) { return splat<F>(numbers[CURVE_NUMBERS + index]); };
     if constexpr (K == GAMMA || K == ROLL_OFF) {
         F levels[N], roots[N], gains[N];
         UNROLL for (int i = 0; i < N; ++i) {
             const F red = pixels[i][0], green = pixels[i][1], blue = pixels[i][2];
             if constexpr (K == GAMMA) {  // the weights of luminance
-                roots[i] = fused(blue, number(2), fused(green, number(1), red * number(0)));
+                roots[i] = multiply_add(blue, number(2), multiply_add(green, number(1), red * number(0)));
             } else {  // the knee, the peak
                 levels[i] = greater_of(greater_of(red, green), greater_of(blue, number(0)));
                 roots[i] = lesser_of(levels[i], number(1));
             }
         }
-        UNROLL for (int i = 0; i < N; ++i) roots[i] = root_of(roots[i]);
-        UNROLL for (int i = 0; i < N; ++i) roots[i] = root_of(roots[i]);
-        curve(numbers, roots, gains);
+        UNROLL for (int i = 0; i < N; ++i) roots[i] = square_root(roots[i]);
+        UNROLL for (int i = 0; i < N; ++i) roots[i] = square_root(roots[i]);
+        evaluate_curve(numbers, roots, gains);
         UNROLL for (int i = 0; i < N; ++i) {
             if constexpr (K == ROLL_OFF) gains[i] = levels[i] > number(0) ? gains[i] / levels[i] : splat<F>(Real(1));
             UNROLL for (int c = 0; c < 3; ++c) pixels[i][c] = pixels[i][c] * gains[i];
@@ -67,7 +67,7 @@ INLINE void apply_tone(const Real* numbers, F (*pixels)[MAX_COMPONENTS]) {
     } else {
         F values[3 * N];
         UNROLL for (int i = 0; i < 3 * N; ++i) values[i] = pixels[i / 3][i % 3];
-        bend<K>(numbers, values);
+        apply_transfer<K>(numbers, values);
         UNROLL for (int i = 0; i < 3 * N; ++i) pixels[i / 3][i % 3] = values[i];
     }
 }

@@ -5,7 +5,7 @@
 //     floor_of(f or d), to_int(f), to_real(i), any_lane(comparison)
 
 // Farther points are held here, so that every index fits an int.
-constexpr double FARTHEST = 0x1p30;
+constexpr double MAX_COORDINATE = 0x1p30;
 // A denominator that is this small a share of its terms is zero but for rounding, and so on the horizon.
 constexpr double ON_HORIZON = 0x1p-40;
 // Simple matrices put many points on a cell's edge, give or take the last bit. All of them round up.
@@ -15,27 +15,27 @@ template <class D>
 struct Point {
     D x;
     D y;
-    D ahead;  // 1, or 0 at and behind the horizon
+    D in_front;  // 1, or 0 at and behind the horizon
 };
 
 template <class D>
-INLINE D along_row(const Warp& warp, int r, D x, double y) {
+INLINE D matrix_row_at(const Warp& warp, int r, D x, double y) {
     const double* m = warp.matrix + 3 * r;
-    return fused(splat<D>(m[0]), x, splat<D>(fused(m[1], y, m[2])));
+    return multiply_add(splat<D>(m[0]), x, splat<D>(multiply_add(m[1], y, m[2])));
 }
 
 template <class D>
 INLINE Point<D> source_point(const Warp& warp, D x, double y) {
-    const auto row = [&](int r) { return along_row(warp, r, x, y); };
-    const auto held = [](D value) {
-        const D low = value > splat<D>(-FARTHEST) ? value : splat<D>(-FARTHEST);
-        return low < splat<D>(FARTHEST) ? low : splat<D>(FARTHEST);
+    const auto row = [&](int r) { return matrix_row_at(warp, r, x, y); };
+    const auto clamped = [](D value) {
+        const D low = value > splat<D>(-MAX_COORDINATE) ? value : splat<D>(-MAX_COORDINATE);
+        return low < splat<D>(MAX_COORDINATE) ? low : splat<D>(MAX_COORDINATE);
     };
-    if (!warp.projective) return {held(row(0)), held(row(1)), splat<D>(1.0)};
+    if (!warp.projective) return {clamped(row(0)), clamped(row(1)), splat<D>(1.0)};
     const D denominator = row(2), inverse = 1.0 / denominator;
-    const auto size = [](double value) { return value < 0 ? -value : value; };
-    const D least = splat<D>(ON_HORIZON * fused(size(warp.matrix[7]), y, size(warp.matrix[8])));
-    return {held(row(0) * inverse), held(row(1) * inverse), denominator > least ? splat<D>(1.0) : D{}};
+    const auto absolute = [](double value) { return value < 0 ? -value : value; };
+    const D horizon = splat<D>(ON_HORIZON * multiply_add(absolute(warp.matrix[7]), y, absolute(warp.matrix[8])));
+    return {clamped(row(0) * inverse), clamped(row(1) * inverse), denominator > horizon ? splat<D>(1.0) : D{}};
 }
 
 template <class F, class I>
@@ -55,39 +55,39 @@ INLINE F coverage_along(Coordinate<F, I> at, int samples, bool nearest) {
 }
 
 template <class F, class I>
-INLINE F coverage_at(const Arguments& pass, Coordinate<F, I> x, Coordinate<F, I> y, F ahead, bool nearest) {
-    if (pass.warp.border != BORDER_FILL) return ahead;
+INLINE F coverage_at(const Arguments& pass, Coordinate<F, I> x, Coordinate<F, I> y, F in_front, bool nearest) {
+    if (pass.warp.border != BORDER_FILL) return in_front;
     const Grid& grid = pass.grids[0];
-    return coverage_along(x, grid.x.samples, nearest) * coverage_along(y, grid.y.samples, nearest) * ahead;
+    return coverage_along(x, grid.x.samples, nearest) * coverage_along(y, grid.y.samples, nearest) * in_front;
 }
 
 template <int Taps, class F, class I>
-struct Reach {
+struct Footprint {
     I index[Taps];  // inside the plane
     F weight[Taps];
-    bool folded;  // if not, the indices are consecutive
+    bool crosses_border;  // if not, the indices are consecutive
 };
 
 template <int Taps, class F, class I>
-INLINE void fold(Reach<Taps, F, I>& reach, int samples, int border) {
+INLINE void apply_border(Footprint<Taps, F, I>& footprint, int samples, int border) {
     if (border == BORDER_FILL || border == BORDER_CLAMP) {
         UNROLL for (int t = 0; t < Taps; ++t) {
-            const I low = reach.index[t] > 0 ? reach.index[t] : I{};
-            reach.index[t] = low < samples ? low : splat<I>(samples - 1);
+            const I low = footprint.index[t] > 0 ? footprint.index[t] : I{};
+            footprint.index[t] = low < samples ? low : splat<I>(samples - 1);
         }
         return;
     }
     const int period = border == BORDER_MIRROR ? 2 * samples : samples;
-    I phase = reach.index[0] % period;
+    I phase = footprint.index[0] % period;
     phase = phase < 0 ? phase + period : phase;
     UNROLL for (int t = 0; t < Taps; ++t) {
-        reach.index[t] = phase < samples ? phase : period - 1 - phase;
+        footprint.index[t] = phase < samples ? phase : period - 1 - phase;
         phase = phase + 1 < period ? phase + 1 : I{};
     }
 }
 
 template <int Taps, class F, class I>
-INLINE Reach<Taps, F, I> reach_along(Coordinate<F, I> at, const Axis& axis, int border, float cubic) {
+INLINE Footprint<Taps, F, I> footprint_along(Coordinate<F, I> at, const Axis& axis, int border, float cubic) {
     if (axis.shift) {
         const int block = 1 << axis.shift;
         const float scale = axis.shift == 1 ? 0.5f : 0.25f;
@@ -95,41 +95,41 @@ INLINE Reach<Taps, F, I> reach_along(Coordinate<F, I> at, const Axis& axis, int 
         const F whole = floor_of(within);
         at = {(at.whole >> axis.shift) + to_int(whole), within - whole};
     }
-    Reach<Taps, F, I> reach;
+    Footprint<Taps, F, I> footprint;
     const F after = at.fraction, before = 1.0f - after;
     if constexpr (Taps == 1) {
-        reach.index[0] = after >= splat<F>(HALF_WAY) ? at.whole + 1 : at.whole;
-        reach.weight[0] = splat<F>(1.0f);
+        footprint.index[0] = after >= splat<F>(HALF_WAY) ? at.whole + 1 : at.whole;
+        footprint.weight[0] = splat<F>(1.0f);
     } else if constexpr (Taps == 2) {
-        reach.weight[0] = before;
-        reach.weight[1] = after;
+        footprint.weight[0] = before;
+        footprint.weight[1] = after;
     } else {
         const auto inner = [&](F x) {
-            return fused(fused(splat<F>(cubic + 2), x, splat<F>(-3 - cubic)), x * x, splat<F>(1.0f));
+            return multiply_add(multiply_add(splat<F>(cubic + 2), x, splat<F>(-3 - cubic)), x * x, splat<F>(1.0f));
         };
         const F outer = after * before * cubic;
-        reach.weight[0] = outer * before;
-        reach.weight[1] = inner(after);
-        reach.weight[2] = inner(before);
-        reach.weight[3] = outer * after;
+        footprint.weight[0] = outer * before;
+        footprint.weight[1] = inner(after);
+        footprint.weight[2] = inner(before);
+        footprint.weight[3] = outer * after;
     }
     if constexpr (Taps > 1) {
-        UNROLL for (int t = 0; t < Taps; ++t) reach.index[t] = at.whole + (t + 1 - Taps / 2);
+        UNROLL for (int t = 0; t < Taps; ++t) footprint.index[t] = at.whole + (t + 1 - Taps / 2);
     }
-    reach.folded = any_lane((reach.index[0] < 0) | (reach.index[Taps - 1] >= axis.samples));
-    if (reach.folded) fold(reach, axis.samples, border);
-    return reach;
+    footprint.crosses_border = any_lane((footprint.index[0] < 0) | (footprint.index[Taps - 1] >= axis.samples));
+    if (footprint.crosses_border) apply_border(footprint, axis.samples, border);
+    return footprint;
 }
 
 // sample(i, j) is the one at x.index[i], y.index[j].
 template <int Taps, class F, class I, class Sample>
-INLINE F interpolate(const Reach<Taps, F, I>& x, const Reach<Taps, F, I>& y, Sample sample) {
+INLINE F interpolate(const Footprint<Taps, F, I>& x, const Footprint<Taps, F, I>& y, Sample sample) {
     if constexpr (Taps == 1) return sample(0, 0);
     F total = {};
     UNROLL for (int j = 0; j < Taps; ++j) {
         F line = x.weight[0] * sample(0, j);
-        UNROLL for (int i = 1; i < Taps; ++i) line = fused(x.weight[i], sample(i, j), line);
-        total = j == 0 ? y.weight[0] * line : fused(y.weight[j], line, total);
+        UNROLL for (int i = 1; i < Taps; ++i) line = multiply_add(x.weight[i], sample(i, j), line);
+        total = j == 0 ? y.weight[0] * line : multiply_add(y.weight[j], line, total);
     }
     return total;
 }

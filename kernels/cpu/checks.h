@@ -83,13 +83,13 @@ struct Extent {
 };
 
 // An array's memory, held for as long as this lives.
-class Memory {
+class ArrayBuffer {
   public:
-    Memory() = default;
-    Memory(const Memory&) = delete;
-    ~Memory() { PyBuffer_Release(&view_); }
+    ArrayBuffer() = default;
+    ArrayBuffer(const ArrayBuffer&) = delete;
+    ~ArrayBuffer() { PyBuffer_Release(&view_); }
 
-    bool hold(PyObject* array, bool writable) {
+    bool acquire(PyObject* array, bool writable) {
         if (view_.obj) return true;
         if (PyObject_GetBuffer(array, &view_, PyBUF_STRIDES | (writable ? PyBUF_WRITABLE : 0)) != 0) return false;
         for (int axis = 0; axis < view_.ndim; ++axis) extent_.add(view_.shape[axis], view_.strides[axis]);

@@ -23,33 +23,34 @@
 
 namespace {
 
-struct Path {
+struct NamedLoop {
     const char* name;
     void (*convert)(Strip&);
 };
 
-Path choose(const Work& work) {
+NamedLoop choose_loop(const Work& work) {
 #ifdef WITH_AVX2
-    if (fits_twin(work)) return {"twin", convert_twin};
-    if (fits_fused(work)) return {"fused", convert_fused};
-    if (fits_repack(work)) return {"repack", convert_repack};
-    if (fits_luma(work)) return {"luma", convert_luma};
-    if (fits_halving(work)) return {"halving", convert_halving};
-    if (fits_mix(work)) return {"mix", convert_mix};
-    if (fits_weigh(work)) return {"weigh", convert_weigh};
+    if (matches_yuv420_to_rgb(work)) return {"yuv420_to_rgb", convert_yuv420_to_rgb};
+    if (matches_yuv_to_rgb(work)) return {"yuv_to_rgb", convert_yuv_to_rgb};
+    if (matches_repack(work)) return {"repack", convert_repack};
+    if (matches_rgb_to_luma(work)) return {"rgb_to_luma", convert_rgb_to_luma};
+    if (matches_downsample_rgb(work)) return {"downsample_rgb", convert_downsample_rgb};
+    if (matches_mix(work)) return {"mix", convert_mix};
+    if (matches_weighted_mix(work)) return {"weighted_mix", convert_weighted_mix};
 #endif
 #ifndef GPUCONV_DOUBLE
     if (work.structure.sampler == WARP) return {"warp", convert_warp};
 #endif
-    return work.structure.sampler == DIRECT ? Path{"direct", convert_direct} : Path{"separable", convert_separable};
+    return work.structure.sampler == DIRECT ? NamedLoop{"direct", convert_direct}
+                                            : NamedLoop{"separable", convert_separable};
 }
 
-const char* path(const Work& work) { return only_moves(work) ? "move" : choose(work).name; }
+const char* loop_name(const Work& work) { return only_moves(work) ? "move" : choose_loop(work).name; }
 
 size_t scratch_bytes(const Work& work, int rows) {
     if (only_moves(work)) return 0;
     // The operands, the pixels and a warp's points take under 32 rows of a chunk; the fused loop a Real a pixel.
-    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + odd_lines(sizeof(Real) * work.pass.width);
+    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + round_to_odd_lines(sizeof(Real) * work.pass.width);
     const Packing packing = packing_of(work);
     for (int p = 0; p < packing.planes; ++p) bytes += Writer::staged_pitch(work, packing, p) * rows;
     return bytes + (work.structure.sampler == SEPARABLE ? separable_scratch_bytes(work) : 0);
@@ -58,10 +59,10 @@ size_t scratch_bytes(const Work& work, int rows) {
 void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch) {
     if (only_moves(work)) return move_elements(work, frame, top, bottom);
     Strip strip(work, frame, top, bottom, scratch);
-    choose(work).convert(strip);
-    strip.writer.place_staged();
+    choose_loop(work).convert(strip);
+    strip.writer.flush();
 }
 
 }  // namespace
 
-const Loops LOOPS = {path, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};
+const Loops LOOPS = {loop_name, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};

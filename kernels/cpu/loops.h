@@ -18,7 +18,7 @@ struct Work {
 
 struct Loops {
     // Which loop serves this work.
-    const char* (*path)(const Work&);
+    const char* (*loop_name)(const Work&);
     // How much scratch one thread needs for strips of so many rows.
     size_t (*scratch_bytes)(const Work&, int rows);
     // Converts output rows top .. bottom - 1 of one frame. `scratch` is aligned to a cache line.

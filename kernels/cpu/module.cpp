@@ -22,11 +22,11 @@ using namespace nb::literals;
 namespace {
 
 constexpr int STRIP_ROWS = 32;
-constexpr int TURNED_STRIP_ROWS = 64;  // they become columns, and so many bytes fill a cache line
-constexpr int ROW_GROUP = 8;           // that the loops take at a time
+constexpr int ROTATED_STRIP_ROWS = 64;  // they become columns, and so many bytes fill a cache line
+constexpr int ROW_GROUP = 8;            // that the loops take at a time
 constexpr size_t MAX_ARRAYS = 16;
 
-int covering(int length, int piece) { return (length + piece - 1) / piece; }
+int divide_rounding_up(int length, int piece) { return (length + piece - 1) / piece; }
 
 struct InstructionSet {
     std::string name;
@@ -76,7 +76,7 @@ struct Place {
 };
 
 struct Places {
-    Place of[ROLES][MAX_COMPONENTS];
+    Place channels[ROLES][MAX_COMPONENTS];
 };
 
 using Table = std::pair<nb::bytes, nb::bytes>;  // start, weights
@@ -84,36 +84,36 @@ using Table = std::pair<nb::bytes, nb::bytes>;  // start, weights
 class Pass {
   public:
     // The tables are copied, so that nothing can change them once they are checked.
-    Pass(const std::string& isa, const nb::bytes& structure, const nb::bytes& arguments, const nb::bytes& numbers,
+    Pass(const std::string& isa, const nb::bytes& structure_bytes, const nb::bytes& arguments, const nb::bytes& numbers,
          const std::vector<Table>& tables)
-        : work_{from_bytes<Structure>(structure), from_bytes<Arguments>(arguments), nullptr, isa == "avx512"},
+        : work_{from_bytes<Structure>(structure_bytes), from_bytes<Arguments>(arguments), nullptr, isa == "avx512"},
           loops_(loops_for(isa, in_float64(work_.structure))) {
-        const Structure& shape = work_.structure;
+        const Structure& structure = work_.structure;
         Arguments& pass = work_.pass;
-        check_structure(shape);
-        check_arguments(shape, pass);
-        const size_t real_bytes = in_float64(shape) ? sizeof(double) : sizeof(float);
-        work_.numbers = keep(numbers, MAX_STEPS * STEP_NUMBERS * real_bytes);
-        require(tables.size() == (shape.sampler == SEPARABLE ? 2 * GRIDS : 0), "wrong number of tables");
+        check_structure(structure);
+        check_arguments(structure, pass);
+        const size_t real_bytes = in_float64(structure) ? sizeof(double) : sizeof(float);
+        work_.numbers = copy_table(numbers, MAX_STEPS * STEP_NUMBERS * real_bytes);
+        require(tables.size() == (structure.sampler == SEPARABLE ? 2 * GRIDS : 0), "wrong number of tables");
         for (int i = 0; i < 2 * GRIDS; ++i) {
             const bool down = i % 2;
             Axis& axis = down ? pass.grids[i / 2].y : pass.grids[i / 2].x;
             const int outputs = down ? pass.height : pass.width / pass.interleave;
-            if (shape.sampler == SEPARABLE) {
+            if (structure.sampler == SEPARABLE) {
                 require(within(axis.taps, 1, axis.samples), "a tap table has the wrong shape");
-                axis.start = static_cast<const int*>(keep(tables[i].first, outputs * sizeof(int)));
-                axis.weights = keep(tables[i].second, size_t(outputs) * axis.taps * real_bytes);
+                axis.start = static_cast<const int*>(copy_table(tables[i].first, outputs * sizeof(int)));
+                axis.weights = copy_table(tables[i].second, size_t(outputs) * axis.taps * real_bytes);
             }
             // Each array is indexed before the choice: GCC 12's UBSan miscompiles `(c ? a : b)[i]`.
-            const Upsampling& upsampling = down ? shape.down[i / 2] : shape.across[i / 2];
-            check_axis(shape.sampler, axis, upsampling, outputs, down ? 1 : pass.interleave);
+            const Upsampling& upsampling = down ? structure.down[i / 2] : structure.across[i / 2];
+            check_axis(structure.sampler, axis, upsampling, outputs, down ? 1 : pass.interleave);
         }
     }
     Pass(const Pass&) = delete;
 
     // The work of one call. `read` and `written` hold its arrays.
-    Work bound(const nb::bytes& places, const nb::list& arrays, size_t frames, const std::optional<nb::bytes>& warp,
-               Memory* read, Memory* written) const {
+    Work bound_work(const nb::bytes& places, const nb::list& arrays, size_t frames,
+                    const std::optional<nb::bytes>& warp, ArrayBuffer* read, ArrayBuffer* written) const {
         Work work = work_;
         if (warp) {
             work.pass.warp = from_bytes<Warp>(*warp);
@@ -126,16 +126,16 @@ class Pass {
     const Loops& loops() const { return loops_; }
 
   private:
-    static void bind(Work& work, const Places& places, const nb::list& arrays, size_t frames, Memory* read,
-                     Memory* written) {
+    static void bind(Work& work, const Places& places, const nb::list& arrays, size_t frames, ArrayBuffer* read,
+                     ArrayBuffer* written) {
         Arguments& pass = work.pass;
         for (int role = 0; role < ROLES; ++role) {
             const Layout& layout = work.structure.layouts[role];
             for (int c = 0; c < layout.count; ++c) {
-                const Place& place = places.of[role][c];
+                const Place& place = places.channels[role][c];
                 require(within(place.array, 0, static_cast<long long>(arrays.size()) - 1), "an array is missing");
-                Memory& memory = (role == RESULT ? written : read)[place.array];
-                if (!memory.hold(arrays[size_t(place.array)].ptr(), role == RESULT)) throw nb::python_error();
+                ArrayBuffer& memory = (role == RESULT ? written : read)[place.array];
+                if (!memory.acquire(arrays[size_t(place.array)].ptr(), role == RESULT)) throw nb::python_error();
 
                 const Grid& grid = pass.grids[layout.components[c].grid];
                 const int columns = role == SOURCE     ? grid.x.samples * pass.interleave
@@ -155,50 +155,50 @@ class Pass {
         }
     }
 
-    const void* keep(const nb::bytes& bytes, size_t expected) {
+    const void* copy_table(const nb::bytes& bytes, size_t expected) {
         require(bytes.size() == expected, "a table has the wrong size");
-        return kept_.emplace_back(bytes.c_str(), bytes.c_str() + expected).data();
+        return tables_.emplace_back(bytes.c_str(), bytes.c_str() + expected).data();
     }
 
     Work work_;
     const Loops& loops_;
-    std::vector<std::vector<char>> kept_;
+    std::vector<std::vector<char>> tables_;
 };
 
 // Kept by the calling thread, so that converting a frame allocates none.
 unsigned char* aligned_scratch(size_t bytes) {
-    thread_local std::vector<unsigned char> kept;
-    kept.resize(std::max(kept.size(), bytes + CACHE_LINE));
-    void* start = kept.data();
-    size_t space = kept.size();
+    thread_local std::vector<unsigned char> scratch;
+    scratch.resize(std::max(scratch.size(), bytes + CACHE_LINE));
+    void* start = scratch.data();
+    size_t space = scratch.size();
     return static_cast<unsigned char*>(std::align(CACHE_LINE, bytes, start, space));
 }
 
-using Placed = std::pair<const Pass*, nb::bytes>;
+using PassAndPlaces = std::pair<const Pass*, nb::bytes>;
 
 // Runs passes that do not depend on each other. They take each strip in turn, so that a plane which several of them
 // touch is fetched once. Gives the name of the loop that served each.
-std::vector<const char*> run(const std::vector<Placed>& passes, const nb::list& arrays, size_t frames, size_t threads,
-                             const std::optional<nb::bytes>& warp) {
+std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb::list& arrays, size_t frames,
+                             size_t threads, const std::optional<nb::bytes>& warp) {
     require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS, "too many frames or arrays, or no frames");
     require(within(passes.size(), 1, MAX_COMPONENTS), "too many passes, or none");
-    Memory read[MAX_ARRAYS], written[MAX_ARRAYS];
+    ArrayBuffer read[MAX_ARRAYS], written[MAX_ARRAYS];
     Work works[MAX_COMPONENTS];
-    std::vector<const char*> paths;
+    std::vector<const char*> loop_names;
     int strips = 1;
     for (size_t p = 0; p < passes.size(); ++p) {
         require(passes[p].first, "a pass is missing");
-        works[p] = passes[p].first->bound(passes[p].second, arrays, frames, warp, read, written);
-        paths.push_back(passes[p].first->loops().path(works[p]));
+        works[p] = passes[p].first->bound_work(passes[p].second, arrays, frames, warp, read, written);
+        loop_names.push_back(passes[p].first->loops().loop_name(works[p]));
         const Channel& result = works[p].pass.channels[RESULT][0];
-        const bool turned = std::llabs(result.row_stride) < std::llabs(result.column_stride);
-        strips = std::max(strips, covering(works[p].pass.height, turned ? TURNED_STRIP_ROWS : STRIP_ROWS));
+        const bool rotated = std::llabs(result.row_stride) < std::llabs(result.column_stride);
+        strips = std::max(strips, divide_rounding_up(works[p].pass.height, rotated ? ROTATED_STRIP_ROWS : STRIP_ROWS));
     }
     int rows[MAX_COMPONENTS];
     size_t bytes = 0;
     for (size_t p = 0; p < passes.size(); ++p) {
         const int height = works[p].pass.height;
-        rows[p] = std::min(covering(covering(height, strips), ROW_GROUP) * ROW_GROUP, height);
+        rows[p] = std::min(divide_rounding_up(divide_rounding_up(height, strips), ROW_GROUP) * ROW_GROUP, height);
         bytes = std::max(bytes, passes[p].first->loops().scratch_bytes(works[p], rows[p]));
     }
     threads = std::max<size_t>(1, std::min(threads, frames * strips));
@@ -212,7 +212,7 @@ std::vector<const char*> run(const std::vector<Placed>& passes, const nb::list& 
             passes[p].first->loops().convert(works[p], strip / strips, top, bottom, scratch + thread * bytes);
         }
     });
-    return paths;
+    return loop_names;
 }
 
 using Image = nb::ndarray<const unsigned char, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
@@ -237,13 +237,13 @@ void paeth_filter(const std::string& isa, const Image& image, size_t top, const 
 using Lines = nb::ndarray<const unsigned char, nb::c_contig, nb::device::cpu>;
 
 nb::bytes deflate_runs(const std::string& isa, const Lines& lines) {
-    require(lines.size() <= deflate::MOST_BYTES, "too many bytes for one block");
+    require(lines.size() <= deflate::MAX_BYTES, "too many bytes for one block");
     const Loops& loops = loops_for(isa);
     unsigned char* scratch = aligned_scratch(deflate::scratch_bytes(lines.size()));
     size_t length;
     {
         const nb::gil_scoped_release released;
-        length = deflate::pack(loops, lines.data(), lines.size(), scratch);
+        length = deflate::compress(loops, lines.data(), lines.size(), scratch);
     }
     return nb::bytes(scratch, length);
 }

@@ -44,12 +44,12 @@ class FloatRules {
 inline thread_local std::atomic<uint64_t> helper_nanoseconds{0};
 
 // Calls work(strip, thread) for every strip. The threads end with the call, so a fork inherits none.
-template <class Work>
-void for_each_strip(size_t strips, size_t threads, Work work) {
+template <class Body>
+void for_each_strip(size_t strips, size_t threads, Body body) {
     std::atomic<size_t> next{0};
     const auto drain = [&](size_t thread) {
         const FloatRules rules;
-        for (size_t strip; (strip = next.fetch_add(1, std::memory_order_relaxed)) < strips;) work(strip, thread);
+        for (size_t strip; (strip = next.fetch_add(1, std::memory_order_relaxed)) < strips;) body(strip, thread);
     };
     const auto help = [&, &spent = helper_nanoseconds](size_t thread) {
         drain(thread);

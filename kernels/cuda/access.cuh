@@ -24,8 +24,9 @@ INLINE void load_shifted(const unsigned* from, unsigned skipped, unsigned* words
     unsigned covering[count + 1];
     UNROLL for (int w = 0; w < count; ++w) covering[w] = from[w];
     covering[count] = skipped > 4 * count - Bytes ? from[count] : 0;
-    UNROLL for (int w = 0; w < count; ++w) words[w] =
-        __byte_perm(covering[w], covering[w + 1], 0x3210 + 0x1111 * skipped);
+    UNROLL for (int w = 0; w < count; ++w) {
+        words[w] = __byte_perm(covering[w], covering[w + 1], 0x3210 + 0x1111 * skipped);
+    }
 }
 
 // Reads `Bytes` bytes at any multiple of `Unit`. This touches up to three bytes on either side.
@@ -40,7 +41,7 @@ INLINE void load_unaligned(const unsigned char* at, unsigned* words) {
 }
 
 // Whether `load_unaligned` stays inside a row of `length` samples, when it reads samples x .. x + count - 1.
-INLINE bool is_clear_of_ends(int x, int count, int length) { return x >= 3 && x + count + 3 <= length; }
+INLINE bool is_away_from_ends(int x, int count, int length) { return x >= 3 && x + count + 3 <= length; }
 
 __device__ constexpr bool lie_together(Component a, Component b) { return a.plane == b.plane && a.grid == b.grid; }
 
@@ -73,7 +74,7 @@ INLINE void for_each_leader(Body body) {
 template <int R, int C, bool Packed>
 struct Row {
     static constexpr int TYPE = PASS.layouts[R].type, SHIFT = PASS.layouts[R].shift, SIZE = SAMPLE_BYTES<TYPE>;
-    static constexpr int STEP = PASS.layouts[R].components[C].step, OFFSET = PASS.layouts[R].components[C].offset;
+    static constexpr int STRIDE = PASS.layouts[R].components[C].stride, OFFSET = PASS.layouts[R].components[C].offset;
     // The components of a group find it through the same channel, so that they share one address.
     static constexpr int CHANNEL = Packed ? LEADER<R, C> : C;
     static constexpr int CHANNEL_OFFSET = PASS.layouts[R].components[CHANNEL].offset;
@@ -84,17 +85,17 @@ struct Row {
     // The row `below` rows under y. In a loop that counts `below` up, the address takes only an addition.
     INLINE Row(const Arguments& pass, unsigned frame, int y, long long below = 0)
         : channel(pass.channels[R][CHANNEL]),
-          data(channel.data + frame * channel.frame_stride + down(y) + below * channel.row_stride) {}
+          data(channel.data + frame * channel.frame_stride + row_offset(y) + below * channel.row_stride) {}
 
     // A packed row's stride fits 32 bits, which makes this one instruction in place of four. After a cast, and not a
     // copy, the compiler would still multiply all 64.
-    INLINE long long down(int rows) const {
+    INLINE long long row_offset(int rows) const {
         int low;
         memcpy(&low, &channel.row_stride, sizeof low);
         return rows * (Packed ? low : channel.row_stride);
     }
 
-    INLINE unsigned char* group_at(int x) const { return data - CHANNEL_OFFSET + static_cast<unsigned>(x * STEP); }
+    INLINE unsigned char* group_at(int x) const { return data - CHANNEL_OFFSET + static_cast<unsigned>(x * STRIDE); }
     INLINE unsigned char* sample_at(int x) const {
         return Packed ? group_at(x) + OFFSET : data + x * channel.column_stride;
     }
@@ -135,13 +136,13 @@ struct Run {
     unsigned words[MAX_COMPONENTS][N * MAX_COMPONENTS];  // by leader; the compiler drops those that are not used
 
     // Whether the run at x can be read as PACKED, in a row of `length` samples.
-    static INLINE bool allows_words(const Launch& launch, int x, int length) {
+    static INLINE bool can_load_words(const Launch& launch, int x, int length) {
         bool exact = launch.access[R] == ALIGNED;  // whole aligned words need no room on either side
         for_each_leader<R, G>([&](auto c) {
-            constexpr int bytes = N * Row<R, decltype(c)::value, true>::STEP;
+            constexpr int bytes = N * Row<R, decltype(c)::value, true>::STRIDE;
             exact &= bytes < 4 || bytes % 4 == 0;
         });
-        return exact ? x + N <= length : launch.access[R] != STRIDED && is_clear_of_ends(x, N, length);
+        return exact ? x + N <= length : launch.access[R] != STRIDED && is_away_from_ends(x, N, length);
     }
 
     // Reads the group that component C leads, one sample at a time. Sample i is in column `column(i)` of row y + below.
@@ -151,11 +152,11 @@ struct Run {
         for_each_component<R, G>([&](auto index) {
             constexpr int c = decltype(index)::value;
             if constexpr (LEADER<R, c> == C) {
-                using From = Row<R, c, Packed>;
-                const From row(pass, frame, y, below);
+                using Input = Row<R, c, Packed>;
+                const Input row(pass, frame, y, below);
                 UNROLL for (int i = 0; i < N; ++i) {
-                    const int at = i * From::STEP + From::OFFSET;
-                    words[C][at / 4] |= From::read(row.sample_at(column(i))) << at % 4 * 8;
+                    const int at = i * Input::STRIDE + Input::OFFSET;
+                    words[C][at / 4] |= Input::read(row.sample_at(column(i))) << at % 4 * 8;
                 }
             }
         });
@@ -167,13 +168,13 @@ struct Run {
     INLINE void load(const Arguments& pass, unsigned frame, int x, int last, int y, long long below = 0) {
         for_each_leader<R, G>([&](auto index) {
             constexpr int c = decltype(index)::value;
-            using From = Row<R, c, true>;
-            constexpr int bytes = N * From::STEP;
-            const unsigned char* at = From(pass, frame, y, below).group_at(x);
+            using Input = Row<R, c, true>;
+            constexpr int bytes = N * Input::STRIDE;
+            const unsigned char* at = Input(pass, frame, y, below).group_at(x);
             if constexpr (A == STRIDED) {
                 gather<c, false>(pass, frame, [&](int i) { return smaller(x + i, last); }, y, below);
             } else if constexpr (A == PACKED && bytes >= 4) {
-                load_unaligned<bytes, From::SIZE>(at, words[c]);
+                load_unaligned<bytes, Input::SIZE>(at, words[c]);
             } else if constexpr (A == ALIGNED && bytes == 2) {
                 words[c][0] = *reinterpret_cast<const unsigned short*>(at);
             } else if constexpr (A == ALIGNED && bytes % 4 == 0) {
@@ -187,8 +188,8 @@ struct Run {
 
     template <int C>
     INLINE Real sample(int i) const {
-        using From = Row<R, C, true>;
-        const int at = i * From::STEP + From::OFFSET;
-        return From::value_of(words[LEADER<R, C>][at / 4], at % 4);
+        using Input = Row<R, C, true>;
+        const int at = i * Input::STRIDE + Input::OFFSET;
+        return Input::value_of(words[LEADER<R, C>][at / 4], at % 4);
     }
 };

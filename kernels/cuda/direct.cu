@@ -8,7 +8,8 @@ INLINE Real upsample(int i, Samples samples) {
     if constexpr (Shift == 0)
         return samples(j);
     else
-        return i % 2 == 0 ? towards(samples(j), samples(j - 1), Before) : towards(samples(j), samples(j + 1), After);
+        return i % 2 == 0 ? interpolate_quarters(samples(j), samples(j - 1), Before)
+                          : interpolate_quarters(samples(j), samples(j + 1), After);
 }
 
 template <int G>
@@ -34,7 +35,7 @@ INLINE void sample_row(const PatchWindow<G>& window, int r, Real (&pixels)[PATCH
 
 template <bool Whole, bool Staged>
 INLINE void convert_patches(const Launch& launch) {
-    at_patch<PATCH, Staged>(launch, [&](int x, int y) {
+    convert_own_patch<PATCH, Staged>(launch, [&](int x, int y) {
         constexpr int shifts[] = {PASS.across[0].shift, PASS.down[0].shift, PASS.across[1].shift, PASS.down[1].shift};
         PatchWindow<0> first(launch.pass, x >> shifts[0], y >> shifts[1]);
         PatchWindow<1> second(launch.pass, x >> shifts[2], y >> shifts[3]);

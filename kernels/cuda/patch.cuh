@@ -16,8 +16,8 @@ struct Window {
     INLINE Window(const Arguments& pass, int x, int y)
         : grid(pass.grids[G]), left(grid.x.origin + x), top(grid.y.origin + y) {}
 
-    INLINE bool allows_words(const Launch& launch) const {
-        return Run<SOURCE, G, Columns>::allows_words(launch, left, grid.x.samples);
+    INLINE bool can_load_words(const Launch& launch) const {
+        return Run<SOURCE, G, Columns>::can_load_words(launch, left, grid.x.samples);
     }
 
     // ALIGNED also needs a patch that is whole.
@@ -52,7 +52,7 @@ template <bool Whole, class... Windows>
 INLINE void load_windows(const Launch& launch, int frame, Windows&... windows) {
     if constexpr (Whole) {
         (windows.template load<ALIGNED>(launch.pass, frame), ...);
-    } else if ((windows.allows_words(launch) & ...)) {
+    } else if ((windows.can_load_words(launch) & ...)) {
         (windows.template load<PACKED>(launch.pass, frame), ...);
     } else {
         (windows.template load<STRIDED>(launch.pass, frame), ...);
@@ -71,7 +71,7 @@ INLINE void write_patch_row(const Launch& launch, int x, int y, int r, const Rea
 
 // Calls convert(x, y) for this thread's patch, if it has one, and then writes what the block has staged.
 template <int Width, bool Staged, class Convert>
-INLINE void at_patch(const Launch& launch, Convert convert) {
+INLINE void convert_own_patch(const Launch& launch, Convert convert) {
     const int width = blockDim.x * Width, height = blockDim.y * PATCH;
     const int left = blockIdx.x * width, top = blockIdx.y * height;
     const int x = left + threadIdx.x * Width, y = top + threadIdx.y * PATCH;

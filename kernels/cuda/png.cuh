@@ -40,10 +40,10 @@ struct Tile {
 };
 
 // A Field in one word.
-struct Packed {
+struct PackedField {
     unsigned word;
 
-    static INLINE Packed of(Field first, Field second = {}) {
+    static INLINE PackedField of(Field first, Field second = {}) {
         return {first.bits | second.bits << first.length | (first.length + second.length) << 24};
     }
     INLINE unsigned bits() const { return word & 0xffffff; }
@@ -52,9 +52,9 @@ struct Packed {
 
 struct Band {
     unsigned counts[ALPHABET];
-    Packed codes[TOKENS];
-    Packed header[THREADS];  // two fields in each
-    Packed end_of_block;
+    PackedField codes[TOKENS];
+    PackedField header[THREADS];  // two fields in each
+    PackedField end_of_block;
     unsigned bits;        // of the header, the tokens and the end of the block
     unsigned first_word;  // the word of the frame's output in which this band's chunk starts
 };
@@ -77,7 +77,7 @@ struct Launch {
     unsigned frame_bands;
     unsigned band_tiles;  // at most THREADS
     unsigned first_sample_row;
-    unsigned sample_row_step;
+    unsigned sample_row_stride;
     unsigned sample_rows;
     unsigned capacity;
 };
@@ -106,7 +106,7 @@ struct BandView {
     }
 };
 
-struct Scanned {
+struct ScanResult {
     unsigned before;  // over the threads before this one
     unsigned total;
 };
@@ -115,17 +115,17 @@ struct Scanned {
 struct Scanner {
     unsigned rows[2][THREADS];
 
-    INLINE Scanned sum(unsigned value) {
+    INLINE ScanResult sum(unsigned value) {
         return scan(value, [](unsigned a, unsigned b) { return a + b; });
     }
-    INLINE Scanned greatest(unsigned value) {
+    INLINE ScanResult greatest(unsigned value) {
         return scan(value, [](unsigned a, unsigned b) { return larger(a, b); });
     }
 
   private:
     // Each step joins four partial results, so 256 threads take four steps.
     template <class Join>
-    INLINE Scanned scan(unsigned value, Join join) {
+    INLINE ScanResult scan(unsigned value, Join join) {
         const unsigned thread = threadIdx.x;
         unsigned row = 0;
         __syncthreads();  // the last call's results may still be being read
@@ -156,7 +156,7 @@ struct Tokens {
 };
 
 // The bits of a 14-bit code for every byte, of a match that ends in the first byte, and of a start inside a word.
-constexpr unsigned MOST_TILE_WORDS = TILE_BYTES * LONGEST_CODE / 32 + 2;
+constexpr unsigned MAX_TILE_WORDS = TILE_BYTES * LONGEST_CODE / 32 + 2;
 
 // Each kernel uses one member of the union.
 struct Shared {
@@ -173,8 +173,8 @@ struct Shared {
             Code<HEADER_ALPHABET> header_code;
         } coding;
         struct {
-            Packed codes[TOKENS];
-            unsigned words[MOST_TILE_WORDS];
+            PackedField codes[TOKENS];
+            unsigned words[MAX_TILE_WORDS];
         } writing;
     };
 };

@@ -36,8 +36,8 @@ KERNEL __launch_bounds__(THREADS) find_tokens(const Launch launch) {
     unsigned char* bytes = reinterpret_cast<unsigned char*>(&tile.pieces[thread]);
     unsigned matches = in_runs & ~static_cast<unsigned>(ahead >> 1);
     for (unsigned ends = matches; ends; ends &= ends - 1) {
-        const unsigned last = trailing_ones(~ends), others = ~repeats << (31 - last);
-        const unsigned run = others ? __clz(others) : carried + last + 1;
+        const unsigned last = trailing_ones(~ends), non_repeats = ~repeats << (31 - last);
+        const unsigned run = non_repeats ? __clz(non_repeats) : carried + last + 1;
         bytes[last] = larger((run - 1) % LONGEST_MATCH + 1, SHORTEST_MATCH) - SHORTEST_MATCH;
     }
     // Only a run that began before this piece is long enough to be cut in it.
@@ -129,15 +129,15 @@ KERNEL __launch_bounds__(THREADS) build_code(const Launch launch) {
 
     for (unsigned token = thread; token < TOKENS; token += THREADS) {
         const Match match = token < MATCH_TOKEN ? Match{token, {}} : match_of(token - MATCH_TOKEN + SHORTEST_MATCH);
-        band.codes[token] = Packed::of(coding.code.of(match.symbol), match.rest);
+        band.codes[token] = PackedField::of(coding.code.of(match.symbol), match.rest);
     }
     const auto field = [&](unsigned index) {
         return index < HEADER_FIELDS ? header_field(index, coding.code, coding.header_code) : Field{};
     };
-    const Packed fields = band.header[thread] = Packed::of(field(2 * thread), field(2 * thread + 1));
+    const PackedField fields = band.header[thread] = PackedField::of(field(2 * thread), field(2 * thread + 1));
     const unsigned header_bits = shared.scanner.sum(fields.length()).total;
     if (thread == 0) {
-        band.end_of_block = Packed::of(coding.code.of(END_OF_BLOCK), {0, STORED_BLOCK_BITS});
+        band.end_of_block = PackedField::of(coding.code.of(END_OF_BLOCK), {0, STORED_BLOCK_BITS});
         band.bits = header_bits + band.end_of_block.length();
     }
 }

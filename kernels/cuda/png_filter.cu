@@ -38,13 +38,13 @@ INLINE unsigned filtered_word(const Launch& launch, const BandView& view, unsign
     unsigned y = view.top + place / line_bytes, column = place % line_bytes, word = 0;
     if (column > launch.pixel_bytes && column + 8 <= line_bytes) {
         const unsigned char* at = pixel_row(launch, y) + (column - 1);
-        const unsigned own = word_at(launch, at), left = word_at(launch, at - launch.pixel_bytes);
+        const unsigned current = word_at(launch, at), left = word_at(launch, at - launch.pixel_bytes);
         const unsigned above = y ? word_at(launch, at - launch.row_bytes) : 0;
         const unsigned corner = y ? word_at(launch, at - launch.row_bytes - launch.pixel_bytes) : 0;
         UNROLL for (unsigned shift = 0; shift < 32; shift += 8) {
             const unsigned predicted =
                 paeth_predictor(left >> shift & 255, above >> shift & 255, corner >> shift & 255);
-            word |= ((own >> shift) - predicted & 255) << shift;
+            word |= ((current >> shift) - predicted & 255) << shift;
         }
         return word;
     }
@@ -101,7 +101,7 @@ KERNEL __launch_bounds__(THREADS) filter_rows(const Launch launch) {
 KERNEL __launch_bounds__(THREADS) copy_sample(const Launch launch) {
     const unsigned line_bytes = launch.row_bytes + 1, column = blockIdx.x * THREADS + threadIdx.x;
     if (column >= line_bytes) return;
-    const unsigned y = launch.first_sample_row + blockIdx.y * launch.sample_row_step;
+    const unsigned y = launch.first_sample_row + blockIdx.y * launch.sample_row_stride;
     const BandView view(launch, y / launch.band_rows);
     const unsigned place = (y - view.top) * line_bytes + column;
     const auto* bytes = reinterpret_cast<const unsigned char*>(view.tiles[place / TILE_BYTES].pieces);

@@ -2,12 +2,12 @@
 // The chunks of a frame lie back to back. The host fills in their CRCs.
 
 constexpr unsigned IDAT = 0x54414449, ZLIB_HEADER = 0x0178, LAST_BLOCK = 0x0003;  // as little-endian numbers
-constexpr unsigned CHUNK_FRAME_BYTES = 12;                                        // its length, its type and its CRC
+constexpr unsigned CHUNK_OVERHEAD = 12;                                           // its length, its type and its CRC
 constexpr unsigned LAST_CHUNK_BYTES = 6;
 
 // The code of each byte of this thread's piece, which is empty where no token is sent. Returns the sum of their
 // lengths.
-INLINE unsigned look_up(Shared& shared, const BandView& view, Packed (&codes)[PIECE_BYTES]) {
+INLINE unsigned look_up_codes(Shared& shared, const BandView& view, PackedField (&codes)[PIECE_BYTES]) {
     const Tokens tokens(view.tiles[blockIdx.x]);
     for (unsigned token = threadIdx.x; token < TOKENS; token += THREADS) {
         shared.writing.codes[token] = view.band.codes[token];
@@ -15,7 +15,7 @@ INLINE unsigned look_up(Shared& shared, const BandView& view, Packed (&codes)[PI
     __syncthreads();
     unsigned bits = 0;
     UNROLL for (unsigned i = 0; i < PIECE_BYTES; ++i) {
-        codes[i] = tokens.is_sent(i) ? shared.writing.codes[tokens.at(i)] : Packed{};
+        codes[i] = tokens.is_sent(i) ? shared.writing.codes[tokens.at(i)] : PackedField{};
         bits += codes[i].length();
     }
     return bits;
@@ -25,8 +25,8 @@ KERNEL __launch_bounds__(THREADS) measure_tiles(const Launch launch) {
     Shared& shared = shared_tile[0];
     const BandView view(launch);
     if (blockIdx.x >= view.tile_count) return;
-    Packed codes[PIECE_BYTES];
-    const unsigned bits = shared.scanner.sum(look_up(shared, view, codes)).total;
+    PackedField codes[PIECE_BYTES];
+    const unsigned bits = shared.scanner.sum(look_up_codes(shared, view, codes)).total;
     if (threadIdx.x == 0) {
         view.tiles[blockIdx.x].bits = bits;
         atomicAdd(&view.band.bits, bits);
@@ -77,15 +77,15 @@ KERNEL __launch_bounds__(THREADS) place_chunks(const Launch launch) {
     const bool is_first = blockIdx.y == 0, is_last = blockIdx.y == launch.frame_bands - 1;
     unsigned earlier = 0;
     for (unsigned band = thread; band < blockIdx.y; band += THREADS) {
-        earlier += data_bytes(launch, band) + CHUNK_FRAME_BYTES;
+        earlier += data_bytes(launch, band) + CHUNK_OVERHEAD;
     }
     const unsigned start = scanner.sum(earlier).total;
 
     // These places are in bits, from the start of `words`.
     unsigned* const words = frame_output(launch) + start / 4;
-    const Packed fields = view.band.header[thread];
-    const Scanned header = scanner.sum(fields.length());
-    const Scanned tiles = scanner.sum(thread < view.tile_count ? view.tiles[thread].bits : 0);
+    const PackedField fields = view.band.header[thread];
+    const ScanResult header = scanner.sum(fields.length());
+    const ScanResult tiles = scanner.sum(thread < view.tile_count ? view.tiles[thread].bits : 0);
     const unsigned chunk_at = 8 * (start % 4), header_at = chunk_at + 64 + (is_first ? 16 : 0);
     const unsigned tokens_at = header_at + header.total, tokens_end = tokens_at + tiles.total;
     const unsigned data_end = chunk_at + 64 + 8 * length, last_chunk_at = data_end + 32;
@@ -95,7 +95,7 @@ KERNEL __launch_bounds__(THREADS) place_chunks(const Launch launch) {
         words[(tokens_at + tiles.before) / 32] = 0;
     }
     clear_bits(words, chunk_at, tokens_at);
-    clear_bits(words, tokens_end, is_last ? last_chunk_at + 8 * (CHUNK_FRAME_BYTES + LAST_CHUNK_BYTES) : data_end);
+    clear_bits(words, tokens_end, is_last ? last_chunk_at + 8 * (CHUNK_OVERHEAD + LAST_CHUNK_BYTES) : data_end);
     const unsigned checksum = is_last ? adler32(launch, scanner) : 0;
     __syncthreads();
 
@@ -112,7 +112,7 @@ KERNEL __launch_bounds__(THREADS) place_chunks(const Launch launch) {
     put_bits(words, last_chunk_at + 32, IDAT);
     put_bits(words, last_chunk_at + 64, LAST_BLOCK);
     put_bits(words, last_chunk_at + 80, big_endian(checksum));
-    launch.sizes[blockIdx.z] = start + length + LAST_CHUNK_BYTES + 2 * CHUNK_FRAME_BYTES;
+    launch.sizes[blockIdx.z] = start + length + LAST_CHUNK_BYTES + 2 * CHUNK_OVERHEAD;
 }
 
 // The block joins its codes in shared memory, and then stores whole words side by side.
@@ -125,19 +125,19 @@ KERNEL __launch_bounds__(THREADS) write_tokens(const Launch launch) {
     unsigned* const joined = shared.writing.words;
     clear_bits(joined, first_bit, end_bit);
 
-    Packed codes[PIECE_BYTES];
-    const unsigned at = first_bit + shared.scanner.sum(look_up(shared, view, codes)).before;
-    unsigned long long held = 0;
+    PackedField codes[PIECE_BYTES];
+    const unsigned at = first_bit + shared.scanner.sum(look_up_codes(shared, view, codes)).before;
+    unsigned long long pending = 0;
     unsigned word = at / 32, count = at % 32;
     UNROLL for (unsigned i = 0; i < PIECE_BYTES; ++i) {
-        held |= static_cast<unsigned long long>(codes[i].bits()) << count;
+        pending |= static_cast<unsigned long long>(codes[i].bits()) << count;
         count += codes[i].length();
         if (count >= 32) {
-            atomicOr(joined + word++, static_cast<unsigned>(held));
-            held >>= 32, count -= 32;
+            atomicOr(joined + word++, static_cast<unsigned>(pending));
+            pending >>= 32, count -= 32;
         }
     }
-    if (held) atomicOr(joined + word, static_cast<unsigned>(held));
+    if (pending) atomicOr(joined + word, static_cast<unsigned>(pending));
     __syncthreads();
 
     unsigned* const words = frame_output(launch) + view.band.first_word + tile.first_bit / 32;

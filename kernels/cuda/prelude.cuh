@@ -10,9 +10,9 @@
 
 using Real = REAL;
 
-INLINE float fused(float a, float b, float c) { return fmaf(a, b, c); }
-INLINE double fused(double a, double b, double c) { return fma(a, b, c); }
-INLINE float root_of(float value) { return sqrtf(value); }
+INLINE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+INLINE double multiply_add(double a, double b, double c) { return fma(a, b, c); }
+INLINE float square_root(float value) { return sqrtf(value); }
 INLINE int bits_of(float value) { return __float_as_int(value); }
 INLINE int bits_of(double value) { return __double2loint(value); }
 INLINE float from_bits(int bits) { return __int_as_float(bits); }
@@ -34,7 +34,7 @@ enum Access {
 // Where a block keeps one component of its results in shared memory; see write.cuh. All are in bytes.
 struct Staging {
     int origin;  // of the block's first pixel
-    int step;    // from one pixel of the result's row to the next; it is negative if the result is mirrored
+    int stride;  // from one pixel of the result's row to the next; it is negative if the result is mirrored
     int pitch;   // from one of the result's rows to the next
 };
 

@@ -47,7 +47,7 @@ INLINE void for_each_grid(Body body) {
 template <int N, class TakeNext>
 INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_next, Real (&sums)[N]) {
     const Real* next_weight = static_cast<const Real*>(axis.weights) + output;
-    Real weight = 0, samples[N] = {}, block[N], lost[N] = {};
+    Real weight = 0, samples[N] = {}, block[N], compensation[N] = {};
     const auto weight_of = [&](int n, int) {
         if (n == 0) weight = *next_weight, next_weight += outputs;
         return weight;
@@ -62,7 +62,7 @@ INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_ne
         if (first == 0) {
             UNROLL for (int n = 0; n < N; ++n) sums[n] = block[n];
         } else {
-            add_block(block, sums, lost);
+            add_block(block, sums, compensation);
         }
     }
 }
@@ -91,7 +91,7 @@ INLINE bool has_rows_at_ends(const Launch& launch, int y, int length) {
     bool adjoin = launch.access[SOURCE] != STRIDED && length >= 2 * RUN;
     for_each_leader<SOURCE, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        adjoin &= launch.pass.channels[SOURCE][c].row_stride == length * Row<SOURCE, c, true>::STEP;
+        adjoin &= launch.pass.channels[SOURCE][c].row_stride == length * Row<SOURCE, c, true>::STRIDE;
     });
     return adjoin && axis.start[y] > 0 && axis.start[y] + axis.taps < axis.samples;
 }
@@ -100,9 +100,10 @@ INLINE bool has_rows_at_ends(const Launch& launch, int y, int length) {
 // so every eighth thread would meet the same bank if all of them started with sum 0.
 INLINE void store_sums(const Real* sums, unsigned first, Real* into) {
     static_assert(RUN == 4, "the sums are rotated by one and by two");
-    Real by_one[RUN];
-    UNROLL for (int i = 0; i < RUN; ++i) by_one[i] = first & 1 ? sums[(i + 1) % RUN] : sums[i];
-    UNROLL for (int i = 0; i < RUN; ++i) into[(first + i) % RUN] = first & 2 ? by_one[(i + 2) % RUN] : by_one[i];
+    Real rotated_by_one[RUN];
+    UNROLL for (int i = 0; i < RUN; ++i) rotated_by_one[i] = first & 1 ? sums[(i + 1) % RUN] : sums[i];
+    UNROLL for (int i = 0; i < RUN; ++i) into[(first + i) % RUN] =
+        first & 2 ? rotated_by_one[(i + 2) % RUN] : rotated_by_one[i];
 }
 
 // `into` is the run's place in a row of the tile, less each component's offset. See `store_sums` for `first`.
@@ -112,7 +113,7 @@ INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* int
     Real sums[RANK<G> * RUN];
     if (launch.access[SOURCE] == ALIGNED && x + RUN <= length) {
         sum_run<G, ALIGNED, RUN>(launch.pass, frame, x, y, sums);
-    } else if (Run<SOURCE, G, RUN>::allows_words(launch, x, length) || has_rows_at_ends<G>(launch, y, length)) {
+    } else if (Run<SOURCE, G, RUN>::can_load_words(launch, x, length) || has_rows_at_ends<G>(launch, y, length)) {
         sum_run<G, PACKED, RUN>(launch.pass, frame, x, y, sums);
     } else {
         // One column at a time: the registers of a whole strided run would halve the threads that an SM can hold.
@@ -133,8 +134,8 @@ INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* int
 }
 
 // Samples output column x from a row of the tile, which starts at source column origins[grid].
-INLINE void sum_across(const Launch& launch, int x, const Real* tile_row, const int (&origins)[GRIDS],
-                       Real (&pixel)[MAX_COMPONENTS]) {
+INLINE void sum_horizontally(const Launch& launch, int x, const Real* tile_row, const int (&origins)[GRIDS],
+                             Real (&pixel)[MAX_COMPONENTS]) {
     const Arguments& pass = launch.pass;
     const int interleave = interleave_of(pass);
     const int output = x / interleave, outputs = pass.width / interleave;
@@ -191,8 +192,8 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILED_BLOCKS) tiled(c
     ROLLED for (int x = left + threadIdx.y; x <= right; x += blockDim.y) {
         ROLLED for (int row = threadIdx.z * blockDim.x + threadIdx.x; row < rows; row += blockDim.z * blockDim.x) {
             Real pixel[1][MAX_COMPONENTS];
-            sum_across(launch, x, shared_tile + row * launch.pitch, origins, pixel[0]);
-            finish_pixel(launch, frame, left, top, x, top + row, pixel);
+            sum_horizontally(launch, x, shared_tile + row * launch.pitch, origins, pixel[0]);
+            apply_steps_and_write(launch, frame, left, top, x, top + row, pixel);
         }
     }
     if (stages_pixels(launch)) write_staged(launch, frame, left, top, launch.tile_columns, rows);
@@ -217,8 +218,8 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) rows(const Launch lau
     if (x < launch.pass.width && row < launch.tile_rows) {
         const int origins[GRIDS] = {};
         Real pixel[1][MAX_COMPONENTS];
-        sum_across(launch, x, launch.tile + row * launch.pitch, origins, pixel[0]);
-        finish_pixel(launch, 0, left, top, x, top + threadIdx.y, pixel);
+        sum_horizontally(launch, x, launch.tile + row * launch.pitch, origins, pixel[0]);
+        apply_steps_and_write(launch, 0, left, top, x, top + threadIdx.y, pixel);
     }
     const int height = smaller(blockDim.y, launch.tile_rows - first);
     if (stages_pixels(launch)) write_staged(launch, 0, left, top, blockDim.x, height);

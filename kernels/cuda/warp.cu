@@ -32,7 +32,7 @@ INLINE float float_of_fraction(double fraction) {
 
 // Holds a position within FARTHEST as `source_point` does, where NaN goes to the low end, and splits it.
 INLINE Coordinate<float, int> split(double position) {
-    static_assert(FARTHEST == 0x1p30, "its high word is written out below");
+    static_assert(MAX_COORDINATE == 0x1p30, "its high word is written out below");
     const int high = high_bits_of(position);
     const double whole = floor_of(position);
     const Coordinate<float, int> near = {int_of_whole(whole), float_of_fraction(position - whole)};
@@ -53,13 +53,14 @@ INLINE void sample_grid(const Launch& launch, int frame, Coordinate<float, int> 
                         float (&pixel)[MAX_COMPONENTS]) {
     constexpr int taps = PASS.warp_taps[G];
     const Arguments& pass = launch.pass;
-    const auto across = reach_along<taps>(x, pass.grids[G].x, pass.warp.border, pass.warp.cubic[G]);
-    const auto down = reach_along<taps>(y, pass.grids[G].y, pass.warp.border, pass.warp.cubic[G]);
+    const auto across = footprint_along<taps>(x, pass.grids[G].x, pass.warp.border, pass.warp.cubic[G]);
+    const auto down = footprint_along<taps>(y, pass.grids[G].y, pass.warp.border, pass.warp.cubic[G]);
     Run<SOURCE, G, taps> runs[taps];
-    if (launch.access[SOURCE] != STRIDED && !across.folded &&
-        is_clear_of_ends(across.index[0], taps, pass.grids[G].x.samples)) {
-        UNROLL for (int j = 0; j < taps; ++j) runs[j].template load<PACKED>(pass, frame, across.index[0], 0,
-                                                                            down.index[j]);
+    if (launch.access[SOURCE] != STRIDED && !across.crosses_border &&
+        is_away_from_ends(across.index[0], taps, pass.grids[G].x.samples)) {
+        UNROLL for (int j = 0; j < taps; ++j) {
+            runs[j].template load<PACKED>(pass, frame, across.index[0], 0, down.index[j]);
+        }
     } else {
         const auto column = [&](int i) { return across.index[i]; };
         for_each_leader<SOURCE, G>([&](auto c) {
@@ -83,20 +84,20 @@ INLINE void warp_pixels(const Launch& launch) {
     const double row = y;
     ROLLED for (; x < end; x += blockDim.x) {
         const double column = x;
-        const Point<double> point =
-            Projective ? source_point(pass.warp, column, row)
-                       : Point<double>{along_row(pass.warp, 0, column, row), along_row(pass.warp, 1, column, row), 1};
+        const Point<double> point = Projective ? source_point(pass.warp, column, row)
+                                               : Point<double>{matrix_row_at(pass.warp, 0, column, row),
+                                                               matrix_row_at(pass.warp, 1, column, row), 1};
         const Coordinate<float, int> at_x = split(point.x), at_y = split(point.y);
         constexpr bool nearest = PASS.warp_taps[0] == 1;
-        const float ahead = high_bits_of(point.ahead) ? 1.0f : 0.0f;
+        const float in_front = high_bits_of(point.in_front) ? 1.0f : 0.0f;
         const bool is_inside = is_between_samples(at_x, pass.grids[0].x) && is_between_samples(at_y, pass.grids[0].y);
-        const float coverage = is_inside ? ahead : coverage_at(pass, at_x, at_y, ahead, nearest);
+        const float coverage = is_inside ? in_front : coverage_at(pass, at_x, at_y, in_front, nearest);
         float pixel[1][MAX_COMPONENTS] = {};
         if (coverage > 0) {
             for_each_index<GRIDS>(
                 [&](auto g) { sample_grid<decltype(g)::value>(launch, blockIdx.z, at_x, at_y, pixel[0]); });
         }
-        finish_pixel(launch, blockIdx.z, left, top, x, y, pixel, coverage);
+        apply_steps_and_write(launch, blockIdx.z, left, top, x, y, pixel, coverage);
     }
     if (stages_pixels(launch)) write_staged(launch, blockIdx.z, left, top, width, blockDim.y);
 }

@@ -19,17 +19,17 @@ INLINE unsigned pack_word(const unsigned* samples) {
 }
 
 // Whether every value is a colour matrix of integer samples, and so is a number far below ROUNDER.
-__device__ constexpr bool is_tame(Structure structure) {
+__device__ constexpr bool has_bounded_values(Structure structure) {
     const int type = structure.layouts[SOURCE].type;
     return (type == UINT8 || type == UINT16) && structure.step_count == 1 && structure.steps[0].kind == MATRIX;
 }
 
 // As `stored`. A tame byte is clamped after it is rounded, as an integer, which some cards do in one instruction.
 template <int T>
-INLINE unsigned sample_of(Real value, Real top, int shift) {
-    constexpr bool tame = T == UINT8 && is_tame(PASS);
-    if constexpr (tame) return larger(smaller(bits_of(value + ROUNDER) - bits_of(ROUNDER), 255), 0);
-    return static_cast<unsigned>(stored<T>(value, top, shift));
+INLINE unsigned quantise_sample(Real value, Real max_code, int shift) {
+    constexpr bool bounded = T == UINT8 && has_bounded_values(PASS);
+    if constexpr (bounded) return larger(smaller(bits_of(value + ROUNDER) - bits_of(ROUNDER), 255), 0);
+    return static_cast<unsigned>(quantise<T>(value, max_code, shift));
 }
 
 // Whether a pass writes every byte of the group that holds component c. Luma and chroma of packed 4:2:2 are written by
@@ -39,7 +39,7 @@ __device__ constexpr bool fills_group(Layout layout, int c) {
     for (int other = 0; other < layout.count; ++other) {
         if (lie_together(layout.components[other], layout.components[c])) bytes += sample_bytes(layout.type);
     }
-    return bytes == layout.components[c].step;
+    return bytes == layout.components[c].stride;
 }
 
 template <int C>
@@ -47,25 +47,26 @@ constexpr bool FILLS_GROUP = fills_group(PASS.layouts[RESULT], C);
 
 template <int C>
 INLINE unsigned result_sample(const Arguments& pass, const Real (&pixel)[MAX_COMPONENTS]) {
-    using Into = Row<RESULT, C, true>;
-    return sample_of<Into::TYPE>(pixel[C], pass.top, Into::SHIFT);
+    using Output = Row<RESULT, C, true>;
+    return quantise_sample<Output::TYPE>(pixel[C], pass.max_code, Output::SHIFT);
 }
 
 // The groups that component C leads, for N pixels.
 template <int C, int N>
 INLINE auto pack_groups(const Arguments& pass, const Real (*pixels)[MAX_COMPONENTS]) {
-    using Into = Row<RESULT, C, true>;
-    constexpr int each = Into::STEP / Into::SIZE;
-    unsigned samples[N * each];
+    using Output = Row<RESULT, C, true>;
+    constexpr int group_samples = Output::STRIDE / Output::SIZE;
+    unsigned samples[N * group_samples];
     for_each_index<PASS.layouts[RESULT].count>([&](auto index) {
-        constexpr int c = decltype(index)::value, place = Row<RESULT, c, true>::OFFSET / Into::SIZE;
+        constexpr int c = decltype(index)::value, place = Row<RESULT, c, true>::OFFSET / Output::SIZE;
         if constexpr (LEADER<RESULT, c> == C) {
-            UNROLL for (int i = 0; i < N; ++i) samples[i * each + place] = result_sample<c>(pass, pixels[i]);
+            UNROLL for (int i = 0; i < N; ++i) samples[i * group_samples + place] = result_sample<c>(pass, pixels[i]);
         }
     });
-    Words<N * Into::STEP> run;
-    UNROLL for (int w = 0; w < N * Into::STEP / 4; ++w) run.words[w] =
-        pack_word<Into::SIZE>(samples + w * 4 / Into::SIZE);
+    Words<N * Output::STRIDE> run;
+    UNROLL for (int w = 0; w < N * Output::STRIDE / 4; ++w) {
+        run.words[w] = pack_word<Output::SIZE>(samples + w * 4 / Output::SIZE);
+    }
     return run;
 }
 
@@ -74,12 +75,12 @@ template <int N, int G = 0>
 INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
     for_each_component<RESULT, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        using Into = Row<RESULT, c, true>;
-        const Into row(pass, frame, y);
-        if constexpr (!FILLS_GROUP<c> || N * Into::STEP % 4 != 0) {
-            UNROLL for (int i = 0; i < N; ++i) Into::write(row.sample_at(x + i), result_sample<c>(pass, pixels[i]));
+        using Output = Row<RESULT, c, true>;
+        const Output row(pass, frame, y);
+        if constexpr (!FILLS_GROUP<c> || N * Output::STRIDE % 4 != 0) {
+            UNROLL for (int i = 0; i < N; ++i) Output::write(row.sample_at(x + i), result_sample<c>(pass, pixels[i]));
         } else if constexpr (LEADER<RESULT, c> == c) {
-            *reinterpret_cast<Words<N * Into::STEP>*>(row.group_at(x)) = pack_groups<c, N>(pass, pixels);
+            *reinterpret_cast<Words<N * Output::STRIDE>*>(row.group_at(x)) = pack_groups<c, N>(pass, pixels);
         }
     });
 }
@@ -91,17 +92,17 @@ template <int N, int G = 0>
 INLINE void stage_run(const Launch& launch, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
     for_each_component<RESULT, G>([&](auto index) {
         constexpr int c = decltype(index)::value;
-        using Into = Row<RESULT, c, true>;
+        using Output = Row<RESULT, c, true>;
         const Staging& stage = launch.stage[LEADER<RESULT, c>];
-        const int across = launch.transposed ? stage.pitch : stage.step,
-                  down = launch.transposed ? stage.step : stage.pitch;
+        const int across = launch.transposed ? stage.pitch : stage.stride,
+                  down = launch.transposed ? stage.stride : stage.pitch;
         UNROLL for (int i = 0; i < N; ++i) {
             unsigned char* group = shared_bytes() + (stage.origin + (x + i) * across + y * down);
-            if constexpr (!FILLS_GROUP<c> || Into::STEP % 4 != 0) {
-                Into::write(group + Into::OFFSET, result_sample<c>(launch.pass, pixels[i]));
+            if constexpr (!FILLS_GROUP<c> || Output::STRIDE % 4 != 0) {
+                Output::write(group + Output::OFFSET, result_sample<c>(launch.pass, pixels[i]));
             } else if constexpr (LEADER<RESULT, c> == c) {
-                const Words<Into::STEP> packed = pack_groups<c, 1>(launch.pass, pixels + i);
-                UNROLL for (int w = 0; w < Into::STEP / 4; ++w) {
+                const Words<Output::STRIDE> packed = pack_groups<c, 1>(launch.pass, pixels + i);
+                UNROLL for (int w = 0; w < Output::STRIDE / 4; ++w) {
                     reinterpret_cast<unsigned*>(group)[w] = packed.words[w];
                 }
             }
@@ -144,7 +145,7 @@ INLINE void write_staged(const Launch& launch, int frame, int left, int top, int
     if (launch.transposed) exchange(left, top), exchange(width, height);
     for_each_index<PASS.layouts[RESULT].count>([&](auto index) {
         constexpr int c = decltype(index)::value, g = PASS.layouts[RESULT].components[c].grid;
-        using Into = Row<RESULT, c, false>;
+        using Output = Row<RESULT, c, false>;
         const Channel& channel = pass.channels[RESULT][c];
         const Staging& stage = launch.stage[LEADER<RESULT, c>];
         const int rows = (height + g) >> g, columns = (width + g) >> g;
@@ -154,18 +155,18 @@ INLINE void write_staged(const Launch& launch, int frame, int left, int top, int
             const long long column_stride = launch.transposed ? channel.row_stride : channel.column_stride;
             ROLLED for (int row = team; row < rows; row += teams) {
                 ROLLED for (int column = copier; column < columns; column += COPIERS) {
-                    const int from = stage.origin + row * stage.pitch + column * stage.step + Into::OFFSET;
+                    const int from = stage.origin + row * stage.pitch + column * stage.stride + Output::OFFSET;
                     unsigned char* into =
                         data + ((top >> g) + row) * row_stride + ((left >> g) + column) * column_stride;
-                    Into::write(into, Into::read(shared_bytes() + from));
+                    Output::write(into, Output::read(shared_bytes() + from));
                 }
             }
         } else if constexpr (LEADER<RESULT, c> == c) {
-            const int start = smaller(0, (columns - 1) * stage.step), stride = static_cast<int>(row_stride);
-            data += (left >> g) * stage.step + start - Into::OFFSET;
+            const int start = smaller(0, (columns - 1) * stage.stride), stride = static_cast<int>(row_stride);
+            data += (left >> g) * stage.stride + start - Output::OFFSET;
             ROLLED for (int row = team; row < rows; row += teams) {
                 unsigned char* into = data + static_cast<long long>((top >> g) + row) * stride;
-                copy_row(into, stage.origin + start + row * stage.pitch, columns * Into::STEP, copier);
+                copy_row(into, stage.origin + start + row * stage.pitch, columns * Output::STRIDE, copier);
             }
         }
     });

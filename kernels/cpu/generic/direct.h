@@ -11,29 +11,29 @@
 namespace {
 
 // The source row under output row y, and the quarters that it takes of the row beside that.
-struct RowPair {
-    const Byte* own;
+struct UpsamplingRows {
+    const Byte* nearest;
     const Byte* neighbour;
     int quarters;
 };
 
-INLINE RowPair rows_under(const Strip& strip, int c, int y) {
+INLINE UpsamplingRows source_rows_for(const Strip& strip, int c, int y) {
     const int g = strip.work.structure.layouts[SOURCE].components[c].grid;
     const Upsampling& down = strip.work.structure.down[g];
     const Axis& axis = strip.work.pass.grids[g].y;
     const Channel& channel = strip.work.pass.channels[SOURCE][c];
-    const int own = axis.origin + (y >> down.shift);
-    const int neighbour = y % 2 == 0 ? larger(own - 1, 0) : smaller(own + 1, axis.samples - 1);
-    return {sample_at(channel, strip.frame, 0, own), sample_at(channel, strip.frame, 0, neighbour),
+    const int nearest = axis.origin + (y >> down.shift);
+    const int neighbour = y % 2 == 0 ? larger(nearest - 1, 0) : smaller(nearest + 1, axis.samples - 1);
+    return {sample_at(channel, strip.frame, 0, nearest), sample_at(channel, strip.frame, 0, neighbour),
             y % 2 == 0 ? down.before : down.after};
 }
 
 // `line` has one more sample at each end.
-INLINE void double_across(const Upsampling across, const Real* line, int samples, Real* into) {
+INLINE void upsample_horizontally(const Upsampling across, const Real* line, int samples, Real* into) {
     for (int j = 0; j < samples; j += LANES) {
-        const Reals own = load(line + j);
-        Reals even = towards(own, load(line + j - 1), across.before);
-        Reals odd = towards(own, load(line + j + 1), across.after);
+        const Reals nearest = load(line + j);
+        Reals even = interpolate_quarters(nearest, load(line + j - 1), across.before);
+        Reals odd = interpolate_quarters(nearest, load(line + j + 1), across.after);
         zip(even, odd);
         store(into + 2 * j, even);
         store(into + 2 * j + LANES, odd);
@@ -47,13 +47,13 @@ INLINE void read_line(const Strip& strip, int c, int x, int y, int count, Real* 
     const int shift = strip.work.structure.across[layout.components[c].grid].shift;
     const Axis& axis = strip.work.pass.grids[layout.components[c].grid].x;
     const long long stride = strip.work.pass.channels[SOURCE][c].column_stride;
-    const RowPair rows = rows_under(strip, c, y);
+    const UpsamplingRows rows = source_rows_for(strip, c, y);
     const Real share = Real(0.25) * Real(rows.quarters), weights[] = {1 - share, share};
     const int first = axis.origin + (x >> shift), samples = (count + shift) >> shift;
     const int left = larger(first - shift, 0), right = smaller(first + samples + shift, axis.samples);
-    const Stack stack = {rows.own + left * stride,          stride, rows.neighbour - rows.own, layout.shift,
-                         rows.quarters ? weights : nullptr, 2};
-    sum_rows(layout.type, stack, right - left, line + (left - first));
+    const SourceRows source = {rows.nearest + left * stride,      stride, rows.neighbour - rows.nearest, layout.shift,
+                               rows.quarters ? weights : nullptr, 2};
+    sum_rows(layout.type, source, right - left, line + (left - first));
     if (shift && left == first) line[-1] = line[0];
     if (shift && right == first + samples) line[samples] = line[samples - 1];
 }
@@ -61,7 +61,7 @@ INLINE void read_line(const Strip& strip, int c, int x, int y, int count, Real* 
 INLINE void sample_chunk(const Strip& strip, int c, int x, int y, int count, Real* line, Real* into) {
     const Upsampling& across = strip.work.structure.across[strip.work.structure.layouts[SOURCE].components[c].grid];
     read_line(strip, c, x, y, count, across.shift ? line : into);
-    if (across.shift) double_across(across, line, (count + 1) / 2, into);
+    if (across.shift) upsample_horizontally(across, line, (count + 1) / 2, into);
 }
 
 void convert_direct(Strip& strip) {
@@ -74,13 +74,13 @@ void convert_direct(Strip& strip) {
             for (int c = 0; c < strip.work.structure.layouts[SOURCE].count; ++c) {
                 sample_chunk(strip, c, x, y, count, line, rows + c * CHUNK_PITCH);
             }
-            strip.finish(rows, CHUNK_PITCH, x, y, count);
+            strip.apply_steps_and_write(rows, CHUNK_PITCH, x, y, count);
         }
     }
 }
 
 // Whether each output takes one sample of each component, as it is.
-INLINE bool is_plain_read(const Work& work) {
+INLINE bool reads_one_to_one(const Work& work) {
     const Structure& structure = work.structure;
     const Layout& source = structure.layouts[SOURCE];
     const int g = source.components[0].grid;
@@ -94,9 +94,9 @@ INLINE bool is_plain_read(const Work& work) {
 INLINE bool only_moves(const Work& work) {
     const Structure& structure = work.structure;
     const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
-    if (!is_plain_read(work) || structure.step_count > 0 || source.count != result.count) return false;
+    if (!reads_one_to_one(work) || structure.step_count > 0 || source.count != result.count) return false;
     if (source.type != result.type || source.type == FLOAT32 || source.shift || result.shift) return false;
-    if (source.type == UINT16 && work.pass.top != 65535) return false;
+    if (source.type == UINT16 && work.pass.max_code != 65535) return false;
     const Packing packing = packing_of(work);
     for (int i = 0; i < source.count; ++i) {
         const int slot = i % packing.count;

@@ -16,11 +16,11 @@ struct Placement {
     Byte* into;
     long long column_stride;
     long long row_stride;
-    bool woven;  // the bytes between elements are this conversion's too, so they may be read and written back
+    bool owns_gaps;  // the bytes between elements are this conversion's too, so they may be read and written back
 };
 
 template <int E>
-INLINE void place_singly(const Placement& at, int left, int right, int top, int bottom) {
+INLINE void place_one_by_one(const Placement& at, int left, int right, int top, int bottom) {
     for (int y = top; y < bottom; ++y) {
         const Byte* from = at.from + y * at.from_pitch;
         Byte* into = at.into + y * at.row_stride;
@@ -37,7 +37,7 @@ INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
 
 // Each byte becomes the low one of a Word.
 template <class Word>
-INLINE void weave_row(const Byte* __restrict from, int width, Byte* __restrict into) {
+INLINE void merge_row(const Byte* __restrict from, int width, Byte* __restrict into) {
     for (int x = 0; x < width - 1; ++x) {
         store(into + x * sizeof(Word), Word((load<Word>(into + x * sizeof(Word)) & ~0xffu) | from[x]));
     }
@@ -48,33 +48,34 @@ INLINE void weave_row(const Byte* __restrict from, int width, Byte* __restrict i
 
 // LANES columns of LANES rows.
 template <int E>
-INLINE void turn_square(const Placement& at, int x, int y) {
-    const int step = at.row_stride > 0 ? 1 : -1, first = step > 0 ? y : y + LANES - 1;
-    alignas(32) float square[LANES * LANES], turned[LANES * LANES];
+INLINE void rotate_square(const Placement& at, int x, int y) {
+    const int direction = at.row_stride > 0 ? 1 : -1, first = direction > 0 ? y : y + LANES - 1;
+    alignas(32) float square[LANES * LANES], rotated[LANES * LANES];
     UNROLL for (int r = 0; r < LANES; ++r) {
-        store(square + r * LANES, load_elements<E>(at.from + (first + r * step) * at.from_pitch + x * E));
+        store(square + r * LANES, load_elements<E>(at.from + (first + r * direction) * at.from_pitch + x * E));
     }
-    transpose(square, LANES, turned, LANES);
+    transpose(square, LANES, rotated, LANES);
     UNROLL for (int c = 0; c < LANES; ++c) {
-        store_elements<E>(at.into + (x + c) * at.column_stride + first * at.row_stride, load<Ints>(turned + c * LANES));
+        store_elements<E>(at.into + (x + c) * at.column_stride + first * at.row_stride,
+                          load<Ints>(rotated + c * LANES));
     }
 }
 
 #endif
 
 template <int E>
-void place_of(const Placement at, int width, int rows) {
+void place_elements(const Placement at, int width, int rows) {
     if (magnitude(at.row_stride) < magnitude(at.column_stride)) {  // turned: finish each of its rows in one visit
         for (int x = 0; x < width; x += LANES) {
             int y = 0;
 #ifdef WITH_AVX2
             if constexpr (E <= 4) {
                 if (magnitude(at.row_stride) == E && x + LANES <= width) {
-                    for (; y + LANES <= rows; y += LANES) turn_square<E>(at, x, y);
+                    for (; y + LANES <= rows; y += LANES) rotate_square<E>(at, x, y);
                 }
             }
 #endif
-            place_singly<E>(at, x, smaller(x + LANES, width), y, rows);
+            place_one_by_one<E>(at, x, smaller(x + LANES, width), y, rows);
         }
         return;
     }
@@ -83,22 +84,22 @@ void place_of(const Placement at, int width, int rows) {
         Byte* into = at.into + y * at.row_stride;
         if (at.column_stride == E) {
             copy_row(from, size_t(width) * E, into);
-        } else if (E == 1 && at.woven && at.column_stride == 2) {
-            weave_row<unsigned short>(from, width, into);
-        } else if (E == 1 && at.woven && at.column_stride == 4) {
-            weave_row<unsigned>(from, width, into);
+        } else if (E == 1 && at.owns_gaps && at.column_stride == 2) {
+            merge_row<unsigned short>(from, width, into);
+        } else if (E == 1 && at.owns_gaps && at.column_stride == 4) {
+            merge_row<unsigned>(from, width, into);
         } else {
             int x = 0;
 #ifdef WITH_AVX2
             if constexpr (E <= 4) x = at.column_stride == -E ? mirror_row<E>(from, width, into) : 0;
 #endif
-            place_singly<E>(at, x, width, y, y + 1);
+            place_one_by_one<E>(at, x, width, y, y + 1);
         }
     }
 }
 
 INLINE void place(int element_bytes, const Placement& at, int width, int rows) {
-    with_constant<1, 2, 3, 4, 6, 8, 12, 16>(element_bytes, [&](auto E) { place_of<E.value>(at, width, rows); });
+    with_constant<1, 2, 3, 4, 6, 8, 12, 16>(element_bytes, [&](auto E) { place_elements<E.value>(at, width, rows); });
 }
 
 }  // namespace

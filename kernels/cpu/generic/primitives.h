@@ -37,7 +37,7 @@ INLINE void store(void* into, Vector value) {
 
 // A loop that computes much for each line of memory looks too little ahead to keep the bus busy. This asks for the
 // lines at some distance from so many bytes. It touches none, so they need not exist.
-INLINE void fetch_ahead(const Byte* at, long long bytes = 1, long long distance = 2048) {
+INLINE void prefetch(const Byte* at, long long bytes = 1, long long distance = 2048) {
     for (long long line = 0; line < bytes; line += CACHE_LINE) {
         __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<size_t>(at) + size_t(distance + line)));
     }

@@ -40,7 +40,7 @@ INLINE Reals value_of(Ints element, int shift) {
 }
 
 // Rows of samples to be summed into one. With no weights it is one row, as it is.
-struct Stack {
+struct SourceRows {
     const Byte* top;
     long long column_stride;
     long long row_stride;
@@ -50,13 +50,13 @@ struct Stack {
 };
 
 template <int T, int N, class Load>
-INLINE void sum_vectors(const Stack& stack, const Byte* top, long long stride, Load load_vector, Real* into) {
+INLINE void sum_vectors(const SourceRows& source, const Byte* top, long long stride, Load load_vector, Real* into) {
     const auto sample = [&](int n, int tap) {
-        return value_of<T>(load_vector(top + tap * stack.row_stride + n * LANES * stride), stack.shift);
+        return value_of<T>(load_vector(top + tap * source.row_stride + n * LANES * stride), source.shift);
     };
     Reals sums[N];
-    if (stack.weights) {
-        weighted_sums(stack.taps, [&](int, int tap) { return splat<Reals>(stack.weights[tap]); }, sample, sums);
+    if (source.weights) {
+        weighted_sums(source.taps, [&](int, int tap) { return splat<Reals>(source.weights[tap]); }, sample, sums);
         UNROLL for (int n = 0; n < N; ++n) store(into + n * LANES, sums[n]);
     } else {
         UNROLL for (int n = 0; n < N; ++n) store(into + n * LANES, sample(n, 0));
@@ -65,22 +65,22 @@ INLINE void sum_vectors(const Stack& stack, const Byte* top, long long stride, L
 
 // A batch holds enough independent sums to hide the latency of a multiply-add.
 template <int T, int Batch, class Load>
-INLINE void sum_whole_vectors(const Stack& stack, long long stride, Load load_vector, int samples, Real* into) {
+INLINE void sum_whole_vectors(const SourceRows& source, long long stride, Load load_vector, int samples, Real* into) {
     int x = 0;
     for (; x + Batch * LANES <= samples; x += Batch * LANES) {
-        if (!stack.weights) fetch_ahead(stack.top + x * stride, Batch * LANES * SAMPLE_BYTES<T>);
-        sum_vectors<T, Batch>(stack, stack.top + x * stride, stride, load_vector, into + x);
+        if (!source.weights) prefetch(source.top + x * stride, Batch * LANES * SAMPLE_BYTES<T>);
+        sum_vectors<T, Batch>(source, source.top + x * stride, stride, load_vector, into + x);
     }
     for (; x < samples; x += LANES) {
         const int left = smaller(x, samples - LANES);
-        sum_vectors<T, 1>(stack, stack.top + left * stride, stride, load_vector, into + left);
+        sum_vectors<T, 1>(source, source.top + left * stride, stride, load_vector, into + left);
     }
 }
 
 template <int T>
-void sum_rows_of(const Stack stack, int samples, Real* into) {
+void sum_rows_of(const SourceRows source, int samples, Real* into) {
     constexpr int SIZE = SAMPLE_BYTES<T>;
-    const long long stride = stack.column_stride;
+    const long long stride = source.column_stride;
     const auto first_lanes = [=](int lanes) {
         return [=](const Byte* from) {
             Ints elements = {};
@@ -88,31 +88,31 @@ void sum_rows_of(const Stack stack, int samples, Real* into) {
             return elements;
         };
     };
-    if (samples < LANES) return sum_vectors<T, 1>(stack, stack.top, stride, first_lanes(samples), into);
+    if (samples < LANES) return sum_vectors<T, 1>(source, source.top, stride, first_lanes(samples), into);
     if (stride == SIZE) {
         return sum_whole_vectors<T, 8>(
-            stack, SIZE, [](const Byte* at) { return load_elements<SIZE>(at); }, samples, into);
+            source, SIZE, [](const Byte* at) { return load_elements<SIZE>(at); }, samples, into);
     }
 #ifdef WITH_AVX2
     if constexpr (SIZE == 1) {
-        if (stride == 2) return sum_whole_vectors<T, 4>(stack, 2, Picker<1, 8>(2), samples, into);
+        if (stride == 2) return sum_whole_vectors<T, 4>(source, 2, StridedLoader<1, 8>(2), samples, into);
     }
     if constexpr (SIZE <= 2) {
         if (stride == 3 || stride == 4) {
-            return sum_whole_vectors<T, 4>(stack, stride, Picker<SIZE, 16>(int(stride)), samples, into);
+            return sum_whole_vectors<T, 4>(source, stride, StridedLoader<SIZE, 16>(int(stride)), samples, into);
         }
     }
 #endif
-    sum_whole_vectors<T, 2>(stack, stride, first_lanes(LANES), samples, into);
+    sum_whole_vectors<T, 2>(source, stride, first_lanes(LANES), samples, into);
 }
 
-INLINE void sum_rows(int type, const Stack& stack, int samples, Real* into) {
-    with_readable_type(type, [&](auto T) { sum_rows_of<T.value>(stack, samples, into); });
+INLINE void sum_rows(int type, const SourceRows& source, int samples, Real* into) {
+    with_readable_type(type, [&](auto T) { sum_rows_of<T.value>(source, samples, into); });
 }
 
 // Source components that take turns along a row, as those of RGB or of NV12's chroma do, and so can be read
 // together. A component that has no such neighbours is a bundle by itself.
-struct Bundle {
+struct ComponentGroup {
     Channel channel;  // of its first slot
     int grid;
     int period;                      // samples from one pixel to the next; 0 if the stride is no small number of them
@@ -120,29 +120,29 @@ struct Bundle {
     int components[MAX_COMPONENTS];  // for each slot; -1 if none
 };
 
-INLINE int find_bundles(const Work& work, Bundle (&bundles)[MAX_COMPONENTS]) {
+INLINE int find_groups(const Work& work, ComponentGroup (&groups)[MAX_COMPONENTS]) {
     const Layout& layout = work.structure.layouts[SOURCE];
     const Channel* channels = work.pass.channels[SOURCE];
     const int size = sample_bytes(layout.type);
-    bool taken[MAX_COMPONENTS] = {};
+    bool assigned[MAX_COMPONENTS] = {};
     for (int count = 0;; ++count) {
         int first = -1;
         for (int c = 0; c < layout.count; ++c) {
-            if (!taken[c] && (first < 0 || bytes_after(channels[c], channels[first]) < 0)) first = c;
+            if (!assigned[c] && (first < 0 || bytes_after(channels[c], channels[first]) < 0)) first = c;
         }
         if (first < 0) return count;
         const long long stride = channels[first].column_stride;
         const int period = stride > 0 && stride <= MAX_COMPONENTS * size && stride % size == 0 ? int(stride / size) : 0;
-        Bundle& bundle =
-            bundles[count] = {channels[first], layout.components[first].grid, period, 1, {first, -1, -1, -1}};
-        taken[first] = true;
+        ComponentGroup& group =
+            groups[count] = {channels[first], layout.components[first].grid, period, 1, {first, -1, -1, -1}};
+        assigned[first] = true;
         for (int c = 0; c < layout.count; ++c) {
-            const long long offset = bytes_after(channels[c], bundle.channel), slot = offset / size;
-            if (taken[c] || offset % size != 0 || slot >= period || bundle.components[slot] >= 0) continue;
-            if (layout.components[c].grid != bundle.grid || !same_strides(channels[c], bundle.channel)) continue;
-            taken[c] = true;
-            bundle.components[slot] = c;
-            bundle.slots = larger(bundle.slots, int(slot) + 1);
+            const long long offset = bytes_after(channels[c], group.channel), slot = offset / size;
+            if (assigned[c] || offset % size != 0 || slot >= period || group.components[slot] >= 0) continue;
+            if (layout.components[c].grid != group.grid || !same_strides(channels[c], group.channel)) continue;
+            assigned[c] = true;
+            group.components[slot] = c;
+            group.slots = larger(group.slots, int(slot) + 1);
         }
     }
 }

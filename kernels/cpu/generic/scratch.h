@@ -9,10 +9,12 @@ namespace {
 constexpr int CHUNK = 512;
 
 // An odd number of cache lines, so that neighbouring rows do not compete for one cache set.
-constexpr size_t odd_lines(size_t bytes) { return ((bytes + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE; }
+constexpr size_t round_to_odd_lines(size_t bytes) { return ((bytes + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE; }
 
 // Reals in a row of so many samples, with room for spare vectors.
-constexpr size_t row_pitch(size_t samples) { return odd_lines((samples + 2 * LANES) * sizeof(Real)) / sizeof(Real); }
+constexpr size_t row_pitch(size_t samples) {
+    return round_to_odd_lines((samples + 2 * LANES) * sizeof(Real)) / sizeof(Real);
+}
 
 constexpr size_t CHUNK_PITCH = row_pitch(CHUNK);
 

@@ -21,22 +21,22 @@ struct Chunk {
 constexpr int SECOND_ROW = 0, SHARES_ROW = 4, OVERLAID_ROW = 6, COVERAGE_ROW = 10, OPERAND_ROWS = 11;
 
 template <int K, int Count>
-void run_step(const Real* given, const Chunk chunk) {
+void run_step(const Real* step_numbers, const Chunk chunk) {
     Real numbers[STEP_NUMBERS];  // a copy, which the stores below cannot change
-    memcpy(numbers, given, sizeof numbers);
+    memcpy(numbers, step_numbers, sizeof numbers);
     for (int x = 0; x < chunk.count; x += LANES) {
         // The compiler drops the loads that this step does not use.
         const auto operand = [&](int row) { return load(chunk.operands + row * CHUNK_PITCH + x); };
         Reals pixel[MAX_COMPONENTS];
-        Operands<Reals> with;
+        Operands<Reals> operands;
         UNROLL for (int c = 0; c < MAX_COMPONENTS; ++c) {
             pixel[c] = load(chunk.pixels[c] + x);
-            with.second[c] = operand(SECOND_ROW + c);
-            with.overlaid[c] = operand(OVERLAID_ROW + c);
+            operands.second[c] = operand(SECOND_ROW + c);
+            operands.overlaid[c] = operand(OVERLAID_ROW + c);
         }
-        UNROLL for (int c = 0; c < 2; ++c) with.shares[c] = operand(SHARES_ROW + c);
-        with.coverage = operand(COVERAGE_ROW);
-        apply_step<K, Count>(numbers, pixel, with);
+        UNROLL for (int c = 0; c < 2; ++c) operands.shares[c] = operand(SHARES_ROW + c);
+        operands.coverage = operand(COVERAGE_ROW);
+        apply_step<K, Count>(numbers, pixel, operands);
         UNROLL for (int c = 0; c < Count; ++c) store(chunk.pixels[c] + x, pixel[c]);
     }
 }
@@ -81,12 +81,14 @@ class Strip {
           writer(work, frame, top, bottom, arena),
           operands_(arena.take<Real>(OPERAND_ROWS * CHUNK_PITCH)) {
         const Structure& structure = work.structure;
-        used_ = structure.layouts[RESULT].count;
+        channels_used_ = structure.layouts[RESULT].count;
         for (int s = 0; s < structure.step_count; ++s) {
             const Step& step = structure.steps[s];
             const bool reads_alpha = step.kind == PREMULTIPLY || step.kind == UNPREMULTIPLY || step.kind == FLATTEN;
             const bool reads_colour = step.kind == MATRIX || step.kind >= PQ;
-            used_ = larger(used_, reads_alpha ? 4 : reads_colour ? larger(step.count, 3) : step.count);
+            channels_used_ = larger(channels_used_, reads_alpha    ? 4
+                                                    : reads_colour ? larger(step.count, 3)
+                                                                   : step.count);
             with_constant<SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY>(
                 step.kind, [&](auto K) {
                     with_constant<1, 2, 3, 4>(step.count, [&](auto N) { steps_[s] = run_step<K.value, N.value>; });
@@ -101,10 +103,10 @@ class Strip {
 
     // Takes the source's components of pixels x .. x + count - 1 of row y, in rows `pitch` apart.
     // A warp says whether they are all `covered`, or else has filled `coverage`.
-    INLINE void finish(Real* rows, size_t pitch, int x, int y, int count, bool covered = false) const {
+    INLINE void apply_steps_and_write(Real* rows, size_t pitch, int x, int y, int count, bool covered = false) const {
         const Structure& structure = work.structure;
         const Chunk chunk = {{rows, rows + pitch, rows + 2 * pitch, rows + 3 * pitch}, operands_, count};
-        for (int c = structure.layouts[SOURCE].count; c < used_; ++c) {
+        for (int c = structure.layouts[SOURCE].count; c < channels_used_; ++c) {
             fill_row(chunk.pixels[c], count, c == 3 ? work.pass.opaque : 0);
         }
         read_operand(SECOND, x, y, count, operands_ + SECOND_ROW * CHUNK_PITCH);
@@ -124,7 +126,8 @@ class Strip {
         const Layout& layout = work.structure.layouts[role];
         for (int c = 0; c < layout.count; ++c) {
             const Channel& channel = work.pass.channels[role][c];
-            const Stack row = {sample_at(channel, frame, x, y), channel.column_stride, 0, layout.shift, nullptr, 1};
+            const SourceRows row = {
+                sample_at(channel, frame, x, y), channel.column_stride, 0, layout.shift, nullptr, 1};
             sum_rows(layout.type, row, count, rows + c * CHUNK_PITCH);
         }
     }
@@ -164,7 +167,7 @@ class Strip {
     }
 
     Real* const operands_;
-    int used_;  // channels that a step or the writer reads
+    int channels_used_;  // channels that a step or the writer reads
     void (*steps_[MAX_STEPS])(const Real*, Chunk) = {};
 };
 

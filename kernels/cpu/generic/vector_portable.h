@@ -8,15 +8,15 @@ namespace {
 constexpr Ints LANE_NUMBERS = {0, 1, 2, 3};
 
 // One instruction on Arm. An x86 without FMA calls the C library, which is slow but rounds alike.
-INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+INLINE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+INLINE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 INLINE float floor_of(float value) { return __builtin_floorf(value); }
 INLINE double floor_of(double value) { return __builtin_floor(value); }
 
 template <class Vector>
-INLINE Vector fused(Vector a, Vector b, Vector c) {
+INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
     Vector result = {};
-    UNROLL for (size_t i = 0; i < sizeof a / sizeof a[0]; ++i) result[i] = fused(a[i], b[i], c[i]);
+    UNROLL for (size_t i = 0; i < sizeof a / sizeof a[0]; ++i) result[i] = multiply_add(a[i], b[i], c[i]);
     return result;
 }
 
@@ -26,7 +26,7 @@ INLINE Vector floor_of(Vector value) {
     return value;
 }
 
-INLINE Floats root_of(Floats value) {
+INLINE Floats square_root(Floats value) {
     UNROLL for (int i = 0; i < LANES; ++i) value[i] = __builtin_sqrtf(value[i]);
     return value;
 }

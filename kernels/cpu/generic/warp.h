@@ -14,8 +14,8 @@ namespace {
 
 // For any strides.
 template <int T, int Taps>
-void warp_singly(const Warped source, const Spot* spots, int count) {
-    for_each_reach<Taps>(source, spots, count, [&](int x, const auto& across, const auto& down) {
+void warp_any_strides(const WarpSource source, const SourcePoints* points, int count) {
+    for_each_footprint<Taps>(source, points, count, [&](int x, const auto& across, const auto& down) {
         for (int slot = 0; slot < MAX_COMPONENTS; ++slot) {
             if (!source.rows[slot]) continue;
             const Byte* origin = source.origin + slot * SAMPLE_BYTES<T>;
@@ -32,15 +32,15 @@ void warp_singly(const Warped source, const Spot* spots, int count) {
     });
 }
 
-typedef void (*WarpLoop)(Warped, const Spot*, int);
+typedef void (*WarpLoop)(WarpSource, const SourcePoints*, int);
 
 INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period,
-                                 [[maybe_unused]] const Warped& source) {
+                                 [[maybe_unused]] const WarpSource& source) {
     WarpLoop loop = nullptr;
     with_constant<UINT8, UINT16, FLOAT32>(type, [&](auto T) {
         with_constant<1, 2, 4>(taps, [&](auto Taps) {
             constexpr int TYPE = decltype(T)::value, TAPS = Taps.value;
-            loop = warp_singly<TYPE, TAPS>;
+            loop = warp_any_strides<TYPE, TAPS>;
 #ifdef WITH_AVX2
             const long long extent = magnitude(source.row_stride) * source.grid.y.samples + source.row_bytes;
             if (source.row_bytes < 4 || extent > 0x7fffffff) return;  // a gather's offsets have 32 bits
@@ -52,7 +52,7 @@ INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period
 }
 
 // No processor foresees a slanting walk through rows. Perspective is ignored here, which can only cost time.
-INLINE long long bytes_ahead(const Warp& warp, const Grid& grid, const Channel& channel) {
+INLINE long long prefetch_distance_of(const Warp& warp, const Grid& grid, const Channel& channel) {
     const auto along = [&](int row, const Axis& axis, long long stride) {
         const double pixels = 4 * warp.matrix[3 * row + 1] / (warp.projective ? warp.matrix[8] : 1);
         const bool near = pixels > -axis.samples && pixels < axis.samples;
@@ -65,17 +65,17 @@ void convert_warp(Strip& strip) {
     const Work& work = strip.work;
     const Layout& layout = work.structure.layouts[SOURCE];
     Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
-    Spot* spots = strip.arena.take<Spot>(CHUNK_SPOTS);
+    SourcePoints* points = strip.arena.take<SourcePoints>(CHUNK_VECTORS);
 
-    Bundle bundles[MAX_COMPONENTS];
-    Warped sources[MAX_COMPONENTS];
+    ComponentGroup groups[MAX_COMPONENTS];
+    WarpSource sources[MAX_COMPONENTS];
     WarpLoop loops[MAX_COMPONENTS];
-    const int bundle_count = find_bundles(work, bundles);
-    for (int b = 0; b < bundle_count; ++b) {
-        const Bundle& bundle = bundles[b];
-        const Channel& channel = bundle.channel;
-        const Grid& grid = work.pass.grids[bundle.grid];
-        const int row_bytes = ((grid.x.samples - 1) * bundle.period + bundle.slots) * sample_bytes(layout.type);
+    const int group_count = find_groups(work, groups);
+    for (int b = 0; b < group_count; ++b) {
+        const ComponentGroup& group = groups[b];
+        const Channel& channel = group.channel;
+        const Grid& grid = work.pass.grids[group.grid];
+        const int row_bytes = ((grid.x.samples - 1) * group.period + group.slots) * sample_bytes(layout.type);
         sources[b] = {sample_at(channel, strip.frame, 0, 0),
                       channel.column_stride,
                       channel.row_stride,
@@ -83,20 +83,20 @@ void convert_warp(Strip& strip) {
                       row_bytes,
                       grid,
                       work.pass.warp.border,
-                      work.pass.warp.cubic[bundle.grid],
-                      bytes_ahead(work.pass.warp, grid, channel),
+                      work.pass.warp.cubic[group.grid],
+                      prefetch_distance_of(work.pass.warp, grid, channel),
                       {}};
-        for (int slot = 0; slot < bundle.slots; ++slot) {
-            if (bundle.components[slot] >= 0) sources[b].rows[slot] = rows + bundle.components[slot] * CHUNK_PITCH;
+        for (int slot = 0; slot < group.slots; ++slot) {
+            if (group.components[slot] >= 0) sources[b].rows[slot] = rows + group.components[slot] * CHUNK_PITCH;
         }
-        loops[b] = choose_warp_loop(layout.type, work.structure.warp_taps[bundle.grid], bundle.period, sources[b]);
+        loops[b] = choose_warp_loop(layout.type, work.structure.warp_taps[group.grid], group.period, sources[b]);
     }
 
 #ifdef WITH_AVX2
-    void (*inside)(Warped, Warp, int, int, int) = nullptr;
+    void (*inside)(WarpSource, Warp, int, int, int) = nullptr;
     const Grid& grid = sources[0].grid;
-    if (bundle_count == 1 && layout.type == UINT8 && !work.pass.warp.projective && !grid.x.shift && !grid.y.shift) {
-        with_constant<1, 3, 4>(bundles[0].period, [&](auto P) {
+    if (group_count == 1 && layout.type == UINT8 && !work.pass.warp.projective && !grid.x.shift && !grid.y.shift) {
+        with_constant<1, 3, 4>(groups[0].period, [&](auto P) {
             if (loops[0] == warp_gathering<UINT8, 2, P.value>) inside = warp_inside<P.value>;
         });
     }
@@ -106,22 +106,22 @@ void convert_warp(Strip& strip) {
     for (int x = 0; x < work.pass.width; x += CHUNK) {
         const int count = smaller(CHUNK, work.pass.width - x);
         for (int y = strip.top; y < strip.bottom; ++y) {
-            const auto anywhere = [&](int from, int end) {
+            const auto warp_general = [&](int from, int end) {
                 if (from == end) return;
-                find_spots(work, x + from, y, end - from, spots, strip.coverage());
-                for (int b = 0; b < bundle_count; ++b) loops[b](sources[b], spots, end - from);
-                strip.finish(rows, CHUNK_PITCH, x + from, y, end - from);
+                find_points(work, x + from, y, end - from, points, strip.coverage());
+                for (int b = 0; b < group_count; ++b) loops[b](sources[b], points, end - from);
+                strip.apply_steps_and_write(rows, CHUNK_PITCH, x + from, y, end - from);
             };
             int first = 0, end = 0;
 #ifdef WITH_AVX2
             if (inside) find_inside(sources[0], work.pass.warp, x, y, count, first, end);
             if (first < end) {
                 inside(sources[0], work.pass.warp, x + first, y, end - first);
-                strip.finish(rows, CHUNK_PITCH, x + first, y, end - first, true);
+                strip.apply_steps_and_write(rows, CHUNK_PITCH, x + first, y, end - first, true);
             }
 #endif
-            anywhere(0, first < end ? first : count);
-            anywhere(first < end ? end : count, count);
+            warp_general(0, first < end ? first : count);
+            warp_general(first < end ? end : count, count);
         }
     }
 }

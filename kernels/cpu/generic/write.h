@@ -33,18 +33,18 @@ INLINE void interleave(Ints (&vectors)[Count]) {
 }
 
 template <int T, int Count>
-INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, Real top, int shift, Byte* into) {
+INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, Real max_code, int shift, Byte* into) {
     constexpr int SIZE = SAMPLE_BYTES<T>;
     Ints samples[Count];
     UNROLL for (int c = 0; c < Count; ++c) {
         const Reals value = load(channels[c] + x);
 #ifdef WITH_AVX2
         if constexpr (T == FLOAT16) {
-            samples[c] = half_bits_f16c(value);
+            samples[c] = float16_bits_f16c(value);
             continue;
         }
 #endif
-        samples[c] = stored<T>(value, top, shift);
+        samples[c] = quantise<T>(value, max_code, shift);
     }
     if constexpr (Count > 1 && Count * SIZE <= 4) {
         Words words = {};
@@ -58,22 +58,22 @@ INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, R
     }
 }
 
-struct Rows {
+struct ChannelRows {
     const Real* channels[MAX_COMPONENTS];
 };
 
 // Writes Count channels in turn, densely.
 template <int T, int Count>
-void write_pixels(const Rows rows, int pixels, Real top, int shift, Byte* into) {
+void write_pixels(const ChannelRows rows, int pixels, Real max_code, int shift, Byte* into) {
     constexpr int E = Count * SAMPLE_BYTES<T>;
     int x = 0;
 #ifdef WITH_AVX2
     if constexpr (T == UINT8) x = write_bytes<Count>(rows.channels, pixels, into);
 #endif
-    for (; x + LANES <= pixels; x += LANES) write_vector<T, Count>(rows.channels, x, top, shift, into + x * E);
+    for (; x + LANES <= pixels; x += LANES) write_vector<T, Count>(rows.channels, x, max_code, shift, into + x * E);
     if (x < pixels) {
         Byte copy[LANES * E];
-        write_vector<T, Count>(rows.channels, x, top, shift, copy);
+        write_vector<T, Count>(rows.channels, x, max_code, shift, copy);
         memcpy(into + x * E, copy, size_t(pixels - x) * E);
     }
 }
@@ -115,9 +115,9 @@ INLINE Placement placement(const Work& work, const Packing& packing, int plane, 
                            long long from_pitch) {
     const Channel& channel = plane_of(work, packing, plane);
     const Layout& layout = work.structure.layouts[RESULT];
-    const int step = layout.components[0].step;
-    const bool woven = channel.column_stride == step && step > layout.count * sample_bytes(layout.type);
-    return {from, from_pitch, sample_at(channel, frame, 0, top), channel.column_stride, channel.row_stride, woven};
+    const int stride = layout.components[0].stride;
+    const bool owns_gaps = channel.column_stride == stride && stride > layout.count * sample_bytes(layout.type);
+    return {from, from_pitch, sample_at(channel, frame, 0, top), channel.column_stride, channel.row_stride, owns_gaps};
 }
 
 // The rows of one strip. Those of a plane that is not dense are staged, and placed once the strip is done.
@@ -127,7 +127,7 @@ class Writer {
 
     static INLINE size_t staged_pitch(const Work& work, const Packing& packing, int plane) {
         const bool dense = plane_of(work, packing, plane).column_stride == packing.element_bytes;
-        return dense ? 0 : odd_lines(size_t(work.pass.width) * packing.element_bytes);
+        return dense ? 0 : round_to_odd_lines(size_t(work.pass.width) * packing.element_bytes);
     }
 
     INLINE Writer(const Work& work, size_t frame, int top, int bottom, Arena& arena)
@@ -152,14 +152,14 @@ class Writer {
 
     INLINE void write(Real* const (&channels)[MAX_COMPONENTS], int x, int y, int pixels) const {
         for (int p = 0; p < packing.planes; ++p) {
-            Rows rows = {};
+            ChannelRows rows = {};
             for (int c = 0; c < packing.count; ++c) rows.channels[c] = channels[packing.order[p * packing.count + c]];
-            write_(rows, pixels, work_.pass.top, work_.structure.layouts[RESULT].shift,
+            write_(rows, pixels, work_.pass.max_code, work_.structure.layouts[RESULT].shift,
                    row(p, y) + size_t(x) * packing.element_bytes);
         }
     }
 
-    INLINE void place_staged() const {
+    INLINE void flush() const {
         for (int p = 0; p < packing.planes; ++p) {
             if (!staged_pitch(work_, packing, p)) continue;
             place(packing.element_bytes, placement(work_, packing, p, frame_, top_, rows_[p], pitches_[p]),
@@ -173,7 +173,7 @@ class Writer {
     const int top_, bottom_;
     Byte* rows_[MAX_COMPONENTS] = {};
     long long pitches_[MAX_COMPONENTS] = {};
-    void (*write_)(Rows, int, Real, int, Byte*) = nullptr;
+    void (*write_)(ChannelRows, int, Real, int, Byte*) = nullptr;
 };
 
 }  // namespace

@@ -32,7 +32,7 @@ Code<N> code_for(const std::array<uint32_t, N>& counts, unsigned longest) {
     return code;
 }
 
-inline std::array<uint32_t, ALPHABET> count_some(const Symbol* symbols, size_t count) {
+inline std::array<uint32_t, ALPHABET> count_sampled_symbols(const Symbol* symbols, size_t count) {
     uint32_t seen[2][SYMBOLS] = {};  // two, so that a repeated symbol need not wait for its own count
     const size_t period = sample_period(unsigned(count));
     for (size_t first = 0; first < count; first += period) {
@@ -64,26 +64,26 @@ inline Codes codes_of(const Code<ALPHABET>& code) {
     for (unsigned length = SHORTEST_MATCH; length <= LONGEST_MATCH; ++length) {
         const Match match = match_of(length);
         set(RUN_CODE + length, code.of(match.symbol));
-        set(RUN_REST + length, match.rest);
+        set(RUN_EXTRA_BITS + length, match.rest);
     }
     return codes;
 }
 
 // So that the counts of the sampled symbols fit `leaf_of`.
-constexpr size_t MOST_BYTES = 60 << 20;
+constexpr size_t MAX_BYTES = 60 << 20;
 
 // The edges come first, and the output takes their place. Either needs under two bytes for each one, and a little.
-constexpr size_t symbols_at(size_t count) { return (2 * count + 1024) / CACHE_LINE * CACHE_LINE; }
-constexpr size_t scratch_bytes(size_t count) { return symbols_at(count) + (count + SYMBOL_SLACK) * sizeof(Symbol); }
+constexpr size_t symbols_offset(size_t count) { return (2 * count + 1024) / CACHE_LINE * CACHE_LINE; }
+constexpr size_t scratch_bytes(size_t count) { return symbols_offset(count) + (count + SYMBOL_SLACK) * sizeof(Symbol); }
 
 // Leaves blocks at the start of `scratch`, and gives their length. They end on a byte, and none is the last.
-inline size_t pack(const Loops& loops, const unsigned char* bytes, size_t count, unsigned char* scratch) {
-    Symbol* symbols = reinterpret_cast<Symbol*>(scratch + symbols_at(count));
-    const size_t found = loops.find_symbols(bytes, count, reinterpret_cast<uint32_t*>(scratch), symbols);
-    const auto code = code_for<ALPHABET>(count_some(symbols, found), LONGEST_CODE);
+inline size_t compress(const Loops& loops, const unsigned char* bytes, size_t count, unsigned char* scratch) {
+    Symbol* symbols = reinterpret_cast<Symbol*>(scratch + symbols_offset(count));
+    const size_t symbol_count = loops.find_symbols(bytes, count, reinterpret_cast<uint32_t*>(scratch), symbols);
+    const auto code = code_for<ALPHABET>(count_sampled_symbols(symbols, symbol_count), LONGEST_CODE);
     BitWriter writer = {scratch, 0, 0};
     write_header(code, writer);
-    loops.write_symbols(symbols, found, codes_of(code), writer);
+    loops.write_symbols(symbols, symbol_count, codes_of(code), writer);
     put_field(writer, code.of(END_OF_BLOCK));
     put_bits(writer, 0, STORED_BLOCK_BITS);
     put_bits(writer, 0, -writer.count & 7);

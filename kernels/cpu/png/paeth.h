@@ -5,9 +5,9 @@
 
 namespace {
 
-INLINE Byte low_byte(Byte a, Byte b) { return a < b ? a : b; }
-INLINE Byte high_byte(Byte a, Byte b) { return a > b ? a : b; }
-INLINE Byte distance(Byte a, Byte b) { return Byte(high_byte(a, b) - low_byte(a, b)); }
+INLINE Byte min_byte(Byte a, Byte b) { return a < b ? a : b; }
+INLINE Byte max_byte(Byte a, Byte b) { return a > b ? a : b; }
+INLINE Byte distance(Byte a, Byte b) { return Byte(max_byte(a, b) - min_byte(a, b)); }
 
 // The neighbour nearest to left + above - corner; ties go to left, then above.
 INLINE Byte paeth_predictor(Byte left, Byte above, Byte corner) {
@@ -17,7 +17,7 @@ INLINE Byte paeth_predictor(Byte left, Byte above, Byte corner) {
     const Byte one_side = (left >= corner) == (above >= corner) ? 255 : 0;
     const Byte to_corner = distance(to_left, to_above) | one_side;
     const Byte other = to_above <= to_corner ? above : corner;
-    return to_left <= low_byte(to_above, to_corner) ? left : other;
+    return to_left <= min_byte(to_above, to_corner) ? left : other;
 }
 
 void paeth_row(const Byte* row, const Byte* above, size_t bytes, size_t pixel_bytes, Byte* __restrict filtered) {

@@ -11,34 +11,34 @@
 namespace {
 
 // Which of the 64 bytes from `start` repeat the one before. The first byte of all does not, nor any past the last.
-INLINE uint64_t repeats(const Byte* bytes, size_t count, size_t start) {
-    uint64_t found = 0;
+INLINE uint64_t repeat_mask(const Byte* bytes, size_t count, size_t start) {
+    uint64_t mask = 0;
     if (start == 0 || start + 64 > count) {
         for (size_t i = start + !start; i < start + 64 && i < count; ++i) {
-            found |= uint64_t(bytes[i] == bytes[i - 1]) << (i - start);
+            mask |= uint64_t(bytes[i] == bytes[i - 1]) << (i - start);
         }
-        return found;
+        return mask;
     }
 #ifdef WITH_AVX2
     UNROLL for (int i = 0; i < 64; i += 32) {
         const __m256i same = _mm256_cmpeq_epi8(load<__m256i>(bytes + start + i), load<__m256i>(bytes + start + i - 1));
-        found |= uint64_t(unsigned(_mm256_movemask_epi8(same))) << i;
+        mask |= uint64_t(unsigned(_mm256_movemask_epi8(same))) << i;
     }
 #else
     typedef Byte Eight __attribute__((vector_size(8)));
     UNROLL for (int i = 0; i < 64; i += 8) {
         const auto same = load<Eight>(bytes + start + i) == load<Eight>(bytes + start + i - 1);
-        found |= (load<uint64_t>(&same) & 0x8040201008040201) * 0x0101010101010101 >> 56 << i;
+        mask |= (load<uint64_t>(&same) & 0x8040201008040201) * 0x0101010101010101 >> 56 << i;
     }
 #endif
-    return found;
+    return mask;
 }
 
 // In turn, where each run starts, and where fewer than SHORTEST_RUN of its bytes are left.
 INLINE uint32_t* find_edges(const Byte* bytes, size_t count, uint32_t* edges) {
-    uint64_t here = repeats(bytes, count, 0), carried = 0;
+    uint64_t here = repeat_mask(bytes, count, 0), carried = 0;
     for (size_t start = 0; start < count; start += 64) {
-        const uint64_t after = repeats(bytes, count, start + 64);
+        const uint64_t after = repeat_mask(bytes, count, start + 64);
         uint64_t inside = here;
         UNROLL for (unsigned n = 1; n < SHORTEST_RUN; ++n) inside &= here >> n | after << (64 - n);
         uint64_t changes = inside ^ (inside << 1 | carried);
@@ -68,7 +68,9 @@ size_t find_symbols(const Byte* __restrict bytes, size_t count, uint32_t* edges,
         }
         next += end - done;
     };
-    const auto run = [&](size_t length) { *next++ = Symbol(RUN_CODE + length), *next++ = Symbol(RUN_REST + length); };
+    const auto run = [&](size_t length) {
+        *next++ = Symbol(RUN_CODE + length), *next++ = Symbol(RUN_EXTRA_BITS + length);
+    };
     for (const uint32_t* end = find_edges(bytes, count, edges); edges < end; edges += 2) {
         literals(edges[0]);
         done = edges[1] + SHORTEST_RUN - 1;
@@ -84,7 +86,7 @@ size_t find_symbols(const Byte* __restrict bytes, size_t count, uint32_t* edges,
 }
 
 void write_symbols(const Symbol* symbols, size_t count, const Codes& codes, BitWriter& writer) {
-    BitWriter own = writer;
+    BitWriter local_writer = writer;
     const auto write = [&](size_t first, size_t end) {
         uint64_t bits = 0;
         unsigned length = 0;
@@ -92,12 +94,12 @@ void write_symbols(const Symbol* symbols, size_t count, const Codes& codes, BitW
             bits |= uint64_t(codes.bits[symbols[i]]) << length;
             length += codes.lengths[symbols[i]];
         }
-        put_bits(own, bits, length);
+        put_bits(local_writer, bits, length);
     };
     size_t i = 0;
     for (; i + 4 <= count; i += 4) write(i, i + 4);
     write(i, count);
-    writer = own;
+    writer = local_writer;
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ using deflate::LONGEST_MATCH, deflate::SHORTEST_MATCH, deflate::SHORTEST_RUN;
 typedef uint16_t Symbol;
 
 // Plus a run's length, these stand for its Huffman code, and for the bits that follow that code.
-constexpr unsigned RUN_CODE = 256, RUN_REST = RUN_CODE + LONGEST_MATCH + 1, SYMBOLS = RUN_REST + LONGEST_MATCH + 1;
+constexpr unsigned RUN_CODE = 256, RUN_EXTRA_BITS = RUN_CODE + LONGEST_MATCH + 1,
+                   SYMBOLS = RUN_EXTRA_BITS + LONGEST_MATCH + 1;
 constexpr size_t SYMBOL_SLACK = 32;  // that may be written past the last
 
 struct Codes {
@@ -24,16 +25,16 @@ struct Codes {
 // Writes whole words, the least significant bit first, so it needs 8 bytes to spare.
 struct BitWriter {
     unsigned char* next;
-    uint64_t held;
+    uint64_t pending;
     unsigned count;
 };
 
 // At most 56 bits.
 static inline void put_bits(BitWriter& writer, uint64_t bits, unsigned length) {
-    writer.held |= bits << writer.count;
+    writer.pending |= bits << writer.count;
     writer.count += length;
-    __builtin_memcpy(writer.next, &writer.held, sizeof writer.held);
+    __builtin_memcpy(writer.next, &writer.pending, sizeof writer.pending);
     writer.next += writer.count / 8;
-    writer.held >>= writer.count & ~7u;
+    writer.pending >>= writer.count & ~7u;
     writer.count &= 7;
 }

@@ -12,23 +12,24 @@
 
 namespace {
 
-INLINE int pixel_bytes(const avx512::Packed& pixels) {
+INLINE int used_pixel_bytes(const avx512::PackedRgb& pixels) {
     return larger(pixels.slots[0], larger(pixels.slots[1], pixels.slots[2])) + 1;
 }
 
 template <int Rows, int Pairs>
-void halve(const float* given, const avx512::Halving halving, const Byte* top, int count, Byte* first, Byte* second) {
+void downsample_row(const float* step_numbers, const avx512::Downsampling downsampling, const Byte* top, int count,
+                    Byte* first, Byte* second) {
     float matrix[STEP_NUMBERS];
-    memcpy(matrix, given, sizeof matrix);
-    const long long period = halving.pixels.period, row_stride = halving.row_stride;
+    memcpy(matrix, step_numbers, sizeof matrix);
+    const long long period = downsampling.pixels.period, row_stride = downsampling.row_stride;
     const auto pair = [&](int c) {
-        return (2 * LANE_NUMBERS * int(period) + halving.pixels.slots[c]) * 0x0101 + (int(period) << 8);
+        return (2 * LANE_NUMBERS * int(period) + downsampling.pixels.slots[c]) * 0x0101 + (int(period) << 8);
     };
     const __m512i red_green = raw(pair(0) | pair(1) << 16), blue = raw(pair(2));
     __m512i weights[Rows][Pairs][2];
     UNROLL for (int n = 0; n < Rows * Pairs; ++n) {
         const int r = n / Pairs, p = n % Pairs,
-                  both = halving.down[r] * (halving.across[2 * p] | halving.across[2 * p + 1] << 8);
+                  both = downsampling.down[r] * (downsampling.across[2 * p] | downsampling.across[2 * p + 1] << 8);
         weights[r][p][0] = _mm512_set1_epi16(short(both)), weights[r][p][1] = _mm512_set1_epi32(both);
     }
     // Packing leaves four of U and four of V in each quarter.
@@ -38,12 +39,13 @@ void halve(const float* given, const avx512::Halving halving, const Byte* top, i
         sorting[i] = Byte(output / 4 * 16 + 4 * c + output % 4);
     }
     const __m512i order = load<__m512i>(sorting);
-    const long long length = (2ll * (count - 1) + halving.columns - 1) * period + pixel_bytes(halving.pixels);
+    const long long length =
+        (2ll * (count - 1) + downsampling.columns - 1) * period + used_pixel_bytes(downsampling.pixels);
 
     const auto vector = [&](long long x, auto whole) __attribute__((always_inline)) {
         constexpr bool WHOLE = decltype(whole)::value;
         // Luma has just read these rows, so memory is free for some of the next strip.
-        fetch_ahead(top + 2 * x * period, 2 * CACHE_LINE, 32 * row_stride);
+        prefetch(top + 2 * x * period, 2 * CACHE_LINE, 32 * row_stride);
         __m512i sums[2] = {};
         UNROLL for (int n = 0; n < Rows * Pairs; ++n) {
             const int r = n / Pairs, p = n % Pairs;
@@ -75,102 +77,114 @@ void halve(const float* given, const avx512::Halving halving, const Byte* top, i
 
 namespace avx512 {
 
-TwinLoop::TwinLoop(const float* matrix, bool mixed, int after, int width, int samples, int stride, int step,
-                   const int* order)
-    : mixed_(mixed), after_(after), width_(width), samples_(samples), stride_(stride), step_(step) {
+Yuv420ToRgb::Yuv420ToRgb(const float* matrix, bool interpolated, int after, int width, int samples, int stride,
+                         int pixel_bytes, const int* order)
+    : interpolated_(interpolated),
+      after_(after),
+      width_(width),
+      samples_(samples),
+      stride_(stride),
+      pixel_bytes_(pixel_bytes) {
     memcpy(matrix_, matrix, sizeof matrix_);
     // Packing leaves R and G in one vector and B and A in another: in each quarter, four even pixels and four odd ones.
-    memset(placings_, 0, sizeof placings_);
-    for (int slot = 0; slot < step; ++slot) {
+    memset(output_indices_, 0, sizeof output_indices_);
+    for (int slot = 0; slot < pixel_bytes; ++slot) {
         const int channel = order[slot] / 2 * 64 + order[slot] % 2 * 8;
         UNROLL for (int pixel = 0; pixel < 2 * LANES; ++pixel) {
-            placings_[pixel * step + slot] = Byte(channel + pixel / 8 * 16 + pixel % 2 * 4 + pixel % 8 / 2);
+            output_indices_[pixel * pixel_bytes + slot] =
+                Byte(channel + pixel / 8 * 16 + pixel % 2 * 4 + pixel % 8 / 2);
         }
     }
 }
 
 // One row after the other: with half the instructions, memory is the limit, and it serves one run best.
-void TwinLoop::convert(const Twin& rows) const {
-    with_constant<3, 4>(step_, [&](auto Step) {
+void Yuv420ToRgb::convert(const Yuv420Rows& rows) const {
+    with_constant<3, 4>(pixel_bytes_, [&](auto PixelBytes) {
         with_constant<1, 2>(stride_, [&](auto Stride) {
-            constexpr int STEP = decltype(Step)::value;
-            for (int r = 0; r < 1 + (rows.intos[0] != rows.intos[1]); ++r) {
-                mixed_ ? convert_row<true, STEP, Stride.value>(rows, r)
-                       : convert_row<false, STEP, Stride.value>(rows, r);
+            constexpr int PIXEL_BYTES = decltype(PixelBytes)::value;
+            for (int r = 0; r < 1 + (rows.outputs[0] != rows.outputs[1]); ++r) {
+                interpolated_ ? convert_row<true, PIXEL_BYTES, Stride.value>(rows, r)
+                              : convert_row<false, PIXEL_BYTES, Stride.value>(rows, r);
             }
         });
     });
 }
 
-template <bool Mixed, int Step, int Stride>
-void TwinLoop::convert_row(const Twin rows, int r) const {
+template <bool Interpolated, int PixelBytes, int Stride>
+void Yuv420ToRgb::convert_row(const Yuv420Rows rows, int r) const {
     const long long width = width_, samples = samples_, stride = Stride;
-    constexpr int WINDOW = Mixed && Stride == 2 ? 64 : Mixed || Stride == 2 ? 32 : 16;  // the load of a vector's chroma
+    constexpr int WINDOW = Interpolated && Stride == 2   ? 64
+                           : Interpolated || Stride == 2 ? 32
+                                                         : 16;  // the load of a vector's chroma
     const Byte* const row = rows.lumas[r];
-    Byte* const into = rows.intos[r];
+    Byte* const into = rows.outputs[r];
     Reals numbers[STEP_NUMBERS];
     UNROLL for (int i = 0; i < STEP_NUMBERS; ++i) numbers[i] = splat<Reals>(matrix_[i]);
-    const __m512i placings[] = {load<__m512i>(placings_), load<__m512i>(placings_ + 64)};
+    const __m512i output_indices[] = {load<__m512i>(output_indices_), load<__m512i>(output_indices_ + 64)};
     const __m512i across[] = {_mm512_set1_epi32(4), _mm512_set1_epi32((4 - after_) | after_ << 16)};
-    const __m512i down = _mm512_set1_epi16(short((4 - rows.others[r]) | rows.others[r] << 8));
+    const __m512i down = _mm512_set1_epi16(short((4 - rows.neighbour_quarters[r]) | rows.neighbour_quarters[r] << 8));
     // The sample in each of the two rows, and then the next one, of which the row's last serves for any further.
-    const auto corner_picks = [&](int last) {
+    const auto corner_indices = [&](int last) {
         const auto byte_of = [&](Ints sample) { return (sample < last ? sample : splat<Ints>(last)) * int(stride); };
         return (byte_of(LANE_NUMBERS) | byte_of(LANE_NUMBERS + 1) << 16) * 0x0101 + 0x40004000;
     };
 
-    const auto vector = [&](long long x, Ints picks, auto whole) __attribute__((always_inline)) {
+    const auto vector = [&](long long x, Ints byte_indices, auto whole) __attribute__((always_inline)) {
         constexpr bool WHOLE = decltype(whole)::value;
-        const long long first = x / 2 * stride, left = (samples - 1) * stride + 1 - first;
-        fetch_ahead(into + Step * x, 2 * Step * LANES);
+        const long long first = x / 2 * stride, remaining = (samples - 1) * stride + 1 - first;
+        prefetch(into + PixelBytes * x, 2 * PixelBytes * LANES);
         __m512i corners[2];
         UNROLL for (int c = 0; c < 2; ++c) {
-            const auto read = [&](int row) { return load_bytes<WHOLE, WINDOW>(rows.chromas[c][row] + first, left); };
-            corners[c] = Mixed ? _mm512_maddubs_epi16(_mm512_permutex2var_epi8(read(0), raw(picks), read(1)), down)
-                               : _mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(picks), read(0));
+            const auto read = [&](int row) {
+                return load_bytes<WHOLE, WINDOW>(rows.chromas[c][row] + first, remaining);
+            };
+            corners[c] = Interpolated
+                             ? _mm512_maddubs_epi16(_mm512_permutex2var_epi8(read(0), raw(byte_indices), read(1)), down)
+                             : _mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(byte_indices), read(0));
         }
         const __m512i lumas = load_bytes<WHOLE, 32>(row + x, width - x);
         __m512i values[2][3];
         UNROLL for (int odd = 0; odd < 2; ++odd) {
             const auto chroma = [&](int c) {
-                return to_real(Mixed ? _mm512_madd_epi16(corners[c], across[odd]) : corners[c]);
+                return to_real(Interpolated ? _mm512_madd_epi16(corners[c], across[odd]) : corners[c]);
             };
-            const Reals luma = picked(lumas, 2 * LANE_NUMBERS + odd), u = chroma(0), v = chroma(1);
-            const Reals tints[] = {fused(numbers[2], v, numbers[3]),
-                                   fused(numbers[6], v, fused(numbers[5], u, numbers[7])),
-                                   fused(numbers[9], u, numbers[11])};
-            UNROLL for (int c = 0; c < 3; ++c) values[odd][c] = rounded(fused(numbers[0], luma, tints[c]));
+            const Reals luma = select_bytes_as_reals(lumas, 2 * LANE_NUMBERS + odd), u = chroma(0), v = chroma(1);
+            const Reals terms[] = {multiply_add(numbers[2], v, numbers[3]),
+                                   multiply_add(numbers[6], v, multiply_add(numbers[5], u, numbers[7])),
+                                   multiply_add(numbers[9], u, numbers[11])};
+            UNROLL for (int c = 0; c < 3; ++c) values[odd][c] = rounded(multiply_add(numbers[0], luma, terms[c]));
         }
         const auto words = [&](int c) { return _mm512_packs_epi32(values[0][c], values[1][c]); };
         const __m512i red_green = _mm512_packus_epi16(words(0), words(1));
         const __m512i blue_alpha = _mm512_packus_epi16(words(2), _mm512_set1_epi16(255));
-        const long long bytes = Step * (WHOLE ? 2 * LANES : smaller(2 * LANES, int(width - x)));
+        const long long bytes = PixelBytes * (WHOLE ? 2 * LANES : smaller(2 * LANES, int(width - x)));
         UNROLL for (int i = 0; i < 2; ++i) {
-            const __m512i pixels = _mm512_permutex2var_epi8(red_green, placings[i], blue_alpha);
-            store_bytes<WHOLE>(into + Step * x + 64 * i, pixels, bytes - 64 * i);
+            const __m512i pixels = _mm512_permutex2var_epi8(red_green, output_indices[i], blue_alpha);
+            store_bytes<WHOLE>(into + PixelBytes * x + 64 * i, pixels, bytes - 64 * i);
         }
     };
-    const Ints regular = corner_picks(LANES);
+    const Ints regular = corner_indices(LANES);
     long long x = 0;
     for (; x + 2 * LANES <= width && x / 2 * stride + WINDOW - 1 <= (samples - 1) * stride; x += 2 * LANES)
         vector(x, regular, Constant<true>{});
     for (; x < width; x += 2 * LANES)
-        vector(x, corner_picks(smaller(LANES, int(samples - 1 - x / 2))), Constant<false>{});
+        vector(x, corner_indices(smaller(LANES, int(samples - 1 - x / 2))), Constant<false>{});
 }
 
-void luma_row(const float* given, const Packed pixels, const Byte* row, int width, Byte* into) {
+void rgb_to_luma_row(const float* step_numbers, const PackedRgb pixels, const Byte* row, int width, Byte* into) {
     float matrix[STEP_NUMBERS];
-    memcpy(matrix, given, sizeof matrix);
-    const long long period = pixels.period, length = (width - 1) * period + pixel_bytes(pixels);
+    memcpy(matrix, step_numbers, sizeof matrix);
+    const long long period = pixels.period, length = (width - 1) * period + used_pixel_bytes(pixels);
     const auto vectors = [&](long long x, auto whole) __attribute__((always_inline)) {
         constexpr bool WHOLE = decltype(whole)::value;
-        fetch_ahead(row + x * period, 4 * CACHE_LINE);
+        prefetch(row + x * period, 4 * CACHE_LINE);
         __m512i values[4];
         UNROLL for (int n = 0; n < 4; ++n) {
             const long long at = (x + n * LANES) * period;
             const __m512i bytes = load_bytes<WHOLE>(row + at, length - at);
             Reals pixel[MAX_COMPONENTS];
-            UNROLL for (int c = 0; c < 3; ++c) pixel[c] = picked(bytes, LANE_NUMBERS * int(period) + pixels.slots[c]);
+            UNROLL for (int c = 0; c < 3; ++c) pixel[c] =
+                select_bytes_as_reals(bytes, LANE_NUMBERS * int(period) + pixels.slots[c]);
             apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
             values[n] = rounded(pixel[0]);
         }
@@ -186,10 +200,11 @@ void luma_row(const float* given, const Packed pixels, const Byte* row, int widt
     for (; x < width; x += 4 * LANES) vectors(x, Constant<false>{});
 }
 
-void halving_row(const float* matrix, const Halving& halving, const Byte* from, int count, Byte* first, Byte* second) {
-    with_constant<1, 2, 3, 4>(halving.rows, [&](auto Rows) {
-        (halving.columns > 2 ? halve<Rows.value, 2> : halve<Rows.value, 1>)(matrix, halving, from, count, first,
-                                                                            second);
+void downsample_to_chroma_row(const float* matrix, const Downsampling& downsampling, const Byte* from, int count,
+                              Byte* first, Byte* second) {
+    with_constant<1, 2, 3, 4>(downsampling.rows, [&](auto Rows) {
+        (downsampling.columns > 2 ? downsample_row<Rows.value, 2>
+                                  : downsample_row<Rows.value, 1>)(matrix, downsampling, from, count, first, second);
     });
 }
 

@@ -17,15 +17,15 @@
 
 namespace {
 
-constexpr int HALVING_TAPS = 4;
+constexpr int DOWNSAMPLE_TAPS = 4;
 // Luma has just read these rows, so memory is free for some of the next strip.
-constexpr int AHEAD = 32;
+constexpr int PREFETCH_ROWS = 32;
 
 // An output's weights in eighths, if they are whole.
-INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[HALVING_TAPS]) {
+INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[DOWNSAMPLE_TAPS]) {
     const Real* weights = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
     int total = 0;
-    for (int tap = 0; tap < HALVING_TAPS; ++tap) {
+    for (int tap = 0; tap < DOWNSAMPLE_TAPS; ++tap) {
         const Real scaled = tap < axis.taps ? 8 * weights[tap] : 0;
         if (!(scaled >= 0 && scaled <= 8) || scaled != Real(int(scaled))) return false;
         total += eighths[tap] = int(scaled);
@@ -33,22 +33,21 @@ INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[HALVING_TA
     return total == 8;
 }
 
-INLINE bool fits_halving(const Work& work) {
-    Bundle bundle;
-    if (work.structure.sampler != SEPARABLE || work.pass.width < 4 * LANES || !is_packed_rgb(work, bundle))
-        return false;
-    const Grid& grid = work.pass.grids[bundle.grid];
+INLINE bool matches_downsample_rgb(const Work& work) {
+    ComponentGroup group;
+    if (work.structure.sampler != SEPARABLE || work.pass.width < 4 * LANES || !is_packed_rgb(work, group)) return false;
+    const Grid& grid = work.pass.grids[group.grid];
     const int middle = work.pass.width / 2;
-    int eighths[HALVING_TAPS];
-    return grid.x.taps <= HALVING_TAPS && grid.y.taps <= HALVING_TAPS && find_eighths(grid.x, middle, eighths) &&
+    int eighths[DOWNSAMPLE_TAPS];
+    return grid.x.taps <= DOWNSAMPLE_TAPS && grid.y.taps <= DOWNSAMPLE_TAPS && find_eighths(grid.x, middle, eighths) &&
            grid.x.start[middle + 1] == grid.x.start[middle] + 2 && find_eighths(grid.y, work.pass.height / 2, eighths);
 }
 
-class Halver {
+class Downsampler {
   public:
-    INLINE explicit Halver(const Strip& strip) : strip_(strip) {
-        is_packed_rgb(strip.work, bundle_);
-        grid_ = strip.work.pass.grids[bundle_.grid];
+    INLINE explicit Downsampler(const Strip& strip) : strip_(strip) {
+        is_packed_rgb(strip.work, group_);
+        grid_ = strip.work.pass.grids[group_.grid];
         const Axis& axis = grid_.x;
         const int width = strip.work.pass.width, middle = width / 2;
         find_eighths(axis, middle, across_);
@@ -66,15 +65,15 @@ class Halver {
         if (uneven) right_ = left_;
         regular_end_ = right_;
         // Two outputs share a load of 16 bytes, which must end within the row's samples.
-        const long long row_bytes = (axis.samples - 1ll) * bundle_.period + bundle_.slots;
+        const long long row_bytes = (axis.samples - 1ll) * group_.period + group_.slots;
         const int last_pair = axis.taps > 2 ? 2 : 0;
-        while (right_ - left_ >= 2 && (axis.start[right_ - 2] + last_pair) * 1ll * bundle_.period + 16 > row_bytes)
+        while (right_ - left_ >= 2 && (axis.start[right_ - 2] + last_pair) * 1ll * group_.period + 16 > row_bytes)
             --right_;
     }
 
     // Outputs x .. x + count - 1 of row y, in a row for each component.
     INLINE void sample(int x, int y, int count, Real* rows) const {
-        int down[HALVING_TAPS];
+        int down[DOWNSAMPLE_TAPS];
         int left = larger(x, left_), right = smaller(x + count, right_);
         if (right - left >= LANES && find_eighths(grid_.y, y, down)) {
             sum_integers(left, y, right - left, down, [=](int at, Reals(&pixel)[MAX_COMPONENTS]) {
@@ -91,7 +90,7 @@ class Halver {
     INLINE bool to_chroma(int y, Real* rows) const {
         const Structure& structure = strip_.work.structure;
         const Layout& result = structure.layouts[RESULT];
-        int down[HALVING_TAPS];
+        int down[DOWNSAMPLE_TAPS];
         if (structure.step_count != 1 || structure.steps[0].kind != MATRIX || structure.steps[0].count != 2 ||
             result.type != UINT8 || result.count != 2 || right_ - left_ < LANES || !find_eighths(grid_.y, y, down)) {
             return false;
@@ -99,19 +98,20 @@ class Halver {
         const int width = strip_.work.pass.width, right = strip_.work.with_avx512 ? regular_end_ : right_;
         if (left_ > CHUNK || width - right > CHUNK) return false;
         const Packing& packing = strip_.writer.packing;
-        const float* given = static_cast<const float*>(strip_.work.numbers);
+        const float* step_numbers = static_cast<const float*>(strip_.work.numbers);
         float matrix[STEP_NUMBERS] = {};  // in memory order, and for sums in 64ths
-        for (int i = 0; i < 8; ++i) matrix[i] = given[4 * packing.order[i / 4] + i % 4] * (i % 4 < 3 ? 1 / 64.0f : 1);
+        for (int i = 0; i < 8; ++i)
+            matrix[i] = step_numbers[4 * packing.order[i / 4] + i % 4] * (i % 4 < 3 ? 1 / 64.0f : 1);
         const bool paired = packing.planes == 1;
         Byte *first = strip_.writer.row(0, y), *second = strip_.writer.row(packing.planes - 1, y);
-        const Ints picks = paired ? Ints{0x05010400, 0x07030602, 0, 0, 0x05010400, 0x07030602} : Ints{};
+        const Ints byte_indices = paired ? Ints{0x05010400, 0x07030602, 0, 0, 0x05010400, 0x07030602} : Ints{};
         const auto write = [=](int x, Reals(&pixel)[MAX_COMPONENTS]) {
             apply_step<MATRIX, 2>(matrix, pixel, Operands<Reals>{});
             const __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(pixel[0]), _mm256_cvtps_epi32(pixel[1]));
             const __m256i bytes = _mm256_packus_epi16(words, words);
             if (paired) {
                 store(first + 2 * x,
-                      _mm256_castsi256_si128(_mm256_permute4x64_epi64(raw(pick_bytes(bytes, picks)), 8)));
+                      _mm256_castsi256_si128(_mm256_permute4x64_epi64(raw(shuffle_bytes(bytes, byte_indices)), 8)));
             } else {
                 const __m128i planes = _mm256_castsi256_si128(raw(permute(ints(bytes), TO_ROW)));
                 _mm_storeu_si64(first + x, planes);
@@ -119,19 +119,19 @@ class Halver {
             }
         };
         if (strip_.work.with_avx512) {
-            avx512::Halving halving = {packed_of(bundle_),        grid_.y.taps, grid_.x.taps, {}, {},
-                                       bundle_.channel.row_stride};
-            memcpy(halving.down, down, sizeof down), memcpy(halving.across, across_, sizeof across_);
-            const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left_], grid_.y.start[y]);
-            avx512::halving_row(matrix, halving, top, right - left_, first + (1 + paired) * left_,
-                                paired ? nullptr : second + left_);
+            avx512::Downsampling downsampling = {packed_rgb_of(group_),    grid_.y.taps, grid_.x.taps, {}, {},
+                                                 group_.channel.row_stride};
+            memcpy(downsampling.down, down, sizeof down), memcpy(downsampling.across, across_, sizeof across_);
+            const Byte* top = sample_at(group_.channel, strip_.frame, grid_.x.start[left_], grid_.y.start[y]);
+            avx512::downsample_to_chroma_row(matrix, downsampling, top, right - left_, first + (1 + paired) * left_,
+                                             paired ? nullptr : second + left_);
         } else {
             sum_integers(left_, y, right_ - left_, down, write);
         }
         for (int end = 0; end < 2; ++end) {
             const int from = end ? right : 0, count = end ? width - from : left_;
             for (int i = 0; i < count; ++i) sum_floats(from + i, y, rows + i);
-            if (count) strip_.finish(rows, CHUNK_PITCH, from, y, count);
+            if (count) strip_.apply_steps_and_write(rows, CHUNK_PITCH, from, y, count);
         }
         return true;
     }
@@ -139,7 +139,7 @@ class Halver {
   private:
     // Calls take(x, pixel) for each vector of outputs, with sums in 64ths.
     template <class Take>
-    INLINE void sum_integers(int left, int y, int count, const int (&down)[HALVING_TAPS], Take take) const {
+    INLINE void sum_integers(int left, int y, int count, const int (&down)[DOWNSAMPLE_TAPS], Take take) const {
         with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
             if (grid_.x.taps > 2) return sum_rows_and_pairs<Rows.value, 2>(left, y, count, down, take);
             sum_rows_and_pairs<Rows.value, 1>(left, y, count, down, take);
@@ -147,12 +147,12 @@ class Halver {
     }
 
     template <int Rows, int Pairs, class Take>
-    void sum_rows_and_pairs(int left, int y, int count, const int (&down)[HALVING_TAPS], const Take take) const {
-        const Byte* top = sample_at(bundle_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
-        const long long period = bundle_.period, row_stride = bundle_.channel.row_stride;
+    void sum_rows_and_pairs(int left, int y, int count, const int (&down)[DOWNSAMPLE_TAPS], const Take take) const {
+        const Byte* top = sample_at(group_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
+        const long long period = group_.period, row_stride = group_.channel.row_stride;
         // A half becomes RR GG BB 00 of one pair of pixels, and then of the next.
-        const auto pair = [&](int c) { return slot_of(bundle_, c) * 0x0101 + (int(period) << 8); };
-        const Ints picks =
+        const auto pair = [&](int c) { return slot_of(group_, c) * 0x0101 + (int(period) << 8); };
+        const Ints byte_indices =
             ((LANE_NUMBERS & 1) ? splat<Ints>(pair(2) | int(0x80800000)) : splat<Ints>(pair(0) | pair(1) << 16)) +
             (LANE_NUMBERS & 2) * int(period) * 0x01010101;
         __m256i weights[Rows][Pairs];
@@ -163,12 +163,12 @@ class Halver {
         }
         for (int next = 0; next < count; next += LANES) {
             const int x = smaller(next, count - LANES);
-            fetch_ahead(top + 2 * x * period, 1, AHEAD * row_stride);
+            prefetch(top + 2 * x * period, 1, PREFETCH_ROWS * row_stride);
             __m256i sums[2] = {};  // outputs 0, 1, 4, 5 and 2, 3, 6, 7
             UNROLL for (int r = 0; r < Rows; ++r) {
                 UNROLL for (int n = 0; n < 2 * Pairs; ++n) {
                     const Byte* from = top + r * row_stride + (2 * x + n % 2 * 4 + n / 2 * 2) * period;
-                    const __m256i pairs = raw(pick_bytes(load_halves(from, from + 8 * period), picks));
+                    const __m256i pairs = raw(shuffle_bytes(load_halves(from, from + 8 * period), byte_indices));
                     sums[n % 2] = _mm256_add_epi16(sums[n % 2], _mm256_maddubs_epi16(pairs, weights[r][n / 2]));
                 }
             }
@@ -188,10 +188,10 @@ class Halver {
         };
         const auto column = [&](int, int i) {
             const auto pixel = [&](int, int j) {
-                const auto of = [&](int c) {
+                const auto component = [&](int c) {
                     return *sample_at(channels[c], strip_.frame, grid_.x.start[x] + i, grid_.y.start[y] + j);
                 };
-                return to_real(Ints{of(0), of(1), of(2)});
+                return to_real(Ints{component(0), component(1), component(2)});
             };
             Reals sum[1];
             sum_block(0, grid_.y.taps, weight_of(grid_.y, y), pixel, sum);
@@ -203,23 +203,23 @@ class Halver {
     }
 
     const Strip& strip_;
-    Bundle bundle_;
+    ComponentGroup group_;
     Grid grid_;
-    int across_[HALVING_TAPS];
+    int across_[DOWNSAMPLE_TAPS];
     int left_, right_;  // the outputs that integers can serve
     int regular_end_;   // the same, where loads can be masked
 };
 
-void convert_halving(Strip& strip) {
-    const Halver halver(strip);
+void convert_downsample_rgb(Strip& strip) {
+    const Downsampler downsampler(strip);
     const int width = strip.work.pass.width;
     Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
     for (int y = strip.top; y < strip.bottom; ++y) {
-        if (halver.to_chroma(y, rows)) continue;
+        if (downsampler.to_chroma(y, rows)) continue;
         for (int x = 0; x < width; x += CHUNK) {
             const int count = smaller(CHUNK, width - x);
-            halver.sample(x, y, count, rows);
-            strip.finish(rows, CHUNK_PITCH, x, y, count);
+            downsampler.sample(x, y, count, rows);
+            strip.apply_steps_and_write(rows, CHUNK_PITCH, x, y, count);
         }
     }
 }

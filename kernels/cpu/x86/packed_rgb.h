@@ -7,22 +7,22 @@
 namespace {
 
 // Whether the source is three components of 8 bits, within pixels of three or four bytes.
-INLINE bool is_packed_rgb(const Work& work, Bundle& bundle) {
+INLINE bool is_packed_rgb(const Work& work, ComponentGroup& group) {
     const Layout& source = work.structure.layouts[SOURCE];
-    Bundle bundles[MAX_COMPONENTS];
-    if (source.type != UINT8 || source.count != 3 || find_bundles(work, bundles) != 1) return false;
-    bundle = bundles[0];
+    ComponentGroup groups[MAX_COMPONENTS];
+    if (source.type != UINT8 || source.count != 3 || find_groups(work, groups) != 1) return false;
+    group = groups[0];
     return true;
 }
 
-INLINE int slot_of(const Bundle& bundle, int component) {
+INLINE int slot_of(const ComponentGroup& group, int component) {
     int slot = 0;
-    while (bundle.components[slot] != component) ++slot;
+    while (group.components[slot] != component) ++slot;
     return slot;
 }
 
-INLINE avx512::Packed packed_of(const Bundle& bundle) {
-    return {bundle.period, {slot_of(bundle, 0), slot_of(bundle, 1), slot_of(bundle, 2)}};
+INLINE avx512::PackedRgb packed_rgb_of(const ComponentGroup& group) {
+    return {group.period, {slot_of(group, 0), slot_of(group, 1), slot_of(group, 2)}};
 }
 
 }  // namespace

@@ -17,14 +17,14 @@ namespace {
 constexpr int BLOCK_BYTES = 16;
 constexpr int MAX_LOADS = 4;  // a block has at most 16 bytes, and a source's samples lie at most four apart
 
-INLINE bool fits_repack(const Work& work) {
+INLINE bool matches_repack(const Work& work) {
     const Structure& structure = work.structure;
     const Layout& source = structure.layouts[SOURCE];
     if (structure.step_count > 0 || source.type != structure.layouts[RESULT].type) return false;
-    if (!is_plain_read(work) || (source.type != UINT8 && source.type != UINT16)) return false;
-    Bundle bundles[MAX_COMPONENTS];
-    for (int b = 0, count = find_bundles(work, bundles); b < count; ++b) {
-        if (bundles[b].period == 0) return false;
+    if (!reads_one_to_one(work) || (source.type != UINT8 && source.type != UINT16)) return false;
+    ComponentGroup groups[MAX_COMPONENTS];
+    for (int b = 0, count = find_groups(work, groups); b < count; ++b) {
+        if (groups[b].period == 0) return false;
     }
     return true;
 }
@@ -34,15 +34,15 @@ struct BlockLoad {
     long long row_stride;
     long long advance;
     long long bytes;  // from there to the end of the row's last sample
-    Byte picks[BLOCK_BYTES];
+    Byte byte_indices[BLOCK_BYTES];
 };
 
 struct Shuffle {
     int load_count;
     BlockLoad loads[MAX_LOADS];
-    Byte constant[BLOCK_BYTES];  // the alpha of a source that has none
-    long long advance, bytes;    // of the result
-    int down, top, up;           // a 16-bit sample is shifted, limited and shifted back
+    Byte constant[BLOCK_BYTES];          // the alpha of a source that has none
+    long long advance, bytes;            // of the result
+    int shift_down, max_code, shift_up;  // a 16-bit sample is shifted, limited and shifted back
 };
 
 INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
@@ -54,7 +54,7 @@ INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
     Shuffle shuffle = {};
     shuffle.advance = pixels * element;
     shuffle.bytes = static_cast<long long>(work.pass.width) * element;
-    shuffle.down = source.shift, shuffle.top = int(work.pass.top), shuffle.up = result.shift;
+    shuffle.shift_down = source.shift, shuffle.max_code = int(work.pass.max_code), shuffle.shift_up = result.shift;
 
     // Calls body(byte of the block, its pixel, its byte of the sample) for each that channel c fills.
     const auto for_each_byte = [&](int c, auto body) {
@@ -65,87 +65,90 @@ INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
     if (source.count < 4) {
         const Reals opaque = splat<Reals>(work.pass.opaque);
         const Ints alpha =
-            size == 1 ? stored<UINT8>(opaque, 0, 0) : stored<UINT16>(opaque, work.pass.top, result.shift);
+            size == 1 ? quantise<UINT8>(opaque, 0, 0) : quantise<UINT16>(opaque, work.pass.max_code, result.shift);
         for_each_byte(3, [&](int at, int, int byte) { shuffle.constant[at] = Byte(alpha[0] >> 8 * byte); });
     }
-    Bundle bundles[MAX_COMPONENTS];
-    for (int b = 0, count = find_bundles(work, bundles); b < count; ++b) {
-        const Bundle& bundle = bundles[b];
-        const Grid& grid = work.pass.grids[bundle.grid];
-        const Byte* top = sample_at(bundle.channel, strip.frame, grid.x.origin, grid.y.origin + strip.top);
-        const long long stride = bundle.channel.column_stride,
-                        bytes = (work.pass.width - 1) * stride + bundle.slots * size;
+    ComponentGroup groups[MAX_COMPONENTS];
+    for (int b = 0, count = find_groups(work, groups); b < count; ++b) {
+        const ComponentGroup& group = groups[b];
+        const Grid& grid = work.pass.grids[group.grid];
+        const Byte* top = sample_at(group.channel, strip.frame, grid.x.origin, grid.y.origin + strip.top);
+        const long long stride = group.channel.column_stride,
+                        bytes = (work.pass.width - 1) * stride + group.slots * size;
         const int first = shuffle.load_count;
-        for (int slot = 0; slot < bundle.slots; ++slot) {
-            for_each_byte(bundle.components[slot], [&](int at, int pixel, int byte) {
+        for (int slot = 0; slot < group.slots; ++slot) {
+            for_each_byte(group.components[slot], [&](int at, int pixel, int byte) {
                 const int offset = int(pixel * stride) + slot * size + byte, number = first + offset / BLOCK_BYTES;
                 for (; shuffle.load_count <= number; ++shuffle.load_count) {
                     const int start = (shuffle.load_count - first) * BLOCK_BYTES;
                     BlockLoad& added = shuffle.loads[shuffle.load_count];
-                    added = {top + start, bundle.channel.row_stride, pixels * stride, bytes - start, {}};
-                    memset(added.picks, 0x80, BLOCK_BYTES);
+                    added = {top + start, group.channel.row_stride, pixels * stride, bytes - start, {}};
+                    memset(added.byte_indices, 0x80, BLOCK_BYTES);
                 }
-                shuffle.loads[number].picks[at] = Byte(offset % BLOCK_BYTES);
+                shuffle.loads[number].byte_indices[at] = Byte(offset % BLOCK_BYTES);
             });
         }
     }
     return shuffle;
 }
 
-template <int Loads, bool Deep>
+template <int Loads, bool SixteenBits>
 void shuffle_rows(const Shuffle shuffle, const Strip& strip, int plane) {
-    const __m256i constant = in_both_halves(shuffle.constant), top = _mm256_set1_epi16(short(shuffle.top));
-    const __m128i down = _mm_cvtsi32_si128(shuffle.down), up = _mm_cvtsi32_si128(shuffle.up);
+    const __m256i constant = in_both_halves(shuffle.constant), max_code = _mm256_set1_epi16(short(shuffle.max_code));
+    const __m128i shift_down = _mm_cvtsi32_si128(shuffle.shift_down), shift_up = _mm_cvtsi32_si128(shuffle.shift_up);
     // Blocks that touch no byte past a row's last sample.
     const auto within = [](long long bytes, long long advance) { return (bytes + advance - BLOCK_BYTES) / advance; };
     long long whole = within(shuffle.bytes, shuffle.advance);
-    __m256i picks[MAX_LOADS];
+    __m256i byte_indices[MAX_LOADS];
     UNROLL for (int k = 0; k < Loads; ++k) {
-        picks[k] = in_both_halves(shuffle.loads[k].picks);
+        byte_indices[k] = in_both_halves(shuffle.loads[k].byte_indices);
         const long long blocks = within(shuffle.loads[k].bytes, shuffle.loads[k].advance);
         whole = blocks < whole ? blocks : whole;
     }
     const auto two_blocks = [&](auto read) {
-        __m256i made = {};
-        UNROLL for (int k = 0; k < Loads; ++k) made |= _mm256_shuffle_epi8(read(k, shuffle.loads[k].advance), picks[k]);
-        if (Deep) made = _mm256_sll_epi16(_mm256_min_epu16(_mm256_srl_epi16(made, down), top), up);
-        return made | constant;
+        __m256i shuffled = {};
+        UNROLL for (int k = 0; k < Loads; ++k) shuffled |=
+            _mm256_shuffle_epi8(read(k, shuffle.loads[k].advance), byte_indices[k]);
+        if (SixteenBits)
+            shuffled = _mm256_sll_epi16(_mm256_min_epu16(_mm256_srl_epi16(shuffled, shift_down), max_code), shift_up);
+        return shuffled | constant;
     };
     for (int y = strip.top; y < strip.bottom; ++y) {
         const Byte* from[MAX_LOADS];
-        UNROLL for (int k = 0; k < Loads; ++k) from[k] =
-            shuffle.loads[k].top + (y - strip.top) * shuffle.loads[k].row_stride;
+        UNROLL for (int k = 0; k < Loads; ++k) {
+            from[k] = shuffle.loads[k].top + (y - strip.top) * shuffle.loads[k].row_stride;
+        }
         Byte* into = strip.writer.row(plane, y);
         long long block = 0;
         for (; block + 2 <= whole; block += 2, into += 2 * shuffle.advance) {
-            const __m256i made = two_blocks([&](int k, long long advance) {
-                if (k % 2 == 0) fetch_ahead(from[k], 1, shuffle.loads[k].row_stride);
+            const __m256i shuffled = two_blocks([&](int k, long long advance) {
+                if (k % 2 == 0) prefetch(from[k], 1, shuffle.loads[k].row_stride);
                 from[k] += 2 * advance;
                 return load_halves(from[k] - 2 * advance, from[k] - advance);
             });
-            store(into, _mm256_castsi256_si128(made));
-            store(into + shuffle.advance, _mm256_extracti128_si256(made, 1));
+            store(into, _mm256_castsi256_si128(shuffled));
+            store(into + shuffle.advance, _mm256_extracti128_si256(shuffled, 1));
         }
         for (long long i = 0; (block + i) * shuffle.advance < shuffle.bytes; ++i) {
-            const __m256i made = two_blocks([&](int k, long long advance) {
-                const long long left = shuffle.loads[k].bytes - (block + i) * advance;
-                if (left >= BLOCK_BYTES) return in_both_halves(from[k] + i * advance);
+            const __m256i shuffled = two_blocks([&](int k, long long advance) {
+                const long long remaining = shuffle.loads[k].bytes - (block + i) * advance;
+                if (remaining >= BLOCK_BYTES) return in_both_halves(from[k] + i * advance);
                 Byte copy[BLOCK_BYTES] = {};
-                if (left > 0) memcpy(copy, from[k] + i * advance, left);
+                if (remaining > 0) memcpy(copy, from[k] + i * advance, remaining);
                 return in_both_halves(copy);
             });
-            const long long left = shuffle.bytes - (block + i) * shuffle.advance;
-            memcpy(into + i * shuffle.advance, &made, left < BLOCK_BYTES ? left : BLOCK_BYTES);
+            const long long remaining = shuffle.bytes - (block + i) * shuffle.advance;
+            memcpy(into + i * shuffle.advance, &shuffled, remaining < BLOCK_BYTES ? remaining : BLOCK_BYTES);
         }
     }
 }
 
 void convert_repack(Strip& strip) {
-    const bool deep = strip.work.structure.layouts[SOURCE].type == UINT16;
+    const bool sixteen_bits = strip.work.structure.layouts[SOURCE].type == UINT16;
     for (int plane = 0; plane < strip.writer.packing.planes; ++plane) {
         const Shuffle shuffle = plan_shuffle(strip, plane);
         with_constant<0, 1, 2, 3, 4>(shuffle.load_count, [&](auto Loads) {
-            (deep ? shuffle_rows<Loads.value, true> : shuffle_rows<Loads.value, false>)(shuffle, strip, plane);
+            (sixteen_bits ? shuffle_rows<Loads.value, true> : shuffle_rows<Loads.value, false>)(shuffle, strip, plane);
         });
     }
 }

@@ -12,18 +12,18 @@ constexpr Ints LANE_NUMBERS = {0, 1, 2, 3, 4, 5, 6, 7};
 INLINE __m256i raw(Ints value) { return reinterpret_cast<__m256i>(value); }
 INLINE Ints ints(__m256i value) { return reinterpret_cast<Ints>(value); }
 
-INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm256_fmadd_ps(a, b, c); }
-INLINE Doubles fused(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
-INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+INLINE Reals multiply_add(Reals a, Reals b, Reals c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 INLINE Reals greater_of(Reals a, Reals b) { return _mm256_max_ps(a, b); }
 INLINE Reals lesser_of(Reals a, Reals b) { return _mm256_min_ps(a, b); }
-INLINE Reals root_of(Reals value) { return _mm256_sqrt_ps(value); }
+INLINE Reals square_root(Reals value) { return _mm256_sqrt_ps(value); }
 INLINE Reals floor_of(Reals value) { return _mm256_floor_ps(value); }
 INLINE Doubles floor_of(Doubles value) { return _mm256_floor_pd(value); }
 INLINE bool any_lane(Ints condition) { return _mm256_movemask_ps(from_bits(condition)) != 0; }
 INLINE Ints permute(Ints value, Ints lanes) { return ints(_mm256_permutevar8x32_epi32(raw(value), raw(lanes))); }
 // An index with its top bit set gives zero. The two halves do not mix.
-INLINE Ints pick_bytes(__m256i value, Ints bytes) { return ints(_mm256_shuffle_epi8(value, raw(bytes))); }
+INLINE Ints shuffle_bytes(__m256i value, Ints bytes) { return ints(_mm256_shuffle_epi8(value, raw(bytes))); }
 
 INLINE __m256i in_both_halves(const Byte* from) { return _mm256_broadcastsi128_si256(load<__m128i>(from)); }
 INLINE __m256i load_halves(const Byte* low, const Byte* high) {
@@ -47,19 +47,20 @@ INLINE void zip(Vector& even, Vector& odd) {
 // Reads LANES elements of E bytes that lie `stride` apart, and no byte before the first or after the last.
 // Each half of the vector comes from one load of Half bytes, so 3 * stride + E <= Half <= 7 * stride + E.
 template <int E, int Half>
-struct Picker {
-    int upper;
+struct StridedLoader {
+    int high_offset;
     Ints bytes;
 
-    INLINE explicit Picker(int stride) : upper(7 * stride + E - Half) {
-        const Ints first = LANE_NUMBERS * stride - ((LANE_NUMBERS > 3) & upper);
+    INLINE explicit StridedLoader(int stride) : high_offset(7 * stride + E - Half) {
+        const Ints first = LANE_NUMBERS * stride - ((LANE_NUMBERS > 3) & high_offset);
         bytes = (first * 0x01010101 + 0x03020100) | int(0x80808080u << 8 * E);
     }
 
     INLINE Ints operator()(const Byte* from) const {
-        if constexpr (Half == 16) return pick_bytes(load_halves(from, from + upper), bytes);
+        if constexpr (Half == 16) return shuffle_bytes(load_halves(from, from + high_offset), bytes);
         const __m256i low = _mm256_set1_epi64x(load<long long>(from));
-        return pick_bytes(_mm256_blend_epi32(low, _mm256_set1_epi64x(load<long long>(from + upper)), 0xf0), bytes);
+        return shuffle_bytes(_mm256_blend_epi32(low, _mm256_set1_epi64x(load<long long>(from + high_offset)), 0xf0),
+                             bytes);
     }
 };
 
@@ -68,7 +69,7 @@ template <int E>
 INLINE Ints load_elements(const Byte* from) {
     if constexpr (E == 1) return ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
     if constexpr (E == 2) return ints(_mm256_cvtepu16_epi32(load<__m128i>(from)));
-    if constexpr (E == 3) return Picker<3, 16>(3)(from);
+    if constexpr (E == 3) return StridedLoader<3, 16>(3)(from);
     if constexpr (E == 4) return load<Ints>(from);
 }
 
@@ -85,7 +86,7 @@ INLINE void store_elements(Byte* into, Ints elements) {
     if constexpr (E == 4) {
         store(into, elements);
     } else {
-        const __m256i halves = raw(pick_bytes(raw(elements), LOW_BYTES[E - 1]));
+        const __m256i halves = raw(shuffle_bytes(raw(elements), LOW_BYTES[E - 1]));
         const __m128i low = _mm256_castsi256_si128(halves), high = _mm256_extracti128_si256(halves, 1);
         if constexpr (E == 1) _mm_storeu_si64(into, _mm_unpacklo_epi32(low, high));
         if constexpr (E == 2) store(into, _mm_unpacklo_epi64(low, high));

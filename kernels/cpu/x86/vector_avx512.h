@@ -15,7 +15,7 @@ constexpr Ints LANE_NUMBERS = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14,
 constexpr __mmask64 LOW_BYTES = 0x1111111111111111;
 
 INLINE __m512i raw(Ints value) { return reinterpret_cast<__m512i>(value); }
-INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Reals multiply_add(Reals a, Reals b, Reals c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Reals to_real(__m512i value) { return __builtin_convertvector(reinterpret_cast<Ints>(value), Reals); }
 INLINE Reals bytes_as_reals(const Byte* from) {
     return to_real(_mm512_maskz_cvtepu8_epi32(0xffff, load<__m128i>(from)));
@@ -40,8 +40,8 @@ INLINE void store_bytes(Byte* into, __m512i bytes, long long count) {
 }
 
 // One byte to each lane.
-INLINE Reals picked(__m512i bytes, Ints picks) {
-    return to_real(_mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(picks), bytes));
+INLINE Reals select_bytes_as_reals(__m512i bytes, Ints byte_indices) {
+    return to_real(_mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(byte_indices), bytes));
 }
 
 }  // namespace

@@ -10,37 +10,37 @@
 
 namespace {
 
-constexpr int DOWN_ROWS = 4;
+constexpr int JOINT_ROWS = 4;
 #ifdef GPUCONV_AVX512
-constexpr int DOWN_VECTORS = avx512::DOWN_WIDTH / LANES;
+constexpr int JOINT_VECTORS = avx512::JOINT_WIDTH / LANES;
 #else
-constexpr int DOWN_VECTORS = 3;
+constexpr int JOINT_VECTORS = 3;
 #endif
 
 // Whether every one of the rows has begun before the first ends, and their sums need no blocks.
 INLINE bool overlap_enough(const Axis& axis, int y) {
-    return axis.taps <= TAP_BLOCK && axis.start[y + DOWN_ROWS - 1] - axis.start[y] <= axis.taps;
+    return axis.taps <= TAP_BLOCK && axis.start[y + JOINT_ROWS - 1] - axis.start[y] <= axis.taps;
 }
 
 // Sums that start from zero equal those that start from a product, but for the sign of a zero, which no writer keeps.
 // `top` is the first row that output y reads. There are at least DOWN_VECTORS vectors of `samples`.
 void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_stride, int samples, Real* into,
                    size_t pitch) {
-    constexpr int WIDTH = DOWN_VECTORS * LANES;
+    constexpr int WIDTH = JOINT_VECTORS * LANES;
     const int* start = axis.start + y;
-    const int taps = axis.taps, span = start[DOWN_ROWS - 1] - start[0] + taps;
-    int ends[2 * DOWN_ROWS - 1];  // of each stage of the walk, in source rows
-    for (int r = 1; r < DOWN_ROWS; ++r) ends[r - 1] = start[r] - start[0];
-    for (int r = 0; r < DOWN_ROWS; ++r) ends[DOWN_ROWS - 1 + r] = start[r] - start[0] + taps;
-    Real weights[2 * TAP_BLOCK][DOWN_ROWS];
-    for (int r = 0; r < DOWN_ROWS; ++r) {
-        const Real* own = static_cast<const Real*>(axis.weights) + size_t(y + r) * taps;
-        for (int tap = 0; tap < taps; ++tap) weights[start[r] - start[0] + tap][r] = own[tap];
+    const int taps = axis.taps, span = start[JOINT_ROWS - 1] - start[0] + taps;
+    int ends[2 * JOINT_ROWS - 1];  // of each stage of the walk, in source rows
+    for (int r = 1; r < JOINT_ROWS; ++r) ends[r - 1] = start[r] - start[0];
+    for (int r = 0; r < JOINT_ROWS; ++r) ends[JOINT_ROWS - 1 + r] = start[r] - start[0] + taps;
+    Real weights[2 * TAP_BLOCK][JOINT_ROWS];
+    for (int r = 0; r < JOINT_ROWS; ++r) {
+        const Real* row_weights = static_cast<const Real*>(axis.weights) + size_t(y + r) * taps;
+        for (int tap = 0; tap < taps; ++tap) weights[start[r] - start[0] + tap][r] = row_weights[tap];
     }
     // The rows that the next four will add are fetched in their order in memory, a line or so for each row that is
     // read.
-    const int fresh = (start[DOWN_ROWS - 1] - start[0] + 1) * DOWN_ROWS / (DOWN_ROWS - 1);
-    const long long advance = smaller(int(CACHE_LINE), fresh * WIDTH / span + 1);
+    const int new_rows = (start[JOINT_ROWS - 1] - start[0] + 1) * JOINT_ROWS / (JOINT_ROWS - 1);
+    const long long advance = smaller(int(CACHE_LINE), new_rows * WIDTH / span + 1);
     long long fetched_row = span * row_stride, fetched = 0;
 
     for (int next = 0; next < samples; next += WIDTH) {
@@ -49,25 +49,26 @@ void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_strid
             fetched = dense ? fetched - row_stride : 0, fetched_row += row_stride;
         }
         const int x = smaller(next, samples - WIDTH);
-        Reals sums[DOWN_ROWS][DOWN_VECTORS] = {};
+        Reals sums[JOINT_ROWS][JOINT_VECTORS] = {};
         const Byte* from = top + x;
         long long row = 0;
-        UNROLL for (int stage = 0; stage < 2 * DOWN_ROWS - 1; ++stage) {
+        UNROLL for (int stage = 0; stage < 2 * JOINT_ROWS - 1; ++stage) {
             for (; row < ends[stage]; ++row) {
-                fetch_ahead(top + fetched_row, 1, fetched += advance);
-                Reals values[DOWN_VECTORS];
-                UNROLL for (int v = 0; v < DOWN_VECTORS; ++v) {
+                prefetch(top + fetched_row, 1, fetched += advance);
+                Reals values[JOINT_VECTORS];
+                UNROLL for (int v = 0; v < JOINT_VECTORS; ++v) {
                     values[v] = bytes_as_reals(from + row * row_stride + v * LANES);
                 }
-                UNROLL for (int r = 0; r < DOWN_ROWS; ++r) {
-                    if (r > stage || r <= stage - DOWN_ROWS) continue;
+                UNROLL for (int r = 0; r < JOINT_ROWS; ++r) {
+                    if (r > stage || r <= stage - JOINT_ROWS) continue;
                     const Reals weight = splat<Reals>(weights[row][r]);
-                    UNROLL for (int v = 0; v < DOWN_VECTORS; ++v) sums[r][v] = fused(weight, values[v], sums[r][v]);
+                    UNROLL for (int v = 0; v < JOINT_VECTORS; ++v) sums[r][v] =
+                        multiply_add(weight, values[v], sums[r][v]);
                 }
             }
         }
-        UNROLL for (int n = 0; n < DOWN_ROWS * DOWN_VECTORS; ++n) {
-            const int r = n / DOWN_VECTORS, v = n % DOWN_VECTORS;
+        UNROLL for (int n = 0; n < JOINT_ROWS * JOINT_VECTORS; ++n) {
+            const int r = n / JOINT_VECTORS, v = n % JOINT_VECTORS;
             store(into + r * pitch + x + v * LANES, sums[r][v]);
         }
     }

@@ -30,17 +30,17 @@ struct Gathered {
     Ints words[WORDS];
 
     // A word that would pass the row's end is read from earlier, and shifted.
-    INLINE void read(const Warped& source, Ints column, Ints row_offset) {
+    INLINE void read(const WarpSource& source, Ints column, Ints row_offset) {
         if constexpr (WORDS % 2 == 0) {
             const Ints first = column * (Period * SIZE);
             if (!any_lane(first > source.row_bytes - 4 * WORDS)) return read_pairs(source.origin, row_offset + first);
         }
         UNROLL for (int w = 0; w < WORDS; ++w) {
             const Ints wanted = column * (Period * SIZE) + 4 * w;
-            const Ints held = wanted < source.row_bytes - 4 ? wanted : splat<Ints>(source.row_bytes - 4);
+            const Ints clamped = wanted < source.row_bytes - 4 ? wanted : splat<Ints>(source.row_bytes - 4);
             const __m256i word =
-                _mm256_i32gather_epi32(reinterpret_cast<const int*>(source.origin), raw(row_offset + held), 1);
-            words[w] = ints(_mm256_srlv_epi32(word, raw((wanted - held) * 8)));
+                _mm256_i32gather_epi32(reinterpret_cast<const int*>(source.origin), raw(row_offset + clamped), 1);
+            words[w] = ints(_mm256_srlv_epi32(word, raw((wanted - clamped) * 8)));
         }
     }
 
@@ -50,7 +50,7 @@ struct Gathered {
         UNROLL for (int w = 0; w < WORDS; w += 2) load_pairs(origin + 4 * w, at, words + w);
     }
 
-    INLINE Reals sample(const Warped& source, int pixel, int slot) const {
+    INLINE Reals sample(const WarpSource& source, int pixel, int slot) const {
         const int at = (pixel * Period + slot) * SIZE;
         const Words word = reinterpret_cast<Words>(words[at / 4]) >> 8 * (at % 4) & ~0u >> 8 * (4 - SIZE);
         return value_of<T>(reinterpret_cast<Ints>(word), source.shift);
@@ -58,9 +58,9 @@ struct Gathered {
 };
 
 template <int T, int Taps, int Period>
-void warp_gathering(const Warped source, const Spot* spots, int count) {
-    for_each_reach<Taps>(source, spots, count, [&](int x, const auto& across, const auto& down) {
-        const auto finish = [&](auto sample) {
+void warp_gathering(const WarpSource source, const SourcePoints* points, int count) {
+    for_each_footprint<Taps>(source, points, count, [&](int x, const auto& across, const auto& down) {
+        const auto interpolate_slots = [&](auto sample) {
             UNROLL for (int slot = 0; slot < Period; ++slot) {
                 if (!source.rows[slot]) continue;
                 store(source.rows[slot] + x,
@@ -69,18 +69,20 @@ void warp_gathering(const Warped source, const Spot* spots, int count) {
         };
         const Ints offsets =
             down.index[Taps / 2] * int(source.row_stride) + across.index[0] * int(source.column_stride);
-        UNROLL for (int lane = 0; lane < LANES; lane += 4) fetch_ahead(source.origin + offsets[lane], 1, source.ahead);
-        if (Taps == 1 || !across.folded) {
+        UNROLL for (int lane = 0; lane < LANES; lane += 4)
+            prefetch(source.origin + offsets[lane], 1, source.prefetch_distance);
+        if (Taps == 1 || !across.crosses_border) {
             Gathered<T, Period, Taps> rows[Taps];
-            UNROLL for (int j = 0; j < Taps; ++j) rows[j].read(source, across.index[0],
-                                                               down.index[j] * int(source.row_stride));
-            finish([&](int i, int j, int slot) { return rows[j].sample(source, i, slot); });
+            UNROLL for (int j = 0; j < Taps; ++j) {
+                rows[j].read(source, across.index[0], down.index[j] * int(source.row_stride));
+            }
+            interpolate_slots([&](int i, int j, int slot) { return rows[j].sample(source, i, slot); });
         } else {
             Gathered<T, Period, 1> pixels[Taps * Taps];
             for (int n = 0; n < Taps * Taps; ++n) {
                 pixels[n].read(source, across.index[n % Taps], down.index[n / Taps] * int(source.row_stride));
             }
-            finish([&](int i, int j, int slot) { return pixels[j * Taps + i].sample(source, 0, slot); });
+            interpolate_slots([&](int i, int j, int slot) { return pixels[j * Taps + i].sample(source, 0, slot); });
         }
     });
 }
@@ -88,13 +90,15 @@ void warp_gathering(const Warped source, const Spot* spots, int count) {
 // Where an affine warp's two taps of packed bytes lie well inside the picture, nothing needs folding, covering or
 // holding, and a point goes straight to its samples. Two neighbouring pixels are one load.
 template <int Period>
-void warp_inside(const Warped source, const Warp warp, int left, int y, int count) {
+void warp_inside(const WarpSource source, const Warp warp, int left, int y, int count) {
     Doubles x = {};
     UNROLL for (int i = 0; i < LANES / 2; ++i) x[i] = left + i;
     alignas(32) int offsets[CHUNK];
     alignas(32) float fractions[2][CHUNK];
     for (int i = 0; i < count; i += LANES, x += LANES) {
-        const auto along = [&](int r) { return split(along_row(warp, r, x, y), along_row(warp, r, x + LANES / 2, y)); };
+        const auto along = [&](int r) {
+            return split(matrix_row_at(warp, r, x, y), matrix_row_at(warp, r, x + LANES / 2, y));
+        };
         const Coordinate<Reals, Ints> across = along(0), down = along(1);
         store(offsets + i, down.whole * int(source.row_stride) + across.whole * Period);
         store(fractions[0] + i, across.fraction);
@@ -102,22 +106,22 @@ void warp_inside(const Warped source, const Warp warp, int left, int y, int coun
     }
     for (int i = 0; i < count; i += LANES) {
         UNROLL for (int lane = 0; lane < LANES; lane += 4)
-            fetch_ahead(source.origin + offsets[i + lane], 1, source.ahead);
+            prefetch(source.origin + offsets[i + lane], 1, source.prefetch_distance);
         Ints words[2][2];  // for each row, each point's first four bytes and its next four
         UNROLL for (int j = 0; j < 2; ++j) load_pairs(source.origin + j * source.row_stride, offsets + i, words[j]);
-        const auto reach = [&](int axis) {
+        const auto footprint = [&](int axis) {
             const Reals after = load(fractions[axis] + i);
-            return Reach<2, Reals, Ints>{{}, {1.0f - after, after}, false};
+            return Footprint<2, Reals, Ints>{{}, {1.0f - after, after}, false};
         };
         UNROLL for (int slot = 0; slot < Period; ++slot) {
             if (!source.rows[slot]) continue;
-            store(source.rows[slot] + i, interpolate(reach(0), reach(1), [&](int pixel, int j) {
+            store(source.rows[slot] + i, interpolate(footprint(0), footprint(1), [&](int pixel, int j) {
                       const int at = pixel * Period + slot;
                       const Words word = reinterpret_cast<Words>(words[j][at / 4]);
                       if (at % 4 == 0 || at % 4 == 3)
                           return to_real(reinterpret_cast<Ints>(at % 4 ? word >> 24 : word & 0xff));
                       return to_real(
-                          pick_bytes(raw(words[j][at / 4]), ((LANE_NUMBERS & 3) * 4 + at % 4) | int(0x80808000)));
+                          shuffle_bytes(raw(words[j][at / 4]), ((LANE_NUMBERS & 3) * 4 + at % 4) | int(0x80808000)));
                   }));
         }
     }
@@ -125,9 +129,10 @@ void warp_inside(const Warped source, const Warp warp, int left, int y, int coun
 
 // Of `count` outputs from `left`, the whole vectors that `warp_inside` can serve. Along a row, a point only moves one
 // way.
-INLINE void find_inside(const Warped& source, const Warp& warp, int left, int y, int count, int& first, int& end) {
+INLINE void find_inside(const WarpSource& source, const Warp& warp, int left, int y, int count, int& first, int& end) {
     const auto is_inside = [&](int x) {
-        const double across = along_row(warp, 0, double(left + x), y), down = along_row(warp, 1, double(left + x), y);
+        const double across = matrix_row_at(warp, 0, double(left + x), y),
+                     down = matrix_row_at(warp, 1, double(left + x), y);
         return across >= 0 && across * source.column_stride <= source.row_bytes - 8 && down >= 0 &&
                down < source.grid.y.samples - 1 && across < source.grid.x.samples - 1;
     };

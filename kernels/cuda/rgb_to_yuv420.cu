@@ -5,7 +5,7 @@
 //     pixels     2i-1     2i  2i+1     2i+2
 //              `before'               `after'    are read only if the structure says so
 
-constexpr int HALVED_WIDTH = HALVING_WIDTH / 2, HALVED_HEIGHT = PATCH / 2;
+constexpr int CHROMA_COLUMNS = YUV420_PATCH_WIDTH / 2, CHROMA_ROWS = PATCH / 2;
 constexpr int WINDOW = 4;
 constexpr int COLOURS = PASS.layouts[SOURCE].count;
 
@@ -15,7 +15,7 @@ struct WindowWeights {
     Words<N * sizeof(float)> taps[WINDOW];
 
     INLINE WindowWeights(const Axis& axis, int first) {
-        const unsigned outputs = (axis.samples + HALVING_WIDTH - 1u) / HALVING_WIDTH * HALVED_WIDTH;
+        const unsigned outputs = (axis.samples + YUV420_PATCH_WIDTH - 1u) / YUV420_PATCH_WIDTH * CHROMA_COLUMNS;
         UNROLL for (int tap = 0; tap < WINDOW; ++tap) {
             const float* from = static_cast<const float*>(axis.weights) + (tap * outputs + first);
             taps[tap] = *reinterpret_cast<const Words<N * sizeof(float)>*>(from);
@@ -25,47 +25,48 @@ struct WindowWeights {
     // Adds a tap of output n, of which `first` is the lowest in use.
     INLINE void add(int n, int tap, int first, Real sample, Real& sum) const {
         const Real weight = from_bits(taps[tap].words[n]);
-        sum = tap == first ? weight * sample : fused(weight, sample, sum);
+        sum = tap == first ? weight * sample : multiply_add(weight, sample, sum);
     }
 };
 
 template <bool Whole>
-INLINE void halve_patch(const Launch& launch, int x, int y) {
+INLINE void convert_patch(const Launch& launch, int x, int y) {
     constexpr int left = 1 - PASS.across[0].before, right = 2 + PASS.across[0].after;  // the taps in use
     constexpr int top = 1 - PASS.down[0].before, bottom = 2 + PASS.down[0].after;
     const Arguments& pass = launch.pass;
-    const WindowWeights<HALVED_HEIGHT> down(pass.grids[0].y, y / 2);
-    Window<0, HALVING_WIDTH, PATCH> window(pass, x, y);
+    const WindowWeights<CHROMA_ROWS> down(pass.grids[0].y, y / 2);
+    Window<0, YUV420_PATCH_WIDTH, PATCH> window(pass, x, y);
     load_windows<Whole>(launch, blockIdx.z, window);
 
     // Line r is row y + r - 1, and its sample i is of column x + i - 1.
-    Real columns[HALVED_HEIGHT][COLOURS][HALVING_WIDTH + 2];
+    Real columns[CHROMA_ROWS][COLOURS][YUV420_PATCH_WIDTH + 2];
     UNROLL for (int r = top; r <= PATCH - 2 + bottom; ++r) {
-        Real line[COLOURS][HALVING_WIDTH + 2];
+        Real line[COLOURS][YUV420_PATCH_WIDTH + 2];
         for_each_index<COLOURS>([&](auto index) {
             constexpr int c = decltype(index)::value;
-            UNROLL for (int i = 0; i < HALVING_WIDTH + 2; ++i) line[c][i] = window.sample<c>(i - 1, r - 1);
+            UNROLL for (int i = 0; i < YUV420_PATCH_WIDTH + 2; ++i) line[c][i] = window.sample<c>(i - 1, r - 1);
         });
-        UNROLL for (int n = 0; n < HALVED_HEIGHT; ++n) {
+        UNROLL for (int n = 0; n < CHROMA_ROWS; ++n) {
             const int tap = r - 2 * n;
             if (tap < top || tap > bottom) continue;
             UNROLL for (int c = 0; c < COLOURS; ++c) {
-                UNROLL for (int i = 0; i < HALVING_WIDTH + 2; ++i) down.add(n, tap, top, line[c][i], columns[n][c][i]);
+                UNROLL for (int i = 0; i < YUV420_PATCH_WIDTH + 2; ++i)
+                    down.add(n, tap, top, line[c][i], columns[n][c][i]);
             }
         }
         if (r < 1 || r > PATCH) continue;
-        Real luma[HALVING_WIDTH][MAX_COMPONENTS] = {};
-        UNROLL for (int i = 0; i < HALVING_WIDTH; ++i) {
+        Real luma[YUV420_PATCH_WIDTH][MAX_COMPONENTS] = {};
+        UNROLL for (int i = 0; i < YUV420_PATCH_WIDTH; ++i) {
             UNROLL for (int c = 0; c < COLOURS; ++c) luma[i][c] = line[c][i + 1];
             apply_step<MATRIX, 1>(launch.numbers[0], luma[i], Operands<Real>{});
         }
         write_patch_row<!Whole>(launch, x, y, r - 1, luma);
     }
 
-    const WindowWeights<HALVED_WIDTH> across(pass.grids[0].x, x / 2);
-    UNROLL for (int n = 0; n < HALVED_HEIGHT; ++n) {
-        Real chroma[HALVED_WIDTH][MAX_COMPONENTS] = {};
-        UNROLL for (int i = 0; i < HALVED_WIDTH; ++i) {
+    const WindowWeights<CHROMA_COLUMNS> across(pass.grids[0].x, x / 2);
+    UNROLL for (int n = 0; n < CHROMA_ROWS; ++n) {
+        Real chroma[CHROMA_COLUMNS][MAX_COMPONENTS] = {};
+        UNROLL for (int i = 0; i < CHROMA_COLUMNS; ++i) {
             UNROLL for (int c = 0; c < COLOURS; ++c) {
                 UNROLL for (int tap = left; tap <= right; ++tap) {
                     across.add(i, tap, left, columns[n][c][2 * i + tap], chroma[i][c]);
@@ -78,11 +79,11 @@ INLINE void halve_patch(const Launch& launch, int x, int y) {
 }
 
 // For any size and any operands.
-extern "C" __global__ void __launch_bounds__(PATCH_THREADS) halving(const Launch launch) {
-    at_patch<HALVING_WIDTH, true>(launch, [&](int x, int y) { halve_patch<false>(launch, x, y); });
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) rgb_to_yuv420(const Launch launch) {
+    convert_own_patch<YUV420_PATCH_WIDTH, true>(launch, [&](int x, int y) { convert_patch<false>(launch, x, y); });
 }
 
 // For whole patches, with both operands aligned.
-extern "C" __global__ void __launch_bounds__(PATCH_THREADS) halving_whole(const Launch launch) {
-    at_patch<HALVING_WIDTH, false>(launch, [&](int x, int y) { halve_patch<true>(launch, x, y); });
+extern "C" __global__ void __launch_bounds__(PATCH_THREADS) rgb_to_yuv420_whole(const Launch launch) {
+    convert_own_patch<YUV420_PATCH_WIDTH, false>(launch, [&](int x, int y) { convert_patch<true>(launch, x, y); });
 }
