@@ -67,7 +67,7 @@ def global_bytes(records, *kinds):
         ((854, 10), "nv12", {}, "direct", "shifted load"),
         ((1366, 10), "nv12", {}, "direct", "shifted load"),
         ((214, 130), "nv12", {"rotate": 90}, "direct", "shifted load"),
-        ((1366, 10), "rgb", {"format": "i420"}, "halving", "shifted load"),
+        ((1366, 10), "rgb", {"format": "i420"}, "rgb_to_yuv420", "shifted load"),
         ((512, 32), "nv12", {"resize": "50%"}, "tiled", "aligned load"),
         ((128, 256), "nv12", {"resize": "50%", "rotate": 90}, "tiled", "aligned load"),
         ((1366, 64), "nv12", {"resize": "400x20"}, "tiled", "shifted load"),

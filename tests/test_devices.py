@@ -194,8 +194,8 @@ def test_prepare_raises_what_a_compiler_thread_met(emulator):
 @pytest.mark.parametrize(
     ("options", "kernels"),
     [
-        ({"format": "i420"}, ["halving_whole"]),
-        ({"format": "nv12", "chroma_filter": "area"}, ["halving_whole"]),
+        ({"format": "i420"}, ["rgb_to_yuv420_whole"]),
+        ({"format": "nv12", "chroma_filter": "area"}, ["rgb_to_yuv420_whole"]),
         ({"format": "i420", "chroma_filter": "bicubic"}, ["direct_whole", "tiled"]),
         ({"format": "i422"}, ["direct_whole", "tiled"]),
     ],

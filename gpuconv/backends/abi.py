@@ -22,7 +22,7 @@ def struct(**members: object) -> np.dtype[np.void]:
     return np.dtype({"names": list(members), "formats": list(members.values())}, align=True)
 
 
-COMPONENT = struct(plane="i4", offset="i4", step="i4", grid="i4")
+COMPONENT = struct(plane="i4", offset="i4", stride="i4", grid="i4")
 LAYOUT = struct(count="i4", type="i4", shift="i4", components=(COMPONENT, MAX_COMPONENTS))
 UPSAMPLING = struct(shift="i4", before="i4", after="i4")
 STEP = struct(kind="i4", count="i4")
@@ -51,7 +51,7 @@ ARGUMENTS = struct(
     height="i4",
     interleave="i4",
     opaque="f4",
-    top="f4",
+    max_code="f4",
 )
 
 
@@ -92,7 +92,8 @@ def pack_arguments(one: Pass) -> NDArray[np.void]:
         arguments["warp"] = pack_warp(sampling.warp, sampling.grids)
     arguments["picture"], arguments["overlay"] = edges(sampling.picture), edges(one.overlay)
     arguments["width"], arguments["height"] = sampling.size
-    arguments["interleave"], arguments["opaque"], arguments["top"] = sampling.interleave, one.opaque, one.top
+    arguments["interleave"], arguments["opaque"] = sampling.interleave, one.opaque
+    arguments["max_code"] = one.top
     return arguments
 
 

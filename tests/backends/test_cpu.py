@@ -30,13 +30,13 @@ def between(given, made, **options):
 # Requests, and the loops that serve their passes with AVX2.
 SHORT_CUTS = [
     *(
-        (between(given, made, **chroma), "twin")
+        (between(given, made, **chroma), "yuv420_to_rgb")
         for given, made in (("i420", "rgb"), ("yv12", "bgra"), ("nv12", "abgr"), ("nv21", "bgr"))
         for chroma in ({}, {"chroma_filter": "nearest"}, {"in_siting": "topleft"})
     ),
-    *((between(given, "argb", in_siting="center"), "fused") for given in ("i420", "nv12", "nv21")),
+    *((between(given, "argb", in_siting="center"), "yuv_to_rgb") for given in ("i420", "nv12", "nv21")),
     *(
-        (between(given, made, **chroma), "fused")
+        (between(given, made, **chroma), "yuv_to_rgb")
         for given, made in zip(("yuyv", "uyvy", "i010", "p010"), cycle(("rgb", "abgr", "rgba")))
         for chroma in ({}, {"chroma_filter": "nearest"}, {"in_siting": "center"})
     ),
@@ -44,15 +44,16 @@ SHORT_CUTS = [
     *((between(*pair.split()), "repack") for pair in ("rgb gbrap", "rgb48 bgra64", "rgba64 gbrp16", "bgra64 rgb48")),
     *((between(*pair.split()), "move repack") for pair in ("i420 nv21", "nv12 i420")),
     *((between(*pair.split()), "repack repack") for pair in ("yuyv i422", "uyvy yvyu", "i010 p010", "p010 i010")),
-    (between("argb", "gray"), "luma"),
-    (between("bgr", "i420", chroma_filter="area", out_siting="center"), "luma halving"),
-    (between("rgb", "nv12"), "luma halving"),
-    (between("abgr", "i420", out_siting="center"), "luma halving"),
-    (between("bgra", "yuyv"), "luma halving"),
-    (between("rgb", "p010", out_siting="topleft"), "direct halving"),
-    (between("rgba", "rgb", resize="50%", filter="bilinear"), "halving"),
+    (between("argb", "gray"), "rgb_to_luma"),
+    (between("bgr", "i420", chroma_filter="area", out_siting="center"), "rgb_to_luma downsample_rgb"),
+    (between("rgb", "nv12"), "rgb_to_luma downsample_rgb"),
+    (between("abgr", "i420", out_siting="center"), "rgb_to_luma downsample_rgb"),
+    (between("bgra", "yuyv"), "rgb_to_luma downsample_rgb"),
+    (between("rgb", "p010", out_siting="topleft"), "direct downsample_rgb"),
+    (between("rgba", "rgb", resize="50%", filter="bilinear"), "downsample_rgb"),
 ]
-GENERAL = {"twin": "direct", "fused": "direct", "repack": "direct", "luma": "direct", "halving": "separable"}
+GENERAL = dict.fromkeys(("yuv420_to_rgb", "yuv_to_rgb", "repack", "rgb_to_luma"), "direct")
+GENERAL["downsample_rgb"] = "separable"
 
 
 @each_isa

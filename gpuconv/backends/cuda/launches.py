@@ -14,6 +14,7 @@ from gpuconv.backends.cuda.halving import window_weights
 from gpuconv.backends.cuda.source import (
     COPIERS,
     HALVING_WIDTH,
+    KERNELS,
     PATCH,
     PATCH_THREADS,
     RUN,
@@ -127,7 +128,7 @@ class CudaPass:
     def _patch_launch(self, launch: NDArray[np.void], access: Sequence[Access], frames: int) -> Launch:
         sampling = self._pass.sampling
         (width, height), patch = sampling.size, PATCH_WIDTHS[sampling.sampler]
-        name = sampling.sampler.name.lower()
+        name = KERNELS[sampling.sampler][0]
         inputs = (access[role] for role in (Role.SOURCE, Role.SECOND, Role.SHARES))
         is_whole = min(inputs) is Access.ALIGNED and width % patch == 0 and height % PATCH == 0
         is_staged = not is_whole or access[Role.RESULT] is not Access.ALIGNED

@@ -36,7 +36,7 @@ KERNELS = {
 LAUNCH = abi.struct(
     **dict.fromkeys(("pixels", "tiles", "bands", "samples", "chunks", "sizes"), "u8"),
     **dict.fromkeys(("row_bytes", "pixel_bytes", "swap", "height", "band_rows", "frame_bands", "band_tiles"), "u4"),
-    **dict.fromkeys(("first_sample_row", "sample_row_step", "sample_rows", "capacity"), "u4"),
+    **dict.fromkeys(("first_sample_row", "sample_row_stride", "sample_rows", "capacity"), "u4"),
 )
 
 
@@ -83,7 +83,7 @@ class PngEncoder:
             "frame_bands": bands,
             "band_tiles": tiles,
             "first_sample_row": rows.start,
-            "sample_row_step": rows.step,
+            "sample_row_stride": rows.step,
             "sample_rows": len(rows),
             "capacity": self._capacity // 4,
         }

@@ -30,10 +30,16 @@ KERNELS = {
     Sampler.DIRECT: ("direct", "direct_staged", "direct_whole"),
     Sampler.SEPARABLE: ("tiled", "columns", "rows"),
     Sampler.WARP: ("affine", "projective"),
-    Sampler.HALVING: ("halving", "halving_whole"),
+    Sampler.HALVING: ("rgb_to_yuv420", "rgb_to_yuv420_whole"),
+}
+_SAMPLER_FILES = {
+    Sampler.DIRECT: "cuda/direct.cu",
+    Sampler.SEPARABLE: "cuda/separable.cu",
+    Sampler.WARP: "cuda/warp.cu",
+    Sampler.HALVING: "cuda/rgb_to_yuv420.cu",
 }
 
-STAGING = abi.struct(origin="i4", step="i4", pitch="i4")
+STAGING = abi.struct(origin="i4", stride="i4", pitch="i4")
 
 
 class Access(IntEnum):
@@ -70,7 +76,7 @@ def kernel_source(structure: Structure) -> str:
         "TILE_THREADS": TILE_THREADS,
         "WARP_THREADS": WARP_THREADS,
         "PATCH": PATCH,
-        "HALVING_WIDTH": HALVING_WIDTH,
+        "YUV420_PATCH_WIDTH": HALVING_WIDTH,
         "RUN": RUN,
         "WARP_PIXELS": WARP_PIXELS,
         "COPIERS": COPIERS,
@@ -78,9 +84,9 @@ def kernel_source(structure: Structure) -> str:
     names = [
         *("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/tone.h", "common/steps.h"),
         *["common/warp.h"] * (structure.sampler is Sampler.WARP),
-        *("cuda/access.cuh", "cuda/write.cuh", "cuda/finish.cuh"),
+        *("cuda/access.cuh", "cuda/write.cuh", "cuda/apply_steps.cuh"),
         *["cuda/patch.cuh"] * (structure.sampler in (Sampler.DIRECT, Sampler.HALVING)),
-        f"cuda/{structure.sampler.name.lower()}.cu",
+        _SAMPLER_FILES[structure.sampler],
     ]
     return joined_source(defines, names)
 
