@@ -1,8 +1,8 @@
-// The rules of gpuconv's deflate stream (RFC 1951), which the CPU and the GPU must follow alike.
+// The rules of gpuconv's deflate stream (RFC 1951), which both the CPU and the GPU must follow.
 //
-// The only matches are runs of one byte. Filtered camera pictures have few other matches that pay, so this packs them
-// as well as a quick search does, in a fraction of the time. Each band of rows is one block, with a Huffman code of its
-// own that is made from a sample of its symbols.
+// The only matches are runs of one byte. Filtered camera pictures have few other useful matches, so this compresses
+// them as well as a quick search does, in a fraction of the time. Each band of rows is one block. It has its own
+// Huffman code, which is built from a sample of its symbols.
 #ifndef GPUCONV_DEFLATE_H
 #define GPUCONV_DEFLATE_H
 
@@ -13,35 +13,39 @@
 namespace deflate {
 
 constexpr unsigned SHORTEST_MATCH = 3, LONGEST_MATCH = 258;
-constexpr unsigned SHORTEST_RUN = 5;  // fewer repeated bytes are cheaper as literals
+constexpr unsigned SHORTEST_RUN = 5;  // Fewer repeated bytes than this are cheaper as literals.
 
 constexpr unsigned END_OF_BLOCK = 256, FIRST_LENGTH_SYMBOL = 257, ALPHABET = 286;
-constexpr unsigned LONGEST_CODE = 14;  // so that four codes, and what is left of a byte, fit 64 bits
+// With this limit in bits, four codes and the unfinished part of a byte fit in 64 bits.
+constexpr unsigned LONGEST_CODE = 14;
 // The header gives the length of each code, in a second Huffman code.
 constexpr unsigned HEADER_ALPHABET = 19, LONGEST_HEADER_CODE = 7;
 
 // Counting every symbol would take the CPU as long as writing it, so only the first SAMPLE symbols of each period are
-// counted. A match takes two places in this numbering, and is counted by the first. The period is prime, so that it
-// does not follow the rows.
+// counted. A match takes two places in this numbering, and is counted at the first. The period is prime, so that it
+// does not line up with the rows.
 constexpr unsigned SAMPLE = 32, SAMPLE_PERIOD = 251, FEWEST_SAMPLED = 16384;
 
+// Returns the period for a block of this many symbols. In a small block, every symbol is counted.
 __device__ constexpr unsigned sample_period(unsigned symbols) {
     return symbols < FEWEST_SAMPLED ? SAMPLE : SAMPLE_PERIOD;
 }
 
-// Some bits, which are sent from the least significant one.
+// A field of `length` bits, which are sent starting with the least significant one.
 struct Field {
     unsigned bits, length;
 };
 
-// A match is sent as the Huffman code of `symbol`, and then `rest`: the extra bits of its length, and its distance.
+// A match is sent as the Huffman code of `symbol` and then `rest`, which holds the extra bits of its length and the
+// code of its distance.
 struct Match {
     unsigned symbol;
     Field rest;
 };
 
+// Returns how to send a match of `length` bytes at distance 1.
 __device__ constexpr Match match_of(unsigned length) {
-    constexpr unsigned DISTANCE_BITS = 1;  // a zero, which is the code of distance 1
+    constexpr unsigned DISTANCE_BITS = 1;  // The code of distance 1 is a single zero bit.
     if (length == LONGEST_MATCH) return {ALPHABET - 1, {0, DISTANCE_BITS}};
     const unsigned excess = length - SHORTEST_MATCH;
     unsigned extra = 0;
@@ -49,8 +53,8 @@ __device__ constexpr Match match_of(unsigned length) {
     return {FIRST_LENGTH_SYMBOL + 4 * extra + (excess >> extra), {excess & ((1 << extra) - 1), extra + DISTANCE_BITS}};
 }
 
-// A symbol and its count. Sorting these orders the symbols by count, and equal counts by symbol.
-// A block has fewer than 2^23 sampled symbols.
+// A leaf holds a symbol and its count in one word. Sorting leaves orders the symbols by count, and those with equal
+// counts by symbol. A block must have fewer than 2^23 sampled symbols.
 __device__ constexpr unsigned leaf_of(unsigned symbol, unsigned count) { return count << 9 | symbol; }
 __device__ constexpr unsigned symbol_of(unsigned leaf) { return leaf & 511; }
 __device__ constexpr unsigned count_of(unsigned leaf) { return leaf >> 9; }
@@ -58,20 +62,23 @@ __device__ constexpr unsigned count_of(unsigned leaf) { return leaf >> 9; }
 // A Huffman tree in which each of N symbols has a leaf, whether or not it was counted.
 template <unsigned N>
 struct Tree {
-    unsigned leaves[N];                 // the caller fills these, in rising order
-    unsigned weights[N - 1];            // of the inner nodes, in the order in which they are made
-    unsigned short parents[2 * N - 2];  // of the leaves and then the inner nodes, but for the root
+    // The caller fills these in, in ascending order.
+    unsigned leaves[N];
+    // These are the weights of the inner nodes, in the order in which the nodes are made.
+    unsigned weights[N - 1];
+    // These are the parents of the leaves and then of the inner nodes. The root has none.
+    unsigned short parents[2 * N - 2];
 
-    // `total` is the sum of the counts. No code will have more than `longest` bits.
+    // Builds the tree so that no code has more than `longest` bits. `total` is the sum of the counts.
     __device__ void build(unsigned total, unsigned longest) {
-        // Taking the rarest symbols for commoner than they are flattens the tree. The first leaf is the deepest.
+        // Raising the weights of the rarest symbols makes the tree flatter. The first leaf is the deepest.
         for (unsigned min_weight = (total >> longest) + 1;; min_weight += min_weight / 2 + 1) {
             join(min_weight);
             if (depth(0) <= longest) return;
         }
     }
 
-    // The length of the code of leaves[index].
+    // Returns the length in bits of the code of leaves[index].
     __device__ unsigned depth(unsigned index) const {
         unsigned length = 0;
         for (; index != 2 * N - 2; ++length) index = parents[index];
@@ -79,7 +86,8 @@ struct Tree {
     }
 
   private:
-    // Leaves and inner nodes each come in order of weight, so the lightest of all leads one of those two queues.
+    // Joins the two lightest nodes until only the root is left. No leaf weighs less than `min_weight`. The leaves and
+    // the inner nodes are each in order of weight, so the lightest node is at the front of one of those two queues.
     __device__ void join(unsigned min_weight) {
         constexpr unsigned NONE = ~0u;
         const auto weight_of = [&](unsigned leaf) {
@@ -100,7 +108,7 @@ struct Tree {
     }
 };
 
-// The bits are reversed, because deflate sends a code from its top bit.
+// The Huffman codes of N symbols. The bits are reversed, because deflate sends a code starting with its top bit.
 template <unsigned N>
 struct Code {
     unsigned short bits[N];
@@ -109,10 +117,11 @@ struct Code {
     __device__ Field of(unsigned symbol) const { return {bits[symbol], lengths[symbol]}; }
 };
 
-constexpr unsigned DISTANCES = 2;  // of one bit each, since a decoder may refuse a code with a gap. One is used.
+// Only one distance code is used. There are two, of one bit each, because a decoder may refuse an incomplete code.
+constexpr unsigned DISTANCES = 2;
 constexpr unsigned HEADER_FIELDS = 1 + HEADER_ALPHABET + ALPHABET + DISTANCES;
 
-// One of the fields with which a block starts. None has more than 17 bits.
+// Returns one of the HEADER_FIELDS fields with which a block starts. No field has more than 17 bits.
 __device__ inline Field header_field(unsigned index, const Code<ALPHABET>& code, const Code<HEADER_ALPHABET>& header) {
     if (index == 0) {
         constexpr unsigned NOT_LAST_WITH_OWN_CODE = 0b100;
@@ -129,8 +138,8 @@ __device__ inline Field header_field(unsigned index, const Code<ALPHABET>& code,
     return header.of(symbol < ALPHABET ? code.lengths[symbol] : 1);
 }
 
-// After END_OF_BLOCK comes an empty stored block, so that a band ends on a byte: three zero bits, zeros up to the next
-// byte, and then this.
+// An empty stored block follows END_OF_BLOCK, so that a band ends on a byte boundary. It consists of three zero bits,
+// zeros up to the next byte, and then EMPTY_STORED_BLOCK.
 constexpr unsigned STORED_BLOCK_BITS = 3, EMPTY_STORED_BLOCK = 0xffff0000;
 
 }  // namespace deflate

@@ -11,12 +11,13 @@
 // Both compilers are told never to contract a product and a sum themselves, and both processors
 // flush subnormal floats to zero.
 
+// Returns `value` in every lane.
 template <class F, class Number>
 INLINE F splat(Number value) {
-    return value - F{};  // `+` would turn -0 into +0
+    return value - F{};  // Adding zero would change -0 into +0.
 }
 
-// The second, if the first is NaN or the two are equal. A target may overload these with an instruction that agrees.
+// These two return `b` if `a` is NaN or the two are equal. A target may overload them with an instruction that agrees.
 template <class F>
 INLINE F greater_of(F a, F b) {
     return a > b ? a : b;
@@ -27,37 +28,39 @@ INLINE F lesser_of(F a, F b) {
     return a < b ? a : b;
 }
 
-// NaN and -0 both give +0.
+// Clamps a value to 0 .. limit. NaN and -0 both give +0.
 template <class F>
 INLINE F clamp_to(F value, Real limit) {
     return lesser_of(greater_of(value, F{}), splat<F>(limit));
 }
 
-// At this size a last place is worth 1, so adding it rounds to nearest, ties to even, and leaves the
-// integer in the low bits, in two's complement. A GPU adds eight times as fast as it converts.
+// At this magnitude the last bit of a Real is worth 1. So adding it rounds to nearest, with ties to even, and leaves
+// the integer in the low bits, in two's complement. A GPU adds eight times as fast as it converts.
 constexpr Real ROUNDER = Real(sizeof(Real) == 4 ? 0x1.8p23 : 0x1.8p52);
 
-// One zero, no subnormals and one NaN, however the value came about.
+// Returns the bits of a float32 result. There is only one zero and one NaN, and there are no subnormals.
 template <class F>
 INLINE auto float32_bits(F value) {
     using I = decltype(bits_of(value));
     return value == value ? bits_of(value + F{}) : splat<I>(0x7fc00000);
 }
 
+// Returns the bits of the nearest float16, with ties to even.
 template <class F>
 INLINE auto float16_bits(F value) {
     using I = decltype(bits_of(value));
     const I single = float32_bits(value);
     const F size = from_bits(single & 0x7fffffff);
     const I bits = bits_of(clamp_to(size, 65536));
-    // Beside 0.5 a last place is worth 2^-24, as in a subnormal half.
+    // Next to 0.5 the last bit of a float32 is worth 2^-24, as it is in a subnormal float16.
     const I subnormal = bits_of(size + splat<F>(0.5f)) - 0x3f000000;
     const I normal = (bits - (112 << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
     const I half = (size < splat<F>(0x1p-14f) ? subnormal : normal) | (single >> 16 & 0x8000);
     return value == value ? half : splat<I>(0x7e00);
 }
 
-// The sample of type T for a value, in the low bytes of the result. The other bytes are junk.
+// Returns the sample of type T for a value, in the low bytes of the result. The other bytes are undefined. Only UINT16
+// uses `max_code`, where it saturates, and `shift`, the number of unused bits below the sample.
 template <int T, class F>
 INLINE auto quantise(F value, Real max_code, int shift) {
     if constexpr (T == FLOAT32) {
@@ -76,7 +79,8 @@ INLINE auto quantise(F value, Real max_code, int shift) {
     }
 }
 
-// Exact for integer samples, even when applied twice, so a fast path may use integers instead.
+// Moves `sample` by 0 to 4 quarters of the way to `neighbour`. This is exact for integer samples, even when it is
+// applied twice, so a fast path may use integers instead.
 template <class F>
 INLINE F interpolate_quarters(F sample, F neighbour, int quarters) {
     if (quarters == 0) return sample;
@@ -86,10 +90,11 @@ INLINE F interpolate_quarters(F sample, F neighbour, int quarters) {
 
 constexpr int TAP_BLOCK = 32;
 
-#ifndef UNROLL_TAPS  // a target may say how far to unroll a loop over taps
+#ifndef UNROLL_TAPS  // A target may say how far to unroll a loop over taps.
 #define UNROLL_TAPS
 #endif
 
+// Computes N independent sums over taps first .. end - 1, in that order.
 template <class F, int N, class Weight, class Sample>
 INLINE void sum_block(int first, int end, Weight weight, Sample sample, F (&sums)[N]) {
     UNROLL for (int n = 0; n < N; ++n) sums[n] = weight(n, first) * sample(n, first);
@@ -99,7 +104,7 @@ INLINE void sum_block(int first, int end, Weight weight, Sample sample, F (&sums
     }
 }
 
-// `lost` is what the additions so far have rounded away.
+// Adds a block's sums to `sums`. `compensation` is what the additions so far have rounded away.
 template <class F, int N>
 INLINE void add_block(const F (&block)[N], F (&sums)[N], F (&compensation)[N]) {
     UNROLL for (int n = 0; n < N; ++n) {
@@ -110,8 +115,8 @@ INLINE void add_block(const F (&block)[N], F (&sums)[N], F (&compensation)[N]) {
     }
 }
 
-// N independent sums of weight(n, tap) * sample(n, tap). One running float32 sum drifts over hundreds
-// of taps, so they are added in blocks, and the blocks with Kahan's compensation.
+// Computes N independent sums of weight(n, tap) * sample(n, tap). One running float32 sum drifts over hundreds of taps,
+// so the taps are added in blocks, and the blocks are added with Kahan's compensation.
 template <class F, int N, class Weight, class Sample>
 INLINE void weighted_sums(int taps, Weight weight, Sample sample, F (&sums)[N]) {
     sum_block(0, taps < TAP_BLOCK ? taps : TAP_BLOCK, weight, sample, sums);

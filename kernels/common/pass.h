@@ -11,11 +11,12 @@ constexpr int STEP_NUMBERS = 12;
 constexpr int GRIDS = 2;  // a pass samples components of at most two resolutions
 constexpr int ROLES = 5;
 
-enum Sampler { DIRECT, SEPARABLE, WARP, HALVING };  // only CUDA has the last
+// Only CUDA has HALVING, which converts RGB to 4:2:0 and downsamples the chroma.
+enum Sampler { DIRECT, SEPARABLE, WARP, HALVING };
 // clang-format off
 enum StepKind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,
-    PQ, HLG, GAMMA, ROLL_OFF, SRGB  // of a tone map
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB  // These five make up a tone map.
 };
 // clang-format on
 enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 };
@@ -32,8 +33,8 @@ static constexpr int sample_bytes(int type) {
 template <int T>
 constexpr int SAMPLE_BYTES = sample_bytes(T);
 
-// How a component lies when nothing is turned or strided: sample x of a row is at byte `x * stride + offset`
-// of its plane. CUDA's wide accesses count on that, and the host says at each launch whether it holds.
+// Where a component lies when nothing is rotated or strided: sample x of a row is at byte `x * stride + offset` of its
+// plane. CUDA's wide accesses rely on that, and the host says at each launch whether it holds.
 struct Component {
     int plane;
     int offset;
@@ -41,8 +42,9 @@ struct Component {
     int grid;
 };
 
+// The components of one role. They all have the same Type.
 struct Layout {
-    int count;
+    int count;  // the number of components
     int type;
     int shift;  // unused bits below a 16-bit sample
     Component components[MAX_COMPONENTS];
@@ -60,9 +62,10 @@ struct Upsampling {
     int after;
 };
 
+// One per-pixel step. Its numbers are passed in separately.
 struct Step {
     int kind;
-    int count;  // it changes the first so many channels
+    int count;  // The step changes this many channels, from the first.
 };
 
 // The part of a pass that CUDA compiles in. The CPU reads it at run time.
@@ -85,11 +88,12 @@ struct Channel {
     long long frame_stride;
 };
 
+// How a sampler reads one grid along one axis.
 struct Axis {
     // Separable: output i sums samples start[i] .. start[i] + taps - 1. Every one of them lies inside
     // the plane, and `start` never decreases.
     const int* start;
-    const void* weights;  // of type Real. CPU: [output][tap]. CUDA: [tap][output].
+    const void* weights;  // These are Reals, indexed by [output][tap] on the CPU and [tap][output] on CUDA.
     int taps;
     int samples;
     int origin;  // direct: the sample under the first output
@@ -98,6 +102,7 @@ struct Axis {
     float offset;
 };
 
+// How the source's components of one resolution reach the output.
 struct Grid {
     Axis x;
     Axis y;
@@ -111,23 +116,26 @@ struct Box {
     int bottom;
 };
 
+// The geometry of a warp, which is an affine or projective transform.
 struct Warp {
-    double matrix[9];  // from the output to grid 0, with centres at whole numbers
-    int projective;    // if not, the last row is 0, 0, 1
+    double matrix[9];  // It maps the output to grid 0. Pixel centres are at whole numbers.
+    int projective;    // If this is 0, the last row of the matrix is 0, 0, 1.
     int border;
-    float cubic[GRIDS];  // Keys' a
+    float cubic[GRIDS];  // the parameter a of Keys' cubic filter
 };
 
+// The part of a pass that is passed in at run time, on both backends.
 struct Arguments {
     Channel channels[ROLES][MAX_COMPONENTS];
     Grid grids[GRIDS];
     Warp warp;
-    Box picture;  // outside it, a FILL step gives the fill; a warp has its own coverage
+    // Outside this box, a FILL step gives the fill colour. A warp computes its own coverage instead.
+    Box picture;
     Box overlay;
-    int width;  // of the output, in samples of one component
+    int width;  // the width of the output, in samples of one component
     int height;
-    // Separable: a row of the one component holds so many channels in turn, each resampled on its own.
-    // `width` counts them all; the tap tables count pixels.
+    // Separable: a row of the only component holds this many interleaved channels, and each is resampled on its own.
+    // `width` counts the samples of all of them, but the tap tables count pixels.
     int interleave;
     float opaque;    // the fourth channel of a source that has none
     float max_code;  // where an unsigned 16-bit result saturates

@@ -1,29 +1,32 @@
-// Where a warp reads, and with what weights.
+// The arithmetic of a warp: where it reads the source, and with what weights.
 //
-// A point is found in float64 (D), which no size or perspective exhausts, and is then kept as a whole
-// number and a float fraction. Besides what maths.h asks for, the target defines
+// A source point is computed in float64 (type D), which is precise enough for any size or perspective. It is then kept
+// as a whole number and a float fraction. Besides what maths.h asks for, the target defines
 //     floor_of(f or d), to_int(f), to_real(i), any_lane(comparison)
 
-// Farther points are held here, so that every index fits an int.
+// Coordinates are clamped to this magnitude, so that every index fits an int.
 constexpr double MAX_COORDINATE = 0x1p30;
-// A denominator that is this small a share of its terms is zero but for rounding, and so on the horizon.
+// A denominator that is at most this fraction of its terms is zero apart from rounding, so its point is on the horizon.
 constexpr double ON_HORIZON = 0x1p-40;
-// Simple matrices put many points on a cell's edge, give or take the last bit. All of them round up.
+// Simple matrices put many points half way between two samples, give or take the last bit. All of those round up.
 constexpr float HALF_WAY = 0.5f - 0x1p-20f;
 
+// A position in the source, in samples of grid 0.
 template <class D>
 struct Point {
     D x;
     D y;
-    D in_front;  // 1, or 0 at and behind the horizon
+    D in_front;  // This is 1 in front of the horizon, and 0 on or behind it.
 };
 
+// Returns the product of row r of the warp's matrix and (x, y, 1).
 template <class D>
 INLINE D matrix_row_at(const Warp& warp, int r, D x, double y) {
     const double* m = warp.matrix + 3 * r;
     return multiply_add(splat<D>(m[0]), x, splat<D>(multiply_add(m[1], y, m[2])));
 }
 
+// Returns the source point of output pixel (x, y).
 template <class D>
 INLINE Point<D> source_point(const Warp& warp, D x, double y) {
     const auto row = [&](int r) { return matrix_row_at(warp, r, x, y); };
@@ -38,12 +41,14 @@ INLINE Point<D> source_point(const Warp& warp, D x, double y) {
     return {clamped(row(0) * inverse), clamped(row(1) * inverse), denominator > horizon ? splat<D>(1.0) : D{}};
 }
 
+// A position along one axis, split into its floor and the fraction that remains.
 template <class F, class I>
 struct Coordinate {
     I whole;
     F fraction;
 };
 
+// Returns how much of a point lies inside an axis of `samples` samples, from 0 to 1.
 template <class F, class I>
 INLINE F coverage_along(Coordinate<F, I> at, int samples, bool nearest) {
     if (nearest) {
@@ -54,6 +59,7 @@ INLINE F coverage_along(Coordinate<F, I> at, int samples, bool nearest) {
     return clamp_to(from_start < to_end ? from_start : to_end, 1);
 }
 
+// Returns how much of an output pixel shows the picture, from 0 to 1. The rest of it shows the fill colour.
 template <class F, class I>
 INLINE F coverage_at(const Arguments& pass, Coordinate<F, I> x, Coordinate<F, I> y, F in_front, bool nearest) {
     if (pass.warp.border != BORDER_FILL) return in_front;
@@ -61,13 +67,15 @@ INLINE F coverage_at(const Arguments& pass, Coordinate<F, I> x, Coordinate<F, I>
     return coverage_along(x, grid.x.samples, nearest) * coverage_along(y, grid.y.samples, nearest) * in_front;
 }
 
+// The samples that a point reads along one axis, and their weights.
 template <int Taps, class F, class I>
 struct Footprint {
-    I index[Taps];  // inside the plane
+    I index[Taps];  // Every index lies inside the plane.
     F weight[Taps];
-    bool crosses_border;  // if not, the indices are consecutive
+    bool crosses_border;  // If this is false, the indices are consecutive.
 };
 
+// Moves the indices that lie outside the plane to the samples that the Border gives for them.
 template <int Taps, class F, class I>
 INLINE void apply_border(Footprint<Taps, F, I>& footprint, int samples, int border) {
     if (border == BORDER_FILL || border == BORDER_CLAMP) {
@@ -86,6 +94,8 @@ INLINE void apply_border(Footprint<Taps, F, I>& footprint, int samples, int bord
     }
 }
 
+// Returns the footprint on `axis` of a coordinate of the full-resolution grid. Taps is 1 (nearest), 2 (linear) or 4
+// (cubic, where `cubic` is Keys' parameter a).
 template <int Taps, class F, class I>
 INLINE Footprint<Taps, F, I> footprint_along(Coordinate<F, I> at, const Axis& axis, int border, float cubic) {
     if (axis.shift) {
@@ -121,7 +131,7 @@ INLINE Footprint<Taps, F, I> footprint_along(Coordinate<F, I> at, const Axis& ax
     return footprint;
 }
 
-// sample(i, j) is the one at x.index[i], y.index[j].
+// Returns the weighted sum over two footprints. sample(i, j) must give the sample at x.index[i], y.index[j].
 template <int Taps, class F, class I, class Sample>
 INLINE F interpolate(const Footprint<Taps, F, I>& x, const Footprint<Taps, F, I>& y, Sample sample) {
     if constexpr (Taps == 1) return sample(0, 0);

@@ -7,88 +7,102 @@
 
 #include "loops.h"
 
-// Samples of one component along an axis. Arrays are flattened, so it is more than a picture's side.
+// The most samples of one component along an axis. Arrays are flattened, so this is more than the side of any picture.
 constexpr int MAX_SAMPLES = 1 << 28;
 
+// Throws std::invalid_argument, which Python sees as ValueError, unless the condition holds.
 inline void require(bool condition, const char* message) {
     if (!condition) throw std::invalid_argument(message);
 }
 
 inline bool within(long long value, long long low, long long high) { return low <= value && value <= high; }
 
+// Returns whether the pass computes in float64, which it does for 32-bit integer samples.
 inline bool in_float64(const Structure& structure) { return structure.layouts[SOURCE].type == INT32; }
 
 inline void check_structure(const Structure& structure) {
-    require(within(structure.sampler, DIRECT, WARP), "unknown sampler");
+    require(within(structure.sampler, DIRECT, WARP), "The sampler must be direct, separable or warp.");
     for (int role = 0; role < ROLES; ++role) {
         const Layout& layout = structure.layouts[role];
         require(within(layout.count, role <= RESULT, role == SHARES ? 2 : MAX_COMPONENTS),
-                "wrong number of components");
+                "A layout has too many or too few components for its role.");
         if (layout.count == 0) continue;
         const bool readable = role == RESULT || layout.type != FLOAT16;
         const bool fits = role == SHARES ? layout.type == FLOAT32 || !in_float64(structure) : true;
         const bool precise = (layout.type == INT32) == (in_float64(structure) && role != SHARES);
         require(within(layout.type, UINT8, FLOAT32) && readable && fits && precise && within(layout.shift, 0, 8),
-                "the loops do not take this type");
-        for (int c = 0; c < layout.count; ++c) require(within(layout.components[c].grid, 0, GRIDS - 1), "unknown grid");
+                "The CPU loops do not support a layout's sample type or shift in this role.");
+        for (int c = 0; c < layout.count; ++c) {
+            require(within(layout.components[c].grid, 0, GRIDS - 1), "A component's grid must be 0 or 1.");
+        }
     }
-    require(within(structure.step_count, 0, MAX_STEPS), "too many steps");
+    require(within(structure.step_count, 0, MAX_STEPS), "The number of steps must be from 0 to MAX_STEPS.");
     for (int s = 0; s < structure.step_count; ++s) {
         const Step& step = structure.steps[s];
-        require(within(step.kind, SCALE, SRGB) && within(step.count, 1, MAX_COMPONENTS), "unknown step");
-        require(step.kind < PQ || !in_float64(structure), "a tone map does not take this type");
+        require(within(step.kind, SCALE, SRGB) && within(step.count, 1, MAX_COMPONENTS),
+                "A step must be of a known kind, and must change 1 to 4 channels.");
+        require(step.kind < PQ || !in_float64(structure), "A tone map does not support samples of type int32.");
     }
     if (structure.sampler != WARP) return;
     const int type = structure.layouts[SOURCE].type;
-    require(type == UINT8 || type == UINT16 || type == FLOAT32, "a warp does not take this type");
-    for (const int taps : structure.warp_taps) require(taps == 1 || taps == 2 || taps == 4, "unknown warp filter");
+    require(type == UINT8 || type == UINT16 || type == FLOAT32,
+            "A warp needs samples of type uint8, uint16 or float32.");
+    for (const int taps : structure.warp_taps) {
+        require(taps == 1 || taps == 2 || taps == 4, "A warp filter must have 1, 2 or 4 taps.");
+    }
 }
 
 inline void check_arguments(const Structure& structure, const Arguments& pass) {
-    require(within(pass.width, 1, MAX_SAMPLES) && within(pass.height, 1, MAX_SAMPLES), "the size is past the limits");
+    require(within(pass.width, 1, MAX_SAMPLES) && within(pass.height, 1, MAX_SAMPLES),
+            "The output's width and height must be from 1 to 2^28.");
     const bool interleaves = structure.sampler == SEPARABLE && structure.layouts[SOURCE].count == 1;
     require(within(pass.interleave, 1, interleaves ? MAX_SAMPLES : 1) && pass.width % pass.interleave == 0,
-            "the channels do not divide the row");
+            "Interleaved channels need the separable sampler, one component, and a width that they divide.");
     for (const Box& box : {pass.picture, pass.overlay}) {
         for (const int edge : {box.left, box.top, box.right, box.bottom}) {
-            require(within(edge, -MAX_SAMPLES, MAX_SAMPLES), "a box is past the limits");
+            require(within(edge, -MAX_SAMPLES, MAX_SAMPLES),
+                    "The edges of the picture and of the overlay must be from -2^28 to 2^28.");
         }
     }
-    require(within(pass.warp.border, BORDER_FILL, BORDER_MIRROR), "unknown border");
+    require(within(pass.warp.border, BORDER_FILL, BORDER_MIRROR), "The border must be fill, clamp, repeat or mirror.");
 }
 
+// Checks that the `outputs` outputs along an axis read only samples that exist.
 inline void check_axis(int sampler, const Axis& axis, const Upsampling& upsampling, int outputs, int interleave) {
-    require(within(axis.samples, 1, MAX_SAMPLES / interleave), "a plane is past the limits");
+    require(within(axis.samples, 1, MAX_SAMPLES / interleave), "A plane must have 1 to 2^28 samples along each axis.");
     if (sampler == DIRECT) {
         require(within(upsampling.shift, 0, 1) && within(upsampling.before, 0, 4 * upsampling.shift) &&
                     within(upsampling.after, 0, 4 * upsampling.shift),
-                "unknown upsampling");
+                "Upsampling needs a shift of 0 or 1, and may take at most 4 * shift quarters of a neighbour.");
         require(within(axis.origin, 0, axis.samples - ((outputs + upsampling.shift) >> upsampling.shift)),
-                "a plane does not cover the output");
+                "A source plane is too small to cover the output.");
     } else if (sampler == SEPARABLE) {
         for (int i = 0; i < outputs; ++i) {
             require(within(axis.start[i], i ? axis.start[i - 1] : 0, axis.samples - axis.taps),
-                    "a tap lies outside its plane");
+                    "A tap lies outside its plane, or the starts of the taps decrease.");
         }
     } else {
-        require(within(axis.shift, 0, 2) && axis.offset >= -4 && axis.offset <= 4, "unknown subsampling");
+        require(within(axis.shift, 0, 2) && axis.offset >= -4 && axis.offset <= 4,
+                "A warp's grid needs a shift from 0 to 2, and an offset from -4 to 4.");
     }
 }
 
-// The lowest and the highest offset that some strides reach. No product of these overflows 128 bits.
+// The lowest and the highest byte offset that some strides reach. No product of a count and a stride
+// overflows 128 bits.
 struct Extent {
     __int128 low = 0, high = 0;
 
     void add(long long count, long long stride) { (stride < 0 ? low : high) += __int128(count - 1) * stride; }
 };
 
-// An array's memory, held for as long as this lives.
+// The memory of a Python array. It stays valid for as long as this object exists.
 class ArrayBuffer {
   public:
     ArrayBuffer() = default;
     ArrayBuffer(const ArrayBuffer&) = delete;
     ~ArrayBuffer() { PyBuffer_Release(&view_); }
 
+    // Takes the array's buffer, unless this already has it. On failure it returns false, with a Python error set.
     bool acquire(PyObject* array, bool writable) {
         if (view_.obj) return true;
         if (PyObject_GetBuffer(array, &view_, PyBUF_STRIDES | (writable ? PyBUF_WRITABLE : 0)) != 0) return false;
@@ -97,11 +111,12 @@ class ArrayBuffer {
         return true;
     }
 
-    // Where a channel starts, once all its samples are known to lie between the array's first and last bytes.
+    // Returns the address at which a channel starts. It first checks that all the channel's samples lie between the
+    // array's first and last bytes.
     unsigned char* start_of(long long offset, const Extent& samples, int sample_bytes) const {
         require(view_.len > 0 && offset + samples.low >= extent_.low &&
                     offset + samples.high + sample_bytes <= extent_.high,
-                "a plane lies outside its array");
+                "A plane lies outside its array.");
         return static_cast<unsigned char*>(view_.buf) + offset;
     }
 

@@ -28,6 +28,7 @@ struct NamedLoop {
     void (*convert)(Strip&);
 };
 
+// Returns the first specialised loop that can run the pass, or else the general loop of its sampler.
 NamedLoop choose_loop(const Work& work) {
 #ifdef WITH_AVX2
     if (matches_yuv420_to_rgb(work)) return {"yuv420_to_rgb", convert_yuv420_to_rgb};
@@ -49,7 +50,8 @@ const char* loop_name(const Work& work) { return only_moves(work) ? "move" : cho
 
 size_t scratch_bytes(const Work& work, int rows) {
     if (only_moves(work)) return 0;
-    // The operands, the pixels and a warp's points take under 32 rows of a chunk; the fused loop a Real a pixel.
+    // The operands, the pixels and a warp's points need less than 32 rows of a chunk. The yuv_to_rgb loop needs one
+    // Real for each pixel of a row.
     size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + round_to_odd_lines(sizeof(Real) * work.pass.width);
     const Packing packing = packing_of(work);
     for (int p = 0; p < packing.planes; ++p) bytes += Writer::staged_pitch(work, packing, p) * rows;

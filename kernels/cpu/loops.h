@@ -1,5 +1,5 @@
-// The interface between the Python module and the loops, which are compiled once for each instruction set and
-// precision.
+// The interface between the Python module and the loops, which are compiled once for each instruction
+// set and precision.
 #pragma once
 
 #include <cstddef>
@@ -9,24 +9,26 @@
 
 constexpr size_t CACHE_LINE = 64;
 
+// One pass, with the addresses of the arrays of one call.
 struct Work {
     Structure structure;
     Arguments pass;
-    const void* numbers;  // Real[MAX_STEPS][STEP_NUMBERS]
-    bool with_avx512;     // whether the AVX2 loops may hand rows to those of avx512.h
+    const void* numbers;  // This points to Real[MAX_STEPS][STEP_NUMBERS].
+    bool with_avx512;     // If this is true, the AVX2 loops may call those of x86/avx512.h.
 };
 
+// The entry points for one instruction set and precision.
 struct Loops {
-    // Which loop serves this work.
+    // Returns the name of the loop that runs this work.
     const char* (*loop_name)(const Work&);
-    // How much scratch one thread needs for strips of so many rows.
+    // Returns the scratch memory that one thread needs for strips of `rows` rows.
     size_t (*scratch_bytes)(const Work&, int rows);
-    // Converts output rows top .. bottom - 1 of one frame. `scratch` is aligned to a cache line.
+    // Converts output rows top .. bottom - 1 of one frame. `scratch` must be aligned to a cache line.
     void (*convert)(const Work&, size_t frame, int top, int bottom, unsigned char* scratch);
-    // Writes one row under PNG's Paeth filter.
+    // Applies PNG's Paeth filter to one row.
     void (*paeth)(const unsigned char* row, const unsigned char* above, size_t bytes, size_t pixel_bytes,
                   unsigned char* filtered);
-    // For deflate.h.
+    // These two are the inner loops of png/deflate.h. See png/run_length.h.
     size_t (*find_symbols)(const unsigned char* bytes, size_t count, uint32_t* edges, Symbol* symbols);
     void (*write_symbols)(const Symbol* symbols, size_t count, const Codes&, BitWriter&);
 };

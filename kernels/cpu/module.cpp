@@ -22,8 +22,10 @@ using namespace nb::literals;
 namespace {
 
 constexpr int STRIP_ROWS = 32;
-constexpr int ROTATED_STRIP_ROWS = 64;  // they become columns, and so many bytes fill a cache line
-constexpr int ROW_GROUP = 8;            // that the loops take at a time
+// The rows of a rotated strip become columns of the result, and this many bytes fill a cache line.
+constexpr int ROTATED_STRIP_ROWS = 64;
+// The loops take this many rows at a time.
+constexpr int ROW_GROUP = 8;
 constexpr size_t MAX_ARRAYS = 16;
 
 int divide_rounding_up(int length, int piece) { return (length + piece - 1) / piece; }
@@ -33,11 +35,11 @@ struct InstructionSet {
     const Loops *in_float32, *in_float64;
 };
 
-// Best first.
+// Returns the instruction sets that this processor supports, with the fastest first.
 std::vector<InstructionSet> usable_sets() {
     std::vector<InstructionSet> usable;
 #ifdef GPUCONV_HAS_AVX2
-    // Every processor with these has F16C, BMI1 and POPCNT as well.
+    // Every processor that has these also has F16C, BMI1 and POPCNT.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2")) {
         if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi")) {
             usable.push_back({"avx512", &avx2_float_loops, &avx2_double_loops});
@@ -59,18 +61,18 @@ const Loops& loops_for(const std::string& isa, bool float64 = false) {
     for (const auto& usable : usable_sets()) {
         if (usable.name == isa) return *(float64 ? usable.in_float64 : usable.in_float32);
     }
-    throw std::invalid_argument("this processor does not run " + isa);
+    throw std::invalid_argument("This processor does not support the instruction set " + isa + ".");
 }
 
 template <class Struct>
 Struct from_bytes(const nb::bytes& bytes) {
-    require(bytes.size() == sizeof(Struct), "a struct has the wrong size: rebuild the extension");
+    require(bytes.size() == sizeof(Struct), "A struct has different sizes in Python and C++. Rebuild the extension.");
     Struct value;
     std::memcpy(&value, bytes.data(), sizeof value);
     return value;
 }
 
-// Where one channel lies: a Channel whose address is an offset into one of the arrays of a call.
+// Where one channel lies. This is a Channel whose address is a byte offset into one of the arrays of a call.
 struct Place {
     long long array, offset, column_stride, row_stride, frame_stride;
 };
@@ -79,8 +81,10 @@ struct Places {
     Place channels[ROLES][MAX_COMPONENTS];
 };
 
-using Table = std::pair<nb::bytes, nb::bytes>;  // start, weights
+// The tap table of one axis: the bytes of `Axis::start`, and those of `Axis::weights`.
+using Table = std::pair<nb::bytes, nb::bytes>;
 
+// A pass that has been checked, and that can run on the arrays of many calls.
 class Pass {
   public:
     // The tables are copied, so that nothing can change them once they are checked.
@@ -94,13 +98,15 @@ class Pass {
         check_arguments(structure, pass);
         const size_t real_bytes = in_float64(structure) ? sizeof(double) : sizeof(float);
         work_.numbers = copy_table(numbers, MAX_STEPS * STEP_NUMBERS * real_bytes);
-        require(tables.size() == (structure.sampler == SEPARABLE ? 2 * GRIDS : 0), "wrong number of tables");
+        require(tables.size() == (structure.sampler == SEPARABLE ? 2 * GRIDS : 0),
+                "The separable sampler needs four tap tables, and the other samplers need none.");
         for (int i = 0; i < 2 * GRIDS; ++i) {
             const bool down = i % 2;
             Axis& axis = down ? pass.grids[i / 2].y : pass.grids[i / 2].x;
             const int outputs = down ? pass.height : pass.width / pass.interleave;
             if (structure.sampler == SEPARABLE) {
-                require(within(axis.taps, 1, axis.samples), "a tap table has the wrong shape");
+                require(within(axis.taps, 1, axis.samples),
+                        "A tap table needs at least one tap, and no more taps than its plane has samples.");
                 axis.start = static_cast<const int*>(copy_table(tables[i].first, outputs * sizeof(int)));
                 axis.weights = copy_table(tables[i].second, size_t(outputs) * axis.taps * real_bytes);
             }
@@ -111,7 +117,8 @@ class Pass {
     }
     Pass(const Pass&) = delete;
 
-    // The work of one call. `read` and `written` hold its arrays.
+    // Returns the work of one call, after checking that every channel lies inside its array. `read` and `written`
+    // receive the arrays' buffers, and must outlive the work.
     Work bound_work(const nb::bytes& places, const nb::list& arrays, size_t frames,
                     const std::optional<nb::bytes>& warp, ArrayBuffer* read, ArrayBuffer* written) const {
         Work work = work_;
@@ -133,9 +140,10 @@ class Pass {
             const Layout& layout = work.structure.layouts[role];
             for (int c = 0; c < layout.count; ++c) {
                 const Place& place = places.channels[role][c];
-                require(within(place.array, 0, static_cast<long long>(arrays.size()) - 1), "an array is missing");
-                ArrayBuffer& memory = (role == RESULT ? written : read)[place.array];
-                if (!memory.acquire(arrays[size_t(place.array)].ptr(), role == RESULT)) throw nb::python_error();
+                require(within(place.array, 0, static_cast<long long>(arrays.size()) - 1),
+                        "A channel refers to an array that was not passed.");
+                ArrayBuffer& buffer = (role == RESULT ? written : read)[place.array];
+                if (!buffer.acquire(arrays[size_t(place.array)].ptr(), role == RESULT)) throw nb::python_error();
 
                 const Grid& grid = pass.grids[layout.components[c].grid];
                 const int columns = role == SOURCE     ? grid.x.samples * pass.interleave
@@ -144,19 +152,19 @@ class Pass {
                 const int rows = role == SOURCE     ? grid.y.samples
                                  : role == OVERLAID ? pass.overlay.bottom - pass.overlay.top
                                                     : pass.height;
-                require(columns > 0 && rows > 0, "a plane is empty");
+                require(columns > 0 && rows > 0, "A plane has no samples.");
                 Extent samples;
                 samples.add(columns, place.column_stride);
                 samples.add(rows, place.row_stride);
                 samples.add(static_cast<long long>(frames), place.frame_stride);
-                pass.channels[role][c] = {memory.start_of(place.offset, samples, sample_bytes(layout.type)),
+                pass.channels[role][c] = {buffer.start_of(place.offset, samples, sample_bytes(layout.type)),
                                           place.column_stride, place.row_stride, place.frame_stride};
             }
         }
     }
 
     const void* copy_table(const nb::bytes& bytes, size_t expected) {
-        require(bytes.size() == expected, "a table has the wrong size");
+        require(bytes.size() == expected, "A table of taps or step numbers has the wrong size for its pass.");
         return tables_.emplace_back(bytes.c_str(), bytes.c_str() + expected).data();
     }
 
@@ -165,7 +173,8 @@ class Pass {
     std::vector<std::vector<char>> tables_;
 };
 
-// Kept by the calling thread, so that converting a frame allocates none.
+// Returns scratch memory that is aligned to a cache line. The calling thread keeps it for its next call, so that
+// converting a frame allocates none.
 unsigned char* aligned_scratch(size_t bytes) {
     thread_local std::vector<unsigned char> scratch;
     scratch.resize(std::max(scratch.size(), bytes + CACHE_LINE));
@@ -176,18 +185,19 @@ unsigned char* aligned_scratch(size_t bytes) {
 
 using PassAndPlaces = std::pair<const Pass*, nb::bytes>;
 
-// Runs passes that do not depend on each other. They take each strip in turn, so that a plane which several of them
-// touch is fetched once. Gives the name of the loop that served each.
+// Runs passes that do not depend on each other, and returns the name of the loop that ran each. All the passes convert
+// one strip before any starts the next, so that a plane which several of them use is fetched from memory once.
 std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb::list& arrays, size_t frames,
                              size_t threads, const std::optional<nb::bytes>& warp) {
-    require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS, "too many frames or arrays, or no frames");
-    require(within(passes.size(), 1, MAX_COMPONENTS), "too many passes, or none");
+    require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS,
+            "A call needs 1 to 2^40 frames, and at most 16 arrays.");
+    require(within(passes.size(), 1, MAX_COMPONENTS), "A call needs 1 to 4 passes.");
     ArrayBuffer read[MAX_ARRAYS], written[MAX_ARRAYS];
     Work works[MAX_COMPONENTS];
     std::vector<const char*> loop_names;
     int strips = 1;
     for (size_t p = 0; p < passes.size(); ++p) {
-        require(passes[p].first, "a pass is missing");
+        require(passes[p].first, "One of the passes is None.");
         works[p] = passes[p].first->bound_work(passes[p].second, arrays, frames, warp, read, written);
         loop_names.push_back(passes[p].first->loops().loop_name(works[p]));
         const Channel& result = works[p].pass.channels[RESULT][0];
@@ -218,12 +228,13 @@ std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb:
 using Image = nb::ndarray<const unsigned char, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 using Filtered = nb::ndarray<unsigned char, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
+// Fills `filtered` with PNG scanlines, starting at row `top` of the image. Each starts with the number of its filter.
 void paeth_filter(const std::string& isa, const Image& image, size_t top, const Filtered& filtered) {
     constexpr unsigned char PAETH = 4;
     const Loops& loops = loops_for(isa);
     const size_t bytes = image.shape(1) * image.shape(2), rows = filtered.shape(0);
     require(bytes > 0 && filtered.shape(1) == bytes + 1 && top <= image.shape(0) && rows <= image.shape(0) - top,
-            "the filtered rows do not match the image");
+            "The filtered rows do not match the image. They must lie inside it, and have one more byte a row.");
     const std::vector<unsigned char> zeros(top == 0 ? bytes : 0);
     const nb::gil_scoped_release released;
     for (size_t r = 0; r < rows; ++r) {
@@ -236,8 +247,9 @@ void paeth_filter(const std::string& isa, const Image& image, size_t top, const 
 
 using Lines = nb::ndarray<const unsigned char, nb::c_contig, nb::device::cpu>;
 
+// Returns deflate blocks for `lines`, in which the only matches are runs of one byte.
 nb::bytes deflate_runs(const std::string& isa, const Lines& lines) {
-    require(lines.size() <= deflate::MAX_BYTES, "too many bytes for one block");
+    require(lines.size() <= deflate::MAX_BYTES, "One deflate block can hold at most 60 MiB.");
     const Loops& loops = loops_for(isa);
     unsigned char* scratch = aligned_scratch(deflate::scratch_bytes(lines.size()));
     size_t length;
@@ -251,7 +263,8 @@ nb::bytes deflate_runs(const std::string& isa, const Lines& lines) {
 }  // namespace
 
 NB_MODULE(_native, module) {
-    nb::set_leak_warnings(false);  // cached passes may outlive the interpreter, and the library prints nothing
+    // Cached passes may outlive the interpreter, and the library must print nothing.
+    nb::set_leak_warnings(false);
     module.def("instruction_sets", instruction_sets);
     module.def("helper_seconds", [] { return 1e-9 * double(helper_nanoseconds); });
     module.def("paeth_filter", paeth_filter, "isa"_a, "image"_a, "top"_a, "filtered"_a.noconvert());

@@ -13,7 +13,7 @@
 #include <xmmintrin.h>
 #endif
 
-// While one lives, this thread rounds to nearest and flushes subnormals, whatever its caller had set.
+// While this object exists, its thread rounds to nearest and flushes subnormals, whatever the caller had set.
 class FloatRules {
   public:
     FloatRules() : saved_(get()) { set(RULES); }
@@ -23,11 +23,11 @@ class FloatRules {
 
   private:
 #if defined(__x86_64__)
-    static constexpr uint64_t RULES = 0x9fc0;  // MXCSR: flush to zero, subnormals are zero, no traps
+    static constexpr uint64_t RULES = 0x9fc0;  // MXCSR: flush subnormal results and inputs to zero, and never trap.
     static uint64_t get() { return _mm_getcsr(); }
     static void set(uint64_t rules) { _mm_setcsr(static_cast<unsigned>(rules)); }
 #elif defined(__aarch64__)
-    static constexpr uint64_t RULES = 1 << 24;  // FPCR: flush to zero
+    static constexpr uint64_t RULES = 1 << 24;  // FPCR: flush subnormals to zero.
     static uint64_t get() {
         uint64_t rules;
         asm volatile("mrs %0, fpcr" : "=r"(rules));
@@ -40,10 +40,11 @@ class FloatRules {
     uint64_t saved_;
 };
 
-// The processor time of all the threads that have helped this one.
+// The total processor time of the threads that `for_each_strip` has started for this thread.
 inline thread_local std::atomic<uint64_t> helper_nanoseconds{0};
 
-// Calls work(strip, thread) for every strip. The threads end with the call, so a fork inherits none.
+// Calls body(strip, thread) for every strip, on up to `threads` threads. The calling thread is number 0. The others end
+// before this returns, so a forked process inherits none.
 template <class Body>
 void for_each_strip(size_t strips, size_t threads, Body body) {
     std::atomic<size_t> next{0};

@@ -1,9 +1,9 @@
-// Finding samples, and reading runs of them.
+// Finds samples in memory, and reads runs of them. A run is a few adjacent samples of a row.
 //
-// A run is read in one of three ways, named after the Access that each needs. All three give the same words, so the
-// code that follows is shared. Every sample is aligned to its own size.
+// There are three ways to read a run, each named after the Access that it needs. All three give the same words, so the
+// code that uses the words is shared. Every sample is aligned to its own size.
 
-// The widest access that divides a run.
+// Returns the size in bytes of the widest memory access that divides a run.
 __device__ constexpr int word_bytes(int run_bytes) {
     return run_bytes % 16 == 0 ? 16 : run_bytes % 8 == 0 ? 8 : run_bytes % 4 == 0 ? 4 : run_bytes % 2 == 0 ? 2 : 1;
 }
@@ -17,7 +17,7 @@ INLINE unsigned low_bits_of(const void* address) {
     return static_cast<unsigned>(reinterpret_cast<unsigned long long>(address));
 }
 
-// Reads `Bytes` bytes that start `skipped` bytes into an aligned word, by way of the words that cover them.
+// Reads `Bytes` bytes that start `skipped` bytes into an aligned word. It loads the aligned words that cover them.
 template <int Bytes>
 INLINE void load_shifted(const unsigned* from, unsigned skipped, unsigned* words) {
     constexpr int count = (Bytes + 3) / 4;
@@ -29,7 +29,7 @@ INLINE void load_shifted(const unsigned* from, unsigned skipped, unsigned* words
     }
 }
 
-// Reads `Bytes` bytes at any multiple of `Unit`. This touches up to three bytes on either side.
+// Reads `Bytes` bytes from an address that is a multiple of `Unit`. It may touch three more bytes on either side.
 template <int Bytes, int Unit>
 INLINE void load_unaligned(const unsigned char* at, unsigned* words) {
     if constexpr (Unit == 4) {
@@ -40,12 +40,13 @@ INLINE void load_unaligned(const unsigned char* at, unsigned* words) {
     }
 }
 
-// Whether `load_unaligned` stays inside a row of `length` samples, when it reads samples x .. x + count - 1.
+// Returns whether `load_unaligned` stays inside a row of `length` samples when it reads samples x .. x + count - 1.
 INLINE bool is_away_from_ends(int x, int count, int length) { return x >= 3 && x + count + 3 <= length; }
 
 __device__ constexpr bool lie_together(Component a, Component b) { return a.plane == b.plane && a.grid == b.grid; }
 
-// Components of one plane and grid lie in groups, one for each pixel. Their leader is the first of them.
+// Components of the same plane and grid are interleaved in groups, with one group for each pixel. Their leader is the
+// one with the lowest number. This returns the leader of component c.
 __device__ constexpr int leader_of(Layout layout, int c) {
     int leader = 0;
     while (!lie_together(layout.components[leader], layout.components[c])) ++leader;
@@ -63,6 +64,7 @@ INLINE void for_each_component(Body body) {
     });
 }
 
+// Calls body(Index<c>{}) for each leader of role R on grid G.
 template <int R, int G, class Body>
 INLINE void for_each_leader(Body body) {
     for_each_component<R, G>([&](auto c) {
@@ -70,25 +72,25 @@ INLINE void for_each_leader(Body body) {
     });
 }
 
-// One row of component C of role R. `Packed` says that the role is PACKED or ALIGNED.
+// One row of component C of role R. `Packed` means that the role is PACKED or ALIGNED.
 template <int R, int C, bool Packed>
 struct Row {
     static constexpr int TYPE = PASS.layouts[R].type, SHIFT = PASS.layouts[R].shift, SIZE = SAMPLE_BYTES<TYPE>;
     static constexpr int STRIDE = PASS.layouts[R].components[C].stride, OFFSET = PASS.layouts[R].components[C].offset;
-    // The components of a group find it through the same channel, so that they share one address.
+    // In a packed role, all the components of a group use the leader's channel, so that they share one address.
     static constexpr int CHANNEL = Packed ? LEADER<R, C> : C;
     static constexpr int CHANNEL_OFFSET = PASS.layouts[R].components[CHANNEL].offset;
 
     const Channel& channel;
-    unsigned char* data;  // the first sample of `channel`
+    unsigned char* data;  // This is the row's first sample in `channel`.
 
-    // The row `below` rows under y. In a loop that counts `below` up, the address takes only an addition.
+    // Finds row y + below. In a loop that counts `below` upwards, each new address costs only an addition.
     INLINE Row(const Arguments& pass, unsigned frame, int y, long long below = 0)
         : channel(pass.channels[R][CHANNEL]),
           data(channel.data + frame * channel.frame_stride + row_offset(y) + below * channel.row_stride) {}
 
-    // A packed row's stride fits 32 bits, which makes this one instruction in place of four. After a cast, and not a
-    // copy, the compiler would still multiply all 64.
+    // Returns the bytes in `rows` rows. The stride of a packed row fits 32 bits, so this takes one instruction and not
+    // four. It needs the memcpy: after a cast, the compiler would still multiply all 64 bits.
     INLINE long long row_offset(int rows) const {
         int low;
         memcpy(&low, &channel.row_stride, sizeof low);
@@ -100,9 +102,9 @@ struct Row {
         return Packed ? group_at(x) + OFFSET : data + x * channel.column_stride;
     }
 
-    // The sample at byte `at` of a word. An unsigned one is put under the exponent of 2^23, which is then
-    // taken away: that is quicker than a conversion. The constant is the first operand so that it stays in one
-    // register.
+    // Returns the value of the sample at byte `at` of a word. An unsigned sample is put in the low bits of the float
+    // 2^23, and 2^23 is then subtracted, which is faster than a conversion. The constant is the first operand so that
+    // it stays in one register.
     static INLINE Real value_of(unsigned word, int at) {
         if constexpr (TYPE == UINT8) {
             return from_bits(__byte_perm(0x4b000000, word, 0x3004 + at)) - 0x1p23f;
@@ -130,14 +132,15 @@ struct Row {
     INLINE Real load(int x) const { return value_of(read(sample_at(x)), 0); }
 };
 
-// N neighbouring samples of each component of role R on grid G, kept as their Layout packs them.
+// N adjacent samples of each component of role R on grid G. They are kept packed, as their Layout describes.
 template <int R, int G, int N>
 struct Run {
-    unsigned words[MAX_COMPONENTS][N * MAX_COMPONENTS];  // by leader; the compiler drops those that are not used
+    // The first index is the leader. The compiler drops the words that are not used.
+    unsigned words[MAX_COMPONENTS][N * MAX_COMPONENTS];
 
-    // Whether the run at x can be read as PACKED, in a row of `length` samples.
+    // Returns whether the run at x can be read as PACKED, in a row of `length` samples.
     static INLINE bool can_load_words(const Launch& launch, int x, int length) {
-        bool exact = launch.access[R] == ALIGNED;  // whole aligned words need no room on either side
+        bool exact = launch.access[R] == ALIGNED;  // Whole aligned words need no spare bytes on either side.
         for_each_leader<R, G>([&](auto c) {
             constexpr int bytes = N * Row<R, decltype(c)::value, true>::STRIDE;
             exact &= bytes < 4 || bytes % 4 == 0;
@@ -145,7 +148,8 @@ struct Run {
         return exact ? x + N <= length : launch.access[R] != STRIDED && is_away_from_ends(x, N, length);
     }
 
-    // Reads the group that component C leads, one sample at a time. Sample i is in column `column(i)` of row y + below.
+    // Reads the groups that component C leads, one sample at a time. Sample i comes from column `column(i)` of row
+    // y + below.
     template <int C, bool Packed, class Column>
     INLINE void gather(const Arguments& pass, unsigned frame, Column column, int y, long long below = 0) {
         UNROLL for (int w = 0; w < N * MAX_COMPONENTS; ++w) words[C][w] = 0;
@@ -162,8 +166,8 @@ struct Run {
         });
     }
 
-    // Reads samples x .. x + N - 1 of row y + below. STRIDED repeats sample `last`. The others need a run inside the
-    // row, and PACKED also needs `allows_words`.
+    // Reads samples x .. x + N - 1 of row y + below, with Access A. STRIDED repeats sample `last` for any after it. The
+    // other two need a run that lies inside the row, and PACKED also needs `can_load_words`.
     template <int A>
     INLINE void load(const Arguments& pass, unsigned frame, int x, int last, int y, long long below = 0) {
         for_each_leader<R, G>([&](auto index) {
@@ -186,6 +190,7 @@ struct Run {
         });
     }
 
+    // Returns the value of sample i of component C.
     template <int C>
     INLINE Real sample(int i) const {
         using Input = Row<R, C, true>;

@@ -1,10 +1,10 @@
-// What follows every sampler: the operands, the steps and the writer.
+// The work that follows every sampler: reading the operands, applying the steps, and calling the writer.
 
 INLINE bool contains(const Box& box, int x, int y) {
     return box.left <= x && x < box.right && box.top <= y && y < box.bottom;
 }
 
-// Calls take(i, c, sample) for pixels x .. x + N - 1 of a role that has the result's size.
+// Calls take(i, c, sample) for each component c of pixels x .. x + N - 1, in a role that has the result's size.
 template <int R, int N, bool Aligned, class Take>
 INLINE void load_operand(const Launch& launch, int frame, int x, int y, Take take) {
     Run<R, 0, N> run;
@@ -21,7 +21,8 @@ INLINE void load_operand(const Launch& launch, int frame, int x, int y, Take tak
     });
 }
 
-// Takes the source's components of pixels x .. x + N - 1 of row y. Only a warp gives `coverage`.
+// Applies all the steps to pixels x .. x + N - 1 of row y. `pixels` holds the source's components at first, and the
+// result's channels afterwards. Only a warp passes `coverage`.
 template <int N, bool AlignedOperands>
 INLINE void apply_steps(const Launch& launch, int frame, int x, int y, Real (&pixels)[N][MAX_COMPONENTS],
                         Real coverage = 1) {
@@ -50,14 +51,14 @@ INLINE void apply_steps(const Launch& launch, int frame, int x, int y, Real (&pi
     }
 }
 
-// The samplers whose threads make one pixel at a time stage their results, unless each sample is a word in a plane of
-// its own. Then neighbouring threads store neighbouring words, and the host decides.
+// Returns whether a sampler whose threads make one pixel at a time stages its results. It does, unless each sample is a
+// whole word in its own plane. Adjacent threads can then store adjacent words, so the host decides.
 INLINE bool stages_pixels(const Launch& launch) {
     constexpr bool planes_of_words = Row<RESULT, 0, false>::SIZE == 4 && Row<RESULT, 0, false>::STRIDE == 4;
     return !planes_of_words || launch.staged;
 }
 
-// Finishes pixel (x, y) of a block whose first pixel is (left, top).
+// Applies the steps to pixel (x, y), and then stages or writes it. The block's first pixel is (left, top).
 INLINE void apply_steps_and_write(const Launch& launch, int frame, int left, int top, int x, int y,
                                   Real (&pixel)[1][MAX_COMPONENTS], Real coverage = 1) {
     apply_steps<1, false>(launch, frame, x, y, pixel, coverage);

@@ -1,7 +1,9 @@
-// The direct sampler: no resize. A thread converts a square patch, so that a warp reads and writes
-// whole cache lines and a chroma sample is loaded once for all the pixels that it serves.
+// The direct sampler, which upsamples chroma but does not resize.
+//
+// A thread converts a square patch. That way a CUDA warp reads and writes whole cache lines, and a chroma sample is
+// loaded once for all the pixels that use it.
 
-// Pixel i of a patch along one axis, from `samples`, which has a neighbour before index 0 and after the last.
+// Returns pixel i of a patch along one axis. samples(j) must also give a neighbour before index 0 and after the last.
 template <int Shift, int Before, int After, class Samples>
 INLINE Real upsample(int i, Samples samples) {
     const int j = i >> Shift;
@@ -15,7 +17,7 @@ INLINE Real upsample(int i, Samples samples) {
 template <int G>
 using PatchWindow = Window<G, (PATCH >> PASS.across[G].shift), (PATCH >> PASS.down[G].shift)>;
 
-// Row r of a patch, for the components of grid G.
+// Fills in the components of grid G for row r of a patch.
 template <int G>
 INLINE void sample_row(const PatchWindow<G>& window, int r, Real (&pixels)[PATCH][MAX_COMPONENTS]) {
     for_each_component<SOURCE, G>([&](auto index) {
@@ -44,7 +46,7 @@ INLINE void convert_patches(const Launch& launch) {
             Real pixels[PATCH][MAX_COMPONENTS];
             sample_row<0>(first, r, pixels);
             sample_row<1>(second, r, pixels);
-            // A row below the picture repeats the operands of the last, and is staged but never written.
+            // A row below the picture repeats the operands of the last row. It is staged, but never written.
             const int row = Whole ? y + r : smaller(y + r, launch.pass.height - 1);
             apply_steps<PATCH, Whole>(launch, blockIdx.z, x, row, pixels);
             write_patch_row<Staged>(launch, x, y, r, pixels);
@@ -52,17 +54,17 @@ INLINE void convert_patches(const Launch& launch) {
     });
 }
 
-// For any size and any operands.
+// This kernel handles any size and any operands.
 extern "C" __global__ void __launch_bounds__(STAGED_THREADS) direct(const Launch launch) {
     convert_patches<false, true>(launch);
 }
 
-// For whole patches of aligned inputs. The result may be turned, mirrored or not aligned.
+// This kernel needs whole patches and aligned inputs. The result may be rotated, mirrored or unaligned.
 extern "C" __global__ void __launch_bounds__(STAGED_THREADS) direct_staged(const Launch launch) {
     convert_patches<true, true>(launch);
 }
 
-// For whole patches, with every operand aligned.
+// This kernel needs whole patches, and every operand must be aligned.
 extern "C" __global__ void __launch_bounds__(PATCH_THREADS) direct_whole(const Launch launch) {
     convert_patches<true, false>(launch);
 }

@@ -1,7 +1,8 @@
-// What the direct and halving samplers share. Each thread converts a patch of pixels, PATCH rows high.
+// The parts that direct.cu and rgb_to_yuv420.cu share. In both, a thread converts a patch of pixels that is
+// PATCH rows high.
 
-// The source samples of grid G under a patch, and a border of one sample on the sides where the structure uses it.
-// Beyond the plane's edges they repeat the last sample.
+// The source samples of grid G under a patch. It includes a border of one sample on each side where the structure needs
+// one. Outside the plane, the sample at the edge is repeated.
 template <int G, int Columns, int Rows>
 struct Window {
     static constexpr bool LEFT = PASS.across[G].before, RIGHT = PASS.across[G].after;
@@ -12,7 +13,7 @@ struct Window {
     Run<SOURCE, G, Columns> runs[Rows + 2];
     Real borders[Rows + 2][MAX_COMPONENTS][2];
 
-    // (x, y) is the patch's place, in samples of this grid.
+    // (x, y) is the position of the patch, in samples of this grid.
     INLINE Window(const Arguments& pass, int x, int y)
         : grid(pass.grids[G]), left(grid.x.origin + x), top(grid.y.origin + y) {}
 
@@ -20,7 +21,7 @@ struct Window {
         return Run<SOURCE, G, Columns>::can_load_words(launch, left, grid.x.samples);
     }
 
-    // ALIGNED also needs a patch that is whole.
+    // Loads the samples with Access A. ALIGNED also needs a patch that lies wholly inside the picture.
     template <int A>
     INLINE void load(const Arguments& pass, int frame) {
         const int last_column = grid.x.samples - 1, last_row = grid.y.samples - 1;
@@ -36,7 +37,7 @@ struct Window {
         }
     }
 
-    // Column i of row r, where -1 is the border. A border that is not in use gives zero.
+    // Returns column i of row r of component C, where -1 is the border. A border that is not in use gives zero.
     template <int C>
     INLINE Real sample(int i, int r) const {
         if (r < FIRST_ROW || r > LAST_ROW) return 0;
@@ -46,8 +47,8 @@ struct Window {
     }
 };
 
-// Loads a patch's windows. `Whole` is the host's word that every patch is whole, and that the source is ALIGNED.
-// Otherwise there is one branch for all the loads, so that they are in flight together.
+// Loads the windows of a patch. With `Whole`, the host guarantees that every patch is whole and that the source is
+// ALIGNED. Otherwise one branch chooses for all the loads, so that they are in flight together.
 template <bool Whole, class... Windows>
 INLINE void load_windows(const Launch& launch, int frame, Windows&... windows) {
     if constexpr (Whole) {
@@ -59,7 +60,7 @@ INLINE void load_windows(const Launch& launch, int frame, Windows&... windows) {
     }
 }
 
-// Writes row r of this thread's patch at (x, y). On grid 1, the patch is half as large each way.
+// Writes row r of this thread's patch, which is at (x, y). On grid 1, the patch has half the width and height.
 template <bool Staged, int G = 0, int N>
 INLINE void write_patch_row(const Launch& launch, int x, int y, int r, const Real (&pixels)[N][MAX_COMPONENTS]) {
     if constexpr (Staged) {
@@ -69,7 +70,7 @@ INLINE void write_patch_row(const Launch& launch, int x, int y, int r, const Rea
     }
 }
 
-// Calls convert(x, y) for this thread's patch, if it has one, and then writes what the block has staged.
+// Calls convert(x, y) for this thread's patch, if it has one. It then writes whatever the block has staged.
 template <int Width, bool Staged, class Convert>
 INLINE void convert_own_patch(const Launch& launch, Convert convert) {
     const int width = blockDim.x * Width, height = blockDim.y * PATCH;

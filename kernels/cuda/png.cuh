@@ -1,11 +1,11 @@
-// What the PNG kernels share: their working memory, their arguments, and a scan over the threads of a block.
+// The parts that the PNG kernels share: their working memory, their argument, and a scan over the threads of a block.
 //
-// A frame's scanlines are cut into the CPU's bands, a band into tiles, and a tile into pieces of 32 bytes. A block
-// takes a tile or a band, and a thread takes a piece, so that one word has a bit for each of its bytes. The grid is
-// (tile, band, frame). Each kernel leaves what the next needs in global memory, and no block waits for another.
+// A frame's scanlines are cut into the same bands as on the CPU. A band is cut into tiles, and a tile into pieces of 32
+// bytes. A block takes a tile or a band. A thread takes a piece, so that one word can hold a bit for each of its bytes.
+// The grid is (tile, band, frame). Each kernel leaves what the next one needs in global memory, and no block
+// waits for another.
 //
-// gpuconv/backends/cuda/png.py joins the sources into one text. It defines THREADS, and the sizes that are checked
-// here.
+// gpuconv/backends/cuda/png.py joins the files into one text. It defines THREADS, and the sizes that are checked here.
 
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
@@ -25,24 +25,26 @@ struct alignas(16) Piece {
     INLINE unsigned byte(unsigned i) const { return words[i / 4] >> 8 * (i % 4) & 255; }
 };
 
+// The working memory of one tile. `repeats`, `tokens` and `matches` have a bit for each byte.
 struct Tile {
-    // The filtered bytes. Later, the last byte of each match is replaced by the low byte of its token.
+    // These are the filtered bytes. Later, the last byte of each match is replaced by the low byte of its token.
     Piece pieces[THREADS];
     unsigned repeats[THREADS];  // the bytes that equal the one before
     unsigned tokens[THREADS];   // the bytes at which a token is sent
-    unsigned matches[THREADS];  // those of them whose token is a match
-    unsigned repeats_from;      // the place in the band after this tile's last byte that is no repeat, or 0
+    unsigned matches[THREADS];  // the bytes at which the token of a match is sent
+    unsigned repeats_from;      // the position in the band after this tile's last byte that is not a repeat, or 0
     unsigned sum;               // this tile's part of the two sums of Adler-32
     unsigned weighted_sum;
-    unsigned symbols;
-    unsigned bits;
-    unsigned first_bit;  // counted from the start of `Band::first_word`
+    unsigned symbols;    // the number of symbols, in which a match counts twice
+    unsigned bits;       // the total length of the codes of the tokens
+    unsigned first_bit;  // where those codes start, counted from the start of `Band::first_word`
 };
 
-// A Field in one word.
+// A Field in one word, with its bits in the low 24 bits and its length above them.
 struct PackedField {
     unsigned word;
 
+    // Joins two fields into one.
     static INLINE PackedField of(Field first, Field second = {}) {
         return {first.bits | second.bits << first.length | (first.length + second.length) << 24};
     }
@@ -50,20 +52,22 @@ struct PackedField {
     INLINE unsigned length() const { return word >> 24; }
 };
 
+// The working memory of one band.
 struct Band {
     unsigned counts[ALPHABET];
     PackedField codes[TOKENS];
-    PackedField header[THREADS];  // two fields in each
+    PackedField header[THREADS];  // Each of these holds two fields.
     PackedField end_of_block;
-    unsigned bits;        // of the header, the tokens and the end of the block
+    unsigned bits;        // the total length of the header, the tokens and the end of the block
     unsigned first_word;  // the word of the frame's output in which this band's chunk starts
 };
 
 static_assert(sizeof(Tile) == TILE_SIZE && sizeof(Band) == BAND_SIZE);
 static_assert(2 * THREADS >= HEADER_FIELDS);
 
+// The one argument of every PNG kernel. gpuconv/backends/cuda/png.py mirrors it.
 struct Launch {
-    const unsigned char* pixels;  // packed frames, from a multiple of 4 bytes
+    const unsigned char* pixels;  // packed frames, which start on a multiple of 4 bytes
     Tile* tiles;
     Band* bands;
     unsigned char* samples;  // for each frame, the filtered rows from which the host chooses how to compress it
@@ -75,7 +79,7 @@ struct Launch {
     unsigned height;
     unsigned band_rows;
     unsigned frame_bands;
-    unsigned band_tiles;  // at most THREADS
+    unsigned band_tiles;  // the tiles in a full band, which are at most THREADS
     unsigned first_sample_row;
     unsigned sample_row_stride;
     unsigned sample_rows;
@@ -100,18 +104,19 @@ struct BandView {
           bytes(smaller(launch.band_rows, launch.height - top) * (launch.row_bytes + 1)),
           tile_count((bytes + TILE_BYTES - 1) / TILE_BYTES) {}
 
-    // The bits of the piece that starts at `start` whose bytes lie inside the band.
+    // Returns a bit for each byte of the piece at `start`, which is set if the byte lies inside the band.
     INLINE unsigned inside(unsigned start) const {
         return start + PIECE_BYTES <= bytes ? ~0u : start < bytes ? (1u << (bytes - start)) - 1 : 0;
     }
 };
 
 struct ScanResult {
-    unsigned before;  // over the threads before this one
-    unsigned total;
+    unsigned before;  // the result over the threads before this one
+    unsigned total;   // the result over all the threads
 };
 
-// Every thread of the block must make each call. A call is also a barrier.
+// Computes prefix sums and prefix maxima over the threads of a block. Every thread of the block must make each call. A
+// call is also a barrier.
 struct Scanner {
     unsigned rows[2][THREADS];
 
@@ -123,12 +128,12 @@ struct Scanner {
     }
 
   private:
-    // Each step joins four partial results, so 256 threads take four steps.
+    // Each round combines four partial results, so 256 threads need four rounds.
     template <class Join>
     INLINE ScanResult scan(unsigned value, Join join) {
         const unsigned thread = threadIdx.x;
         unsigned row = 0;
-        __syncthreads();  // the last call's results may still be being read
+        __syncthreads();  // Other threads may still be reading the results of the last call.
         rows[row][thread] = value;
         UNROLL for (unsigned stride = 1; stride < THREADS; stride *= 4) {
             __syncthreads();
@@ -142,7 +147,7 @@ struct Scanner {
     }
 };
 
-// A piece with its tokens, once they have been found.
+// This thread's piece with its tokens, once `find_tokens` has found them.
 struct Tokens {
     Piece piece;
     unsigned sent;
@@ -155,14 +160,16 @@ struct Tokens {
     INLINE unsigned at(unsigned i) const { return piece.byte(i) + (matches >> i & 1) * MATCH_TOKEN; }
 };
 
-// The bits of a 14-bit code for every byte, of a match that ends in the first byte, and of a start inside a word.
+// This has room for a 14-bit code for every byte, for a match that ends in the first byte, and for a start in the
+// middle of a word.
 constexpr unsigned MAX_TILE_WORDS = TILE_BYTES * LONGEST_CODE / 32 + 2;
 
-// Each kernel uses one member of the union.
+// The shared memory of a block. Each kernel uses one member of the union.
 struct Shared {
     Scanner scanner;
     union {
-        unsigned filtered[THREADS * (PIECE_WORDS + 1)];  // a spare word after each piece spreads them over the banks
+        // A spare word after each piece spreads the pieces over the banks.
+        unsigned filtered[THREADS * (PIECE_WORDS + 1)];
         unsigned token_counts[TOKENS];
         struct {
             unsigned unsorted[ALPHABET];

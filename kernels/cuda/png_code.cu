@@ -1,13 +1,14 @@
-// The second part of PNG on the GPU: from scanlines to tokens, and from a sample of those to each band's Huffman code.
+// The second part of PNG on the GPU. It converts scanlines to tokens, and builds each band's Huffman code from a sample
+// of them.
 
 INLINE unsigned trailing_ones(unsigned long long bits) {
     const unsigned long long ones = bits & ~(bits + 1);
     return __popc(static_cast<unsigned>(ones)) + __popc(static_cast<unsigned>(ones >> 32));
 }
 
-// A run is cut into matches of LONGEST_MATCH bytes. If that would leave too few for the last, the one before gives some
-// up. Each match is sent at its last byte, so a thread needs to know where its first run began, but not where its last
-// one will end.
+// Finds the tokens of one tile. A run is cut into matches of LONGEST_MATCH bytes. If that would leave too few bytes for
+// the last match, the one before it is made shorter. Each match is sent at its last byte. So a thread must know where
+// its first run began, but not where its last run will end.
 KERNEL __launch_bounds__(THREADS) find_tokens(const Launch launch) {
     Shared& shared = shared_tile[0];
     const BandView view(launch);
@@ -19,7 +20,7 @@ KERNEL __launch_bounds__(THREADS) find_tokens(const Launch launch) {
     };
     const unsigned repeats = tile.repeats[thread];
 
-    // How many bytes just before this piece are repeats.
+    // `carried` is the number of repeats that come directly before this piece.
     const unsigned from_tiles =
         shared.scanner.greatest(thread < blockIdx.x ? view.tiles[thread].repeats_from : 0).total;
     const unsigned from_pieces = shared.scanner.greatest(~repeats ? start + PIECE_BYTES - __clz(~repeats) : 0).before;
@@ -53,6 +54,7 @@ KERNEL __launch_bounds__(THREADS) find_tokens(const Launch launch) {
     if (thread == 0) tile.symbols = symbols;
 }
 
+// Adds one tile's sampled symbols to the counts of its band. It samples the same symbols as the CPU.
 KERNEL __launch_bounds__(THREADS) count_symbols(const Launch launch) {
     Shared& shared = shared_tile[0];
     const BandView view(launch);
@@ -80,7 +82,8 @@ KERNEL __launch_bounds__(THREADS) count_symbols(const Launch launch) {
     }
 }
 
-// The whole block makes the code. Only the tree, of a few hundred nodes, is one thread's work.
+// Builds the Huffman code for N counts. Every thread of the block must call this. Only the tree, which has a few
+// hundred nodes, is built by a single thread.
 template <unsigned N>
 INLINE void make_code(Shared& shared, const unsigned* counts, unsigned longest, Tree<N>& tree, Code<N>& code) {
     unsigned* const unsorted = shared.coding.unsorted;
@@ -113,7 +116,7 @@ INLINE void make_code(Shared& shared, const unsigned* counts, unsigned longest, 
     __syncthreads();
 }
 
-// A block for each band.
+// Builds a band's code, its header, and the code of each token. There is one block for each band.
 KERNEL __launch_bounds__(THREADS) build_code(const Launch launch) {
     Shared& shared = shared_tile[0];
     auto& coding = shared.coding;

@@ -1,10 +1,11 @@
-// The first part of PNG on the GPU: from pixels to scanlines under Paeth's filter, with the sums of Adler-32.
+// The first part of PNG on the GPU. It converts pixels to scanlines with the Paeth filter, and computes each tile's
+// part of Adler-32.
 
-constexpr unsigned PAETH = 4;  // the filter's number, with which each scanline starts
+constexpr unsigned PAETH = 4;  // Each scanline starts with this number of its filter.
 
 INLINE int distance(int a, int b) { return a > b ? a - b : b - a; }
 
-// The neighbour that is nearest to left + above - corner. A tie goes to the left, and then to the one above.
+// Returns the neighbour that is nearest to left + above - corner. A tie goes to `left`, and then to `above`.
 INLINE unsigned paeth_predictor(int left, int above, int corner) {
     const int to_left = distance(above, corner), to_above = distance(left, corner);
     const int to_corner = distance(left + above, 2 * corner);
@@ -15,6 +16,7 @@ INLINE const unsigned char* pixel_row(const Launch& launch, unsigned y) {
     return launch.pixels + static_cast<unsigned long long>(blockIdx.z * launch.height + y) * launch.row_bytes;
 }
 
+// Returns one byte of scanline y. Column 0 is the number of the filter.
 INLINE unsigned filtered_byte(const Launch& launch, unsigned y, unsigned column) {
     if (column == 0) return PAETH;
     const unsigned char* at = pixel_row(launch, y) + ((column - 1) ^ launch.swap);
@@ -24,14 +26,14 @@ INLINE unsigned filtered_byte(const Launch& launch, unsigned y, unsigned column)
     return (*at - paeth_predictor(left, above, corner)) & 255;
 }
 
-// The four bytes from any address, in PNG's order. It reads the two aligned words that hold them.
+// Returns the four bytes at any address, in PNG's byte order. It reads the two aligned words that hold them.
 INLINE unsigned word_at(const Launch& launch, const unsigned char* at) {
     const unsigned offset = reinterpret_cast<unsigned long long>(at) % 4;
     const unsigned* aligned = reinterpret_cast<const unsigned*>(at - offset);
     return __byte_perm(aligned[0], aligned[1], (0x3210 + offset * 0x1111) ^ launch.swap * 0x1111);
 }
 
-// The four bytes from this place in the band. Those past its end are zero.
+// Returns the four filtered bytes that start at byte `place` of the band. Bytes past its end are zero.
 INLINE unsigned filtered_word(const Launch& launch, const BandView& view, unsigned place) {
     if (place >= view.bytes) return 0;
     const unsigned line_bytes = launch.row_bytes + 1;
@@ -48,21 +50,24 @@ INLINE unsigned filtered_word(const Launch& launch, const BandView& view, unsign
         }
         return word;
     }
-    for (unsigned i = 0; i < 4 && place + i < view.bytes; ++i) {  // at either end of a row
+    // Near either end of a row, the bytes are filtered one at a time.
+    for (unsigned i = 0; i < 4 && place + i < view.bytes; ++i) {
         word |= filtered_byte(launch, y, column) << 8 * i;
         if (++column == line_bytes) column = 0, ++y;
     }
     return word;
 }
 
+// Filters one tile, and marks the bytes that repeat the one before. It also clears the band's counts.
 KERNEL __launch_bounds__(THREADS) filter_rows(const Launch launch) {
     Shared& shared = shared_tile[0];
     const BandView view(launch);
     if (blockIdx.x >= view.tile_count) return;
     Tile& tile = view.tiles[blockIdx.x];
     const unsigned thread = threadIdx.x, tile_start = blockIdx.x * TILE_BYTES, line_bytes = launch.row_bytes + 1;
-    for (unsigned symbol = thread; symbol < ALPHABET && blockIdx.x == 0; symbol += THREADS)
+    for (unsigned symbol = thread; symbol < ALPHABET && blockIdx.x == 0; symbol += THREADS) {
         view.band.counts[symbol] = 0;
+    }
 
     // Neighbouring threads filter neighbouring words. Each then takes its own piece from shared memory.
     for (unsigned i = thread; i < TILE_WORDS; i += THREADS) {
@@ -74,7 +79,7 @@ KERNEL __launch_bounds__(THREADS) filter_rows(const Launch launch) {
     UNROLL for (unsigned w = 0; w < PIECE_WORDS; ++w) piece.words[w] = shared.filtered[thread * (PIECE_WORDS + 1) + w];
 
     const unsigned start = tile_start + thread * PIECE_BYTES;
-    unsigned previous = ~0u;  // the band's first byte repeats nothing
+    unsigned previous = ~0u;  // The band's first byte is never a repeat.
     if (thread) {
         previous = shared.filtered[thread * (PIECE_WORDS + 1) - 2] >> 24;
     } else if (start) {
@@ -97,7 +102,8 @@ KERNEL __launch_bounds__(THREADS) filter_rows(const Launch launch) {
     if (thread == 0) tile.sum = tile_sum, tile.weighted_sum = tile_weighted_sum, tile.repeats_from = repeats_from;
 }
 
-// The grid is (part of a row, row of the sample, frame).
+// Copies the filtered rows from which the host chooses how to compress a frame. The grid is (part of a row, row of the
+// sample, frame).
 KERNEL __launch_bounds__(THREADS) copy_sample(const Launch launch) {
     const unsigned line_bytes = launch.row_bytes + 1, column = blockIdx.x * THREADS + threadIdx.x;
     if (column >= line_bytes) return;

@@ -1,12 +1,14 @@
-// The last part of PNG on the GPU: from tokens to IDAT chunks, one for each band and one for the end of the stream.
-// The chunks of a frame lie back to back. The host fills in their CRCs.
+// The last part of PNG on the GPU. It converts tokens to IDAT chunks: one for each band, and one for the end of the
+// stream. There are no gaps between the chunks of a frame. The host fills in their CRCs.
 
-constexpr unsigned IDAT = 0x54414449, ZLIB_HEADER = 0x0178, LAST_BLOCK = 0x0003;  // as little-endian numbers
-constexpr unsigned CHUNK_OVERHEAD = 12;                                           // its length, its type and its CRC
+// These bytes are written here as little-endian numbers.
+constexpr unsigned IDAT = 0x54414449, ZLIB_HEADER = 0x0178, LAST_BLOCK = 0x0003;
+// Besides its data, a chunk has a length, a type and a CRC.
+constexpr unsigned CHUNK_OVERHEAD = 12;
 constexpr unsigned LAST_CHUNK_BYTES = 6;
 
-// The code of each byte of this thread's piece, which is empty where no token is sent. Returns the sum of their
-// lengths.
+// Fills in the code of each byte of this thread's piece, and returns their total length in bits. The code is empty
+// where no token is sent.
 INLINE unsigned look_up_codes(Shared& shared, const BandView& view, PackedField (&codes)[PIECE_BYTES]) {
     const Tokens tokens(view.tiles[blockIdx.x]);
     for (unsigned token = threadIdx.x; token < TOKENS; token += THREADS) {
@@ -21,6 +23,7 @@ INLINE unsigned look_up_codes(Shared& shared, const BandView& view, PackedField 
     return bits;
 }
 
+// Counts the bits of one tile's codes, and adds them to those of its band.
 KERNEL __launch_bounds__(THREADS) measure_tiles(const Launch launch) {
     Shared& shared = shared_tile[0];
     const BandView view(launch);
@@ -37,24 +40,26 @@ INLINE unsigned* frame_output(const Launch& launch) {
     return launch.chunks + static_cast<unsigned long long>(blockIdx.z) * launch.capacity;
 }
 
-// The length of the data in a band's chunk.
+// Returns the length in bytes of the data in a band's chunk.
 INLINE unsigned data_bytes(const Launch& launch, unsigned band) {
     return (band == 0 ? 2 : 0) + (BandView(launch, band).band.bits + 7) / 8 + 4;
 }
 
 INLINE unsigned big_endian(unsigned number) { return __byte_perm(number, 0, 0x0123); }
 
-// The words must have been cleared.
+// Writes up to 32 bits, starting at `first_bit`. The words must have been cleared.
 INLINE void put_bits(unsigned* words, unsigned first_bit, unsigned bits) {
     const unsigned long long shifted = static_cast<unsigned long long>(bits) << first_bit % 32;
     if (const unsigned low = static_cast<unsigned>(shifted)) atomicOr(words + first_bit / 32, low);
     if (const unsigned high = static_cast<unsigned>(shifted >> 32)) atomicOr(words + first_bit / 32 + 1, high);
 }
 
+// Clears every word that holds any of the bits first_bit .. end_bit - 1. The threads of the block share the work.
 INLINE void clear_bits(unsigned* words, unsigned first_bit, unsigned end_bit) {
     for (unsigned i = first_bit / 32 + threadIdx.x; i <= (end_bit - 1) / 32; i += THREADS) words[i] = 0;
 }
 
+// Returns the Adler-32 of a frame's scanlines, from the sums of its tiles.
 INLINE unsigned adler32(const Launch& launch, Scanner& scanner) {
     unsigned sum = 0, weighted_sum = 0;
     for (unsigned i = threadIdx.x; i < launch.frame_bands * launch.band_tiles; i += THREADS) {
@@ -68,8 +73,9 @@ INLINE unsigned adler32(const Launch& launch, Scanner& scanner) {
     return (bytes + scanner.sum(weighted_sum).total) % ADLER_MODULUS << 16 | low;
 }
 
-// A block for each band. It writes all of the chunk but the tokens, tells each tile where its bits go, and clears the
-// words that two tiles share. Two bands share no word that either writes, because a CRC lies between them.
+// Writes all of a band's chunk except its tokens, tells each tile where its bits go, and clears the words that two
+// tiles share. There is one block for each band. Two bands never write to the same word, because a CRC
+// lies between them.
 KERNEL __launch_bounds__(THREADS) place_chunks(const Launch launch) {
     Scanner& scanner = shared_tile[0].scanner;
     const BandView view(launch);
@@ -81,7 +87,7 @@ KERNEL __launch_bounds__(THREADS) place_chunks(const Launch launch) {
     }
     const unsigned start = scanner.sum(earlier).total;
 
-    // These places are in bits, from the start of `words`.
+    // The positions below are in bits, and count from the start of `words`.
     unsigned* const words = frame_output(launch) + start / 4;
     const PackedField fields = view.band.header[thread];
     const ScanResult header = scanner.sum(fields.length());
@@ -115,7 +121,7 @@ KERNEL __launch_bounds__(THREADS) place_chunks(const Launch launch) {
     launch.sizes[blockIdx.z] = start + length + LAST_CHUNK_BYTES + 2 * CHUNK_OVERHEAD;
 }
 
-// The block joins its codes in shared memory, and then stores whole words side by side.
+// Writes the codes of one tile. The block joins them in shared memory, and then stores adjacent whole words.
 KERNEL __launch_bounds__(THREADS) write_tokens(const Launch launch) {
     Shared& shared = shared_tile[0];
     const BandView view(launch);

@@ -1,7 +1,7 @@
-// What common/ asks of a target, and the launch arguments.
+// What every conversion kernel starts with: the functions that common/ needs from a target, and the launch argument.
 //
-// gpuconv/backends/cuda/source.py joins these files into one text, because CuPy's cache does not see
-// changes in included files. It also defines REAL, PASS_STRUCTURE and the block shapes.
+// gpuconv/backends/cuda/source.py joins the files of a kernel into one text, in a fixed order, because CuPy's cache
+// does not see changes in included files. It also defines REAL, PASS_STRUCTURE and the block shapes.
 
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
@@ -22,35 +22,37 @@ INLINE int to_int(float value) { return static_cast<int>(value); }
 INLINE Real to_real(int value) { return static_cast<Real>(value); }
 INLINE bool any_lane(bool condition) { return condition; }
 
+// The structure that this kernel is compiled for.
 constexpr Structure PASS = PASS_STRUCTURE;
 
-// How the samples of a role lie in memory. The host judges each role on its own, at each launch.
+// How the samples of a role lie in memory. The host decides this for each role separately, at each launch.
 enum Access {
-    STRIDED,  // anywhere: only the strides of each Channel say where
-    PACKED,   // as its Layout says, in rows that may start at any sample
-    ALIGNED   // the same, and every run that a thread takes starts on a multiple of `word_bytes`
+    STRIDED,  // They may lie anywhere. Only the strides of each Channel say where.
+    PACKED,   // They lie as the Layout says, in rows that may start at any sample.
+    ALIGNED   // They are PACKED, and every run that a thread takes starts on a multiple of `word_bytes`.
 };
 
-// Where a block keeps one component of its results in shared memory; see write.cuh. All are in bytes.
+// Where a block keeps one component of its results in shared memory. All three are in bytes. See write.cuh.
 struct Staging {
-    int origin;  // of the block's first pixel
-    int stride;  // from one pixel of the result's row to the next; it is negative if the result is mirrored
-    int pitch;   // from one of the result's rows to the next
+    int origin;  // the offset of the block's first pixel
+    int stride;  // the distance between pixels of a row of the result, which is negative if the result is mirrored
+    int pitch;   // the distance between rows of the result
 };
 
+// The one argument of every conversion kernel. gpuconv/backends/cuda/source.py mirrors it.
 struct Launch {
     Arguments pass;
     int access[ROLES];
     int staged;      // whether results go through shared memory
     int transposed;  // whether the result's rows are the pass's columns
     Staging stage[MAX_COMPONENTS];
-    // The separable sampler keeps vertical sums in a tile, for `tile_columns` x `tile_rows` outputs. A row of the tile
-    // holds each source component in turn, `spans[grid]` sums apiece, and is padded to `pitch` sums.
+    // The separable sampler keeps the vertical sums for `tile_columns` x `tile_rows` outputs in a tile. A row of the
+    // tile holds each source component in turn, with `spans[grid]` sums for each, and is padded to `pitch` sums.
     int spans[GRIDS];
     int pitch;
     int tile_columns;
     int tile_rows;
-    int first_row;  // for a tile in global memory: the output row at which it starts
+    int first_row;  // A tile in global memory starts at this output row.
     Real* tile;
     Real numbers[MAX_STEPS][STEP_NUMBERS];
 };

@@ -1,8 +1,8 @@
-// The separable sampler. Vertical sums go into a tile, at the source's width and the output's height;
-// horizontal sums, the steps and the writer then run from that tile.
+// The separable sampler, which resizes with tap tables. The vertical sums go into a tile that has the source's width
+// and the output's height. The horizontal sums, the steps and the writer then work from that tile.
 //
-// `tiled` does both in one launch, with a small tile in shared memory. When a ratio is too extreme for that,
-// `columns` fills a tile of whole rows in global memory, and `rows` finishes it. gpuconv/backends/cuda/tiles.py
+// `tiled` does all of this in one launch, with a small tile in shared memory. When a ratio is too extreme for that,
+// `columns` fills a tile of whole rows in global memory, and `rows` does the rest. gpuconv/backends/cuda/tiles.py
 // chooses the tile.
 
 constexpr int COMPONENTS = PASS.layouts[SOURCE].count;
@@ -15,7 +15,7 @@ INLINE int interleave_of(const Arguments& pass) {
     return interleaved ? pass.interleave : 1;
 }
 
-// Where component C starts in a row of the tile.
+// Returns where component C starts in a row of the tile.
 template <int C>
 INLINE int tile_offset(const Launch& launch) {
     int offset = 0;
@@ -23,8 +23,8 @@ INLINE int tile_offset(const Launch& launch) {
     return offset;
 }
 
-// Components of one grid are summed together, so that they share their weights, and those of one plane their loads.
-// This is component c's place among those of its grid; for c = COMPONENTS, how many grid g has.
+// The components of one grid are summed together, so that they share their weights. Those of one plane also share their
+// loads. This returns how many components before c are on grid g. For c = COMPONENTS, that is all of the grid's.
 __device__ constexpr int rank_in_grid(Layout layout, int g, int c) {
     int rank = 0;
     for (int before = 0; before < c; ++before) rank += layout.components[before].grid == g;
@@ -42,8 +42,8 @@ INLINE void for_each_grid(Body body) {
     });
 }
 
-// The same sums as `weighted_sums`, with one copy of the loop over taps, which is quicker to compile. The weights
-// are [tap][output], and `take_next(samples)` gives the N samples of each tap in turn.
+// Computes the same sums as `weighted_sums`, but with one copy of the loop over taps, which compiles faster. The
+// weights are indexed by [tap][output]. Each call of take_next(samples) must give the N samples of the next tap.
 template <int N, class TakeNext>
 INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_next, Real (&sums)[N]) {
     const Real* next_weight = static_cast<const Real*>(axis.weights) + output;
@@ -56,7 +56,8 @@ INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_ne
         if (n == 0) take_next(samples);
         return samples[n];
     };
-    UNROLL for (int n = 0; n < N; ++n) sums[n] = 0;  // or each would hold a register through the whole kernel
+    // Without this, each sum would occupy a register through the whole kernel.
+    UNROLL for (int n = 0; n < N; ++n) sums[n] = 0;
     ROLLED for (int first = 0; first < axis.taps; first += TAP_BLOCK) {
         sum_block(first, smaller(first + TAP_BLOCK, axis.taps), weight_of, sample_of, block);
         if (first == 0) {
@@ -67,7 +68,7 @@ INLINE void sum_taps(const Axis& axis, int output, int outputs, TakeNext take_ne
     }
 }
 
-// The vertical sums of source columns x .. x + N - 1 for output row y, component by component.
+// Computes the vertical sums of source columns x .. x + N - 1 for output row y. `sums` gets N for each component.
 template <int G, int A, int N>
 INLINE void sum_run(const Arguments& pass, int frame, int x, int y, Real (&sums)[RANK<G> * N]) {
     const Axis& axis = pass.grids[G].y;
@@ -84,7 +85,8 @@ INLINE void sum_run(const Arguments& pass, int frame, int x, int y, Real (&sums)
     sum_taps(axis, y, pass.height, take_next, sums);
 }
 
-// Whether a run of output row y may reach past the ends of its rows, because other rows of the plane lie just there.
+// Returns whether a run for output row y may read past the ends of its source rows. It may if other rows of the plane
+// lie directly before and after them in memory.
 template <int G>
 INLINE bool has_rows_at_ends(const Launch& launch, int y, int length) {
     const Axis& axis = launch.pass.grids[G].y;
@@ -96,17 +98,19 @@ INLINE bool has_rows_at_ends(const Launch& launch, int y, int length) {
     return adjoin && axis.start[y] > 0 && axis.start[y] + axis.taps < axis.samples;
 }
 
-// Stores a run's sums, starting with sum `first` and wrapping around. Neighbouring threads' runs are four banks apart,
-// so every eighth thread would meet the same bank if all of them started with sum 0.
+// Stores the sums of a run, starting with sum `first` and wrapping around. The runs of adjacent threads are four banks
+// apart, so threads that are eight apart would use the same bank if they all started with sum 0.
 INLINE void store_sums(const Real* sums, unsigned first, Real* into) {
-    static_assert(RUN == 4, "the sums are rotated by one and by two");
+    static_assert(RUN == 4, "The code below can only rotate four sums.");
     Real rotated_by_one[RUN];
     UNROLL for (int i = 0; i < RUN; ++i) rotated_by_one[i] = first & 1 ? sums[(i + 1) % RUN] : sums[i];
-    UNROLL for (int i = 0; i < RUN; ++i) into[(first + i) % RUN] =
-        first & 2 ? rotated_by_one[(i + 2) % RUN] : rotated_by_one[i];
+    UNROLL for (int i = 0; i < RUN; ++i) {
+        into[(first + i) % RUN] = first & 2 ? rotated_by_one[(i + 2) % RUN] : rotated_by_one[i];
+    }
 }
 
-// `into` is the run's place in a row of the tile, less each component's offset. See `store_sums` for `first`.
+// Computes and stores the vertical sums of one run. `into` is the run's position in a row of the tile, before each
+// component's offset is added. See `store_sums` for `first`.
 template <int G>
 INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* into, unsigned first = 0) {
     const int length = launch.pass.grids[G].x.samples * interleave_of(launch.pass);
@@ -116,7 +120,8 @@ INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* int
     } else if (Run<SOURCE, G, RUN>::can_load_words(launch, x, length) || has_rows_at_ends<G>(launch, y, length)) {
         sum_run<G, PACKED, RUN>(launch.pass, frame, x, y, sums);
     } else {
-        // One column at a time: the registers of a whole strided run would halve the threads that an SM can hold.
+        // This sums one column at a time. The registers for a whole strided run would halve the threads that fit
+        // on an SM.
         ROLLED for (int i = 0; i < smaller(RUN, length - x); ++i) {
             Real column[RANK<G>];
             sum_run<G, STRIDED, 1>(launch.pass, frame, x + i, y, column);
@@ -133,7 +138,8 @@ INLINE void sum_columns(const Launch& launch, int frame, int x, int y, Real* int
     });
 }
 
-// Samples output column x from a row of the tile, which starts at source column origins[grid].
+// Computes the horizontal sums of output column x from a row of the tile. That row starts at
+// source column origins[grid].
 INLINE void sum_horizontally(const Launch& launch, int x, const Real* tile_row, const int (&origins)[GRIDS],
                              Real (&pixel)[MAX_COMPONENTS]) {
     const Arguments& pass = launch.pass;
@@ -160,12 +166,13 @@ INLINE void sum_horizontally(const Launch& launch, int x, const Real* tile_row, 
     });
 }
 
-// The blocks to fit on an SM, which limits a thread's registers. Left to choose, the assembler may spill to fit four.
 constexpr int PIXEL_BYTES = COMPONENTS * SAMPLE_BYTES<PASS.layouts[SOURCE].type>;
+// This many blocks must fit on an SM, which limits a thread's registers. Without this number, the assembler may spill
+// registers in order to fit four.
 constexpr int TILED_BLOCKS = sizeof(Real) == 8 || COMPONENTS == MAX_COMPONENTS || PIXEL_BYTES > 8 ? 2 : 3;
 
-// For the horizontal sums, threadIdx.y chooses a column, and threadIdx.x and threadIdx.z choose a row. So the host
-// decides how many rows a warp spans, which with the pitch keeps its threads on different banks.
+// In the horizontal sums, threadIdx.y chooses a column, and threadIdx.x and threadIdx.z choose a row. So the host
+// decides how many rows a CUDA warp spans. That number and the pitch keep the threads of a warp on different banks.
 extern "C" __global__ void __launch_bounds__(TILE_THREADS, TILED_BLOCKS) tiled(const Launch launch) {
     const Arguments& pass = launch.pass;
     const int frame = blockIdx.z;

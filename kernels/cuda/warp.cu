@@ -1,8 +1,8 @@
-// The warp sampler. A thread makes WARP_PIXELS pixels of one row, a block's width apart, so that it finds the row's
-// part of their points only once. Neighbours share their taps through the cache.
+// The warp sampler. A thread makes WARP_PIXELS pixels of one row, a block's width apart, so that it computes the row's
+// part of their source points only once. Adjacent threads share their taps through the cache.
 //
-// Consumer cards run float64 at 1/64 of their speed, conversions and comparisons included. So a point is taken apart
-// with integer instructions where they can give the same bits.
+// Consumer cards run float64 at 1/64 of their float32 speed, and that includes conversions and comparisons. So a point
+// is split with integer instructions wherever they can give the same bits.
 
 INLINE long long all_bits_of(double value) {
     long long bits;
@@ -12,7 +12,7 @@ INLINE long long all_bits_of(double value) {
 
 INLINE int high_bits_of(double value) { return static_cast<int>(all_bits_of(value) >> 32); }
 
-// The value of a whole number whose magnitude is at most FARTHEST. Any other gives junk.
+// Converts a whole number to an int. The result is meaningless if the magnitude is more than MAX_COORDINATE.
 INLINE int int_of_whole(double whole) {
     const unsigned high = high_bits_of(whole), shift = 1023 + 30 - (high >> 20 & 0x7ff);
     const unsigned significand = 1u << 30 | (static_cast<unsigned>(all_bits_of(whole) >> 22) & 0x3fffffff);
@@ -20,8 +20,8 @@ INLINE int int_of_whole(double whole) {
     return high >> 31 ? -magnitude : magnitude;
 }
 
-// Rounds a number from 0 to 1 to the nearest float, with ties to even. One that is too small for a normal float
-// becomes zero or subnormal, and arithmetic takes that for zero.
+// Rounds a number from 0 to 1 to the nearest float, with ties to even. A number that is too small for a normal float
+// becomes zero or subnormal, and arithmetic treats a subnormal as zero.
 INLINE float float_of_fraction(double fraction) {
     constexpr int dropped = 52 - 23;
     constexpr unsigned long long rebias = (1023ull - 127) << 52, under_half = (1 << (dropped - 1)) - 1;
@@ -30,24 +30,27 @@ INLINE float float_of_fraction(double fraction) {
     return from_bits(rounded < 0 ? 0 : static_cast<int>(rounded >> dropped));
 }
 
-// Holds a position within FARTHEST as `source_point` does, where NaN goes to the low end, and splits it.
+// Clamps a position to MAX_COORDINATE as `source_point` does, with NaN going to the low end. It then splits the
+// position into a whole number and a fraction.
 INLINE Coordinate<float, int> split(double position) {
-    static_assert(MAX_COORDINATE == 0x1p30, "its high word is written out below");
+    static_assert(MAX_COORDINATE == 0x1p30, "The code below assumes this value.");
     const int high = high_bits_of(position);
     const double whole = floor_of(position);
     const Coordinate<float, int> near = {int_of_whole(whole), float_of_fraction(position - whole)};
-    // Choosing, and not branching, keeps the compiler from repeating float64 instructions on each side.
+    // Selecting a value, and not branching, stops the compiler from repeating float64 instructions in each branch.
     const bool is_far = (high & 0x7fffffff) >= (1023 + 30) << 20;
-    const bool is_low = static_cast<unsigned long long>(all_bits_of(position)) > 0x7ffull << 52;  // negative, or NaN
+    // This is true if the position is negative or NaN.
+    const bool is_low = static_cast<unsigned long long>(all_bits_of(position)) > 0x7ffull << 52;
     const int farthest = is_low ? -(1 << 30) : 1 << 30;
     return {is_far ? farthest : near.whole, is_far ? 0 : near.fraction};
 }
 
-// Such a point is wholly covered along this axis.
+// Returns whether a point lies between two samples of an axis. Its coverage along that axis is then 1.
 INLINE bool is_between_samples(Coordinate<float, int> at, const Axis& axis) {
     return static_cast<unsigned>(at.whole) < axis.samples - 1u;
 }
 
+// Interpolates the components of grid G at the point (x, y).
 template <int G>
 INLINE void sample_grid(const Launch& launch, int frame, Coordinate<float, int> x, Coordinate<float, int> y,
                         float (&pixel)[MAX_COMPONENTS]) {

@@ -1,10 +1,10 @@
-// Writing results.
+// Converts values to samples, and writes them to the result.
 //
-// Where rows are aligned and not turned, a thread stores its own words. Otherwise a block stages its results: it puts
-// them in shared memory as they will lie in the result, turned and mirrored, and then copies each row out in aligned
-// words. gpuconv/backends/cuda/stage.py lays that memory out.
+// If the rows are aligned and not rotated, each thread stores its own words. Otherwise a block stages its results. It
+// puts them in shared memory as they will lie in the result, already rotated and mirrored, and then copies each row out
+// in aligned words. gpuconv/backends/cuda/stage.py lays out that memory.
 
-// One word from the low bytes of as many samples as it holds.
+// Packs the low Size bytes of 4 / Size samples into one word.
 template <int Size>
 INLINE unsigned pack_word(const unsigned* samples) {
     if constexpr (Size == 1) {
@@ -18,13 +18,15 @@ INLINE unsigned pack_word(const unsigned* samples) {
     }
 }
 
-// Whether every value is a colour matrix of integer samples, and so is a number far below ROUNDER.
+// Returns whether every value comes from a colour matrix on integer samples. Such a value is never NaN, and its
+// magnitude is far below ROUNDER.
 __device__ constexpr bool has_bounded_values(Structure structure) {
     const int type = structure.layouts[SOURCE].type;
     return (type == UINT8 || type == UINT16) && structure.step_count == 1 && structure.steps[0].kind == MATRIX;
 }
 
-// As `stored`. A tame byte is clamped after it is rounded, as an integer, which some cards do in one instruction.
+// Gives the same sample as `quantise`. A bounded value for a byte is rounded first, and is then clamped as an integer,
+// which some cards do in one instruction.
 template <int T>
 INLINE unsigned quantise_sample(Real value, Real max_code, int shift) {
     constexpr bool bounded = T == UINT8 && has_bounded_values(PASS);
@@ -32,8 +34,8 @@ INLINE unsigned quantise_sample(Real value, Real max_code, int shift) {
     return static_cast<unsigned>(quantise<T>(value, max_code, shift));
 }
 
-// Whether a pass writes every byte of the group that holds component c. Luma and chroma of packed 4:2:2 are written by
-// different passes, so neither may store a whole word.
+// Returns whether a pass writes every byte of the group that holds component c. The luma and the chroma of packed 4:2:2
+// are written by different passes, so neither may store a whole word.
 __device__ constexpr bool fills_group(Layout layout, int c) {
     int bytes = 0;
     for (int other = 0; other < layout.count; ++other) {
@@ -51,7 +53,7 @@ INLINE unsigned result_sample(const Arguments& pass, const Real (&pixel)[MAX_COM
     return quantise_sample<Output::TYPE>(pixel[C], pass.max_code, Output::SHIFT);
 }
 
-// The groups that component C leads, for N pixels.
+// Returns the packed words of the groups that component C leads, for N pixels.
 template <int C, int N>
 INLINE auto pack_groups(const Arguments& pass, const Real (*pixels)[MAX_COMPONENTS]) {
     using Output = Row<RESULT, C, true>;
@@ -70,7 +72,7 @@ INLINE auto pack_groups(const Arguments& pass, const Real (*pixels)[MAX_COMPONEN
     return run;
 }
 
-// Stores pixels x .. x + N - 1 of row y of an ALIGNED result. Only the halving sampler has components on grid 1.
+// Stores pixels x .. x + N - 1 of row y of an ALIGNED result. Only rgb_to_yuv420.cu has result components on grid 1.
 template <int N, int G = 0>
 INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
     for_each_component<RESULT, G>([&](auto index) {
@@ -87,7 +89,7 @@ INLINE void store_run(const Arguments& pass, int frame, int x, int y, const Real
 
 INLINE unsigned char* shared_bytes() { return reinterpret_cast<unsigned char*>(shared_tile); }
 
-// Stages pixels x .. x + N - 1 of row y, both counted from the block's first pixel.
+// Stages pixels x .. x + N - 1 of row y. Both x and y count from the block's first pixel.
 template <int N, int G = 0>
 INLINE void stage_run(const Launch& launch, int x, int y, const Real (&pixels)[N][MAX_COMPONENTS]) {
     for_each_component<RESULT, G>([&](auto index) {
@@ -110,8 +112,8 @@ INLINE void stage_run(const Launch& launch, int x, int y, const Real (&pixels)[N
     });
 }
 
-// Copies a staged row, from byte `from` of shared memory to any address. COPIERS threads do this together, and each
-// has its own `copier` number.
+// Copies a staged row of `length` bytes, from byte `from` of shared memory to any address. COPIERS threads do this
+// together, and each has its own `copier` number.
 //
 //     0     head                    tail   length
 //     | bytes | aligned 16-byte pieces | bytes |
@@ -133,15 +135,15 @@ INLINE void copy_row(unsigned char* into, int from, int length, int copier) {
     }
 }
 
-// Copies the block's staged pixels to the result. They are `width` x `height` from (left, top), as far as the result
-// reaches. Every thread of the block must call this.
+// Copies the block's staged pixels to the result. They are the `width` x `height` pixels from (left, top), cut off at
+// the edges of the result. Every thread of the block must call this.
 INLINE void write_staged(const Launch& launch, int frame, int left, int top, int width, int height) {
     __syncthreads();
     const Arguments& pass = launch.pass;
     const unsigned thread = thread_in_block(), teams = static_cast<unsigned>(threads_in_block()) / COPIERS;
     const int team = thread / COPIERS, copier = thread % COPIERS;
     width = smaller(width, pass.width - left), height = smaller(height, pass.height - top);
-    // From here on, rows and columns are the result's own. Both may run backwards.
+    // From here on, rows and columns are those of the result. Both may run backwards.
     if (launch.transposed) exchange(left, top), exchange(width, height);
     for_each_index<PASS.layouts[RESULT].count>([&](auto index) {
         constexpr int c = decltype(index)::value, g = PASS.layouts[RESULT].components[c].grid;

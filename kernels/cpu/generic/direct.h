@@ -10,13 +10,14 @@
 
 namespace {
 
-// The source row under output row y, and the quarters that it takes of the row beside that.
+// The source row nearest to an output row, and the adjacent row of which the output takes `quarters` quarters.
 struct UpsamplingRows {
     const Byte* nearest;
     const Byte* neighbour;
     int quarters;
 };
 
+// Returns the rows of source component c that output row y reads.
 INLINE UpsamplingRows source_rows_for(const Strip& strip, int c, int y) {
     const int g = strip.work.structure.layouts[SOURCE].components[c].grid;
     const Upsampling& down = strip.work.structure.down[g];
@@ -28,7 +29,7 @@ INLINE UpsamplingRows source_rows_for(const Strip& strip, int c, int y) {
             y % 2 == 0 ? down.before : down.after};
 }
 
-// `line` has one more sample at each end.
+// Makes two outputs from each of `samples` samples. `line` must have one more sample at each end.
 INLINE void upsample_horizontally(const Upsampling across, const Real* line, int samples, Real* into) {
     for (int j = 0; j < samples; j += LANES) {
         const Reals nearest = load(line + j);
@@ -40,8 +41,8 @@ INLINE void upsample_horizontally(const Upsampling across, const Real* line, int
     }
 }
 
-// The samples of component c under outputs x .. x + count - 1 of row y. If each serves two outputs, the one
-// before the first and the one after the last are there too.
+// Reads the samples of component c for outputs x .. x + count - 1 of row y, and upsamples them vertically. If each
+// sample serves two outputs, `line` also gets the sample before the first and the sample after the last.
 INLINE void read_line(const Strip& strip, int c, int x, int y, int count, Real* line) {
     const Layout& layout = strip.work.structure.layouts[SOURCE];
     const int shift = strip.work.structure.across[layout.components[c].grid].shift;
@@ -58,6 +59,7 @@ INLINE void read_line(const Strip& strip, int c, int x, int y, int count, Real* 
     if (shift && right == first + samples) line[samples] = line[samples - 1];
 }
 
+// Writes component c of outputs x .. x + count - 1 of row y to `into`. `line` is scratch memory.
 INLINE void sample_chunk(const Strip& strip, int c, int x, int y, int count, Real* line, Real* into) {
     const Upsampling& across = strip.work.structure.across[strip.work.structure.layouts[SOURCE].components[c].grid];
     read_line(strip, c, x, y, count, across.shift ? line : into);
@@ -79,7 +81,7 @@ void convert_direct(Strip& strip) {
     }
 }
 
-// Whether each output takes one sample of each component, as it is.
+// Returns whether each output takes one unchanged sample of each component.
 INLINE bool reads_one_to_one(const Work& work) {
     const Structure& structure = work.structure;
     const Layout& source = structure.layouts[SOURCE];
@@ -90,7 +92,7 @@ INLINE bool reads_one_to_one(const Work& work) {
     return structure.sampler == DIRECT && structure.across[g].shift == 0 && structure.down[g].shift == 0;
 }
 
-// Whether the result's elements lie ready, in dense rows of the source.
+// Returns whether contiguous rows of the source already hold the result's elements, so that copying them is enough.
 INLINE bool only_moves(const Work& work) {
     const Structure& structure = work.structure;
     const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
@@ -108,6 +110,7 @@ INLINE bool only_moves(const Work& work) {
     return true;
 }
 
+// Copies output rows top .. bottom - 1 of a pass for which `only_moves` is true.
 void move_elements(const Work& work, size_t frame, int top, int bottom) {
     const Packing packing = packing_of(work);
     const Grid& grid = work.pass.grids[work.structure.layouts[SOURCE].components[0].grid];

@@ -9,16 +9,20 @@
 
 namespace {
 
-// Dense rows of elements, and where they go.
+// Contiguous rows of elements, and where they go. An element is a packed pixel, or one sample of a plane. The pitch and
+// the strides are in bytes.
 struct Placement {
     const Byte* from;
     long long from_pitch;
     Byte* into;
     long long column_stride;
     long long row_stride;
-    bool owns_gaps;  // the bytes between elements are this conversion's too, so they may be read and written back
+    // This is true if the bytes between the elements also belong to this conversion, so that they may be read and
+    // written back.
+    bool owns_gaps;
 };
 
+// Copies the elements of a rectangle one at a time. Each has E bytes.
 template <int E>
 INLINE void place_one_by_one(const Placement& at, int left, int right, int top, int bottom) {
     for (int y = top; y < bottom; ++y) {
@@ -28,14 +32,14 @@ INLINE void place_one_by_one(const Placement& at, int left, int right, int top, 
     }
 }
 
-// The C library's copy is slow to start, for a row that is not in cache.
+// Copies a row. The C library's copy is slow to start when the row is not in the cache.
 INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
     size_t at = 0;
     for (; at + sizeof(Words) <= bytes; at += sizeof(Words)) store(into + at, load<Words>(from + at));
     memmove(into + at, from + at, bytes - at);
 }
 
-// Each byte becomes the low one of a Word.
+// Writes each byte to the low byte of a Word, and keeps the other bytes of that Word.
 template <class Word>
 INLINE void merge_row(const Byte* __restrict from, int width, Byte* __restrict into) {
     for (int x = 0; x < width - 1; ++x) {
@@ -46,7 +50,7 @@ INLINE void merge_row(const Byte* __restrict from, int width, Byte* __restrict i
 
 #ifdef WITH_AVX2
 
-// LANES columns of LANES rows.
+// Places a square of LANES x LANES elements of a rotated result, starting at column x of row y.
 template <int E>
 INLINE void rotate_square(const Placement& at, int x, int y) {
     const int direction = at.row_stride > 0 ? 1 : -1, first = direction > 0 ? y : y + LANES - 1;
@@ -63,9 +67,11 @@ INLINE void rotate_square(const Placement& at, int x, int y) {
 
 #endif
 
+// Places `rows` rows of `width` elements of E bytes.
 template <int E>
 void place_elements(const Placement at, int width, int rows) {
-    if (magnitude(at.row_stride) < magnitude(at.column_stride)) {  // turned: finish each of its rows in one visit
+    if (magnitude(at.row_stride) < magnitude(at.column_stride)) {
+        // The result is rotated. This order finishes each of its rows in one visit.
         for (int x = 0; x < width; x += LANES) {
             int y = 0;
 #ifdef WITH_AVX2

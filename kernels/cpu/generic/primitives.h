@@ -23,6 +23,7 @@ INLINE int smaller(int a, int b) { return a < b ? a : b; }
 INLINE int larger(int a, int b) { return a > b ? a : b; }
 INLINE long long magnitude(long long value) { return value < 0 ? -value : value; }
 
+// These two read and write any type at an address that need not be aligned.
 template <class Vector>
 INLINE Vector load(const void* from) {
     Vector value;
@@ -35,8 +36,8 @@ INLINE void store(void* into, Vector value) {
     memcpy(into, &value, sizeof value);
 }
 
-// A loop that computes much for each line of memory looks too little ahead to keep the bus busy. This asks for the
-// lines at some distance from so many bytes. It touches none, so they need not exist.
+// Prefetches the cache lines of `bytes` bytes that start `distance` bytes after `at`. It does not access them, so they
+// need not exist. Without this, a loop that computes a lot for each line does not keep the memory bus busy.
 INLINE void prefetch(const Byte* at, long long bytes = 1, long long distance = 2048) {
     for (long long line = 0; line < bytes; line += CACHE_LINE) {
         __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<size_t>(at) + size_t(distance + line)));
@@ -48,7 +49,7 @@ struct Constant {
     static constexpr int value = N;
 };
 
-// Calls body(Constant<n>{}) for the n among Ns.
+// Calls body(Constant<n>{}) if n is one of Ns, and does nothing otherwise.
 template <int... Ns, class Body>
 INLINE void with_constant(int n, Body body) {
     ((n == Ns ? body(Constant<Ns>{}) : void()), ...);

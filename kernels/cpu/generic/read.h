@@ -7,6 +7,7 @@
 
 namespace {
 
+// Calls body(Constant<type>{}) if this precision can read samples of that Type.
 template <class Body>
 INLINE void with_readable_type(int type, Body body) {
 #ifdef GPUCONV_DOUBLE
@@ -25,11 +26,13 @@ INLINE bool same_strides(const Channel& a, const Channel& b) {
     return a.column_stride == b.column_stride && a.row_stride == b.row_stride && a.frame_stride == b.frame_stride;
 }
 
-// The channels may be in different arrays, whose pointers C++ cannot subtract.
+// Returns how many bytes after `first` a channel starts. The two may be in different arrays, whose pointers cannot be
+// subtracted in C++.
 INLINE long long bytes_after(const Channel& channel, const Channel& first) {
     return static_cast<long long>(reinterpret_cast<size_t>(channel.data) - reinterpret_cast<size_t>(first.data));
 }
 
+// Converts zero-extended samples of type T to their values. `shift` is the number of unused bits below a UINT16.
 template <int T>
 INLINE Reals value_of(Ints element, int shift) {
     if constexpr (T == FLOAT32) return __builtin_convertvector(from_bits(element), Reals);
@@ -39,7 +42,8 @@ INLINE Reals value_of(Ints element, int shift) {
     return to_real(element);
 }
 
-// Rows of samples to be summed into one. With no weights it is one row, as it is.
+// The `taps` source rows that are summed into one row. If `weights` is null, the top row is read as it is. The strides
+// are in bytes.
 struct SourceRows {
     const Byte* top;
     long long column_stride;
@@ -49,6 +53,7 @@ struct SourceRows {
     int taps;
 };
 
+// Sums N adjacent vectors of columns, starting at `top`.
 template <int T, int N, class Load>
 INLINE void sum_vectors(const SourceRows& source, const Byte* top, long long stride, Load load_vector, Real* into) {
     const auto sample = [&](int n, int tap) {
@@ -63,13 +68,14 @@ INLINE void sum_vectors(const SourceRows& source, const Byte* top, long long str
     }
 }
 
-// A batch holds enough independent sums to hide the latency of a multiply-add.
-template <int T, int Batch, class Load>
+// Sums a row of at least LANES samples, Vectors vectors at a time. That must be enough independent sums to hide the
+// latency of a multiply-add.
+template <int T, int Vectors, class Load>
 INLINE void sum_whole_vectors(const SourceRows& source, long long stride, Load load_vector, int samples, Real* into) {
     int x = 0;
-    for (; x + Batch * LANES <= samples; x += Batch * LANES) {
-        if (!source.weights) prefetch(source.top + x * stride, Batch * LANES * SAMPLE_BYTES<T>);
-        sum_vectors<T, Batch>(source, source.top + x * stride, stride, load_vector, into + x);
+    for (; x + Vectors * LANES <= samples; x += Vectors * LANES) {
+        if (!source.weights) prefetch(source.top + x * stride, Vectors * LANES * SAMPLE_BYTES<T>);
+        sum_vectors<T, Vectors>(source, source.top + x * stride, stride, load_vector, into + x);
     }
     for (; x < samples; x += LANES) {
         const int left = smaller(x, samples - LANES);
@@ -77,6 +83,7 @@ INLINE void sum_whole_vectors(const SourceRows& source, long long stride, Load l
     }
 }
 
+// Writes the sums of `samples` columns to `into`, with the fastest load that suits the column stride.
 template <int T>
 void sum_rows_of(const SourceRows source, int samples, Real* into) {
     constexpr int SIZE = SAMPLE_BYTES<T>;
@@ -110,16 +117,21 @@ INLINE void sum_rows(int type, const SourceRows& source, int samples, Real* into
     with_readable_type(type, [&](auto T) { sum_rows_of<T.value>(source, samples, into); });
 }
 
-// Source components that take turns along a row, as those of RGB or of NV12's chroma do, and so can be read
-// together. A component that has no such neighbours is a bundle by itself.
+// Source components that are interleaved along a row, and so can be read together. Examples are packed RGB and the
+// chroma of NV12. Any other component is a group by itself. A slot is the place of one sample within a pixel.
 struct ComponentGroup {
-    Channel channel;  // of its first slot
+    // This is the channel of the first slot.
+    Channel channel;
     int grid;
-    int period;                      // samples from one pixel to the next; 0 if the stride is no small number of them
-    int slots;                       // up to the last that holds a component
-    int components[MAX_COMPONENTS];  // for each slot; -1 if none
+    // This is the number of samples from one pixel to the next. It is 0 unless the stride is 1 to 4 whole samples.
+    int period;
+    // This counts the slots up to the last one that holds a component.
+    int slots;
+    // This is the component in each slot, or -1 for an empty slot.
+    int components[MAX_COMPONENTS];
 };
 
+// Sorts the source's components into groups, and returns the number of groups.
 INLINE int find_groups(const Work& work, ComponentGroup (&groups)[MAX_COMPONENTS]) {
     const Layout& layout = work.structure.layouts[SOURCE];
     const Channel* channels = work.pass.channels[SOURCE];

@@ -16,13 +16,15 @@
 
 namespace {
 
+// A tile holds the horizontal sums of one component, for LANES rows of this many outputs.
 constexpr int TILE_WIDTH = CHUNK / 2;
 constexpr size_t TILE_PITCH = row_pitch(TILE_WIDTH);
 
-// The part of a bundle's rows that any output reads, as one run of samples.
+// The part of a group's rows that the outputs read. It is treated as one row of `samples` samples,
+// `stride` bytes apart.
 struct Window {
-    int left;  // its first pixel
-    int period;
+    int left;    // This is its first pixel.
+    int period;  // A pixel has this many samples.
     int samples;
     long long stride;
 };
@@ -34,6 +36,7 @@ INLINE Window window_of(const Arguments& pass, const ComponentGroup& group, int 
     return {left, group.period, (pixels - 1) * group.period + group.slots, sample_bytes};
 }
 
+// Returns the scratch memory that this sampler needs in addition to that of the others.
 INLINE size_t separable_scratch_bytes(const Work& work) {
     ComponentGroup groups[MAX_COMPONENTS];
     size_t reals = MAX_COMPONENTS * LANES * TILE_PITCH;
@@ -43,20 +46,21 @@ INLINE size_t separable_scratch_bytes(const Work& work) {
     return reals * sizeof(Real);
 }
 
-// `columns` holds a vector for each sample of the window. `band` gets LANES rows of outputs x .. x + count - 1.
+// Writes LANES rows of outputs x .. x + count - 1 to `tile`. `columns` holds a vector for each sample of the window.
 template <bool Interleaved>
 void sum_horizontally(const Axis axis, const Window window, const Real* columns, int x, int count, Real* tile) {
     const size_t tap_pitch = size_t(window.period) * LANES;
     int output = Interleaved ? x / window.period : x, channel = Interleaved ? x % window.period : 0;
     for (int done = 0; done < count; done += LANES) {
         alignas(64) Real square[LANES * LANES];
-        // Four sums at a time, so that their eight pointers stay in registers.
+        // It makes four sums at a time, so that their eight pointers stay in registers.
         UNROLL for (int first = 0; first < LANES; first += 4) {
             const Real *firsts[4], *weights[4];
             UNROLL for (int n = 0; n < 4; ++n) {
                 firsts[n] = columns + size_t(axis.start[output] - window.left) * tap_pitch + channel * LANES;
                 weights[n] = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
-                const int more = done + first + n + 1 < count;  // past the end, the last output serves again
+                // Past the end of the row, the last output is repeated.
+                const int more = done + first + n + 1 < count;
                 if constexpr (Interleaved) {
                     channel += more;
                     output += channel == window.period;
@@ -75,6 +79,7 @@ void sum_horizontally(const Axis axis, const Window window, const Real* columns,
     }
 }
 
+// Makes the vertical sums of output rows y .. y + rows - 1 in `summed`, and transposes them into `columns`.
 INLINE void sum_vertically(const Strip& strip, const ComponentGroup& group, const Window& window, int y, int rows,
                            Real* summed, Real* columns) {
     const Layout& layout = strip.work.structure.layouts[SOURCE];
@@ -117,7 +122,8 @@ void convert_separable(Strip& strip) {
 
     for (int y = strip.top; y < strip.bottom; y += LANES) {
         const int rows = smaller(LANES, strip.bottom - y);
-        const int sampled = y + rows > pass.picture.top && y < pass.picture.bottom ? group_count : 0;  // else all fill
+        // Rows outside the picture show only the fill colour, so nothing is sampled for them.
+        const int sampled = y + rows > pass.picture.top && y < pass.picture.bottom ? group_count : 0;
         for (int b = 0; b < sampled; ++b) sum_vertically(strip, groups[b], windows[b], y, rows, summed, columns[b]);
         for (int x = 0; x < pass.width; x += TILE_WIDTH) {
             const int count = smaller(TILE_WIDTH, pass.width - x);
@@ -131,8 +137,9 @@ void convert_separable(Strip& strip) {
                                                                     tiles + c * LANES * TILE_PITCH);
                 }
             }
-            for (int r = 0; r < rows; ++r)
+            for (int r = 0; r < rows; ++r) {
                 strip.apply_steps_and_write(tiles + r * TILE_PITCH, LANES * TILE_PITCH, x, y + r, count);
+            }
         }
     }
 }

@@ -12,17 +12,19 @@
 
 namespace {
 
+// Up to CHUNK pixels of one output row. Each channel has its own row of Reals.
 struct Chunk {
     Real* pixels[MAX_COMPONENTS];
-    Real* operands;  // a row for each member of Operands
+    Real* operands;  // This has a row for each value in Operands, in the order given below.
     int count;
 };
 
 constexpr int SECOND_ROW = 0, SHARES_ROW = 4, OVERLAID_ROW = 6, COVERAGE_ROW = 10, OPERAND_ROWS = 11;
 
+// Applies a step of StepKind K to the first Count channels of a chunk.
 template <int K, int Count>
 void run_step(const Real* step_numbers, const Chunk chunk) {
-    Real numbers[STEP_NUMBERS];  // a copy, which the stores below cannot change
+    Real numbers[STEP_NUMBERS];  // With a copy, the compiler knows that the stores below cannot change them.
     memcpy(numbers, step_numbers, sizeof numbers);
     for (int x = 0; x < chunk.count; x += LANES) {
         // The compiler drops the loads that this step does not use.
@@ -41,7 +43,7 @@ void run_step(const Real* step_numbers, const Chunk chunk) {
     }
 }
 
-// Several vectors at a time from pixel x, for as long as there are so many.
+// Applies a tone-mapping step from pixel x, N vectors at a time, while that many remain. Returns where it stopped.
 template <int K, int N>
 INLINE int run_tone_from(int x, const Real* numbers, const Chunk& chunk) {
     for (; x + (N - 1) * LANES < chunk.count; x += N * LANES) {
@@ -63,7 +65,7 @@ INLINE void fill_row(Real* row, int count, Real value) {
     for (int x = 0; x < count; x += LANES) store(row + x, splat<Reals>(value));
 }
 
-// Rows top .. bottom - 1 of one frame.
+// Output rows top .. bottom - 1 of one frame. One thread converts them, with its own scratch memory.
 class Strip {
   public:
     const Work& work;
@@ -101,8 +103,9 @@ class Strip {
 
     INLINE Real* coverage() const { return operands_ + COVERAGE_ROW * CHUNK_PITCH; }
 
-    // Takes the source's components of pixels x .. x + count - 1 of row y, in rows `pitch` apart.
-    // A warp says whether they are all `covered`, or else has filled `coverage`.
+    // Applies the steps to pixels x .. x + count - 1 of row y, and writes them. `rows` has a row for each source
+    // component, `pitch` Reals apart. A warp must either say that all the pixels are `covered`, or have
+    // filled in `coverage()`.
     INLINE void apply_steps_and_write(Real* rows, size_t pitch, int x, int y, int count, bool covered = false) const {
         const Structure& structure = work.structure;
         const Chunk chunk = {{rows, rows + pitch, rows + 2 * pitch, rows + 3 * pitch}, operands_, count};
@@ -112,7 +115,7 @@ class Strip {
         read_operand(SECOND, x, y, count, operands_ + SECOND_ROW * CHUNK_PITCH);
         read_operand(SHARES, x, y, count, operands_ + SHARES_ROW * CHUNK_PITCH);
         for (int s = 0; s < structure.step_count; ++s) {
-            // Where these two have nothing to add, they would change nothing.
+            // FILL and OVERLAY are skipped in a chunk where they would change nothing.
             const int kind = structure.steps[s].kind;
             if (kind == FILL && (structure.sampler == WARP ? covered : !find_coverage(x, y, count))) continue;
             if (kind == OVERLAY && !read_overlay(x, y, count)) continue;
@@ -122,6 +125,7 @@ class Strip {
     }
 
   private:
+    // Reads `count` pixels of a role into `rows`, with one row for each component.
     INLINE void read_operand(int role, int x, int y, int count, Real* rows) const {
         const Layout& layout = work.structure.layouts[role];
         for (int c = 0; c < layout.count; ++c) {
@@ -133,16 +137,17 @@ class Strip {
     }
 
     struct Span {
-        int left, right;  // in the chunk
+        int left, right;  // These count from the start of the chunk.
     };
 
+    // Returns which of the pixels x .. x + count - 1 of row y lie inside a box.
     static INLINE Span span_of(const Box& box, int x, int y, int count) {
         if (y < box.top || y >= box.bottom) return {0, 0};
         const int left = smaller(larger(box.left - x, 0), count);
         return {left, larger(smaller(box.right - x, count), left)};
     }
 
-    // Whether any pixel lies outside the picture.
+    // Returns whether any pixel lies outside the picture. If one does, this fills in `coverage()`.
     INLINE bool find_coverage(int x, int y, int count) const {
         const Span inside = span_of(work.pass.picture, x, y, count);
         if (inside.right - inside.left == count) return false;
@@ -152,7 +157,7 @@ class Strip {
         return true;
     }
 
-    // Whether any pixel lies under the overlay.
+    // Returns whether any pixel lies under the overlay. If one does, this reads the overlay's pixels.
     INLINE bool read_overlay(int x, int y, int count) const {
         const Box& box = work.pass.overlay;
         const Span under = span_of(box, x, y, count);
@@ -161,13 +166,13 @@ class Strip {
         if (under.right - under.left < count) {
             for (int c = 0; c < MAX_COMPONENTS; ++c) fill_row(rows + c * CHUNK_PITCH, count, 0);
         }
-        // A read of less than a vector writes zeros after it.
+        // If this reads less than a vector, it writes zeros after the pixels.
         read_operand(OVERLAID, x + under.left - box.left, y - box.top, under.right - under.left, rows + under.left);
         return true;
     }
 
     Real* const operands_;
-    int channels_used_;  // channels that a step or the writer reads
+    int channels_used_;  // The steps and the writer read this many channels.
     void (*steps_[MAX_STEPS])(const Real*, Chunk) = {};
 };
 

@@ -21,8 +21,9 @@ typedef Real Reals __attribute__((vector_size(sizeof(Real) * LANES)));
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int Ints __attribute__((vector_size(4 * LANES)));
 typedef unsigned Words __attribute__((vector_size(4 * LANES)));
-typedef double Doubles __attribute__((vector_size(4 * LANES)));  // half as many lanes
+typedef double Doubles __attribute__((vector_size(4 * LANES)));  // This has only LANES / 2 lanes.
 
+// SHUFFLE(a, b, indices...) picks lanes from two vectors. The lanes of `b` are numbered after those of `a`.
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
@@ -52,7 +53,7 @@ INLINE Floats from_bits(Ints bits) { return reinterpret_cast<Floats>(bits); }
 INLINE Ints to_int(Reals value) { return __builtin_convertvector(value, Ints); }
 INLINE Reals to_real(Ints value) { return __builtin_convertvector(value, Reals); }
 
-// The E bytes at `from`, zero-extended.
+// Returns the E bytes at `from`, zero-extended.
 template <int E>
 INLINE int load_element(const Byte* from) {
     if constexpr (E == 1) return *from;

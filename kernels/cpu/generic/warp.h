@@ -12,7 +12,7 @@
 
 namespace {
 
-// For any strides.
+// Interpolates `count` outputs. It loads one sample at a time, so it works with any strides.
 template <int T, int Taps>
 void warp_any_strides(const WarpSource source, const SourcePoints* points, int count) {
     for_each_footprint<Taps>(source, points, count, [&](int x, const auto& across, const auto& down) {
@@ -34,6 +34,7 @@ void warp_any_strides(const WarpSource source, const SourcePoints* points, int c
 
 typedef void (*WarpLoop)(WarpSource, const SourcePoints*, int);
 
+// Returns the fastest loop that can interpolate this group.
 INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period,
                                  [[maybe_unused]] const WarpSource& source) {
     WarpLoop loop = nullptr;
@@ -43,7 +44,7 @@ INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period
             loop = warp_any_strides<TYPE, TAPS>;
 #ifdef WITH_AVX2
             const long long extent = magnitude(source.row_stride) * source.grid.y.samples + source.row_bytes;
-            if (source.row_bytes < 4 || extent > 0x7fffffff) return;  // a gather's offsets have 32 bits
+            if (source.row_bytes < 4 || extent > 0x7fffffff) return;  // A gather's offsets have only 32 bits.
             with_constant<1, 2, 3, 4>(period, [&](auto P) { loop = warp_gathering<TYPE, TAPS, P.value>; });
 #endif
         });
@@ -51,7 +52,8 @@ INLINE WarpLoop choose_warp_loop(int type, int taps, [[maybe_unused]] int period
     return loop;
 }
 
-// No processor foresees a slanting walk through rows. Perspective is ignored here, which can only cost time.
+// Returns the distance in bytes from a source point to the point four output rows below it. A processor's own
+// prefetcher cannot predict a diagonal walk through the rows. This ignores perspective, which can only cost time.
 INLINE long long prefetch_distance_of(const Warp& warp, const Grid& grid, const Channel& channel) {
     const auto along = [&](int row, const Axis& axis, long long stride) {
         const double pixels = 4 * warp.matrix[3 * row + 1] / (warp.projective ? warp.matrix[8] : 1);
@@ -102,7 +104,7 @@ void convert_warp(Strip& strip) {
     }
 #endif
 
-    // Down a strip before across it, so that a turned picture's cache lines are used again while they are near.
+    // The inner loop goes down the strip, so that a rotated picture's lines are used again while they are in the cache.
     for (int x = 0; x < work.pass.width; x += CHUNK) {
         const int count = smaller(CHUNK, work.pass.width - x);
         for (int y = strip.top; y < strip.bottom; ++y) {

@@ -8,6 +8,7 @@ namespace {
 
 #include "../../common/warp.h"
 
+// The source points of one vector of outputs.
 struct SourcePoints {
     Coordinate<Reals, Ints> x, y;
     Reals coverage;
@@ -15,11 +16,13 @@ struct SourcePoints {
 
 constexpr int CHUNK_VECTORS = CHUNK / LANES;
 
+// Splits LANES positions, which come as two vectors of doubles, into whole numbers and fractions.
 INLINE Coordinate<Reals, Ints> split(Doubles low, Doubles high) {
     const Doubles low_whole = floor_of(low), high_whole = floor_of(high);
     return {joined_ints(low_whole, high_whole), joined_floats(low - low_whole, high - high_whole)};
 }
 
+// Finds the source points and the coverage of outputs left .. left + count - 1 of row y.
 void find_points(const Work& work, int left, int y, int count, SourcePoints* __restrict points,
                  Real* __restrict coverage) {
     const Arguments& pass = work.pass;
@@ -37,21 +40,24 @@ void find_points(const Work& work, int left, int y, int count, SourcePoints* __r
     }
 }
 
-// One bundle of one frame, and a row for each of its slots (null for one that holds no component).
+// One component group of one source frame, and the rows that receive its interpolated values.
 struct WarpSource {
     const Byte* origin;
     long long column_stride;
     long long row_stride;
     int shift;
-    int row_bytes;  // from the first sample of a row to the end of its last
+    // This counts from the first sample of a row to the end of its last sample.
+    int row_bytes;
     Grid grid;
     int border;
     float cubic;
-    long long prefetch_distance;  // roughly where a point will be, some output rows further down
+    // This is roughly the distance in bytes from a point to the point a few output rows below it.
+    long long prefetch_distance;
+    // There is a row for each slot. It is null if the slot holds no component.
     Real* rows[MAX_COMPONENTS];
 };
 
-// Calls body(x, across, down) for each vector of the chunk that shows any of the picture.
+// Calls body(x, across, down), with the two footprints, for each vector of the chunk that shows any of the picture.
 template <int Taps, class Body>
 INLINE void for_each_footprint(const WarpSource& source, const SourcePoints* points, int count, Body body) {
     for (int x = 0; x < count; x += LANES) {

@@ -11,13 +11,13 @@
 
 namespace {
 
-// From Count vectors of one channel each to Count vectors of the channels in turn.
+// Takes Count vectors of one channel each, and replaces them with Count vectors of interleaved channels.
 template <int Count>
 INLINE void interleave(Ints (&vectors)[Count]) {
     if constexpr (Count == 2) {
         zip(vectors[0], vectors[1]);
     } else if constexpr (Count == 3) {
-        // Three is its own inverse modulo LANES, so one permutation puts a channel's samples in their lanes.
+        // Three is its own inverse modulo LANES, so one permutation puts all of a channel's samples in the right lanes.
         Ints spread[3];
         UNROLL for (int c = 0; c < 3; ++c) spread[c] = permute(vectors[c], 3 * (LANE_NUMBERS - c) & (LANES - 1));
         UNROLL for (int v = 0; v < 3; ++v) {
@@ -32,6 +32,7 @@ INLINE void interleave(Ints (&vectors)[Count]) {
     }
 }
 
+// Writes LANES pixels of Count interleaved channels of type T, starting with pixel x of `channels`.
 template <int T, int Count>
 INLINE void write_vector(const Real* const (&channels)[MAX_COMPONENTS], int x, Real max_code, int shift, Byte* into) {
     constexpr int SIZE = SAMPLE_BYTES<T>;
@@ -62,7 +63,7 @@ struct ChannelRows {
     const Real* channels[MAX_COMPONENTS];
 };
 
-// Writes Count channels in turn, densely.
+// Writes a row of pixels of Count interleaved channels of type T, with no gaps between the pixels.
 template <int T, int Count>
 void write_pixels(const ChannelRows rows, int pixels, Real max_code, int shift, Byte* into) {
     constexpr int E = Count * SAMPLE_BYTES<T>;
@@ -78,14 +79,17 @@ void write_pixels(const ChannelRows rows, int pixels, Real max_code, int shift, 
     }
 }
 
-// How the result lies: either all its channels side by side in one element, or each in a plane of its own.
+// How the result lies in memory. Either one element holds all the channels of a pixel, or each channel has
+// its own plane.
 struct Packing {
     int planes;
-    int count;  // channels in an element
+    int count;  // An element has this many channels.
     int element_bytes;
-    int order[MAX_COMPONENTS];  // plane p has channels order[p * count] onwards, in memory order
+    // This lists the channels in memory order. Those of plane p start at order[p * count].
+    int order[MAX_COMPONENTS];
 };
 
+// Finds the result's packing from the addresses and strides of its channels.
 INLINE Packing packing_of(const Work& work) {
     const Layout& layout = work.structure.layouts[RESULT];
     const Channel* channels = work.pass.channels[RESULT];
@@ -107,10 +111,12 @@ INLINE Packing packing_of(const Work& work) {
     return filled == layout.count ? packed : Packing{layout.count, 1, size, {0, 1, 2, 3}};
 }
 
+// Returns the channel that comes first in a plane of the result.
 INLINE const Channel& plane_of(const Work& work, const Packing& packing, int plane) {
     return work.pass.channels[RESULT][packing.order[plane * packing.count]];
 }
 
+// Describes how the contiguous rows at `from` go to a plane of the result, starting at its row `top`.
 INLINE Placement placement(const Work& work, const Packing& packing, int plane, size_t frame, int top, const Byte* from,
                            long long from_pitch) {
     const Channel& channel = plane_of(work, packing, plane);
@@ -120,11 +126,13 @@ INLINE Placement placement(const Work& work, const Packing& packing, int plane, 
     return {from, from_pitch, sample_at(channel, frame, 0, top), channel.column_stride, channel.row_stride, owns_gaps};
 }
 
-// The rows of one strip. Those of a plane that is not dense are staged, and placed once the strip is done.
+// Writes the rows of one strip. If the elements of a plane are not contiguous, its rows are staged in scratch memory,
+// and `flush` places them when the strip is done.
 class Writer {
   public:
     const Packing packing;
 
+    // Returns the bytes in a staged row of a plane, or 0 if the plane is written directly.
     static INLINE size_t staged_pitch(const Work& work, const Packing& packing, int plane) {
         const bool dense = plane_of(work, packing, plane).column_stride == packing.element_bytes;
         return dense ? 0 : round_to_odd_lines(size_t(work.pass.width) * packing.element_bytes);
@@ -148,8 +156,10 @@ class Writer {
 #endif
     }
 
+    // Returns where to write the contiguous elements of output row y.
     INLINE Byte* row(int plane, int y) const { return rows_[plane] + (y - top_) * pitches_[plane]; }
 
+    // Writes pixels x .. x + pixels - 1 of output row y.
     INLINE void write(Real* const (&channels)[MAX_COMPONENTS], int x, int y, int pixels) const {
         for (int p = 0; p < packing.planes; ++p) {
             ChannelRows rows = {};
@@ -159,6 +169,7 @@ class Writer {
         }
     }
 
+    // Copies the staged rows to the result.
     INLINE void flush() const {
         for (int p = 0; p < packing.planes; ++p) {
             if (!staged_pitch(work_, packing, p)) continue;

@@ -10,6 +10,7 @@
 
 namespace deflate {
 
+// Builds the Huffman code for these counts. No code has more than `longest` bits.
 template <unsigned N>
 Code<N> code_for(const std::array<uint32_t, N>& counts, unsigned longest) {
     Tree<N> tree;
@@ -19,7 +20,7 @@ Code<N> code_for(const std::array<uint32_t, N>& counts, unsigned longest) {
     Code<N> code;
     for (unsigned i = 0; i < N; ++i) code.lengths[symbol_of(tree.leaves[i])] = uint8_t(tree.depth(i));
 
-    // Codes count up within each length.
+    // The codes of one length are consecutive numbers, in the order of their symbols.
     unsigned next[16] = {};
     for (const unsigned length : code.lengths) next[length + 1] += 2;
     for (unsigned length = 2; length < 16; ++length) next[length] += 2 * next[length - 1];
@@ -32,8 +33,10 @@ Code<N> code_for(const std::array<uint32_t, N>& counts, unsigned longest) {
     return code;
 }
 
+// Counts a sample of the symbols, and returns the counts in deflate's alphabet.
 inline std::array<uint32_t, ALPHABET> count_sampled_symbols(const Symbol* symbols, size_t count) {
-    uint32_t seen[2][SYMBOLS] = {};  // two, so that a repeated symbol need not wait for its own count
+    // There are two tables, so that a repeated symbol need not wait for the last update of its own count.
+    uint32_t seen[2][SYMBOLS] = {};
     const size_t period = sample_period(unsigned(count));
     for (size_t first = 0; first < count; first += period) {
         for (size_t i = first; i < std::min(first + SAMPLE, count); ++i) ++seen[i % 2][symbols[i]];
@@ -55,6 +58,7 @@ inline void write_header(const Code<ALPHABET>& code, BitWriter& writer) {
     for (unsigned index = 0; index < HEADER_FIELDS; ++index) put_field(writer, header_field(index, code, header));
 }
 
+// Converts a code for deflate's alphabet to a table that a Symbol can index.
 inline Codes codes_of(const Code<ALPHABET>& code) {
     Codes codes = {};
     const auto set = [&](unsigned symbol, Field field) {
@@ -69,14 +73,16 @@ inline Codes codes_of(const Code<ALPHABET>& code) {
     return codes;
 }
 
-// So that the counts of the sampled symbols fit `leaf_of`.
+// With at most this many bytes in a block, the counts of the sampled symbols fit `leaf_of`.
 constexpr size_t MAX_BYTES = 60 << 20;
 
-// The edges come first, and the output takes their place. Either needs under two bytes for each one, and a little.
+// The scratch memory starts with the edges of the runs, which the output later overwrites. Each of those needs less
+// than two bytes for each input byte, plus a small constant. The symbols come after them.
 constexpr size_t symbols_offset(size_t count) { return (2 * count + 1024) / CACHE_LINE * CACHE_LINE; }
 constexpr size_t scratch_bytes(size_t count) { return symbols_offset(count) + (count + SYMBOL_SLACK) * sizeof(Symbol); }
 
-// Leaves blocks at the start of `scratch`, and gives their length. They end on a byte, and none is the last.
+// Writes deflate blocks to the start of `scratch`, and returns their length in bytes. They end on a byte boundary, and
+// none is marked as the last block.
 inline size_t compress(const Loops& loops, const unsigned char* bytes, size_t count, unsigned char* scratch) {
     Symbol* symbols = reinterpret_cast<Symbol*>(scratch + symbols_offset(count));
     const size_t symbol_count = loops.find_symbols(bytes, count, reinterpret_cast<uint32_t*>(scratch), symbols);

@@ -9,17 +9,19 @@ INLINE Byte min_byte(Byte a, Byte b) { return a < b ? a : b; }
 INLINE Byte max_byte(Byte a, Byte b) { return a > b ? a : b; }
 INLINE Byte distance(Byte a, Byte b) { return Byte(max_byte(a, b) - min_byte(a, b)); }
 
-// The neighbour nearest to left + above - corner; ties go to left, then above.
+// Returns the neighbour that is nearest to left + above - corner. A tie goes to `left`, and then to `above`.
 INLINE Byte paeth_predictor(Byte left, Byte above, Byte corner) {
     const Byte to_left = distance(above, corner);
     const Byte to_above = distance(left, corner);
-    // With both on one side of the corner, its distance is their sum, so it cannot win: 255 serves as well.
+    // If `left` and `above` are on the same side of `corner`, the corner's distance is the sum of the other two. It
+    // then cannot win, so 255 gives the same answer.
     const Byte one_side = (left >= corner) == (above >= corner) ? 255 : 0;
     const Byte to_corner = distance(to_left, to_above) | one_side;
     const Byte other = to_above <= to_corner ? above : corner;
     return to_left <= min_byte(to_above, to_corner) ? left : other;
 }
 
+// Filters a row of `bytes` bytes. `above` is the unfiltered row before it.
 void paeth_row(const Byte* row, const Byte* above, size_t bytes, size_t pixel_bytes, Byte* __restrict filtered) {
     for (size_t i = 0; i < pixel_bytes; ++i) filtered[i] = Byte(row[i] - above[i]);
     for (size_t i = pixel_bytes; i < bytes; ++i) {

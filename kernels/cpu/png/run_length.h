@@ -10,7 +10,8 @@
 
 namespace {
 
-// Which of the 64 bytes from `start` repeat the one before. The first byte of all does not, nor any past the last.
+// Returns a bit for each of the 64 bytes from `start`, which is set if that byte equals the one before it. The bit is
+// clear for the very first byte, and for any byte past the last.
 INLINE uint64_t repeat_mask(const Byte* bytes, size_t count, size_t start) {
     uint64_t mask = 0;
     if (start == 0 || start + 64 > count) {
@@ -34,7 +35,8 @@ INLINE uint64_t repeat_mask(const Byte* bytes, size_t count, size_t start) {
     return mask;
 }
 
-// In turn, where each run starts, and where fewer than SHORTEST_RUN of its bytes are left.
+// Writes two positions for each run: where it starts, and where fewer than SHORTEST_RUN of its bytes are left. Returns
+// the end of what it wrote.
 INLINE uint32_t* find_edges(const Byte* bytes, size_t count, uint32_t* edges) {
     uint64_t here = repeat_mask(bytes, count, 0), carried = 0;
     for (size_t start = 0; start < count; start += 64) {
@@ -42,7 +44,7 @@ INLINE uint32_t* find_edges(const Byte* bytes, size_t count, uint32_t* edges) {
         uint64_t inside = here;
         UNROLL for (unsigned n = 1; n < SHORTEST_RUN; ++n) inside &= here >> n | after << (64 - n);
         uint64_t changes = inside ^ (inside << 1 | carried);
-        // Eight at a time, wanted or not, since no processor can foresee how many there are.
+        // This writes eight edges at a time, even if there are fewer, because a processor cannot predict their number.
         uint32_t* const end = edges + __builtin_popcountll(changes);
         do {
             UNROLL for (int n = 0; n < 8; ++n, changes &= changes - 1) {
@@ -54,7 +56,8 @@ INLINE uint32_t* find_edges(const Byte* bytes, size_t count, uint32_t* edges) {
     return edges;
 }
 
-// `edges` is scratch for count / 2 + 8.
+// Converts `count` bytes to symbols, and returns the number of symbols. `edges` is scratch memory for count / 2
+// + 8 positions.
 size_t find_symbols(const Byte* __restrict bytes, size_t count, uint32_t* edges, Symbol* __restrict symbols) {
     Symbol* next = symbols;
     size_t done = 0;
@@ -85,6 +88,7 @@ size_t find_symbols(const Byte* __restrict bytes, size_t count, uint32_t* edges,
     return next - symbols;
 }
 
+// Appends the codes of `count` symbols to `writer`.
 void write_symbols(const Symbol* symbols, size_t count, const Codes& codes, BitWriter& writer) {
     BitWriter local_writer = writer;
     const auto write = [&](size_t first, size_t end) {

@@ -12,24 +12,26 @@ using deflate::LONGEST_MATCH, deflate::SHORTEST_MATCH, deflate::SHORTEST_RUN;
 
 typedef uint16_t Symbol;
 
-// Plus a run's length, these stand for its Huffman code, and for the bits that follow that code.
+// The symbol RUN_CODE + length stands for a match's Huffman code. RUN_EXTRA_BITS + length stands for the bits that
+// follow that code.
 constexpr unsigned RUN_CODE = 256, RUN_EXTRA_BITS = RUN_CODE + LONGEST_MATCH + 1,
                    SYMBOLS = RUN_EXTRA_BITS + LONGEST_MATCH + 1;
-constexpr size_t SYMBOL_SLACK = 32;  // that may be written past the last
+constexpr size_t SYMBOL_SLACK = 32;  // This many symbols may be written past the last one.
 
+// The bits to send for each symbol, and how many there are.
 struct Codes {
     uint16_t bits[SYMBOLS];
     uint8_t lengths[SYMBOLS];
 };
 
-// Writes whole words, the least significant bit first, so it needs 8 bytes to spare.
+// Writes bits, starting with the least significant one. It stores whole words, so its buffer needs 8 spare bytes.
 struct BitWriter {
     unsigned char* next;
     uint64_t pending;
     unsigned count;
 };
 
-// At most 56 bits.
+// Appends `length` bits. `length` must be at most 56.
 static inline void put_bits(BitWriter& writer, uint64_t bits, unsigned length) {
     writer.pending |= bits << writer.count;
     writer.count += length;

@@ -12,10 +12,12 @@
 
 namespace {
 
+// Returns the bytes from the start of a pixel to the end of its last component.
 INLINE int used_pixel_bytes(const avx512::PackedRgb& pixels) {
     return larger(pixels.slots[0], larger(pixels.slots[1], pixels.slots[2])) + 1;
 }
 
+// Does the work of `downsample_to_chroma_row`, for Rows vertical taps and Pairs pairs of horizontal taps.
 template <int Rows, int Pairs>
 void downsample_row(const float* step_numbers, const avx512::Downsampling downsampling, const Byte* top, int count,
                     Byte* first, Byte* second) {
@@ -32,7 +34,7 @@ void downsample_row(const float* step_numbers, const avx512::Downsampling downsa
                   both = downsampling.down[r] * (downsampling.across[2 * p] | downsampling.across[2 * p + 1] << 8);
         weights[r][p][0] = _mm512_set1_epi16(short(both)), weights[r][p][1] = _mm512_set1_epi32(both);
     }
-    // Packing leaves four of U and four of V in each quarter.
+    // Packing leaves four samples of U and four of V in each 128-bit quarter of the vector.
     Byte sorting[64] = {};
     for (int i = 0; i < 2 * LANES; ++i) {
         const int output = second ? i % LANES : i / 2, c = second ? i / LANES : i % 2;
@@ -44,7 +46,7 @@ void downsample_row(const float* step_numbers, const avx512::Downsampling downsa
 
     const auto vector = [&](long long x, auto whole) __attribute__((always_inline)) {
         constexpr bool WHOLE = decltype(whole)::value;
-        // Luma has just read these rows, so memory is free for some of the next strip.
+        // The luma pass has just read this strip into the cache, so the memory bus is free to prefetch the next strip.
         prefetch(top + 2 * x * period, 2 * CACHE_LINE, 32 * row_stride);
         __m512i sums[2] = {};
         UNROLL for (int n = 0; n < Rows * Pairs; ++n) {
@@ -86,7 +88,8 @@ Yuv420ToRgb::Yuv420ToRgb(const float* matrix, bool interpolated, int after, int 
       stride_(stride),
       pixel_bytes_(pixel_bytes) {
     memcpy(matrix_, matrix, sizeof matrix_);
-    // Packing leaves R and G in one vector and B and A in another: in each quarter, four even pixels and four odd ones.
+    // Packing leaves R and G in one vector, and B and A in another. In each 128-bit quarter, a channel has four even
+    // pixels and then four odd ones.
     memset(output_indices_, 0, sizeof output_indices_);
     for (int slot = 0; slot < pixel_bytes; ++slot) {
         const int channel = order[slot] / 2 * 64 + order[slot] % 2 * 8;
@@ -97,7 +100,8 @@ Yuv420ToRgb::Yuv420ToRgb(const float* matrix, bool interpolated, int after, int 
     }
 }
 
-// One row after the other: with half the instructions, memory is the limit, and it serves one run best.
+// This converts one row after the other. AVX-512 needs half the instructions of AVX2, so memory is the limit, and
+// memory serves a single stream best.
 void Yuv420ToRgb::convert(const Yuv420Rows& rows) const {
     with_constant<3, 4>(pixel_bytes_, [&](auto PixelBytes) {
         with_constant<1, 2>(stride_, [&](auto Stride) {
@@ -113,9 +117,8 @@ void Yuv420ToRgb::convert(const Yuv420Rows& rows) const {
 template <bool Interpolated, int PixelBytes, int Stride>
 void Yuv420ToRgb::convert_row(const Yuv420Rows rows, int r) const {
     const long long width = width_, samples = samples_, stride = Stride;
-    constexpr int WINDOW = Interpolated && Stride == 2   ? 64
-                           : Interpolated || Stride == 2 ? 32
-                                                         : 16;  // the load of a vector's chroma
+    // One load of this many bytes holds the chroma of a vector.
+    constexpr int WINDOW = Interpolated && Stride == 2 ? 64 : Interpolated || Stride == 2 ? 32 : 16;
     const Byte* const row = rows.lumas[r];
     Byte* const into = rows.outputs[r];
     Reals numbers[STEP_NUMBERS];
@@ -123,7 +126,8 @@ void Yuv420ToRgb::convert_row(const Yuv420Rows rows, int r) const {
     const __m512i output_indices[] = {load<__m512i>(output_indices_), load<__m512i>(output_indices_ + 64)};
     const __m512i across[] = {_mm512_set1_epi32(4), _mm512_set1_epi32((4 - after_) | after_ << 16)};
     const __m512i down = _mm512_set1_epi16(short((4 - rows.neighbour_quarters[r]) | rows.neighbour_quarters[r] << 8));
-    // The sample in each of the two rows, and then the next one, of which the row's last serves for any further.
+    // These indices select a lane's sample in both chroma rows, and then the next sample in both rows. The last sample
+    // of the row stands in for any that would come after it.
     const auto corner_indices = [&](int last) {
         const auto byte_of = [&](Ints sample) { return (sample < last ? sample : splat<Ints>(last)) * int(stride); };
         return (byte_of(LANE_NUMBERS) | byte_of(LANE_NUMBERS + 1) << 16) * 0x0101 + 0x40004000;
@@ -183,8 +187,9 @@ void rgb_to_luma_row(const float* step_numbers, const PackedRgb pixels, const By
             const long long at = (x + n * LANES) * period;
             const __m512i bytes = load_bytes<WHOLE>(row + at, length - at);
             Reals pixel[MAX_COMPONENTS];
-            UNROLL for (int c = 0; c < 3; ++c) pixel[c] =
-                select_bytes_as_reals(bytes, LANE_NUMBERS * int(period) + pixels.slots[c]);
+            UNROLL for (int c = 0; c < 3; ++c) {
+                pixel[c] = select_bytes_as_reals(bytes, LANE_NUMBERS * int(period) + pixels.slots[c]);
+            }
             apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
             values[n] = rounded(pixel[0]);
         }

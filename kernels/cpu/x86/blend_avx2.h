@@ -16,6 +16,7 @@ namespace {
 
 constexpr int MIX_BYTES = 4 * LANES;
 
+// Returns whether the pass is a single MIX step on contiguous bytes.
 INLINE bool matches_mix(const Work& work) {
     const Structure& structure = work.structure;
     const auto is_bytes = [&](int role) {
@@ -26,6 +27,7 @@ INLINE bool matches_mix(const Work& work) {
            is_bytes(SECOND) && is_bytes(RESULT);
 }
 
+// Mixes MIX_BYTES bytes of each input.
 INLINE __m256i mix_bytes(const float* numbers, const Byte* first, const Byte* second) {
     __m256i rounded[4];
     UNROLL for (int n = 0; n < 4; ++n) {
@@ -33,12 +35,11 @@ INLINE __m256i mix_bytes(const float* numbers, const Byte* first, const Byte* se
         Operands<Reals> operands = {};
         operands.second[0] = bytes_as_reals(second + n * LANES);
         apply_step<MIX, 1>(numbers, pixel, operands);
-        rounded[n] = _mm256_cvtps_epi32(pixel[0]);  // the shares are from 0 to 1
+        rounded[n] = _mm256_cvtps_epi32(pixel[0]);  // The shares are from 0 to 1, so this cannot overflow.
     }
     return raw(permute(ints(pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3])), TO_ROW));
 }
 
-// The result may be either input, so no byte is made twice.
 void convert_mix(Strip& strip) {
     const Arguments& pass = strip.work.pass;
     const Grid& grid = pass.grids[strip.work.structure.layouts[SOURCE].components[0].grid];
@@ -61,6 +62,7 @@ void convert_mix(Strip& strip) {
     }
 }
 
+// Returns whether the pass is a single WEIGH step on packed 8-bit pixels, with contiguous float32 weights.
 INLINE bool matches_weighted_mix(const Work& work) {
     const Structure& structure = work.structure;
     const int count = structure.layouts[SOURCE].count;
@@ -79,12 +81,14 @@ INLINE bool matches_weighted_mix(const Work& work) {
            work.pass.channels[SHARES][1].column_stride == 4;
 }
 
+// One row of each input, of each weight map, and of the result.
 struct WeightedRows {
     const Byte *first, *second, *weights[2];
     Byte* into;
 };
 
-// LANES pixels from x on. Their shares are spread over the samples, which then need no sorting into channels.
+// Blends LANES pixels of Count channels, starting at x. Each pixel's shares are repeated for its samples, so the
+// samples need not be sorted into channels.
 template <int Count>
 INLINE void weighted_mix_pixels(const float* numbers, const WeightedRows& rows, size_t x) {
     const Shares<Reals> shares =
@@ -97,7 +101,8 @@ INLINE void weighted_mix_pixels(const float* numbers, const WeightedRows& rows, 
         const auto samples = [&](const Byte* row) { return bytes_as_reals(row + x * Count + n * LANES); };
         const Reals mixed =
             mix(samples(rows.first), spread(shares.first_share), samples(rows.second), spread(shares.second_share));
-        rounded[n] = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255), mixed));  // NaN gives the lowest integer
+        // NaN converts to the lowest integer, which the saturating packs then make zero.
+        rounded[n] = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255), mixed));
     }
     const Ints bytes = permute(ints(pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3])), TO_ROW);
     Byte* into = rows.into + x * Count;
@@ -106,7 +111,7 @@ INLINE void weighted_mix_pixels(const float* numbers, const WeightedRows& rows, 
     if constexpr (Count % 2) _mm_storeu_si64(into + 8 * (Count - 1), _mm256_extracti128_si256(raw(bytes), Count / 2));
 }
 
-// The result may be either input, so no byte is made twice.
+// Blends one row. The last pixels go through copies, so that no byte outside the row is read or written.
 template <int Count>
 void weighted_mix_row(const float* step_numbers, const WeightedRows rows, size_t width) {
     const float numbers[] = {step_numbers[0], step_numbers[1]};

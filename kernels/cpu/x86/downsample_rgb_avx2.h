@@ -18,10 +18,10 @@
 namespace {
 
 constexpr int DOWNSAMPLE_TAPS = 4;
-// Luma has just read these rows, so memory is free for some of the next strip.
+// The luma pass has just read this strip into the cache, so the memory bus is free to prefetch the next strip.
 constexpr int PREFETCH_ROWS = 32;
 
-// An output's weights in eighths, if they are whole.
+// Returns whether an output's weights are whole eighths that add up to 1. If so, `eighths` holds them.
 INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[DOWNSAMPLE_TAPS]) {
     const Real* weights = static_cast<const Real*>(axis.weights) + size_t(output) * axis.taps;
     int total = 0;
@@ -33,6 +33,7 @@ INLINE bool find_eighths(const Axis& axis, int output, int (&eighths)[DOWNSAMPLE
     return total == 8;
 }
 
+// Returns whether this loop can run the pass. It looks at the taps in the middle of the picture.
 INLINE bool matches_downsample_rgb(const Work& work) {
     ComponentGroup group;
     if (work.structure.sampler != SEPARABLE || work.pass.width < 4 * LANES || !is_packed_rgb(work, group)) return false;
@@ -43,6 +44,8 @@ INLINE bool matches_downsample_rgb(const Work& work) {
            grid.x.start[middle + 1] == grid.x.start[middle] + 2 && find_eighths(grid.y, work.pass.height / 2, eighths);
 }
 
+// Downsamples the rows of one strip. An output is "regular" if it has the same weights as the middle output, and its
+// taps start where a spacing of two pixels puts them.
 class Downsampler {
   public:
     INLINE explicit Downsampler(const Strip& strip) : strip_(strip) {
@@ -71,7 +74,7 @@ class Downsampler {
             --right_;
     }
 
-    // Outputs x .. x + count - 1 of row y, in a row for each component.
+    // Writes outputs x .. x + count - 1 of row y to `rows`, with one row for each component.
     INLINE void sample(int x, int y, int count, Real* rows) const {
         int down[DOWNSAMPLE_TAPS];
         int left = larger(x, left_), right = smaller(x + count, right_);
@@ -86,7 +89,8 @@ class Downsampler {
         for (int i = right; i < x + count; ++i) sum_floats(i, y, rows + (i - x));
     }
 
-    // The usual end of this pass: one matrix, and U and V as bytes, in planes or in pairs. False if it cannot serve.
+    // Converts and writes all of row y in the usual case: the only step is a matrix, and the result is 8-bit U and V,
+    // either planar or interleaved. In any other case it does nothing and returns false. `rows` is scratch memory.
     INLINE bool to_chroma(int y, Real* rows) const {
         const Structure& structure = strip_.work.structure;
         const Layout& result = structure.layouts[RESULT];
@@ -99,9 +103,11 @@ class Downsampler {
         if (left_ > CHUNK || width - right > CHUNK) return false;
         const Packing& packing = strip_.writer.packing;
         const float* step_numbers = static_cast<const float*>(strip_.work.numbers);
-        float matrix[STEP_NUMBERS] = {};  // in memory order, and for sums in 64ths
-        for (int i = 0; i < 8; ++i)
+        // This matrix has its rows in the result's memory order, and takes sums in 64ths.
+        float matrix[STEP_NUMBERS] = {};
+        for (int i = 0; i < 8; ++i) {
             matrix[i] = step_numbers[4 * packing.order[i / 4] + i % 4] * (i % 4 < 3 ? 1 / 64.0f : 1);
+        }
         const bool paired = packing.planes == 1;
         Byte *first = strip_.writer.row(0, y), *second = strip_.writer.row(packing.planes - 1, y);
         const Ints byte_indices = paired ? Ints{0x05010400, 0x07030602, 0, 0, 0x05010400, 0x07030602} : Ints{};
@@ -137,7 +143,7 @@ class Downsampler {
     }
 
   private:
-    // Calls take(x, pixel) for each vector of outputs, with sums in 64ths.
+    // Calls take(x, pixel) for each vector of regular outputs. The sums in `pixel` are in 64ths.
     template <class Take>
     INLINE void sum_integers(int left, int y, int count, const int (&down)[DOWNSAMPLE_TAPS], Take take) const {
         with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
@@ -146,11 +152,12 @@ class Downsampler {
         });
     }
 
+    // Does the work of `sum_integers`, for Rows vertical taps and Pairs pairs of horizontal taps.
     template <int Rows, int Pairs, class Take>
     void sum_rows_and_pairs(int left, int y, int count, const int (&down)[DOWNSAMPLE_TAPS], const Take take) const {
         const Byte* top = sample_at(group_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
         const long long period = group_.period, row_stride = group_.channel.row_stride;
-        // A half becomes RR GG BB 00 of one pair of pixels, and then of the next.
+        // Each half becomes the bytes RR GG BB 00 of one pair of pixels, followed by those of the next pair.
         const auto pair = [&](int c) { return slot_of(group_, c) * 0x0101 + (int(period) << 8); };
         const Ints byte_indices =
             ((LANE_NUMBERS & 1) ? splat<Ints>(pair(2) | int(0x80800000)) : splat<Ints>(pair(0) | pair(1) << 16)) +
@@ -164,7 +171,7 @@ class Downsampler {
         for (int next = 0; next < count; next += LANES) {
             const int x = smaller(next, count - LANES);
             prefetch(top + 2 * x * period, 1, PREFETCH_ROWS * row_stride);
-            __m256i sums[2] = {};  // outputs 0, 1, 4, 5 and 2, 3, 6, 7
+            __m256i sums[2] = {};  // The first holds outputs 0, 1, 4 and 5. The second holds 2, 3, 6 and 7.
             UNROLL for (int r = 0; r < Rows; ++r) {
                 UNROLL for (int n = 0; n < 2 * Pairs; ++n) {
                     const Byte* from = top + r * row_stride + (2 * x + n % 2 * 4 + n / 2 * 2) * period;
@@ -179,7 +186,7 @@ class Downsampler {
         }
     }
 
-    // One output as the separable sampler sums it, with a lane for each component.
+    // Computes one output in the same way as the separable sampler, with a lane for each component.
     void sum_floats(int x, int y, Real* into) const {
         const Channel* channels = strip_.work.pass.channels[SOURCE];
         const auto weight_of = [](const Axis& axis, int output) {
@@ -206,8 +213,8 @@ class Downsampler {
     ComponentGroup group_;
     Grid grid_;
     int across_[DOWNSAMPLE_TAPS];
-    int left_, right_;  // the outputs that integers can serve
-    int regular_end_;   // the same, where loads can be masked
+    int left_, right_;  // AVX2 can sum outputs left_ .. right_ - 1 in integers.
+    int regular_end_;   // AVX-512 can go on to here, because it can mask its loads.
 };
 
 void convert_downsample_rgb(Strip& strip) {

@@ -6,7 +6,7 @@
 
 namespace {
 
-// Whether the source is three components of 8 bits, within pixels of three or four bytes.
+// Returns whether the source has three 8-bit components, in pixels of three or four bytes. If so, this sets `group`.
 INLINE bool is_packed_rgb(const Work& work, ComponentGroup& group) {
     const Layout& source = work.structure.layouts[SOURCE];
     ComponentGroup groups[MAX_COMPONENTS];
@@ -15,6 +15,7 @@ INLINE bool is_packed_rgb(const Work& work, ComponentGroup& group) {
     return true;
 }
 
+// Returns the slot of a component, which must be in the group.
 INLINE int slot_of(const ComponentGroup& group, int component) {
     int slot = 0;
     while (group.components[slot] != component) ++slot;

@@ -15,8 +15,10 @@
 namespace {
 
 constexpr int BLOCK_BYTES = 16;
-constexpr int MAX_LOADS = 4;  // a block has at most 16 bytes, and a source's samples lie at most four apart
+// Four loads are enough, because a block has at most 16 bytes and a source pixel has at most four samples.
+constexpr int MAX_LOADS = 4;
 
+// Returns whether this loop can run the pass.
 INLINE bool matches_repack(const Work& work) {
     const Structure& structure = work.structure;
     const Layout& source = structure.layouts[SOURCE];
@@ -29,20 +31,23 @@ INLINE bool matches_repack(const Work& work) {
     return true;
 }
 
+// One of the loads of a block. All distances are in bytes.
 struct BlockLoad {
-    const Byte* top;  // in the first block of the strip's first row
+    const Byte* top;  // This is the address for the first block of the strip's first row.
     long long row_stride;
     long long advance;
-    long long bytes;  // from there to the end of the row's last sample
+    long long bytes;  // This counts from `top` to the end of the row's last sample.
     Byte byte_indices[BLOCK_BYTES];
 };
 
+// How to make the blocks of one result plane.
 struct Shuffle {
     int load_count;
     BlockLoad loads[MAX_LOADS];
-    Byte constant[BLOCK_BYTES];          // the alpha of a source that has none
-    long long advance, bytes;            // of the result
-    int shift_down, max_code, shift_up;  // a 16-bit sample is shifted, limited and shifted back
+    Byte constant[BLOCK_BYTES];  // This holds the alpha, if the source has none.
+    long long advance, bytes;    // These are the sizes of a block and of a row of the result.
+    // A 16-bit sample is shifted down, limited to `max_code`, and shifted up.
+    int shift_down, max_code, shift_up;
 };
 
 INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
@@ -56,7 +61,7 @@ INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
     shuffle.bytes = static_cast<long long>(work.pass.width) * element;
     shuffle.shift_down = source.shift, shuffle.max_code = int(work.pass.max_code), shuffle.shift_up = result.shift;
 
-    // Calls body(byte of the block, its pixel, its byte of the sample) for each that channel c fills.
+    // Calls body(byte of the block, its pixel, its byte within the sample) for each byte that channel c fills.
     const auto for_each_byte = [&](int c, auto body) {
         for (int at = 0; at < shuffle.advance; ++at) {
             if (packing.order[plane * packing.count + at % element / size] == c) body(at, at / element, at % size);
@@ -92,11 +97,12 @@ INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
     return shuffle;
 }
 
+// Writes the strip's rows of one result plane.
 template <int Loads, bool SixteenBits>
 void shuffle_rows(const Shuffle shuffle, const Strip& strip, int plane) {
     const __m256i constant = in_both_halves(shuffle.constant), max_code = _mm256_set1_epi16(short(shuffle.max_code));
     const __m128i shift_down = _mm_cvtsi32_si128(shuffle.shift_down), shift_up = _mm_cvtsi32_si128(shuffle.shift_up);
-    // Blocks that touch no byte past a row's last sample.
+    // This counts the blocks that touch no byte past the last sample of a row.
     const auto within = [](long long bytes, long long advance) { return (bytes + advance - BLOCK_BYTES) / advance; };
     long long whole = within(shuffle.bytes, shuffle.advance);
     __m256i byte_indices[MAX_LOADS];
@@ -107,10 +113,12 @@ void shuffle_rows(const Shuffle shuffle, const Strip& strip, int plane) {
     }
     const auto two_blocks = [&](auto read) {
         __m256i shuffled = {};
-        UNROLL for (int k = 0; k < Loads; ++k) shuffled |=
-            _mm256_shuffle_epi8(read(k, shuffle.loads[k].advance), byte_indices[k]);
-        if (SixteenBits)
+        UNROLL for (int k = 0; k < Loads; ++k) {
+            shuffled |= _mm256_shuffle_epi8(read(k, shuffle.loads[k].advance), byte_indices[k]);
+        }
+        if (SixteenBits) {
             shuffled = _mm256_sll_epi16(_mm256_min_epu16(_mm256_srl_epi16(shuffled, shift_down), max_code), shift_up);
+        }
         return shuffled | constant;
     };
     for (int y = strip.top; y < strip.bottom; ++y) {

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int LUMA_PIXELS = 4 * LANES;
 
+// Returns whether this loop can run the pass.
 INLINE bool matches_rgb_to_luma(const Work& work) {
     const Structure& structure = work.structure;
     const Layout& result = structure.layouts[RESULT];
@@ -30,7 +31,7 @@ void convert_rgb_to_luma(Strip& strip) {
     const Grid& grid = pass.grids[group.grid];
     float matrix[STEP_NUMBERS];
     memcpy(matrix, strip.work.numbers, sizeof matrix);
-    // The upper half is loaded so as to end with the eighth pixel's last sample.
+    // The load of the high half ends with the last sample of the eighth pixel.
     const long long period = group.period, high_offset = 7 * period + group.slots - 16;
     Ints byte_indices[3];
     UNROLL for (int c = 0; c < 3; ++c) {
@@ -55,7 +56,8 @@ void convert_rgb_to_luma(Strip& strip) {
                 Reals pixel[MAX_COMPONENTS];
                 UNROLL for (int c = 0; c < 3; ++c) pixel[c] = to_real(shuffle_bytes(bytes, byte_indices[c]));
                 apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
-                rounded[n] = _mm256_cvtps_epi32(pixel[0]);  // a colour matrix stays far inside 32 bits
+                // The results of a colour matrix easily fit 32 bits.
+                rounded[n] = _mm256_cvtps_epi32(pixel[0]);
             }
             store(into + x, permute(ints(pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3])), TO_ROW));
         }

@@ -22,7 +22,7 @@ INLINE Reals floor_of(Reals value) { return _mm256_floor_ps(value); }
 INLINE Doubles floor_of(Doubles value) { return _mm256_floor_pd(value); }
 INLINE bool any_lane(Ints condition) { return _mm256_movemask_ps(from_bits(condition)) != 0; }
 INLINE Ints permute(Ints value, Ints lanes) { return ints(_mm256_permutevar8x32_epi32(raw(value), raw(lanes))); }
-// An index with its top bit set gives zero. The two halves do not mix.
+// Picks bytes by their indices, within each half. An index with its top bit set gives zero.
 INLINE Ints shuffle_bytes(__m256i value, Ints bytes) { return ints(_mm256_shuffle_epi8(value, raw(bytes))); }
 
 INLINE __m256i in_both_halves(const Byte* from) { return _mm256_broadcastsi128_si256(load<__m128i>(from)); }
@@ -30,6 +30,7 @@ INLINE __m256i load_halves(const Byte* low, const Byte* high) {
     return _mm256_set_m128i(load<__m128i>(high), load<__m128i>(low));
 }
 
+// These two convert two vectors of doubles, and join the results in one vector.
 INLINE Floats joined_floats(Doubles low, Doubles high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
 }
@@ -37,6 +38,7 @@ INLINE Ints joined_ints(Doubles low, Doubles high) {
     return ints(_mm256_set_m128i(_mm256_cvttpd_epi32(high), _mm256_cvttpd_epi32(low)));
 }
 
+// Interleaves the lanes of two vectors. `even` receives the first half of the result, and `odd` the second.
 template <class Vector>
 INLINE void zip(Vector& even, Vector& odd) {
     const Vector low = SHUFFLE(even, odd, 0, 8, 1, 9, 2, 10, 3, 11);
@@ -44,8 +46,8 @@ INLINE void zip(Vector& even, Vector& odd) {
     even = low;
 }
 
-// Reads LANES elements of E bytes that lie `stride` apart, and no byte before the first or after the last.
-// Each half of the vector comes from one load of Half bytes, so 3 * stride + E <= Half <= 7 * stride + E.
+// Loads LANES elements of E bytes that lie `stride` bytes apart. It reads no byte before the first element or after the
+// last. Each half of the vector comes from one load of Half bytes, so 3 * stride + E <= Half <= 7 * stride + E.
 template <int E, int Half>
 struct StridedLoader {
     int high_offset;
@@ -64,7 +66,7 @@ struct StridedLoader {
     }
 };
 
-// LANES elements of E bytes, back to back, each zero-extended.
+// Loads LANES adjacent elements of E bytes, and zero-extends each.
 template <int E>
 INLINE Ints load_elements(const Byte* from) {
     if constexpr (E == 1) return ints(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
@@ -75,12 +77,12 @@ INLINE Ints load_elements(const Byte* from) {
 
 INLINE Reals bytes_as_reals(const Byte* from) { return to_real(load_elements<1>(from)); }
 
-// Picks the low one, two or three bytes of each lane, to the start of its half.
+// These byte indices move the low one, two or three bytes of each lane to the start of its half.
 constexpr Ints LOW_BYTES[] = {{0x0c080400, 0, 0, 0, 0x0c080400},
                               {0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908},
                               {0x04020100, 0x09080605, 0x0e0d0c0a, 0, 0x04020100, 0x09080605, 0x0e0d0c0a}};
 
-// The low E bytes of each lane, back to back.
+// Stores the low E bytes of each lane, with no gaps between them.
 template <int E>
 INLINE void store_elements(Byte* into, Ints elements) {
     if constexpr (E == 4) {
@@ -97,7 +99,8 @@ INLINE void store_elements(Byte* into, Ints elements) {
     }
 }
 
-// Transposes a square of floats. The loads pair the halves of rows, which leaves two rounds of shuffles.
+// Transposes a square of 8 x 8 floats. The pitches are in floats. The loads already pair the halves of the rows, so two
+// rounds of shuffles are enough.
 INLINE void transpose(const float* from, size_t from_pitch, float* into, size_t into_pitch) {
     UNROLL for (int half = 0; half < 2; ++half) {
         __m256 rows[4];
@@ -115,14 +118,14 @@ INLINE void transpose(const float* from, size_t from_pitch, float* into, size_t 
     }
 }
 
-// Each half holds four bytes of a, of b, of c and of d. The packs saturate.
+// Packs 32-bit integers into bytes, with saturation. Each half gets four bytes of a, then four of b, of c and of d.
 INLINE __m256i pack_bytes(__m256i a, __m256i b, __m256i c, __m256i d) {
     return _mm256_packus_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
 }
 
-// From that order to four bytes a pixel.
+// These byte indices sort the result of `pack_bytes` into pixels of four bytes: a, b, c, d.
 constexpr Ints TO_PIXELS = (LANE_NUMBERS & 3) * 0x01010101 + 0x0c080400;
-// From that order, as words, to all of a, then of b, of c and of d.
+// These lane indices sort the result of `pack_bytes` into all of a, then all of b, of c and of d.
 constexpr Ints TO_ROW = {0, 4, 1, 5, 2, 6, 3, 7};
 
 }  // namespace

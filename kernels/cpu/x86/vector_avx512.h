@@ -22,9 +22,11 @@ INLINE Reals bytes_as_reals(const Byte* from) {
 }
 INLINE __m512i rounded(Reals value) { return _mm512_maskz_cvtps_epi32(0xffff, value); }
 
+// Returns a mask of the first `count` bytes of a vector. Any `count` is allowed.
 INLINE __mmask64 first_bytes(long long count) { return count >= 64 ? ~0ull : count > 0 ? (1ull << count) - 1 : 0; }
 
-// With `Whole`, so many Bytes are known to be there, and no others are needed.
+// Loads up to `count` bytes under a mask. With `Whole`, the caller knows that the first Bytes bytes exist and needs no
+// others, so there is no mask.
 template <bool Whole, int Bytes = 64>
 INLINE __m512i load_bytes(const Byte* from, long long count) {
     if (!Whole) return _mm512_maskz_loadu_epi8(first_bytes(count), from);
@@ -32,6 +34,7 @@ INLINE __m512i load_bytes(const Byte* from, long long count) {
     return Bytes == 32 ? _mm512_castsi256_si512(load<__m256i>(from)) : load<__m512i>(from);
 }
 
+// Stores up to `count` bytes under a mask. With `Whole`, there is no mask, and `count` must be 16, 32, or at least 64.
 template <bool Whole>
 INLINE void store_bytes(Byte* into, __m512i bytes, long long count) {
     if (!Whole) return _mm512_mask_storeu_epi8(into, first_bytes(count), bytes);
@@ -39,7 +42,7 @@ INLINE void store_bytes(Byte* into, __m512i bytes, long long count) {
     memcpy(into, &bytes, count >= 32 ? 32 : 16);
 }
 
-// One byte to each lane.
+// Returns in each lane the value of the byte whose index is in that lane.
 INLINE Reals select_bytes_as_reals(__m512i bytes, Ints byte_indices) {
     return to_real(_mm512_maskz_permutexvar_epi8(LOW_BYTES, raw(byte_indices), bytes));
 }

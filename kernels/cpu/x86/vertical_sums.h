@@ -10,6 +10,7 @@
 
 namespace {
 
+// One walk sums JOINT_ROWS output rows, and is JOINT_VECTORS vectors wide.
 constexpr int JOINT_ROWS = 4;
 #ifdef GPUCONV_AVX512
 constexpr int JOINT_VECTORS = avx512::JOINT_WIDTH / LANES;
@@ -17,19 +18,23 @@ constexpr int JOINT_VECTORS = avx512::JOINT_WIDTH / LANES;
 constexpr int JOINT_VECTORS = 3;
 #endif
 
-// Whether every one of the rows has begun before the first ends, and their sums need no blocks.
+// Returns whether `sum_four_rows` can make output rows y .. y + 3. The taps of the last row must start no later than
+// those of the first row end, and they must fit in one block.
 INLINE bool overlap_enough(const Axis& axis, int y) {
     return axis.taps <= TAP_BLOCK && axis.start[y + JOINT_ROWS - 1] - axis.start[y] <= axis.taps;
 }
 
-// Sums that start from zero equal those that start from a product, but for the sign of a zero, which no writer keeps.
-// `top` is the first row that output y reads. There are at least DOWN_VECTORS vectors of `samples`.
+// Writes the sums of output rows y .. y + 3 to `into`, `pitch` Reals apart. `top` is the first source row that output y
+// reads. `samples` must be at least JOINT_VECTORS * LANES.
+//
+// These sums start from zero, and not from the first product. That can only change the sign of a zero, which
+// no writer keeps.
 void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_stride, int samples, Real* into,
                    size_t pitch) {
     constexpr int WIDTH = JOINT_VECTORS * LANES;
     const int* start = axis.start + y;
     const int taps = axis.taps, span = start[JOINT_ROWS - 1] - start[0] + taps;
-    int ends[2 * JOINT_ROWS - 1];  // of each stage of the walk, in source rows
+    int ends[2 * JOINT_ROWS - 1];  // Each stage of the walk ends at this source row.
     for (int r = 1; r < JOINT_ROWS; ++r) ends[r - 1] = start[r] - start[0];
     for (int r = 0; r < JOINT_ROWS; ++r) ends[JOINT_ROWS - 1 + r] = start[r] - start[0] + taps;
     Real weights[2 * TAP_BLOCK][JOINT_ROWS];
@@ -37,8 +42,8 @@ void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_strid
         const Real* row_weights = static_cast<const Real*>(axis.weights) + size_t(y + r) * taps;
         for (int tap = 0; tap < taps; ++tap) weights[start[r] - start[0] + tap][r] = row_weights[tap];
     }
-    // The rows that the next four will add are fetched in their order in memory, a line or so for each row that is
-    // read.
+    // The source rows that the next four outputs will add are prefetched in memory order. About one cache line is
+    // prefetched for each row that is read.
     const int new_rows = (start[JOINT_ROWS - 1] - start[0] + 1) * JOINT_ROWS / (JOINT_ROWS - 1);
     const long long advance = smaller(int(CACHE_LINE), new_rows * WIDTH / span + 1);
     long long fetched_row = span * row_stride, fetched = 0;
@@ -62,8 +67,9 @@ void sum_four_rows(const Axis& axis, int y, const Byte* top, long long row_strid
                 UNROLL for (int r = 0; r < JOINT_ROWS; ++r) {
                     if (r > stage || r <= stage - JOINT_ROWS) continue;
                     const Reals weight = splat<Reals>(weights[row][r]);
-                    UNROLL for (int v = 0; v < JOINT_VECTORS; ++v) sums[r][v] =
-                        multiply_add(weight, values[v], sums[r][v]);
+                    UNROLL for (int v = 0; v < JOINT_VECTORS; ++v) {
+                        sums[r][v] = multiply_add(weight, values[v], sums[r][v]);
+                    }
                 }
             }
         }

@@ -10,7 +10,7 @@
 
 namespace {
 
-// Each lane's two words, in plain loads, which are quicker than two gathers.
+// Loads two 32-bit words at each lane's byte offset. Plain loads are faster here than two gathers.
 template <class Offsets>
 INLINE void load_pairs(const Byte* origin, Offsets offsets, Ints* words) {
     const auto pair = [&](int lane) { return _mm256_set1_epi64x(load<long long>(origin + offsets[lane])); };
@@ -23,13 +23,14 @@ INLINE void load_pairs(const Byte* origin, Offsets offsets, Ints* words) {
     words[1] = SHUFFLE(low, high, 1, 3, 9, 11, 5, 7, 13, 15);
 }
 
-// The bytes of Pixels neighbouring pixels, in as few gathers as hold them.
+// For each lane, the bytes of Pixels adjacent pixels. They are loaded with as few gathers as possible.
 template <int T, int Period, int Pixels>
 struct Gathered {
     static constexpr int SIZE = SAMPLE_BYTES<T>, WORDS = (Pixels * Period * SIZE + 3) / 4;
     Ints words[WORDS];
 
-    // A word that would pass the row's end is read from earlier, and shifted.
+    // Reads the pixels that start at `column`. A word that would pass the end of the row is read from an earlier
+    // address, and is then shifted.
     INLINE void read(const WarpSource& source, Ints column, Ints row_offset) {
         if constexpr (WORDS % 2 == 0) {
             const Ints first = column * (Period * SIZE);
@@ -45,7 +46,7 @@ struct Gathered {
     }
 
     INLINE void read_pairs(const Byte* origin, Ints offsets) {
-        alignas(32) volatile int at[LANES];  // through memory, which is quicker than extracting lanes
+        alignas(32) volatile int at[LANES];  // Going through memory is faster than extracting the lanes.
         *reinterpret_cast<volatile Ints*>(at) = offsets;
         UNROLL for (int w = 0; w < WORDS; w += 2) load_pairs(origin + 4 * w, at, words + w);
     }
@@ -57,6 +58,7 @@ struct Gathered {
     }
 };
 
+// Interpolates `count` outputs of a group that has Period samples in each pixel.
 template <int T, int Taps, int Period>
 void warp_gathering(const WarpSource source, const SourcePoints* points, int count) {
     for_each_footprint<Taps>(source, points, count, [&](int x, const auto& across, const auto& down) {
@@ -69,8 +71,9 @@ void warp_gathering(const WarpSource source, const SourcePoints* points, int cou
         };
         const Ints offsets =
             down.index[Taps / 2] * int(source.row_stride) + across.index[0] * int(source.column_stride);
-        UNROLL for (int lane = 0; lane < LANES; lane += 4)
+        UNROLL for (int lane = 0; lane < LANES; lane += 4) {
             prefetch(source.origin + offsets[lane], 1, source.prefetch_distance);
+        }
         if (Taps == 1 || !across.crosses_border) {
             Gathered<T, Period, Taps> rows[Taps];
             UNROLL for (int j = 0; j < Taps; ++j) {
@@ -87,8 +90,8 @@ void warp_gathering(const WarpSource source, const SourcePoints* points, int cou
     });
 }
 
-// Where an affine warp's two taps of packed bytes lie well inside the picture, nothing needs folding, covering or
-// holding, and a point goes straight to its samples. Two neighbouring pixels are one load.
+// Interpolates `count` outputs of a bilinear affine warp of packed bytes, whose taps all lie well inside the picture.
+// Such points need no border rule, coverage or clamping. One load reads two adjacent pixels.
 template <int Period>
 void warp_inside(const WarpSource source, const Warp warp, int left, int y, int count) {
     Doubles x = {};
@@ -105,9 +108,11 @@ void warp_inside(const WarpSource source, const Warp warp, int left, int y, int 
         store(fractions[1] + i, down.fraction);
     }
     for (int i = 0; i < count; i += LANES) {
-        UNROLL for (int lane = 0; lane < LANES; lane += 4)
+        UNROLL for (int lane = 0; lane < LANES; lane += 4) {
             prefetch(source.origin + offsets[i + lane], 1, source.prefetch_distance);
-        Ints words[2][2];  // for each row, each point's first four bytes and its next four
+        }
+        // For each of the two rows, this holds each point's first four bytes and its next four.
+        Ints words[2][2];
         UNROLL for (int j = 0; j < 2; ++j) load_pairs(source.origin + j * source.row_stride, offsets + i, words[j]);
         const auto footprint = [&](int axis) {
             const Reals after = load(fractions[axis] + i);
@@ -118,8 +123,9 @@ void warp_inside(const WarpSource source, const Warp warp, int left, int y, int 
             store(source.rows[slot] + i, interpolate(footprint(0), footprint(1), [&](int pixel, int j) {
                       const int at = pixel * Period + slot;
                       const Words word = reinterpret_cast<Words>(words[j][at / 4]);
-                      if (at % 4 == 0 || at % 4 == 3)
+                      if (at % 4 == 0 || at % 4 == 3) {
                           return to_real(reinterpret_cast<Ints>(at % 4 ? word >> 24 : word & 0xff));
+                      }
                       return to_real(
                           shuffle_bytes(raw(words[j][at / 4]), ((LANE_NUMBERS & 3) * 4 + at % 4) | int(0x80808000)));
                   }));
@@ -127,8 +133,9 @@ void warp_inside(const WarpSource source, const Warp warp, int left, int y, int 
     }
 }
 
-// Of `count` outputs from `left`, the whole vectors that `warp_inside` can serve. Along a row, a point only moves one
-// way.
+// Finds the whole vectors that `warp_inside` can make, among `count` outputs from `left`. They are first .. end - 1,
+// counted from `left`. Along an output row the source point moves in a straight line, so it is enough to test
+// the two ends.
 INLINE void find_inside(const WarpSource& source, const Warp& warp, int left, int y, int count, int& first, int& end) {
     const auto is_inside = [&](int x) {
         const double across = matrix_row_at(warp, 0, double(left + x), y),

@@ -12,7 +12,8 @@ INLINE Ints float16_bits_f16c(Reals value) {
     return ints(_mm256_cvtepu16_epi32(_mm256_cvtps_ph(from_bits(float32_bits(value)), 0)));
 }
 
-// Bytes by way of the saturating packs, and how many pixels that made. NaN converts to the lowest integer.
+// Writes 8-bit pixels of Count channels in whole vectors, and returns how many pixels it wrote. NaN converts to the
+// lowest integer, which the saturating packs then make zero.
 template <int Count>
 INLINE int write_bytes(const Real* const (&channels)[MAX_COMPONENTS], int pixels, Byte* into) {
     constexpr int VECTORS = Count == 1 ? 4 : Count == 2 ? 2 : 1;
@@ -37,6 +38,7 @@ INLINE int write_bytes(const Real* const (&channels)[MAX_COMPONENTS], int pixels
     return x;
 }
 
+// Copies elements of E bytes in whole vectors, from `into` backwards. Returns how many elements it copied.
 template <int E>
 INLINE int mirror_row(const Byte* from, int width, Byte* into) {
     int x = 0;

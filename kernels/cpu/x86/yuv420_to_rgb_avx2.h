@@ -30,16 +30,18 @@ INLINE bool matches_yuv420_to_rgb(const Work& work) {
 
 using avx512::Yuv420Rows;
 
-// The pair of pixels that each lane holds, so that the pixels come out of `tinted` in their order.
+// Each lane holds this pair of pixels, so that `add_luma_and_pack` gives the pixels in order.
 constexpr Ints PAIR_OF_LANE = {0, 1, 4, 5, 2, 3, 6, 7};
 
-// The two loads of 16 bytes that hold a vector's chroma, and where in them each pair's sample and the next one are.
+// The byte offsets of the two 16-byte loads that hold a vector's chroma.
 struct ChromaWindow {
     long long low, high;
-    Ints byte_indices;  // to bytes 0 and 2 of a lane
+    // These indices move each pair's chroma sample to byte 0 of its lane, and the next sample to byte 2.
+    Ints byte_indices;
 };
 
-// For the vector that starts at sample `first`. It reads nothing past the row's last sample.
+// Returns the window of the vector that starts at chroma sample `first`. It includes nothing past the
+// row's last sample.
 INLINE ChromaWindow chroma_window(int first, int samples, int stride) {
     const int last_load = (samples - 1) * stride - 15;
     const int low = smaller(first * stride, last_load), high = smaller((first + 2 * (stride - 1)) * stride, last_load);
@@ -49,15 +51,19 @@ INLINE ChromaWindow chroma_window(int first, int samples, int stride) {
     return {low, high, byte_of(first + PAIR_OF_LANE) | byte_of(first + 1 + PAIR_OF_LANE) << 16 | int(0x80008000)};
 }
 
+// The weights of the chroma interpolation, in quarters.
 struct ChromaWeights {
-    __m256i down[2], across[2];  // for each row; for even pixels and odd ones
+    // `down` has the weights of each output row. `across` has those of the even pixels and of the odd pixels.
+    __m256i down[2], across[2];
 };
 
-// Without `Last`, pixels of three bytes are followed by four of junk.
+// Converts YUV_PIXELS pixels of both rows, starting at x. With pixels of three bytes, this writes four undefined bytes
+// after the last pixel, unless `Last` is true.
 template <int Order, int Stride, bool Interpolated, bool Last>
 INLINE void yuv420_to_rgb_pixels(const YuvConstants& constants, const Yuv420Rows& rows, const ChromaWeights& weights,
                                  size_t x, const ChromaWindow& window) {
-    Ints corners[2];  // of U and of V: the sample in each of the two rows, and then the next one
+    // For U and for V, a lane holds its sample in both chroma rows, and then the next sample in both rows.
+    Ints corners[2];
     UNROLL for (int c = 0; c < 2; ++c) {
         const auto read = [&](const Byte* row) {
             return Stride == 1 ? in_both_halves(row + window.low) : load_halves(row + window.low, row + window.high);
@@ -95,7 +101,7 @@ INLINE void yuv420_to_rgb_pixels(const YuvConstants& constants, const Yuv420Rows
     }
 }
 
-// `samples` are those of chroma from the first pixel's to the row's end.
+// Converts two rows. `samples` counts the chroma samples from that of the first pixel to the end of the row.
 template <int Order, int Stride, bool Interpolated>
 void yuv420_to_rgb_rows(const YuvConstants constants, const Yuv420Rows rows, int width, int samples,
                         long long chroma_pitch) {
@@ -110,16 +116,17 @@ void yuv420_to_rgb_rows(const YuvConstants constants, const Yuv420Rows rows, int
     const size_t regular = (width - (Stride == 1 ? 16 : 8)) / YUV_PIXELS * YUV_PIXELS;
     const Ints byte_indices = chroma_window(0, 2 * YUV_PIXELS, Stride).byte_indices;
     for (size_t x = 0; x < regular; x += YUV_PIXELS) {
-        // The next two rows are fetched as one run, which memory serves more quickly than two.
+        // The next two rows are prefetched as one stream, which memory serves faster than two streams.
         prefetch(rows.lumas[0] + 2 * x, 1, 2 * constants.luma_pitch);
         prefetch(rows.outputs[0] + 2 * PIXEL_BYTES * x, 2 * PIXEL_BYTES * YUV_PIXELS, 2 * pitch);
         const long long first = x / 2 * Stride;
-        UNROLL for (int c = 0; c < 3 - Stride; ++c)
+        UNROLL for (int c = 0; c < 3 - Stride; ++c) {
             prefetch(rows.chromas[c][Interpolated] + first, 1, 2 * chroma_pitch);
+        }
         yuv420_to_rgb_pixels<Order, Stride, Interpolated, false>(constants, rows, weights, x,
                                                                  {first, first + 4 * (Stride - 1), byte_indices});
     }
-    // The last vectors have windows of their own, and the very last overlaps the one before.
+    // The last vectors need their own windows, and the very last one overlaps the one before it.
     for (int next = int(regular); next < width; next += YUV_PIXELS) {
         const int x = smaller(next, width - YUV_PIXELS);
         yuv420_to_rgb_pixels<Order, Stride, Interpolated, true>(constants, rows, weights, x,
@@ -127,7 +134,7 @@ void yuv420_to_rgb_rows(const YuvConstants constants, const Yuv420Rows rows, int
     }
 }
 
-// Calls convert(rows) for each two rows of the strip. A row that has no partner is given twice.
+// Calls convert(rows) for each pair of rows in the strip. A row that has no partner is paired with itself.
 template <class Convert>
 INLINE void for_each_row_pair(const Strip& strip, Convert convert) {
     const Arguments& pass = strip.work.pass;

@@ -17,6 +17,8 @@ namespace {
 
 constexpr int YUV_PIXELS = 2 * LANES;
 
+// Returns whether this loop can run the pass. The matrix must have the usual form: the same luma gain for all three
+// channels, no U in red, and no V in blue.
 INLINE bool matches_yuv_to_rgb(const Work& work) {
     const Structure& structure = work.structure;
     const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
@@ -35,15 +37,18 @@ INLINE bool matches_yuv_to_rgb(const Work& work) {
            structure.across[chroma].shift == 1;
 }
 
-// What is the same for every vector of a pass.
+// The values that are the same for every vector of a pass.
 struct YuvConstants {
     float matrix[STEP_NUMBERS];
     Upsampling across;
     long long luma_stride, luma_pitch;
-    long long high_offset;  // where the load starts that ends with the last luma sample
+    // The second load of luma starts at this byte, so that it ends with the vector's last luma sample.
+    long long high_offset;
     int luma_shift;
-    Ints luma_indices[2];  // even pixels, odd pixels
-    Ints pair_indices[2];  // from packed R and B, and from G and A, to a pair of them for each pixel, in memory order
+    // These byte indices select the luma of the even pixels, and that of the odd pixels.
+    Ints luma_indices[2];
+    // These byte indices sort packed R and B, and packed G and A, into a pair for each pixel, in memory order.
+    Ints pair_indices[2];
 };
 
 INLINE YuvConstants yuv_constants(const Strip& strip) {
@@ -66,14 +71,14 @@ INLINE YuvConstants yuv_constants(const Strip& strip) {
     return constants;
 }
 
-// How a pixel lies: RGB or BGR, and those with alpha after them or before.
+// The layout of an output pixel. It is RGB or BGR, with no alpha, with alpha last, or with alpha first.
 enum PixelOrder { THREE_BYTES, ALPHA_LAST, ALPHA_FIRST };
 
 INLINE int pixel_order(const Packing& packing) {
     return packing.count == 3 ? THREE_BYTES : packing.order[0] == 3 ? ALPHA_FIRST : ALPHA_LAST;
 }
 
-// Chroma's part of the MATRIX step, less its two products that are zero.
+// The terms of the MATRIX step that do not depend on luma, for R, G and B. The two products that are zero are left out.
 struct ChromaTerms {
     Reals channels[3];
 };
@@ -84,11 +89,12 @@ INLINE ChromaTerms chroma_terms(const float* matrix, Reals u, Reals v) {
              multiply_add(number(9), u, number(11))}};
 }
 
-// From even and odd pixels to pixels of four bytes. Each half of the first vector gets the first four of that half.
+// Adds luma to the chroma terms of the even and the odd pixels, and packs the sums into pixels of four bytes. Each half
+// of the inputs holds eight pixels. That half of quads[0] gets the first four, and that of quads[1] the others.
 template <int Order>
 INLINE void add_luma_and_pack(const YuvConstants& constants, const Reals (&luma)[2], const ChromaTerms& even,
                               const ChromaTerms& odd, __m256i (&quads)[2]) {
-    // The conversion rounds to even, and the packs saturate. A colour matrix stays far inside 32 bits.
+    // The conversion rounds ties to even, and the packs saturate. The results of a colour matrix easily fit 32 bits.
     const Reals gain = splat<Reals>(constants.matrix[0]);
     const auto words = [&](int c) {
         return _mm256_packs_epi32(_mm256_cvtps_epi32(multiply_add(gain, luma[0], even.channels[c])),
@@ -101,8 +107,9 @@ INLINE void add_luma_and_pack(const YuvConstants& constants, const Reals (&luma)
     quads[1] = _mm256_unpackhi_epi8(pairs[Order == ALPHA_FIRST], pairs[Order != ALPHA_FIRST]);
 }
 
-// Sides is how many of a pair of pixels take any of a neighbour: none, the odd one, or both.
-// Pixels of three bytes are followed by four of junk.
+// Converts YUV_PIXELS pixels. InterpolatedPixels says how many of each pair of pixels take part of a neighbouring
+// chroma sample: none, the odd one, or both. With pixels of three bytes, this writes four undefined bytes after the
+// last pixel.
 template <int Order, int InterpolatedPixels, bool Shifted>
 INLINE void yuv_to_rgb_pixels(const YuvConstants& constants, const Byte* from, const Real* u, const Real* v,
                               Byte* into) {
@@ -119,7 +126,8 @@ INLINE void yuv_to_rgb_pixels(const YuvConstants& constants, const Byte* from, c
         luma[odd] = to_real(Shifted ? samples >> constants.luma_shift : samples);
         terms[odd] = chroma_terms(constants.matrix, chroma(u), chroma(v));
     }
-    __m256i quads[2];  // pixels 0 .. 3 and 8 .. 11, then 4 .. 7 and 12 .. 15
+    // The first vector holds pixels 0 .. 3 and 8 .. 11. The second holds pixels 4 .. 7 and 12 .. 15.
+    __m256i quads[2];
     add_luma_and_pack<Order>(constants, luma, terms[0], terms[1], quads);
     if constexpr (Order == THREE_BYTES) {
         UNROLL for (int i = 0; i < 2; ++i) quads[i] = raw(shuffle_bytes(quads[i], LOW_BYTES[2]));
@@ -131,6 +139,7 @@ INLINE void yuv_to_rgb_pixels(const YuvConstants& constants, const Byte* from, c
     }
 }
 
+// Converts one row. The last pixels go through copies, so that no byte outside the row is read or written.
 template <int Order, int InterpolatedPixels, bool Shifted>
 void yuv_to_rgb_row(const YuvConstants constants, const Byte* luma, const Real* u, const Real* v, size_t width,
                     Byte* into) {
@@ -152,10 +161,11 @@ void yuv_to_rgb_row(const YuvConstants constants, const Byte* luma, const Real* 
     }
 }
 
-// Eight-bit U and V that lie Stride apart in one plane, read together as `read_line` would read each.
+// Reads 8-bit U and V that are interleaved in one plane, with Stride bytes from one pair to the next. It gives the
+// values that `read_line` would give for each.
 template <int Stride, bool Interpolated>
 void read_chroma_pairs(const UpsamplingRows rows, size_t samples, Real* first, Real* second) {
-    // The upper half is loaded so as to end with the last sample.
+    // The load of the high half ends with the last sample.
     constexpr int gap = Stride / 2, high_offset = 7 * Stride + gap + 1 - 16;
     const Ints byte_indices =
         (LANE_NUMBERS * Stride - ((LANE_NUMBERS > 3) & high_offset)) * 0x00010001 + (gap << 16) + int(0x80008000);
@@ -169,15 +179,17 @@ void read_chroma_pairs(const UpsamplingRows rows, size_t samples, Real* first, R
                                      byte_indices));
         };
         __m256i pairs = read(rows.nearest);
-        if (Interpolated)
+        if (Interpolated) {
             pairs = _mm256_add_epi16(_mm256_mullo_epi16(pairs, nearest_share),
                                      _mm256_mullo_epi16(read(rows.neighbour), share));
+        }
         const Reals low = to_real(ints(pairs) & 0xffff), high = to_real(ints(pairs) >> 16);
         store(first + x, Interpolated ? low * 0.25f : low);
         store(second + x, Interpolated ? high * 0.25f : high);
     }
 }
 
+// Reads the U and V for output row y into `lines`, with one more sample at each end.
 INLINE void read_chroma(const Strip& strip, int y, Real* const (&lines)[2]) {
     const Layout& layout = strip.work.structure.layouts[SOURCE];
     const Channel* channels = strip.work.pass.channels[SOURCE] + 1;
