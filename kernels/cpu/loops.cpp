@@ -1,85 +1,58 @@
-// The CPU loops. CMake compiles this file for each instruction set and precision, and names the table LOOPS.
+// Chooses the loop for a pass, and defines the table of entry points. CMake compiles this file once for each
+// instruction set and precision, and defines LOOPS as the name of the table.
 //
-// Everything else here is private to the unit, and none of it uses a standard template: the linker
-// could otherwise keep an AVX2 copy of a function for code that must run without AVX2.
+// Everything else is private to the unit: each header of loops puts its code in an unnamed namespace, and uses no
+// standard template. Otherwise the linker could keep an AVX2 copy of a function for code that must run without AVX2.
 #include "loops.h"
 
-#include <string.h>
-
-// Float64 serves only 32-bit integer arrays, and leaves its vectors to the compiler.
-#if defined(GPUCONV_AVX2) && !defined(GPUCONV_DOUBLE)
-#define WITH_AVX2
-#include <immintrin.h>
-
-#include "avx512.h"
+#include "generic/direct.h"
+#include "generic/separable.h"
+#include "png/paeth.h"
+#include "png/run_length.h"
+#ifndef GPUCONV_DOUBLE
+#include "generic/warp.h"
+#endif
+#ifdef WITH_AVX2
+#include "x86/blend_avx2.h"
+#include "x86/downsample_rgb_avx2.h"
+#include "x86/repack_avx2.h"
+#include "x86/rgb_to_luma_avx2.h"
+#include "x86/yuv420_to_rgb_avx2.h"
+#include "x86/yuv_to_rgb_avx2.h"
 #endif
 
 namespace {
 
-#include "basics.h"
-#include "vector.h"
-#include "../common/maths.h"
-#include "../common/tone.h"
-#include "../common/steps.h"
-#include "scratch.h"
-#include "read.h"
-#include "place.h"
-#include "write.h"
-#include "finish.h"
-#include "direct.h"
-#ifdef WITH_AVX2
-constexpr int DOWN_VECTORS = 3;
-#include "down.h"
-#endif
-#include "separable.h"
-#include "paeth.h"
-#include "runs.h"
-#ifndef GPUCONV_DOUBLE
-#include "../common/warp.h"
-#include "warp_points.h"
-#ifdef WITH_AVX2
-#include "warp_avx2.h"
-#endif
-#include "warp.h"
-#endif
-#ifdef WITH_AVX2
-#include "fused_avx2.h"
-#include "mix_avx2.h"
-#include "packed_avx2.h"
-#include "luma_avx2.h"
-#include "halving_avx2.h"
-#include "repack_avx2.h"
-#include "twin_avx2.h"
-#include "weigh_avx2.h"
-#endif
-
-struct Path {
+struct NamedLoop {
     const char* name;
     void (*convert)(Strip&);
 };
 
-Path choose(const Work& work) {
+// Returns the first specialised loop that can run the pass, or else the general loop of its sampler.
+NamedLoop choose_loop(const Work& work) {
 #ifdef WITH_AVX2
-    if (fits_twin(work)) return {"twin", convert_twin};
-    if (fits_fused(work)) return {"fused", convert_fused};
-    if (fits_repack(work)) return {"repack", convert_repack};
-    if (fits_luma(work)) return {"luma", convert_luma};
-    if (fits_halving(work)) return {"halving", convert_halving};
-    if (fits_mix(work)) return {"mix", convert_mix};
-    if (fits_weigh(work)) return {"weigh", convert_weigh};
+    if (matches_yuv420_to_rgb(work)) return {"yuv420_to_rgb", convert_yuv420_to_rgb};
+    if (matches_yuv_to_rgb(work)) return {"yuv_to_rgb", convert_yuv_to_rgb};
+    if (matches_repack(work)) return {"repack", convert_repack};
+    if (matches_rgb_to_luma(work)) return {"rgb_to_luma", convert_rgb_to_luma};
+    if (matches_downsample_rgb(work)) return {"downsample_rgb", convert_downsample_rgb};
+    if (matches_mix(work)) return {"mix", convert_mix};
+    if (matches_weighted_mix(work)) return {"weighted_mix", convert_weighted_mix};
 #endif
 #ifndef GPUCONV_DOUBLE
     if (work.structure.sampler == WARP) return {"warp", convert_warp};
 #endif
-    return work.structure.sampler == DIRECT ? Path{"direct", convert_direct} : Path{"separable", convert_separable};
+    return work.structure.sampler == DIRECT ? NamedLoop{"direct", convert_direct}
+                                            : NamedLoop{"separable", convert_separable};
 }
 
-const char* path(const Work& work) { return only_moves(work) ? "move" : choose(work).name; }
+const char* loop_name(const Work& work) { return only_moves(work) ? "move" : choose_loop(work).name; }
 
 size_t scratch_bytes(const Work& work, int rows) {
     if (only_moves(work)) return 0;
-    // The operands, the pixels and a warp's points take under 32 rows of a chunk; the fused loop a Real a pixel.
-    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + odd_lines(sizeof(Real) * work.pass.width);
+    // The operands, the pixels and a warp's points need less than 32 rows of a chunk. The yuv_to_rgb loop needs one
+    // Real for each pixel of a row.
+    size_t bytes = 32 * CHUNK_PITCH * sizeof(Real) + round_to_odd_lines(sizeof(Real) * work.pass.width);
     const Packing packing = packing_of(work);
     for (int p = 0; p < packing.planes; ++p) bytes += Writer::staged_pitch(work, packing, p) * rows;
     return bytes + (work.structure.sampler == SEPARABLE ? separable_scratch_bytes(work) : 0);
@@ -88,10 +61,10 @@ size_t scratch_bytes(const Work& work, int rows) {
 void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch) {
     if (only_moves(work)) return move_elements(work, frame, top, bottom);
     Strip strip(work, frame, top, bottom, scratch);
-    choose(work).convert(strip);
-    strip.writer.place_staged();
+    choose_loop(work).convert(strip);
+    strip.writer.flush();
 }
 
 }  // namespace
 
-const Loops LOOPS = {path, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};
+const Loops LOOPS = {loop_name, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};

@@ -1,0 +1,111 @@
+// Copies finished pixels to their places in the result, which may be mirrored, rotated, or interleaved with the samples
+// of another pass.
+#pragma once
+
+#include "vector.h"
+#ifdef WITH_AVX2
+#include "../x86/write_avx2.h"
+#endif
+
+namespace {
+
+// Contiguous rows of elements, and where they go. An element is a packed pixel, or one sample of a plane. The pitch and
+// the strides are in bytes.
+struct Placement {
+    const Byte* from;
+    long long from_pitch;
+    Byte* into;
+    long long column_stride;
+    long long row_stride;
+    // This is true if the bytes between the elements also belong to this conversion, so that they may be read and
+    // written back.
+    bool owns_gaps;
+};
+
+// Copies the elements of a rectangle one at a time. Each has E bytes.
+template <int E>
+INLINE void place_one_by_one(const Placement& at, int left, int right, int top, int bottom) {
+    for (int y = top; y < bottom; ++y) {
+        const Byte* from = at.from + y * at.from_pitch;
+        Byte* into = at.into + y * at.row_stride;
+        for (int x = left; x < right; ++x) memcpy(into + x * at.column_stride, from + x * E, E);
+    }
+}
+
+// Copies a row. The C library's copy is slow to start when the row is not in the cache.
+INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
+    size_t at = 0;
+    for (; at + sizeof(Words) <= bytes; at += sizeof(Words)) store(into + at, load<Words>(from + at));
+    memmove(into + at, from + at, bytes - at);
+}
+
+// Writes each byte to the low byte of a Word, and keeps the other bytes of that Word.
+template <class Word>
+INLINE void merge_row(const Byte* __restrict from, int width, Byte* __restrict into) {
+    for (int x = 0; x < width - 1; ++x) {
+        store(into + x * sizeof(Word), Word((load<Word>(into + x * sizeof(Word)) & ~0xffu) | from[x]));
+    }
+    into[(width - 1) * sizeof(Word)] = from[width - 1];
+}
+
+#ifdef WITH_AVX2
+
+// Places a square of LANES x LANES elements of a rotated result, starting at column x of row y.
+template <int E>
+INLINE void rotate_square(const Placement& at, int x, int y) {
+    const int direction = at.row_stride > 0 ? 1 : -1, first = direction > 0 ? y : y + LANES - 1;
+    alignas(32) float square[LANES * LANES], rotated[LANES * LANES];
+    UNROLL for (int r = 0; r < LANES; ++r) {
+        store(square + r * LANES, load_elements<E>(at.from + (first + r * direction) * at.from_pitch + x * E));
+    }
+    transpose(square, LANES, rotated, LANES);
+    UNROLL for (int c = 0; c < LANES; ++c) {
+        store_elements<E>(at.into + (x + c) * at.column_stride + first * at.row_stride,
+                          load<Ints>(rotated + c * LANES));
+    }
+}
+
+#endif
+
+// Places `rows` rows of `width` elements of E bytes.
+template <int E>
+void place_elements(const Placement at, int width, int rows) {
+    if (magnitude(at.row_stride) < magnitude(at.column_stride)) {
+        // The result is rotated. This order finishes each of its rows in one visit.
+        for (int x = 0; x < width; x += LANES) {
+            int y = 0;
+#ifdef WITH_AVX2
+            if constexpr (E <= 4) {
+                if (magnitude(at.row_stride) == E && x + LANES <= width) {
+                    for (; y + LANES <= rows; y += LANES) rotate_square<E>(at, x, y);
+                }
+            }
+#endif
+            place_one_by_one<E>(at, x, smaller(x + LANES, width), y, rows);
+        }
+        return;
+    }
+    for (int y = 0; y < rows; ++y) {
+        const Byte* from = at.from + y * at.from_pitch;
+        Byte* into = at.into + y * at.row_stride;
+        if (at.column_stride == E) {
+            copy_row(from, size_t(width) * E, into);
+        } else if (E == 1 && at.owns_gaps && at.column_stride == 2) {
+            merge_row<unsigned short>(from, width, into);
+        } else if (E == 1 && at.owns_gaps && at.column_stride == 4) {
+            merge_row<unsigned>(from, width, into);
+        } else {
+            int x = 0;
+#ifdef WITH_AVX2
+            if constexpr (E <= 4) x = at.column_stride == -E ? mirror_row<E>(from, width, into) : 0;
+#endif
+            place_one_by_one<E>(at, x, width, y, y + 1);
+        }
+    }
+}
+
+INLINE void place(int element_bytes, const Placement& at, int width, int rows) {
+    with_constant<1, 2, 3, 4, 6, 8, 12, 16>(element_bytes, [&](auto E) { place_elements<E.value>(at, width, rows); });
+}
+
+}  // namespace
