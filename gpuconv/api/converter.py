@@ -1,4 +1,4 @@
-"""`gpuconv.Converter`."""
+"""`gpuconv.Converter`, which converts frames in memory."""
 
 import math
 import warnings
@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from gpuconv.backends import views
-from gpuconv.backends.binding import Place
 from gpuconv.backends.reference import component_view
 from gpuconv.backends.reference.backend import convert_frame
-from gpuconv.backends.views import Array, ArrayLayout, layout_of
+from gpuconv.backends.views import Array, layout_of
 from gpuconv.engine.array_call import ArrayCall
 from gpuconv.engine.array_frames import ArrayFrames, component_at, find_frames, find_planes, result_places
 from gpuconv.engine.call_cache import CallCache
@@ -31,8 +30,8 @@ from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.planning.sampling import plan_warp
 from gpuconv.planning.spec import Spec, build_spec
 
-KEPT_CROPS = 16
-KEPT_FORMS = 8
+MAX_CACHED_CROPS = 16
+MAX_CACHED_LAYOUTS = 8
 
 
 class Converter:
@@ -50,12 +49,12 @@ class Converter:
     @enough_memory()
     def __init__(self, **options: object) -> None:
         parsed = Options.parse(options)
-        idle = [*parsed.given_in("Input time", "Decoding", "Selection", "Encoding"), "overwrite", "explain"]
-        parsed.refuse(idle, "applies to files, and a converter has none. Leave it out.")
+        inapplicable = [*parsed.given_in("Input time", "Decoding", "Selection", "Encoding"), "overwrite", "explain"]
+        parsed.refuse(inapplicable, "applies to files, but a converter works on arrays. Leave it out.")
         if not (parsed.in_format and parsed.in_size):
             raise UsageError('A converter needs in_format and in_size, such as in_format="nv12", in_size=(1920, 1080).')
         if options.get("device") is None:
-            parsed = replace(parsed, device=None)  # GPUCONV_DEVICE yields to arrays that are on a GPU
+            parsed = replace(parsed, device=None)  # GPUCONV_DEVICE must not apply to arrays that are on a GPU.
         messages: list[str] = []
         layers: dict[str, LayerInfo] = {}
         if parsed.pictures:
@@ -73,11 +72,11 @@ class Converter:
     def __setstate__(self, state: tuple[FrameFormat, Options, dict[str, LayerInfo]]) -> None:
         self._frame_format, self._options, self._layers = state
         self._plan = build_plan(build_spec(*state))
-        self._cropped = lru_cache(KEPT_CROPS)(partial(_plan_cropped, *state))
-        self._frames_in = lru_cache(KEPT_FORMS)(partial(find_frames, self._frame_format))
-        self._planes_in = lru_cache(KEPT_FORMS)(partial(find_planes, self._frame_format))
-        self._places_in = lru_cache(KEPT_FORMS)(_result_places)
-        self._repeats = CallCache()
+        self._cropped = lru_cache(MAX_CACHED_CROPS)(partial(_plan_cropped, *state))
+        self._frames_in = lru_cache(MAX_CACHED_LAYOUTS)(partial(find_frames, self._frame_format))
+        self._planes_in = lru_cache(MAX_CACHED_LAYOUTS)(partial(find_planes, self._frame_format))
+        self._places_in = lru_cache(MAX_CACHED_LAYOUTS)(result_places)
+        self._cache = CallCache()
 
     @enough_memory()
     def __call__(self, frame: Any, out: Any = None, *, warp: Any = None, crop: Any = None) -> Any:
@@ -93,33 +92,35 @@ class Converter:
         is_planes, key = isinstance(frame, tuple | list) and bool(frame), None
         if warp is None and (crop is None or type(crop) in (tuple, str)):
             settings = is_planes, None if crop is None else repr(crop)
-            repeated, key = self._repeats.attempt(settings, frame if is_planes else (frame,), out)
-            if repeated is not None:
-                return repeated
-        plan, framing = self._planned(warp, crop)
-        given = {f"plane {number}": plane for number, plane in enumerate(frame)} if is_planes else {"the frame": frame}
-        call = ArrayCall(given, out, self._options.device, self._options.threads)
-        found = self._planes_in(tuple(map(layout_of, call.inputs))) if is_planes else self._find_frames(call)
+            result, key = self._cache.attempt(settings, frame if is_planes else (frame,), out)
+            if result is not None:
+                return result
+        plan, framing = self._plan_for(warp, crop)
+        inputs = {f"plane {number}": plane for number, plane in enumerate(frame)} if is_planes else {"the frame": frame}
+        call = ArrayCall(inputs, out, self._options.device, self._options.threads)
+        located = self._planes_in(tuple(map(layout_of, call.inputs))) if is_planes else self._find_frames(call)
 
-        made, frames = plan.spec.result, math.prod(found.batch)
-        result = call.result(found.batch + made.shape, made.format.dtype, dense=int(len(made.shape) == 1))
-        if call.device == "reference":
-            _by_reference(replace(plan.spec, framing=framing), call.inputs, found, result)
+        output, frames = plan.spec.result, math.prod(located.leading)
+        result = call.result(
+            located.leading + output.shape, output.format.dtype, contiguous_axes=int(len(output.shape) == 1)
+        )
+        if call.backend.name == "reference":
+            _convert_with_reference(replace(plan.spec, framing=framing), call.inputs, located, result)
         elif frames:
-            buffers = ("result", self._places_in(plan, layout_of(result), found.batch)), ("source", found.places)
-            own_warp = None if warp is None else plan_warp(framing)
-            call.run(plan, buffers, [result, *call.inputs], frames, own_warp, batched=bool(found.batch))
-            self._repeats.keep(key, call.repeat)
+            buffers = ("result", self._places_in(plan, layout_of(result), located.leading)), ("source", located.places)
+            call_warp = None if warp is None else plan_warp(framing)
+            call.run(plan, buffers, [result, *call.inputs], frames, call_warp, has_frame_axis=bool(located.leading))
+            self._cache.store(key, call.cached)
         return call.finish(result)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one converted frame: `(h, w, c)`, `(c, h, w)` or `(1, h, w, 4)` by layout, and flat for YUV."""
+        """The shape of one converted frame: `(h, w, c)`, `(c, h, w)` or `(1, h, w, 4)` by layout, and flat for YUV."""
         return self._plan.spec.result.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of a converted frame."""
+        """The element type of a converted frame."""
         return np.dtype(self._plan.spec.result.format.dtype)
 
     @property
@@ -138,50 +139,44 @@ class Converter:
         return self._plan.spec.transform
 
     def transform_for(self, *, warp: Any = None, crop: Any = None) -> list[list[float]]:
-        """`transform`, for a call with this `warp` or `crop`."""
-        return self._planned(warp, crop)[1].transform
+        """Return the `transform` of a call with this `warp` or `crop`."""
+        return self._plan_for(warp, crop)[1].transform
 
-    def _planned(self, warp: Any, crop: Any) -> tuple[FramePlan, Framing]:
+    def _plan_for(self, warp: Any, crop: Any) -> tuple[FramePlan, Framing]:
         for name, value in (("warp", warp), ("crop", crop)):
             if value is not None and not self._options.given(name):
-                raise UsageError(
-                    f"This converter was made with no {name}. Make it with one, and each call can replace it."
-                )
+                raise UsageError(f"This converter has no {name}. Make it with one, which each call can then replace.")
         plan = self._plan if crop is None else self._cropped(parse_value("crop", crop))
         if warp is None:
             return plan, plan.spec.framing
         return plan, plan.spec.framing.with_warp(parse_value("warp", warp), self._options.warp_inverse)
 
     def _find_frames(self, call: ArrayCall) -> ArrayFrames:
+        """Find the frames in a call's only input. Replace the input with a copy if it cannot be read in place."""
         offset, unit = self._options.in_offset or 0, self._frame_format.format.sample_bytes
         if offset % unit:
-            raise UsageError(f"in_offset {offset} splits a sample. Slice the buffer instead.")
+            raise UsageError(f"in_offset {offset} is inside a {unit}-byte sample. Slice the buffer instead.")
         (array,) = call.inputs
-        found = self._frames_in(layout_of(array), offset)
-        # A GPU reads a sample only where it is aligned, which an array of bytes need not be.
-        aligned = call.device in ("cpu", "reference") or views.is_aligned(array, unit, len(found.batch))
-        if aligned and views.is_dense(array, found.dense):
-            return found
-        call.inputs[0] = call.dense(array)
-        found = self._frames_in(layout_of(call.inputs[0]), offset)
-        if found.places[0].frame % unit and not aligned:
-            raise UsageError(f"Frames of {found.places[0].frame:,} bytes split a sample. Slice the last byte off each.")
-        return found
+        located = self._frames_in(layout_of(array), offset)
+        # A GPU can read only aligned samples, and an array of bytes may start at any address.
+        aligned = not call.uses_gpu or views.is_aligned(array, unit, len(located.leading))
+        if aligned and views.is_dense(array, located.contiguous_axes):
+            return located
+        call.inputs[0] = call.contiguous_copy(array)
+        located = self._frames_in(layout_of(call.inputs[0]), offset)
+        if located.places[0].frame % unit and not aligned:
+            raise UsageError(f"Frames of {located.places[0].frame:,} bytes end in half a sample. Drop their last byte.")
+        return located
 
 
 def _plan_cropped(frame_format: FrameFormat, options: Options, layers: Mapping[str, LayerInfo], crop: Box) -> FramePlan:
     return build_plan(build_spec(frame_format, replace(options, crop=crop), layers, first=False))
 
 
-def _result_places(plan: FramePlan, result: ArrayLayout, batch: tuple[int, ...]) -> tuple[Place, ...]:
-    """A plan is quick to hash, and its picture is not."""
-    return result_places(plan.spec.result, result, batch)
-
-
-def _by_reference(spec: Spec, arrays: Sequence[Array], found: ArrayFrames, result: Array) -> None:
+def _convert_with_reference(spec: Spec, arrays: Sequence[Array], located: ArrayFrames, result: Array) -> None:
     source, converted = np.empty(spec.input_bytes, np.uint8), np.empty(spec.result.layout.frame_bytes, np.uint8)
-    for number, frame in enumerate(result if found.batch else [result]):
-        for part, place in zip(spec.source.format.components, found.places, strict=True):
+    for number, frame in enumerate(result if located.leading else [result]):
+        for part, place in zip(spec.source.format.components, located.places, strict=True):
             component_view(source, spec.source, part)[:] = component_at(arrays, place, spec.source, part, number)
         convert_frame(spec, source, converted)
         frame[...] = converted.view(frame.dtype).reshape(frame.shape)

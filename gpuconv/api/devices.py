@@ -1,4 +1,4 @@
-"""`gpuconv.devices`."""
+"""`gpuconv.devices`, which lists the devices of this machine."""
 
 from dataclasses import dataclass
 
@@ -18,34 +18,32 @@ from gpuconv.system.host import usable_cores
 
 @dataclass(frozen=True)
 class Device:
-    name: str  # as --device takes it
+    """One entry of the list that `devices` returns."""
+
+    name: str  # the value to give to --device
     usable: bool
-    detail: str  # what it is or, if it is unusable, why and what to do
+    detail: str  # This describes the device. For an unusable one, it gives the cause and the remedy.
 
 
 def devices() -> list[Device]:
-    """What can run a conversion here. A GPU is usable once a kernel has compiled and passed its check on it."""
+    """Return this machine's devices. A GPU is usable if a kernel compiles and passes its first-use check on it."""
     try:
-        gpus = [_tried(card) for card in driver.find_cards()]
+        gpus = [_check_card(card) for card in driver.find_cards()]
     except DeviceError as error:
         gpus = [Device("cuda", False, str(error))]
     return [
         *gpus,
         Device("cpu", True, f"{CpuBackend().detail}, {counted(usable_cores(), 'thread')}"),
-        Device("reference", True, "float64 in NumPy: slow, and what `gpuconv verify` compares with"),
+        Device("reference", True, "float64 in NumPy, which is slow; `gpuconv verify` compares with it"),
     ]
 
 
-def _tried(card: driver.Card) -> Device:
-    name = f"cuda:{card.index}"
+def _check_card(card: driver.Card) -> Device:
+    name, frame_format = f"cuda:{card.index}", FrameFormat.packed(FORMATS["i420"], Size(2, 2))
     try:
-        open_card(card.index).program(
-            build_plan(build_spec(FrameFormat.packed(FORMATS["i420"], Size(2, 2)), Options()))
-        )
+        open_card(card.index).program(build_plan(build_spec(frame_format, Options())))
     except DeviceError as error:
         return Device(name, False, str(error))
     major, minor = divmod(driver.driver_version() // 10, 100)
-    capability = ".".join(map(str, card.capability))
-    return Device(
-        name, True, f"{card.name}, {card.memory / 2**30:.0f} GiB, capability {capability}, CUDA {major}.{minor} driver"
-    )
+    hardware = f"{card.name}, {card.memory / 2**30:.0f} GiB, capability {card.capability[0]}.{card.capability[1]}"
+    return Device(name, True, f"{hardware}, CUDA {major}.{minor} driver")

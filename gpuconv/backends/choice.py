@@ -1,6 +1,19 @@
-"""What `--device` means, and how `auto` carries on when a GPU fails."""
+"""The one rule that decides which device does the work, and the change to the CPU when a GPU fails under `auto`.
 
+`_open_gpus` is the rule. Its callers differ in what a GPU would save them, and in which cards they may use:
+
+    caller                 time that a GPU would save     cards
+    `choose_backend`       on one job                     the first
+    `DevicePool`           on a batch's inputs so far     all of them, or one for each worker process
+    `backend_for_arrays`   none                           the one that holds the arrays, or else the first
+"""
+
+import itertools
+import math
+import os
+import threading
 from collections.abc import Callable
+from functools import cache, partial
 
 from gpuconv.backends.base import Backend, BufferSlot, StageSeconds
 from gpuconv.backends.binding import batch_buffers
@@ -9,22 +22,40 @@ from gpuconv.backends.cpu import CpuBackend, CpuSlot
 from gpuconv.backends.cuda import driver
 from gpuconv.backends.cuda.backend import CudaBackend, open_card
 from gpuconv.backends.reference import ReferenceBackend
-from gpuconv.errors import DeviceError
+from gpuconv.backends.request import DeviceRequest, parse_device
+from gpuconv.errors import DeviceError, UsageError
+from gpuconv.options.table import parse_value
 from gpuconv.planning.passes import FramePlan
 
+# Each worker has a CUDA context of some hundreds of megabytes, and a card runs the kernels of one context at a time.
+MAX_WORKERS_PER_CARD = 4
 
-def card_named(device: str | None) -> int | None:
-    return int(device.partition(":")[2] or 0) if device and device.startswith("cuda") else None
+
+def _open_gpus(
+    request: DeviceRequest, seconds_saved: float | None = None, cards: Callable[[], list[int]] = lambda: [0]
+) -> list[CudaBackend]:
+    """Open the GPUs that should do the work. An empty list means that the work stays on the host.
+
+    `auto` needs `seconds_saved` to choose a GPU. `cards` lists the GPUs to use if the request names none. It is a
+    function because counting the cards starts CUDA.
+    """
+    if request.kind == "cuda":
+        return [open_cuda(card) for card in (cards() if request.card is None else [request.card])]
+    if seconds_saved is not None and repays_starting(seconds_saved):
+        return [open_card(card) for card in cards()]
+    return []
 
 
-def open_backend(device: str) -> Backend:
-    """The device that was named. Its failures are errors."""
-    if (card := card_named(device)) is not None:
-        return open_cuda(card)
-    return ReferenceBackend() if device == "reference" else CpuBackend()
+def _depends_on_work(request: DeviceRequest) -> bool:
+    return request.kind == "auto" and driver.driver_version() > 0
+
+
+def _host_backend(request: DeviceRequest) -> CpuBackend | ReferenceBackend:
+    return ReferenceBackend() if request.kind == "reference" else CpuBackend()
 
 
 def open_cuda(index: int) -> CudaBackend:
+    """Open a GPU that the user asked for. If that fails, the error names the device and suggests the CPU."""
     try:
         return open_card(index)
     except DeviceError as error:
@@ -32,26 +63,115 @@ def open_cuda(index: int) -> CudaBackend:
         raise DeviceError(f"--device {name} is unusable. {error} Or use --device cpu, for the same bytes.") from error
 
 
+def backend_for_arrays(
+    device: str | None, card: int | None = None, name: str = ""
+) -> CpuBackend | CudaBackend | ReferenceBackend:
+    """Return the backend for a reader or a call on arrays. If the arrays are on a GPU, `card` is its index.
+
+    For host arrays `auto` is the CPU, because the copies to a GPU and back cost more than they save. Arrays on a GPU
+    stay there, whatever GPUCONV_DEVICE says. `name` is how an error refers to them.
+    """
+    if card is not None:
+        if parse_device(device) not in (("auto", None), ("cuda", None), ("cuda", card)):
+            raise UsageError(f"{name} is on cuda:{card}, but device is {device!r}. Move the array, or omit device.")
+        return open_cuda(card)
+    if device is None and (default := os.environ.get("GPUCONV_DEVICE")):
+        device = parse_value("device", default, "GPUCONV_DEVICE")
+    request = parse_device(device)
+    return gpus[0] if (gpus := _open_gpus(request)) else _host_backend(request)
+
+
 def choose_backend(
     device: str | None, work: Workload | None, cores: int, warn: Callable[[str], None], *, fall_back: bool = True
 ) -> tuple[Backend, list[str]]:
-    """Return the backend for this work, and notes on the choice. With no `work`, `auto` takes any usable GPU."""
-    if device not in (None, "auto"):
-        return open_backend(device), []
-    if driver.driver_version() == 0:
-        return CpuBackend(), []
-    if work and not repays_starting(saved := work.seconds_saved(cores)):
-        why = "too small to repay starting CUDA" if saved > 0 else "too light to repay copying its frames to the GPU"
-        return CpuBackend(), [f"This job is {why}, so it runs on the CPU, with the same bytes."]
+    """Return the backend for one job, and notes on the choice. With no `work`, `auto` takes the GPU if it is usable.
+
+    With `fall_back`, a GPU that `auto` chose is replaced by the CPU if it fails, and `warn` is told why.
+    """
+    request = parse_device(device)
+    if not _depends_on_work(request):
+        return gpus[0] if (gpus := _open_gpus(request)) else _host_backend(request), []
+    seconds_saved = work.seconds_saved(cores) if work else math.inf
     try:
-        cuda = open_card(0)
+        if gpus := _open_gpus(request, seconds_saved):
+            return FallbackBackend(gpus[0], warn) if fall_back else gpus[0], []
     except DeviceError as error:
-        return CpuBackend(), [f"This runs on the CPU. {error}"]
-    return (FallbackBackend(cuda, warn) if fall_back else cuda), []
+        return CpuBackend(), [f"This job runs on the CPU. {error}"]
+    why = "too small to be worth starting CUDA" if seconds_saved > 0 else "too simple to be worth copying to the GPU"
+    return CpuBackend(), [f"This job is {why}, so it runs on the CPU, with the same bytes."]
+
+
+class DevicePool:
+    """Shares the devices among the inputs of a batch. Thread-safe.
+
+    `cuda` means every card. `auto` starts on the CPU, and opens the cards once they would have saved more than their
+    start-up time on the inputs so far. After that it still gives the CPU to each input that a GPU would not speed up.
+    """
+
+    def __init__(self, device: str | None, worker: int | None = None) -> None:
+        """`worker` is the number of this worker process, if it is one."""
+        self.warnings: list[str] = []
+        self._request = request = parse_device(device)
+        self._cards = cache(partial(_cards_for, request, worker))
+        self._lock, self._decoder_turns = threading.Lock(), itertools.count()
+        self._host, self._depends_on_work, self._seconds_saved = _host_backend(request), _depends_on_work(request), 0.0
+        self._use([*_open_gpus(request, cards=self._cards)])
+
+    def take(self, work: Workload, cores: int, last: object) -> Backend:
+        """Return the least busy backend, and count it as busy until `give_back`.
+
+        `last` wins a tie, because the caller already has buffers on it.
+        """
+        with self._lock:
+            if self._depends_on_work:
+                seconds_saved = work._replace(frames=work.frames or 1).seconds_saved(cores)
+                if seconds_saved <= 0:
+                    return self._host
+                self._seconds_saved += seconds_saved
+                if self._backends == [self._host]:
+                    self._try_gpus()
+            backend = min(self._backends, key=lambda backend: (self._busy[backend], backend is not last))
+            self._busy[backend] += 1
+            return backend
+
+    def give_back(self, backend: Backend) -> None:
+        """Record that an input has finished with a backend from `take`."""
+        with self._lock:
+            self._busy[backend] = max(0, self._busy.get(backend, 0) - 1)
+
+    def next_for_decoding(self) -> str:
+        """Return each device's name in turn. NVDEC's frames pass through the host, so any device may convert them."""
+        with self._lock:
+            return self._backends[next(self._decoder_turns) % len(self._backends)].name
+
+    def _try_gpus(self) -> None:
+        try:
+            if gpus := _open_gpus(self._request, self._seconds_saved, self._cards):
+                self._use([FallbackBackend(gpu, self.warnings.append) for gpu in gpus])
+        except DeviceError as error:
+            self._depends_on_work = False
+            self.warnings.append(f"The batch runs on the CPU. {error}")
+
+    def _use(self, gpus: list[Backend]) -> None:
+        backends = gpus or [self._host]
+        first = os.getpid() % len(backends)  # The workers of one machine then start on different cards.
+        self._backends = backends[first:] + backends[:first]
+        self._busy = dict.fromkeys(backends, 0)
+
+
+def _cards_for(request: DeviceRequest, worker: int | None) -> list[int]:
+    """Return the cards that a batch's process may use. A worker gets one, or none if `auto` has enough on each card."""
+    try:
+        count = len(driver.find_cards())
+    except DeviceError:
+        return [0]  # Opening this card will report the cause.
+    if worker is None:
+        return list(range(count))
+    return [] if request.kind == "auto" and worker >= MAX_WORKERS_PER_CARD * count else [worker % count]
 
 
 class FallbackBackend:
-    """A GPU until its first failure, and the CPU from then on. The bytes are the same, so no frame shows the seam."""
+    """A backend that uses a GPU until its first failure, and the CPU after that. Both give the same bytes."""
 
     def __init__(self, gpu: Backend, warn: Callable[[str], None]) -> None:
         self.cpu = CpuBackend()
@@ -66,7 +186,8 @@ class FallbackBackend:
     def detail(self) -> str:
         return self.active.detail
 
-    def give_up(self, error: DeviceError) -> None:
+    def fall_back(self, error: DeviceError) -> None:
+        """Change to the CPU, and warn the first time."""
         if self.active is not self.cpu:
             self.active = self.cpu
             self._warn(f"{error} Carrying on with the CPU, which gives the same bytes.")
@@ -76,11 +197,13 @@ class FallbackBackend:
             try:
                 return _FallbackSlot(self, self.active.buffer_slot(plan, frames, threads), plan, threads)
             except DeviceError as error:
-                self.give_up(error)
+                self.fall_back(error)
         return self.cpu.buffer_slot(plan, frames, threads)
 
 
 class _FallbackSlot:
+    """A buffer slot on a GPU. After a failure, the CPU converts the frames in the same buffers."""
+
     def __init__(self, backend: FallbackBackend, on_gpu: BufferSlot, plan: FramePlan, threads: int) -> None:
         self.source, self.result = on_gpu.source, on_gpu.result
         self._backend, self._on_gpu = backend, on_gpu
@@ -95,5 +218,5 @@ class _FallbackSlot:
                 self.png_chunks = self._on_gpu.png_chunks
                 return seconds
             except DeviceError as error:
-                self._backend.give_up(error)
+                self._backend.fall_back(error)
         return self._on_cpu.run(frames)

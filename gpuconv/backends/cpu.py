@@ -117,9 +117,9 @@ class CpuProgram:
 
         With no count of `threads`, each pass takes as many as repay their start. `warp` replaces the plan's.
         """
-        return self.bound(buffers, frames, threads, warp)(arrays)
+        return self.bind(buffers, frames, threads, warp)(arrays)
 
-    def bound(
+    def bind(
         self, buffers: Buffers, frames: int, threads: int | None, warp: Warp | None
     ) -> Callable[[Sequence[object]], list[str]]:
         """`run`, with all but the arrays settled."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from gpuconv.backends.base import Backend, BufferSlot
+from gpuconv.backends.choice import DevicePool
 from gpuconv.backends.costs import Workload
-from gpuconv.batching.machine import Devices
 from gpuconv.engine.job import Cached, Job, JobContext
 from gpuconv.engine.pipeline import Pipeline, SerialPipeline
 from gpuconv.planning.passes import FramePlan
@@ -38,7 +38,7 @@ class Kept:
 class KeptMeans(JobContext):
     """For one thread. It stands in for the device, to hand an input the lanes of the one before if they suit."""
 
-    def __init__(self, kept: Kept, devices: Devices) -> None:
+    def __init__(self, kept: Kept, devices: DevicePool) -> None:
         self._kept, self._devices = kept, devices
         self._device: Backend | None = None
         self._shape: tuple[object, ...] = ()

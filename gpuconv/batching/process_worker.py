@@ -14,8 +14,9 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from multiprocessing.connection import Connection
 
+from gpuconv.backends.choice import DevicePool
 from gpuconv.backends.cuda.driver import find_cards
-from gpuconv.batching.machine import Devices
+from gpuconv.backends.request import parse_device
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.workshop import Workshop
 from gpuconv.engine.report import Progress
@@ -35,7 +36,9 @@ class _Process:
     @cached_property
     def workshop(self) -> Workshop:
         options = self.order.options
-        return Workshop(self.order, Devices("cpu" if options.explain else options.device, self._number), self._taking)
+        return Workshop(
+            self.order, DevicePool("cpu" if options.explain else options.device, self._number), self._taking
+        )
 
     def listen(self) -> None:
         reported: dict[str, Progress] = {}
@@ -84,7 +87,7 @@ def start(order: Order, number: int, pipe: Connection) -> None:
 def count_cards() -> int:
     """Open this worker's card, and return how many the batch may use."""
     assert _process.workshop
-    return len(find_cards()) if _process.order.options.device == "cuda" else 1
+    return len(find_cards()) if parse_device(_process.order.options.device) == ("cuda", None) else 1
 
 
 def perform(task: Task) -> Outcome:

@@ -19,9 +19,11 @@ from typing import Any, NamedTuple
 
 from loky.backend.context import LokyContext
 
+from gpuconv.backends.choice import MAX_WORKERS_PER_CARD
 from gpuconv.backends.cpu import chosen_isa
+from gpuconv.backends.request import parse_device
 from gpuconv.batching import process_worker
-from gpuconv.batching.machine import WORKERS_A_CARD, Room, default_jobs, frame_memory
+from gpuconv.batching.machine import MemoryBudget, default_jobs
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.runners import LocalRunner
 from gpuconv.engine.report import Progress
@@ -63,7 +65,7 @@ class _Submitted(NamedTuple):
 class _Worker:
     """One process, which starts with its first call."""
 
-    def __init__(self, order: Order, number: int, room: Room) -> None:
+    def __init__(self, order: Order, number: int, room: MemoryBudget) -> None:
         # Unlike the standard library's ways of starting a process, loky's neither forks nor imports `__main__`.
         context = LokyContext()
         context.Process = partial(context.Process, env={"OPENBLAS_NUM_THREADS": "1"})
@@ -105,7 +107,7 @@ class _Worker:
                 if isinstance(message, dict):
                     self.running = message
                 elif message:
-                    taken.enter_context(self._room.taking(message))
+                    taken.enter_context(self._room.reserve(message))
                     self.send(process_worker.GO_ON)
                 else:
                     taken.close()
@@ -115,14 +117,14 @@ class ProcessRunner(LocalRunner):
     def __init__(self, order: Order, jobs: int | None, cores: int) -> None:
         """An unusable device is an error here, before anything is written."""
         super().__init__(jobs or default_jobs(), cores)
-        self._order, self._room = order, Room(frame_memory())
+        self._order, self._room = order, MemoryBudget()
         self._waiting, self._changed, self._stopped = deque[_Submitted](), threading.Condition(), False
         self._workers: dict[int, _Worker] = {}
         self._flying: set[str] = set()
         self._threads: list[threading.Thread] = []
         chosen_isa()
-        if str(order.options.device).startswith("cuda") and not order.options.explain:
-            most = WORKERS_A_CARD * self._count_cards()
+        if parse_device(order.options.device).kind == "cuda" and not order.options.explain:
+            most = MAX_WORKERS_PER_CARD * self._count_cards()
             self._jobs = jobs or min(self._jobs, most)
 
     def submit(self, task: Task, done: Callable[[Outcome], None]) -> None:

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from gpuconv.backends.choice import DevicePool
 from gpuconv.batching import outputs, settings, unfinished
 from gpuconv.batching.fitting import unfitting_by_name
 from gpuconv.batching.images import BatchImagesSink, RepairingSink
 from gpuconv.batching.judging import Verdict, judge, of_other_settings
 from gpuconv.batching.keeping import Kept, KeptMeans
-from gpuconv.batching.machine import Devices, Room, frame_memory
+from gpuconv.batching.machine import MemoryBudget
 from gpuconv.batching.orders import Order, Outcome, Task
 from gpuconv.batching.record import BatchRecord, Entry
 from gpuconv.engine.job import Job
@@ -48,7 +49,7 @@ class Workshop:
     """Any number of threads may call `perform`."""
 
     def __init__(
-        self, order: Order, devices: Devices, take_room: Callable[[int], AbstractContextManager[None]]
+        self, order: Order, devices: DevicePool, take_room: Callable[[int], AbstractContextManager[None]]
     ) -> None:
         """`take_room` waits until so many bytes of frames fit beside those of the other inputs."""
         self.order, self._devices, self._take_room = order, devices, take_room
@@ -62,9 +63,7 @@ class Workshop:
     @classmethod
     def for_threads(cls, order: Order) -> Self:
         """For a process that has all the machine's cards and memory to itself."""
-        return cls(
-            order, Devices("cpu" if order.options.explain else order.options.device), Room(frame_memory()).taking
-        )
+        return cls(order, DevicePool("cpu" if order.options.explain else order.options.device), MemoryBudget().reserve)
 
     def perform(self, task: Task) -> Outcome:
         """It raises nothing, since no input may take the others with it."""

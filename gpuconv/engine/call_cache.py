@@ -1,7 +1,7 @@
-"""A call that is just like an earlier one repeats its work, and skips the checks that depend on layouts alone.
+"""The call cache: a call that is like an earlier one skips the checks that depend only on the arrays' layouts.
 
-Those checks cost more than a small frame does on the CPU, and ten times what a 1080p frame does on a GPU.
-What depends on the addresses, or on the state of the process, is checked in every call.
+Those checks cost more than a small frame does on the CPU, and ten times what a 1080p frame does on a GPU. Whatever
+depends on the addresses, or on the state of the process, is checked in every call.
 """
 
 import os
@@ -21,12 +21,14 @@ from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.backends.views import Array
 from gpuconv.errors import UsageError
 
-_MOST = 32
-_WIDEST_ELEMENT = 8  # bytes
+_MAX_CALLS = 32
+_MAX_ELEMENT_BYTES = 8
 
 
 class CachedHostCall(NamedTuple):
-    run: Callable[[Sequence[object]], object]  # takes the result and then the inputs
+    """The work of a call on host arrays, with the shape and the type of its result."""
+
+    run: Callable[[Sequence[object]], object]  # It takes the result and then the inputs.
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
@@ -36,14 +38,14 @@ class CachedDeviceCall:
 
     def __init__(self, gpu: Gpu, program: CudaProgram, buffers: Buffers, frames: int, arrays: Sequence[Array]) -> None:
         self.gpu, self._program, self._buffers, self._frames = gpu, program, buffers, frames
-        self._forms = [views.layout_of(array) for array in arrays]
+        self._layouts = [views.layout_of(array) for array in arrays]
         self._addresses = [views.address_of(array) for array in arrays]
 
     def run(self, inputs: list[int], out: int | None) -> Array:
         """Queue the work for these addresses, and return the new result, or None if it goes to `out`."""
         result = None
         if out is None:
-            shape, _, dtype = self._forms[0]
+            shape, _, dtype = self._layouts[0]
             result = self.gpu.empty(shape, dtype)
             out = result.data.ptr
         self._program.launch_for_caller(self.gpu, self._buffers, [out, *inputs], self._frames)
@@ -62,9 +64,13 @@ class CachedDeviceCall:
 
     @cached_property
     def _limits(self) -> tuple[int, list[tuple[int, int, int, int]]]:
-        """The bits of an address that must be clear, and the distances at which `out` reaches into each input."""
-        out_mask, *masks = (min(address & -address, _WIDEST_ELEMENT) - 1 for address in self._addresses)
-        (out_start, out_end), *extents = map(views.extent_of, self._forms)
+        """The address bits that must be 0 for `out`, and then four limits for each input.
+
+        These are the input's own bits, the two ends of the range of distances at which `out` overlaps it, and the
+        distance in the first call.
+        """
+        out_mask, *masks = (min(address & -address, _MAX_ELEMENT_BYTES) - 1 for address in self._addresses)
+        (out_start, out_end), *extents = map(views.extent_of, self._layouts)
         out, *inputs = self._addresses
         return out_mask, [
             (mask, start - out_end, end - out_start, out - address)
@@ -80,7 +86,10 @@ class CallCache:
         self._on_device: dict[Hashable, CachedDeviceCall] = {}
 
     def attempt(self, settings: Hashable, inputs: Sequence[Any], out: Any) -> tuple[Any, Hashable]:
-        """The result, or else None and the key under which to `keep` this call. That is None if it cannot be kept."""
+        """Run the call from the cache if possible, and return (the result, None).
+
+        Otherwise return (None, the key under which to `store` the call). The key is None if the call cannot be cached.
+        """
         if type(inputs[0]) is np.ndarray:
             return self._attempt_on_host(settings, inputs, out)
         try:
@@ -88,12 +97,13 @@ class CallCache:
         except UsageError:  # The full checks will say what is wrong, and with which array.
             return None, None
 
-    def keep(self, key: Hashable, repeat: CachedHostCall | CachedDeviceCall | None) -> None:
-        if key is not None and repeat:
-            known: dict[Hashable, Any] = self._on_host if isinstance(repeat, CachedHostCall) else self._on_device
-            if len(known) >= _MOST:
-                known.pop(next(iter(known.copy()), None), None)  # the oldest; another thread may change `known`
-            known[key] = repeat
+    def store(self, key: Hashable, call: CachedHostCall | CachedDeviceCall | None) -> None:
+        """Remember a call that has passed the full checks. Do nothing if either argument is None."""
+        if key is not None and call:
+            calls: dict[Hashable, Any] = self._on_host if isinstance(call, CachedHostCall) else self._on_device
+            if len(calls) >= _MAX_CALLS:
+                calls.pop(next(iter(calls.copy()), None), None)  # Drop the oldest. Other threads may change `calls`.
+            calls[key] = call
 
     def _attempt_on_host(self, settings: Hashable, inputs: Sequence[Any], out: Any) -> tuple[Any, Hashable]:
         key = [settings, os.environ.get("GPUCONV_DEVICE"), os.environ.get("GPUCONV_CPU_ISA"), out is None]
@@ -101,17 +111,17 @@ class CallCache:
             if type(array) is not np.ndarray:
                 return None, None
             key += array.shape, array.strides, array.dtype
-        if not (repeat := self._on_host.get(kept := tuple(key))):
-            return None, kept
+        if not (call := self._on_host.get(cache_key := tuple(key))):
+            return None, cache_key
         if out is None:
-            out = np.empty(repeat.shape, repeat.dtype)
+            out = np.empty(call.shape, call.dtype)
         elif not out.flags.writeable:
             return None, None
         else:
             for array in inputs:
                 if np.may_share_memory(out, array):
                     return None, None
-        repeat.run((out, *inputs))
+        call.run((out, *inputs))
         return out, None
 
     def _attempt_on_device(self, settings: Hashable, inputs: Sequence[Any], out: Any) -> tuple[Any, Hashable]:
@@ -123,41 +133,41 @@ class CallCache:
         borrowed: list[Array] = []
         for array in inputs if out is None else (*inputs, out):
             if type(array) is tensor_type:  # PyTorch's DLPack export alone would take longer than all the rest.
-                if not (described := _describe_tensor(array)):
+                if not (description := _describe_tensor(array)):
                     return None, None
-                addresses.append(described[0])
-                key += described[1:]
+                addresses.append(description[0])
+                key += description[1:]
                 owners.append(array)
                 has_tensors = True
                 continue
             if not (cupy_type and isinstance(array, cupy_type)):
                 owners.append(array)
-                if (array := _borrowed(array, to_write=array is out)) is None:
+                if (array := _borrow(array, to_write=array is out)) is None:
                     return None, None
                 borrowed.append(array)  # It keeps the export alive until the work is done.
             memory = array.data
             key += array.shape, array.strides, array.dtype, memory.device_id
             addresses.append(memory.ptr)
 
-        repeat = self._on_device.get(kept := tuple(key))
+        call = self._on_device.get(cache_key := tuple(key))
         out_address = None if out is None else addresses.pop()
-        if not (repeat and repeat.allows(addresses, out_address)):
-            return None, kept
-        gpu = repeat.gpu
+        if not (call and call.allows(addresses, out_address)):
+            return None, cache_key
+        gpu = call.gpu
         with gpu.current():
             if has_tensors:
-                ours, theirs = gpu.current_stream().ptr, interop.pytorch_stream(gpu)
-                gpu.order(theirs, ours)
-            result = repeat.run(addresses, out_address)
+                cupy_stream, torch_stream = gpu.current_stream().ptr, interop.pytorch_stream(gpu)
+                gpu.order(torch_stream, cupy_stream)
+            result = call.run(addresses, out_address)
             if borrowed:
                 interop.give_back(gpu, owners)
             elif has_tensors:
-                gpu.order(ours, theirs)
+                gpu.order(cupy_stream, torch_stream)
         return (result if out is None else out), None
 
 
 def _describe_tensor(tensor: Any) -> tuple[Any, ...] | None:
-    """Return a tensor's address and then all else that the checks depend on, or None if it is no plain CUDA tensor."""
+    """Return a tensor's address and the other facts that the checks use, or None unless it is a plain CUDA tensor."""
     try:
         if tensor.is_cuda and not (tensor.requires_grad or tensor.is_neg()):
             return tensor.data_ptr(), tensor.layout, tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
@@ -166,11 +176,11 @@ def _describe_tensor(tensor: Any) -> tuple[Any, ...] | None:
     return None
 
 
-def _borrowed(given: object, to_write: bool) -> Array:
-    """Return a CuPy array for another library's device array, or None if it cannot serve."""
-    if (card := interop.card_of(given, "the array")) is None:
+def _borrow(foreign: object, to_write: bool) -> Array:
+    """Return a CuPy array on the memory of another library's device array, or None if the cache cannot use it."""
+    if (card := interop.card_of(foreign, "the array")) is None:
         return None
     gpu = open_cuda(card).gpu
     with gpu.current():
-        array, writable = interop.borrow(gpu, given, "the array")
+        array, writable = interop.borrow(gpu, foreign, "the array")
     return array if writable or not to_write else None

@@ -9,12 +9,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from gpuconv.backends.base import Backend
 from gpuconv.backends.binding import batch_buffers
-from gpuconv.backends.choice import card_named, open_cuda
+from gpuconv.backends.choice import backend_for_arrays
 from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.ring import UploadRing
 from gpuconv.backends.reference.backend import convert_frame
-from gpuconv.engine.array_call import host_device
 from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import UsageError
@@ -44,9 +45,7 @@ class Reader:
         parsed.refuse(
             ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to read, which writes nothing."
         )
-        self._device = host_device(parsed.device)
-        card = card_named(self._device)
-        self._cuda = None if card is None else open_cuda(card)
+        self._backend = backend_for_arrays(parsed.device)
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
             self._job.warnings.issue()
@@ -109,10 +108,10 @@ class Reader:
             return None
         if not (self._converter and self._previous and info.shares_plan_with(self._previous)):
             self._plan, self._converter = job.plan_for(info), None  # The new one can reuse the old one's buffers.
-            if self._cuda:
-                self._converter = UploadRing(self._cuda, self._plan)
+            if isinstance(self._backend, CudaBackend):
+                self._converter = UploadRing(self._backend, self._plan)
             else:
-                self._converter = _HostConverter(self._plan, self._device, job.options.threads)
+                self._converter = _HostConverter(self._plan, self._backend, job.options.threads)
         spec, converter = self._plan.spec, self._converter
         if not job.reader.read_into(converter.next_buffer().data, spec):
             if not self._previous:  # the only selected frame was cut short, and keep_going accepted that
@@ -125,10 +124,10 @@ class Reader:
 class _HostConverter:
     """What an `UploadRing` does, on the CPU or by the reference."""
 
-    def __init__(self, plan: FramePlan, device: str, threads: int | None) -> None:
+    def __init__(self, plan: FramePlan, backend: Backend, threads: int | None) -> None:
         self._spec, self._source = plan.spec, np.empty(plan.spec.input_bytes, np.uint8)
-        program = CpuBackend().program(plan) if device == "cpu" else None
-        self._run = program.bound(batch_buffers(plan.spec), 1, threads, None) if program else None
+        program = backend.program(plan) if isinstance(backend, CpuBackend) else None
+        self._run = program.bind(batch_buffers(plan.spec), 1, threads, None) if program else None
 
     def next_buffer(self) -> Bytes:
         return self._source

@@ -330,11 +330,6 @@ class Options:
         return replace(self, **defaults) if names else self
 
     @property
-    def nvdec_card(self) -> int:
-        """The GPU that `device` names, or else the first."""
-        return int((self.device or "").partition(":")[2] or 0)
-
-    @property
     def blend_colour(self) -> tuple[int, int, int] | None:
         return self.blend if isinstance(self.blend, tuple) else None
 

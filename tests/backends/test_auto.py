@@ -5,8 +5,8 @@ import pytest
 
 import gpuconv
 from gpuconv.backends import costs
+from gpuconv.backends.choice import DevicePool
 from gpuconv.backends.costs import Workload, repays_starting
-from gpuconv.batching import machine
 from tests.support import spec_for
 
 FULL_HD = (1920, 1080)
@@ -61,6 +61,6 @@ def test_convert_counts_png_only_if_the_card_would_encode_it(emulator, monkeypat
 
 
 def test_a_batch_starts_cuda_once_it_would_have_repaid_that_and_keeps_light_inputs_off_it(emulator):
-    devices, heavy, light = machine.Devices("auto"), Workload(PLAIN, 1000, True), Workload(PLAIN, 10**6, False)
+    devices, heavy, light = DevicePool("auto"), Workload(PLAIN, 1000, True), Workload(PLAIN, 10**6, False)
     assert [devices.take(work, 8, None).name for work in (light, heavy)] == ["cpu", "cpu"] and not emulator.contexts
     assert [devices.take(work, 8, None).name[:4] for work in (heavy, light, heavy)] == ["cuda", "cpu", "cuda"]

@@ -212,10 +212,10 @@ def test_progress_counts_inputs_and_frames_and_can_stop_the_batch():
 
 
 def test_inputs_are_spread_over_the_gpus_and_share_kernels_and_buffers(emulator, monkeypatch):
+    from gpuconv.backends.choice import DevicePool
     from gpuconv.backends.cuda.backend import CudaBackend
-    from gpuconv.batching.machine import Devices
 
-    devices = Devices("cuda")
+    devices = DevicePool("cuda")
     assert {devices.take(None, 1, None).name for _ in range(2)} == {"cuda:0", "cuda:1"}
     clips(*(f"in/{number}.y4m" for number in range(5)), frames=1)
     slots, slot = [], CudaBackend.buffer_slot

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import gpuconv
+from gpuconv.backends.choice import DevicePool
 from gpuconv.batching import machine
-from gpuconv.batching.machine import Devices
 from gpuconv.batching.record import NAME
 from tests.batching.making import COMMAND, clips, counts, stills, tree
 from tests.cli.test_cli import wait_until
@@ -147,6 +147,6 @@ def test_each_worker_takes_one_card_and_auto_gives_cards_to_few(emulator, any_jo
     from tests.support import spec_for
 
     work = Workload(spec_for((64, 64)), 1, False)
-    assert Devices("cuda", 3).take(work, 1, None).name == "cuda:1" and emulator.contexts == {1}
-    taken = [Devices("auto", worker).take(work, 1, None).name for worker in range(10)]
+    assert DevicePool("cuda", 3).take(work, 1, None).name == "cuda:1" and emulator.contexts == {1}
+    taken = [DevicePool("auto", worker).take(work, 1, None).name for worker in range(10)]
     assert taken == ["cuda:0", "cuda:1"] * 4 + ["cpu"] * 2

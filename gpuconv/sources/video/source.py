@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from gpuconv.backends.request import parse_device
 from gpuconv.errors import InputError
 from gpuconv.filetypes.demuxers import BARE_STREAMS
 from gpuconv.filetypes.signatures import DEMUXERS
@@ -141,7 +142,7 @@ class VideoSource(Source):
             return Clip(self._file, signature, request, self.warn, self._damaged_after)
         from gpuconv.sources.video.nvdec import NvdecClip
 
-        card = None if options.explain else options.nvdec_card
+        card = None if options.explain else parse_device(options.device).card or 0
         return NvdecClip(self._file, signature, request, self.warn, self._damaged_after, card)
 
     @cached_property

@@ -109,7 +109,7 @@ def test_a_warp_gives_the_cpus_bytes_at_any_point(cuda, filter, border):
         number *= sign
         for rows in ((1, 0, number, 0, 1, 0.3), (number, 0.7, 0, 0.1, 0, number)):
             warp, expected = Warp((*rows, 0, 0, 1), border), np.zeros(made.shape, np.uint8)
-            CpuBackend("portable").program(plan).bound(buffers, 1, 1, warp)([expected, source])
+            CpuBackend("portable").program(plan).bind(buffers, 1, 1, warp)([expected, source])
             with gpu.current():
                 program.launch(buffers, [made.data.ptr, given.data.ptr], 1, 0, warp)
             assert np.array_equal(cuda.get(made), expected), warp

@@ -595,5 +595,5 @@ def install(monkeypatch, cards=2):
     monkeypatch.setattr(libcuda, "library", _Libcuda)
     monkeypatch.setattr(pools.MemoryPool, "_lend", _lend_guarded)
     monkeypatch.setattr(backend, "_opened", {})
-    monkeypatch.setattr(array_functions, "_repeats", CallCache())
+    monkeypatch.setattr(array_functions, "_cache", CallCache())
     return machine
