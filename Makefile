@@ -41,7 +41,7 @@ test-cuda12: $(VENV)/ready
 	$(BIN)/python $(EDITABLE) --prefix build/cuda12 --ignore-installed --no-deps --no-warn-script-location -e .
 	build/cuda12/bin/python $(PIP_INSTALL) --no-compile 'gpuconv[cuda12]' pytest pytest-xdist
 	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/backends/cuda/test_nvrtc.py tests/backends/cuda/test_fake_cupy.py \
-		tests/backends/cuda/test_png_on_the_card.py::test_the_kernels_compile_cleanly_with_nvrtc -k 'not sm_120'
+		tests/backends/cuda/test_png.py::test_the_kernels_compile_cleanly_with_nvrtc -k 'not sm_120'
 
 # mypy and import-linter cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
 # With -S, Python ignores the editable install and finds the staged package.

@@ -14,7 +14,7 @@ import numpy as np
 import gpuconv
 from benchmarks.common import FULL_HD, Table, interleaved, median_ratio
 from gpuconv.backends.choice import open_cuda
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.gpu import Gpu
 from gpuconv.model.geometry import Size
 
 CALLS = 200  # in a round; few enough that they fit the driver's queue, so that the host never waits for the card

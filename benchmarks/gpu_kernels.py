@@ -15,7 +15,7 @@ import gpuconv
 from benchmarks.common import FULL_HD, Table, interleaved, median_ratio
 from benchmarks.jobs import HEAT_MAPS, Job, all_jobs, awkward_jobs, make_input
 from gpuconv.backends.choice import open_cuda
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.gpu import Gpu
 from gpuconv.model.geometry import Size
 
 FRAMES = 48  # over 500 MB to RGBA, far more than any card's cache

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from cupy.cuda import nvrtc
 
-from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place, Storage, batch_buffers
+from gpuconv.backends.binding import INPUT, RESULT, Buffers, Place, Storage, group_buffers
 from gpuconv.backends.cpu import convert_still
 from gpuconv.backends.cuda import png, source
-from gpuconv.backends.cuda.chroma_downsampling import joined
-from gpuconv.backends.cuda.launches import PATCH_WIDTHS, CudaPass, Launch
+from gpuconv.backends.cuda.chroma_downsampling import join_yuv420_passes
+from gpuconv.backends.cuda.launches import CudaPass, Launch
 from gpuconv.model.geometry import Size
 from gpuconv.options.table import Options
 from gpuconv.planning.arrays import blend_linear_plan, resize_plan
@@ -36,7 +36,7 @@ def converting(given: str, size: Size = SIZE, **named: object) -> Job:
     options = Options.parse({"in_format": given, "in_size": size, **named})
     assert options.in_format
     plan = build_plan(build_spec(raw_frame_format(options.in_format, size, options), options, {}))
-    return plan, batch_buffers(plan.spec)
+    return plan, group_buffers(plan.spec)
 
 
 def on_arrays(plan: Plan) -> Job:
@@ -75,7 +75,7 @@ def hot_jobs() -> dict[str, Job]:
 
 def launch_of(plan: Plan, buffers: Buffers) -> tuple[Pass, Launch]:
     """Return a job's one pass, and the launch that the backend chooses for it, with a name in place of the kernel."""
-    (one,) = passes = joined(plan.passes)
+    (one,) = passes = join_yuv420_passes(plan.passes)
     no_card: Any = SimpleNamespace(copy_of=lambda tables: SimpleNamespace(ptr=0))
     names = {name: name for name in source.KERNELS[one.sampling.sampler]}
     (places,) = Storage(replace(plan, passes=passes), convert_still).locate(buffers)
@@ -123,7 +123,7 @@ def row(job: Job) -> str:
     listing, log = compiled(source.kernel_source(one.structure), launch.kernel)
     opcodes, each = opcodes_of(listing), "varies"
     if launch.kernel.endswith("_whole"):  # a straight line; the others have loops or borders
-        each = f"{len(opcodes) / (PATCH_WIDTHS[one.sampling.sampler] * source.PATCH):.0f}"
+        each = f"{len(opcodes) / (source.PATCH_WIDTHS[one.sampling.sampler] * source.PATCH):.0f}"
     spilled, registers = re.findall(r"(\d+) (?:bytes spill stores|registers)", log)[:2]
     counts = f"{each} | {float64_a_pixel(listing):g} | {registers} | {spilled} | {launch.shared_bytes:,}"
     return f"`{launch.kernel}` | {counts} | {widest(opcodes, 'LDG')}; {widest(opcodes, 'STG')} bytes"

@@ -15,7 +15,7 @@ def paeth_filter(isa: str, image: NDArray[np.uint8], top: int, filtered: NDArray
 def deflate_runs(isa: str, lines: NDArray[np.uint8]) -> bytes:
     """Deflate blocks whose only matches are runs. They end on a byte, and none is marked as the last."""
 
-class Pass:
+class CpuPass:
     """One pass, checked. It raises ValueError for whatever could lead a loop outside an array."""
 
     def __init__(
@@ -23,6 +23,6 @@ class Pass:
     ) -> None: ...
 
 def run(
-    passes: Sequence[tuple[Pass, bytes]], arrays: list[object], frames: int, threads: int, warp: bytes | None
+    passes: Sequence[tuple[CpuPass, bytes]], arrays: list[object], frames: int, threads: int, warp: bytes | None
 ) -> list[str]:
     """Run independent passes, each with its places, without the GIL, and name the loop that served each."""

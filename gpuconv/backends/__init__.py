@@ -1,1 +1,1 @@
-"""What runs a Plan: `cuda`, `cpu`, or the float64 `reference`. `select` chooses among them."""
+"""The backends that run a Plan: `cuda`, `cpu` and the float64 `reference`. `choice` decides which one does the work."""

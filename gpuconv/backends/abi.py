@@ -1,4 +1,4 @@
-"""The structs of kernels/common/pass.h, as NumPy types that both native backends fill."""
+"""The structs of kernels/common/pass.h, as NumPy types. The CPU and CUDA backends both fill them in."""
 
 from functools import lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ ROLES = len(Role)
 
 
 def struct(**members: object) -> np.dtype[np.void]:
-    """A type with C's padding. A member is a type, or (type, shape)."""
+    """Return a type that is padded as a C struct is. Each member is a type, or (type, shape) for an array."""
     return np.dtype({"names": list(members), "formats": list(members.values())}, align=True)
 
 
@@ -56,15 +56,16 @@ ARGUMENTS = struct(
 
 
 def real_type(structure: Structure) -> np.dtype[Any]:
-    """`Real`: float32 cannot hold a 32-bit integer."""
+    """Return the kernels' type `Real`. It is float64 for 32-bit integers, which float32 cannot hold."""
     return np.dtype("f8" if structure.layouts[Role.SOURCE].type is SampleType.INT32 else "f4")
 
 
 @lru_cache(maxsize=64)
 def pack_structure(structure: Structure) -> bytes:
+    """Return the bytes of the struct `Structure`. Unused components and steps are filled with zeros."""
     layouts = [
-        (len(slots), kind, shift, [*slots, *[(0, 0, 0, 0)] * (MAX_COMPONENTS - len(slots))])
-        for kind, shift, slots in structure.layouts
+        (len(channels), kind, shift, [*channels, *[(0, 0, 0, 0)] * (MAX_COMPONENTS - len(channels))])
+        for kind, shift, channels in structure.layouts
     ]
     steps = [*structure.steps, *[(0, 0)] * (MAX_STEPS - len(structure.steps))]
     sampler = list(structure.across), list(structure.down), structure.warp_taps, structure.interleaved
@@ -72,40 +73,42 @@ def pack_structure(structure: Structure) -> bytes:
 
 
 def pack_warp(warp: Warp, grids: tuple[Grid, ...]) -> NDArray[np.void]:
+    """Return the struct `Warp`."""
     projective = warp.matrix[6:] != (0, 0, 1)
     cubic = [KEYS_A.get(grid.filter, 0) for grid in grids]
     return np.array([(warp.matrix, projective, BORDERS.index(warp.border), cubic)], WARP)
 
 
-def pack_arguments(one: Pass) -> NDArray[np.void]:
-    """All but the addresses."""
+def pack_arguments(pass_: Pass) -> NDArray[np.void]:
+    """Return the struct `Arguments`. The caller fills in the channels, and the addresses of the tap tables."""
 
-    def axis(of: Axis) -> tuple[float, ...]:
-        return 0, 0, of.taps.count if of.taps else 0, of.samples, of.origin, of.shift, of.offset
+    def fields(axis: Axis) -> tuple[float, ...]:
+        return 0, 0, axis.taps.count if axis.taps else 0, axis.samples, axis.origin, axis.shift, axis.offset
 
     def edges(box: Box) -> tuple[int, ...]:
         return box.left, box.top, box.left + box.width, box.top + box.height
 
-    sampling, arguments = one.sampling, np.zeros(1, ARGUMENTS)
-    arguments["grids"][0] = [(axis(grid.x), axis(grid.y)) for grid in sampling.grids]
+    sampling, arguments = pass_.sampling, np.zeros(1, ARGUMENTS)
+    arguments["grids"][0] = [(fields(grid.x), fields(grid.y)) for grid in sampling.grids]
     if sampling.warp:
         arguments["warp"] = pack_warp(sampling.warp, sampling.grids)
-    arguments["picture"], arguments["overlay"] = edges(sampling.picture), edges(one.overlay)
+    arguments["picture"], arguments["overlay"] = edges(sampling.picture), edges(pass_.overlay)
     arguments["width"], arguments["height"] = sampling.size
-    arguments["interleave"], arguments["opaque"] = sampling.interleave, one.opaque
-    arguments["max_code"] = one.top
+    arguments["interleave"], arguments["opaque"] = sampling.interleave, pass_.opaque
+    arguments["max_code"] = pass_.top
     return arguments
 
 
-def pack_numbers(one: Pass) -> NDArray[np.floating]:
-    numbers = np.zeros((MAX_STEPS, STEP_NUMBERS), real_type(one.structure))
-    for row, step in zip(numbers, one.steps, strict=False):
+def pack_numbers(pass_: Pass) -> NDArray[np.floating]:
+    """Return the numbers of the per-pixel steps, with one row for each step."""
+    numbers = np.zeros((MAX_STEPS, STEP_NUMBERS), real_type(pass_.structure))
+    for row, step in zip(numbers, pass_.steps, strict=False):
         row[: len(step.numbers)] = step.numbers
     return numbers
 
 
-def tap_tables(one: Pass) -> list[tuple[NDArray[np.int32], NDArray[np.floating]]]:
-    """The starts and the weights of each grid, across and then down. The direct and warp samplers have none."""
-    real = real_type(one.structure)
-    axes = (axis for grid in one.sampling.grids for axis in (grid.x, grid.y))
+def tap_tables(pass_: Pass) -> list[tuple[NDArray[np.int32], NDArray[np.floating]]]:
+    """Return the starts and the weights of each grid, for x and then for y. The direct and warp samplers have none."""
+    real = real_type(pass_.structure)
+    axes = (axis for grid in pass_.sampling.grids for axis in (grid.x, grid.y))
     return [(axis.taps.start, axis.taps.weights.astype(real)) for axis in axes if axis.taps]

@@ -1,4 +1,4 @@
-"""Where a plan's named buffers lie, and from that the strides with which each pass walks them."""
+"""Binds the named buffers of a plan to arrays, and works out the offsets and strides that each pass uses."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
@@ -12,27 +12,28 @@ from gpuconv.model.geometry import Orientation, Size
 from gpuconv.planning.passes import Pass, Plan, Role
 from gpuconv.planning.spec import Layer, Spec, aligned
 
-# The arrays of a run, by number. The first two are the program's own, and further inputs follow the last.
+# The numbers of the arrays that a program runs on. The program owns the first two. More inputs may follow INPUT.
 WORKSPACE, FIXED, RESULT, INPUT = range(4)
 
 
 class Place(NamedTuple):
-    """One component: its array, its first sample's offset from that array's, and its strides. All in bytes."""
+    """Where the samples of one component lie. The offset and the three strides are in bytes."""
 
-    array: int
-    offset: int
+    array: int  # the number of the array that holds them
+    offset: int  # from that array's address to the first sample
     column: int
     row: int
     frame: int = 0
 
 
-# For each name, the places of its components. It is hashable, so that what follows from it can be kept.
+# The name of each buffer, with the places of its components. It is hashable, so that it can be the key of a cache.
 Buffers: TypeAlias = tuple[tuple[str, tuple[Place, ...]], ...]
-# A Place for each role and slot of one pass.
+# The places of one pass. The axes are the role, the channel, and the fields of a Place.
 Places: TypeAlias = NDArray[np.int64]
 
 
 def places_of(frame_format: FrameFormat, array: int, offset: int = 0, frame: int = 0) -> tuple[Place, ...]:
+    """Return the places of raw frames that start at `offset` in an array, and are `frame` bytes apart."""
     planes, format = frame_format.layout.planes, frame_format.format
     return tuple(
         Place(array, offset + planes[part.plane].offset + part.offset, part.step, planes[part.plane].stride, frame)
@@ -40,75 +41,84 @@ def places_of(frame_format: FrameFormat, array: int, offset: int = 0, frame: int
     )
 
 
-def batch_buffers(spec: Spec) -> Buffers:
-    """For one input of (frames, `spec.input_bytes`), and a result of whole frames."""
-    moving = [(layer.role, layer.spec.source, layer.offset) for layer in spec.layers if not layer.still]
+def group_buffers(spec: Spec) -> Buffers:
+    """Return the buffers of a group of frames, laid out as in a buffer slot.
+
+    Each row of the input holds a source frame, followed by the frames of any layers that are not stills.
+    """
+    inputs = [("source", spec.source, 0)]
+    inputs += ((layer.role, layer.spec.source, layer.offset) for layer in spec.layers if not layer.still)
     return (
         ("result", places_of(spec.result, RESULT, 0, spec.result.layout.frame_bytes)),
-        *(
-            (name, places_of(frame_format, INPUT, offset, spec.input_bytes))
-            for name, frame_format, offset in (("source", spec.source, 0), *moving)
-        ),
+        *((name, places_of(frame_format, INPUT, offset, spec.input_bytes)) for name, frame_format, offset in inputs),
     )
 
 
 class Storage:
-    """What a plan needs besides its caller's arrays: room for its temporaries, and the pictures that never change."""
+    """The memory that a plan needs besides the caller's arrays.
+
+    The workspace holds the temporary pictures, and needs `frame_bytes` for each frame. The array `fixed` holds what
+    is the same for every frame, which is the blend colour and the stills.
+    """
 
     def __init__(self, plan: Plan, convert_still: Callable[[Layer], NDArray[np.uint8]]) -> None:
         self._passes = plan.passes
-        self._own: dict[str, tuple[Place, ...]] = {}
+        self._places: dict[str, tuple[Place, ...]] = {}
         self.frame_bytes = sum(aligned(frame_format.layout.frame_bytes) for frame_format in plan.temporaries.values())
         offset = 0
         for name, frame_format in plan.temporaries.items():
-            self._own[name] = places_of(frame_format, WORKSPACE, offset, self.frame_bytes)
+            self._places[name] = places_of(frame_format, WORKSPACE, offset, self.frame_bytes)
             offset += aligned(frame_format.layout.frame_bytes)
 
         pieces = [np.array(plan.colour, np.float32).view(np.uint8)]
-        self._own["colour"] = tuple(Place(FIXED, 4 * channel, 0, 0) for channel in range(len(plan.colour)))
+        self._places["colour"] = tuple(Place(FIXED, 4 * channel, 0, 0) for channel in range(len(plan.colour)))
         for name, (layer, converted) in plan.stills.items():
             assert layer.still
             end = sum(map(len, pieces))
-            self._own[name] = places_of(layer.spec.result if converted else layer.spec.source, FIXED, aligned(end))
+            self._places[name] = places_of(layer.spec.result if converted else layer.spec.source, FIXED, aligned(end))
             pieces += np.zeros(aligned(end) - end, np.uint8), convert_still(layer) if converted else layer.still.frame
         self.fixed = np.concatenate(pieces)
 
     def frames_within(self, workspace_bytes: int, frames: int) -> int:
-        """How many frames to take through all the passes at a time."""
+        """Return how many of the frames can go through all the passes together, in a workspace of this size."""
         return max(1, min(frames, workspace_bytes // self.frame_bytes)) if self.frame_bytes else frames
 
     def locate(self, buffers: Buffers) -> list[Places]:
-        named = self._own | dict(buffers)
-        return [_pass_places(one, named) for one in self._passes]
+        """Return the places of each pass."""
+        by_name = self._places | dict(buffers)
+        return [_pass_places(pass_, by_name) for pass_ in self._passes]
 
 
 def from_frame(places: Places, first: int) -> Places:
-    """For a run that starts at a later frame. Each run uses the workspace from its start."""
+    """Return the places of a group that starts at frame `first`. Every group uses the workspace from its start."""
     moved = places.copy()
-    moved[..., 1] += first * places[..., 4] * (places[..., 0] != WORKSPACE)
+    array, offset, _, _, frame_stride = moved.transpose(2, 0, 1)
+    offset += np.where(array == WORKSPACE, 0, first * frame_stride)
     return moved
 
 
-def runs(frames: int, length: int) -> Iterator[tuple[int, int]]:
-    """The first frame and the count of each."""
-    return ((first, min(length, frames - first)) for first in range(0, frames, length))
+def split_range(total: int, length: int) -> Iterator[tuple[int, int]]:
+    """Split `range(total)` into pieces of at most `length`, and yield the start and the length of each."""
+    return ((first, min(length, total - first)) for first in range(0, total, length))
 
 
-def _pass_places(one: Pass, named: Mapping[str, tuple[Place, ...]]) -> Places:
+def _pass_places(pass_: Pass, by_name: Mapping[str, tuple[Place, ...]]) -> Places:
     places = np.zeros((abi.ROLES, abi.MAX_COMPONENTS, len(Place._fields)), np.int64)
-    for role, operand in zip(Role, one.operands, strict=True):
-        size = one.overlay.size if role is Role.OVERLAID else one.sampling.size
-        for slot, (name, component) in enumerate(operand.parts):
-            place = named[name][component]
+    for role, operand in zip(Role, pass_.operands, strict=True):
+        size = pass_.overlay.size if role is Role.OVERLAID else pass_.sampling.size
+        for channel, (name, component) in enumerate(operand.parts):
+            place = by_name[name][component]
             place = place._replace(offset=place.offset + operand.left * place.column)
-            if role is Role.SOURCE and one.sampling.transposes_source:
+            if role is not Role.SOURCE:
+                place = _along_source_axes(place, pass_.sampling.orientation, size)
+            elif pass_.sampling.transposes_source:
                 place = place._replace(column=place.row, row=place.column)
-            places[role, slot] = place if role is Role.SOURCE else _unturned(place, one.sampling.orientation, size)
+            places[role, channel] = place
     return places
 
 
-def _unturned(place: Place, orientation: Orientation, size: Size) -> Place:
-    """A component that lies as the output does, seen along the source's axes, in which it has this size."""
+def _along_source_axes(place: Place, orientation: Orientation, size: Size) -> Place:
+    """Undo the orientation of a component that is oriented like the output. `size` is along the source's axes."""
     offset, strides = place.offset, [place.column, place.row]
     for axis, length in enumerate(orientation.apply(size)):
         if orientation.flips[axis]:

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from gpuconv.backends.base import Backend, BufferSlot, StageSeconds
-from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.binding import group_buffers
 from gpuconv.backends.costs import Workload, repays_starting
 from gpuconv.backends.cpu import CpuBackend, CpuSlot
 from gpuconv.backends.cuda import driver
@@ -47,11 +47,16 @@ def _open_gpus(
 
 
 def _depends_on_work(request: DeviceRequest) -> bool:
+    """Return whether the choice needs an estimate of the work. With no NVIDIA driver, `auto` is always the CPU."""
     return request.kind == "auto" and driver.driver_version() > 0
 
 
 def _host_backend(request: DeviceRequest) -> CpuBackend | ReferenceBackend:
     return ReferenceBackend() if request.kind == "reference" else CpuBackend()
+
+
+def _backend_without_estimate(request: DeviceRequest) -> CpuBackend | CudaBackend | ReferenceBackend:
+    return gpus[0] if (gpus := _open_gpus(request)) else _host_backend(request)
 
 
 def open_cuda(index: int) -> CudaBackend:
@@ -77,8 +82,7 @@ def backend_for_arrays(
         return open_cuda(card)
     if device is None and (default := os.environ.get("GPUCONV_DEVICE")):
         device = parse_value("device", default, "GPUCONV_DEVICE")
-    request = parse_device(device)
-    return gpus[0] if (gpus := _open_gpus(request)) else _host_backend(request)
+    return _backend_without_estimate(parse_device(device))
 
 
 def choose_backend(
@@ -90,7 +94,7 @@ def choose_backend(
     """
     request = parse_device(device)
     if not _depends_on_work(request):
-        return gpus[0] if (gpus := _open_gpus(request)) else _host_backend(request), []
+        return _backend_without_estimate(request), []
     seconds_saved = work.seconds_saved(cores) if work else math.inf
     try:
         if gpus := _open_gpus(request, seconds_saved):
@@ -207,7 +211,7 @@ class _FallbackSlot:
     def __init__(self, backend: FallbackBackend, on_gpu: BufferSlot, plan: FramePlan, threads: int) -> None:
         self.source, self.result = on_gpu.source, on_gpu.result
         self._backend, self._on_gpu = backend, on_gpu
-        self._on_cpu = CpuSlot(backend.cpu.program(plan), batch_buffers(plan.spec), self.source, self.result, threads)
+        self._on_cpu = CpuSlot(backend.cpu.program(plan), group_buffers(plan.spec), self.source, self.result, threads)
         self.png_chunks = self._on_cpu.png_chunks
 
     def run(self, frames: int, *, png: bool = False) -> StageSeconds:

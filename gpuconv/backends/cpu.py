@@ -1,4 +1,4 @@
-"""The CPU backend: the native extension, at the best instruction set that the processor has."""
+"""The CPU backend. It runs the native extension, with the best instruction set that the processor has."""
 
 import os
 import threading
@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,26 +13,27 @@ import numpy as np
 from gpuconv import _native
 from gpuconv.backends import abi
 from gpuconv.backends.base import HostSlot, StageSeconds, host_buffers
-from gpuconv.backends.binding import Buffers, Places, Storage, batch_buffers, from_frame, runs
+from gpuconv.backends.binding import Buffers, Places, Storage, from_frame, group_buffers, split_range
 from gpuconv.errors import DeviceError
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.text import listed
-from gpuconv.planning.passes import FramePlan, Grid, Pass, Plan, Warp
+from gpuconv.planning.passes import FramePlan, Pass, Plan, Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Layer
 from gpuconv.system.host import usable_cores
 
-WORKSPACE_BYTES = 2**20  # small frames take their passes together, as long as their temporaries stay in cache
-KEPT_WORKSPACE_BYTES = 256 * 2**20
-SAMPLES_WORTH_A_THREAD = 2**20  # some 100 microseconds
+WORKSPACE_BYTES = 2**20  # Small frames go through the passes together, while their temporaries fit in the cache.
+MAX_REUSED_WORKSPACE_BYTES = 256 * 2**20
+MIN_SAMPLES_PER_THREAD = 2**20  # This is about 100 microseconds of work.
 
 _ISA_TITLES = {"avx2": "AVX2", "avx512": "AVX-512"}
-_ISAS = _native.instruction_sets()  # best first
-_NOTHING = np.empty(0, np.uint8)
-_threads = threading.local()
+_ISAS = _native.instruction_sets()  # The best one is first.
+_EMPTY = np.empty(0, np.uint8)
+_per_thread = threading.local()
 
 
 def chosen_isa() -> str:
+    """Return the instruction set that GPUCONV_CPU_ISA names, or else the best one that the processor has."""
     isa = os.environ.get("GPUCONV_CPU_ISA", "").strip().lower() or _ISAS[0]
     if isa not in _ISAS:
         raise DeviceError(f"GPUCONV_CPU_ISA is {isa!r}, but this processor runs {listed(_ISAS)}. Change or unset it.")
@@ -41,124 +41,112 @@ def chosen_isa() -> str:
 
 
 def convert_still(layer: Layer) -> Bytes:
+    """Convert the picture of a still layer. Every backend has the CPU do this, once for each program."""
     assert layer.still
     result = np.empty(layer.spec.result.layout.frame_bytes, np.uint8)
-    CpuBackend().program(build_plan(layer.spec)).run(batch_buffers(layer.spec), [result, layer.still.frame], 1)
+    CpuBackend().program(build_plan(layer.spec)).run(group_buffers(layer.spec), [result, layer.still.frame], 1)
     return result
 
 
 def _workspace(size: int) -> Bytes:
-    """Kept by the thread, since fresh pages cost more than the pass that fills them."""
-    kept: Bytes = getattr(_threads, "workspace", _NOTHING)
-    if len(kept) < size:
-        kept = np.empty(size, np.uint8)
-        if size <= KEPT_WORKSPACE_BYTES:
-            _threads.workspace = kept
-    return kept
+    """Return this thread's workspace. It is reused, because new pages cost more than the pass that fills them."""
+    workspace: Bytes = getattr(_per_thread, "workspace", _EMPTY)
+    if len(workspace) < size:
+        workspace = np.empty(size, np.uint8)
+        if size <= MAX_REUSED_WORKSPACE_BYTES:
+            _per_thread.workspace = workspace
+    return workspace
 
 
-def _independent(passes: Sequence[Pass]) -> list[list[Pass]]:
-    """Runs of passes that write parts of one buffer, none of which reads it: luma, chroma and alpha.
+def _independent_sets(passes: Sequence[Pass]) -> list[list[Pass]]:
+    """Collect consecutive passes that write parts of one buffer and do not read it, such as luma, chroma and alpha.
 
-    A pass that weaves its samples among another's has as many rows as that one, so the two share their strips.
+    A pass that interleaves its samples with another's has as many rows as that one, so the two can share their strips.
     """
-    groups: list[list[Pass]] = []
-    for one in passes:
-        written, read = one.result.parts[0][0], one.source.parts[0][0]
-        last = groups[-1][0] if groups else None
-        if last and last.result.parts[0][0] == written != read and not one.sampling.orientation.transposed:
-            groups[-1].append(one)
+    sets: list[list[Pass]] = []
+    for pass_ in passes:
+        written, read = pass_.result.parts[0][0], pass_.source.parts[0][0]
+        if sets and sets[-1][0].result.parts[0][0] == written != read and not pass_.sampling.orientation.transposed:
+            sets[-1].append(pass_)
         else:
-            groups.append([one])
-    return groups
+            sets.append([pass_])
+    return sets
 
 
-class _Group(NamedTuple):
-    natives: list[_native.Pass]
-    samples: int
-    warped: tuple[Grid, ...] | None
+def _native_pass(pass_: Pass, isa: str) -> _native.CpuPass:
+    tables = [(start.tobytes(), weights.tobytes()) for start, weights in abi.tap_tables(pass_)]
+    arguments, numbers = abi.pack_arguments(pass_).tobytes(), abi.pack_numbers(pass_).tobytes()
+    return _native.CpuPass(isa, abi.pack_structure(pass_.structure), arguments, numbers, tables)
 
-    @classmethod
-    def of(cls, passes: Sequence[Pass], isa: str) -> Self:
-        natives = [
-            _native.Pass(
-                isa,
-                abi.pack_structure(one.structure),
-                abi.pack_arguments(one).tobytes(),
-                abi.pack_numbers(one).tobytes(),
-                [(start.tobytes(), weights.tobytes()) for start, weights in abi.tap_tables(one)],
-            )
-            for one in passes
-        ]
-        sampling = passes[0].sampling
-        return cls(natives, sum(one.samples for one in passes), sampling.grids if sampling.warp else None)
 
-    def packed(self, warp: Warp | None) -> bytes | None:
-        return abi.pack_warp(warp, self.warped).tobytes() if warp and self.warped else None
+class _PassSet:
+    """Independent passes, which one call of the extension runs together."""
+
+    def __init__(self, passes: Sequence[Pass], isa: str) -> None:
+        self.native_passes = [_native_pass(pass_, isa) for pass_ in passes]
+        self.samples = sum(pass_.samples for pass_ in passes)
+        self._warped_grids = passes[0].sampling.grids if passes[0].sampling.warp else None
+
+    def pack_warp(self, warp: Warp | None) -> bytes | None:
+        return abi.pack_warp(warp, self._warped_grids).tobytes() if warp and self._warped_grids else None
 
 
 class CpuProgram:
-    """A plan, ready to run on any arrays, from any number of threads at once."""
+    """A plan that is ready to run on any arrays. Thread-safe."""
 
     def __init__(self, plan: Plan, isa: str) -> None:
-        self._storage = Storage(plan, convert_still)
-        self._groups = [_Group.of(passes, isa) for passes in _independent(plan.passes)]
-        self._placed = lru_cache(maxsize=64)(partial(_place, lru_cache(maxsize=8)(self._storage.locate), self._groups))
+        self._storage, self._pass_count = Storage(plan, convert_still), len(plan.passes)
+        self._sets = [_PassSet(passes, isa) for passes in _independent_sets(plan.passes)]
+        self._placed = lru_cache(maxsize=64)(partial(_place, lru_cache(maxsize=8)(self._storage.locate), self._sets))
 
-    def run(
-        self,
-        buffers: Buffers,
-        arrays: Sequence[object],
-        frames: int,
-        threads: int | None = None,
-        warp: Warp | None = None,
-    ) -> list[str]:
-        """Convert, and name the loop that served each pass. `arrays` are the result and then the inputs.
+    def run(self, buffers: Buffers, arrays: Sequence[object], frames: int, threads: int | None = None) -> list[str]:
+        """Convert the frames, and return the name of the loop that ran each pass.
 
-        With no count of `threads`, each pass takes as many as repay their start. `warp` replaces the plan's.
+        `arrays` are the result and then the inputs. Without `threads`, each pass uses as many as are worth starting.
         """
-        return self.bind(buffers, frames, threads, warp)(arrays)
+        return self.bind(buffers, frames, threads, None)(arrays)
 
     def bind(
         self, buffers: Buffers, frames: int, threads: int | None, warp: Warp | None
     ) -> Callable[[Sequence[object]], list[str]]:
-        """`run`, with all but the arrays settled."""
-        length, fixed = self._storage.frames_within(WORKSPACE_BYTES, frames), self._storage.fixed
-        workspace_bytes = length * self._storage.frame_bytes
+        """Return a function that does what `run` does, and needs only the arrays. `warp` replaces the plan's warp."""
+        group_frames, fixed = self._storage.frames_within(WORKSPACE_BYTES, frames), self._storage.fixed
+        workspace_bytes, pass_count = group_frames * self._storage.frame_bytes, self._pass_count
         calls = [
-            (placed, count, threads or _threads_for(count * group.samples), group.packed(warp))
-            for first, count in runs(frames, length)
-            for group, placed in zip(self._groups, self._placed(buffers, first), strict=True)
+            (placed, count, threads or _threads_for(count * passes.samples), passes.pack_warp(warp))
+            for first, count in split_range(frames, group_frames)
+            for passes, placed in zip(self._sets, self._placed(buffers, first), strict=True)
         ]
-        passes = sum(len(group.natives) for group in self._groups)
 
         def run(arrays: Sequence[object]) -> list[str]:
-            everything, paths = [_workspace(workspace_bytes), fixed, *arrays], list[str]()
-            for placed, count, threads, packed in calls:
-                paths += _native.run(placed, everything, count, threads, packed)
-            return paths[:passes]
+            all_arrays, loops = [_workspace(workspace_bytes), fixed, *arrays], list[str]()
+            for placed, count, threads, packed_warp in calls:
+                loops += _native.run(placed, all_arrays, count, threads, packed_warp)
+            return loops[:pass_count]
 
         return run
 
 
 def _place(
-    locate: Callable[[Buffers], list[Places]], groups: Sequence[_Group], buffers: Buffers, first: int
-) -> list[list[tuple[_native.Pass, bytes]]]:
-    """Each group's passes, with their places from a first frame on."""
-    places = (from_frame(one, first) for one in locate(buffers))
-    return [[(native, next(places).tobytes()) for native in group.natives] for group in groups]
+    locate: Callable[[Buffers], list[Places]], sets: Sequence[_PassSet], buffers: Buffers, first: int
+) -> list[list[tuple[_native.CpuPass, bytes]]]:
+    """Return the passes of each set, with their places for a group that starts at frame `first`."""
+    packed = (from_frame(places, first).tobytes() for places in locate(buffers))
+    return [[(native, next(packed)) for native in passes.native_passes] for passes in sets]
 
 
 def _threads_for(samples: int) -> int:
-    worthwhile = samples // SAMPLES_WORTH_A_THREAD
+    worthwhile = samples // MIN_SAMPLES_PER_THREAD
     return min(worthwhile, usable_cores()) if worthwhile > 1 else 1
 
 
-_programs: WeakKeyDictionary[Plan, dict[str, CpuProgram]] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[Plan, dict[str, CpuProgram]] = WeakKeyDictionary()  # by plan and instruction set
 
 
 @dataclass
 class CpuSlot(HostSlot):
+    """A buffer slot that the CPU converts."""
+
     program: CpuProgram
     buffers: Buffers
     source: Bytes
@@ -172,6 +160,8 @@ class CpuSlot(HostSlot):
 
 
 class CpuBackend:
+    """Runs plans on the CPU, with one instruction set. Thread-safe."""
+
     name = "cpu"
 
     def __init__(self, isa: str | None = None) -> None:
@@ -179,9 +169,12 @@ class CpuBackend:
         self.detail = _ISA_TITLES.get(self.isa, self.isa)
 
     def program(self, plan: Plan) -> CpuProgram:
-        """It lives as long as the plan does. There is no lock here, for a fork to inherit."""
+        """Return the plan's program, which is cached for as long as the plan lives.
+
+        The cache has no lock, because a forked process could inherit one while it is held.
+        """
         by_isa = _programs.setdefault(plan, {})
         return by_isa.get(self.isa) or by_isa.setdefault(self.isa, CpuProgram(plan, self.isa))
 
     def buffer_slot(self, plan: FramePlan, frames: int, threads: int) -> CpuSlot:
-        return CpuSlot(self.program(plan), batch_buffers(plan.spec), *host_buffers(plan, frames), threads)
+        return CpuSlot(self.program(plan), group_buffers(plan.spec), *host_buffers(plan, frames), threads)

@@ -1,4 +1,8 @@
-"""The image data of a PNG file, as both the CPU and the GPU make it: Paeth scanlines, deflated as runs."""
+"""The image data of a fast PNG file, which is the same on the CPU and on a GPU.
+
+The rows go through the Paeth filter. They are then deflated with run-length coding, in which every match is a run of
+one byte.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -11,12 +15,12 @@ from gpuconv.backends.cpu import chosen_isa
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameFormat
 
-# Rows are filtered and deflated a band at a time, so that they are still in the CPU's cache for the second step.
+# Rows are filtered one band at a time, so that they are still in the CPU's cache when they are deflated.
 BAND_BYTES = 256 * 1024
 _ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
-_FEWEST_FOR_RUNS = 64 * 1024  # bytes; on fewer, the sample would cost what it saves
-_SAMPLE_PERIOD = 47  # rows; a prime, so that it follows no lines of text and no codec's blocks
-_WORTH_A_SEARCH = 0.9  # of the size that runs alone give
+_MIN_BYTES_FOR_RUNS = 64 * 1024  # On a smaller picture, testing a sample would cost as much time as it saves.
+_SAMPLE_PERIOD = 47  # in rows. A prime does not stay in step with lines of text, or with a codec's blocks.
+_SEARCH_RATIO = 0.9  # A search for matches is worth its time if it gives less than this share of the size with runs.
 
 
 class Scanlines(NamedTuple):
@@ -30,12 +34,9 @@ class Scanlines(NamedTuple):
 
     @classmethod
     def of(cls, frame_format: FrameFormat) -> Self:
-        """For a packed picture, in one of PNG's formats."""
-        return cls(
-            *frame_format.size,
-            frame_format.layout.frame_bytes // frame_format.size.pixels,
-            frame_format.format.sample_bytes,
-        )
+        """Return the scanlines of a packed picture that has one of PNG's pixel formats."""
+        pixel_bytes = frame_format.layout.frame_bytes // frame_format.size.pixels
+        return cls(*frame_format.size, pixel_bytes, frame_format.format.sample_bytes)
 
     @property
     def line_bytes(self) -> int:
@@ -44,6 +45,7 @@ class Scanlines(NamedTuple):
 
     @property
     def band_rows(self) -> int:
+        """The number of rows in a full band."""
         return min(self.height, self.band_bytes // self.line_bytes + 1)
 
     @property
@@ -53,8 +55,8 @@ class Scanlines(NamedTuple):
 
     @property
     def may_use_runs(self) -> bool:
-        """False for a small picture, which is always searched for matches."""
-        return self.width * self.height * self.pixel_bytes >= _FEWEST_FOR_RUNS
+        """Whether run-length coding is an option. A small picture is always searched for matches."""
+        return self.width * self.height * self.pixel_bytes >= _MIN_BYTES_FOR_RUNS
 
     def image(self, pixels: Bytes) -> Bytes:
         """Return a frame as (rows, columns, bytes), with 16-bit samples in PNG's byte order."""
@@ -63,7 +65,7 @@ class Scanlines(NamedTuple):
         return pixels.reshape(self.height, self.width, self.pixel_bytes)
 
     def bands(self, image: Bytes) -> Iterator[Bytes]:
-        """Yield the filtered rows of each band. Each band takes the place of the one before."""
+        """Yield the filtered rows of each band. Each band overwrites the one before."""
         isa, band = chosen_isa(), np.empty((self.band_rows, self.line_bytes), np.uint8)
         for top in range(0, self.height, len(band)):
             lines = band[: self.height - top]
@@ -79,13 +81,14 @@ class Scanlines(NamedTuple):
 
 
 def prefers_runs(sample: Bytes) -> bool:
-    """Return whether runs alone pack these rows well. For text and patterns, a search for matches repays its time."""
+    """Return whether run-length coding compresses these rows well. Text and patterns need a search for matches."""
     from isal import isal_zlib
 
-    return len(isal_zlib.compress(sample.data, 1)) >= _WORTH_A_SEARCH * len(_native.deflate_runs(chosen_isa(), sample))
+    return len(isal_zlib.compress(sample.data, 1)) >= _SEARCH_RATIO * len(_native.deflate_runs(chosen_isa(), sample))
 
 
 def chunk(kind: bytes, data: bytes) -> bytes:
+    """Return a PNG chunk, with its length and its CRC."""
     from isal import isal_zlib
 
     checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
@@ -93,7 +96,7 @@ def chunk(kind: bytes, data: bytes) -> bytes:
 
 
 def chunks_of_runs(scanlines: Scanlines, image: Bytes) -> Iterator[bytes]:
-    """Yield an IDAT chunk for each band, and one that ends the stream."""
+    """Yield a run-length coded IDAT chunk for each band, and then one that ends the stream."""
     from isal import isal_zlib
 
     isa, start, checksum = chosen_isa(), _ZLIB_HEADER, isal_zlib.adler32(b"")
@@ -105,7 +108,7 @@ def chunks_of_runs(scanlines: Scanlines, image: Bytes) -> Iterator[bytes]:
 
 
 def fill_in_crcs(chunks: memoryview) -> None:
-    """Complete chunks that lie back to back, and lack only their CRCs."""
+    """Write the CRC of each chunk, in a buffer of consecutive chunks that are otherwise complete."""
     from isal import isal_zlib
 
     start = 0

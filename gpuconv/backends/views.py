@@ -1,4 +1,4 @@
-"""Callers' arrays as shapes, strides and addresses. NumPy's and CuPy's look alike in these."""
+"""Questions about the shape, strides and address of a caller's array. They work on NumPy and CuPy arrays alike."""
 
 from contextlib import suppress
 from types import SimpleNamespace
@@ -9,14 +9,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpuconv.errors import UsageError
 
-Array: TypeAlias = Any  # of NumPy or of CuPy
+Array: TypeAlias = Any  # a NumPy or CuPy array
 
-# Steps that NumPy may spend on whether two arrays share an element. Regions of a picture take a handful.
+# How many candidates NumPy may try, to find an element that two arrays share. Regions of a picture need only a few.
 _OVERLAP_WORK = 10**6
 
 
 class ArrayLayout(NamedTuple):
-    """How an array's elements lie. It is hashable, so that what follows from it can be kept."""
+    """How an array's elements lie in memory. It is hashable, so that it can be the key of a cache."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -27,45 +27,41 @@ def layout_of(array: Array) -> ArrayLayout:
     return ArrayLayout(array.shape, array.strides, array.dtype)
 
 
-def extent_of(form: ArrayLayout) -> tuple[int, int]:
-    """Return the offsets from an array's address of its lowest byte, and of the byte after its highest."""
-    if 0 in form.shape:
+def extent_of(layout: ArrayLayout) -> tuple[int, int]:
+    """Return where an array's lowest byte and the byte after its highest lie, as offsets from its address."""
+    if 0 in layout.shape:
         return 0, 0
-    reaches = [(length - 1) * stride for length, stride in zip(form.shape, form.strides, strict=True)]
-    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + form.dtype.itemsize
+    reaches = [(length - 1) * stride for length, stride in zip(layout.shape, layout.strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + layout.dtype.itemsize
 
 
-def host_array(given: Any, name: str) -> NDArray[Any]:
-    """The same memory, as a NumPy array."""
-    if not isinstance(given, np.ndarray):
+def host_array(argument: Any, name: str) -> NDArray[Any]:
+    """Return a NumPy array on the memory of a host array or a buffer. `name` is how an error refers to it."""
+    if not isinstance(argument, np.ndarray):
         with suppress(TypeError):
-            given = memoryview(given)
-        if not any(hasattr(given, protocol) for protocol in ("strides", "__array__", "__array_interface__")):
-            raise UsageError(f"{name} is a {type(given).__name__}. Give an array or a buffer.")
+            argument = memoryview(argument)
+        if not any(hasattr(argument, protocol) for protocol in ("strides", "__array__", "__array_interface__")):
+            raise UsageError(f"{name} is a {type(argument).__name__}. Give an array or a buffer.")
     try:
-        return np.asarray(given)
+        return np.asarray(argument)
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"{name} cannot be read as an array ({error}).") from error
 
 
 def address_of(array: Array) -> int:
+    """Return the address of an array's first element, on the host or on its GPU."""
     return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
 
 
 def view_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """It owns nothing. With a device's address it can be measured, but never read."""
-    interface = {
-        "version": 3,
-        "data": (address, True),
-        "shape": shape,
-        "strides": strides,
-        "typestr": np.dtype(dtype).str,
-    }
+    """Return a read-only array that does not own its memory. If the address is on a GPU, never read its elements."""
+    typestr = np.dtype(dtype).str
+    interface = {"version": 3, "data": (address, True), "shape": shape, "strides": strides, "typestr": typestr}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def is_dense(array: Array, axes: int) -> bool:
-    """Whether its last so many axes lie back to back, in C order."""
+    """Return whether the last `axes` axes are in C order, with no gaps."""
     if array.flags.c_contiguous:
         return True
     expected = array.itemsize
@@ -77,13 +73,13 @@ def is_dense(array: Array, axes: int) -> bool:
 
 
 def is_aligned(array: Array, unit: int, axes: int | None = None) -> bool:
-    """Whether every step along its first so many axes lands on a multiple of `unit` bytes."""
-    steps = (stride for length, stride in zip(array.shape[:axes], array.strides, strict=False) if length > 1)
-    return not any(number % unit for number in (address_of(array), *steps))
+    """Return whether the address, and the strides of the first `axes` axes, are multiples of `unit` bytes."""
+    strides = (stride for length, stride in zip(array.shape[:axes], array.strides, strict=False) if length > 1)
+    return not any(number % unit for number in (address_of(array), *strides))
 
 
 def overlaps_itself(array: Array) -> bool:
-    """Whether two elements may share bytes, as in a broadcast."""
+    """Return whether two elements may share bytes, as they do in a broadcast array."""
     if array.flags.c_contiguous:
         return False
     reach = array.itemsize
@@ -95,10 +91,11 @@ def overlaps_itself(array: Array) -> bool:
 
 
 def overlap(first: Array, second: Array) -> bool:
+    """Return whether two arrays on one device share any bytes. If that is too hard to decide, assume that they do."""
     if not (first.size and second.size):
         return False
     if not isinstance(first, np.ndarray):
-        first, second = (view_at(address_of(one), *layout_of(one)) for one in (first, second))
+        first, second = (view_at(address_of(array), *layout_of(array)) for array in (first, second))
     try:
         return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -106,8 +103,8 @@ def overlap(first: Array, second: Array) -> bool:
 
 
 def coincide(first: Array, second: Array) -> bool:
-    """Whether they are the same elements, in the same order."""
+    """Return whether two arrays are the same elements of memory, in the same order."""
     return (address_of(first), first.shape, first.dtype) == (address_of(second), second.shape, second.dtype) and all(
-        one == other or length == 1
-        for one, other, length in zip(first.strides, second.strides, first.shape, strict=True)
+        stride == other or length == 1
+        for stride, other, length in zip(first.strides, second.strides, first.shape, strict=True)
     )

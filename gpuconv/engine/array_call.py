@@ -12,7 +12,7 @@ from gpuconv.backends.choice import backend_for_arrays
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda import interop
 from gpuconv.backends.cuda.backend import CudaBackend
-from gpuconv.backends.cuda.transfer import round_trip
+from gpuconv.backends.cuda.host_transfer import convert_host_arrays
 from gpuconv.backends.views import Array
 from gpuconv.engine.call_cache import CachedDeviceCall, CachedHostCall
 from gpuconv.errors import UsageError
@@ -92,7 +92,7 @@ class ArrayCall:
         gpu, program = self.backend.gpu, self.backend.program(plan)
         with gpu.current():
             if self._transfers:
-                return round_trip(gpu, program, buffers, arrays, frames, has_frame_axis, warp, self._threads)
+                return convert_host_arrays(gpu, program, buffers, arrays, frames, has_frame_axis, warp, self._threads)
             program.launch_for_caller(gpu, buffers, [*map(views.address_of, arrays)], frames, warp)
         self.cached = CachedDeviceCall(gpu, program, buffers, frames, arrays) if cacheable else None
 

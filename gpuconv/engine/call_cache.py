@@ -16,7 +16,7 @@ from gpuconv.backends import views
 from gpuconv.backends.binding import Buffers
 from gpuconv.backends.choice import open_cuda
 from gpuconv.backends.cuda import interop
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.gpu import Gpu
 from gpuconv.backends.cuda.program import CudaProgram
 from gpuconv.backends.views import Array
 from gpuconv.errors import UsageError

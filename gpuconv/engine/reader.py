@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from gpuconv.backends.base import Backend
-from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.binding import group_buffers
 from gpuconv.backends.choice import backend_for_arrays
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.backend import CudaBackend
@@ -127,7 +127,7 @@ class _HostConverter:
     def __init__(self, plan: FramePlan, backend: Backend, threads: int | None) -> None:
         self._spec, self._source = plan.spec, np.empty(plan.spec.input_bytes, np.uint8)
         program = backend.program(plan) if isinstance(backend, CpuBackend) else None
-        self._run = program.bind(batch_buffers(plan.spec), 1, threads, None) if program else None
+        self._run = program.bind(group_buffers(plan.spec), 1, threads, None) if program else None
 
     def next_buffer(self) -> Bytes:
         return self._source

@@ -16,7 +16,7 @@ from gpuconv.planning.taps import Taps
 
 class Sampler(IntEnum):
     DIRECT, SEPARABLE, WARP = range(3)
-    HALVING = 3  # in no plan: the CUDA backend makes it of two passes
+    RGB_TO_YUV420 = 3  # in no plan: the CUDA backend makes it of two passes
 
 
 class StepKind(IntEnum):

@@ -11,8 +11,8 @@ constexpr int STEP_NUMBERS = 12;
 constexpr int GRIDS = 2;  // a pass samples components of at most two resolutions
 constexpr int ROLES = 5;
 
-// Only CUDA has HALVING, which converts RGB to 4:2:0 and downsamples the chroma.
-enum Sampler { DIRECT, SEPARABLE, WARP, HALVING };
+// Only CUDA has RGB_TO_YUV420, which converts RGB to 4:2:0 and downsamples the chroma.
+enum Sampler { DIRECT, SEPARABLE, WARP, RGB_TO_YUV420 };
 // clang-format off
 enum StepKind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,

@@ -269,7 +269,7 @@ NB_MODULE(_native, module) {
     module.def("helper_seconds", [] { return 1e-9 * double(helper_nanoseconds); });
     module.def("paeth_filter", paeth_filter, "isa"_a, "image"_a, "top"_a, "filtered"_a.noconvert());
     module.def("deflate_runs", deflate_runs, "isa"_a, "lines"_a.noconvert());
-    nb::class_<Pass>(module, "Pass")
+    nb::class_<Pass>(module, "CpuPass")
         .def(nb::init<const std::string&, const nb::bytes&, const nb::bytes&, const nb::bytes&,
                       const std::vector<Table>&>(),
              "isa"_a, "structure"_a, "arguments"_a, "numbers"_a, "tables"_a);

@@ -1,4 +1,4 @@
-// Converts RGB to 4:2:0 YUV (the HALVING sampler). It reads each pixel once, for both luma and the downsampled chroma.
+// The RGB_TO_YUV420 sampler. It reads each RGB pixel once, for both luma and the downsampled chroma.
 //
 // A thread converts a patch of YUV420_PATCH_WIDTH x PATCH pixels. Chroma sample i is the sum of a window of pixels,
 // with the weights and in the order of the separable sampler. Where the window leaves the picture it repeats the edge,

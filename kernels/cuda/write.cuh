@@ -2,7 +2,7 @@
 //
 // If the rows are aligned and not rotated, each thread stores its own words. Otherwise a block stages its results. It
 // puts them in shared memory as they will lie in the result, already rotated and mirrored, and then copies each row out
-// in aligned words. gpuconv/backends/cuda/stage.py lays out that memory.
+// in aligned words. gpuconv/backends/cuda/tiles.py lays out that memory.
 
 // Packs the low Size bytes of 4 / Size samples into one word.
 template <int Size>

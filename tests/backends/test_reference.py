@@ -1,4 +1,4 @@
-"""The reference against known answers and against other people's code."""
+"""Compares the reference with known answers, and with Pillow, OpenCV and zimg."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ RESIZES = [((97, 61), (40, 23)), ((64, 48), (16, 12)), ((13, 9), (50, 41)), ((80
 
 
 def grey(size, resize, **options):
-    """Noise as full-range luma, which the matrix leaves as it is; and the reference's resize of it."""
+    """Return a plane of noise and the reference's resize of it. It is full-range luma, which the matrix keeps."""
     spec = spec_for(size, resize=resize, in_range="full", **options)
     luma = np.random.default_rng(0).integers(0, 256, size[::-1])
     return luma.astype(np.float32), exact(spec, frame_of(spec, luma, 128, 128))[..., 1]
@@ -41,7 +41,7 @@ def test_known_colours(matrix, range_):
     ],
 )
 def test_known_chroma_positions(siting, filter, across, down):
-    """Red shows V, which steps by 80 across; blue shows U, which steps by 80 down."""
+    """Red shows V, which rises by 80 from left to right. Blue shows U, which rises by 80 from top to bottom."""
     spec = spec_for((4, 4), in_siting=siting, chroma_filter=filter, in_range="full", in_matrix="bt601")
     pixels = exact(spec, frame_of(spec, 0, [[128], [208]], [[128, 208]]))
     assert pixels[0, :, 0] / 1.402 == pytest.approx(across)
@@ -97,5 +97,5 @@ def test_colour_and_siting_are_zscales(siting, matrix, their_matrix, range_, res
         "-f", "rawvideo", "-s", "960x540", "-i", "-", "-vf", zscale, "-f", "rawvideo", "-", stdin=frame.tobytes()
     )
     theirs = 255 * np.frombuffer(planar, "<f4").reshape(3, height, width)[[2, 0, 1]].transpose(1, 2, 0).clip(0, 1)
-    inside = np.s_[6:-6, 6:-6]  # zimg mirrors at the border
+    inside = np.s_[6:-6, 6:-6]  # zimg mirrors the picture at its border.
     assert np.abs(exact(spec, frame) - theirs)[inside].max() <= 1e-5 * 255

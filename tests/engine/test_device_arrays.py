@@ -1,4 +1,4 @@
-"""Device arrays stay on the device, in the order of their owners' streams. All of it on the emulator."""
+"""Device arrays stay on the device, and the work follows their owners' streams. These tests run on the emulator."""
 
 import sys
 from functools import partial
@@ -23,7 +23,7 @@ def to_bgr(**options):
 
 
 class Tensor:
-    """Another library's array, which speaks only DLPack."""
+    """Another library's array, which supports only DLPack."""
 
     def __init__(self, array, refusal=None):
         self.array, self._refusal = array, refusal
@@ -50,7 +50,7 @@ class TorchTensor(Tensor):
 
 def install_pytorch(monkeypatch, stream):
     cuda = SimpleNamespace(current_stream=lambda card: SimpleNamespace(cuda_stream=stream.ptr))
-    torch = SimpleNamespace(Tensor=TorchTensor, is_tensor=lambda given: isinstance(given, TorchTensor), cuda=cuda)
+    torch = SimpleNamespace(Tensor=TorchTensor, is_tensor=lambda array: isinstance(array, TorchTensor), cuda=cuda)
     monkeypatch.setitem(sys.modules, "torch", torch)
 
 
@@ -76,13 +76,13 @@ def test_pytorchs_stream_waits_for_the_result(emulator, monkeypatch):
 
 
 def test_any_other_library_may_reuse_its_array_at_once(emulator):
-    given = Tensor(put(PICTURE))
-    result = to_bgr()(given)
-    given.array._view[...] = 0
+    source = Tensor(put(PICTURE))
+    result = to_bgr()(source)
+    source.array._view[...] = 0
     assert np.array_equal(result.get(), PICTURE[..., ::-1])
 
 
-def test_a_jax_array_is_no_out(emulator):
+def test_a_jax_array_cannot_be_out(emulator):
     out = type("ArrayImpl", (Tensor,), {"__module__": "jaxlib._jax"})(put(PICTURE))
     with pytest.raises(gpuconv.UsageError, match="read-only"):
         to_bgr()(put(PICTURE), out=out)
@@ -124,7 +124,7 @@ def written_late(array, stream):
 
 
 class Plane:
-    """As PyAV's CUDA planes are, it is exported only when no stream is named."""
+    """An array that, like PyAV's CUDA planes, can be exported only if no stream is named."""
 
     def __init__(self, array):
         self.array = array
@@ -151,11 +151,11 @@ def test_a_decoders_planes_are_read_in_place_after_its_work_and_before_the_call_
     convert, random = gpuconv.Converter(**options), np.random.default_rng(0)
     decoders = fake_cupy.get_current_stream() if kind == "planes" else fake_cupy.Stream(non_blocking=True)
     fake_cupy.Stream(non_blocking=True).use()
-    for _ in range(3):  # the later calls are repeats
+    for _ in range(3):  # The later calls come from the cache.
         surface = random.integers(0, 256, (12, 32), np.uint8)
         on_card = written_late(surface, decoders)
         planes = [on_card[:8, :16], on_card[8:, :16]]
-        result = convert([Plane(one) if kind == "planes" else interface(one, stream=decoders.ptr) for one in planes])
+        result = convert([Plane(p) if kind == "planes" else interface(p, stream=decoders.ptr) for p in planes])
         assert np.array_equal(result._view, gpuconv.Converter(**options)(surface[:, :16]))
     assert len(full_checks) == 1 + 3, "one on the card, and those on the host"
 
@@ -163,11 +163,11 @@ def test_a_decoders_planes_are_read_in_place_after_its_work_and_before_the_call_
 @pytest.mark.parametrize("cut", [np.s_[:], np.s_[::-1, ::-1]], ids=["dense", "reversed"])
 def test_an_interface_gives_its_card_by_its_address_and_may_be_out(emulator, cut):
     fake_cupy.setDevice(1)
-    given, out = put(PICTURE)[cut], interface(put(0 * PICTURE))
+    source, out = put(PICTURE)[cut], interface(put(0 * PICTURE))
     fake_cupy.setDevice(0)
-    assert to_bgr()(interface(given), out=out) is out
+    assert to_bgr()(interface(source), out=out) is out
     assert np.array_equal(out.array._view, PICTURE[cut][..., ::-1])
-    assert gpuconv.resize(interface(given), "3x3").data.device_id == 1
+    assert gpuconv.resize(interface(source), "3x3").data.device_id == 1
     assert fake_cupy.getDevice() == 0
 
 
@@ -177,7 +177,7 @@ def test_an_empty_batch_has_no_address(emulator):
 
 
 @pytest.mark.parametrize(
-    ("changes", "complaint"),
+    ("changes", "message"),
     [
         ({"mask": object()}, "has a mask"),
         ({"data": (PICTURE.ctypes.data, False)}, "not in any GPU's memory"),
@@ -189,14 +189,14 @@ def test_an_empty_batch_has_no_address(emulator):
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
-def test_a_bad_interface_is_refused_even_after_a_good_one(emulator, changes, complaint):
+def test_a_bad_interface_is_refused_even_after_a_good_one(emulator, changes, message):
     convert, array = to_bgr(), put(PICTURE)
     convert(interface(array))
-    with pytest.raises(gpuconv.UsageError, match=f"the frame .*{complaint}"):
+    with pytest.raises(gpuconv.UsageError, match=f"the frame .*{message}"):
         convert(interface(array, **changes))
 
 
-def test_a_read_only_interface_is_no_out(emulator):
+def test_a_read_only_interface_cannot_be_out(emulator):
     convert, array, out = to_bgr(), put(PICTURE), put(0 * PICTURE)
     convert(interface(array, data=(array.data.ptr, True)), out=interface(out))
     with pytest.raises(gpuconv.UsageError, match="out is read-only"):
@@ -213,14 +213,16 @@ def test_memory_of_another_context_is_refused(emulator, wrap):
 
 @pytest.fixture
 def full_checks(monkeypatch):
-    """A list that grows by one for each call that is not a repeat."""
-    made, call = [], converter.ArrayCall
+    """A list that grows by one for each call that does not come from the call cache."""
+    calls, call = [], converter.ArrayCall
     for module in (converter, array_functions):
-        monkeypatch.setattr(module, "ArrayCall", lambda *given: made.append(None) or call(*given))
-    return made
+        monkeypatch.setattr(module, "ArrayCall", lambda *arguments: calls.append(None) or call(*arguments))
+    return calls
 
 
-class TestRepeats:
+class TestCallCache:
+    """A call that is like an earlier one skips the full checks, but never a check that depends on its addresses."""
+
     @pytest.mark.parametrize(
         "work",
         [
@@ -238,10 +240,10 @@ class TestRepeats:
         call, random = work(gpuconv.Converter), np.random.default_rng(0)
         pictures = random.integers(0, 256, (18, *PICTURE.shape), np.uint8)
         expected = np.array([call(picture) for picture in pictures])
-        given, outs = put(pictures), put(0 * expected)
+        source, outs = put(pictures), put(0 * expected)
         for again in (False, True):
             full_checks.clear()
-            results = [call(given[n], out=outs[n] if with_out else None).get() for n in range(len(pictures))]
+            results = [call(source[n], out=outs[n] if with_out else None).get() for n in range(len(pictures))]
             assert np.array_equal(results, expected)
             assert not full_checks if again else len(full_checks) < 8
 
@@ -280,17 +282,17 @@ class TestRepeats:
 
     @pytest.mark.parametrize("name", ["array", "out"])
     def test_alignment_is_checked_in_every_call(self, emulator, name):
-        given = {one: put(np.zeros((5, 4), np.uint16))[:4] for one in ("array", "out")}
-        gpuconv.resize(size="4x4", **given)
-        given[name] = interface(given[name], data=(given[name].data.ptr + 1, False))
+        arrays = {key: put(np.zeros((5, 4), np.uint16))[:4] for key in ("array", "out")}
+        gpuconv.resize(size="4x4", **arrays)
+        arrays[name] = interface(arrays[name], data=(arrays[name].data.ptr + 1, False))
         with pytest.raises(gpuconv.UsageError, match=f"{name} is not aligned"):
-            gpuconv.resize(size="4x4", **given)
+            gpuconv.resize(size="4x4", **arrays)
 
     def test_the_card_is_checked_in_every_call(self, emulator):
         convert, first = to_bgr(), put(PICTURE)
         fake_cupy.setDevice(1)
         second = put(PICTURE)
-        assert [convert(given).data.device_id for given in (first, second) * 2] == [0, 1, 0, 1]
+        assert [convert(source).data.device_id for source in (first, second) * 2] == [0, 1, 0, 1]
         convert(first, out=convert(first))
         with pytest.raises(gpuconv.UsageError, match="Put them on one device"):
             convert(first, out=second)
@@ -313,14 +315,14 @@ class TestRepeats:
     def test_pytorchs_stream_and_ours_wait_for_each_other(self, emulator, monkeypatch, full_checks, waited_for):
         theirs, convert = fake_cupy.Stream(non_blocking=True), to_bgr()
         install_pytorch(monkeypatch, theirs)
-        given, out = TorchTensor(put(0 * PICTURE)), TorchTensor(put(PICTURE))
-        convert(given, out=out)
+        source, out = TorchTensor(put(0 * PICTURE)), TorchTensor(put(PICTURE))
+        convert(source, out=out)
         theirs.synchronize()
-        theirs.add(lambda: np.copyto(given.array._view, PICTURE))
-        assert convert(given, out=out) is out and len(full_checks) == 1
+        theirs.add(lambda: np.copyto(source.array._view, PICTURE))
+        assert convert(source, out=out) is out and len(full_checks) == 1
         assert not out.array._view.any()
         (theirs if waited_for == "theirs" else fake_cupy.get_current_stream()).synchronize()
         assert np.array_equal(out.array._view, PICTURE[..., ::-1])
-        given.requires_grad, given._refusal = True, BufferError("requires gradient")
+        source.requires_grad, source._refusal = True, BufferError("requires gradient")
         with pytest.raises(gpuconv.UsageError, match="requires gradient"):
-            convert(given, out=out)
+            convert(source, out=out)

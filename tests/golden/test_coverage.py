@@ -1,7 +1,7 @@
 """The cases reach every sampler and every per-pixel step. Only this test looks at gpuconv's internal modules."""
 
 from gpuconv.backends.cpu import CpuBackend
-from gpuconv.backends.cuda.chroma_downsampling import joined
+from gpuconv.backends.cuda.chroma_downsampling import join_yuv420_passes
 from gpuconv.planning.passes import Sampler, StepKind
 from tests.golden.cases import CASES
 from tests.golden.digests import digest_of
@@ -11,7 +11,9 @@ def test_the_cases_reach_every_sampler_and_step(monkeypatch):
     passes, make_program = [], CpuBackend.program
 
     def record_passes(backend, plan):
-        passes.extend(joined(plan.passes))  # The sampler for RGB to 4:2:0 appears only once CUDA has joined two passes.
+        passes.extend(
+            join_yuv420_passes(plan.passes)
+        )  # The sampler for RGB to 4:2:0 appears only once CUDA has joined two passes.
         return make_program(backend, plan)
 
     monkeypatch.setattr(CpuBackend, "program", record_passes)

@@ -1,6 +1,6 @@
 """There are too many kernel variants to compile them all. These choose a few that have every trait among them."""
 
-from gpuconv.backends.cuda.chroma_downsampling import joined
+from gpuconv.backends.cuda.chroma_downsampling import join_yuv420_passes
 from gpuconv.planning.passes import Role
 from gpuconv.planning.plan import build_plan
 from gpuconv.verification.cases import cases
@@ -37,5 +37,7 @@ def plan_of(case):
 def covering_cases():
     """Of the self-test's."""
     every = cases()
-    found = [set().union(*(traits(one.structure) for one in joined(plan_of(case).passes))) for case in every]
+    found = [
+        set().union(*(traits(one.structure) for one in join_yuv420_passes(plan_of(case).passes))) for case in every
+    ]
     return [every[number] for number in covering(dict(enumerate(found)))]

@@ -89,7 +89,7 @@ def test_the_first_use_check_catches_a_planted_fault(clip, fault):
 
 
 def test_verify_catches_a_planted_fault(clip, fault, monkeypatch):
-    monkeypatch.setattr(backend, "try_kernels", lambda *_: None)
+    monkeypatch.setattr(backend, "check_kernels", lambda *_: None)
     verification = gpuconv.verify(clip, device="cuda")
     assert not verification.passed
     assert [cause.id for cause in verification.causes] == ["inexact"] * 3 + ["unlike-cpu"]

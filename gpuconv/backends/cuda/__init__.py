@@ -1,1 +1,1 @@
-"""The CUDA backend. `driver` alone touches CuPy, and imports it only when a GPU is wanted."""
+"""The CUDA backend. CuPy is imported only when a GPU is wanted, by `driver`, and is reached through `gpu.Gpu`."""

@@ -1,4 +1,4 @@
-"""One pass on one card: its tables in device memory, and the kernel and grid that suit its operands."""
+"""Turns one pass into kernel launches. It chooses the kernel, the grid and the blocks to suit the operands."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,36 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.backends import abi
-from gpuconv.backends.binding import Places, runs
+from gpuconv.backends.binding import Places, split_range
+from gpuconv.backends.cuda import source
 from gpuconv.backends.cuda.chroma_downsampling import window_weights
-from gpuconv.backends.cuda.driver import Gpu
-from gpuconv.backends.cuda.source import (
-    COPIERS,
-    HALVING_WIDTH,
-    KERNELS,
-    PATCH,
-    PATCH_THREADS,
-    RUN,
-    STAGED_THREADS,
-    WARP_PIXELS,
-    WARP_THREADS,
-    Access,
-    launch_type,
-)
-from gpuconv.backends.cuda.stage import OutputTile, can_skip_stage, plan_stage
-from gpuconv.backends.cuda.tiles import Tile, covering, plan_tile
+from gpuconv.backends.cuda.gpu import Gpu
+from gpuconv.backends.cuda.source import COPIERS, PATCH, PATCH_THREADS, PATCH_WIDTHS, RUN, Access
+from gpuconv.backends.cuda.tiles import OutputTile, SumTile, can_skip_stage, covering, plan_stage, plan_tile
 from gpuconv.model.geometry import UNROTATED, Size
 from gpuconv.planning.passes import Pass, Role, Sampler, Warp
 from gpuconv.planning.spec import aligned
 
-PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.HALVING: HALVING_WIDTH}
-
-# The widths of a block, in threads.
+# These are the widths that a block may have, in threads.
 WIDE_BLOCK = 32
 MEDIUM_BLOCK = 16
 NARROW_BLOCK = 8
 
-Kernels: TypeAlias = Mapping[str, Any]
+Kernels: TypeAlias = Mapping[str, Any]  # compiled kernels, by name
 
 
 class Launch(NamedTuple):
@@ -51,24 +37,26 @@ class Launch(NamedTuple):
 
 
 class CudaPass:
-    def __init__(self, gpu: Gpu, kernels: Kernels, one: Pass, allow_shared: bool) -> None:
-        self._pass, self._kernels = one, kernels
-        self.tile = plan_tile(one, allow_shared) if one.sampling.sampler is Sampler.SEPARABLE else None
-        self._launch = np.zeros(1, launch_type(abi.real_type(one.structure)))
-        self._launch["pass"], self._launch["numbers"] = abi.pack_arguments(one), abi.pack_numbers(one)
-        self._launch["transposed"] = one.sampling.orientation.transposed
+    """One pass on one card, with its tap tables in device memory. `allow_shared` lets its sums use shared memory."""
+
+    def __init__(self, gpu: Gpu, kernels: Kernels, pass_: Pass, allow_shared: bool) -> None:
+        self._pass, self._kernels = pass_, kernels
+        self.tile = plan_tile(pass_, allow_shared) if pass_.sampling.sampler is Sampler.SEPARABLE else None
+        self._launch = np.zeros(1, source.launch_type(abi.real_type(pass_.structure)))
+        self._launch["pass"], self._launch["numbers"] = abi.pack_arguments(pass_), abi.pack_numbers(pass_)
+        self._launch["transposed"] = pass_.sampling.orientation.transposed
         if tile := self.tile:
             self._launch["spans"], self._launch["pitch"] = tile.spans, tile.pitch
             self._launch["tile_columns"], self._launch["tile_rows"] = tile.columns, tile.rows
-        if tables := abi.tap_tables(one):
+        if tables := abi.tap_tables(pass_):
             self._upload_tables(gpu, tables)
 
     def _upload_tables(self, gpu: Gpu, pairs: Sequence[tuple[NDArray[np.int32], NDArray[np.floating]]]) -> None:
-        # The weights go tap by tap, so that the threads of a warp read neighbouring ones.
+        # The weights are stored as [tap][output], so that neighbouring threads read neighbouring addresses.
         tables = [table.T.tobytes() for pair in pairs for table in pair]
-        if self._pass.sampling.sampler is Sampler.HALVING:
+        if self._pass.sampling.sampler is Sampler.RGB_TO_YUV420:
             taps = (axis.taps for grid in self._pass.sampling.grids for axis in (grid.x, grid.y) if axis.taps)
-            tables[1::2] = (window_weights(one).tobytes() for one in taps)
+            tables[1::2] = (window_weights(axis_taps).tobytes() for axis_taps in taps)
         tables = [table.ljust(aligned(len(table)), b"\0") for table in tables]
         self._tables = gpu.copy_of(np.frombuffer(b"".join(tables), np.uint8))
         addresses = self._tables.ptr + np.cumsum([0, *map(len, tables[:-1])]).reshape(abi.GRIDS, 2, 2)
@@ -79,14 +67,17 @@ class CudaPass:
     def launches(
         self, places: Places, bases: NDArray[np.int64], frames: int, workspace: int, warp: Warp | None
     ) -> list[Launch]:
-        """Return the launches that run this pass, in order. Nothing is queued."""
+        """Return the launches that run this pass, in order. Nothing is queued.
+
+        `bases` has the address of each array, and `workspace` is the address for a tile in global memory.
+        """
         sampling, tile, launch = self._pass.sampling, self.tile, self._launch.copy()
         channels = places[..., 1:]
         channels[..., 0] += bases[places[..., 0]]
         for role, operand in enumerate(self._pass.operands):
             channels[role, len(operand.parts) :] = 0
         launch["pass"]["channels"] = np.ascontiguousarray(channels).view(abi.CHANNEL)[..., 0]
-        access = [self._access(role, found) for role, found in zip(Role, channels.tolist(), strict=True)]
+        access = [self._access(role, fields) for role, fields in zip(Role, channels.tolist(), strict=True)]
         launch["access"] = access
         if warp and sampling.warp:
             launch["pass"]["warp"] = abi.pack_warp(warp, sampling.grids)
@@ -98,39 +89,40 @@ class CudaPass:
         if not tile.shared:
             return list(self._band_launches(launch, tile, workspace))
         grid = self._grid(Size(tile.columns, tile.rows), frames)
-        return [Launch(self._kernels["tiled"], grid, tile.block, launch, max(tile.bytes, _use(tile.stage, launch)))]
+        shared_bytes = max(tile.bytes, _set_stage(tile.stage, launch))
+        return [Launch(self._kernels["tiled"], grid, tile.block, launch, shared_bytes)]
 
-    def _access(self, role: Role, channels: list[list[int]]) -> Access:
-        """Judge how one role lies. The result counts as packed if it is so along its own rows, however it is turned."""
+    def _access(self, role: Role, places: list[list[int]]) -> Access:
+        """Return how one role lies in memory. The result is packed if its own rows are, however it is rotated."""
         sampling, planes, is_aligned = self._pass.sampling, dict[int, tuple[int, ...]](), True
         transposed, (mirrored, _) = sampling.orientation if role is Role.RESULT else UNROTATED
-        for slot, (address, column, row, frame) in zip(
-            self._pass.operands[role].layout.channels, channels, strict=False
-        ):
+        layout = self._pass.operands[role].layout
+        for channel, (address, column, row, frame) in zip(layout.channels, places, strict=False):
             run, origin = PATCH_WIDTHS.get(sampling.sampler, 1), 0
-            if sampling.sampler is Sampler.HALVING:
-                run >>= slot.grid
+            if sampling.sampler is Sampler.RGB_TO_YUV420:
+                run >>= channel.grid
             elif role is Role.SOURCE:
-                axis = sampling.grids[slot.grid].x
+                axis = sampling.grids[channel.grid].x
                 run, origin = RUN if self.tile else PATCH >> axis.upsampling.shift, axis.origin
             if transposed:
                 column, row = row, column
-            plane = address - slot.offset, row, frame
-            step = -slot.step if mirrored else slot.step
-            if column != step or abs(row) >= 2**31 or planes.setdefault(slot.plane, plane) != plane:
+            plane = address - channel.offset, row, frame
+            stride = -channel.step if mirrored else channel.step
+            if column != stride or abs(row) >= 2**31 or planes.setdefault(channel.plane, plane) != plane:
                 return Access.STRIDED
-            is_aligned &= math.gcd(*plane, origin * slot.step) % math.gcd(16, run * slot.step) == 0
+            is_aligned &= math.gcd(*plane, origin * channel.step) % math.gcd(16, run * channel.step) == 0
         return Access.ALIGNED if is_aligned and not (transposed or mirrored) else Access.PACKED
 
     def _grid(self, pixels: Size, frames: int) -> tuple[int, ...]:
-        """Return the blocks that cover the frames, if each makes so many pixels."""
+        """Return the grid of blocks that covers the frames, if each block computes `pixels`."""
         width, height = self._pass.sampling.size
         return covering(width, pixels.width), covering(height, pixels.height), frames
 
     def _patch_launch(self, launch: NDArray[np.void], access: Sequence[Access], frames: int) -> Launch:
+        """Return the launch of a sampler that converts patches. Whole, aligned patches get a faster kernel."""
         sampling = self._pass.sampling
         (width, height), patch = sampling.size, PATCH_WIDTHS[sampling.sampler]
-        name = KERNELS[sampling.sampler][0]
+        name = source.KERNELS[sampling.sampler][0]
         inputs = (access[role] for role in (Role.SOURCE, Role.SECOND, Role.SHARES))
         is_whole = min(inputs) is Access.ALIGNED and width % patch == 0 and height % PATCH == 0
         is_staged = not is_whole or access[Role.RESULT] is not Access.ALIGNED
@@ -144,39 +136,41 @@ class CudaPass:
         block = across, min(threads // across, covering(height, PATCH))
         pixels = Size(block[0] * patch, block[1] * PATCH)
         stage = plan_stage(self._pass.result.layout, sampling.orientation, pixels) if is_staged else None
-        return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _use(stage, launch))
+        return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _set_stage(stage, launch))
 
     def _staging_block(self) -> tuple[int, int]:
         """Return the width and the size, in threads, of a block that stages patches."""
-        sampling, slots = self._pass.sampling, self._pass.result.layout.channels
-        if sampling.sampler is Sampler.HALVING:
-            return MEDIUM_BLOCK, PATCH_THREADS  # Fewer warps then meet the ends of a row, where loads are slow.
+        sampling, channels = self._pass.sampling, self._pass.result.layout.channels
+        if sampling.sampler is Sampler.RGB_TO_YUV420:
+            return MEDIUM_BLOCK, PATCH_THREADS  # Fewer CUDA warps then meet the ends of a row, where loads are slow.
         # A narrow block has fewer bank conflicts when it stages columns, or pixels of more than a word.
         if not sampling.orientation.transposed:
-            return WIDE_BLOCK if slots[0].step <= 4 else NARROW_BLOCK, PATCH_THREADS
-        # A tall one gives a transposed result long rows, if its pixels are small enough for shared memory.
-        pixel_bytes = sum({slot.plane: slot.step for slot in slots}.values())
-        return NARROW_BLOCK, STAGED_THREADS if pixel_bytes <= 4 else PATCH_THREADS
+            return WIDE_BLOCK if channels[0].step <= 4 else NARROW_BLOCK, PATCH_THREADS
+        # A tall block gives a transposed result long rows, if its pixels are small enough for shared memory.
+        pixel_bytes = sum({channel.plane: channel.step for channel in channels}.values())
+        return NARROW_BLOCK, source.STAGED_THREADS if pixel_bytes <= 4 else PATCH_THREADS
 
     def _warp_launch(self, launch: NDArray[np.void], frames: int) -> Launch:
-        one, block = self._pass, (MEDIUM_BLOCK, WARP_THREADS // MEDIUM_BLOCK)
+        """Return the launch of the warp sampler."""
+        pass_, block = self._pass, (MEDIUM_BLOCK, source.WARP_THREADS // MEDIUM_BLOCK)
         name = "projective" if launch["pass"]["warp"]["projective"] else "affine"
-        pixels = Size(block[0] * WARP_PIXELS, block[1])
-        stage = None if can_skip_stage(one) else plan_stage(one.result.layout, one.sampling.orientation, pixels)
-        return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _use(stage, launch))
+        pixels = Size(block[0] * source.WARP_PIXELS, block[1])
+        stage = None if can_skip_stage(pass_) else plan_stage(pass_.result.layout, pass_.sampling.orientation, pixels)
+        return Launch(self._kernels[name], self._grid(pixels, frames), block, launch, _set_stage(stage, launch))
 
-    def _band_launches(self, launch: NDArray[np.void], tile: Tile, workspace: int) -> Iterator[Launch]:
-        (width, height), staged_bytes = self._pass.sampling.size, _use(tile.stage, launch)
+    def _band_launches(self, launch: NDArray[np.void], tile: SumTile, workspace: int) -> Iterator[Launch]:
+        """Yield two launches for each band of rows: one fills a tile in global memory, and the other reads it."""
+        (width, height), staged_bytes = self._pass.sampling.size, _set_stage(tile.stage, launch)
         launch["tile"] = workspace
-        for top, rows in runs(height, tile.rows):
+        for top, rows in split_range(height, tile.rows):
             launch["first_row"], launch["tile_rows"] = top, rows
             for name, threads, shared_bytes in (("columns", max(tile.spans) // RUN, 0), ("rows", width, staged_bytes)):
                 grid = covering(threads, tile.block[0]), covering(rows, tile.block[1])
                 yield Launch(self._kernels[name], grid, tile.block, launch.copy(), shared_bytes)
 
 
-def _use(stage: OutputTile | None, launch: NDArray[np.void]) -> int:
-    """Put a stage, if there is one, in a kernel's argument. Return the bytes of shared memory up to its end."""
+def _set_stage(stage: OutputTile | None, launch: NDArray[np.void]) -> int:
+    """Put an output tile, if there is any, in a kernel's argument. Return the bytes of shared memory up to its end."""
     if stage is None:
         return 0
     launch["staged"] = True

@@ -1,4 +1,4 @@
-"""Calls into the NVIDIA driver's own library, for what must work without CuPy or without opening a context."""
+"""Direct calls to the NVIDIA driver's library, for questions that must not need CuPy or open a context."""
 
 import ctypes
 from collections.abc import Iterator
@@ -8,16 +8,16 @@ from ctypes import byref, c_int, c_uint64, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
 
-# From cuda.h.
+# These attribute numbers are from cuda.h.
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _POINTER_CONTEXT, _POINTER_IS_MANAGED, _POINTER_DEVICE_ORDINAL = 1, 8, 9
 
 
 class Owner(NamedTuple):
-    """Whose memory an address is."""
+    """The card and the context that own an address."""
 
     card: int
-    context: int  # 0 if every context of the card can use the memory
+    context: int  # This is 0 if every context of the card can use the memory.
 
 
 @cache
@@ -38,7 +38,8 @@ def start() -> bool:
 def opening_context(card: int) -> Iterator[None]:
     """Start the driver and open a card's primary context in another thread, while the `with` block runs.
 
-    The context closes afterwards unless the block has begun to use it. The block will meet any failure itself.
+    The context closes afterwards unless the block has begun to use it. A failure is ignored here, because the
+    block will meet it too.
     """
 
     def open_context() -> bool:
@@ -73,7 +74,7 @@ def current_card() -> int:
 
 
 def owner_of(address: int) -> Owner | None:
-    """Return None for an address that CUDA does not know, such as one in ordinary host memory."""
+    """Return the owner of an address, or None if CUDA does not know it, as with ordinary host memory."""
     card, context, managed = c_int(0), c_void_p(0), c_int(0)
     if library() is None:
         return None

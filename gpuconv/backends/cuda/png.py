@@ -1,12 +1,12 @@
-"""PNG on the card: the kernels of kernels/cuda/png*, their memory, and their check on first use."""
+"""Encodes PNG on a GPU. It runs the kernels of kernels/cuda/png*, and has their first-use check."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gpuconv.backends import abi
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.gpu import Gpu
+from gpuconv.backends.cuda.launches import Kernels
 from gpuconv.backends.cuda.program import opaque_type
 from gpuconv.backends.cuda.source import NVRTC_OPTIONS, joined_source
 from gpuconv.backends.cuda.tiles import covering
@@ -15,14 +15,15 @@ from gpuconv.errors import DeviceError
 from gpuconv.model.buffers import Bytes
 from gpuconv.planning.spec import aligned
 
-THREADS = 256
-TILE_BYTES = 32 * THREADS  # of scanlines
-# The sizes of three structs in png.cuh, which checks them.
+THREADS = 256  # in each block
+TILE_BYTES = 32 * THREADS  # the bytes of filtered rows that one block takes
+# These are the sizes of three structs in png.cuh, which checks them.
 TILE_SIZE, BAND_SIZE, SHARED_SIZE = 11_296, 4_228, 18_448
-# A byte takes at most 14 bits. A band's header, its end and the frame of its chunk take less than this.
+# The code of a byte takes at most 14 bits. A band needs fewer than this many bytes more, for its header, its end, and
+# the length, type and CRC of its chunk.
 _BAND_OVERHEAD = 320
 
-# Each kernel in turn, and what one of its blocks takes.
+# These are the kernels in the order that they run, each with the unit of work that one of its blocks takes.
 KERNELS = {
     "filter_rows": "tile",
     "copy_sample": "sample",
@@ -41,25 +42,24 @@ LAUNCH = abi.struct(
 
 
 def png_source() -> str:
+    """Return the whole source of the PNG kernels."""
     defines = {"THREADS": f"{THREADS}u", "TILE_SIZE": TILE_SIZE, "BAND_SIZE": BAND_SIZE, "SHARED_SIZE": SHARED_SIZE}
     names = ("common/deflate.h", "cuda/png.cuh", "cuda/png_filter.cu", "cuda/png_code.cu", "cuda/png_write.cu")
     return joined_source(defines, names)
 
 
 class PngEncoder:
-    """Makes the IDAT chunks of up to `frames` pictures at a time. Make it and use it inside `gpu.current()`.
+    """Encodes up to `frames` pictures at a time as IDAT chunks. Create it and use it inside `gpu.current()`.
 
     Call `encode` and `download_samples`, and wait for the stream. `samples` then shows which frames are best deflated
     as runs, and `download_chunks` fetches those.
     """
 
-    def __init__(self, gpu: Gpu, kernels: Mapping[str, Any], scanlines: Scanlines, frames: int) -> None:
+    def __init__(self, gpu: Gpu, kernels: Kernels, scanlines: Scanlines, frames: int) -> None:
         self._gpu, self._kernels = gpu, kernels
         line_bytes, rows = scanlines.line_bytes, scanlines.sample_rows
-        bands, tiles = (
-            covering(scanlines.height, scanlines.band_rows),
-            covering(scanlines.band_rows * line_bytes, TILE_BYTES),
-        )
+        bands = covering(scanlines.height, scanlines.band_rows)
+        tiles = covering(scanlines.band_rows * line_bytes, TILE_BYTES)
         assert tiles <= THREADS
         self._grids = {"tile": (tiles, bands), "band": (1, bands), "sample": (covering(line_bytes, THREADS), len(rows))}
         self._capacity = aligned(scanlines.height * line_bytes * 14 // 8 + bands * _BAND_OVERHEAD)
@@ -88,11 +88,10 @@ class PngEncoder:
             "capacity": self._capacity // 4,
         }
         self._argument = np.zeros(1, LAUNCH)
-        for name, value in members.items():
-            self._argument[name] = value
+        self._argument[list(members)] = tuple(members.values())
 
     def encode(self, pixels: int, frames: int) -> None:
-        """Queue the kernels on the current stream. The packed frames start at `pixels`, a multiple of 4."""
+        """Queue the kernels on the current stream. `pixels` is the address of the packed frames, a multiple of 4."""
         self._argument["pixels"] = pixels
         argument = self._argument.view(opaque_type(LAUNCH))
         for name, unit in KERNELS.items():
@@ -107,19 +106,19 @@ class PngEncoder:
     def download_chunks(self, frame: int, buffer: Bytes, stream: Any) -> memoryview:
         """Queue the download of a frame's chunks, which lack their CRCs. They go into `buffer` if they fit."""
         size = int(self._sizes[frame])
-        chunks = buffer[:size] if size <= len(buffer) else np.empty(size, np.uint8)  # noise grows a little
+        chunks = buffer[:size] if size <= len(buffer) else np.empty(size, np.uint8)  # Noise grows when it is deflated.
         self._gpu.download(self._memory["chunks"].ptr + frame * self._capacity, chunks, stream)
         return chunks.data
 
 
-def compile_png_kernels(gpu: Gpu) -> Mapping[str, Any]:
+def compile_png_kernels(gpu: Gpu) -> Kernels:
     """Compile the kernels, and check that they give the CPU's bytes before they touch a user's frame."""
     kernels = gpu.compile(png_source(), NVRTC_OPTIONS, tuple(KERNELS))
     # The first band has enough symbols to be sampled, and the second does not.
     scanlines = Scanlines(width=151, height=30, pixel_bytes=6, sample_bytes=2, band_bytes=24_000)
     random = np.random.default_rng(0)
     pixels = random.geometric(0.2, (scanlines.height, scanlines.line_bytes - 1)).astype(np.uint8)
-    pixels[8:11], pixels[20:, 300:341] = 7, 9  # long runs, and short ones
+    pixels[8:11], pixels[20:, 300:341] = 7, 9  # These give long runs and short runs.
     image = scanlines.image(pixels.reshape(-1))
 
     encoder, stream = PngEncoder(gpu, kernels, scanlines, 1), gpu.stream()
@@ -133,7 +132,7 @@ def compile_png_kernels(gpu: Gpu) -> Mapping[str, Any]:
     expected = b"".join(chunks_of_runs(scanlines, image))
     try:
         fill_in_crcs(chunks)
-    except ValueError:  # a chunk has a wrong length
+    except ValueError:  # A chunk has a wrong length.
         chunks = memoryview(b"")
     if chunks != expected or encoder.samples.tobytes() != scanlines.sample(image).tobytes():
         raise DeviceError(

@@ -1,4 +1,4 @@
-"""Reuse of memory, streams and events. Making them is slow, and freeing memory waits for the whole card."""
+"""Pools that reuse memory, streams and events. Creating these is slow, and freeing memory waits for the whole card."""
 
 import sys
 import threading
@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-SMALLEST_BLOCK = 64 * 2**10  # bytes; it holds the tap tables of most crops
-MOST_OVERSIZE = 4  # a block serves requests down to this fraction of its size
-MOST_IDLE_BLOCKS = 256
+MIN_BLOCK_BYTES = 64 * 2**10  # This is enough for the tap tables of most crops.
+MAX_OVERSIZE = 4  # A block may be up to this many times as large as the request that it serves.
+MAX_IDLE_BLOCKS = 256
 
 
 class Loan:
@@ -38,7 +38,7 @@ class Loan:
 
 
 class HandlePool:
-    """Streams, or events of one kind. It holds as many as were ever in use at once. Thread-safe."""
+    """A pool of streams, or of one kind of event. It holds as many as were ever in use at once. Thread-safe."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self._make = make
@@ -46,6 +46,7 @@ class HandlePool:
         self._idle: list[Any] = []
 
     def take(self) -> Loan:
+        """Lend an idle handle, or else a new one."""
         try:
             handle = self._idle.pop()
         except IndexError:
@@ -55,7 +56,7 @@ class HandlePool:
 
 
 class MemoryPool:
-    """Blocks of device memory or of pinned memory. Thread-safe.
+    """A pool of blocks of device memory, or of pinned memory. Thread-safe.
 
     It keeps at most `idle_limit` bytes that nobody uses, and frees the blocks that have been idle longest.
     With a limit of 0, every request is allocated at its exact size and freed when it is dropped.
@@ -63,14 +64,14 @@ class MemoryPool:
 
     def __init__(self, make: Callable[[int], Any], idle_limit: int) -> None:
         self._make, self._idle_limit = make, idle_limit
-        self._idle: list[Any] = []  # the oldest first
+        self._idle: list[Any] = []  # The oldest block is first.
         self._lent: dict[int, Any] = {}  # by id
-        self._returned: deque[Any] = deque()  # on their way to `_idle`
+        self._returned: deque[Any] = deque()  # These move to `_idle` when the lock is next held.
         self._lock = threading.Lock()
 
     def reuse(self, size: int) -> Loan | None:
         """Lend the smallest idle block that suits, or return None if none does."""
-        largest = MOST_OVERSIZE * max(size, SMALLEST_BLOCK)
+        largest = MAX_OVERSIZE * max(size, MIN_BLOCK_BYTES)
         with self._lock:
             self._settle()
             suitable = [(block.size, index) for index, block in enumerate(self._idle) if size <= block.size <= largest]
@@ -81,10 +82,11 @@ class MemoryPool:
 
     def allocate(self, size: int, *, exact: bool = False) -> Loan:
         """Lend a new block. Unless it must be `exact`, it is up to a quarter larger, to suit similar sizes later."""
-        step = max(SMALLEST_BLOCK, 2 ** size.bit_length() // 8)
-        return self._lend(self._make(size if exact or size > self._idle_limit else -(-size // step) * step), size)
+        unit = max(MIN_BLOCK_BYTES, 2 ** size.bit_length() // 8)
+        return self._lend(self._make(size if exact or size > self._idle_limit else -(-size // unit) * unit), size)
 
     def free_idle(self) -> None:
+        """Free every block that is not lent."""
         with self._lock:
             self._returned.clear()
             self._idle.clear()
@@ -95,7 +97,7 @@ class MemoryPool:
         return Loan(block, self._give_back)
 
     def _give_back(self, block: Any) -> None:
-        """This never waits for the lock, because the garbage collector may call it in the thread that holds it."""
+        """Take a block back. Never wait for the lock: the garbage collector may call this in the thread that has it."""
         del self._lent[id(block)]
         if block.size <= self._idle_limit:
             self._returned.append(block)
@@ -106,8 +108,9 @@ class MemoryPool:
                 self._lock.release()
 
     def _settle(self) -> None:
+        """Make the returned blocks idle, and free the oldest ones that exceed the limits. The lock must be held."""
         while self._returned:
             self._idle.append(self._returned.popleft())
         excess = sum(block.size for block in self._idle) - self._idle_limit
-        while excess > 0 or len(self._idle) > MOST_IDLE_BLOCKS:
+        while excess > 0 or len(self._idle) > MAX_IDLE_BLOCKS:
             excess -= self._idle.pop(0).size

@@ -1,4 +1,4 @@
-"""The text that NVRTC compiles for one structure, and the constants that kernels and launches share."""
+"""Builds the source text that NVRTC compiles for one structure. It also has the constants that the kernels share."""
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
@@ -11,32 +11,30 @@ import numpy as np
 from gpuconv.backends import abi
 from gpuconv.planning.passes import Sampler, Structure
 
-# Contraction is off because a fused multiply-add that the CPU does not make changes the bytes.
+# --fmad is off because a fused multiply-add would change the bytes wherever the CPU does not use one.
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
-ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")  # NVRTC 12 refuses an option that comes twice
+# CuPy adds these options. They must not be among ours too, because NVRTC 12 refuses an option that comes twice.
+ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 
-# The most threads in a block. A launch chooses its shape.
+# These are the largest numbers of threads in a block. Each launch chooses the shape of its blocks.
 PATCH_THREADS = 128
-STAGED_THREADS = 256  # of the direct sampler, when it stages its results
+STAGED_THREADS = 256  # for the direct sampler, when it stages its results
 TILE_THREADS = 256
 WARP_THREADS = 128
-PATCH = 4  # the side of the square that a thread of the direct sampler converts
-HALVING_WIDTH = 8  # of the halving sampler's patch, which gives a whole word of each chroma plane
-RUN = 4  # the source columns that a thread of the separable sampler sums
-WARP_PIXELS = 4  # that a thread of the warp sampler makes
-COPIERS = 8  # the threads that copy one staged row to the result
 
+PATCH = 4  # the side of the square that a thread of the direct sampler converts
+YUV420_PATCH_WIDTH = 8  # With this width, a patch of RGB_TO_YUV420 gives a whole word of each chroma plane.
+RUN = 4  # the number of source columns that a thread of the separable sampler sums
+WARP_PIXELS = 4  # the number of pixels that a thread of the warp sampler computes
+COPIERS = 8  # the number of threads that copy one staged row to the result
+PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.RGB_TO_YUV420: YUV420_PATCH_WIDTH}
+
+# These are the kernels of each sampler. They are in the file of kernels/cuda that is named after the sampler.
 KERNELS = {
     Sampler.DIRECT: ("direct", "direct_staged", "direct_whole"),
     Sampler.SEPARABLE: ("tiled", "columns", "rows"),
     Sampler.WARP: ("affine", "projective"),
-    Sampler.HALVING: ("rgb_to_yuv420", "rgb_to_yuv420_whole"),
-}
-_SAMPLER_FILES = {
-    Sampler.DIRECT: "cuda/direct.cu",
-    Sampler.SEPARABLE: "cuda/separable.cu",
-    Sampler.WARP: "cuda/warp.cu",
-    Sampler.HALVING: "cuda/rgb_to_yuv420.cu",
+    Sampler.RGB_TO_YUV420: ("rgb_to_yuv420", "rgb_to_yuv420_whole"),
 }
 
 STAGING = abi.struct(origin="i4", stride="i4", pitch="i4")
@@ -50,9 +48,9 @@ class Access(IntEnum):
 
 @cache
 def launch_type(real: np.dtype[Any]) -> np.dtype[np.void]:
-    """`Launch` in kernels/cuda/prelude.cuh. The C++ member `pass` cannot be a keyword argument."""
+    """Return the struct `Launch` of kernels/cuda/prelude.cuh, for one type of `Real`."""
     return abi.struct(
-        **{"pass": abi.ARGUMENTS},
+        **{"pass": abi.ARGUMENTS},  # This name is a keyword in Python.
         access=("i4", abi.ROLES),
         staged="i4",
         transposed="i4",
@@ -68,6 +66,7 @@ def launch_type(real: np.dtype[Any]) -> np.dtype[np.void]:
 
 
 def kernel_source(structure: Structure) -> str:
+    """Return the whole source of the kernels for one structure."""
     defines = {
         "REAL": "double" if abi.real_type(structure) == np.float64 else "float",
         "PASS_STRUCTURE": "{" + ", ".join(map(str, np.frombuffer(abi.pack_structure(structure), np.int32))) + "}",
@@ -76,19 +75,18 @@ def kernel_source(structure: Structure) -> str:
         "TILE_THREADS": TILE_THREADS,
         "WARP_THREADS": WARP_THREADS,
         "PATCH": PATCH,
-        "YUV420_PATCH_WIDTH": HALVING_WIDTH,
+        "YUV420_PATCH_WIDTH": YUV420_PATCH_WIDTH,
         "RUN": RUN,
         "WARP_PIXELS": WARP_PIXELS,
         "COPIERS": COPIERS,
     }
-    names = [
-        *("common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/tone.h", "common/steps.h"),
-        *["common/warp.h"] * (structure.sampler is Sampler.WARP),
-        *("cuda/access.cuh", "cuda/write.cuh", "cuda/apply_steps.cuh"),
-        *["cuda/patch.cuh"] * (structure.sampler in (Sampler.DIRECT, Sampler.HALVING)),
-        _SAMPLER_FILES[structure.sampler],
-    ]
-    return joined_source(defines, names)
+    names = ["common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/tone.h", "common/steps.h"]
+    if structure.sampler is Sampler.WARP:
+        names.append("common/warp.h")
+    names += "cuda/access.cuh", "cuda/write.cuh", "cuda/apply_steps.cuh"
+    if structure.sampler in PATCH_WIDTHS:
+        names.append("cuda/patch.cuh")
+    return joined_source(defines, [*names, f"cuda/{structure.sampler.name.lower()}.cu"])
 
 
 def joined_source(defines: Mapping[str, object], names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The array functions, unrounded. Arrays are (height, width, channels)."""
+"""The exact, unrounded results of the public array functions. Arrays have the shape (height, width, channels)."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpuconv.backends.reference.composing import weighed
+from gpuconv.backends.reference.composing import weighted_blend
 from gpuconv.backends.reference.resampling import Resampler
 from gpuconv.backends.reference.samples import Floats
 from gpuconv.model.geometry import Box, Size
@@ -27,4 +27,4 @@ def add_weighted(a: ArrayLike, b: ArrayLike, alpha: float) -> Floats:
 
 @np.errstate(all="ignore")
 def blend_linear(a: ArrayLike, b: ArrayLike, weights_a: ArrayLike, weights_b: ArrayLike) -> Floats:
-    return weighed(*(np.asarray(array, np.float64) for array in (a, b, weights_a, weights_b)))[0]
+    return weighted_blend(*(np.asarray(array, np.float64) for array in (a, b, weights_a, weights_b)))[0]

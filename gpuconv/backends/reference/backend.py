@@ -1,4 +1,4 @@
-"""The reference as a device."""
+"""The reference as a backend, for `--device reference`."""
 
 import time
 from dataclasses import dataclass
@@ -12,26 +12,26 @@ from gpuconv.planning.spec import Spec
 
 
 def convert_frame(spec: Spec, source: Bytes, result: Bytes) -> None:
+    """Evaluate one frame, and round it into `result`."""
     frame_format, format = spec.result, spec.result.format
     for band in evaluate(spec, source):
-        samples = stored(band.exact, format.dtype)
-        component_view(result, frame_format, band.component)[band.rows] = (
-            samples << format.shift if format.shift else samples
-        )
-    if spec.repacks and format.shift:  # even the unused bits are kept
-        for given, made in zip(spec.source.format.components, format.components, strict=True):
-            component_view(result, frame_format, made)[:] = component_view(source, spec.source, given)
+        samples, words = stored(band.exact, format.dtype), component_view(result, frame_format, band.component)
+        words[band.rows] = samples << format.shift if format.shift else samples
+    if spec.repacks and format.shift:  # Repacking keeps even the unused low bits of each word.
+        for source_part, part in zip(spec.source.format.components, format.components, strict=True):
+            component_view(result, frame_format, part)[:] = component_view(source, spec.source, source_part)
     luma = format.components[0]
     if format.is_subsampled and luma.step > format.sample_bytes and frame_format.size.width % 2:
-        rows, last = (
-            result.reshape(frame_format.size.height, -1),
-            luma.offset + (frame_format.size.width - 1) * luma.step,
-        )
+        # A packed row of odd width, such as YUYV's, ends in a spare luma sample. It repeats the last real one.
+        rows = result.reshape(frame_format.size.height, -1)
+        last = luma.offset + (frame_format.size.width - 1) * luma.step
         rows[:, last + luma.step] = rows[:, last]
 
 
 @dataclass
 class ReferenceSlot(HostSlot):
+    """A buffer slot that the reference converts."""
+
     spec: Spec
     source: Bytes
     result: Bytes
@@ -44,6 +44,8 @@ class ReferenceSlot(HostSlot):
 
 
 class ReferenceBackend:
+    """Converts frames in float64. It reads only the Spec of a plan, and never its passes."""
+
     name = "reference"
     detail = "float64"
 

@@ -1,4 +1,7 @@
-"""From the source's planes to RGBA on the output's grid: resample, matrix, clamp, tone map, fill, blend and overlay."""
+"""Turns the source's planes into RGBA at the output's size.
+
+The order is: resample, apply the matrix, clamp, tone-map, fill, blend and overlay.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,22 +19,25 @@ from gpuconv.model.buffers import Bytes
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.spec import Spec
 
-_LEAST_ALPHA = 1 / 1024
+_MIN_ALPHA = 1 / 1024  # A resampled pixel with less alpha than this has no colour.
 
 
 class Pixels(NamedTuple):
-    rgba: Floats  # (4, rows, width), in 0..1. Grey is in all three colours.
-    # The promise holds for a colour's error times this: resampled alpha, or 0 where there is no one right answer.
-    trust: Floats
+    """Some rows of the output, as RGBA."""
+
+    rgba: Floats  # The shape is (4, rows, width), and the values are from 0 to 1. For grey, R, G and B are equal.
+    trust: Floats  # This is the resampled alpha, or 0 where more than one answer is right. It applies to R, G and B.
 
 
-def weighed(a: Floats, b: Floats, weight_a: Floats, weight_b: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """The blend, and where its weights leave enough of a sum for the promise to hold."""
+def weighted_blend(a: Floats, b: Floats, weight_a: Floats, weight_b: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return the blend, and where it can be trusted. It cannot where the two weights nearly cancel each other."""
     total = weight_a + weight_b
     return (weight_a * a + weight_b * b) / (total + 1e-5), np.abs(total) >= (np.abs(weight_a) + np.abs(weight_b)) / 16
 
 
 class Composition:
+    """One input frame with its layers, from which any rows of the output can be computed."""
+
     def __init__(self, spec: Spec, frame: Bytes) -> None:
         self._spec = spec
         self._grey = spec.result.format.model == "gray"
@@ -42,10 +48,11 @@ class Composition:
         }
 
     def pixels(self, rows: range) -> Pixels:
+        """Return these rows of the output."""
         spec = self._spec
         rgba, trust, coverage = self._sample(rows)
-        if spec.framing.resamples and not np.isfinite(rgba).all():  # how far it spreads depends on the padding of taps
-            trust = np.zeros_like(trust)
+        if spec.framing.resamples and not np.isfinite(rgba).all():
+            trust = np.zeros_like(trust)  # How far a NaN or an infinity spreads depends on how the taps are padded.
         if spec.clamps and not spec.repacks:
             rgba = np.clip(np.nan_to_num(rgba), 0, 1)
         if spec.tone:
@@ -59,13 +66,14 @@ class Composition:
         return self._overlay(self._blend(Pixels(rgba, np.where(coverage > 0, trust, 1)), rows), rows)
 
     def _constant(self, codes: Sequence[int]) -> Floats:
+        """Return an 8-bit RGB or RGBA colour as one pixel."""
         rgba = np.array([*codes, 255][:4]) / 255
         if self._grey:
             rgba[:3] = colour.grey(*rgba[:3])
         return np.reshape(rgba, (4, 1, 1))
 
     def _sample(self, rows: range) -> tuple[Floats, Floats, Floats]:
-        """Unclamped RGBA, its trust, and how much of each pixel the picture covers."""
+        """Return the unclamped RGBA, its trust, and how much of each pixel the picture covers."""
         spec, framing = self._spec, self._spec.framing
         points = Points(framing, rows) if framing.warp else None
 
@@ -76,12 +84,11 @@ class Composition:
 
         if spec.premultiplies:
             rgba = np.array([resample(plane, Spacing(), spec.filter) for plane in self._premultiplied])
-            rgba[:3] = np.where(rgba[3] < _LEAST_ALPHA, 0, rgba[:3] / rgba[3])
-            trust = np.where(rgba[3] < _LEAST_ALPHA, 1, np.minimum(rgba[3], 1)) * (
-                np.abs(rgba[3] - _LEAST_ALPHA) > 1e-6
-            )
+            transparent, borderline = rgba[3] < _MIN_ALPHA, np.abs(rgba[3] - _MIN_ALPHA) <= 1e-6
+            rgba[:3] = np.where(transparent, 0, rgba[:3] / rgba[3])
+            trust = np.where(transparent, 1, np.minimum(rgba[3], 1)) * ~borderline
         else:
-            rgba = self._unpack(resample)
+            rgba = self._to_rgba(resample)
             trust = np.ones_like(rgba[0])
         if not points:
             return rgba, trust, Resampler(framing, spec.filter, spec.antialias).in_picture(rows).astype(np.float64)
@@ -93,16 +100,18 @@ class Composition:
 
     @cached_property
     def _premultiplied(self) -> Floats:
+        """The whole source at its own size, as RGBA with premultiplied alpha."""
         size, antialias = self._spec.source.size, self._spec.antialias
-        rgba = self._unpack(
-            lambda plane, spacing, filter: Resampler(Framing.whole(size), filter, antialias, spacing).of_plane(
-                plane, range(size.height)
-            )
-        )
+
+        def upsample(plane: NDArray[Any], spacing: Spacing, filter: str) -> Floats:
+            return Resampler(Framing.whole(size), filter, antialias, spacing).of_plane(plane, range(size.height))
+
+        rgba = self._to_rgba(upsample)
         rgba[:3] *= rgba[3]
         return rgba
 
-    def _unpack(self, resample: Callable[[NDArray[Any], Spacing, str], Floats]) -> Floats:
+    def _to_rgba(self, resample: Callable[[NDArray[Any], Spacing, str], Floats]) -> Floats:
+        """Resample each plane of the source, and convert the results to RGBA."""
         spec, format = self._spec, self._spec.source.format
         values = {}
         for part, plane in zip(format.components, self._planes, strict=True):
@@ -129,10 +138,11 @@ class Composition:
         second = self._constant(spec.blend_colour) if spec.blend_colour else layers["blend"].rgba
         if "weights_a" in layers:
             weights = layers["weights_a"].rgba[0], layers["weights_b"].rgba[0]
-            mixed, holds = weighed(first, second, *weights)
+            mixed, trusted = weighted_blend(first, second, *weights)
             if any(layer.spec.framing.resamples for layer in spec.layers if layer.role.startswith("weights")):
-                holds &= np.abs(sum(weights)) >= np.abs(weights).max() / 16  # each has the rounding of its neighbours
-            return Pixels(np.clip(np.nan_to_num(mixed), 0, 1), trust * holds)
+                # A resampled weight carries the rounding errors of its neighbours, which may be much larger than it.
+                trusted &= np.abs(sum(weights)) >= np.abs(weights).max() / 16
+            return Pixels(np.clip(np.nan_to_num(mixed), 0, 1), trust * trusted)
         share = layers["mask"].rgba[0] if spec.alpha is None else spec.alpha
         return Pixels((1 - share) * first + share * second, trust)
 
@@ -144,7 +154,7 @@ class Composition:
         left, right = max(0, box.left), min(spec.result.size.width, box.left + box.width)
         if top >= bottom or left >= right:
             return pixels
-        over, its_trust = (
+        over, overlay_trust = (
             part[..., left - box.left : right - box.left]
             for part in self._layers["overlay"].pixels(range(top - box.top, bottom - box.top))
         )
@@ -156,7 +166,7 @@ class Composition:
         total = alpha + below
         under[:3] = np.where(total > 0, (alpha * over[:3] + below * under[:3]) / total, under[:3])
         under[3] = total
-        trust[covered] *= its_trust > 0
+        trust[covered] *= overlay_trust > 0
         if spec.framing.resamples or any(layer.spec.framing.resamples for layer in spec.layers):
             trust[covered] = np.minimum(trust[covered], total)
         return Pixels(rgba, trust)

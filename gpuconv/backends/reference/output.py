@@ -1,4 +1,4 @@
-"""The unrounded output, in its own units: normalised, or coded as YUV."""
+"""Computes the unrounded output in its own units, which are code values or normalised floats."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -22,13 +22,13 @@ class Band(NamedTuple):
     component: Component
     rows: slice
     exact: Floats
-    trust: Floats | float  # what an error is multiplied by before it is judged
+    trust: Floats | float  # An error is multiplied by this before it is compared with the limit.
 
 
 def evaluate(spec: Spec, frame: Bytes) -> Iterator[Band]:
-    """`frame` is one input buffer: the source, and any layers that move."""
+    """Yield the exact output in bands. `frame` holds the source, followed by any layers that are not stills."""
     format, size = spec.result.format, spec.result.size
-    # Every component reads the same rows, and subsampled ones those around them too.
+    # The cache helps because every component reads the same rows. Subsampled ones also read the rows around them.
     compose = lru_cache(maxsize=4)(Composition(spec, frame).pixels)
     for top in range(0, size.height, BLOCK):
         for number, part in enumerate(format.components):
@@ -36,9 +36,10 @@ def evaluate(spec: Spec, frame: Bytes) -> Iterator[Band]:
             if not rows:
                 continue
             with np.errstate(all="ignore"):
-                exact, trust = (
-                    _plane(spec, frame, number, rows) if spec.plane_by_plane else _from_rgb(spec, compose, number, rows)
-                )
+                if spec.plane_by_plane:
+                    exact, trust = _from_plane(spec, frame, number, rows)
+                else:
+                    exact, trust = _from_rgb(spec, compose, number, rows)
             if not format.is_float:
                 exact = np.clip(exact, 0, 65535 if spec.repacks else spec.result.white)
             yield Band(part, slice(rows.start, rows.stop), exact, trust)
@@ -46,44 +47,38 @@ def evaluate(spec: Spec, frame: Bytes) -> Iterator[Band]:
             yield Band(part, slice(top, top + BLOCK), np.zeros((min(BLOCK, size.height - top), size.width)), 1.0)
 
 
-def _plane(spec: Spec, frame: Bytes, number: int, rows: range) -> tuple[Floats, float]:
-    """YUV to YUV: each plane goes straight to its own."""
-    given, made = spec.source.format, spec.result.format
-    part, read = made.components[number], given.components[number if number < len(given.components) else 0]
-    resampler = Resampler(
-        spec.framing,
-        spec.chroma_filter if part.subsampled or read.subsampled else spec.filter,
-        spec.antialias,
-        Spacing.of(read, given, spec.colour),
-        Spacing.of(part, made, spec.result_colour),
-    )
-    codes = resampler.of_plane(values_of(frame, spec.source, read), rows)
-    value = colour.decoded(codes, part.name, spec.colour, given.depth) if read.name == part.name else 1.0
+def _from_plane(spec: Spec, frame: Bytes, number: int, rows: range) -> tuple[Floats, Floats | float]:
+    """Return rows of one component and their trust, for YUV to YUV, where each plane is resampled on its own."""
+    source, result = spec.source.format, spec.result.format
+    part, source_part = result.components[number], source.components[number if number < len(source.components) else 0]
+    filter = spec.chroma_filter if part.subsampled or source_part.subsampled else spec.filter
+    spacings = Spacing.of(source_part, source, spec.colour), Spacing.of(part, result, spec.result_colour)
+    resampler = Resampler(spec.framing, filter, spec.antialias, *spacings)
+    codes = resampler.of_plane(values_of(frame, spec.source, source_part), rows)
+    # If the source has no alpha, the result is opaque.
+    value = colour.decoded(codes, part.name, spec.colour, source.depth) if source_part.name == part.name else 1.0
     red, green, blue, alpha = (code / 255 for code in spec.fill)
     fill = [*colour.to_yuv(red, green, blue, spec.result_colour.values.matrix), alpha][number]
-    return colour.encoded(
-        np.where(resampler.in_picture(rows), value, fill), part.name, spec.result_colour, made.depth
-    ), 1.0
+    filled = np.where(resampler.in_picture(rows), value, fill)
+    return colour.encoded(filled, part.name, spec.result_colour, result.depth), 1.0
 
 
 def _from_rgb(spec: Spec, compose: Callable[[range], Pixels], number: int, rows: range) -> tuple[Floats, Floats]:
+    """Return rows of one component and their trust, computed from RGBA."""
     format = spec.result.format
     part = format.components[number]
 
     def value(wanted: range) -> Floats:
-        red, green, blue, alpha = compose(wanted).rgba
-        colours = (
-            colour.to_yuv(red, green, blue, spec.result_colour.values.matrix)
-            if format.model == "yuv"
-            else [red, green, blue]
-        )
+        *colours, alpha = compose(wanted).rgba
+        if format.model == "yuv":
+            colours = colour.to_yuv(colours[0], colours[1], colours[2], spec.result_colour.values.matrix)
         return np.asarray([*colours, alpha][number])
 
     if part.subsampled:
         spacing = Spacing.of(part, format, spec.result_colour)
         resampler = Resampler(Framing.whole(spec.result.size), spec.subsampling_filter, spec.antialias, target=spacing)
         exact, spread = resampler.of_rows(value, rows), partial(resampler.of_rows, rows=rows, absolute=True)
-        # Errors add up as their samples do.
+        # The errors of the pixels add up with the same weights as their values.
         gain = spread(lambda wanted: 1 / np.maximum(compose(wanted).trust, 1e-30))
         trust = spread(lambda wanted: np.ones_like(compose(wanted).trust)) / gain
     else:

@@ -1,10 +1,10 @@
-"""One set of tests serves the CPU at two instruction sets, the emulator and, with --gpu, a real GPU."""
+"""The same tests run on the CPU with two instruction sets, on the emulator and, with --gpu, on a real GPU."""
 
 import numpy as np
 import pytest
 
 from gpuconv import _native
-from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.binding import group_buffers
 from gpuconv.backends.choice import open_cuda
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.planning.plan import build_plan
@@ -13,12 +13,14 @@ from tests.support.guarded import guarded
 
 
 class CpuTarget:
+    """The CPU with one instruction set, as a device under test."""
+
     def __init__(self, isa):
         self.backend = CpuBackend(isa)
         self.device = "cpu"
 
     def put(self, array):
-        """A copy on the device, which ends at a guard page."""
+        """Return a copy on the device. It ends at a guard page."""
         copy = guarded(array.nbytes, at_end=True).view(array.dtype).reshape(array.shape)
         copy[...] = array
         return copy
@@ -28,12 +30,12 @@ class CpuTarget:
         return array
 
     def run(self, spec, source, result):
-        """Convert into a copy of `result`, twice, with the buffers against each of their guard pages."""
+        """Convert into a copy of `result`, once with guard pages after the buffers and once with them before."""
         outcomes = []
         for at_end, threads in ((True, 1), (False, 3)):
             buffers = [guarded(array.size, at_end=at_end).reshape(array.shape) for array in (source, result)]
             buffers[0][:], buffers[1][:] = source, result
-            self.backend.program(build_plan(spec)).run(batch_buffers(spec), buffers[::-1], len(source), threads)
+            self.backend.program(build_plan(spec)).run(group_buffers(spec), buffers[::-1], len(source), threads)
             assert np.array_equal(buffers[0], source)
             outcomes.append(buffers[1].copy())
         assert np.array_equal(*outcomes)
@@ -41,6 +43,8 @@ class CpuTarget:
 
 
 class CudaTarget:
+    """The first card, real or emulated, as a device under test. Its methods are those of `CpuTarget`."""
+
     def __init__(self):
         self.backend = open_cuda(0)
         self.device = "cuda"
@@ -64,7 +68,7 @@ class CudaTarget:
             gpu.upload(source, source_at, stream)
             gpu.upload(result, result_at, stream)
             with stream:
-                program.launch(batch_buffers(spec), [result_at, source_at], len(source), workspace)
+                program.launch(group_buffers(spec), [result_at, source_at], len(source), workspace)
             gpu.download(source_at, source_after, stream)
             gpu.download(result_at, result_after, stream)
             stream.synchronize()
@@ -80,7 +84,7 @@ def batches_on_threads():
 def pytest_generate_tests(metafunc):
     on_gpu = metafunc.config.getoption("gpu")
     cuda = ["gpu" if on_gpu else "emulator"]
-    # AVX-512 is AVX2 but for a few loops, which test_cpu.py tries with both.
+    # AVX-512 differs from AVX2 in only a few loops, which test_cpu.py tests with both.
     sets = list(dict.fromkeys([_native.instruction_sets()[0], "portable"]))
     for fixture, names in (("target", cuda if on_gpu else sets + cuda), ("cuda", cuda)):
         if fixture in metafunc.fixturenames:

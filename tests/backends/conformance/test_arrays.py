@@ -1,4 +1,4 @@
-"""`resize`, `add_weighted` and `blend_linear`, on each device's own arrays."""
+"""Tests `resize`, `add_weighted` and `blend_linear` on each device's own arrays."""
 
 import numpy as np
 import pytest
@@ -37,9 +37,9 @@ def test_blend_linear_between_regions_of_larger_arrays(target, dtype, channels):
         regions = [np.s_[n : n + height, 2 * n : 2 * n + width] for n in range(5)]
         *inputs, before = (whole[region] for whole, region in zip(wholes, regions, strict=True))
         on_device = [target.put(whole) for whole in wholes]
-        *given, out = (whole[region] for whole, region in zip(on_device, regions, strict=True))
+        *device_inputs, out = (whole[region] for whole, region in zip(on_device, regions, strict=True))
 
-        assert gpuconv.blend_linear(*given, out=out) is out
+        assert gpuconv.blend_linear(*device_inputs, out=out) is out
         after = target.get(on_device[-1])
         a, b, wa, wb = (np.atleast_3d(array).astype(float) for array in inputs)
         assert_near(after[regions[-1]], (wa * a + wb * b) / (wa + wb + 1e-5), a, b)
@@ -64,8 +64,8 @@ def test_add_weighted_with_a_picture_or_a_colour(target, dtype):
     for shape in ((1, 1), (5, 131), (7, 45, 3), (33, 32, 4)):
         a, b = elements(random, shape, dtype), elements(random, shape, dtype)
         colour = np.atleast_3d(b)[0, 0].tolist()
-        for second, given in ((b, target.put(b)), (colour, colour)):
-            result = target.get(gpuconv.add_weighted(target.put(a), given, 0.3))
+        for second, argument in ((b, target.put(b)), (colour, colour)):
+            result = target.get(gpuconv.add_weighted(target.put(a), argument, 0.3))
             assert (result.shape, result.dtype) == (a.shape, a.dtype)
             assert_near(result, 0.7 * a.astype(float) + 0.3 * np.array(second, float), a, b)
             assert_the_cpus_bytes(result, gpuconv.add_weighted, a, second, 0.3)
@@ -75,9 +75,9 @@ def test_add_weighted_with_a_picture_or_a_colour(target, dtype):
 @pytest.mark.parametrize("cut", [np.s_[:], np.s_[::-1, 1::2]], ids=["dense", "strided"])
 def test_a_blend_in_place(target, which, cut):
     pictures = elements(np.random.default_rng(0), (2, 40, 75, 3), "uint8")
-    given = [target.put(picture)[cut] for picture in pictures]
-    gpuconv.add_weighted(*given, 0.4, out=given[which])
-    assert_the_cpus_bytes(target.get(given[which]), gpuconv.add_weighted, pictures[0][cut], pictures[1][cut], 0.4)
+    inputs = [target.put(picture)[cut] for picture in pictures]
+    gpuconv.add_weighted(*inputs, 0.4, out=inputs[which])
+    assert_the_cpus_bytes(target.get(inputs[which]), gpuconv.add_weighted, pictures[0][cut], pictures[1][cut], 0.4)
 
 
 @each_type
@@ -98,19 +98,19 @@ def test_each_channel_is_resized_on_its_own_however_it_lies(target, channels, si
     stack = elements(np.random.default_rng(0), (channels, 9, 11), "float32")
     expected = np.dstack([gpuconv.resize(plane, size, device="cpu") for plane in stack])
     planar_out = target.put(np.zeros((channels, *size[::-1]), np.float32)).transpose(1, 2, 0)
-    for given in (target.put(stack).transpose(1, 2, 0), target.put(stack.transpose(1, 2, 0))):
+    for argument in (target.put(stack).transpose(1, 2, 0), target.put(stack.transpose(1, 2, 0))):
         for out in (None, planar_out):
-            assert target.get(gpuconv.resize(given, size, out=out)).tobytes() == expected.tobytes()
+            assert target.get(gpuconv.resize(argument, size, out=out)).tobytes() == expected.tobytes()
 
 
 def test_a_resize_onto_its_own_input(target):
     array = elements(np.random.default_rng(0), (40, 9), "uint8")
-    given = target.put(array)
-    assert np.array_equal(target.get(gpuconv.resize(given, (9, 40), out=given)), array)
+    argument = target.put(array)
+    assert np.array_equal(target.get(gpuconv.resize(argument, (9, 40), out=argument)), array)
 
 
 def test_host_arrays_on_any_device_stay_host_arrays(target):
-    """They may be unaligned, broadcast or read-only."""
+    """The arrays may be unaligned, broadcast or read-only."""
     a = np.frombuffer(np.random.default_rng(0).bytes(1 + 6 * 40 * 2), np.uint16, offset=1).reshape(6, 40)
     b, out = np.broadcast_to(a[0], a.shape), np.zeros((6, 80), np.uint16)[:, ::-2]
     assert gpuconv.add_weighted(a, b, 0.25, out, device=target.device) is out

@@ -1,4 +1,4 @@
-"""Colours whose codes are known from the standards, and every code there is."""
+"""Converts the colours whose codes are known from the standards, and then every possible code."""
 
 import numpy as np
 import pytest
@@ -23,7 +23,7 @@ def test_known_answers(target, matrix, range_, options):
 
 
 def test_a_blend_mixes_the_clamped_colour(target):
-    """Unclamped, this code's red is 481."""
+    """Without the clamp, the red of this code would be 481."""
     spec = spec_for((2, 2), blend="#0080ff", alpha=0.2, in_matrix="bt601")
     (result,) = convert_frames(target.backend, build_plan(spec), frame_of(spec, 255, 0, 255)[None])
     assert channels(spec, result)[0, 0].tolist() == [204, 206, 67]
@@ -32,7 +32,7 @@ def test_a_blend_mixes_the_clamped_colour(target):
 @pytest.mark.parametrize(("matrix", "range_"), [("bt601", "limited"), ("bt709", "full"), ("bt2020", "limited")])
 @pytest.mark.exhaustive
 def test_every_yuv_triple(target, matrix, range_):
-    """64 frames, in which chroma runs through all its pairs and the four lumas of each block count up."""
+    """Each of the 64 frames has every pair of U and V, with four of the 256 values of Y."""
     spec = spec_for((512, 512), in_matrix=matrix, in_range=range_, chroma_filter="nearest", format="rgba")
     v, u = np.mgrid[:256, :256]
     source = np.array(
@@ -41,7 +41,7 @@ def test_every_yuv_triple(target, matrix, range_):
     results = convert_frames(target.backend, build_plan(spec), source, threads=2)
     assert np.array_equal(results, convert_frames(CpuBackend(_native.instruction_sets()[0]), build_plan(spec), source))
     if target.backend.detail != CpuBackend(_native.instruction_sets()[0]).detail:
-        return  # those same bytes are held to the reference once
+        return  # These same bytes need to be compared with the reference only once.
     for frame, result in zip(source, results, strict=True):
         pixels = result.reshape(512, 512, 4)
         for band in evaluate(spec, frame):

@@ -12,7 +12,7 @@ SIZE = (38, 22)
 
 
 def converter_and_frames(in_format, count=3, **options):
-    """Also what the pipeline's own route makes of them."""
+    """Return a converter, some frames, and the result of converting those frames in a buffer slot."""
     converter = gpuconv.Converter(in_format=in_format, in_size=SIZE, **options)
     spec = spec_for(SIZE, in_format, **options)
     frames = noise(spec, count)
@@ -62,7 +62,7 @@ def test_the_forms_of_an_rgb_frame(target, options):
     converter, frames, expected = converter_and_frames("bgr", **options)
     picture = frames[0].reshape(22, 38, 3)
     planar = target.put(picture.transpose(2, 0, 1))
-    for given in (
+    for frame in (
         target.put(picture),
         planar,
         planar.transpose(1, 2, 0),
@@ -70,7 +70,7 @@ def test_the_forms_of_an_rgb_frame(target, options):
         target.put(np.dstack([picture, picture[..., :1]]))[..., :3],
         target.put(picture.transpose(1, 0, 2)).transpose(1, 0, 2),
     ):
-        assert_converts(target, converter, given, expected[0])
+        assert_converts(target, converter, frame, expected[0])
 
 
 @pytest.mark.parametrize("options", [{}, {"rotate": 90}, {"format": "yuyv"}, {"layout": "chw", "white": 255}], ids=str)
@@ -95,8 +95,8 @@ def test_out_may_be_the_frame_itself(target):
 def test_buffers_on_the_host(target):
     converter, frames, expected = converter_and_frames("p010", device=target.device)
     data = frames[0].tobytes()
-    for given in (data, bytearray(data), memoryview(b"x" + data)[1:], frames[0].view(np.uint16)):
-        result = converter(given)
+    for frame in (data, bytearray(data), memoryview(b"x" + data)[1:], frames[0].view(np.uint16)):
+        result = converter(frame)
         assert type(result) is np.ndarray and np.array_equal(result, expected[0])
 
 
@@ -116,7 +116,7 @@ def test_no_matrix_reads_outside_the_picture(target, border):
         [1e30, 0, 0, 0, 1e30, 0],
         [1, 0, -3e9, 0, 1, 2**31],
         [1e-20, 0, 37.5, 0, 1e-20, 21.5],
-        [1, 0, 0, 0, 1, 0, -0.1, 0, 1],  # the horizon is column 10
+        [1, 0, 0, 0, 1, 0, -0.1, 0, 1],  # The horizon is column 10.
         [1e100, 1, 0, 0, 1, -1e100, 1e-100, 0.3, 0],
     ):
         expected = converter_and_frames("nv12", 1, warp=matrix, **options)[2]
@@ -125,7 +125,7 @@ def test_no_matrix_reads_outside_the_picture(target, border):
 
 @pytest.mark.parametrize("last_row", [(-0.1, 0, 1), (0, -0.1, 1), (-0.05, -0.15, 1), (0.3, -0.1, -0.2)], ids=str)
 def test_the_horizon_itself_gets_the_fill(target, last_row):
-    """In binary, these denominators miss zero by a last place."""
+    """In binary, these denominators differ from zero by a rounding error."""
     options = {"warp": (1, 0, 0, 0, 1, 0, *last_row), "warp_inverse": True, "border": "repeat", "format": "gray"}
     y, x = np.mgrid[:22, :38]
     a, b, c = (round(100 * number) for number in last_row)
@@ -135,7 +135,7 @@ def test_the_horizon_itself_gets_the_fill(target, last_row):
         assert np.array_equal((result if device else target.get(result))[..., 0], 255 * ahead)
 
 
-def test_floats_that_are_no_numbers_become_black_or_white(target):
+def test_nans_and_infinities_become_black_or_white(target):
     converter = gpuconv.Converter(in_format="gray", in_size=(6, 1), in_dtype="float32", format="gray")
     frame = np.array([[np.nan, -np.inf, np.inf, -0.0, 1e-42, 0.5]], np.float32)
     assert target.get(converter(target.put(frame))).ravel().tolist() == [0, 0, 255, 0, 0, 128]
@@ -147,7 +147,7 @@ def test_threads_share_a_converter(target):
     converter, frames, _ = converter_and_frames("nv12", 16, warp="1,0,0,0,1,0", **options)
     warps = [[1, 0, number, 0, 1, 0] for number in range(16)]
     expected = [on_cpu(spec_for(SIZE, "nv12", warp=warp, **options), frames[[n]])[0] for n, warp in enumerate(warps)]
-    given = [target.put(frame) for frame in frames]
+    on_device = [target.put(frame) for frame in frames]
     with ThreadPoolExecutor(4) as pool:
-        results = pool.map(lambda n: target.get(converter(given[n % 16], warp=warps[n % 16])), range(48))
+        results = pool.map(lambda n: target.get(converter(on_device[n % 16], warp=warps[n % 16])), range(48))
         assert np.array_equal(list(results), expected * 3)

@@ -1,4 +1,4 @@
-"""Which CPU loop runs, and that no argument can make one leave its planes."""
+"""The expected CPU loop runs for each pass, and no argument can make a loop leave its planes."""
 
 from dataclasses import replace
 from itertools import cycle
@@ -8,7 +8,7 @@ import pytest
 
 from gpuconv import Converter, DeviceError, UsageError, _native, add_weighted, blend_linear
 from gpuconv.backends import abi
-from gpuconv.backends.binding import RESULT, Place, batch_buffers
+from gpuconv.backends.binding import RESULT, Place, group_buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.model.geometry import Size
 from gpuconv.planning.arrays import add_weighted_plan
@@ -23,21 +23,21 @@ each_isa = pytest.mark.parametrize("isa", _native.instruction_sets())
 each_vector_isa = pytest.mark.parametrize("isa", _native.instruction_sets()[:-1] or ["portable"])
 
 
-def between(given, made, **options):
-    return {"in_format": given, "format": made, **options}
+def between(source, result, **options):
+    return {"in_format": source, "format": result, **options}
 
 
-# Requests, and the loops that serve their passes with AVX2.
-SHORT_CUTS = [
+# These are requests, each with the loops that run its passes with AVX2.
+FAST_PATHS = [
     *(
-        (between(given, made, **chroma), "yuv420_to_rgb")
-        for given, made in (("i420", "rgb"), ("yv12", "bgra"), ("nv12", "abgr"), ("nv21", "bgr"))
+        (between(source, result, **chroma), "yuv420_to_rgb")
+        for source, result in (("i420", "rgb"), ("yv12", "bgra"), ("nv12", "abgr"), ("nv21", "bgr"))
         for chroma in ({}, {"chroma_filter": "nearest"}, {"in_siting": "topleft"})
     ),
-    *((between(given, "argb", in_siting="center"), "yuv_to_rgb") for given in ("i420", "nv12", "nv21")),
+    *((between(source, "argb", in_siting="center"), "yuv_to_rgb") for source in ("i420", "nv12", "nv21")),
     *(
-        (between(given, made, **chroma), "yuv_to_rgb")
-        for given, made in zip(("yuyv", "uyvy", "i010", "p010"), cycle(("rgb", "abgr", "rgba")))
+        (between(source, result, **chroma), "yuv_to_rgb")
+        for source, result in zip(("yuyv", "uyvy", "i010", "p010"), cycle(("rgb", "abgr", "rgba")))
         for chroma in ({}, {"chroma_filter": "nearest"}, {"in_siting": "center"})
     ),
     *((between(*pair.split()), "repack") for pair in ("rgb bgra", "argb rgb", "bgr rgb", "gbrp rgba", "rgba gbrap")),
@@ -60,7 +60,7 @@ GENERAL["downsample_rgb"] = "separable"
 @pytest.mark.parametrize(
     ("options", "with_avx2"),
     [
-        *SHORT_CUTS,
+        *FAST_PATHS,
         ({"blend": "#ffffff"}, "direct"),
         ({"chroma_filter": "bicubic"}, "separable"),
         ({"resize": "50%"}, "separable"),
@@ -71,13 +71,13 @@ GENERAL["downsample_rgb"] = "separable"
 def test_the_expected_loop_runs(isa, options, with_avx2):
     spec = spec_for((80, 16), **options)
     arrays = [np.empty(spec.result.layout.frame_bytes, np.uint8), noise(spec)]
-    paths = CpuBackend(isa).program(build_plan(spec)).run(batch_buffers(spec), arrays, 1)
-    assert paths == [path if isa != "portable" else GENERAL.get(path, path) for path in with_avx2.split()]
+    loops = CpuBackend(isa).program(build_plan(spec)).run(group_buffers(spec), arrays, 1)
+    assert loops == [loop if isa != "portable" else GENERAL.get(loop, loop) for loop in with_avx2.split()]
 
 
 @each_vector_isa
-@pytest.mark.parametrize("options", [options for options, _ in SHORT_CUTS], ids=str)
-def test_a_short_cut_gives_the_general_loops_bytes(isa, options):
+@pytest.mark.parametrize("options", [options for options, _ in FAST_PATHS], ids=str)
+def test_a_fast_path_gives_the_general_loops_bytes(isa, options):
     """Every code is tried, legal or not, at widths that leave each remainder of a vector."""
     random, target = np.random.default_rng(0), CpuTarget(isa)
     extras = cycle([{}, {"flip": "h"}, {}, {"crop": "2"}, {"rotate": 90}, {}, {"flip": "v"}])
@@ -94,7 +94,7 @@ def test_a_short_cut_gives_the_general_loops_bytes(isa, options):
 @each_vector_isa
 @pytest.mark.parametrize("format", ["i420", "nv12", "rgb"])
 def test_rows_that_are_summed_together(isa, format):
-    """From ratios whose rows overlap enough to those whose rows do not, or have too many taps."""
+    """The ratios go from those whose rows overlap enough to those whose rows do not, or have too many taps."""
     random = np.random.default_rng(0)
     for width, height, filter in zip(
         range(190, 200), (5, 9, 12, 17, 23, 30, 41, 70, 11, 20), cycle(("bicubic", "lanczos", "bilinear"))
@@ -115,7 +115,7 @@ def test_the_inside_of_a_warp(isa, format):
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
-def test_weighing_bytes_gives_the_general_loops_bytes(channels, monkeypatch):
+def test_a_weighted_blend_of_bytes_gives_the_general_loops_bytes(channels, monkeypatch):
     random = np.random.default_rng(channels)
     for width in (1, 7, 8, 37):
         a, b = random.integers(0, 256, (2, 5, width, channels), np.uint8)
@@ -147,8 +147,8 @@ def test_a_repeated_call_is_checked_as_the_first_was():
 def test_bytes_are_mixed_by_their_own_loop(isa):
     arrays, places = [np.zeros(64, np.uint8)] * 3, [(Place(RESULT + number, 0, 1, 64),) for number in range(3)]
     buffers = tuple(zip(("result", "source", "second"), places, strict=True))
-    paths = CpuBackend(isa).program(add_weighted_plan("uint8", Size(64, 1), 1, 0.3, None)).run(buffers, arrays, 1)
-    assert paths == ["mix" if isa != "portable" else "direct"]
+    loops = CpuBackend(isa).program(add_weighted_plan("uint8", Size(64, 1), 1, 0.3, None)).run(buffers, arrays, 1)
+    assert loops == ["mix" if isa != "portable" else "direct"]
 
 
 def test_the_environment_forces_an_instruction_set(monkeypatch):
@@ -161,16 +161,16 @@ def test_the_environment_forces_an_instruction_set(monkeypatch):
 
 
 def native_pass(spec, edit_structure=None, edit_start=None):
-    (one,) = build_plan(spec).passes
-    structure = np.frombuffer(abi.pack_structure(one.structure), abi.STRUCTURE).copy()
-    tables = [(start.copy(), weights) for start, weights in abi.tap_tables(one)]
+    (pass_,) = build_plan(spec).passes
+    structure = np.frombuffer(abi.pack_structure(pass_.structure), abi.STRUCTURE).copy()
+    tables = [(start.copy(), weights) for start, weights in abi.tap_tables(pass_)]
     if edit_structure:
         edit_structure(structure[0])
     if edit_start is not None:
         tables[2][0][-1] = edit_start
-    packed = (structure, abi.pack_arguments(one), abi.pack_numbers(one))
+    packed = (structure, abi.pack_arguments(pass_), abi.pack_numbers(pass_))
     tables = [(start.tobytes(), weights.tobytes()) for start, weights in tables]
-    return _native.Pass("portable", *(part.tobytes() for part in packed), tables)
+    return _native.CpuPass("portable", *(part.tobytes() for part in packed), tables)
 
 
 @pytest.mark.parametrize("start", [-1, 7, 2**31 - 1])
@@ -197,10 +197,10 @@ def test_an_array_that_is_a_byte_short_is_refused(options, which):
     spec = spec_for((16, 16), **options)
     arrays = [np.zeros(2 * picture.layout.frame_bytes, np.uint8) for picture in (spec.result, spec.source)]
     program = CpuBackend().program(build_plan(spec))
-    program.run(batch_buffers(spec), arrays, 2)
+    program.run(group_buffers(spec), arrays, 2)
     arrays[which] = arrays[which][:-1]
     with pytest.raises(ValueError, match="outside"):
-        program.run(batch_buffers(spec), arrays, 2)
+        program.run(group_buffers(spec), arrays, 2)
 
 
 def test_the_callers_floating_point_rules_are_restored():

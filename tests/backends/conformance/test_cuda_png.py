@@ -1,4 +1,4 @@
-"""PNG on the card gives the CPU's bytes, which zlib reads back: on the emulator, or with --gpu on a real card."""
+"""PNG from a GPU has the CPU's bytes, and zlib can read it. This runs on the emulator, or with --gpu on a real card."""
 
 import struct
 import zlib
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.edges
 
 
 def inflated(chunks):
-    """zlib checks the stream and its Adler-32, and this the CRCs."""
+    """Check the CRCs of IDAT chunks, and return their inflated data. zlib checks the stream and its Adler-32."""
     stream = b""
     while chunks:
         (length,) = struct.unpack_from(">I", chunks)
@@ -30,7 +30,7 @@ def inflated(chunks):
 
 
 def check(cuda, frames, sample_bytes=1, **bands):
-    """`frames` are (frames, rows, columns, bytes), and go in one launch. Gives the chunks of each."""
+    """Encode an array of (frames, rows, columns, bytes) in one launch. Check and return the chunks of each frame."""
     frames = np.ascontiguousarray(frames, np.uint8)
     count, height, width, pixel_bytes = frames.shape
     scanlines, gpu = Scanlines(width, height, pixel_bytes, sample_bytes, **bands), cuda.backend.gpu
@@ -43,25 +43,25 @@ def check(cuda, frames, sample_bytes=1, **bands):
             encoder.encode(pixels.ptr, count)
         encoder.download_samples(count, stream)
         stream.synchronize()
-        made = [encoder.download_chunks(frame, np.empty(0, np.uint8), stream) for frame in range(count)]
+        encoded = [encoder.download_chunks(frame, np.empty(0, np.uint8), stream) for frame in range(count)]
         stream.synchronize()
-    for frame, chunks, sample in zip(frames, made, encoder.samples, strict=True):
+    for frame, chunks, sample in zip(frames, encoded, encoder.samples, strict=True):
         image = scanlines.image(frame.reshape(-1))
         lines = np.insert(paeth_by_the_standard(image), 0, 4, axis=1).astype(np.uint8)
         assert sample.tobytes() == lines[scanlines.sample_rows].tobytes()
         fill_in_crcs(chunks)
         assert inflated(bytes(chunks)) == lines.tobytes()
         assert chunks == b"".join(chunks_of_runs(scanlines, image))
-    return made
+    return encoded
 
 
 def check_filtered(cuda, *rows):
-    """For each, a picture of one row that Paeth's filter turns into these bytes."""
+    """For each of `rows`, check the picture of one row that the Paeth filter turns into those bytes."""
     return check(cuda, np.cumsum(rows, axis=1).astype(np.uint8)[:, None, :, None])
 
 
 def photograph(shape, seed=0):
-    """Smooth and noisy, with a flat part."""
+    """Return a picture that is smooth with some noise, and has one flat part."""
     picture = np.random.default_rng(seed).integers(-3, 4, shape).cumsum(axis=-2)
     picture[..., shape[-3] * 2 // 3 :, shape[-2] // 4 :, :] = 200
     return picture.astype(np.uint8)
@@ -78,7 +78,7 @@ def test_paeth_with_ties_and_extremes(cuda):
 
 
 def test_runs_of_every_length(cuda):
-    """Around each multiple of the longest match, where the last two matches share out the bytes."""
+    """The lengths lie around each multiple of the longest match, where the last two matches divide the bytes."""
     lengths = np.r_[1:80, 250:266, 512:524, 770:780]
     random = np.random.default_rng(0)
     check_filtered(cuda, *(np.repeat(np.arange(len(lengths)), random.permutation(lengths)) for _ in range(3)))
@@ -86,7 +86,7 @@ def test_runs_of_every_length(cuda):
 
 def test_a_run_is_cut_at_every_place_in_a_piece(cuda):
     for length in range(258, 264):
-        gap = 1 + length % 2  # an odd period visits every place
+        gap = 1 + length % 2  # An odd period visits every place.
         check_filtered(cuda, np.tile(np.r_[np.zeros(length, int), 1 : 1 + gap], 32))
 
 
@@ -123,12 +123,12 @@ def test_either_side_of_the_fewest_symbols_that_are_sampled(cuda, symbols):
 
 
 def test_codes_stay_short_however_skewed_the_counts(cuda):
-    counts = np.round(1.618 ** np.arange(19)).astype(int)  # Fibonacci's, which make the deepest tree
+    counts = np.round(1.618 ** np.arange(19)).astype(int)  # Fibonacci numbers make the deepest tree.
     check_filtered(cuda, np.random.default_rng(0).permutation(np.repeat(np.arange(19), counts)))
 
 
 def test_output_that_is_much_longer_than_its_input_fits(cuda):
-    """What is counted is unlike the rest, which gets codes of 13 bits."""
+    """The sampled symbols are unlike the others, so the others get codes of 13 bits."""
     places = np.arange(1, 262_144)
     (chunks,) = check_filtered(cuda, np.where(places % 251 < 32, 2 + places % 254, places % 2))
     assert len(chunks) > 1.5 * len(places)
@@ -146,13 +146,13 @@ def test_runs_among_literals(cuda, seed):
 
 
 def mixed_frames(width, height, pixel_bytes=4):
-    """A photograph, a pattern that is better searched for matches, and noise, which grows."""
+    """Return a photograph, a pattern that needs a search for matches, and noise, which grows when it is deflated."""
     random = np.random.default_rng(0)
     pattern = np.tile(random.integers(0, 256, (height, 10, pixel_bytes)), (1, width // 10, 1))
     return np.array([photograph(pattern.shape), pattern, random.integers(0, 256, pattern.shape)], np.uint8)
 
 
-def test_a_lane_encodes_only_the_frames_that_suit_runs(cuda):
+def test_a_buffer_slot_encodes_only_the_frames_that_suit_runs(cuda):
     spec, frames = spec_for((400, 48), "rgba", format="rgba"), mixed_frames(400, 48)
     slot = cuda.backend.buffer_slot(build_plan(spec), 4, 1)
     slot.source[:3] = frames.reshape(3, -1)

@@ -19,11 +19,11 @@ LOGO = elements(np.random.default_rng(0), (9, 13, 4), "uint8")
 
 
 def cost(spec):
-    """The samples that its passes touch, the weights in their tables, and the bytes of its intermediate pictures."""
+    """Return the sum of the samples that the passes touch, their weights, and the bytes of the temporary pictures."""
     plan = build_plan(spec)
-    axes = (axis for one in plan.passes for grid in one.sampling.grids for axis in (grid.x, grid.y))
+    axes = (axis for pass_ in plan.passes for grid in pass_.sampling.grids for axis in (grid.x, grid.y))
     return (
-        sum(one.samples for one in plan.passes)
+        sum(pass_.samples for pass_ in plan.passes)
         + sum(axis.taps.weights.size for axis in axes if axis.taps)
         + sum(picture.layout.frame_bytes for picture in plan.temporaries.values())
         + sum(cost(layer.spec) + layer.spec.result.layout.frame_bytes for layer in spec.layers)
@@ -31,7 +31,7 @@ def cost(spec):
 
 
 @pytest.mark.parametrize(
-    ("size", "given"),
+    ("size", "options"),
     [
         ("65535x1", {"resize": "1x65535"}),
         ("1x65535", {"resize": "65535x1"}),
@@ -46,27 +46,27 @@ def cost(spec):
     ],
     ids=lambda value: value if isinstance(value, str) else ",".join(value),
 )
-def test_the_cost_follows_the_sizes(size, given):
-    spec = spec_for(size, **given)
+def test_the_cost_follows_the_sizes(size, options):
+    spec = spec_for(size, **options)
     assert cost(spec) < 200 * (spec.source.size.pixels + spec.result.size.pixels)
 
 
 @pytest.mark.parametrize(("size", "resize"), [("7680x4320", "8x8"), ("1920x1080", "16x2160"), ("64x48", "48x4096")])
 def test_ordinary_resizes_keep_their_order_and_so_their_bytes(size, resize):
-    (one,) = build_plan(spec_for(size, resize=resize)).passes
-    assert not one.sampling.transposes_source
+    (pass_,) = build_plan(spec_for(size, resize=resize)).passes
+    assert not pass_.sampling.transposes_source
 
 
 @pytest.mark.parametrize(
-    ("size", "format", "given"),
+    ("size", "format", "options"),
     [
         ("5000x3", "i420", {"resize": "3x4000", "overlay": LOGO, "at": "1,700", "flip": "v"}),
         ("5000x4", "nv12", {"resize": "4000x4", "rotate": 90, "format": "yuyv"}),
     ],
 )
-def test_summing_across_first(target, size, format, given):
-    spec = spec_for(size, format, **given)
-    assert any(one.sampling.transposes_source for one in build_plan(spec).passes)
+def test_summing_across_first(target, size, format, options):
+    spec = spec_for(size, format, **options)
+    assert any(pass_.sampling.transposes_source for pass_ in build_plan(spec).passes)
     check(target, spec, frames=1)
 
 
@@ -77,9 +77,9 @@ def test_an_array_that_sums_across_first(dtype):
     assert np.abs(gpuconv.resize(array, (2, 4000)) - exact.astype(np.int64)).max() <= 1
 
 
-@pytest.mark.parametrize(("format", "given"), [("p010", {"rotate": 270}), ("i420", {"format": "nv12"}), ("rgba", {})])
-def test_a_huge_margin_is_added_by_a_pass_of_its_own(target, monkeypatch, format, given):
-    spec = spec_for("40x30", format, resize="50x6", fit="contain", fill="#ff0000", **given)
+@pytest.mark.parametrize(("format", "options"), [("p010", {"rotate": 270}), ("i420", {"format": "nv12"}), ("rgba", {})])
+def test_a_huge_margin_is_added_by_a_pass_of_its_own(target, monkeypatch, format, options):
+    spec = spec_for("40x30", format, resize="50x6", fit="contain", fill="#ff0000", **options)
     source = noise(spec, 2)
     expected = on_cpu(spec, source)
     monkeypatch.setattr("gpuconv.planning.sampling._MOST_MARGIN_TAPS", 0)

@@ -1,4 +1,4 @@
-"""The samplers, from YUV to RGB, at the sizes and ratios at which loops go wrong."""
+"""Tests each sampler at the sizes and ratios where loops are most likely to go wrong."""
 
 from dataclasses import replace
 from itertools import cycle, product
@@ -11,7 +11,9 @@ from gpuconv.model.filters import FILTERS
 from tests.backends.conformance.checking import SIZES, check, check_bytes
 from tests.support import noise, padded, spec_for
 
-FORMAT_PAIRS = [{"in_format": given, "format": made} for given, made in product(("i420", "nv12"), ("rgb", "rgba"))]
+FORMAT_PAIRS = [
+    {"in_format": source, "format": result} for source, result in product(("i420", "nv12"), ("rgb", "rgba"))
+]
 each_pair = pytest.mark.parametrize("formats", FORMAT_PAIRS, ids=lambda pair: "-".join(pair.values()))
 
 
@@ -56,7 +58,7 @@ def test_resize_with_another_chroma_filter_and_a_blend(target, formats):
     [
         ((1, 1), (300, 70)),
         ((301, 71), (1, 1)),
-        ((1280, 40), (70, 20)),  # these need ever smaller shared tiles, and then a global one
+        ((1280, 40), (70, 20)),  # These three need ever smaller shared tiles, and then a global one.
         ((2400, 24), (70, 12)),
         ((8000, 22), (70, 11)),
         ((65535, 2), (1, 1)),
@@ -87,7 +89,7 @@ def test_padded_and_misaligned_planes(target, formats, options):
 
 
 @pytest.mark.parametrize("options", [{}, {"resize": "21x9"}], ids=str)
-def test_a_frame_is_the_same_in_any_batch(target, options):
+def test_a_frame_is_the_same_in_any_group(target, options):
     spec = spec_for((33, 35), **options)
     source = noise(spec, 7)
     blank = np.zeros((7, spec.result.layout.frame_bytes), np.uint8)
@@ -115,7 +117,9 @@ def test_subsampling_at_every_awkward_size(target, options):
 
 
 ORIENTATIONS = [
-    {**turn, **flip} for turn in ({}, {"rotate": 90}, {"rotate": 180}, {"rotate": 270}) for flip in ({}, {"flip": "h"})
+    {**rotation, **flip}
+    for rotation in ({}, {"rotate": 90}, {"rotate": 180}, {"rotate": 270})
+    for flip in ({}, {"flip": "h"})
 ]
 
 

@@ -1,4 +1,4 @@
-"""The extension's part in a PNG: Paeth's filter, and deflating runs."""
+"""Tests the two PNG loops of the extension: the Paeth filter, and deflate with run-length coding."""
 
 import zlib
 
@@ -47,14 +47,14 @@ def test_paeth_stays_inside_its_rows(isa, at_end):
 
 
 def deflated(data):
-    """Checked: zlib reads it back, it is no last block, and each instruction set gives the same."""
-    made = set()
+    """Deflate the data. Check that every instruction set agrees, that zlib reads it, and that no block is the last."""
+    results = set()
     for at_end in (True, False):
-        given = guarded(len(data), at_end=at_end)
-        given[:] = data
-        made |= {_native.deflate_runs(isa, given) for isa in _native.instruction_sets()}
-    (blocks,) = made
-    assert zlib.decompress(blocks + blocks + b"\3\0", -15) == 2 * given.tobytes()
+        lines = guarded(len(data), at_end=at_end)
+        lines[:] = data
+        results |= {_native.deflate_runs(isa, lines) for isa in _native.instruction_sets()}
+    (blocks,) = results
+    assert zlib.decompress(blocks + blocks + b"\3\0", -15) == 2 * lines.tobytes()
     return blocks
 
 
@@ -74,14 +74,14 @@ def test_runs_among_literals(seed):
 
 
 def test_codes_stay_short_however_skewed_the_counts():
-    counts = np.round(1.618 ** np.arange(20)).astype(int)  # Fibonacci's, which make the deepest tree
+    counts = np.round(1.618 ** np.arange(20)).astype(int)  # Fibonacci numbers make the deepest tree.
     deflated(np.random.default_rng(0).permutation(np.repeat(np.arange(20), counts)))
 
 
 def test_the_most_edges_and_output_longer_than_its_input_fit():
     deflated(np.repeat(np.arange(50_000) % 2, 6))
     places = np.arange(300_000)
-    misleading = np.where(places % 251 < 32, places % 2, 2 + places % 254)  # what is counted is unlike the rest
+    misleading = np.where(places % 251 < 32, places % 2, 2 + places % 254)  # The sampled bytes are unlike the rest.
     assert len(deflated(misleading)) > len(places)
 
 

@@ -1,4 +1,4 @@
-"""What holds for any request."""
+"""Properties that hold for any request, tested on random requests and on every format."""
 
 import numpy as np
 import pytest
@@ -18,22 +18,22 @@ def check_drawn(target, seed):
 
 
 @pytest.mark.parametrize("first", range(0, 600, 100))
-def test_a_drawn_request_on_the_cpu(first):
+def test_a_random_request_on_the_cpu(first):
     for seed in range(first, first + 100):
         check_drawn(CpuTarget(_native.instruction_sets()[0]), seed)
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))
-def test_a_drawn_request_on_cuda(cuda, first, pytestconfig):
-    for seed in range(first, first + (10 if pytestconfig.getoption("gpu") else 6)):  # each is a compile
+def test_a_random_request_on_cuda(cuda, first, pytestconfig):
+    for seed in range(first, first + (10 if pytestconfig.getoption("gpu") else 6)):  # Each request compiles a kernel.
         check_drawn(cuda, seed)
 
 
 @pytest.mark.parametrize("name", [row.name for row in COMMON_FORMATS])
 def test_each_format_in_and_out_at_awkward_sizes(name):
     for size in SIZES[::3]:
-        for given, made in ((name, "rgba"), ("bgr", name), (name, "i420")):
-            check(CpuTarget(_native.instruction_sets()[0]), spec_for(size, given, format=made))
+        for source, result in ((name, "rgba"), ("bgr", name), (name, "i420")):
+            check(CpuTarget(_native.instruction_sets()[0]), spec_for(size, source, format=result))
 
 
 @pytest.mark.parametrize(
@@ -53,10 +53,10 @@ def test_each_format_in_and_out_at_awkward_sizes(name):
 )
 @pytest.mark.parametrize("size", [(1, 1), (37, 5), (64, 6)], ids=str)
 def test_repacking_there_and_back_changes_nothing(names, size):
-    """Noise has every illegal code."""
+    """The noise includes every illegal code."""
     frames = first = noise(spec_for(size, names[0]), 2)
-    for given, made in zip(names, (*names[1:], names[0]), strict=True):
-        frames = on_cpu(spec_for(size, given, format=made), frames)
+    for source, result in zip(names, (*names[1:], names[0]), strict=True):
+        frames = on_cpu(spec_for(size, source, format=result), frames)
     assert np.array_equal(frames, first)
 
 
@@ -85,7 +85,7 @@ def test_a_crop_is_the_same_cut_from_the_whole_picture(name, options):
 
 
 @pytest.mark.parametrize(
-    "turn", [{}, {"rotate": 90}, {"rotate": 180, "flip": "v"}, {"rotate": 270, "flip": "h"}], ids=str
+    "orientation", [{}, {"rotate": 90}, {"rotate": 180, "flip": "v"}, {"rotate": 270, "flip": "h"}], ids=str
 )
 @pytest.mark.parametrize(
     "geometry",
@@ -101,8 +101,8 @@ def test_a_crop_is_the_same_cut_from_the_whole_picture(name, options):
     ],
     ids=str,
 )
-def test_the_transform_carries_a_marked_point_to_where_it_appears(turn, geometry):
-    spec = spec_for((101, 90), "gray", in_dtype="float32", format="gray", dtype="float32", **turn, **geometry)
+def test_the_transform_carries_a_marked_point_to_where_it_appears(orientation, geometry):
+    spec = spec_for((101, 90), "gray", in_dtype="float32", format="gray", dtype="float32", **orientation, **geometry)
     mark = (41.5, 50.5)
     y, x = np.mgrid[:90, :101] + 0.5
     spot = np.exp(-((x - mark[0]) ** 2 + (y - mark[1]) ** 2) / 12).astype(np.float32)

@@ -1,4 +1,4 @@
-"""The tone map on every backend, over all of its domain."""
+"""Tests the tone map on every backend, over the whole range of its input."""
 
 import numpy as np
 import pytest
@@ -27,10 +27,10 @@ def tagged(size, curve, peak=0, primaries=9, **options):
 def test_the_known_greys(target):
     spec = tagged((7, 1), 16, white=255)
     greys = np.rint(65535 * pq_signal(np.array([0, 50, 100, 203, 400, 1000, 4000]))).astype(np.uint16).repeat(3)
-    source, wanted = greys.view(np.uint8)[None], [0, 135.1, 174.8, 212.4, 240.0, 255, 255]
-    assert exact(spec, source[0])[0, :, 1] == pytest.approx(wanted, abs=0.05)
-    found = channels(spec, check(target, spec, source=source)[0])[0]
-    assert found[:, 1] == pytest.approx(wanted, abs=0.1) and (found.min(), found.max()) == (0, 255)
+    source, expected = greys.view(np.uint8)[None], [0, 135.1, 174.8, 212.4, 240.0, 255, 255]
+    assert exact(spec, source[0])[0, :, 1] == pytest.approx(expected, abs=0.05)
+    actual = channels(spec, check(target, spec, source=source)[0])[0]
+    assert actual[:, 1] == pytest.approx(expected, abs=0.1) and (actual.min(), actual.max()) == (0, 255)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The fake takes the calls that the installed CuPy takes, and is as strict as hardware."""
+"""The fake CuPy accepts the same calls as the installed one, and is as strict as hardware."""
 
 import inspect
 import re
@@ -13,14 +13,14 @@ import pytest
 from gpuconv import DeviceError
 from gpuconv.backends.cuda import program, tiles
 from gpuconv.backends.cuda.backend import CudaBackend
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.gpu import Gpu
 from gpuconv.planning.plan import build_plan
 from tests.support import ROOT, spec_for
 from tests.support.emulator import fake_cupy
 
 
 def parameters_of(real):
-    """Cython's callables give their signature only in the first line of their docstring."""
+    """Return the names of a callable's parameters. Cython gives them only in the first line of the docstring."""
     written = re.match(r"[\w.]+\((.*)\)", (real.__doc__ or "").strip())
     if not written:
         return [name for name in inspect.signature(real).parameters if name != "self"]
@@ -47,7 +47,7 @@ def test_every_faked_call_has_the_real_parameters():
         if not callable(fake):
             assert fake == real, name
             continue
-        if fake is fake_cupy.ndarray:  # only the fake itself makes one
+        if fake is fake_cupy.ndarray:  # Only the fake itself calls its constructor.
             own = ("module", "dict", "weakref", "of", "show")
             assert all(hasattr(real, member) for member in vars(fake) if member.strip("_") not in own)
             continue
@@ -130,8 +130,8 @@ def test_a_read_past_a_plane_hits_a_guard_page():
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         machine = fake_cupy.install(pytest.MonkeyPatch())
         machine.edit_source = lambda source: source.replace("smaller(left + Columns, last_column)", "left + Columns")
-        backend.try_kernels = lambda *_: None
-        for _ in range(2):  # one allocation in five lies against the other guard
+        backend.check_kernels = lambda *_: None
+        for _ in range(2):  # One allocation in five has its guard page at the other end.
             run_once(spec_for((8, 8)))
     """
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=False).returncode in (

@@ -1,4 +1,4 @@
-"""Kernels of every kind compile with NVRTC, and their structs lie as Python packs them. No GPU is needed."""
+"""Kernels of every kind compile with NVRTC, and their structs match those that Python packs. No GPU is needed."""
 
 import re
 from functools import cache
@@ -8,7 +8,7 @@ import pytest
 
 from gpuconv.backends import abi
 from gpuconv.backends.cuda import source
-from gpuconv.backends.cuda.chroma_downsampling import joined
+from gpuconv.backends.cuda.chroma_downsampling import join_yuv420_passes
 from gpuconv.model.geometry import BORDERS, Size
 from gpuconv.planning.arrays import ELEMENT_TYPES, add_weighted_plan, blend_linear_plan, resize_plan
 from gpuconv.planning.passes import Role, Sampler, SampleType, StepKind
@@ -21,17 +21,19 @@ from tests.support.emulator import build
 
 @cache
 def covering_structures():
-    """Of the self-test and the array functions."""
+    """Return a few structures that together use every branch that the self-test and the array functions use."""
     plans = [plan_of(case) for case in cases()]
     plans.append(build_plan(spec_for((8, 8), "rgba", decoded=True)))
     for dtype in ELEMENT_TYPES:
         plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), blend_linear_plan(dtype, Size(4, 4), 3)
         plans.append(add_weighted_plan(dtype, Size(4, 4), 1, 0.5, None))
-    return covering({one.structure: traits(one.structure) for plan in plans for one in joined(plan.passes)})
+    return covering(
+        {pass_.structure: traits(pass_.structure) for plan in plans for pass_ in join_yuv420_passes(plan.passes)}
+    )
 
 
 def compile_for(architecture, text):
-    """The cubin, or the PTX for an architecture such as compute_90, and the compiler's log."""
+    """Return the compiled code and the log. The code is a cubin, or PTX for an architecture such as compute_90."""
     nvrtc = pytest.importorskip("cupy").cuda.nvrtc
     program = nvrtc.createProgram(text, "pass.cu", [], [])
     try:
@@ -65,17 +67,19 @@ def test_the_variants_compile_cleanly(architecture, first):
 
 def test_a_kernel_compiles_with_the_options_that_cupy_adds(monkeypatch):
     compiler = pytest.importorskip("cupy").cuda.compiler
-    monkeypatch.setattr(compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=sm_90", "cubin"))  # no card
+    monkeypatch.setattr(
+        compiler, "_get_arch_for_options_for_nvrtc", lambda arch: ("-arch=sm_90", "cubin")
+    )  # CuPy would ask a card.
     cubin, _ = compiler.compile_using_nvrtc(source.kernel_source(covering_structures()[0]), source.NVRTC_OPTIONS, "90")
     assert cubin.startswith(b"\x7fELF")
     assert not set(source.NVRTC_OPTIONS) & set(source.ADDED_BY_CUPY)
 
 
 def test_an_affine_warp_has_at_most_eight_float64_instructions_a_pixel():
-    (one,) = build_plan(spec_for((8, 8), "rgb", warp="1,0.2,0,0,1,0", filter="bilinear")).passes
-    ptx, _ = compile_for("compute_90", source.kernel_source(one.structure))
+    (pass_,) = build_plan(spec_for((8, 8), "rgb", warp="1,0.2,0,0,1,0", filter="bilinear")).passes
+    ptx, _ = compile_for("compute_90", source.kernel_source(pass_.structure))
     affine = ptx.decode().partition(".entry affine")[2].partition(".entry")[0]
-    before, loop = affine.split('.pragma "nounroll"')[:2]  # the loop over a thread's pixels comes first
+    before, loop = affine.split('.pragma "nounroll"')[:2]  # The loop over a thread's pixels comes first.
 
     def count(text):
         return len(re.findall(r"^\s*(?!ld\.|mov\.)\w\S*\.f64\b", text, re.MULTILINE))

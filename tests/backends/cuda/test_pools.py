@@ -1,4 +1,4 @@
-"""The steady state on a card allocates nothing, frees nothing and never waits for the whole card. On the emulator."""
+"""Once work on a card is running, it allocates nothing, frees nothing, and never waits for the whole card."""
 
 import gc
 import subprocess
@@ -11,8 +11,8 @@ from PIL import Image
 
 import gpuconv
 from gpuconv.backends.choice import open_cuda
-from gpuconv.backends.cuda import backend, driver, pools
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda import backend, pools
+from gpuconv.backends.cuda.gpu import Gpu
 from tests.support import ROOT, SAMPLES
 from tests.support.emulator import fake_cupy
 
@@ -48,7 +48,7 @@ def calls_of(emulator, work):
 
 @pytest.fixture
 def few_programs(monkeypatch):
-    monkeypatch.setattr(backend, "KEPT_PROGRAMS", 2)
+    monkeypatch.setattr(backend, "MAX_CACHED_PROGRAMS", 2)
 
 
 @pytest.mark.parametrize("resize", [None, "16x12"])
@@ -57,7 +57,7 @@ def test_a_batch_of_stills_of_new_sizes(emulator, few_programs, tmp_path, resize
         output = tmp_path / "out" / name / "{name}.png"
         report = gpuconv.batch(stills(tmp_path / name, sizes), output, resize=resize, device="cuda:0", jobs=1)
         assert (report.failed, report.devices) == ([], {"cuda:0": len(sizes)})
-        gc.collect()  # A finished batch's last lane may wait for this. Those of its other inputs may not.
+        gc.collect()  # Only the last buffer slot of a finished batch may need the garbage collector.
 
     assert calls_of(emulator, lambda: batch("first", [(160 - n, 120) for n in range(4)]))["cudaHostAlloc"] <= 8
     assert calls_of(emulator, lambda: batch("later", [(159 - n, 100 + n % 7) for n in range(1, 9)])) == {}
@@ -85,7 +85,7 @@ def test_a_new_crop_in_each_call(emulator):
     assert calls_of(emulator, lambda: crops(1)) == {}
 
 
-def test_round_trips_and_readers(emulator):
+def test_host_transfers_and_readers(emulator):
     convert = gpuconv.Converter(**CROPPING, device="cuda")
 
     def work():
@@ -171,7 +171,7 @@ def test_a_request_that_fits_only_at_its_exact_size(emulator):
 
 
 def test_idle_memory_is_bounded(emulator, monkeypatch):
-    monkeypatch.setattr(driver, "IDLE_BYTES", 4 * MIB)
+    monkeypatch.setattr("gpuconv.backends.cuda.gpu.IDLE_BYTES", 4 * MIB)
     gpu = Gpu(0)
     with gpu.current():
         held = [gpu.allocate(size * MIB) for size in (1, 2, 1, 2, 5)]
@@ -198,11 +198,11 @@ def test_a_request_gets_the_smallest_block_that_is_not_far_too_large():
 def test_python_exits_quietly_with_memory_on_loan():
     script = """if True:
         import sys, pytest
-        from gpuconv.backends.cuda import driver, pools
+        from gpuconv.backends.cuda import driver, gpu as gpu_module, pools
         from tests.support.emulator import fake_cupy
         fake_cupy.install(pytest.MonkeyPatch())
-        gpu = driver.Gpu(0)
-        sys.held = [gpu.allocate(8), gpu.pinned(1, 8), gpu.stream(), pools, driver]
+        gpu = gpu_module.Gpu(0)
+        sys.held = [gpu.allocate(8), gpu.pinned(1, 8), gpu.stream(), pools, driver, gpu_module]
     """
     ended = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=False)
     assert (ended.returncode, ended.stderr) == (0, "")

@@ -1,1 +1,1 @@
-"""Runs the real CUDA backend, and the real kernel sources, on the host. It is a test rig, never a user's device."""
+"""Runs the real CUDA backend, and the real kernel sources, on the host. It is only for tests."""

@@ -1,4 +1,4 @@
-"""Compiles kernel sources for the host, into a cache keyed by everything that goes in."""
+"""Compiles kernel sources for the host, and caches each library under a hash of all its inputs."""
 
 import ctypes
 import hashlib
@@ -19,7 +19,7 @@ FLAGS = [
     *("-std=c++17", "-O1", "-fPIC", "-shared", "-ffp-contract=off", "-fno-strict-aliasing", f"-I{HERE}"),
     *(["-mfma"] if "avx2" in _native.instruction_sets() else []),
 ]
-# ASan cannot follow fibres, so it leaves the stack alone; UBSan's bounds check covers local arrays.
+# ASan cannot follow fibres, so it must leave the stack alone. UBSan's bounds check covers local arrays.
 KERNEL_FLAGS = [
     *(["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "--param=asan-stack=0"] if SANITIZED else []),
     *("-fsanitize=alignment", "-fsanitize-recover=alignment"),
@@ -27,7 +27,7 @@ KERNEL_FLAGS = [
 
 
 class CompileError(Exception):
-    pass
+    """The host's C++ compiler refused a source."""
 
 
 def _compile(source, flags):
@@ -52,6 +52,7 @@ def _compile(source, flags):
 
 @cache
 def runtime():
+    """Return the library of runtime.cpp, whose function `emulate` runs one launch."""
     library = ctypes.CDLL(_compile((HERE / "runtime.cpp").read_text(), FLAGS), ctypes.RTLD_GLOBAL)
     library.emulate.restype = ctypes.c_char_p
     library.emulate.argtypes = [*[ctypes.c_void_p] * 5, ctypes.c_size_t, ctypes.c_uint]
@@ -60,7 +61,7 @@ def runtime():
 
 @cache
 def kernels(source):
-    """A library with `enter_NAME` and `most_threads_NAME` for each kernel, and `argument_bytes`."""
+    """Return a library that has `argument_bytes`, and for each kernel `enter_NAME` and `most_threads_NAME`."""
     entries = "".join(
         f'extern "C" void enter_{name}(const void* launch) {{ {name}(*static_cast<const Launch*>(launch)); }}\n'
         f'extern "C" int most_threads_{name}() {{ return {bound}; }}\n'

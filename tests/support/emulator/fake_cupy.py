@@ -1,7 +1,7 @@
-"""The CuPy calls that the backend makes, over host memory, and as strict as hardware.
+"""A fake of the CuPy calls that the backend makes. It works on host memory, and is as strict as hardware.
 
-Queued work runs only when something waits for it. Fresh memory is poisoned and lies against a guard page.
-Memory that goes back to one of gpuconv's pools is gone at once, so work that is still queued on it fails.
+Queued work runs only when something waits for it. New memory is filled with POISON, and lies next to a guard page.
+Memory that returns to one of gpuconv's pools becomes invalid at once, so work that is still queued on it fails.
 Each call takes the real one's parameters; tests/backends/cuda/test_fake_cupy.py checks that.
 """
 
@@ -24,13 +24,13 @@ from gpuconv.engine.call_cache import CallCache
 from tests.support.emulator import build
 from tests.support.guarded import guarded
 
-POISON = 0xFF  # as floats, NaN
+POISON = 0xFF  # As floats, these bytes are NaN.
 HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE = 1, 2, 3
 UNREGISTERED, PINNED, DEVICE = 0, 1, 2
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
 MAX_SHARED_BYTES = 48 * 1024
 
-_lock = threading.RLock()  # the emulator's state is global, so one thing runs at a time
+_lock = threading.RLock()  # The emulator's state is global, so only one thing may run at a time.
 _current = threading.local()
 
 
@@ -61,7 +61,7 @@ class OutOfMemoryError(MemoryError):
 
 
 class Machine:
-    """The state behind the fake, and the knobs of a test."""
+    """The state of the emulated machine, and the settings with which a test can make it fail."""
 
     def __init__(self, cards):
         self.cards = cards
@@ -72,7 +72,7 @@ class Machine:
         self.allocations = weakref.WeakSet()  # the device memory that work may touch
         self.pinned = weakref.WeakSet()
         self.blocks = weakref.WeakSet()  # what CUDA has allocated, in use or idle in a pool
-        self.calls = Counter()  # of those that a steady state must avoid, by CUDA's names
+        self.calls = Counter()  # the slow calls that running work must avoid, by CUDA's names
         self.waited_for = set()  # the streams whose work the host has waited for, directly or through another stream
         self.pageable_copies = 0
         self.streams = weakref.WeakValueDictionary()  # by pointer
@@ -81,13 +81,15 @@ class Machine:
         self.compiled = []  # sources
         self.streams_used = set()
         self.default_streams = {}  # by card
-        self.downloads = 0  # of arrays
+        self.downloads = 0  # the number of calls of `ndarray.get`
         self.running = False
         self.fail_after_launches = math.inf
         self.out_of_memory = False
         self.memory_bytes = math.inf  # for all blocks together
         self.edit_source = lambda source: source
-        self.turns = itertools.count()  # varies which guard page memory touches
+        self.allocation_numbers = (
+            itertools.count()
+        )  # This varies the end of an allocation at which its guard page lies.
 
     def check_alive(self):
         if self.fault:
@@ -100,7 +102,7 @@ class Machine:
                     stream.drain()
 
     def holder_of(self, address, size=1):
-        """The live device or pinned memory that has this range, or None."""
+        """Return the live region of device or pinned memory that contains this range, or None."""
         with _lock:
             regions = [*self.allocations, *self.pinned]
         return next((region for region in regions if region.ptr <= address <= region.ptr + region.size - size), None)
@@ -110,7 +112,7 @@ class Machine:
         if not region or region.pinned or region.device_id != device:
             raise CUDARuntimeError("cudaErrorIllegalAddress: not inside a live allocation of this device")
 
-    def check_room(self, size):
+    def check_free_memory(self, size):
         with _lock:
             used = sum(block.size for block in self.blocks)
         if self.out_of_memory or used + size > self.memory_bytes:
@@ -150,7 +152,7 @@ def deviceSynchronize():
 
 
 class _Resource:
-    """Freeing one fails, as every call does, once a kernel has faulted."""
+    """The base of memory, streams and events. After a fault in a kernel, freeing one fails, as every call does."""
 
     ptr = 0
 
@@ -163,10 +165,10 @@ class _Resource:
 
 
 class Region:
-    """Poisoned bytes against a guard page, which work may touch for as long as this object lives."""
+    """Poisoned bytes next to a guard page. Queued work may touch them for as long as this object lives."""
 
     def __init__(self, size, *, pinned=False):
-        self.bytes = guarded(size, at_end=pinned or next(machine.turns) % 5 != 0)
+        self.bytes = guarded(size, at_end=pinned or next(machine.allocation_numbers) % 5 != 0)
         self.bytes[:] = POISON
         self.ptr, self.size, self.device_id, self.pinned = self.bytes.ctypes.data, size, getDevice(), pinned
         self.context = getDevice() + 1
@@ -175,7 +177,7 @@ class Region:
 
 
 class _Block(_Resource):
-    """It has no bytes of its own: each loan of it gets a `Region` of the size that was asked for."""
+    """An allocation. It has no bytes of its own: each loan of it gets a `Region` of the size that was asked for."""
 
     def __init__(self, size):
         super().__init__(id(self))
@@ -192,7 +194,7 @@ class Memory(_Block):
     calls = "cudaMalloc", "cudaFree"
 
     def __init__(self, size):
-        machine.check_room(size)
+        machine.check_free_memory(size)
         super().__init__(size)
         with _lock:
             machine.blocks.add(self)
@@ -219,6 +221,8 @@ def pointerGetAttributes(ptr):
 
 
 class Stream(_Resource):
+    """A queue of work, which runs only when something waits for it."""
+
     capturing = False
 
     def __init__(self, null=False, non_blocking=False):
@@ -237,7 +241,7 @@ class Stream(_Resource):
         self.use()
 
     def __exit__(self, *_):
-        """As in CuPy, back to the enclosing `with`, whatever `use` had chosen."""
+        """Return to the stream of the enclosing `with`, as CuPy does, whatever `use` had chosen."""
         _current.entered.pop()
         _current.stream = _current.entered[-1] if _current.entered else None
 
@@ -262,7 +266,7 @@ class Stream(_Resource):
                 self._machine.running = before
 
     def drain(self):
-        """A failure is left for the next wait to report."""
+        """Run all the queued work. A failure is left for the next wait to report."""
         try:
             self.synchronize()
         except CUDARuntimeError as error:
@@ -275,7 +279,7 @@ class Stream(_Resource):
 
 class _DefaultStream(Stream):
     def __del__(self):
-        """It is never destroyed."""
+        """The default stream is never destroyed."""
 
 
 def _raise(message):
@@ -289,7 +293,7 @@ def get_current_stream():
 
 
 def _stream_at(handle):
-    """Handles 0 and 1 are the default stream."""
+    """Return the stream that has a handle. The handles 0 and 1 mean the default stream."""
     if handle > 1:
         return machine.streams[handle]
     if getDevice() not in machine.default_streams:
@@ -376,7 +380,7 @@ class RawModule:
         machine.compiled.append(code)
 
     def get_function(self, name):
-        with _lock:  # threads would build it into one file
+        with _lock:  # Otherwise, two threads could build it into the same file.
             build.runtime()
         return RawKernel(build.kernels(self._code), name)
 
@@ -410,7 +414,7 @@ class RawKernel:
         ordering = len(machine.launches) % 3 and len(machine.launches) % 7
         machine.launches.append(self._name)
         machine.streams_used.add(stream.ptr)
-        shared = guarded(shared_mem, at_end=next(machine.turns) % 5 != 0)
+        shared = guarded(shared_mem, at_end=next(machine.allocation_numbers) % 5 != 0)
         dimensions = [(ctypes.c_uint * 3)(*shape) for shape in (grid, block)]
         entry = self._library[f"enter_{self._name}"]
         if fault := build.runtime().emulate(
@@ -438,9 +442,9 @@ class ndarray:
 
     @classmethod
     def _of(cls, view, owner):
-        made = cls.__new__(cls)
-        made._show(view, owner)
-        return made
+        new = cls.__new__(cls)
+        new._show(view, owner)
+        return new
 
     def _show(self, view, owner):
         self._view, self._owner = view, owner
@@ -483,11 +487,11 @@ def MemoryPointer(mem, offset):
 
 
 class _Pooled:
-    """CuPy's pool hands a block on only in the order of the stream that it was taken on."""
+    """A block from CuPy's pool, which reuses it only in the order of the stream on which it was taken."""
 
     def __init__(self, size):
         try:
-            machine.check_room(size)
+            machine.check_free_memory(size)
         except CUDARuntimeError:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes") from None
         self.region, self.device_id, self._stream = Region(size), getDevice(), get_current_stream()
@@ -508,18 +512,18 @@ def empty(shape, dtype=float):
 
 def array(obj, dtype=None, copy=True, order="K", *, blocking=False):
     assert order == "C" and blocking, "or the host array would have to outlive the copy"
-    made = empty(obj.shape, obj.dtype)
-    made._view[...] = obj
-    return made
+    new = empty(obj.shape, obj.dtype)
+    new._view[...] = obj
+    return new
 
 
 def from_dlpack(array):
-    """Here a capsule is just an `ndarray`."""
+    """Import an array. In this fake, a DLPack capsule is simply an `ndarray`."""
     return array if isinstance(array, ndarray) else array.__dlpack__(stream=get_current_stream().ptr)
 
 
 class _Libcuda:
-    """The driver's own library, as ctypes shows it."""
+    """A fake of the NVIDIA driver's library, as ctypes presents it."""
 
     def cuInit(self, flags):
         return 0 if machine.cards else 100
@@ -586,7 +590,7 @@ cupy = _namespace(
 
 
 def install(monkeypatch, cards=2):
-    """Put a fresh machine behind `import cupy`, until `monkeypatch` is undone."""
+    """Make `import cupy` give this fake, with a new machine, until `monkeypatch` is undone. Return the machine."""
     monkeypatch.setattr(sys.modules[__name__], "machine", Machine(cards))
     monkeypatch.setattr(sys.modules[__name__], "_current", threading.local())
     monkeypatch.setitem(sys.modules, "cupy", cupy)

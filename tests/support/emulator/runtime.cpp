@@ -1,5 +1,5 @@
 // Runs a grid, one block at a time. In a block with shared memory each thread is a fibre, which runs until
-// it reaches a barrier or ends; so a missing barrier shows as a read of what was never written.
+// it reaches a barrier or ends. A missing barrier therefore shows as a read of memory that was never written.
 #define EMULATOR_RUNTIME
 #include <string.h>
 #include <ucontext.h>
@@ -14,31 +14,31 @@
 
 Dim3 threadIdx, blockIdx, blockDim;
 void* emulated_shared;
-long long emulated_shared_bytes;  // for tracing.py
+long long emulated_shared_bytes;  // tracing.py reads this.
 
 namespace {
 
 constexpr size_t STACK_BYTES = 64 * 1024;
 
-typedef void* Place[5];  // for __builtin_setjmp, which unlike swapcontext makes no system call
+typedef void* JumpBuffer[5];  // This is for __builtin_setjmp, which makes no system call, unlike swapcontext.
 
 struct Fibre {
-    Place place;
+    JumpBuffer jump_buffer;
     bool started, ended;
     alignas(16) char stack[STACK_BYTES];
 };
 
 Fibre fibres[1024];
 Fibre* running;
-Place scheduler;
+JumpBuffer scheduler;
 void (*kernel)(const void*);
 const void* argument;
 const char* fault;
 
-[[gnu::noinline]] void jump(Place to) { __builtin_longjmp(to, 1); }
+[[gnu::noinline]] void jump(JumpBuffer to) { __builtin_longjmp(to, 1); }
 
 [[gnu::noinline]] void pause_fibre() {
-    if (!__builtin_setjmp(running->place)) jump(scheduler);
+    if (!__builtin_setjmp(running->jump_buffer)) jump(scheduler);
 }
 
 // A fibre that has ended its kernel waits for the next.
@@ -53,7 +53,7 @@ void run_fibre() {
 [[gnu::noinline]] void resume(Fibre& fibre) {
     running = &fibre;
     if (__builtin_setjmp(scheduler)) return;
-    if (fibre.started) jump(fibre.place);
+    if (fibre.started) jump(fibre.jump_buffer);
     ucontext_t context;
     getcontext(&context);
     context.uc_stack = {fibre.stack, 0, STACK_BYTES};
@@ -62,19 +62,19 @@ void run_fibre() {
     setcontext(&context);
 }
 
-void become(unsigned thread, const Dim3& block) {
+void set_thread_index(unsigned thread, const Dim3& block) {
     threadIdx = {thread % block.x, thread / block.x % block.y, thread / block.x / block.y};
 }
 
 void run_with_barriers(const std::vector<unsigned>& order, const Dim3& block) {
     for (const unsigned thread : order) {
         Fibre& fibre = fibres[thread];
-        fibre.started &= fibre.ended;  // a fault may have left it inside a kernel
+        fibre.started &= fibre.ended;  // A fault may have left it inside a kernel.
         fibre.ended = false;
     }
     for (size_t ended = 0; ended == 0;) {
         for (const unsigned thread : order) {
-            become(thread, block);
+            set_thread_index(thread, block);
             resume(fibres[thread]);
             ended += running->ended;
         }
@@ -95,7 +95,8 @@ void __syncthreads() {
     }
 }
 
-// `ordering` is 0 for forwards, 1 for backwards, and otherwise the seed of a shuffle. Gives a fault, or null.
+// Runs one launch, and returns the message of its first fault, or null. `ordering` is the order of the threads: 0 is
+// forwards, 1 is backwards, and any other number is the seed of a shuffle.
 extern "C" const char* emulate(void (*entry)(const void*), const void* launch, const Dim3* grid, const Dim3* block,
                                void* shared, size_t shared_bytes, unsigned ordering) {
     const FloatRules rules;
@@ -117,11 +118,11 @@ extern "C" const char* emulate(void (*entry)(const void*), const void* launch, c
         blockIdx = {unsigned(index % grid->x), unsigned(index / grid->x % grid->y),
                     unsigned(index / grid->x / grid->y)};
         if (shared_bytes) {
-            memset(shared, 0xff, shared_bytes);  // NaN
+            memset(shared, 0xff, shared_bytes);  // As floats, these bytes are NaN.
             run_with_barriers(order, *block);
         } else {
             for (const unsigned thread : order) {
-                become(thread, *block);
+                set_thread_index(thread, *block);
                 kernel(argument);
             }
         }

@@ -1,4 +1,4 @@
-// The little of CUDA C++ that the kernels use, for the host compiler. Whatever is not here, they may not use.
+// The small part of CUDA C++ that the kernels use, for the host compiler. They must not use anything that is not here.
 #pragma once
 
 struct Dim3 {
@@ -48,7 +48,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 }
 
 #ifndef EMULATOR_RUNTIME
-// -fsanitize=alignment calls this. The host forgives a misaligned access; a GPU does not.
+// -fsanitize=alignment calls this. The host allows a misaligned access, but a GPU does not.
 extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_type_mismatch_v1(void*, void*) {
     emulated_fault("misaligned address");
 }

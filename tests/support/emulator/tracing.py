@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.support.emulator import build
 
-# For each kind of access: a piece of the source, and the address and the size of what is touched just after it.
+# Each kind of access here has a piece of the source, and the address and the size of the access that follows it.
 PROBES = {
     "sample load": ("static INLINE unsigned read(const unsigned char* at) {", "at", "SIZE"),
     "sample store": ("static INLINE void write(unsigned char* at, unsigned sample) {", "at", "SIZE"),
@@ -17,7 +17,7 @@ PROBES = {
     "piece store": ("load_shifted<16>(words, skipped, run.words);", "piece", "16"),
     "row ends": ("if (tail - head == length) return;", "into", "copier ? 0 : length - (tail - head)"),
 }
-# For each kind of access: an expression of the source that names what is touched.
+# Each kind of access here has an expression of the source, which names the object that is accessed.
 OBJECTS = {"tile store": "into[(first + i) % RUN]", "tile load": "*next[n]"}
 KINDS = [*PROBES, *OBJECTS]
 
@@ -43,7 +43,7 @@ static void record(int kind, const void* address, int size) {
 
 
 class Trace:
-    """Install this before the backend compiles a kernel."""
+    """Records the memory accesses of the emulated kernels. Create it before the backend compiles a kernel."""
 
     def __init__(self, machine):
         self._libraries = []
@@ -74,14 +74,14 @@ class Trace:
 
 
 def bank_conflicts(records):
-    """Return how many turns each access of each warp takes in shared memory, where 1 is no conflict.
+    """Return how many cycles each access of each CUDA warp takes in shared memory. 1 means no conflict.
 
-    The threads of a warp make their n-th access of a kind together. A bank serves one word a turn.
+    The threads of a warp make their n-th access of a kind together. A bank serves one word in each cycle.
     """
-    records = records[np.lexsort((records["thread"], records["block"]))]  # stable, so each thread's stay in order
+    records = records[np.lexsort((records["thread"], records["block"]))]  # The sort keeps each thread's order.
     threads = records["block"].astype(np.int64) << 10 | records["thread"]
-    turns = np.arange(len(records)) - np.searchsorted(threads, threads)
-    _, accesses = np.unique(threads // 32 << 20 | turns, return_inverse=True)
+    sequence = np.arange(len(records)) - np.searchsorted(threads, threads)
+    _, accesses = np.unique(threads // 32 << 20 | sequence, return_inverse=True)
     words = np.unique(accesses << 14 | records["shared"] // 4)
     counts = np.bincount((words >> 14) * 32 + words % 32, minlength=32 * (accesses.max() + 1))
     return counts.reshape(-1, 32).max(axis=1)

@@ -1,4 +1,4 @@
-"""The warp kernel takes a float64 point apart with integer instructions. Its bits must be those of float64's own."""
+"""The warp kernel splits a float64 coordinate with integer instructions. It must match float64 arithmetic exactly."""
 
 import ctypes
 
@@ -38,10 +38,10 @@ def test_a_point_is_split_as_float64_would(source):
     addresses = (ctypes.c_void_p(array.ctypes.data) for array in (points, wholes, fractions))
     build.kernels(source + SPLIT_ALL).split_all(*addresses, len(points))
 
-    held = np.clip(np.where(np.isnan(points), -np.inf, points), -(2**30), 2**30)
-    expected = (held - np.floor(held)).astype(np.float32)
-    assert np.array_equal(wholes, np.floor(held))
+    clamped = np.clip(np.where(np.isnan(points), -np.inf, points), -(2**30), 2**30)
+    expected = (clamped - np.floor(clamped)).astype(np.float32)
+    assert np.array_equal(wholes, np.floor(clamped))
     # Both processors take a subnormal float for zero.
-    is_normal = held - np.floor(held) >= 2.0**-126 * (1 - 2.0**-25)
+    is_normal = clamped - np.floor(clamped) >= 2.0**-126 * (1 - 2.0**-25)
     assert np.array_equal(fractions[is_normal].view(np.int32), expected[is_normal].view(np.int32))
     assert (fractions[~is_normal].view(np.uint32) < 1 << 23).all()

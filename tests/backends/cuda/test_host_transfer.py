@@ -1,11 +1,11 @@
-"""Host arrays and readers' frames on their way to a card: through pinned memory, and with no needless wait."""
+"""Host arrays and a reader's frames go to a card through pinned memory, and the host waits only when it must."""
 
 import numpy as np
 import pytest
 
 import gpuconv
 from gpuconv.backends.choice import open_cuda
-from gpuconv.backends.cuda import ring, transfer
+from gpuconv.backends.cuda import host_transfer, ring
 from tests.support import SAMPLES
 from tests.support.emulator import fake_cupy
 
@@ -25,21 +25,25 @@ def pinned_copy(array):
 @pytest.fixture
 def two_frames_a_piece(emulator, monkeypatch):
     gpuconv.Converter(**NV12, device="cuda")(FRAMES[0])
-    monkeypatch.setattr(transfer, "PIECE_BYTES", 2 * (192 + 512))
+    monkeypatch.setattr(host_transfer, "PIECE_BYTES", 2 * (192 + 512))
     emulator.launches.clear(), emulator.streams_used.clear(), emulator.calls.clear()
     emulator.pageable_copies = 0
 
 
 @pytest.mark.parametrize("pin_out", [False, True])
 @pytest.mark.parametrize("pin_input", [False, True])
-def test_a_batch_goes_in_pieces_and_only_pageable_arrays_are_staged(emulator, two_frames_a_piece, pin_input, pin_out):
+def test_many_frames_go_in_pieces_and_only_pageable_arrays_are_staged(emulator, two_frames_a_piece, pin_input, pin_out):
     expected = gpuconv.Converter(**NV12, device="cpu")(FRAMES)
-    given, out = pinned_copy(FRAMES) if pin_input else FRAMES, pinned_copy(0 * expected) if pin_out else 0 * expected
+    source, out = pinned_copy(FRAMES) if pin_input else FRAMES, pinned_copy(0 * expected) if pin_out else 0 * expected
     emulator.calls.clear()
-    assert gpuconv.Converter(**NV12, device="cuda", threads=1)(given, out=out) is out
+    assert gpuconv.Converter(**NV12, device="cuda", threads=1)(source, out=out) is out
     assert np.array_equal(out, expected)
-    assert (len(emulator.launches), len(emulator.streams_used), emulator.pageable_copies) == (7, transfer.STREAMS, 0)
-    assert emulator.calls["cudaHostAlloc"] == transfer.STREAMS * [pin_input, pin_out].count(False)
+    assert (len(emulator.launches), len(emulator.streams_used), emulator.pageable_copies) == (
+        7,
+        host_transfer.STREAMS,
+        0,
+    )
+    assert emulator.calls["cudaHostAlloc"] == host_transfer.STREAMS * [pin_input, pin_out].count(False)
 
 
 def test_one_piece_is_on_its_way_while_the_next_is_staged(emulator, two_frames_a_piece, monkeypatch):
@@ -54,7 +58,7 @@ def test_one_piece_is_on_its_way_while_the_next_is_staged(emulator, two_frames_a
     assert queued[::2] == [0, 1, 1, 1, 1, 1, 1]
 
 
-def test_threads_stage_the_planes_of_a_batch(emulator, two_frames_a_piece):
+def test_threads_stage_the_planes_of_many_frames(emulator, two_frames_a_piece):
     planes = FRAMES[:, :128].reshape(-1, 8, 16), FRAMES[:, 128:].reshape(-1, 4, 16)
     result = gpuconv.Converter(**NV12, device="cuda", threads=3)(planes)
     assert np.array_equal(result, gpuconv.Converter(**NV12, device="cpu")(FRAMES))
@@ -69,14 +73,14 @@ def test_a_failure_in_a_staging_thread_is_raised(emulator, two_frames_a_piece):
 
 @pytest.fixture
 def callers_stream(emulator):
-    """The current stream, with a model's work on it that is not done."""
+    """The current stream. It holds unfinished work, as it would while a caller's neural network runs."""
     stream = fake_cupy.Stream(non_blocking=True)
     stream.use()
     stream.add(lambda: None)
     return stream
 
 
-def test_a_round_trip_does_not_wait_for_the_callers_stream(emulator, callers_stream):
+def test_a_host_transfer_does_not_wait_for_the_callers_stream(emulator, callers_stream):
     gpuconv.Converter(**NV12, device="cuda")(FRAMES)
     assert callers_stream.ptr not in emulator.waited_for
 

@@ -1,4 +1,4 @@
-"""When `--device auto` takes a GPU."""
+"""Which jobs are worth a GPU, by the estimates that `--device auto` uses."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""PNG on the card in whole commands, on the emulator: what comes down, and what happens when the card fails."""
+"""Whole commands that encode PNG on the emulated card: what is downloaded, and what happens when the card fails."""
 
 import numpy as np
 import pytest
@@ -6,16 +6,16 @@ import pytest
 import gpuconv
 from gpuconv import ConversionWarning, DeviceError
 from gpuconv.backends.cuda import png
-from gpuconv.backends.cuda.driver import Gpu
+from gpuconv.backends.cuda.gpu import Gpu
 from tests.backends.conformance.test_cuda_png import photograph
 from tests.backends.cuda.test_nvrtc import compile_for
 
-FRAMES = photograph((30, 24, 1000, 3))  # a lane takes 14
+FRAMES = photograph((30, 24, 1000, 3))  # A buffer slot holds 14 of these frames.
 
 
 @pytest.fixture
 def convert(tmp_path):
-    """Converts a clip of several batches, and checks that its files are the CPU's."""
+    """A function that converts a clip of several groups of frames, and checks that its files are the CPU's."""
     FRAMES.tofile(tmp_path / "in_1000x24.rgb")
 
     def run(device, **options):
@@ -31,7 +31,7 @@ def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.png")}
 
 
-def test_only_compressed_bytes_and_a_sample_come_down(convert, emulator, monkeypatch):
+def test_only_compressed_bytes_and_a_sample_are_downloaded(convert, emulator, monkeypatch):
     downloaded, download = [], Gpu.download
 
     def counted(gpu, address, host, stream):
@@ -41,12 +41,12 @@ def test_only_compressed_bytes_and_a_sample_come_down(convert, emulator, monkeyp
     monkeypatch.setattr(Gpu, "download", counted)
     report = convert("cuda")
     assert report.bytes < sum(downloaded) < report.bytes + 0.06 * FRAMES.nbytes < 0.5 * FRAMES.nbytes
-    assert emulator.launches.count("write_tokens") == 1 + 3  # the first-use check, and three batches
+    assert emulator.launches.count("write_tokens") == 1 + 3  # the first-use check, and three groups
     assert list(report.stages) == ["decode", "upload", "kernel", "download", "encode", "write"]
 
 
 @pytest.mark.parametrize("options", [{"png": "small", "frames": 2}, {"resize": "50%"}], ids=str)
-def test_what_the_cpu_would_not_deflate_as_runs_comes_down_as_pixels(convert, emulator, options):
+def test_what_the_cpu_would_not_deflate_as_runs_is_downloaded_as_pixels(convert, emulator, options):
     convert("cuda", **options)
     assert "filter_rows" not in emulator.launches
 
@@ -86,15 +86,15 @@ def test_auto_carries_on_with_the_cpu_after_a_failed_check(convert, emulator, an
         assert convert("auto").device == "cpu"
 
 
-def test_auto_carries_on_with_the_cpu_in_a_lane_that_has_encoded(convert, emulator, any_job_is_large, monkeypatch):
+def test_auto_carries_on_with_the_cpu_in_a_slot_that_has_encoded(convert, emulator, any_job_is_large, monkeypatch):
     encode, calls = png.PngEncoder.encode, iter(range(100))
 
-    def failing_in_the_last_batch(*arguments):
+    def failing_in_the_last_group(*arguments):
         if next(calls) == 3:
             emulator.fail_after_launches = len(emulator.launches) + 3
         encode(*arguments)
 
-    monkeypatch.setattr(png.PngEncoder, "encode", failing_in_the_last_batch)
+    monkeypatch.setattr(png.PngEncoder, "encode", failing_in_the_last_group)
     monkeypatch.setattr("gpuconv.engine.pipeline.MIN_LANES", 1)
     monkeypatch.setattr("gpuconv.engine.pipeline.RING_BYTES", 0)
     with pytest.warns(ConversionWarning, match="launch failure.*Carrying on with the CPU"):

@@ -1,4 +1,4 @@
-"""How the CUDA kernels touch memory: in words, inside the caller's arrays, and with few bank conflicts."""
+"""The CUDA kernels access memory in whole words, stay inside the caller's arrays, and have few bank conflicts."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.backends.binding import batch_buffers
+from gpuconv.backends.binding import group_buffers
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.source import KERNELS
@@ -29,21 +29,21 @@ def trace(emulator):
 
 @pytest.fixture
 def run(emulator, trace):
-    """Converts one frame, and returns the records of that alone, with the source's address."""
+    """A function that converts one frame, and returns the accesses of that conversion and the source's address."""
 
     def run(spec):
         backend, source, expected = CudaBackend(), noise(spec), np.zeros(spec.result.layout.frame_bytes, np.uint8)
-        CpuBackend().program(build_plan(spec)).run(batch_buffers(spec), [expected, source], 1, 1)
+        CpuBackend().program(build_plan(spec)).run(group_buffers(spec), [expected, source], 1, 1)
         gpu, program = backend.gpu, backend.program(build_plan(spec))
         trace.take()
         emulator.launches.clear()
         with gpu.current():
-            given, made = gpu.array_of(source), gpu.array_of(np.zeros_like(expected))
+            on_card, output = gpu.array_of(source), gpu.array_of(np.zeros_like(expected))
             workspace = gpu.allocate(program.workspace_bytes(1))
-            program.launch(batch_buffers(spec), [made.data.ptr, given.data.ptr], 1, workspace.ptr)
-            result = made.get()
+            program.launch(group_buffers(spec), [output.data.ptr, on_card.data.ptr], 1, workspace.ptr)
+            result = output.get()
         assert np.array_equal(result, expected)
-        return trace.take(), given.data.ptr
+        return trace.take(), on_card.data.ptr
 
     return run
 
@@ -57,7 +57,7 @@ def global_bytes(records, *kinds):
 
 
 @pytest.mark.parametrize(
-    ("size", "given", "options", "kernel", "loads"),
+    ("size", "in_format", "options", "kernel", "loads"),
     [
         ((256, 136), "nv12", {"rotate": 90}, "direct_staged", "aligned load"),
         ((256, 136), "nv12", {"rotate": 270}, "direct_staged", "aligned load"),
@@ -75,8 +75,8 @@ def global_bytes(records, *kinds):
     ],
     ids=str,
 )
-def test_awkward_frames_are_read_and_written_in_words(emulator, run, size, given, options, kernel, loads):
-    spec = spec_for(size, given, **options)
+def test_awkward_frames_are_read_and_written_in_words(emulator, run, size, in_format, options, kernel, loads):
+    spec = spec_for(size, in_format, **options)
     records, _ = run(spec)
     assert emulator.launches == [kernel]
     assert global_bytes(records, "sample store") == 0
@@ -103,7 +103,7 @@ def test_planes_of_floats_need_no_stage(run, options):
 
 
 @pytest.mark.parametrize(
-    ("given", "options"),
+    ("in_format", "options"),
     [
         ("nv12", {}),
         ("rgb", {"format": "i420"}),
@@ -113,12 +113,12 @@ def test_planes_of_floats_need_no_stage(run, options):
     ],
     ids=str,
 )
-def test_no_load_touches_padding_or_leaves_a_plane(run, given, options):
+def test_no_load_touches_padding_or_leaves_a_plane(run, in_format, options):
     """A guard page cannot show this, because an aligned word never crosses into one."""
     shifted = 0
     for width in (22, 24):
         for lead, padding in ((1, 0), (2, 0), (3, 0), (0, 1), (0, 2), (1, 5), (4, 4)):
-            spec = spec_for((width, 26), given, **options)
+            spec = spec_for((width, 26), in_format, **options)
             spec = replace(spec, source=padded(spec.source, lead, padding))
             records, start = run(spec)
             is_sample = np.zeros(spec.input_bytes + 1, bool)
@@ -135,11 +135,11 @@ def test_no_load_touches_padding_or_leaves_a_plane(run, given, options):
     assert shifted
 
 
-# From a source 1920 wide: ratios that are whole, even, odd, and neither, from 17 down to an enlargement.
+# The source is 1920 wide. The ratios are even, odd and fractional, and go from 17 down to an enlargement.
 @pytest.mark.parametrize("width", [112, 120, 160, 224, 240, 256, 320, 384, 480, 640, 854, 960, 1280, 2560])
-@pytest.mark.parametrize("given", ["nv12", "rgb"])
-def test_a_tile_has_few_bank_conflicts(run, given, width):
-    records, _ = run(spec_for((1920, 16), given, resize=(width, 16)))
+@pytest.mark.parametrize("in_format", ["nv12", "rgb"])
+def test_a_tile_has_few_bank_conflicts(run, in_format, width):
+    records, _ = run(spec_for((1920, 16), in_format, resize=(width, 16)))
     loads, stores = (bank_conflicts(records[kind]) for kind in ("tile load", "tile store"))
     if width == 120:  # Outputs 16 columns apart meet only two banks of a row, and this tile has only four rows.
         assert loads.max() == 4
@@ -160,15 +160,21 @@ def test_the_count_of_bank_conflicts_is_right():
         records["thread"], records["shared"] = np.arange(len(offsets)) % 32, offsets
         return bank_conflicts(records).tolist()
 
-    lanes = np.arange(32)
-    assert conflicts(np.concatenate([4 * lanes, 0 * lanes, lanes, 32 * lanes, 128 * lanes])) == [1, 1, 1, 8, 32]
+    threads = np.arange(32)
+    assert conflicts(np.concatenate([4 * threads, 0 * threads, threads, 32 * threads, 128 * threads])) == [
+        1,
+        1,
+        1,
+        8,
+        32,
+    ]
 
 
 @pytest.mark.parametrize("size", [(1280, 720), (1920, 1080), (3840, 2160)])
 @pytest.mark.parametrize("options", [{"resize": "224x224", **TENSOR}, {"resize": "50%"}, {"resize": "200%"}], ids=str)
-@pytest.mark.parametrize("turn", [{}, {"rotate": 90}], ids=str)
-def test_a_t4_holds_four_blocks_of_a_resize(size, options, turn):
-    tile = plan_tile(build_plan(spec_for(size, "nv12", **options, **turn)).passes[0])
+@pytest.mark.parametrize("rotation", [{}, {"rotate": 90}], ids=str)
+def test_a_t4_holds_four_blocks_of_a_resize(size, options, rotation):
+    tile = plan_tile(build_plan(spec_for(size, "nv12", **options, **rotation)).passes[0])
     assert tile.shared and 4 * tile.stage.end <= 64 * 1024
 
 
@@ -178,20 +184,20 @@ def test_many_channels_are_not_summed_many_times_over():
 
 
 @pytest.mark.parametrize(
-    ("given", "options", "sampler", "unused"),
+    ("in_format", "options", "sampler", "unused"),
     [
         ("nv12", {}, Sampler.DIRECT, ["tile store", "tile load"]),
-        ("rgb", {"format": "i420"}, Sampler.HALVING, ["tile store", "tile load"]),
+        ("rgb", {"format": "i420"}, Sampler.RGB_TO_YUV420, ["tile store", "tile load"]),
         ("nv12", {"resize": "9x9"}, Sampler.SEPARABLE, ["aligned store"]),
         ("rgb", WARP, Sampler.WARP, ["aligned load", "aligned store", "tile store", "tile load"]),
     ],
     ids=str,
 )
-def test_the_first_use_check_takes_every_path(emulator, trace, given, options, sampler, unused):
-    CudaBackend().program(build_plan(spec_for((64, 48), given, **options)))
+def test_the_first_use_check_takes_every_path(emulator, trace, in_format, options, sampler, unused):
+    CudaBackend().program(build_plan(spec_for((64, 48), in_format, **options)))
     assert set(emulator.launches) == set(KERNELS[sampler])
     records = trace.take()
-    assert [kind for kind, found in records.items() if not found["size"].any()] == unused
+    assert [kind for kind, accesses in records.items() if not accesses["size"].any()] == unused
     assert all(global_bytes(records, kind) for kind in ("sample load", "shifted load", "sample store"))
     assert len(emulator.launches) <= 25
 
@@ -201,7 +207,7 @@ def test_the_operands_of_a_blend_are_judged_apart(trace):
     with (gpu := CudaBackend().gpu).current():
         first, second = gpu.array_of(pictures[0, :, :256]), gpu.array_of(pictures[1])
     for _ in range(2):  # The first call also checks the kernels.
-        made = gpuconv.add_weighted(first, second[:, 1:], 0.3).get()
+        blended = gpuconv.add_weighted(first, second[:, 1:], 0.3).get()
         records = trace.take()
-    assert np.array_equal(made, gpuconv.add_weighted(pictures[0, :, :256], pictures[1, :, 1:], 0.3))
+    assert np.array_equal(blended, gpuconv.add_weighted(pictures[0, :, :256], pictures[1, :, 1:], 0.3))
     assert global_bytes(records, "sample load") == 8 * 2 * 4  # the first and the last run of the second picture's rows
