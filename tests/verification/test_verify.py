@@ -60,10 +60,10 @@ def test_a_sound_device_passes(clip, emulator, device):
 
 # Each is an edit to the kernels' source.
 FAULTS = {
-    "NaN": ("pixel[c] = fused(number(4 * c), first, sum);", 'pixel[c] = __builtin_nanf("");'),
-    "truncation": ("sample_of<Into::TYPE>(pixel[C],", "sample_of<Into::TYPE>(floorf(pixel[C]),"),
+    "NaN": ("pixel[c] = multiply_add(number(4 * c), first, sum);", 'pixel[c] = __builtin_nanf("");'),
+    "truncation": ("quantise_sample<Output::TYPE>(pixel[C],", "quantise_sample<Output::TYPE>(floorf(pixel[C]),"),
     "swapped U and V": ("second = pixel[1], third = pixel[2]", "second = pixel[2], third = pixel[1]"),
-    "a quarter-pixel shift": ("return samples(j);", "return towards(samples(j), samples(j + 1), 1);"),
+    "a quarter-pixel shift": ("return samples(j);", "return interpolate_quarters(samples(j), samples(j + 1), 1);"),
     "four unwritten pixels": (
         "write_patch_row<Staged>(launch, x, y, r, pixels);",
         "if (x + PATCH < launch.pass.width || y + r != 9) write_patch_row<Staged>(launch, x, y, r, pixels);",

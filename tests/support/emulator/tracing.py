@@ -12,8 +12,8 @@ PROBES = {
     "sample store": ("static INLINE void write(unsigned char* at, unsigned sample) {", "at", "SIZE"),
     "aligned load": ("A == ALIGNED && bytes % 4 == 0) {", "at", "bytes"),
     "shifted load": ("constexpr int count = (Bytes + 3) / 4;", "from", "4 * (count + (skipped > 4 * count - Bytes))"),
-    "aligned store": ("const Into row(pass, frame, y);", "row.group_at(x)", "N * Into::SIZE"),
-    "staging": ("(stage.origin + (x + i) * across + y * down);", "group + Into::OFFSET", "Into::SIZE"),
+    "aligned store": ("const Output row(pass, frame, y);", "row.group_at(x)", "N * Output::SIZE"),
+    "staging": ("(stage.origin + (x + i) * across + y * down);", "group + Output::OFFSET", "Output::SIZE"),
     "piece store": ("load_shifted<16>(words, skipped, run.words);", "piece", "16"),
     "row ends": ("if (tail - head == length) return;", "into", "copier ? 0 : length - (tail - head)"),
 }
