@@ -9,12 +9,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gpuconv.backends.binding import batch_buffers
-from gpuconv.backends.choice import card_named, open_cuda
+from gpuconv.backends.base import Backend
+from gpuconv.backends.binding import group_buffers
+from gpuconv.backends.choice import backend_for_arrays
 from gpuconv.backends.cpu import CpuBackend
+from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.backends.cuda.ring import UploadRing
 from gpuconv.backends.reference.backend import convert_frame
-from gpuconv.engine.array_call import host_device
 from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import UsageError
@@ -46,9 +47,7 @@ class Reader:
         parsed.refuse(
             ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to read, which writes nothing."
         )
-        self._device = host_device(parsed.device)
-        card = card_named(self._device)
-        self._cuda = None if card is None else open_cuda(card)
+        self._backend = backend_for_arrays(parsed.device)
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
             self._job.warnings.issue()
@@ -111,10 +110,10 @@ class Reader:
             return None
         if plan is not self._plan or not self._converter:
             self._plan, self._converter = plan, None  # The new converter can then reuse the old one's buffers.
-            if self._cuda:
-                self._converter = UploadRing(self._cuda, plan)
+            if isinstance(self._backend, CudaBackend):
+                self._converter = UploadRing(self._backend, plan)
             else:
-                self._converter = _HostConverter(plan, self._device, job.options.threads)
+                self._converter = _HostConverter(plan, self._backend, job.options.threads)
         if job.reader.read_into(self._converter.next_buffer().data, plan.spec):
             return Frame(self._converter.convert(), info.index, float(info.time), plan.spec.transform)
         if is_first:  # The only selected frame was truncated, and keep_going accepted that.
@@ -125,10 +124,10 @@ class Reader:
 class _HostConverter:
     """Converts single frames on the CPU or with the reference. It has the same methods as `UploadRing`."""
 
-    def __init__(self, plan: FramePlan, device: str, threads: int | None) -> None:
+    def __init__(self, plan: FramePlan, backend: Backend, threads: int | None) -> None:
         self._spec, self._source = plan.spec, np.empty(plan.spec.input_bytes, np.uint8)
-        program = CpuBackend().program(plan) if device == "cpu" else None
-        self._run = program.bound(batch_buffers(plan.spec), 1, threads, None) if program else None
+        program = backend.program(plan) if isinstance(backend, CpuBackend) else None
+        self._run = program.bind(group_buffers(plan.spec), 1, threads, None) if program else None
 
     def next_buffer(self) -> Bytes:
         return self._source

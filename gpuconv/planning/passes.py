@@ -26,7 +26,7 @@ class Sampler(IntEnum):
     """
 
     DIRECT, SEPARABLE, WARP = range(3)
-    HALVING = 3  # No plan uses this. The CUDA backend creates it when it joins two passes to downsample chroma.
+    RGB_TO_YUV420 = 3  # No plan uses this. The CUDA backend creates it when it joins two passes to downsample chroma.
 
 
 class StepKind(IntEnum):

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from gpuconv.backends.request import parse_device
 from gpuconv.errors import InputError
 from gpuconv.filetypes.demuxers import BARE_STREAMS
 from gpuconv.filetypes.signatures import DEMUXERS
@@ -147,7 +148,8 @@ class VideoSource(Source):
             return Clip(self._file, request, damage)
         from gpuconv.sources.video.nvdec import NvdecClip
 
-        return NvdecClip(self._file, request, damage, None if self.options.explain else self.options.nvdec_card)
+        card = None if self.options.explain else parse_device(self.options.device).card or 0
+        return NvdecClip(self._file, request, damage, card)
 
     @cached_property
     def _clip(self) -> Clip:
