@@ -106,6 +106,12 @@ def test_links_lead_somewhere():
     assert links and [link for link in links if not link.exists()] == []
 
 
+def test_the_architecture_page_names_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+    missing = {path for path in paths if not any((base / path).exists() for base in (ROOT, ROOT / "gpuconv"))}
+    assert len(paths) > 50 and missing == {"frames/"}  # That one is the output of an example.
+
+
 def test_the_table_of_options_is_current():
     page = runpy.run_path(ROOT / "docs/make_options.py")["updated_page"]()
     assert page == (ROOT / "docs/commands.md").read_text(), "run make docs"

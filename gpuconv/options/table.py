@@ -562,7 +562,8 @@ COMMAND_OPTIONS = {
         "tolerance": Declaration(
             "Comparing",
             "STEPS",
-            f"With --against: the largest error that passes, in 8-bit code values. Default: {DEFAULT_TOLERANCE}.",
+            f"With --against: the largest error that passes, in 8-bit steps (1/255 of full scale). "
+            f"Default: {DEFAULT_TOLERANCE}.",
             parsers.steps,
         ),
         "diff": Declaration(

@@ -55,11 +55,6 @@ class InputReader:
         """The device and the inode of every file that is read."""
         return {(status.st_dev, status.st_ino) for source in self.sources for status in source.identities}
 
-    @property
-    def began(self) -> bool:
-        """Whether the first frame has been described."""
-        return self._first is not None
-
     def first_frame_info(self) -> FrameInfo:
         """Describe the first selected frame. Later calls return the same description."""
         if not self._first:
