@@ -42,9 +42,15 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     INPUT is a video, an image, a folder of images, a numbered pattern of images, a .npy array, or a file of raw frames.
     Use - to read raw frames or y4m from standard input.
 
-    The name of OUTPUT chooses what is written. It is a folder for one image per frame, a numbered pattern such as
-    frames/%06d.jpg, one .png or .jpg image, a .npy array, a video (.mp4, .mkv, .mov, .webm, .y4m), or a file of raw
-    frames (.raw, .yuv, .nv12, .rgba, ...). Use - to write to standard output.
+    \b
+    The name of OUTPUT chooses what is written:
+      frames/                      a PNG for each frame
+      frames/%06d.jpg              a numbered image for each frame
+      .png .jpg                    one image
+      .mp4 .mkv .mov .webm .y4m    a video
+      .npy                         a NumPy array
+      .raw .yuv .nv12 .rgba ...    raw frames
+      -                            raw frames on standard output
 
     \b
     Examples:
@@ -80,7 +86,8 @@ def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **op
 
     The TEMPLATE of --output is like the OUTPUT of `convert`, with placeholders that are filled in for each input.
     {name} is the input's path below the searched folder, without its extension. {stem} is its file name without the
-    extension, {ext} is the extension, and {folder} is the name of the searched folder.
+    extension, {ext} is the extension, and {folder} is the name of the searched folder. For example, if
+    videos/a/b.mp4 is found in videos/, {name} is a/b, {stem} is b, {ext} is mp4, and {folder} is videos.
 
     If one input fails, the others are still converted, and the exit code is 1. If a batch is interrupted, run the same
     command again to convert the remaining inputs.
@@ -112,11 +119,11 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
     The reference is a slow, exact implementation in float64. This command converts INPUT as `convert` would, but writes
     nothing. It reports how far each plane is from the reference, and the exit code is 1 if any sample is too far.
 
-    Without INPUT, it runs a self-test, which converts seeded noise with every operation and at odd sizes.
+    Without INPUT, it runs a self-test, which converts fixed random pictures with every operation.
 
     With --against FILE, it checks the output that another program made from INPUT, and says why it differs. FILE holds
-    raw frames, a .npy array, y4m or an image, or it is a folder of images. Describe the correct output with the options
-    that you would give to `convert` to write FILE.
+    raw frames, a .npy array, y4m or an image, or it is a folder of images. Give the same options that `convert` would
+    need to make FILE.
 
     \b
     Examples:
@@ -145,8 +152,8 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
 def probe(input: str, as_json: bool, **options: Any) -> int:
     """Describe an input's size, format, timing and colour.
 
-    It says which colour properties are tagged in the file, and which are guessed. If the input is a raw file that
-    neither its name nor the options describe, it works out the size, the format and the padding from the content.
+    It says which colour properties are tagged in the file, and which are guessed. If the size and the format of a
+    raw file are unknown, it works them out from the content, together with any padding.
 
     \b
     Examples:

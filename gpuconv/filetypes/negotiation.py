@@ -51,6 +51,8 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
         raise UsageError(f"{options.tensor_flags[-1]} makes a tensor, which {holder} cannot hold. {elsewhere}")
     if row.formats and options.format and options.format.name not in row.formats:
         held = "planar YUV and grey, such as i420, i444, i010 or gray" if target.is_video else listed(row.formats)
+        if row.kind == "image" and options.format.name in PNG.formats:
+            elsewhere = "Write a PNG instead."
         raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
     if row.kind == "image":
         needs = OutputNeeds(_image_format(row, options, source))
@@ -66,14 +68,14 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
 
 
 def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplicable:
-    output = f"one {target.type.title}" if target.type.kind == "image" and not target.pattern else target.type.title
     inapplicable: Inapplicable = {}
     for name in options.given_in("Encoding"):
-        takers = [row for row in OUTPUT_TYPES if name in row.options]
+        output, takers = target.type.title, [row for row in OUTPUT_TYPES if name in row.options]
         if name == "container" or name in target.type.options or (name == "number" and target.pattern):
             continue
         if name == "number":
             applies_to = "numbered images"
+            output = f"one {output}" if target.type.kind == "image" else output
         else:
             applies_to = "encoded video" if takers[0].container else listed((row.title for row in takers), "and")
         remedy = "Leave it out"

@@ -138,8 +138,8 @@ class Options:
         "Raw input",
         "BYTES[,...]",
         parsers.byte_counts("the bytes from one row to the next, such as 2048 or 2048,1024,1024", 1),
-        "The bytes from the start of one row to the start of the next. Give one value for each plane, or one for luma, "
-        "from which the others follow. Default: rows have no padding.",
+        "The bytes from the start of one row to the start of the next. Give one value for each plane, or only the first "
+        "plane's, and the others are then calculated. Default: rows have no padding.",
     )
     in_rows: int | None = _value(
         "Raw input",
@@ -162,20 +162,28 @@ class Options:
     in_offset: int | None = _value(
         "Raw input", "BYTES", parsers.whole("a number of bytes", 0), "Skip this many bytes at the start of the file."
     )
-    in_dtype: str | None = _dtype("Raw input", ["float32"], "Give {} if raw RGB or grey samples are floats.")
+    in_dtype: str | None = _dtype("Raw input", ["float32"], "Use {} if the raw RGB or grey samples are floats.")
     in_white: float | None = _value("Raw input", "W", parsers.white, "The value of white in float input. Default: 1.")
 
     in_matrix: str | None = _choice(
-        "Input colour", MATRICES, "The YUV matrix of the input: {}. Default: its tag, or else a guess from its size."
+        "Input colour",
+        MATRICES,
+        "The YUV matrix of the input: {}. Default: as the file says, or else a guess from its size.",
     )
     in_range: str | None = _choice(
-        "Input colour", RANGES, "The range of YUV or grey input: {}. Default: its tag, or else limited for YUV."
+        "Input colour",
+        RANGES,
+        "The range of YUV or grey input: {}. Default: as the file says, or else limited for YUV.",
     )
     in_siting: str | None = _choice(
-        "Input colour", SITINGS, "Where the input's chroma samples lie: {}. Default: its tag, or else left."
+        "Input colour",
+        SITINGS,
+        "The position of the input's chroma samples: {}. Default: as the file says, or else left.",
     )
     in_transfer: str | None = _choice(
-        "Input colour", TRANSFERS, "The transfer characteristics of the input: {}. Default: its tag, or else sdr."
+        "Input colour",
+        TRANSFERS,
+        "The transfer characteristics of the input: {}. Default: as the file says, or else sdr.",
     )
 
     in_fps: Fraction | None = _value(
@@ -189,8 +197,8 @@ class Options:
         "Input time",
         "VIDEO",
         parsers.path,
-        "For frames that were taken from VIDEO and have no timestamps: give them its timestamps, audio and subtitles. "
-        "If they are only a part of it, --start says where in VIDEO they begin.",
+        "Copy the timestamps, audio and subtitles from VIDEO, the video that the input frames came from. If the frames "
+        "are only a part of VIDEO and have no manifest.json, give the time of the first one with --start.",
     )
 
     stream: int | None = _value(
@@ -202,7 +210,8 @@ class Options:
     decoder: str | None = _choice(
         "Decoding",
         DECODERS,
-        "Decode video with {}. nvdec uses an NVIDIA GPU if that gives the same frames. Default: software.",
+        "The video decoder: {}. nvdec uses an NVIDIA GPU, but falls back to software for video that it would decode "
+        "differently. Default: software.",
     )
     deinterlace: bool = _switch(
         "Decoding", "Deinterlace the frames that are marked as interlaced. The frame rate does not change."
@@ -213,7 +222,7 @@ class Options:
         "With --deinterlace: treat every frame as interlaced, with the {} field first. Default: as marked.",
     )
     as_stored: bool = _switch(
-        "Decoding", "Use the pixels as they are stored. Do not rotate the picture upright, or make its pixels square."
+        "Decoding", "Ignore the file's tags for rotation and pixel aspect, and use the pixels as they are stored."
     )
     keep_going: bool = _switch("Decoding", "If the input is damaged, warn and convert what can be read.")
 
@@ -224,21 +233,26 @@ class Options:
         "Selection",
         "START:STOP[:STEP]",
         parsers.frames,
-        "Keep every STEP-th frame from START to just before STOP, as a Python slice does. A single number N keeps the "
-        "first N frames.",
+        "Keep a range of frames, as a Python slice does: 10:20 keeps frames 10 to 19, and ::5 keeps every fifth frame. "
+        "A single number N keeps the first N frames.",
     )
     start: Fraction | None = _value(
         "Selection", "T", parsers.seconds, "Keep the frames from time T on. T is in seconds, or is [H:]M:S."
     )
     end: Fraction | None = _value("Selection", "T", parsers.seconds, "Keep the frames before time T.")
     fps: Fraction | None = _value(
-        "Selection", "R", parsers.rate, "Keep R frames per second. Frames are dropped, never repeated."
+        "Selection",
+        "R",
+        parsers.rate,
+        "Keep at most R frames per second. Frames are dropped, never repeated, and those that stay keep their "
+        "timestamps.",
     )
     count: int | None = _value(
         "Selection",
         "N",
         parsers.whole(f"a number of frames from 1 to {MAX_COUNT}", 1, MAX_COUNT),
-        "Keep N frames, evenly spread over the selected part. If there are fewer, only a .npy output repeats frames.",
+        "Split the selected frames into N equal parts, and keep the middle frame of each. If there are fewer than N "
+        "frames, all are kept, and a .npy output repeats some to reach N.",
     )
 
     rotate: str | None = _choice("Geometry", ROTATIONS, "Rotate clockwise by {} degrees.", "DEGREES")
@@ -259,8 +273,9 @@ class Options:
     fit: str | None = _choice(
         "Geometry",
         FITS,
-        "What --resize WxH does if the aspect ratios differ. stretch (the default) distorts, contain adds margins, and "
-        "cover crops. inside and outside keep the aspect ratio, and give a size that is at most or at least WxH.",
+        "What --resize WxH does if the aspect ratios differ. 'stretch' (the default) distorts the picture, 'contain' "
+        "adds margins, and 'cover' crops. 'inside' gives the largest size within WxH that has the picture's aspect "
+        "ratio, and 'outside' the smallest such size that covers WxH.",
     )
     no_enlarge: bool = _switch("Geometry", "With --resize: never make the picture larger than it is.")
     fill: tuple[int, ...] | None = _value(
@@ -288,7 +303,7 @@ class Options:
         "Apply an affine (six numbers) or perspective (nine numbers) matrix, given row by row. It maps the input to "
         "the output, as in OpenCV.",
     )
-    warp_inverse: bool = _switch("Warp", "The matrix of --warp maps the output to the input, as in MNN.")
+    warp_inverse: bool = _switch("Warp", "The matrix of --warp maps the output to the input, and not the reverse.")
     warp_size: Size | None = _value("Warp", "WxH", parsers.size, "The size of a warp's output. Default: the input's.")
     border: str | None = _choice(
         "Warp",
@@ -307,7 +322,7 @@ class Options:
         "Blend",
         "A",
         parsers.share,
-        f"The share of the --blend picture in the mix, from 0 (none) to 1 (all). Default: {DEFAULT_ALPHA}.",
+        f"How much of the --blend picture is used, from 0 (none) to 1 (all). Default: {DEFAULT_ALPHA}.",
     )
     mask: LayerArgument | None = _value(
         "Blend",
@@ -319,7 +334,8 @@ class Options:
         "Blend",
         "PATH PATH",
         parsers.two_pictures,
-        "Two weight maps: one for the input, and one for the --blend picture. Each pixel is their weighted average.",
+        "Two grey pictures or float .npy arrays, with a weight for each pixel: the first for the input, and the second "
+        "for the --blend picture. The result is the weighted average of the two.",
     )
 
     overlay: LayerArgument | None = _value(
@@ -351,12 +367,15 @@ class Options:
         "Output pixels", RANGES, "The range of YUV output: {}. Default: the input's, or else limited."
     )
     out_siting: str | None = _choice(
-        "Output pixels", SITINGS, "Where the output's chroma samples lie: {}. Default: as in the input, or else left."
+        "Output pixels",
+        SITINGS,
+        "The position of the output's chroma samples: {}. Default: as in the input, or else left.",
     )
     tonemap: str | None = _choice(
         "Output pixels",
         TONEMAPS,
-        "Whether HDR is mapped to SDR: {}. Default: auto, which maps it unless the output is YUV of more than 8 bits.",
+        "Whether high dynamic range (HDR) is converted to standard (SDR): {}. Default: auto, which keeps HDR only if "
+        "the output is YUV of more than 8 bits.",
     )
     layout: str | None = _choice(
         "Output pixels",
@@ -366,7 +385,7 @@ class Options:
     )
     dtype: str | None = _dtype("Output pixels", ["float16", "float32"], "Write {} samples in place of integers.")
     white: float | None = _value(
-        "Output pixels", "W", parsers.white, "Write floats from 0 to W, such as 255. Default for floats: 0 to 1."
+        "Output pixels", "W", parsers.white, "Write floats, with black as 0 and white as W. Default for floats: 1."
     )
     mean: tuple[float, ...] | None = _value(
         "Output pixels",
@@ -400,7 +419,9 @@ class Options:
         "on (sequence).",
     )
     container: str | None = _choice(
-        "Encoding", (*CONTAINERS, "y4m"), "Write a video of this type to - or a pipe: {}. Default: raw frames."
+        "Encoding",
+        (*CONTAINERS, "y4m"),
+        "The type of video to write if OUTPUT is standard output (-) or a pipe: {}. Default: raw frames.",
     )
     codec: str | None = _value(
         "Encoding",
@@ -436,7 +457,9 @@ class Options:
         parsers.whole(f"a whole number from 1 to {parsers.MAX_THREADS}", 1, parsers.MAX_THREADS),
         "The number of threads for each stage. Default: one for each core, and at most 8 for decoding.",
     )
-    overwrite: bool = _switch("Running", "Replace existing output, and remove the frames of an earlier run.")
+    overwrite: bool = _switch(
+        "Running", "Replace existing output, and delete the images that an earlier run wrote there."
+    )
     explain: bool = _switch("Running", "Print what would be done, and write nothing.")
 
     @classmethod
