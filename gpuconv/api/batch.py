@@ -1,4 +1,4 @@
-"""`gpuconv.batch`."""
+"""`gpuconv.batch`, which converts many inputs. The `batching` package has its parts."""
 
 import os
 import time
@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from gpuconv.batching.dispatch import Dispatch
-from gpuconv.batching.finding import Search, read_list
-from gpuconv.batching.orders import Order, Task
-from gpuconv.batching.record import Index
+from gpuconv.batching.dispatch import Dispatcher
+from gpuconv.batching.inputs import InputSearch, read_list
+from gpuconv.batching.prepare import prepare_tasks
+from gpuconv.batching.record import RecordIndex
+from gpuconv.batching.recovery import recover_abandoned
 from gpuconv.batching.results import BatchProgress, BatchReport
 from gpuconv.batching.runners import Runner, ThreadRunner
+from gpuconv.batching.settings import BatchSettings
 from gpuconv.batching.tally import Tally
+from gpuconv.batching.tasks import Task
 from gpuconv.batching.template import Template
-from gpuconv.batching.triage import plan_tasks
-from gpuconv.batching.unfinished import settle_abandoned
 from gpuconv.engine.job import STAGES
 from gpuconv.engine.public_calls import check_arguments
 from gpuconv.errors import ClusterError, InputError, UsageError
@@ -25,7 +26,6 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import Options, parse_value, refuse
 from gpuconv.planning.applicability import inapplicable_to_any_input
 from gpuconv.planning.spec import check_without_input, result_format
-from gpuconv.system.host import usable_cores
 
 Name = str | os.PathLike[str]
 
@@ -40,57 +40,57 @@ def batch(
     progress: Callable[[BatchProgress], None] | None = None,
     **options: object,
 ) -> BatchReport:
-    """Convert many inputs, as `gpuconv batch` does. Called again, it does only what is left.
+    """Convert many inputs, as `gpuconv batch` does. If it is called again, it does only the work that is left.
 
-    `inputs` are files, folders and glob patterns, and `output` is a template such as "frames/{name}/%06d.jpg". It
-    takes the options of `convert`. An input that fails is listed in the report, and raises nothing; nor does a full
-    disk, which sets `stopped`.
+    `inputs` are files, folders and glob patterns, and `output` is a template such as "frames/{name}/%06d.jpg". The
+    options are those of `convert`. An input that fails raises no error, but is listed in the report. A full disk raises
+    no error either: it ends the batch, and sets the report's `stopped`.
     """
     started = time.perf_counter()
     check_arguments(progress, output=output)
     parsed = Options.parse(options)
-    count: int | None = None if jobs is None else parse_value("jobs", jobs)
+    job_count: int | None = None if jobs is None else parse_value("jobs", jobs)
     address: str | None = None if cluster is None else parse_value("cluster", cluster)
     template = Template(os.fspath(output), parsed.container)
-    if template.kind:
-        _refuse_for_any_input(template.kind, parsed)
+    if template.prototype:
+        _refuse_for_any_input(template.prototype, parsed)
     if address:
         from gpuconv.batching.cluster import import_dask
 
         import_dask()
+        # Unless the caller named a device, each worker uses its own GPUCONV_DEVICE.
         parsed = replace(parsed, device=parsed.device if options.get("device") else None)
-    order = Order.of(template.root, parsed)
-    search, tally = _search(inputs, from_list, order.root), Tally(template.root, explains=parsed.explain)
+    settings = BatchSettings.create(template.root, parsed)
+    search, tally = _search(inputs, from_list, settings.root), Tally(template.root, explains=parsed.explain)
 
-    with closing(Index(order.root)) as index:
+    with closing(RecordIndex(settings.root)) as index:
         index.refresh()
         if not parsed.explain:
-            settle_abandoned(order.root, index)
-        tasks = list(plan_tasks(order, template, search, index, tally))
+            recover_abandoned(settings.root, index)
+        tasks = list(prepare_tasks(settings, template, search, index, tally))
         if not (tasks or tally.counts):
-            others = (
-                f" It passed over {counted(search.passed_over, 'file')}, hidden, of other kinds or earlier output."
-                * bool(search.passed_over)
-            )
-            raise InputError(f"The batch has no inputs: no video, image or raw file was found.{others}")
-        dispatch, stopped = Dispatch(order, tasks, index, tally, progress), None
+            message = "The batch has no inputs, because no video, image or raw file was found."
+            if search.passed_over:
+                message += f" It ignored {counted(search.passed_over, 'file')} (hidden, other types or earlier output)."
+            raise InputError(message)
+        dispatcher, stopped = Dispatcher(tasks, parsed.threads, index, tally, progress), None
         if tasks:
-            with closing(_runner(order, index, tasks[0], address, count, tally.warn)) as runner:
+            with closing(_start_runner(settings, index, tasks[0], address, job_count, tally)) as runner:
                 try:
-                    stopped = dispatch.run(runner)
+                    stopped = dispatcher.run(runner)
                 except ClusterError as error:
                     stopped = str(error)
             if not parsed.explain:
-                settle_abandoned(order.root, index)  # after a worker that crashed
-        dispatch.report()
+                recover_abandoned(settings.root, index)  # A worker may have crashed or been stopped.
+        dispatcher.report()
     tally.finish()
     return BatchReport(
         output=os.fspath(output),
-        inputs=dispatch.total,
+        inputs=dispatcher.total,
         converted=0 if parsed.explain else tally.counts["converted"],
         skipped=tally.counts["skipped"],
         failed=sorted(tally.failed, key=lambda failure: failure.input),
-        unfinished=dispatch.left,
+        unfinished=dispatcher.unfinished,
         stopped=stopped,
         passed_over=search.passed_over,
         frames=tally.frames,
@@ -98,7 +98,7 @@ def batch(
         seconds=time.perf_counter() - started,
         stages={stage: tally.stages[stage] for stage in STAGES if stage in tally.stages},
         devices=dict(sorted(tally.devices.items())),
-        plan=tally.plan and sorted(tally.plan, key=lambda line: line.input),
+        plan=tally.plan and sorted(tally.plan, key=lambda planned: planned.input),
         notes=search.notes + tally.notes,
         warnings=list(tally.warnings),
     )
@@ -111,42 +111,39 @@ def _refuse_for_any_input(target: Target, options: Options) -> None:
     refuse(negotiation.inapplicable | inapplicable_to_any_input(result_format(options, negotiation.needs), options))
 
 
-def _search(inputs: Name | Iterable[Name], from_list: Name | None, root: str) -> Search:
-    given = (
-        [inputs] if isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable) else list(inputs)
-    )
-    if not given and from_list is None:
+def _search(inputs: Name | Iterable[Name], from_list: Name | None, root: str) -> InputSearch:
+    """Check the arguments that name inputs, and search them."""
+    if isinstance(inputs, str | bytes | os.PathLike) or not isinstance(inputs, Iterable):
+        inputs = [inputs]
+    if not (arguments := list(inputs)) and from_list is None:
         raise UsageError("A batch needs inputs. Name files, folders or patterns, or give --from-list FILE.")
-    search = Search(root)
-    for one in given:
-        check_arguments(input=one)
-        if one in ("", "-"):
-            raise UsageError(
-                "An input of a batch is a file, a folder or a pattern. To pipe names in, use --from-list -."
-            )
-        search.add(os.fspath(one))
+    search = InputSearch(root)
+    for argument in arguments:
+        check_arguments(input=argument)
+        if argument in ("", "-"):
+            raise UsageError("A batch takes files, folders and patterns. To read names from a pipe, use --from-list -.")
+        search.add(os.fspath(argument))
     for line in () if from_list is None else read_list(parse_value("from_list", from_list)):
         search.add(line, literal=True)
     return search
 
 
-def _runner(
-    order: Order, index: Index, sample: Task, address: str | None, jobs: int | None, warn: Callable[[str], None]
+def _start_runner(
+    settings: BatchSettings, index: RecordIndex, sample: Task, address: str | None, jobs: int | None, tally: Tally
 ) -> Runner:
-    from gpuconv.batching.machine import default_jobs
+    """Return the runner for the tasks. Also create the record, except with --explain, which always runs locally."""
+    if address and not settings.options.explain:
+        from gpuconv.batching.cluster import ClusterRunner
 
-    if not address or order.options.explain:
-        from gpuconv.batching import processes
+        index.begin_writing(settings.options_digest, settings.flags)  # Each worker checks that it can see the record.
+        return ClusterRunner(settings, address, jobs, sample, tally.warn)
+    from gpuconv.batching import processes
 
-        kind = processes.ProcessRunner if processes.can_start_workers() else ThreadRunner
-        with ExitStack() as stack:
-            # This comes first, so that an unusable device leaves no record.
-            runner = stack.enter_context(closing(kind(order, jobs, usable_cores())))
-            if not order.options.explain:
-                index.begin(order.digest, order.flags)
-            stack.pop_all()
-        return runner
-    from gpuconv.batching.cluster import ClusterRunner
-
-    index.begin(order.digest, order.flags)
-    return ClusterRunner(order, address, jobs or (default_jobs() if address == "local" else None), sample, warn)
+    runner_class = processes.ProcessRunner if processes.can_start_workers() else ThreadRunner
+    with ExitStack() as stack:
+        # The runner is made first, so that an unusable device leaves no record.
+        runner = stack.enter_context(closing(runner_class(settings, jobs)))
+        if not settings.options.explain:
+            index.begin_writing(settings.options_digest, settings.flags)
+        stack.pop_all()
+    return runner

@@ -1,4 +1,4 @@
-"""Keeps a runner fed with tasks, and a bounded number of them in flight."""
+"""The main loop of a batch, which submits tasks to a runner, collects their outcomes and reports progress."""
 
 import threading
 import time
@@ -6,97 +6,106 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from gpuconv.batching.orders import Order, Outcome, Task
-from gpuconv.batching.record import Index
+from gpuconv.batching.record import RecordIndex
 from gpuconv.batching.results import BatchProgress
 from gpuconv.batching.runners import Runner
 from gpuconv.batching.tally import Tally
+from gpuconv.batching.tasks import Outcome, Task
 
-_TICK = 0.1  # seconds between reports, and between tries at an output that another batch holds
-_BYTES_AN_INPUT = 20_000  # that take as long as opening one does
+_INTERVAL_SECONDS = 0.1  # The time between progress reports, and between tries at an output that another batch holds.
+_OVERHEAD_BYTES = 20_000  # Opening an input takes about as long as converting this many bytes of it.
+
+_OnProgress = Callable[[BatchProgress], None]
 
 
-class Dispatch:
+class Dispatcher:
+    """Runs a list of tasks, and never has more of them submitted than the runner's capacity.
+
+    `threads` is the value of --threads. Without it, the runner chooses the number of threads for each task.
+    """
+
     def __init__(
-        self,
-        order: Order,
-        tasks: list[Task],
-        index: Index,
-        tally: Tally,
-        progress: Callable[[BatchProgress], None] | None,
+        self, tasks: list[Task], threads: int | None, index: RecordIndex, tally: Tally, progress: _OnProgress | None
     ) -> None:
-        self._order, self._index, self._tally, self._progress = order, index, tally, progress
-        self._waiting, self._busy = deque(tasks), deque[tuple[float, Task]]()
-        self._flying: dict[str, Task] = {}
+        self._threads, self._index, self._tally, self._progress = threads, index, tally, progress
+        self._waiting = deque(tasks)
+        self._retries = deque[tuple[float, Task]]()  # Tasks whose output was locked, each with the time of its retry.
+        self._submitted: dict[str, Task] = {}  # The keys are the outputs' keys.
         self._finished = deque[tuple[Task, Outcome]]()
-        self._needed = threading.Event()
-        self._work = self._work_left = self._work_waiting = sum(map(_weight, tasks))
-        self.total = tally.counts.total() + len(tasks)
+        self._wake_up = threading.Event()
+        self._total_work = self._unfinished_work = self._waiting_work = sum(map(_work, tasks))
+        self.total = tally.counts.total() + len(tasks)  # This includes the inputs that needed no task.
 
     @property
-    def left(self) -> int:
+    def unfinished(self) -> int:
+        """The number of inputs that have no outcome yet."""
         return self.total - self._tally.counts.total()
 
     def run(self, runner: Runner) -> str | None:
-        """Gives the reason if it has to stop."""
-        reported = 0.0
-        while self.left:
-            if (now := time.monotonic()) - reported >= _TICK:
-                reported = now
+        """Run all the tasks, and return None. If the batch has to stop early, return the reason."""
+        reported_at = 0.0
+        while self.unfinished:
+            if (now := time.monotonic()) - reported_at >= _INTERVAL_SECONDS:
+                reported_at = now
                 self.report(runner)
-            while self._busy and self._busy[0][0] <= now:
-                self._waiting.append(self._busy.popleft()[1])
-                self._work_waiting += _weight(self._waiting[-1])
-            if count := min(max(0, runner.capacity - len(self._flying)), len(self._waiting)):
+            while self._retries and self._retries[0][0] <= now:
+                self._waiting.append(self._retries.popleft()[1])
+                self._waiting_work += _work(self._waiting[-1])
+            if count := min(max(0, runner.capacity - len(self._submitted)), len(self._waiting)):
                 self._index.refresh()
                 for _ in range(count):
-                    self._submit(runner)
-            self._needed.wait(_TICK)
-            self._needed.clear()
+                    self._submit_next(runner)
+            self._wake_up.wait(_INTERVAL_SECONDS)
+            self._wake_up.clear()
             while self._finished:
-                if reason := self._settle(*self._finished.popleft()):
+                if reason := self._collect(*self._finished.popleft()):
                     return reason
         return None
 
     def report(self, runner: Runner | None = None) -> None:
+        """Call the progress function, if there is one. With a runner, include the progress of the running tasks."""
         if not self._progress:
             return
-        tally, running = self._tally, runner.running() if runner else {}
-        begun = sum(
-            _weight(self._flying[key]) * min(1, one.frames / one.total)
-            for key, one in running.items()
-            if one.total and key in self._flying
-        )
-        frames = tally.frames + sum(one.frames for one in running.values())
-        share = 1 - (self._work_left - begun) / self._work if self._work else 1.0
+        tally, frames, work_left = self._tally, self._tally.frames, float(self._unfinished_work)
+        for key, progress in runner.progress().items() if runner else ():
+            frames += progress.frames
+            if progress.total and key in self._submitted:
+                work_left -= _work(self._submitted[key]) * min(1, progress.frames / progress.total)
+        share = 1 - work_left / self._total_work if self._total_work else 1.0
         self._progress(BatchProgress(tally.counts.total(), self.total, len(tally.failed), frames, share))
 
-    def _submit(self, runner: Runner) -> None:
-        task, left = self._waiting[0], len(self._waiting)
-        threads = self._order.options.threads or runner.threads_for(_weight(task) / self._work_waiting, left)
-        self._work_waiting -= _weight(task)
-        self._flying[task.output.key] = self._waiting.popleft()
-        entry = self._index.entry(task.output.key)
-        flags = self._index.flags.get(entry.options) if entry else None
-        told = task._replace(entry=entry, since=self._index.length, flags=flags, threads=threads)
-        runner.submit(told, partial(self._done, task))
+    def _submit_next(self, runner: Runner) -> None:
+        task, index = self._waiting[0], self._index
+        threads = self._threads or runner.threads_for(_work(task) / self._waiting_work, len(self._waiting))
+        self._waiting_work -= _work(task)
+        self._submitted[task.output.key] = self._waiting.popleft()
+        entry = index.entry(task.output.key)
+        flags = index.flags.get(entry.options) if entry else None
+        updated = task._replace(entry=entry, record_length=index.length, earlier_flags=flags, threads=threads)
+        runner.submit(updated, partial(self._on_done, task))
 
-    def _done(self, task: Task, outcome: Outcome) -> None:
-        """Waking for each of many small inputs would keep the interpreter from their threads."""
+    def _on_done(self, task: Task, outcome: Outcome) -> None:
+        """Queue an outcome, from any thread.
+
+        The main loop is woken only when a quarter of the submitted tasks have finished. Waking it for each of many
+        small inputs would keep taking the interpreter lock away from the threads that run them.
+        """
         self._finished.append((task, outcome))
-        if outcome.action == "fatal" or 4 * len(self._finished) >= len(self._flying):
-            self._needed.set()
+        if outcome.status == "fatal" or 4 * len(self._finished) >= len(self._submitted):
+            self._wake_up.set()
 
-    def _settle(self, task: Task, outcome: Outcome) -> str | None:
-        del self._flying[task.output.key]
-        if outcome.action == "busy":
-            self._busy.append((time.monotonic() + _TICK, task))
+    def _collect(self, task: Task, outcome: Outcome) -> str | None:
+        """Count an outcome, or schedule its task for another try. If the outcome is fatal, return its message."""
+        del self._submitted[task.output.key]
+        if outcome.status == "busy":
+            self._retries.append((time.monotonic() + _INTERVAL_SECONDS, task))
             return None
-        self._work_left -= _weight(task)
-        fatal = outcome.action == "fatal"
-        self._tally.add(task.shown, task.output, outcome._replace(action="failed") if fatal else outcome)
-        return self._tally.failed[-1].error if fatal else None
+        self._unfinished_work -= _work(task)
+        is_fatal = outcome.status == "fatal"
+        self._tally.add(task.name, task.output, outcome._replace(status="failed") if is_fatal else outcome)
+        return self._tally.failed[-1].error if is_fatal else None
 
 
-def _weight(task: Task) -> int:
-    return task.source[0] + _BYTES_AN_INPUT
+def _work(task: Task) -> int:
+    """Estimate the work of a task, in bytes of input."""
+    return task.input_bytes + _OVERHEAD_BYTES

@@ -1,7 +1,7 @@
-"""Runs tasks in worker processes, so that a crash in native code costs only the input that caused it.
+"""Runs tasks in worker processes, so that a crash in native code fails only the input that caused it.
 
-Each worker is a pool of one, because a pool breaks as a whole when any of its processes dies. A thread here feeds it.
-Beside the pool's own queues, a pipe carries what cannot wait for the end of a task: see process_worker.py.
+Each worker process has a process pool to itself, because a whole pool breaks when any of its processes dies. In the
+main process, one thread hands tasks to each worker. `process_worker.py` has the code that runs in the workers.
 """
 
 import multiprocessing.resource_tracker
@@ -23,24 +23,28 @@ from gpuconv.backends.choice import MAX_WORKERS_PER_CARD
 from gpuconv.backends.cpu import chosen_isa
 from gpuconv.backends.request import parse_device
 from gpuconv.batching import process_worker
-from gpuconv.batching.machine import MemoryBudget, default_jobs
-from gpuconv.batching.orders import Order, Outcome, Task
+from gpuconv.batching.resources import MemoryBudget
 from gpuconv.batching.runners import LocalRunner
+from gpuconv.batching.settings import BatchSettings
+from gpuconv.batching.tasks import Outcome, Task
 from gpuconv.engine.report import Progress
 from gpuconv.errors import DeviceError
 
-# A small input may wait in a busy worker's queue, so that the worker need not wait for it.
-_SMALL_BYTES, _MOST_QUEUED = 2**20, 3
+# A worker may have a few small inputs in its queue, so that it does not have to wait for the next one.
+_SMALL_BYTES, _MAX_QUEUED = 2**20, 3
 
 
 def can_start_workers() -> bool:
-    """A daemonic process may have no children. loky also needs the standard streams, and named semaphores."""
+    """Return whether this process can start worker processes.
+
+    A daemonic process may not have children. loky also needs open standard streams, and named semaphores.
+    """
     try:
         for descriptor in range(3):
             os.fstat(descriptor)
         sys.stdout.flush()
         sys.stderr.flush()
-        with _hiding_the_terminal():
+        with _terminal_signals_blocked():
             LokyContext().Lock()
     except (AttributeError, ImportError, OSError, ValueError):
         return False
@@ -48,8 +52,11 @@ def can_start_workers() -> bool:
 
 
 @contextmanager
-def _hiding_the_terminal() -> Iterator[None]:
-    """A terminal signals every process of its group. That is this one's to handle, and a child inherits this mask."""
+def _terminal_signals_blocked() -> Iterator[None]:
+    """Block SIGINT and SIGHUP, so that any child process that is started in the block inherits them as blocked.
+
+    A terminal sends these signals to every process of a process group, but only the main process should handle them.
+    """
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
     try:
         yield
@@ -59,85 +66,91 @@ def _hiding_the_terminal() -> Iterator[None]:
 
 class _Submitted(NamedTuple):
     task: Task
-    done: Callable[[Outcome], None]
+    on_done: Callable[[Outcome], None]
 
 
-class _Worker:
-    """One process, which starts with its first call."""
+class _WorkerProcess:
+    """The main process's handle on one worker process. That process starts at the first `call`."""
 
-    def __init__(self, order: Order, number: int, room: MemoryBudget) -> None:
+    def __init__(self, settings: BatchSettings, number: int, memory: MemoryBudget) -> None:
         # Unlike the standard library's ways of starting a process, loky's neither forks nor imports `__main__`.
         context = LokyContext()
         context.Process = partial(context.Process, env={"OPENBLAS_NUM_THREADS": "1"})
-        self._pipe, self._their_pipe = context.Pipe()
-        with _hiding_the_terminal():  # these start helper processes, and the second then unblocks Ctrl-C
-            self._pool = ProcessPoolExecutor(1, context, process_worker.start, (order, number, self._their_pipe))
+        self._pipe, self._child_pipe = context.Pipe()
+        # Both of these calls start a helper process. The second also unblocks SIGINT, so it must come last.
+        with _terminal_signals_blocked():
+            self._pool = ProcessPoolExecutor(1, context, process_worker.start, (settings, number, self._child_pipe))
             multiprocessing.resource_tracker.ensure_running()
-        self._room, self._sending = room, threading.Lock()
+        self._memory, self._send_lock = memory, threading.Lock()
         self._listener = threading.Thread(target=self._listen, name="gpuconv-listener", daemon=True)
-        self.running: Mapping[str, Progress] = {}
-        self.has_converted = False
+        self.progress: Mapping[str, Progress] = {}
+        self.has_finished_a_task = False
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
-        if self._their_pipe.closed:
+        """Queue a call of a function in the worker process."""
+        if self._child_pipe.closed:  # The process has been started.
             return self._pool.submit(function, *arguments)
         try:
-            with _hiding_the_terminal():
+            with _terminal_signals_blocked():
                 return self._pool.submit(function, *arguments)
         finally:
-            self._their_pipe.close()
+            self._child_pipe.close()
             self._listener.start()
 
     def send(self, message: str) -> None:
-        with self._sending, suppress(OSError):
+        """Send a message through the pipe. Do nothing if the process has ended."""
+        with self._send_lock, suppress(OSError):
             self._pipe.send(message)
 
     def close(self) -> None:
+        """Cancel the queued calls, and wait for the process to end."""
         self._pool.shutdown(cancel_futures=True)
-        self._their_pipe.close()
+        self._child_pipe.close()
         if self._listener.ident:
             self._listener.join()
-        with self._sending:
+        with self._send_lock:
             self._pipe.close()
 
     def _listen(self) -> None:
-        with ExitStack() as taken, suppress(EOFError, OSError):
+        """Handle the worker's messages, which `process_worker.py` lists. If the worker dies, free its memory."""
+        with ExitStack() as reservation, suppress(EOFError, OSError):
             while True:
                 message = self._pipe.recv()
                 if isinstance(message, dict):
-                    self.running = message
+                    self.progress = message
                 elif message:
-                    taken.enter_context(self._room.reserve(message))
-                    self.send(process_worker.GO_ON)
+                    reservation.enter_context(self._memory.reserve(message))
+                    self.send(process_worker.MEMORY_GRANTED)
                 else:
-                    taken.close()
+                    reservation.close()
 
 
 class ProcessRunner(LocalRunner):
-    def __init__(self, order: Order, jobs: int | None, cores: int) -> None:
-        """An unusable device is an error here, before anything is written."""
-        super().__init__(jobs or default_jobs(), cores)
-        self._order, self._room = order, MemoryBudget()
-        self._waiting, self._changed, self._stopped = deque[_Submitted](), threading.Condition(), False
-        self._workers: dict[int, _Worker] = {}
-        self._flying: set[str] = set()
-        self._threads: list[threading.Thread] = []
-        chosen_isa()
-        if parse_device(order.options.device).kind == "cuda" and not order.options.explain:
-            most = MAX_WORKERS_PER_CARD * self._count_cards()
-            self._jobs = jobs or min(self._jobs, most)
+    """Runs tasks in worker processes, and replaces any that crash. Making one fails if the device is unusable."""
 
-    def submit(self, task: Task, done: Callable[[Outcome], None]) -> None:
+    def __init__(self, settings: BatchSettings, jobs: int | None) -> None:
+        super().__init__(jobs)
+        self._settings, self._memory = settings, MemoryBudget()
+        self._waiting, self._changed, self._stopped = deque[_Submitted](), threading.Condition(), False
+        self._workers: dict[int, _WorkerProcess] = {}
+        self._assigned: set[str] = set()  # The output keys of the unfinished tasks that have been given to a worker.
+        self._threads: list[threading.Thread] = []
+        chosen_isa()  # This raises an error if GPUCONV_CPU_ISA is invalid.
+        if parse_device(settings.options.device).kind == "cuda" and not settings.options.explain:
+            max_workers = MAX_WORKERS_PER_CARD * self._count_cards()
+            self._jobs = jobs or min(self._jobs, max_workers)
+
+    def submit(self, task: Task, on_done: Callable[[Outcome], None]) -> None:
         with self._changed:
-            self._waiting.append(_Submitted(task, done))
+            self._waiting.append(_Submitted(task, on_done))
             self._changed.notify()
         if (number := len(self._threads)) < self._jobs:
             self._threads.append(threading.Thread(target=self._serve, args=(number,), name="gpuconv-job", daemon=True))
             self._threads[-1].start()
 
-    def running(self) -> Mapping[str, Progress]:
+    def progress(self) -> Mapping[str, Progress]:
         workers = self._workers.copy().values()
-        return {key: frames for worker in workers for key, frames in worker.running.items() if key in self._flying}
+        return {key: value for worker in workers for key, value in worker.progress.items() if key in self._assigned}
 
     def close(self) -> None:
         self._stop()
@@ -162,53 +175,55 @@ class ProcessRunner(LocalRunner):
         for worker in self._workers.copy().values():
             worker.send(process_worker.STOP)
 
-    def _worker(self, number: int) -> _Worker:
+    def _worker(self, number: int) -> _WorkerProcess:
         if number not in self._workers:
-            self._workers[number] = _Worker(self._order, number, self._room)
+            self._workers[number] = _WorkerProcess(self._settings, number, self._memory)
         return self._workers[number]
 
-    def _take(self, queued: deque[_Submitted]) -> bool:
-        """Add a task to a worker's queue. Only a worker that has none waits for one."""
+    def _fill_queue(self, queue: deque[_Submitted]) -> None:
+        """Move waiting tasks to a worker's queue. This blocks only while that queue is empty.
+
+        The queue gets more than one task only if all are small, and if enough are left for the other workers.
+        """
         with self._changed:
-            self._changed.wait_for(lambda: queued or self._waiting or self._stopped)
-            if self._stopped or not self._waiting:
-                return False
-            are_small = all(one.task.source[0] < _SMALL_BYTES for one in (*queued, self._waiting[0]))
-            if queued and not (are_small and len(queued) < _MOST_QUEUED and len(self._waiting) > self._jobs):
-                return False
-            queued.append(self._waiting.popleft())
-            self._flying.add(queued[-1].task.output.key)
-            return True
+            self._changed.wait_for(lambda: queue or self._waiting or self._stopped)
+            while self._waiting and not self._stopped:
+                are_small = all(item.task.input_bytes < _SMALL_BYTES for item in (*queue, self._waiting[0]))
+                if queue and not (are_small and len(queue) < _MAX_QUEUED and len(self._waiting) > self._jobs):
+                    break
+                queue.append(self._waiting.popleft())
+                self._assigned.add(queue[-1].task.output.key)
 
     def _serve(self, number: int) -> None:
-        queued, futures = deque[_Submitted](), deque[Future[Outcome]]()
+        """Hand tasks to one worker process and report their outcomes, until the runner is stopped."""
+        queue, futures = deque[_Submitted](), deque[Future[Outcome]]()
         while True:
-            while self._take(queued):
-                pass
+            self._fill_queue(queue)
             if self._stopped:
-                if idle := self._workers.get(number):
-                    idle.close()  # here, so that all end side by side
+                if number in self._workers:
+                    self._workers[number].close()  # Each thread closes its own worker, so that all end in parallel.
                     del self._workers[number]
                 return
             try:
                 worker = self._worker(number)
-                futures.extend(worker.call(process_worker.perform, one.task) for one in list(queued)[len(futures) :])
+                futures.extend(worker.call(process_worker.run, item.task) for item in list(queue)[len(futures) :])
                 outcome = futures.popleft().result()
-                worker.has_converted = True
+                worker.has_finished_a_task = True
             except BrokenProcessPool:
                 futures.clear()
                 self._workers.pop(number).close()
-                if worker.has_converted:  # an earlier input may have spoiled its memory, so a new worker tries
+                # An earlier input may have corrupted the worker's memory, so a new worker tries this input again.
+                if worker.has_finished_a_task:
                     continue
                 outcome = Outcome(
                     "failed",
-                    f"The process that was converting {queued[0].task.shown} crashed, or was killed for lack of "
+                    f"The process that was converting {queue[0].task.name} crashed, or was killed for lack of "
                     "memory. Try gpuconv convert on that file alone, and report it if that crashes too.",
                 )
             except Exception as error:
                 outcome = Outcome("fatal", f"A worker process cannot run ({error}).")
-            task, done = queued.popleft()
-            self._flying.discard(task.output.key)
-            if outcome.action == "fatal":
+            task, on_done = queue.popleft()
+            self._assigned.discard(task.output.key)
+            if outcome.status == "fatal":
                 self._stop()
-            done(outcome)
+            on_done(outcome)

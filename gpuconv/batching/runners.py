@@ -1,76 +1,91 @@
-"""What runs tasks, and what the runners on this machine share."""
+"""The interface of a runner, which runs the tasks of a batch somewhere, and the runner that uses threads.
+
+The other runners are in `processes.py` and `cluster.py`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from gpuconv.batching.orders import Order, Outcome, Task
+from gpuconv.batching.settings import BatchSettings
+from gpuconv.batching.tasks import Outcome, Task
 from gpuconv.engine.report import Progress
+from gpuconv.system.host import usable_cores, usable_memory
 
-_AHEAD = 24  # tasks for each job
+_TASKS_PER_JOB = 24  # For each of --jobs, this many tasks are submitted in advance.
+_BYTES_PER_JOB = 512 * 2**20  # A 1080p job takes a third of this.
+
+
+def default_jobs() -> int:
+    """Return how many inputs run at once without `--jobs`: one for each core, if memory allows."""
+    return max(1, min(usable_cores(), usable_memory() // _BYTES_PER_JOB))
 
 
 class Runner(ABC):
+    """Hands tasks to workers, and reports their outcomes."""
+
     @property
     @abstractmethod
     def capacity(self) -> int:
-        """How many tasks should be in flight."""
+        """The number of tasks that should be submitted and unfinished at any time."""
 
     @abstractmethod
-    def submit(self, task: Task, done: Callable[[Outcome], None]) -> None:
-        """`done` is called once, from any thread."""
+    def submit(self, task: Task, on_done: Callable[[Outcome], None]) -> None:
+        """Queue a task. When it has finished, `on_done` is called once, from any thread."""
 
     @abstractmethod
     def close(self) -> None:
-        """Drop whatever is left."""
+        """Stop the workers, and drop all unfinished tasks."""
 
-    def threads_for(self, share: float, left: int) -> int:
-        """For an input that is this share of the work that is waiting, among so many inputs."""
+    def threads_for(self, share: float, waiting: int) -> int:
+        """Return the number of threads for an input that has this share of the work of the `waiting` inputs."""
         return 1
 
-    def running(self) -> Mapping[str, Progress]:
-        """By output, where that is known."""
+    def progress(self) -> Mapping[str, Progress]:
+        """Return the progress of each running task by its output's key, as far as this runner knows it."""
         return {}
 
 
 class LocalRunner(Runner):
-    """Runs so many jobs at once on this machine."""
+    """The base class of the runners that convert `jobs` inputs at once on this machine."""
 
-    def __init__(self, jobs: int, cores: int) -> None:
-        self._jobs, self._cores = jobs, cores
+    def __init__(self, jobs: int | None) -> None:
+        self._jobs, self._cores = jobs or default_jobs(), usable_cores()
 
     @property
     def capacity(self) -> int:
-        return _AHEAD * self._jobs
+        return _TASKS_PER_JOB * self._jobs
 
-    def threads_for(self, share: float, left: int) -> int:
-        """So that a long input among short ones does not finish alone on one core."""
-        return max(1, self._cores // min(self._jobs, left), round(self._cores * share))
+    def threads_for(self, share: float, waiting: int) -> int:
+        """Give a long input among short ones more threads, so that it does not finish alone on one core."""
+        return max(1, self._cores // min(self._jobs, waiting), round(self._cores * share))
 
 
 class ThreadRunner(LocalRunner):
-    """For a process that cannot start workers, such as a worker of another pool. A crash then ends the batch."""
+    """Runs tasks on threads of this process, so a crash ends the whole batch.
 
-    def __init__(self, order: Order, jobs: int | None, cores: int) -> None:
-        from gpuconv.batching.machine import default_jobs
-        from gpuconv.batching.workshop import Workshop
+    It is used only where worker processes cannot be started, such as in a worker of another pool.
+    """
 
-        super().__init__(jobs or default_jobs(), cores)
-        self._workshop = Workshop.for_threads(order)
+    def __init__(self, settings: BatchSettings, jobs: int | None) -> None:
+        from gpuconv.batching.worker import Worker
+
+        super().__init__(jobs)
+        self._worker = Worker(settings)
         self._pool = ThreadPoolExecutor(self._jobs, "gpuconv-job")
 
-    def submit(self, task: Task, done: Callable[[Outcome], None]) -> None:
-        def perform() -> None:
-            if not self._workshop.stopped:
-                done(outcome := self._workshop.perform(task))
-                if outcome.action == "fatal":
-                    self._workshop.stop()
+    def submit(self, task: Task, on_done: Callable[[Outcome], None]) -> None:
+        def run() -> None:
+            if not self._worker.stopped:
+                on_done(outcome := self._worker.run(task))
+                if outcome.status == "fatal":
+                    self._worker.stop()
 
-        self._pool.submit(perform)
+        self._pool.submit(run)
 
     def close(self) -> None:
-        self._workshop.stop()
+        self._worker.stop()
         self._pool.shutdown(cancel_futures=True)
 
-    def running(self) -> Mapping[str, Progress]:
-        return self._workshop.frames.copy()
+    def progress(self) -> Mapping[str, Progress]:
+        return self._worker.progress.copy()

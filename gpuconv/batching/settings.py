@@ -1,4 +1,7 @@
-"""The two digests by which a later batch tells whether an output was made with the settings that it would use.
+"""The settings that all inputs of a batch share, and the two digests by which a later batch recognises them.
+
+The options digest is of the options as they were given. It is known without opening any input. The settings digest is
+of the values that the options resolve to for one input.
 
 Both are stored in the batch record, so neither may change for a request that an earlier release accepted. That is why
 an option that is not given adds nothing to them. Every option enters both digests, unless `options/table.py` lists it
@@ -8,37 +11,83 @@ as an exemption.
 import hashlib
 import json
 import os
+import secrets
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from gpuconv.batching.fingerprints import file_stamp
 from gpuconv.engine.job import Job
 from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Resize
-from gpuconv.model.text import listed
 from gpuconv.options.parsers import LayerArgument
 from gpuconv.options.table import (
     DECLARATIONS,
     DEFAULT_QUALITY,
     DIGESTED_AS_RESOLVED,
+    FILE_OPTIONS,
     NO_EFFECT_ON_OUTPUT,
     Options,
-    flag,
 )
 from gpuconv.planning.describe import colour_text, reading_json, settings_json
+from gpuconv.sources.stills.listing import is_sequence, list_sequence, pattern_of
 
 
-def digest(members: Mapping[str, Any]) -> str:
-    kept = {name: value for name, value in members.items() if value is not None and value is not False}
-    return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:16]
+@dataclass(frozen=True, eq=False)
+class BatchSettings:
+    """What all the inputs of a batch share. Its paths are absolute, because a worker has its own working folder."""
+
+    root: str  # The folder that holds all the outputs and the record. It ends in a slash.
+    options: Options
+    flags: Mapping[str, Any]  # The given options as text.
+    options_digest: str  # The digest of `flags`.
+    # The files that the options name, such as an overlay. This maps each absolute path to the path that the user gave.
+    option_files: Mapping[str, str]
+    stamps: tuple[int, ...]  # The size and the modification time of each of those files.
+    # A Dask worker caches a `Worker` for each pickled BatchSettings. This makes every batch's pickle different, so that
+    # a batch never gets the `Worker` of another batch, which may have been stopped.
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @classmethod
+    def create(cls, root: str, options: Options) -> Self:
+        """Return the settings for a template's root and the parsed options."""
+        files: dict[str, str] = {}
+
+        def absolute(value: Any) -> Any:
+            if isinstance(value, str):
+                files[path := os.path.join(os.getcwd(), value)] = value
+                return path
+            if isinstance(value, LayerArgument):
+                return LayerArgument(absolute(value.source))
+            return tuple(map(absolute, value)) if isinstance(value, tuple) else value
+
+        with_absolute_paths = replace(options, **{name: absolute(getattr(options, name)) for name in FILE_OPTIONS})
+        stamps = tuple(number for path, name in files.items() for number in _option_file_stamp(path, name))
+        flags = _given_flags(options)
+        return cls(os.path.join(os.getcwd(), root, ""), with_absolute_paths, flags, _digest(flags), files, stamps)
 
 
-def given_flags(options: Options) -> dict[str, str | bool]:
-    """Return the given options as text, for the first digest. A file is named without its folder, so it may move."""
+def _option_file_stamp(path: str, name: str) -> tuple[int, int]:
+    """Return a file's stamp. For a sequence of images, return the sum of their sizes and the latest of their times."""
+    if not is_sequence(path):
+        return file_stamp(path, name)
+    images = map(str, list_sequence(path, pattern_of(path)))
+    sizes, times = zip(*(file_stamp(image, image) for image in images), strict=True)
+    return sum(sizes), max(times)
+
+
+def _digest(values: Mapping[str, Any]) -> str:
+    present = {name: value for name, value in values.items() if value is not None and value is not False}
+    return hashlib.sha256(json.dumps(present, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _given_flags(options: Options) -> dict[str, str | bool]:
+    """Return the given options as text, or as True for a switch. A file is named without its folder, so it may move."""
     names = (name for name in DECLARATIONS if options.given(name) and name not in NO_EFFECT_ON_OUTPUT)
-    return {name: getattr(options, name) is True or _text(name, getattr(options, name)) for name in names}
+    return {name: getattr(options, name) is True or _value_text(name, getattr(options, name)) for name in names}
 
 
-def _text(name: str, value: Any) -> str:
+def _value_text(name: str, value: Any) -> str:
     if isinstance(value, LayerArgument):
         if isinstance(value.source, str):
             return os.path.basename(value.source)
@@ -51,48 +100,33 @@ def _text(name: str, value: Any) -> str:
     if name in ("fill", "blend"):
         return colour_text(value)
     if type(value) is tuple:
-        return ",".join(_text(name, part) for part in value)
+        return ",".join(_value_text(name, part) for part in value)
     return os.path.basename(value) if name == "like" else str(value)
 
 
-def resolved(job: Job, naming: tuple[int, str] | None) -> str:
-    """Return the second digest, of the settings as they resolve for one input.
+def settings_digest(job: Job, naming: tuple[int, str] | None) -> str:
+    """Return the digest of the settings as they resolve for one input.
 
-    Spelling out a default does not change it, and nor does an option that does not apply to this input.
+    Spelling out a default does not change it, and nor does an option that does not apply to this input. For a run of
+    images, `naming` is the number of digits and the suffix of their names.
     """
     spec, options = job.spec, job.options
     source = spec.source.as_reported
-    planes = source.layout.planes
     as_given = {
         name: value if isinstance(value := getattr(options, name), int) else text
-        for name, text in given_flags(options).items()
+        for name, text in _given_flags(options).items()
         if name not in DIGESTED_AS_RESOLVED
     }
-    return digest(
-        settings_json(spec)
-        | reading_json(options)
-        | as_given
-        | {
-            "codec": job.negotiation.codec,
-            "crf": job.negotiation.crf,
-            "source": [source.format.title, source.size, source.white, spec.colour.values],
-            "planes": [source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in planes)],
-            "transform": spec.transform,
-            "subsampling_filter": spec.subsampling_filter if spec.result.format.is_subsampled else None,
-            "quality": options.quality != DEFAULT_QUALITY and options.quality,
-            "small": options.png == "small",
-            "sequence": options.number == "sequence",
-            "pattern": naming,
-        }
-    )
-
-
-def difference(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
-    """Return the earlier flags that differ, as words in brackets, or "" if the flags show no difference."""
-
-    def as_before(name: str) -> str:
-        assert before is not None
-        return f"{flag(name)} {before[name]}".removesuffix(" True") if name in before else f"no {flag(name)}"
-
-    names = [] if before is None else [name for name in {**before, **now} if before.get(name) != now.get(name)]
-    return f" ({listed(map(as_before, names), 'and')})" if names else ""
+    resolved = {
+        "codec": job.negotiation.codec,
+        "crf": job.negotiation.crf,
+        "source": [source.format.title, source.size, source.white, spec.colour.values],
+        "planes": [source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in source.layout.planes)],
+        "transform": spec.transform,
+        "subsampling_filter": spec.subsampling_filter if spec.result.format.is_subsampled else None,
+        "quality": options.quality != DEFAULT_QUALITY and options.quality,
+        "small": options.png == "small",
+        "sequence": options.number == "sequence",
+        "pattern": naming,
+    }
+    return _digest(settings_json(spec) | reading_json(options) | as_given | resolved)

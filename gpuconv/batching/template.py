@@ -1,4 +1,4 @@
-"""From the output template and an input to that input's output."""
+"""The output template of a batch, such as `frames/{name}/%06d.jpg`, which gives each input its output."""
 
 import os
 import re
@@ -8,106 +8,107 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from gpuconv.batching.finding import Input
+from gpuconv.batching.inputs import Input
 from gpuconv.errors import UsageError
 from gpuconv.filetypes.manifest import MANIFEST
 from gpuconv.filetypes.target import Target, named_target
 from gpuconv.model.patterns import NUMBER, Pattern
 from gpuconv.model.text import listed
 
-Found = TypeVar("Found")
+Item = TypeVar("Item")
 
 _FIELDS = ("name", "stem", "ext", "folder")
-_TOKEN = re.compile(r"\{\{|\}\}|\{[^{}]*\}|[{}]")
+_TOKEN = re.compile(r"\{\{|\}\}|\{[^{}]*\}|[{}]")  # This matches a doubled brace, a field, or a stray brace.
 _DIGITS = re.compile("[0-9]+")
 
 
 class Output(NamedTuple):
-    key: str  # below the root: the file, or the manifest of a run of images
-    pattern: Pattern | None  # of those images
-    kind: Target  # with a stand-in for its path
+    """The output of one input. It is either a single file, or a run of images with a manifest."""
+
+    key: str  # The path of the file or the manifest, relative to the root. It identifies the output in the record.
+    pattern: Pattern | None  # The names of the images, or None for a single file.
+    prototype: Target  # A target of the right type, whose path is only a placeholder.
 
     @property
-    def shown(self) -> str:
+    def name(self) -> str:
+        """The output's name in messages, relative to the root. For images it is a pattern such as `a/%06d.png`."""
         if not self.pattern:
             return self.key
         digits = f"0{self.pattern.digits}" if self.pattern.digits > 1 else ""
         return f"{self.key.removesuffix(MANIFEST)}%{digits}d{self.pattern.suffix}"
 
     def target(self, root: str) -> Target:
+        """Return the target to write to."""
         path = Path(root, self.key)
-        return (
-            replace(self.kind, path=path.parent, pattern=self.pattern)
-            if self.pattern
-            else replace(self.kind, path=path)
-        )
+        return replace(self.prototype, path=path.parent if self.pattern else path, pattern=self.pattern)
 
 
 class Template:
-    """What kind of output it is follows from the template alone, so dots, braces and `%d` in a name stay text."""
+    """A parsed output template. Its `root` is the fixed folder before the first field, which holds all the outputs.
+
+    The type of output is read from the template before any field is filled in. So dots, braces and `%d` in an input's
+    name have no special meaning.
+    """
 
     def __init__(self, text: str, container: str | None = None) -> None:
         if text in ("", "-", "/dev/stdout"):
-            raise UsageError("A batch writes files. Give --output a template, such as 'frames/{name}/'.")
-        self.text = text = _TOKEN.sub(_checked, text)
+            raise UsageError("A batch writes files, not a stream. Give --output a template, such as 'frames/{name}/'.")
+        self.text = text = _TOKEN.sub(_checked_token, text)
         fields = [token.start() for token in _TOKEN.finditer(text) if token[0] not in ("{{", "}}")]
-        if not fields and (os.path.isdir(text.format()) or "." not in os.path.basename(text)[1:]):
-            numbered = NUMBER.search(os.path.basename(text)) and not os.path.isdir(text.format())
-            text = text if numbered else os.path.join(text, "")
-        cut = text.rfind("/", 0, fields[0] if fields else None) + 1
-        self.root, self._rest = text[:cut].format(), text[cut:]
+        # A template without fields is a folder if that folder exists, or if it has no extension and no number.
+        name = os.path.basename(text)
+        if not fields and (os.path.isdir(text.format()) or not ("." in name[1:] or NUMBER.search(name))):
+            text = os.path.join(text, "")
+        root_end = text.rfind("/", 0, fields[0] if fields else None) + 1
+        self.root, self._rest = text[:root_end].format(), text[root_end:]
         self._leaf = self._rest.rpartition("/")[2]
         if ".." in self._rest.split("/"):
             raise UsageError(f"The template {text} has .. after a field, which could lead out of {self.root or '.'}.")
-        self._kind = cache(lambda ext: self._kind_for(ext, container))
-        # Of the one kind that all outputs have.
-        self.kind = None if self._leaf.endswith(".{ext}") else self._kind("x")
+        self._prototype_for = cache(
+            lambda ext: named_target(self._leaf.format(name="x", stem="x", folder="x", ext=ext) or "x/", container)
+        )
+        # This is the type of all the outputs. It is None if the type depends on each input's extension.
+        self.prototype = None if self._leaf.endswith(".{ext}") else self._prototype_for("x")
         self._number = next(reversed(list(NUMBER.finditer(self._leaf))), None)
         if self._number and "{name}" in self._leaf[self._number.end() :]:
-            raise UsageError("{name} may hold folders, so it goes before the number, as in '{name}_%06d.png'.")
+            raise UsageError("{name} can contain folders, so it must come before the number, as in '{name}_%06d.png'.")
 
     def output_for(self, input: Input) -> Output:
+        """Fill in the fields for one input. Raise UsageError if this does not give a valid output."""
         assert input.base
         name, ext = os.path.splitext(input.path[len(input.base) :].lstrip("/"))
-        fields = {
-            "name": name,
-            "stem": name.rpartition("/")[2],
-            "ext": ext[1:],
-            "folder": input.base.rpartition("/")[2],
-        }
-        kind = self.kind or self._kind(ext[1:])
-        if not kind.pattern:
-            return Output(_inside(self._rest.format_map(fields)), None, kind)
+        stem, folder = name.rpartition("/")[2], input.base.rpartition("/")[2]
+        fields = {"name": name, "stem": stem, "ext": ext[1:], "folder": folder}
+        prototype = self.prototype or self._prototype_for(ext[1:])
+        if not prototype.pattern:
+            return Output(_normalise(self._rest.format_map(fields)), None, prototype)
         if not self._number:
-            return Output(_inside(f"{self._rest.format_map(fields)}/{MANIFEST}"), kind.pattern, kind)
+            return Output(_normalise(f"{self._rest.format_map(fields)}/{MANIFEST}"), prototype.pattern, prototype)
         before = self._rest[: len(self._rest) - len(self._leaf) + self._number.start()].format_map(fields)
         suffix = self._leaf[self._number.end() :].format_map(fields)
-        return Output(_inside(before + MANIFEST), Pattern(before.rpartition("/")[2], kind.pattern.digits, suffix), kind)
+        pattern = Pattern(before.rpartition("/")[2], prototype.pattern.digits, suffix)
+        return Output(_normalise(before + MANIFEST), pattern, prototype)
 
-    def _kind_for(self, ext: str, container: str | None) -> Target:
-        return named_target(self._leaf.format(name="x", stem="x", folder="x", ext=ext) or "x/", container)
-
-    def refuse_shared(self, inputs: Sequence[Input], outputs: Sequence[Output]) -> None:
-        if not (pair := _sharing(outputs)):
+    def refuse_collisions(self, inputs: Sequence[Input], outputs: Sequence[Output]) -> None:
+        """Raise UsageError if two inputs have the same output. If possible, suggest a template that separates them."""
+        if not (collision := _find_collision(outputs)):
             return
-        first, second = (inputs[number] for number in pair)
+        first, second = (inputs[index].name for index in collision)
         remedy = "Give their common parent folder instead, or convert them in two batches."
-        for text in self._finer():
-            finer = Template(text)
-            if text != self.text and not _sharing([finer.output_for(one) for one in inputs]):
-                remedy = f"This template parts them: --output '{text}'"
+        for text in self._alternatives():
+            if text != self.text and not _find_collision(list(map(Template(text).output_for, inputs))):
+                remedy = f"This template gives them different outputs: --output '{text}'"
                 break
-        raise UsageError(
-            f"{first.shown} and {second.shown} would both go to {self.root}{outputs[pair[0]].shown}. {remedy}"
-        )
+        raise UsageError(f"{first} and {second} would both go to {self.root}{outputs[collision[0]].name}. {remedy}")
 
-    def _finer(self) -> Iterator[str]:
-        """Templates that tell more inputs apart, the nearest first."""
+    def _alternatives(self) -> Iterator[str]:
+        """Yield templates that separate more inputs than this template does, the most similar first."""
         root = self.root.replace("{", "{{").replace("}", "}}")
-        rest = "{name}".join(self._rest.split("{stem}", 1))
+        rest = self._rest.replace("{stem}", "{name}", 1)
         if self._number:
             folder, slash, leaf = rest.rpartition("/")
-            yield root + (rest := folder + slash + re.sub(r"(?<=\})(?=%)", "_", leaf))
+            rest = folder + slash + re.sub(r"(?<=\})(?=%)", "_", leaf)  # This puts _ between a field and the number.
+            yield root + rest
             if "{name}" not in rest[: rest.rindex("%")]:
                 rest = "{name}/" + rest.replace("{name}", "{stem}")
         elif "{name}" not in rest:
@@ -116,44 +117,51 @@ class Template:
             yield from (root + folder + rest.replace("{name}", name, 1) for name in ("{name}", "{name}_{ext}"))
 
 
-def _checked(token: re.Match[str]) -> str:
+def _checked_token(token: re.Match[str]) -> str:
+    """Return a token in lower case. Raise UsageError unless it is a known field or a doubled brace."""
     text = token[0].lower()
     if text not in ("{{", "}}") and text[1:-1] not in _FIELDS:
         fields = listed((f"{{{field}}}" for field in _FIELDS), "and")
-        raise UsageError(f"The template has {token[0]}, and its fields are {fields}. Write a brace that is text twice.")
+        raise UsageError(f"The template has {token[0]}, but its fields are {fields}. Write {{{{ for a literal brace.")
     return text
 
 
-def _inside(path: str) -> str:
-    """An empty field may have left a slash at the start, or dots on their own."""
+def _normalise(path: str) -> str:
+    """Return a path that stays below the root. An empty field may have left a leading slash, a `.` or a `..` in it."""
     parts = [part for part in path.split("/") if part not in ("", ".")]
     if ".." in parts:
-        raise UsageError(f"Its output would be {path}, which leads out of the output's folder. Change the template.")
+        raise UsageError(f"The output would be {path}, which leads out of the output's folder. Change the template.")
     return "/".join(parts)
 
 
-def _sharing(outputs: Sequence[Output]) -> tuple[int, int] | None:
-    """Two with one name, or whose frames could have one, as frame 10 of `a%d` and frame 0 of `a1%d`."""
-    numbers: dict[str, int] = {}
-    for number, output in enumerate(outputs):
-        if (earlier := numbers.setdefault(output.key, number)) != number:
-            return earlier, number
-    for number, output in enumerate(outputs):
-        start = output.key.removesuffix(MANIFEST)
-        for cut in range(len(start.rstrip("0123456789")), len(start)) if output.pattern else ():
-            if start[cut] != "0" and (shorter := numbers.get(start[:cut] + MANIFEST)) is not None:
-                return shorter, number
+def _find_collision(outputs: Sequence[Output]) -> tuple[int, int] | None:
+    """Return the indices of two outputs that could write the same file, or None.
+
+    Two different patterns can also collide: frame 10 of `a%d` has the same name as frame 0 of `a1%d`.
+    """
+    indices: dict[str, int] = {}
+    for index, output in enumerate(outputs):
+        if (earlier := indices.setdefault(output.key, index)) != index:
+            return earlier, index
+    for index, output in enumerate(outputs):
+        prefix = output.key.removesuffix(MANIFEST)
+        for length in range(len(prefix.rstrip("0123456789")), len(prefix)) if output.pattern else ():
+            if prefix[length] != "0" and (shorter := indices.get(prefix[:length] + MANIFEST)) is not None:
+                return shorter, index
     return None
 
 
-def owner(key: str, outputs: Mapping[str, Found], pattern_of: Callable[[Found], Pattern | None]) -> Found | None:
-    """The output that a file below the root is, or is a frame of."""
+def find_output(key: str, outputs: Mapping[str, Item], pattern_of: Callable[[Item], Pattern | None]) -> Item | None:
+    """Return the item of `outputs` that a file belongs to, as the output itself or as one of its frames.
+
+    `key` and the keys of `outputs` are paths relative to the root.
+    """
     if key in outputs:
         return outputs[key]
     name = key.rpartition("/")[2]
     for digits in _DIGITS.finditer(key, len(key) - len(name)):
-        for cut in range(*digits.span()):
-            found = outputs.get(key[:cut] + MANIFEST)
-            if found is not None and (pattern := pattern_of(found)) and pattern.matches(name):
-                return found
+        for number_start in range(*digits.span()):  # A frame number could start at any digit of the file's name.
+            output = outputs.get(key[:number_start] + MANIFEST)
+            if output is not None and (pattern := pattern_of(output)) and pattern.matches(name):
+                return output
     return None

@@ -55,7 +55,12 @@ def is_stream(path: Path) -> bool:
 def refuse_input(name: object, status: os.stat_result, inputs: FileIdentities) -> None:
     """Raise OutputError if the output with this status is one of the input files."""
     if stat.S_ISREG(status.st_mode) and (status.st_dev, status.st_ino) in inputs:
-        raise OutputError(f"{name} is an input, and gpuconv never overwrites an input. Choose another output.")
+        raise overwrites_input(name)
+
+
+def overwrites_input(name: object) -> OutputError:
+    """Return the error to raise when an output is one of the input files."""
+    return OutputError(f"{name} is an input, and gpuconv never overwrites an input. Choose another output.")
 
 
 def refuse_existing(path: Path) -> OutputError:

@@ -1,3 +1,5 @@
+"""Every test of batches runs in an empty working folder."""
+
 import pytest
 
 

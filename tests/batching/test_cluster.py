@@ -1,4 +1,4 @@
-"""A real scheduler and real workers, on the loopback interface."""
+"""Batches on a real Dask scheduler and real workers, on the loopback interface."""
 
 import json
 import socket
@@ -11,14 +11,14 @@ import pytest
 
 import gpuconv
 from gpuconv.batching import cluster
-from tests.batching.making import COMMAND, clips, counts, stills, tree
+from tests.support.batches import COMMAND, clips, counts, stills, tree
 
 distributed = pytest.importorskip("distributed")
 
 
 @contextmanager
 def dask(*arguments):
-    """In a working folder of its own, as on another machine."""
+    """Run a Dask command in another working folder, as if it were on another machine."""
     command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
     command += ["--dashboard-address", "127.0.0.1:0"]
     with subprocess.Popen(command, cwd="/", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
@@ -37,7 +37,7 @@ def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(here, monkeypatch)
     worker = ("worker", "--scheduler-file", str(file), "--nthreads", "1", "--no-nanny")
     with (
         dask("scheduler", "--port", "0", "--scheduler-file", str(file)) as scheduler,
-        dask(*worker) as doomed,
+        dask(*worker) as first_worker,
         dask(*worker),
         distributed.Client(scheduler_file=str(file), set_as_default=False, timeout=60) as client,
     ):
@@ -46,17 +46,17 @@ def test_a_cluster_that_loses_a_worker_and_then_its_scheduler(here, monkeypatch)
 
         def kill_midway(progress):
             if progress.inputs >= 2:
-                doomed.kill()
-                doomed.wait()
+                first_worker.kill()
+                first_worker.wait()
 
         report = gpuconv.batch("in", "out/{name}/", overlay="logo.png", cluster=address, progress=kill_midway)
-        assert doomed.poll() == -9 and report.failed == local.failed and report.converted + report.skipped == 16
+        assert first_worker.poll() == -9 and report.failed == local.failed and report.converted + report.skipped == 16
         assert tree("out") == tree("local")
         assert counts(gpuconv.batch("in", "out/{name}/", overlay="logo.png")) == (0, 16, 1)
 
         with monkeypatch.context() as patch:
             patch.setattr(gpuconv, "__version__", "99")
-            with pytest.raises(gpuconv.ClusterError, match="and this is 99"):
+            with pytest.raises(gpuconv.ClusterError, match="but this machine has 99"):
                 gpuconv.batch("in", "other/{name}/", cluster=address)
         with pytest.raises(gpuconv.ClusterError, match="cannot see /proc/self/cwd/in/0"):
             gpuconv.batch("/proc/self/cwd/in", "other/{name}/", cluster=address)
@@ -80,12 +80,12 @@ def test_a_local_cluster():
 def test_a_scheduler_that_does_not_answer(monkeypatch):
     clips("in/a.y4m")
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as unheard, pytest.raises(gpuconv.ClusterError, match="No Dask scheduler answers"):
-        unheard.bind(("127.0.0.1", 0))
-        gpuconv.batch("in", "out/{name}/", cluster=f"tcp://127.0.0.1:{unheard.getsockname()[1]}")
+    with socket.socket() as not_listening, pytest.raises(gpuconv.ClusterError, match="No Dask scheduler answers"):
+        not_listening.bind(("127.0.0.1", 0))
+        gpuconv.batch("in", "out/{name}/", cluster=f"tcp://127.0.0.1:{not_listening.getsockname()[1]}")
 
 
-def test_an_address_that_is_none():
+def test_an_invalid_address():
     clips("in/a.y4m")
     with pytest.raises(gpuconv.UsageError, match="--cluster takes"):
         gpuconv.batch("in", "out/{name}/", cluster="tcp://127.0.0.1:x")

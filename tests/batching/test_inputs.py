@@ -1,4 +1,4 @@
-"""Which files a batch takes, and where each goes."""
+"""Which files a batch takes as inputs, which options apply to them, and what the batch reports."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import pytest
 
 import gpuconv
 from gpuconv.cli.commands import run
-from tests.batching.making import clips, counts, stills, tree
+from tests.support.batches import clips, counts, stills, tree
 from tests.support.ffmpeg import numbered_clip
 from tests.support.outputs import manifest, pixels
 
@@ -27,7 +27,7 @@ def test_a_folder_is_searched_by_extension():
 
 
 @pytest.mark.parametrize(
-    ("inputs", "made"),
+    ("inputs", "expected"),
     [
         (["in/*/*.png"], ["x/a.png", "y/b.png"]),
         (["in/**/*.png"], ["x/a.png", "x/z/c.png", "y/b.png"]),
@@ -37,14 +37,14 @@ def test_a_folder_is_searched_by_extension():
         (["in/y/b.png"], ["b.png"]),
     ],
 )
-def test_names_start_below_what_was_given(inputs, made):
+def test_names_start_below_what_was_given(inputs, expected):
     stills("in/x/a.png", "in/y/b.png", "in/x/z/c.png")
     Path("in/x/notes.txt").write_text("x")
-    assert counts(gpuconv.batch(inputs, "out/{name}.png")) == (len(made), 0, 0)
-    assert list(tree("out")) == made
+    assert counts(gpuconv.batch(inputs, "out/{name}.png")) == (len(expected), 0, 0)
+    assert list(tree("out")) == expected
 
 
-def test_a_list_as_people_save_it():
+def test_a_list_may_have_a_byte_order_mark_quotes_and_windows_line_ends():
     stills("in/a b.png", "in/sub/é.png", "in/[c].png")
     Path("list.txt").write_bytes('\ufeffin/a b.png \r\n\r\n"in/sub/é.png"\r\nin/[c].png\r\nim/gone.png'.encode())
     report = gpuconv.batch([], "out/{name}.jpg", from_list="list.txt")
@@ -53,51 +53,6 @@ def test_a_list_as_people_save_it():
     Path("wide.txt").write_text("in/a b.png", "utf-16")
     with pytest.raises(gpuconv.InputError, match="UTF-16"):
         gpuconv.batch([], "out/{name}.jpg", from_list="wide.txt")
-
-
-@pytest.mark.parametrize(
-    ("template", "made"),
-    [
-        ("out/{name}", ["s/{stem}%d.v1/000000.png", "s/{stem}%d.v1/manifest.json"]),
-        ("out/{stem}_%03d.jpg", ["{stem}%d.v1_000.jpg", "{stem}%d.v1_manifest.json"]),
-        ("out/{folder}/{ext}/{NAME}.png", ["in/y4m/s/{stem}%d.v1.png"]),
-        ("out/{{x}}{stem}.npy", ["{x}{stem}%d.v1.npy"]),
-        ("out/{name}.{ext}", ["s/{stem}%d.v1.y4m"]),
-        ("out", ["000000.png", "manifest.json"]),
-    ],
-)
-def test_a_name_stays_text(template, made):
-    clips("in/s/{stem}%d.v1.y4m", frames=1)
-    assert counts(gpuconv.batch("in", template)) == (1, 0, 0)
-    assert list(tree("out")) == made
-    assert counts(gpuconv.batch("in", template)) == (0, 1, 0)
-
-
-def test_no_name_leads_out(here):
-    stills("in/plain", "in/\udcff\n.png")
-    report = gpuconv.batch(["in/plain", "in/\udcff\n.png"], "deep/out/..{ext}/{name}.png")
-    assert "leads out" in report.failed[0].error and list(tree("deep")) == ["out/..png/\udcff\n.png"]
-    gpuconv.batch("in/plain", "other/{ext}/{name}.png")
-    assert list(tree("other")) == ["plain.png"]
-
-
-@pytest.mark.parametrize(
-    ("names", "inputs", "template", "parting"),
-    [
-        (["in/a.png", "in/a.jpg"], ["in"], "out/{name}.png", "out/{name}_{ext}.png"),
-        (["in/x/a.png", "in/y/a.png"], ["in"], "out/{stem}/", "out/{name}/"),
-        (["in/a.png", "in/b.png"], ["in"], "out/%06d.jpg", "out/{name}/%06d.jpg"),
-        (["in/a.png", "in/b.png"], ["in"], "out", "out/{name}/"),
-        (["in/a.png", "in/a1.png"], ["in"], "out/{name}%d.png", "out/{name}_%d.png"),
-        (["x/a.png", "y/a.png"], ["x", "y"], "out/{name}.png", "out/{folder}/{name}.png"),
-    ],
-)
-def test_two_inputs_with_one_output(names, inputs, template, parting):
-    stills(*names)
-    with pytest.raises(gpuconv.UsageError) as refusal:
-        gpuconv.batch(inputs, template)
-    assert f"'{parting}'" in str(refusal.value) and not os.path.exists("out")
-    assert counts(gpuconv.batch(inputs, parting)) == (2, 0, 0)
 
 
 @pytest.mark.parametrize("inputs", ["in", "in/**/*.png", "in/**"])
@@ -134,22 +89,22 @@ def test_each_output_is_what_convert_gives():
     assert list(report.stages) == ["decode", "kernel", "encode", "write"]
 
 
-def test_a_flag_applies_where_it_fits():
+def test_an_option_is_used_only_for_the_inputs_that_it_applies_to():
     stills("in/still.png")
     numbered_clip("in/video.mp4", frames=2)
     Path("in/dump.bin").write_bytes(bytes(24))
     options = {"in_format": "nv12", "in_size": "4x2", "in_matrix": "bt709", "in_fps": 5, "keep_exif": True}
     assert counts(gpuconv.batch("in", "out/{name}/", **options)) == (3, 0, 0)
-    made = {name: manifest(Path("out", name)) for name in ("still", "video", "dump")}
-    assert [one["frames"][-1]["time"] for one in made.values()] == [0, 0.1, 0.2]
-    assert made["video"]["source"]["matrix"] == {"value": "bt709", "from": "flag"}
+    manifests = {name: manifest(Path("out", name)) for name in ("still", "video", "dump")}
+    assert [listing["frames"][-1]["time"] for listing in manifests.values()] == [0, 0.1, 0.2]
+    assert manifests["video"]["source"]["matrix"] == {"value": "bt709", "from": "flag"}
     assert pixels("out/still/000000.png").shape == (12, 16, 3)
-    with pytest.warns(gpuconv.ConversionWarning, match="--deinterlace fitted none"):
+    with pytest.warns(gpuconv.ConversionWarning, match="--deinterlace applied to none"):
         gpuconv.batch("in/still.png", "other/{name}.png", deinterlace=True, field_order="top")
 
 
 @pytest.mark.parametrize(
-    ("arguments", "code", "says"),
+    ("arguments", "code", "message"),
     [
         ("in -o out/{name}.png --quality 5", 2, "applies to JPEG"),
         ("in -o out/{name}.png --out-matrix bt709", 2, "--in-matrix"),
@@ -175,11 +130,11 @@ def test_a_flag_applies_where_it_fits():
         ("in -o out/{name}.png --overlay absent.png", 1, "absent.png does not exist"),
     ],
 )
-def test_refusals_come_before_any_work(arguments, code, says, capsys):
+def test_refusals_come_before_any_work(arguments, code, message, capsys):
     stills("in/a.png")
     os.mkdir("empty")
     assert run(["batch", *arguments.split()]) == code
-    assert says in capsys.readouterr().err and not os.path.exists("out")
+    assert message in capsys.readouterr().err and not os.path.exists("out")
 
 
 def test_a_path_that_holds_the_working_folder_is_shown_whole(here):
@@ -228,7 +183,7 @@ def test_inputs_are_spread_over_the_gpus_and_share_kernels_and_buffers(emulator,
     assert {devices.take(None, 1, None).name for _ in range(2)} == {"cuda:0", "cuda:1"}
     clips(*(f"in/{number}.y4m" for number in range(5)), frames=1)
     slots, slot = [], CudaBackend.buffer_slot
-    monkeypatch.setattr(CudaBackend, "buffer_slot", lambda *given: slots.append(slot(*given)) or slots[-1])
+    monkeypatch.setattr(CudaBackend, "buffer_slot", lambda *args: slots.append(slot(*args)) or slots[-1])
     report = gpuconv.batch("in", "gpu/{name}.png", device="cuda", jobs=1, threads=1)
     assert len(slots) == 1 and [name[:4] for name in report.devices] == ["cuda"]
     gpuconv.batch("in", "cpu/{name}.png")

@@ -1,4 +1,4 @@
-"""Batches in worker processes: a crash costs one input, and nothing outlives the batch."""
+"""Batches in worker processes: a crash fails only one input, and no process outlives the batch."""
 
 import multiprocessing
 import os
@@ -13,17 +13,17 @@ import pytest
 
 import gpuconv
 from gpuconv.backends.choice import DevicePool
-from gpuconv.batching import machine
+from gpuconv.batching import resources
 from gpuconv.batching.record import NAME
-from tests.batching.making import COMMAND, clips, counts, stills, tree
 from tests.cli.test_cli import wait_until
+from tests.support.batches import COMMAND, clips, counts, stills, tree
 
 pytestmark = pytest.mark.processes
 
 
 @pytest.fixture
 def in_every_process(here, monkeypatch):
-    """Makes each new Python run some code first."""
+    """Return a function that makes every new Python process run some code when it starts."""
 
     def add(code):
         (here / "site").mkdir()
@@ -103,13 +103,13 @@ def test_an_unusable_device_is_an_error_and_leaves_no_record():
 
 
 def group_of(process):
-    """The processes of its group that still run."""
-    found = []
+    """Return the processes in this process's group that are still running."""
+    running = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             state, _, group = stat.read_text().rpartition(")")[2].split()[:3]
-            found += [stat] if int(group) == process.pid and state != "Z" else []
-    return found
+            running += [stat] if int(group) == process.pid and state != "Z" else []
+    return running
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
@@ -119,10 +119,11 @@ def test_no_worker_outlives_the_batch(number):
         [*COMMAND, "in", "-o", "out/{name}/", "--resize", "999x999", "--jobs", "2", "-q"],
         stderr=subprocess.PIPE,
         process_group=0,
-        preexec_fn=lambda: [signal.signal(one, signal.SIG_DFL) for one in (signal.SIGINT, signal.SIGHUP)],
+        preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP)],
     ) as process:
         wait_until(Path("out/a/000001.png").exists)
-        (os.kill if number == signal.SIGKILL else os.killpg)(process.pid, number)  # a terminal signals the whole group
+        # A terminal sends its signals to the whole process group.
+        (os.kill if number == signal.SIGKILL else os.killpg)(process.pid, number)
         printed = process.stderr.read()
         wait_until(lambda: not group_of(process))
     assert not [*Path("out").glob("*/manifest.json")]
@@ -130,7 +131,7 @@ def test_no_worker_outlives_the_batch(number):
 
 
 def test_inputs_with_large_frames_take_turns_and_report_their_progress(monkeypatch):
-    monkeypatch.setattr(machine, "usable_memory", lambda: 1)
+    monkeypatch.setattr(resources, "usable_memory", lambda: 1)
     clips("in/a.y4m", "in/b.y4m", frames=40)
     writing, frames = set(), set()
 

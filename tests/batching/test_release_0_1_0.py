@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored still opens. Its own code wrote tests/data/release-0.1.0, with the options below."""
+"""Outputs and records of release 0.1.0 still work. It wrote tests/data/release-0.1.0, with the options below."""
 
 import os
 import shutil
@@ -8,8 +8,8 @@ import pytest
 
 import gpuconv
 from gpuconv.batching.record import NAME
-from tests.batching.making import counts, tree
 from tests.support import ROOT
+from tests.support.batches import counts, tree
 from tests.support.outputs import names
 
 BATCHES = {
@@ -25,7 +25,7 @@ def here(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/data/release-0.1.0", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     for source in (*Path("in").iterdir(), "logo.png"):
-        os.utime(source, (1_700_000_000, 1_700_000_000))  # git keeps no times
+        os.utime(source, (1_700_000_000, 1_700_000_000))  # Git does not store modification times.
 
 
 @pytest.mark.filterwarnings("ignore:.*has no times")
@@ -35,7 +35,7 @@ def test_a_finished_batch_is_skipped(template):
     before, record, total = tree(folder), Path(folder, NAME).read_bytes(), 5 if inputs == ["in"] else 2
     assert counts(gpuconv.batch(inputs, template, **options)) == (0, total, 0)
     assert Path(folder, NAME).read_bytes() == record
-    # Other words for the same settings make it open each input, and compare the settings as they resolve.
+    # Other options for the same settings make the batch open each input, and compare the resolved settings.
     assert counts(gpuconv.batch(inputs, template, **options, filter="bicubic")) == (0, total, 0)
     assert tree(folder) == before and Path(folder, NAME).read_bytes() != record
 

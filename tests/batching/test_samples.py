@@ -1,3 +1,5 @@
+"""The sample scripts for batches run."""
+
 import os
 import shutil
 import subprocess
@@ -7,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.batching.making import tree
 from tests.support import SAMPLES
+from tests.support.batches import tree
 
 
 def script(*command):

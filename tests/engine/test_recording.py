@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import gpuconv
-from tests.batching.making import clips
 from tests.cli.test_cli import running, wait_until
+from tests.support.batches import clips
 
 RAW = ("--in-format", "i420", "--in-size", "16x16", "--in-fps", "10", "--quiet")
 FRAME = bytes(range(128)) * 3

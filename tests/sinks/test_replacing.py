@@ -12,7 +12,7 @@ import pytest
 import gpuconv
 from gpuconv import ConversionWarning, InputError, OutputError
 from gpuconv.system.atomic import partial_name
-from tests.batching.making import clips, counts, tree
+from tests.support.batches import clips, counts, tree
 from tests.support.dying import dying_after
 from tests.support.outputs import names
 

@@ -16,10 +16,10 @@ from gpuconv.cli.commands import run
 from gpuconv.engine.job import open_job
 from gpuconv.options.table import Options
 from gpuconv.sources.video import packet_index
-from tests.batching.making import counts, stills, tree
 from tests.sources.video.nvdec.clips import AV1, DEEP, FRAMES, H264, HEVC, VP9, frames_of, make_clip, note_on
 from tests.sources.video.test_selection import draw_selection
 from tests.support import SAMPLES
+from tests.support.batches import counts, stills, tree
 from tests.support.ffmpeg import ffmpeg
 from tests.support.outputs import contents
 

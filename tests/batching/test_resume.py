@@ -15,7 +15,7 @@ import pytest
 import gpuconv
 from gpuconv.batching.record import NAME, BatchRecord
 from gpuconv.system.atomic import OutputFile, partial_name, writing
-from tests.batching.making import COMMAND, clips, counts, stills, tree
+from tests.support.batches import COMMAND, clips, counts, stills, tree
 from tests.support.dying import dying_after
 from tests.support.ffmpeg import counting_clip
 
@@ -33,7 +33,7 @@ def batch(template, **options):
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_what_is_lost_or_cut_short_is_made_again(template):
+def test_what_is_lost_or_truncated_is_made_again(template):
     assert batch(template) == (2, 0, 0)
     whole, last = tree("out"), LAST_FILES[template]
     assert batch(template, threads=3, device="reference", jobs=1, keep_going=True, overwrite=True) == (0, 2, 0)
@@ -87,7 +87,7 @@ def test_only_lost_frames_are_written_and_retouched_ones_stay(overwrite):
     assert batch(FOLDERS) == (0, 2, 0)
 
 
-def test_a_smaller_picture_with_the_same_start_is_not_taken_for_a_cut_one():
+def test_a_smaller_picture_with_the_same_start_is_not_taken_for_a_truncated_one():
     stills("in/c.png", size=(99, 99))
     gpuconv.batch("in/c.png", "out/{name}.jpg")
     edited = Path("out/c.jpg").read_bytes()[:5000] + b"\xff\xd9"
@@ -109,9 +109,9 @@ def test_a_failure_under_overwrite_keeps_the_earlier_output(template):
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_a_failure_under_overwrite_keeps_what_others_made(template):
-    theirs = Path(LAST_FILES[template])
-    theirs.parent.mkdir(parents=True)
-    theirs.write_text("precious")
+    foreign = Path(LAST_FILES[template])
+    foreign.parent.mkdir(parents=True)
+    foreign.write_text("precious")
     clips("in/a.y4m", frames=6)
     os.truncate("in/a.y4m", os.path.getsize("in/a.y4m") - 10)
     assert counts(gpuconv.batch("in/a.y4m", template, overwrite=True)) == (0, 0, 1)
@@ -135,7 +135,7 @@ def test_other_settings_are_refused(template):
     before = tree("out")
     report = gpuconv.batch("in", template, resize="4x", frames=2)
     assert counts(report) == (0, 0, 2) and tree("out") == before
-    assert "other settings (--resize 8x and no --frames). Add --overwrite" in report.failed[0].error
+    assert "other settings (that run had --resize 8x and no --frames). Add --overwrite" in report.failed[0].error
     assert batch(template, resize="4x", frames=2, overwrite=True) == (2, 0, 0)
     batch(template.replace("out", "fresh"), resize="4x", frames=2)
     assert tree("out") == tree("fresh")
@@ -148,7 +148,7 @@ def test_another_file_type_is_another_setting():
     assert not list(Path("out").rglob("*.png"))
 
 
-def test_the_same_settings_in_other_words():
+def test_other_options_for_the_same_settings_are_no_change():
     Path("in/c.bin").write_bytes(bytes(12))
     assert batch(SHARED, resize="8x") == (2, 0, 1)
     assert batch(SHARED, resize=(8, None), filter="bicubic", quality=95, in_format="nv12", in_size="4x2") == (1, 2, 0)
@@ -156,11 +156,11 @@ def test_the_same_settings_in_other_words():
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_what_others_made_is_refused_and_kept(template):
-    theirs = Path(LAST_FILES[template])
-    theirs.parent.mkdir(parents=True)
-    theirs.write_text("precious")
+    foreign = Path(LAST_FILES[template])
+    foreign.parent.mkdir(parents=True)
+    foreign.write_text("precious")
     for skipped in (0, 1):
-        assert batch(template) == (1 - skipped, skipped, 1) and theirs.read_text() == "precious"
+        assert batch(template) == (1 - skipped, skipped, 1) and foreign.read_text() == "precious"
     assert batch(template, overwrite=True) == (1, 1, 0)
     assert batch(template) == (0, 2, 0)
 
@@ -191,8 +191,8 @@ def test_what_took_an_outputs_place_is_kept(template, state):
     record = Path("out", NAME)
     record.write_text(record.read_text().replace('"done"', f'"{state}"'))
     gpuconv.convert("in/b.y4m", template.format(name="a"), overwrite=True)
-    theirs = {name: data for name, data in tree("out").items() if name[0] == "a"}
-    assert batch(template)[2] >= 1 and theirs.items() <= tree("out").items()
+    foreign = {name: data for name, data in tree("out").items() if name[0] == "a"}
+    assert batch(template)[2] >= 1 and foreign.items() <= tree("out").items()
 
 
 def test_frames_whose_manifest_is_lost():
@@ -207,7 +207,7 @@ def test_frames_whose_manifest_is_lost():
     assert list(tree("out/a")) == ["000000.png", "manifest.json"] and tree("out/b")["000001.png"] == b"precious"
 
 
-def test_a_killed_runs_file_goes_even_without_its_input():
+def test_a_killed_runs_temporary_file_is_removed_even_without_its_input():
     batch(FILES)
     BatchRecord("out").append({"output": "c.npy", "state": "started"})
     partial_name(Path("out/c.npy")).touch()
@@ -254,7 +254,7 @@ def test_a_full_disk_stops_the_batch(monkeypatch):
 
 @pytest.mark.parametrize("template", TEMPLATES)
 @pytest.mark.parametrize("replacing", [False, True])
-def test_a_death_before_each_change_to_the_disk(template, replacing):
+def test_a_kill_before_each_change_to_the_disk(template, replacing):
     os.remove("in/b.y4m")
     if replacing:
         batch(template)
@@ -267,7 +267,7 @@ def test_a_death_before_each_change_to_the_disk(template, replacing):
             shutil.copytree("before", "out")
         with dying_after(allowed) as calls:
             batch(template, overwrite=replacing)
-        if replacing:  # a run that may replace nothing finds one of the two, whole
+        if replacing:  # A run without --overwrite finds either the complete old output or the complete new one.
             plan = gpuconv.batch("in", template, explain=True).plan
             assert batch(template)[1] == (plan[0].action == "skip"), calls
             assert tree("out") in (tree("before"), tree("fresh")), calls
@@ -322,7 +322,7 @@ def test_video_has_the_same_bytes_whatever_the_threads():
     assert tree("out1") == tree("out3")
 
 
-def test_a_line_that_says_nothing_is_ignored():
+def test_a_line_without_an_entry_is_ignored():
     batch(FILES)
     with open(Path("out", NAME), "a") as record:
         record.write('{"version": 1}\n')

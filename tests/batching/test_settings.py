@@ -13,7 +13,7 @@ import gpuconv
 from gpuconv.batching.record import NAME
 from gpuconv.options import table
 from gpuconv.options.table import DECLARATIONS, NO_EFFECT_ON_OUTPUT, Options
-from tests.batching.making import clips, counts, stills
+from tests.support.batches import clips, counts, stills
 from tests.support.ffmpeg import ffmpeg
 
 RAW = {"in_format": "nv12", "in_size": "4x4", "frame": 0, "keep_going": True}
