@@ -68,7 +68,7 @@ def device_calls(table: Table, gpu: Gpu, size: Size, frame: np.ndarray, count: i
     row("NV12 to RGB", to_rgb, frames, none, rgb)
     row("NV12 to RGB, with `out`", to_rgb, frames, outs, rgb)
     row("NV12 to a 224x224 tensor", to_tensor, frames, none, to_tensor(frame))
-    row("`resize`, RGB, halved", halve, pictures, none, halve(rgb))
+    row("`resize`, RGB, half size", halve, pictures, none, halve(rgb))
     if torch := pytorch_for_cuda():
         tensors, outs = ([torch.from_numpy(array).cuda() for _ in range(ARRAYS)] for array in (frame, 0 * rgb))
         row("NV12 to RGB, PyTorch tensors, with `out`", to_rgb, tensors, outs, rgb)

@@ -25,15 +25,15 @@ QUEUED_AHEAD = 12  # copies that keep the card busy, so that the time is not Pyt
 OF_A_COPY = dict.fromkeys(("I420 to RGBA", "NV12 to RGBA", "RGB to I420", "`blend_linear`, RGB"), 0.8)
 TIMES_PYTORCH = {
     "NV12 to a 224x224 tensor": 3,
-    f"`resize`, {HEAT_MAPS} float channels, 8 times": 1,
+    f"`resize`, {HEAT_MAPS} float channels, enlarged 8 times": 1,
     "RGB, affine warp, bilinear": 1,
 }
 # The shares of the memory's bandwidth in CV-CUDA's own baselines, on an H100 PCIe.
 CV_CUDA = {
     "NV12 to RGB": 0.49,
     "RGBA to NV12": 0.73,
-    "I420 to RGB, mixed by a mask": 0.69,
-    "RGB, halved, bicubic": 0.12,
+    "I420 to RGB, blended by a mask": 0.69,
+    "RGB, half size, bicubic": 0.12,
 }
 ALIKE = 0.02  # the mean difference from a peer's picture, as a share of the range of ours
 

@@ -76,17 +76,17 @@ def awkward_jobs(size: Size) -> list[Job]:
         return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=in_size, **options), size=in_size)
 
     return [
-        converting("NV12 to RGB, turned", "nv12", rotate=90),
-        converting("I420 to RGBA, turned", "i420", format="rgba", rotate=270),
-        converting("PQ P010 to RGB, tone-mapped and turned", "p010", in_transfer="pq", rotate=90),
-        converting("NV12 to RGB, halved and turned", "nv12", resize="50%", rotate=90),
-        converting("NV12 to a 224x224 tensor, turned", "nv12", rotate=90, **tensor),
+        converting("NV12 to RGB, rotated", "nv12", rotate=90),
+        converting("I420 to RGBA, rotated", "i420", format="rgba", rotate=270),
+        converting("PQ P010 to RGB, tone-mapped and rotated", "p010", in_transfer="pq", rotate=90),
+        converting("NV12 to RGB, half size and rotated", "nv12", resize="50%", rotate=90),
+        converting("NV12 to a 224x224 tensor, rotated", "nv12", rotate=90, **tensor),
         converting("NV12 to RGB, mirrored", "nv12", flip="h"),
         converting(f"NV12 to {narrow} RGB", "nv12", resize=narrow),
         converting(f"{narrow} I420 to RGB", "i420", narrow),
         converting(f"{laptop} NV12 to RGB", "nv12", laptop),
         converting(f"{laptop} NV12 to RGBA", "nv12", laptop, format="rgba"),
-        converting(f"{laptop} NV12 to RGB, turned", "nv12", laptop, rotate=90),
+        converting(f"{laptop} NV12 to RGB, rotated", "nv12", laptop, rotate=90),
         converting(f"{laptop} NV12 to a 224x224 tensor", "nv12", laptop, **tensor),
         converting(f"{laptop} RGB to I420", "rgb", laptop, format="i420"),
     ]
@@ -157,10 +157,10 @@ def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
         out[:] = cv2.dnn.blobFromImage(frame, 1 / 255)[0]
 
     return [
-        converting("RGB, turned", "rgb", {"rotate": _into(cv2.rotate, cv2.ROTATE_90_CLOCKWISE)}, rotate=90),
+        converting("RGB, rotated", "rgb", {"rotate": _into(cv2.rotate, cv2.ROTATE_90_CLOCKWISE)}, rotate=90),
         converting("RGB, mirrored", "rgb", {"flip": _into(cv2.flip, 1)}, flip="h"),
         converting(
-            "I420, turned",
+            "I420, rotated",
             "i420",
             {"I420Rotate": partial(libyuv.rotate_i420, size)},
             format="i420",
@@ -183,7 +183,7 @@ def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
         ),
         scaling("I420 to a 224x224 tensor", small, layout="chw", **IMAGENET),
         scaling(f"I420 to {third} RGB", third),
-        converting("RGB, halved, bicubic", "rgb", resize="50%"),
+        converting("RGB, half size, bicubic", "rgb", resize="50%"),
         converting("NV12 to a 224x224 tensor", "nv12", resize=small, layout="chw", in_matrix="bt601", **IMAGENET),
         converting("NV12 to a 224x224 tensor, `cover`", "nv12", resize=small, fit="cover", layout="chw", **IMAGENET),
         converting(
@@ -229,13 +229,13 @@ def _mixing(size: Size, converting: Callable[..., Job], running: Mapping[str, An
             {"blendLinear": lambda *inputs, out: cv2.blendLinear(*inputs, out)},
         ),
         Job(
-            f"`resize`, {HEAT_MAPS} float channels, 8 times",
+            f"`resize`, {HEAT_MAPS} float channels, enlarged 8 times",
             ("heat maps",),
             partial(gpuconv.resize, size="800%", filter="bicubic-opencv", antialias=False, **running),
             {"resize": lambda maps, out: cv2.resize(maps, out.shape[1::-1], out, interpolation=cv2.INTER_CUBIC)},
         ),
-        converting("I420 to RGB, mixed with a colour", "i420", blend="#ff8000"),
-        converting("I420 to RGB, mixed by a mask", "i420", blend=picture, mask=picture[..., 0]),
+        converting("I420 to RGB, blended with a colour", "i420", blend="#ff8000"),
+        converting("I420 to RGB, blended by a mask", "i420", blend=picture, mask=picture[..., 0]),
         converting("I420 to RGB, with an overlay", "i420", overlay=logo, anchor="bottom-right"),
     ]
 

@@ -43,6 +43,6 @@ def peers(size: Size, device: str) -> dict[str, Steps]:
 
     return {
         "NV12 to a 224x224 tensor": to_tensor,
-        f"`resize`, {HEAT_MAPS} float channels, 8 times": enlarge,
+        f"`resize`, {HEAT_MAPS} float channels, enlarged 8 times": enlarge,
         "RGB, affine warp, bilinear": warp,
     }

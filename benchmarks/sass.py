@@ -54,9 +54,9 @@ def hot_jobs() -> dict[str, Job]:
         "I420 to RGBA": converting("i420", format="rgba"),
         "NV12 to RGBA": converting("nv12", format="rgba"),
         "NV12 to RGB": converting("nv12"),
-        "NV12 to RGB, turned": converting("nv12", rotate=90),
+        "NV12 to RGB, rotated": converting("nv12", rotate=90),
         "NV12 to RGB, mirrored": converting("nv12", flip="h"),
-        "PQ P010 to RGB, tone-mapped and turned": converting("p010", in_transfer="pq", rotate=90),
+        "PQ P010 to RGB, tone-mapped and rotated": converting("p010", in_transfer="pq", rotate=90),
         "854x480 I420 to RGB": converting("i420", Size(854, 480)),
         "1366x768 NV12 to RGB": converting("nv12", Size(1366, 768)),
         "RGB to I420": converting("rgb", format="i420"),
@@ -64,8 +64,8 @@ def hot_jobs() -> dict[str, Job]:
         "RGBA to NV12": converting("rgba", format="nv12"),
         "`blend_linear`, RGB": on_arrays(blend_linear_plan("uint8", SIZE, 3)),
         "NV12 to a 224x224 tensor": converting("nv12", **tensor),
-        "NV12 to RGB, halved and turned": converting("nv12", resize="50%", rotate=90),
-        "RGB, halved, bicubic": converting("rgb", resize="50%"),
+        "NV12 to RGB, half size and rotated": converting("nv12", resize="50%", rotate=90),
+        "RGB, half size, bicubic": converting("rgb", resize="50%"),
         "`resize`, 57 float channels": on_arrays(
             resize_plan("float32", Size(82, 46), Size(656, 368), "bicubic", False, 57)
         ),
@@ -138,14 +138,14 @@ def png_row(kernel: str) -> str:
 def main() -> None:
     print(f"\nNVRTC {'.'.join(map(str, nvrtc.getVersion()))}, {ARCHITECTURE}\n")
     columns = (
-        "Instructions a pixel | Float64 a pixel | Registers | Spilled bytes | Shared bytes | Widest load and store"
+        "Instructions per pixel | Float64 instructions per pixel | Registers | Spilled bytes | Shared bytes | Widest load and store"
     )
     print(f"| Work | Kernel | {columns} |\n|{'---|' * 8}")
     jobs = hot_jobs()
     with ThreadPoolExecutor(usable_cores()) as threads:
         for work, cells in zip(jobs, threads.map(row, jobs.values()), strict=True):
             print(f"| {work} | {cells} |")
-        print(f"\n| PNG kernel | A block takes a | Instructions | Registers | Spilled bytes |\n|{'---|' * 5}")
+        print(f"\n| PNG kernel | One block processes a | Instructions | Registers | Spilled bytes |\n|{'---|' * 5}")
         print(*threads.map(png_row, png.KERNELS), sep="\n")
 
 
