@@ -1,4 +1,4 @@
-"""`gpuconv batch` beside FFmpeg under xargs and a pool of Pillow processes, and with very many inputs."""
+"""Compares `gpuconv batch` with FFmpeg under xargs and with a Pillow process pool, and times it on very many inputs."""
 
 import argparse
 import json
@@ -36,7 +36,7 @@ if __name__ == "__main__":
     with Pool(int(sys.argv[3])) as pool:
         pool.map(shrink, sorted(Path(sys.argv[1]).iterdir()))
 """
-# The longer side of each kind of photo, and how many shapes it comes in.
+# Each set of photos has a longer side in pixels, and a number of different sizes.
 PHOTOS = ((1920, 2), (1024, 200), (500, 200))
 
 
@@ -47,6 +47,7 @@ class Run(NamedTuple):
 
 
 def run(*command: object, fresh: Path | None = None) -> Run:
+    """Run and measure a command. If `fresh` is given, remove that folder first."""
     if fresh:
         shutil.rmtree(fresh, ignore_errors=True)
     started = time.perf_counter()
@@ -55,7 +56,7 @@ def run(*command: object, fresh: Path | None = None) -> Run:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"{command} failed")
+        sys.exit(f"This command failed: {command}")
     return Run(time.perf_counter() - started, usage.ru_maxrss / 1000, printed)
 
 
@@ -70,8 +71,8 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
     run(ffmpeg, "-v", "error", "-r", 25, "-i", street_clip(), "-frames", 50, "-s", "1280x720", inputs / "0.mp4")
     for number in range(1, 40):
         shutil.copy(inputs / "0.mp4", inputs / f"{number}.mp4")
-    each = 'mkdir -p "$2/$3" && "$0" -nostdin -v error -i "$1/$3" "$2/$3/%06d.png"'
-    script = f'ls "$1" | xargs -P {usable_cores()} -n 1 sh -c \'{each}\' "$0" "$1" "$2"'
+    convert_clip = 'mkdir -p "$2/$3" && "$0" -nostdin -v error -i "$1/$3" "$2/$3/%06d.png"'
+    script = f'ls "$1" | xargs -P {usable_cores()} -n 1 sh -c \'{convert_clip}\' "$0" "$1" "$2"'
     contenders = {
         "ours": lambda: batch(inputs, out, "{name}/").seconds,
         "theirs": lambda: run("sh", "-c", script, ffmpeg, inputs, out, fresh=out).seconds,
@@ -81,13 +82,13 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
 
 
 def photos(table: Table, folder: Path, rounds: int) -> None:
-    sources = [Image.fromarray(one) for one in pictures(DEVELOPMENT | HELD_OUT).values() if min(one.shape[:2]) >= 720]
-    for side, shapes in PHOTOS:
+    sources = [Image.fromarray(rgb) for rgb in pictures(DEVELOPMENT | HELD_OUT).values() if min(rgb.shape[:2]) >= 720]
+    for side, size_count in PHOTOS:
         inputs, ours, theirs = (folder / f"{name}{side}" for name in ("photos", "ours", "theirs"))
         inputs.mkdir()
         for number in range(1000):
-            shape = number % shapes
-            size = (side, side * 3 // 4 - shape // 2)[:: -1 if shape % 2 else 1]
+            variant = number % size_count
+            size = (side, side * 3 // 4 - variant // 2)[:: -1 if variant % 2 else 1]
             if number < 200:
                 sources[number % len(sources)].resize(size).save(inputs / f"{number}.jpg", quality=90)
             else:
@@ -98,43 +99,48 @@ def photos(table: Table, folder: Path, rounds: int) -> None:
             "theirs": lambda i=inputs, o=theirs: run(sys.executable, "-c", POOL, i, o, usable_cores(), fresh=o).seconds,
         }
         seconds = interleaved(rounds, contenders)
-        one, other = (np.asarray(Image.open(made / "0.jpg"), float) for made in (ours, theirs))
-        assert np.abs(one - other).mean() < 1.5, "the two make different pictures"
-        work = f"1,000 JPEG photos of {side} pixels, in {shapes} shapes, to 256-pixel JPEGs"
+        our_picture, their_picture = (np.asarray(Image.open(outputs / "0.jpg"), float) for outputs in (ours, theirs))
+        assert np.abs(our_picture - their_picture).mean() < 1.5, "gpuconv and Pillow made different pictures."
+        work = f"1,000 JPEG photos of {side} pixels, in {size_count} sizes, to 256-pixel JPEGs"
         table.compare(work, seconds["ours"], seconds["theirs"], "Pillow", 1)
 
 
 def many(table: Table, folder: Path, rounds: int) -> None:
     Image.new("RGB", (8, 8), "teal").save(folder / "tiny.png")
-    tiny, inputs, out, each = (folder / "tiny.png").read_bytes(), folder / "many", folder / "out", []
+    tiny, inputs, out, seconds_per_input = (folder / "tiny.png").read_bytes(), folder / "many", folder / "out", []
     inputs.mkdir()
     for count in (10_000, 100_000):
         for number in range(count):
             (inputs / f"{number}.png").write_bytes(tiny)
         first, again = batch(inputs, out, "{name}.png"), batch(inputs, out, "{name}.png", fresh=False)
         assert json.loads(first.printed)["converted"] == json.loads(again.printed)["skipped"] == count
-        each.append(first.seconds / count)
-        measured = f"{first.seconds:.1f} s; {1000 * each[-1]:.2f} ms each; {first.megabytes:.0f} MB"
+        seconds_per_input.append(first.seconds / count)
+        measured = f"{first.seconds:.1f} s; {1000 * seconds_per_input[-1]:.2f} ms per input; {first.megabytes:.0f} MB"
         table.row(
             f"{count:,} tiny PNGs",
             measured,
-            "in proportion; 500 MB",
-            first.megabytes < 500 and each[-1] < 1.3 * each[0],
+            "time in proportion; under 500 MB",
+            first.megabytes < 500 and seconds_per_input[-1] < 1.3 * seconds_per_input[0],
         )
         rate = count / again.seconds
-        table.row("The same again, all skipped", f"{again.seconds:.2f} s; {rate:,.0f} a second", "5,000", rate >= 5000)
+        table.row(
+            "A second run, which skips every input",
+            f"{again.seconds:.2f} s; {rate:,.0f} inputs a second",
+            "5,000",
+            rate >= 5000,
+        )
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (clips, photos, many)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--rounds", type=int, default=3)
-    given = parser.parse_args()
+    parser.add_argument("--only", choices=parts, help="Run only this part of the benchmark.")
+    parser.add_argument("--rounds", type=int, default=3, help="Run each compared command this many times.")
+    arguments = parser.parse_args()
     table = Table(f"Batches, on {usable_cores()} cores of {processor()}")
-    for name in [given.only] if given.only else parts:
+    for name in [arguments.only] if arguments.only else parts:
         with tempfile.TemporaryDirectory() as folder:
-            parts[name](table, Path(folder), given.rounds)
+            parts[name](table, Path(folder), arguments.rounds)
     sys.exit(table.missed)
 
 

@@ -1,4 +1,4 @@
-"""What the benchmarks share. Each prints a Markdown table, and exits 1 if it misses a target."""
+"""Code that the benchmarks share. A benchmark prints a Markdown table, and exits with 1 if it misses a target."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from gpuconv.model.geometry import Size
 NOT_RUN = 77  # the exit status of a benchmark that this machine cannot run
 FULL_HD = Size(1920, 1080)
 GPUCONV = Path(sysconfig.get_path("scripts")) / "gpuconv"
-KEPT = Path(__file__).parents[1] / "build" / "ratios"
+RATIOS_FOLDER = Path(__file__).parents[1] / "build" / "ratios"
 
 
 def media_file(name: str) -> Path:
@@ -31,7 +31,7 @@ def street_clip() -> Path:
 
 
 def ffmpeg_binary() -> str | None:
-    """The one that gpuconv decodes with. A GPU machine may have none."""
+    """Return the path of the FFmpeg binary that gpuconv decodes with, or None. A GPU machine may not have one."""
     try:
         import imageio_ffmpeg
 
@@ -42,7 +42,7 @@ def ffmpeg_binary() -> str | None:
 
 
 def lacks_nvdec(note: str) -> bool:
-    """Return whether a note blames the machine for not using NVDEC. Any other reason may be gpuconv's fault."""
+    """Return whether a note says that this machine cannot use NVDEC. Any other reason may be gpuconv's fault."""
     causes = ("no NVIDIA driver", "libnvcuvid was not found", "driver is too old", "does not support the video's codec")
     return any(cause in note for cause in causes)
 
@@ -56,37 +56,42 @@ def processor() -> str:
 def interleaved(
     rounds: int, contenders: Mapping[str, Callable[[], float]], *, warm_up: bool = True
 ) -> dict[str, list[float]]:
-    """The seconds that each reports, taking turns so that a busy moment hits all alike. A warm-up round is dropped."""
-    turns = [{name: run() for name, run in contenders.items()} for _ in range(rounds + warm_up)][warm_up:]
-    return {name: [turn[name] for turn in turns] for name in contenders}
+    """Call each contender once in every round, and return the seconds that each one reported.
+
+    They run alternately, so that a busy moment on the machine affects all of them. The warm-up round is not returned.
+    """
+    results = [{name: run() for name, run in contenders.items()} for _ in range(rounds + warm_up)][warm_up:]
+    return {name: [result[name] for result in results] for name in contenders}
 
 
-def median_ratio(above: Sequence[float], below: Sequence[float]) -> float:
-    return statistics.median(a / b for a, b in zip(above, below, strict=True))
+def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
 class Table:
-    """With a `name`, it can keep ratios for the chart."""
+    """Prints a Markdown table, and records any missed target. With a `name`, it saves ratios for the chart."""
 
     def __init__(self, title: str, columns: str = "Measured", name: str = "") -> None:
         self.missed, self._name, self._ratios = False, name, dict[str, float]()
         print(f"\n{title}\n\n| Work | {columns} | Target |\n|{'---|' * (3 + columns.count('|'))}")
 
-    def keep(self, label: str, ratio: float) -> None:
+    def save_ratio(self, label: str, ratio: float) -> None:
         if self._name:
             self._ratios[label] = ratio
-            KEPT.mkdir(parents=True, exist_ok=True)
-            (KEPT / f"{self._name}.json").write_text(json.dumps({"processor": processor(), "ratios": self._ratios}))
+            RATIOS_FOLDER.mkdir(parents=True, exist_ok=True)
+            (RATIOS_FOLDER / f"{self._name}.json").write_text(
+                json.dumps({"processor": processor(), "ratios": self._ratios})
+            )
 
     def compare(self, work: str, ours: Sequence[float], theirs: Sequence[float], peer: str, target: float = 0) -> None:
-        """A row for the seconds of two commands."""
+        """Print a row that compares the seconds of gpuconv's command with those of a peer's command."""
         ratio = median_ratio(theirs, ours)
         measured = (
             f"{statistics.median(ours):.2f} s; {peer} {statistics.median(theirs):.2f} s; {ratio:.2f} times as fast"
         )
         self.row(work, measured, f"{target:g}" if target else "", ratio >= target)
         if target:
-            self.keep(f"{work} / {peer}", ratio)
+            self.save_ratio(f"{work} / {peer}", ratio)
 
     def row(self, work: str, measured: str, target: str = "", met: bool = True) -> None:
         self.missed |= not met

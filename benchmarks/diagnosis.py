@@ -1,7 +1,7 @@
-"""How often `verify --against` names the faults that were planted, and how long it takes.
+"""Measures how often `verify --against` names the faults that were planted in an output, and how long it takes.
 
-python -m benchmarks.diagnosis [--develop] [--cases N] [--seed N]. With --develop it uses the pictures that thresholds
-are tuned on, and lists each miss.
+Usage: python -m benchmarks.diagnosis [--develop] [--cases N] [--seed N]. With --develop, it uses the pictures that the
+thresholds are tuned on, and lists each wrong diagnosis.
 """
 
 import argparse
@@ -28,10 +28,10 @@ from tests.support.faulty import Array, Faults, YuvLayout
 
 SIZES = ((640, 360), (640, 480), (426, 240), (500, 282), (854, 480), (352, 288), (360, 640))
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-# A slip that changes fewer of the samples than this has not been planted: that picture does not bring it out.
-LEAST_CHANGED = 0.001
-# What any kernel can get wrong.
-COMMON = {
+# A fault counts as planted only if it changes at least this share of the samples. Some pictures do not show a fault.
+MIN_CHANGED_SHARE = 0.001
+# These are the faults that any kernel can have, each with its variants.
+COMMON_FAULTS = {
     "flipped": ["down", "across"],
     "unwritten": [8, 16, 32],
     "rb-swapped": [True],
@@ -48,11 +48,13 @@ FILTERS = [
 
 
 class Task(NamedTuple):
+    """A conversion in which faults can be planted."""
+
     name: str
     input: Array
     options: dict[str, Any]
     convert: Callable[[Faults], Array]
-    slips: dict[str, list[Any]]  # the ways in which it can have each fault
+    variants: dict[str, list[Any]]  # the variants of each fault that this conversion can have
     fixed_point: Callable[[], Array] | None = None
 
 
@@ -63,8 +65,8 @@ def _buffer(rng: random.Random, rgb: Array, padded: bool) -> YuvLayout:
     return YuvLayout(format, width, height, pitch, rows, rng.choice(["bt601", "bt709"]), rng.random() < 0.25)
 
 
-def _colour_slips(buffer: YuvLayout, places: list[tuple[int, int]]) -> dict[str, list[Any]]:
-    return COMMON | {
+def _colour_faults(buffer: YuvLayout, places: list[tuple[int, int]]) -> dict[str, list[Any]]:
+    return COMMON_FAULTS | {
         "matrix": [name for name in faulty.LUMA_WEIGHTS if name != buffer.matrix],
         "range": ["other"] + ["twice"] * (not buffer.full_range),
         "coefficients": [(*place, factor) for place in places for factor in (0.8, 1.13, 1.4, -1)],
@@ -74,7 +76,7 @@ def _colour_slips(buffer: YuvLayout, places: list[tuple[int, int]]) -> dict[str,
     }
 
 
-def towards_rgb(rng: random.Random, rgb: Array) -> Task:
+def to_rgb_task(rng: random.Random, rgb: Array) -> Task:
     buffer = _buffer(rng, rgb, padded=rng.random() < 0.3)
     order, floats = rng.choice(["rgb", "bgr", "rgba", "bgra"]), rng.random() < 0.3
     tight = faulty.to_yuv(rgb, buffer, {})
@@ -105,7 +107,7 @@ def towards_rgb(rng: random.Random, rgb: Array) -> Task:
         "format": order,
         "white": 255 if floats else None,
     }
-    slips = _colour_slips(buffer, [(0, 2), (1, 1), (1, 2), (2, 1)]) | {
+    variants = _colour_faults(buffer, [(0, 2), (1, 1), (1, 2), (2, 1)]) | {
         "chroma-rows": [True],
         "stride": ["ignored", "rows ignored"]
         if buffer.pitch > buffer.width
@@ -115,55 +117,58 @@ def towards_rgb(rng: random.Random, rgb: Array) -> Task:
     }
     plain = order == "rgb" and not (floats or buffer.full_range or buffer.format == "p010")
     fixed = partial(faulty.fixed_point_to_rgb, frame, buffer) if plain else None
-    return Task("YUV to RGB", frame, options, partial(faulty.to_rgb, frame, buffer, order, floats), slips, fixed)
+    return Task("YUV to RGB", frame, options, partial(faulty.to_rgb, frame, buffer, order, floats), variants, fixed)
 
 
 def _from_rgb(rgb: Array) -> dict[str, Any]:
     return {"in_format": "rgb", "in_size": rgb.shape[1::-1]}
 
 
-def towards_yuv(rng: random.Random, rgb: Array) -> Task:
+def to_yuv_task(rng: random.Random, rgb: Array) -> Task:
     buffer = _buffer(rng, rgb, padded=False)
     options = {
         "format": buffer.format,
         "out_matrix": buffer.matrix,
         "out_range": "full" if buffer.full_range else "limited",
     }
-    slips = _colour_slips(buffer, [(0, 0), (0, 2), (1, 1), (2, 1), (2, 2)]) | {
+    variants = _colour_faults(buffer, [(0, 0), (0, 2), (1, 1), (2, 1), (2, 2)]) | {
         "stride": [("pitch", 4), ("pitch", 64)],
         "truncation": [True],
         "scale": [True] * (buffer.format == "p010"),
     }
-    return Task("RGB to YUV", rgb, _from_rgb(rgb) | options, partial(faulty.to_yuv, rgb, buffer), slips)
+    return Task("RGB to YUV", rgb, _from_rgb(rgb) | options, partial(faulty.to_yuv, rgb, buffer), variants)
 
 
-def resizing(rng: random.Random, rgb: Array) -> Task:
+def resize_task(rng: random.Random, rgb: Array) -> Task:
     height, width, _ = rgb.shape
     size = rng.choice(
         [(224, 224), (width * 2 // 5, height * 2 // 5), (width // 2, height // 2), (width * 4 // 3, height * 4 // 3)]
     )
     options = _from_rgb(rgb) | {"resize": size}
-    slips = COMMON | {"filter": FILTERS, "layout": [True]}
+    variants = COMMON_FAULTS | {"filter": FILTERS, "layout": [True]}
     base: Faults = {}
-    if rng.random() < 0.25:  # it is meant to match OpenCV
+    if rng.random() < 0.25:  # This conversion is meant to match OpenCV.
         base, options["no_antialias"] = {"filter": rng.choice(OPENCV_FILTERS)}, True
         options["filter"] = "bilinear" if base["filter"][1] == cv2.INTER_LINEAR else "bicubic-opencv"
-        slips |= {"shifted": ["corners"], "filter": [one for one in OPENCV_FILTERS if one != base["filter"]]}
+        variants |= {
+            "shifted": ["corners"],
+            "filter": [choice for choice in OPENCV_FILTERS if choice != base["filter"]],
+        }
     if rng.random() < 0.5:
         return Task(
             "resize",
             rgb,
             options,
-            lambda more: faulty.to_thumbnail(rgb, size, {**base, **more}),
-            slips | {"truncation": [True]},
+            lambda faults: faulty.to_thumbnail(rgb, size, {**base, **faults}),
+            variants | {"truncation": [True]},
         )
     options |= {"layout": "chw", "mean": tuple(MEAN), "std": tuple(STD)}
     return Task(
         "tensor",
         rgb,
         options,
-        lambda more: faulty.to_tensor(rgb, size, MEAN, STD, {**base, **more}),
-        slips | {"scale": [True]},
+        lambda faults: faulty.to_tensor(rgb, size, MEAN, STD, {**base, **faults}),
+        variants | {"scale": [True]},
     )
 
 
@@ -173,7 +178,7 @@ def _pictures(develop: bool) -> list[tuple[str, Array]]:
 
 
 def _picture(rng: random.Random, develop: bool, size: tuple[int, int]) -> tuple[str, Array]:
-    """A part of a picture, as large as fits or half of that, brought to the size."""
+    """Return a picture's name, and a crop resized to `size`. The crop is as large as fits, or down to half that."""
     name, whole = rng.choice(_pictures(develop))
     scale = min(whole.shape[1] / size[0], whole.shape[0] / size[1])
     scale = rng.choice([scale, max(scale / 2, min(scale, 1))])
@@ -183,83 +188,87 @@ def _picture(rng: random.Random, develop: bool, size: tuple[int, int]) -> tuple[
     return name, cv2.resize(part, size, interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC)
 
 
-def _changes(one: Array, other: Array) -> bool:
-    least = 1e-3 * np.abs(other).max() if one.dtype.kind == "f" else 0
-    return bool(np.mean(np.abs(one.ravel().astype(np.float32) - other.ravel()) > least) >= LEAST_CHANGED)
+def _changes(first: Array, second: Array) -> bool:
+    threshold = 1e-3 * np.abs(second).max() if first.dtype.kind == "f" else 0
+    return bool(np.mean(np.abs(first.ravel().astype(np.float32) - second.ravel()) > threshold) >= MIN_CHANGED_SHARE)
 
 
 def _noisy(rng: random.Random, task: Task) -> tuple[str, Array]:
-    right, generator = task.convert({}), np.random.default_rng(rng.getrandbits(32))
+    correct, generator = task.convert({}), np.random.default_rng(rng.getrandbits(32))
     kind = rng.choice(["correct", "Gaussian", "uniform", "speckles", "JPEG"])
-    if kind == "JPEG" and right.ndim == 3 and right.shape[2] == 3 and right.dtype == np.uint8:
+    if kind == "JPEG" and correct.ndim == 3 and correct.shape[2] == 3 and correct.dtype == np.uint8:
         quality = [cv2.IMWRITE_JPEG_QUALITY, rng.choice([85, 95])]
-        return kind, cv2.imdecode(cv2.imencode(".jpg", right, quality)[1], cv2.IMREAD_COLOR)
+        return kind, cv2.imdecode(cv2.imencode(".jpg", correct, quality)[1], cv2.IMREAD_COLOR)
     if kind in ("correct", "JPEG"):
-        return ("fixed point", task.fixed_point()) if task.fixed_point else ("correct", right)
-    step = {"uint8": 1, "uint16": 256}.get(right.dtype.name, 1 / 255 / 0.225 if task.name == "tensor" else 1)
+        return ("fixed point", task.fixed_point()) if task.fixed_point else ("correct", correct)
+    step = {"uint8": 1, "uint16": 256}.get(correct.dtype.name, 1 / 255 / 0.225 if task.name == "tensor" else 1)
     if kind == "Gaussian":
-        noise = generator.normal(0, rng.choice([0.5, 1, 2, 5]), right.shape)
+        noise = generator.normal(0, rng.choice([0.5, 1, 2, 5]), correct.shape)
     elif kind == "uniform":
-        noise = generator.integers(-(most := rng.choice([1, 2, 8])), most + 1, right.shape)
+        noise = generator.integers(-(amplitude := rng.choice([1, 2, 8])), amplitude + 1, correct.shape)
     else:
-        noise = generator.integers(-100, 101, right.shape) * (generator.random(right.shape) < 0.002)
-    noisy = right + step * noise
-    if right.dtype.kind == "f":
+        noise = generator.integers(-100, 101, correct.shape) * (generator.random(correct.shape) < 0.002)
+    noisy = correct + step * noise
+    if correct.dtype.kind == "f":
         return kind, noisy.astype(np.float32)
-    unit = 64 if right.dtype == np.uint16 else 1
-    return kind, (np.clip(np.rint(noisy / unit), 0, np.iinfo(right.dtype).max // unit) * unit).astype(right.dtype)
+    unit = 64 if correct.dtype == np.uint16 else 1
+    return kind, (np.clip(np.rint(noisy / unit), 0, np.iinfo(correct.dtype).max // unit) * unit).astype(correct.dtype)
 
 
 def planted(
     develop: bool, seed: str, faults: int, size: tuple[int, int] | None = None
 ) -> tuple[Task, Faults, Array, str]:
-    """Each fault is as likely as any other."""
+    """Return a random task, the faults planted in it, its output and a label. All faults are equally likely."""
     rng = random.Random(seed)
     ids = sorted(
-        {id for make in (towards_rgb, resizing) for id in make(rng, np.zeros((2, 2, 3), np.uint8)).slips} | {"scale"}
+        {id for make in (to_rgb_task, resize_task) for id in make(rng, np.zeros((2, 2, 3), np.uint8)).variants}
+        | {"scale"}
     )
     while True:
         chosen = rng.sample(ids, faults)
         for _ in range(12):
             name, rgb = _picture(rng, develop, size or rng.choice(SIZES))
-            task = rng.choice([towards_rgb, towards_rgb, towards_yuv, resizing])(rng, rgb)
+            task = rng.choice([to_rgb_task, to_rgb_task, to_yuv_task, resize_task])(rng, rgb)
             if not faults:
-                kind, made = _noisy(rng, task)
-                return task, {}, made, f"{name}, {kind}"
-            if all(task.slips.get(id) for id in chosen):
-                slips = {id: rng.choice(task.slips[id]) for id in chosen}
-                made = task.convert(slips)
-                if all(_changes(made, task.convert({id: slips[id] for id in slips if id != left})) for left in slips):
-                    return task, slips, made, name
+                kind, output = _noisy(rng, task)
+                return task, {}, output, f"{name}, {kind}"
+            if all(task.variants.get(id) for id in chosen):
+                variants = {id: rng.choice(task.variants[id]) for id in chosen}
+                output = task.convert(variants)
+                if all(
+                    _changes(output, task.convert({id: variants[id] for id in variants if id != omitted}))
+                    for omitted in variants
+                ):
+                    return task, variants, output, name
 
 
-def saved(task: Task, made: Array, folder: str) -> tuple[Path, Path]:
+def save_files(task: Task, output: Array, folder: str) -> tuple[Path, Path]:
     input, theirs = Path(folder, "input.raw"), Path(folder, "theirs.raw")
     input.write_bytes(task.input.tobytes())
-    theirs.write_bytes(made.tobytes())
+    theirs.write_bytes(output.tobytes())
     return input, theirs
 
 
-def trial(develop: bool, faults: int, seed: str) -> tuple[set[str], set[str], str]:
-    task, slips, made, name = planted(develop, seed, faults)
+def run_case(develop: bool, faults: int, seed: str) -> tuple[set[str], set[str], str]:
+    task, variants, output, name = planted(develop, seed, faults)
     with tempfile.TemporaryDirectory() as folder:
-        input, theirs = saved(task, made, folder)
+        input, theirs = save_files(task, output, folder)
         result = gpuconv.verify(input, against=theirs, threads=1, **task.options)
     options = " ".join(str(value) for value in task.options.values())
     return (
-        set(slips),
+        set(variants),
         {cause.id for cause in result.causes},
-        f"{seed} {task.name} {slips} {name} {options} [{result.seconds:.1f} s]",
+        f"{seed} {task.name} {variants} {name} {options} [{result.seconds:.1f} s]",
     )
 
 
-def slowest_command(develop: bool, seed: int) -> tuple[float, float]:
-    """The median and the most, over frames with no fault, one and two."""
+def command_seconds(develop: bool, seed: int) -> tuple[float, float]:
+    """Return the median and the longest time of a diagnosis, for 1080p frames that have zero, one or two faults."""
     seconds = []
     for number in range(15):
-        task, _, made, _ = planted(develop, f"{seed}/time/{number}", number % 3, FULL_HD)
+        task, _, output, _ = planted(develop, f"{seed}/time/{number}", number % 3, FULL_HD)
         with tempfile.TemporaryDirectory() as folder:
-            input, theirs = saved(task, made, folder)
+            input, theirs = save_files(task, output, folder)
             code = (
                 f"import gpuconv; gpuconv.verify({str(input)!r}, against={str(theirs)!r}, **{_plain(task.options)!r})"
             )
@@ -276,37 +285,54 @@ def _plain(options: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--cases", type=int, default=400, help="of each kind")
+    parser.add_argument("--cases", type=int, default=400, help="Run this many cases for each row.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     table = Table(f"verify --against, on {processor()}")
     rows: list[tuple[int, str, str, Callable[[set[str], set[str]], bool], Callable[[float], bool]]] = [
-        (1, "One planted fault named, and nothing else", "95%", set.__eq__, lambda rate: rate >= 0.95),
-        (2, "Two at once, both named", "85%", set.issubset, lambda rate: rate >= 0.85),
-        (0, "No cause named for a correct or merely noisy file", "over 99%", set.__eq__, lambda rate: rate > 0.99),
+        (1, "One fault is planted, and only that fault is named", "95%", set.__eq__, lambda rate: rate >= 0.95),
+        (2, "Two faults are planted, and both are named", "85%", set.issubset, lambda rate: rate >= 0.85),
+        (
+            0,
+            "No cause is named for a file that is correct, or only noisy",
+            "over 99%",
+            set.__eq__,
+            lambda rate: rate > 0.99,
+        ),
     ]
     _pictures(arguments.develop)
     with ProcessPoolExecutor() as pool:
         for faults, title, target, is_right, meets in rows:
             seeds = [f"{arguments.seed}/{faults}/{number}" for number in range(arguments.cases)]
-            trials = list(pool.map(partial(trial, arguments.develop, faults), seeds))
-            misses = [one for one in trials if not is_right(*one[:2])]
-            rate = 1 - len(misses) / len(trials)
+            results = list(pool.map(partial(run_case, arguments.develop, faults), seeds))
+            misses = [result for result in results if not is_right(*result[:2])]
+            rate = 1 - len(misses) / len(results)
             missed = Counter(id for wanted, named, _ in misses for id in wanted - named)
-            which = "; missed " + ", ".join(f"{id} {count}" for id, count in missed.most_common()) if missed else ""
-            exact = f"; nothing else in {sum(one[0] == one[1] for one in trials)}" * (faults == 2)
-            table.row(
-                title, f"{rate:.1%} ({len(trials) - len(misses)} of {len(trials)}{exact}{which})", target, meets(rate)
+            missed_text = (
+                "; missed " + ", ".join(f"{id} {count}" for id, count in missed.most_common()) if missed else ""
             )
-            for wanted, named, about in trials if arguments.develop else ():
+            exact = f"; no extra cause in {sum(result[0] == result[1] for result in results)}" * (faults == 2)
+            table.row(
+                title,
+                f"{rate:.1%} ({len(results) - len(misses)} of {len(results)}{exact}{missed_text})",
+                target,
+                meets(rate),
+            )
+            for wanted, named, description in results if arguments.develop else ():
                 if wanted != named:
-                    print(f"  lacks {sorted(wanted - named)}, adds {sorted(named - wanted)}: {about}", file=sys.stderr)
+                    print(
+                        f"  not named {sorted(wanted - named)}, wrongly named {sorted(named - wanted)}: {description}",
+                        file=sys.stderr,
+                    )
     if arguments.develop:
         return
-    median, most = slowest_command(arguments.develop, arguments.seed)
+    median, longest = command_seconds(arguments.develop, arguments.seed)
     table.row(
-        "A 1080p frame diagnosed, from process start", f"{median:.1f} s, and {most:.1f} s at most", "5 s", most <= 5
+        "Time to diagnose a 1080p frame, from the start of the process",
+        f"median {median:.1f} s, at most {longest:.1f} s",
+        "5 s",
+        longest <= 5,
     )
     sys.exit(table.missed)
 

@@ -1,6 +1,6 @@
-"""How often `probe` finds the layout of an unlabelled dump, and how long it takes over a large one.
+"""Measures how often `probe` finds the layout of an unlabelled dump, and how long it takes for a large dump.
 
-The dumps are packed here, with none of gpuconv's own code. `--develop` takes the pictures that tuning may look at.
+The dumps are packed without any of gpuconv's own code. `--develop` uses the pictures that the thresholds are tuned on.
 """
 
 import argparse
@@ -27,16 +27,16 @@ USUAL_SIZES = ((176, 144), (320, 240), (640, 360), (640, 480), (854, 480), (1280
 TARGET_RATE, TARGET_SECONDS = 0.95, 5
 
 
-def shots(
+def make_frames(
     picture: NDArray[np.uint8], size: tuple[int, int], count: int, look: str, random: np.random.Generator
 ) -> list[NDArray[np.floating]]:
-    """Frames that pan over a part of the picture, or stand still."""
+    """Return `count` frames that show a part of the picture. They either pan across it or stand still."""
     (width, height), image = size, Image.fromarray(picture)
     bar = height // 8 * (look == "letterboxed")
     scale = min(image.width / width, image.height / (height - 2 * bar)) * random.uniform(0.75, 0.95)
     part = np.array([width, height - 2 * bar]) * scale
-    room = np.array(image.size) - part
-    corner, pan = room * random.uniform(0.2, 0.8, 2), np.minimum(room * 0.2 / count, 4 * scale) * random.integers(2)
+    slack = np.array(image.size) - part
+    corner, pan = slack * random.uniform(0.2, 0.8, 2), np.minimum(slack * 0.2 / count, 4 * scale) * random.integers(2)
     frames = []
     for index in range(count):
         box = (*(corner + index * pan), *(corner + index * pan + part))
@@ -50,7 +50,7 @@ def shots(
 
 
 def recipes(count: int, random: np.random.Generator) -> Iterator[Recipe]:
-    """Every format in turn. Half have sizes that no list holds, and half are padded."""
+    """Yield recipes that cycle through the formats. Half of them have random sizes, and half of them are padded."""
     for number in range(count):
         format = list(FORMATS)[number % len(FORMATS)]
         size = USUAL_SIZES[random.integers(len(USUAL_SIZES))]
@@ -71,20 +71,26 @@ def rates(table: Table, files: dict[str, tuple[int, ...]], count: int, seed: int
     for recipe in recipes(count, random):
         name, picture = sources[random.integers(len(sources))]
         look, frames = str(random.choice(LOOKS)), int(random.choice([1, 1, 1, 2, 3, 4, 6]))
-        data, stride, rows = pack(shots(picture, recipe.size, frames, look, random), recipe, random)
+        data, stride, rows = pack(make_frames(picture, recipe.size, frames, look, random), recipe, random)
         path.write_bytes(data)
-        found = [
-            (KINDS.get(one.format, one.format), tuple(one.size), one.stride, one.rows, one.frames)
-            for one in gpuconv.probe(path).candidates
+        candidates = [
+            (
+                KINDS.get(candidate.format, candidate.format),
+                tuple(candidate.size),
+                candidate.stride,
+                candidate.rows,
+                candidate.frames,
+            )
+            for candidate in gpuconv.probe(path).candidates
         ]
         truth = (KINDS.get(recipe.format, recipe.format), recipe.size, stride, rows, frames)
-        right = found[:1] == [truth]
+        right = candidates[:1] == [truth]
         if misses and not right:
-            print(name, look, recipe.fill, truth, found[:1], truth in found, file=sys.stderr)
+            print(name, look, recipe.fill, truth, candidates[:1], truth in candidates, file=sys.stderr)
         padded = recipe.stride_unit > 1
         for group in ("all", f"padded: {recipe.fill}" if padded else "not padded", f"picture: {look}"):
             groups[group].append(right)
-        groups["among the candidates"].append(truth in found)
+        groups["among the candidates"].append(truth in candidates)
     for group, results in sorted(groups.items()):
         rate = sum(results) / len(results)
         target = (f"{TARGET_RATE:.0%}", rate >= TARGET_RATE) if group == "all" else ()
@@ -93,31 +99,45 @@ def rates(table: Table, files: dict[str, tuple[int, ...]], count: int, seed: int
 
 def large_dump(table: Table, files: dict[str, tuple[int, ...]], path: Path) -> None:
     random, recipe = np.random.default_rng(0), Recipe("nv12", (1920, 1080), 256, 32)
-    data = pack(shots(next(iter(pictures(files).values())), recipe.size, 4, "plain", random), recipe, random)[0]
+    data = pack(make_frames(next(iter(pictures(files).values())), recipe.size, 4, "plain", random), recipe, random)[0]
     with path.open("wb") as file:
         while file.tell() < 10**9:
             file.write(data)
     start = time.perf_counter()
     command = [str(GPUCONV), "probe", str(path), "--json"]
-    found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     seconds = time.perf_counter() - start
-    right = (found["format"], tuple(found["size"])) == (recipe.format, recipe.size)
+    right = (report["format"], tuple(report["size"])) == (recipe.format, recipe.size)
     table.row(
-        "a 1 GB dump, by the command", f"{seconds:.1f} s", f"{TARGET_SECONDS} s", right and seconds < TARGET_SECONDS
+        "the whole command on a 1 GB dump",
+        f"{seconds:.1f} s",
+        f"{TARGET_SECONDS} s",
+        right and seconds < TARGET_SECONDS,
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--develop", action="store_true", help="take the development pictures, and list the misses")
+    parser.add_argument(
+        "--develop", action="store_true", help="Use the development pictures, and list the wrong results."
+    )
     parser.add_argument("--count", type=int, default=20 * len(FORMATS))
     parser.add_argument("--seed", type=int, default=0)
-    given = parser.parse_args()
-    table = Table(f"The first candidate has the size, kind of layout, padding and frames right ({processor()})")
+    arguments = parser.parse_args()
+    table = Table(
+        f"How often the first candidate has the right size, kind of layout, padding and frame count ({processor()})"
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "dump.bin")
-        rates(table, DEVELOPMENT if given.develop else HELD_OUT, given.count, given.seed, path, misses=given.develop)
-        if not given.develop:
+        rates(
+            table,
+            DEVELOPMENT if arguments.develop else HELD_OUT,
+            arguments.count,
+            arguments.seed,
+            path,
+            misses=arguments.develop,
+        )
+        if not arguments.develop:
             large_dump(table, DEVELOPMENT, path)
     sys.exit(table.missed)
 

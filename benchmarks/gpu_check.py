@@ -1,4 +1,7 @@
-"""All that needs a real GPU, in steps that each add to one report: python -m benchmarks.gpu_check [STEP ...]"""
+"""Runs the tests and benchmarks that need a real GPU: python -m benchmarks.gpu_check [STEP ...]
+
+Each step adds its output to one report.
+"""
 
 import argparse
 import os
@@ -20,10 +23,10 @@ from benchmarks.common import NOT_RUN, processor
 from gpuconv.system.host import usable_cores
 
 REPORT = Path(__file__).parents[1] / "build" / "gpu-check.md"
-MOST_SECONDS = 8 * 60  # for each step
-LAST_WORDS = 1 / 16  # of that time; an interrupted pytest still prints its failures
-NEEDED = ("click", "cv2", "isal", "pytest", "rich", "xdist")
-MOST_TEST_WORKERS = 12  # each has a CUDA context of its own
+MAX_SECONDS = 8 * 60  # for each step
+GRACE_SHARE = 1 / 16  # A step is interrupted this share of the time early, so that pytest can print its failures.
+REQUIRED_MODULES = ("click", "cv2", "isal", "pytest", "rich", "xdist")
+MAX_TEST_WORKERS = 12  # Each worker has its own CUDA context.
 
 PYTEST = (sys.executable, "-m", "pytest", "--gpu", "--quiet")
 
@@ -58,31 +61,31 @@ def sanitized(title: str, tool: str) -> Step:
     return Step(title, command, environment=(("GPUCONV_CUDA_POOL", "0"),))  # A pooled block would hide an overrun.
 
 
-# The most telling come first.
+# The most informative steps come first.
 STEPS = {
     "tests": Step(
         "The backend tests and the stored digests",
         (
             *PYTEST,
             "--numprocesses",
-            str(min(usable_cores(), MOST_TEST_WORKERS)),
+            str(min(usable_cores(), MAX_TEST_WORKERS)),
             "tests/backends/conformance",
             "tests/golden",
         ),
     ),
-    "png": benchmark("PNG on the card", "gpu_png"),
-    "commands": benchmark("The main job", "gpu_commands"),
-    "nvdec": benchmark("NVDEC beside the software decoder", "nvdec"),
+    "png": benchmark("PNG encoding on the GPU", "gpu_png"),
+    "commands": benchmark("Video to PNG, as a whole command", "gpu_commands"),
+    "nvdec": benchmark("NVDEC compared with the software decoder", "nvdec"),
     "kernels": benchmark("The kernels", "gpu_kernels"),
     "calls": benchmark("Calls on arrays", "gpu_calls"),
-    "costs": benchmark("The costs by which `auto` chooses", "gpu_costs"),
+    "costs": benchmark("The costs that `auto` uses to choose a device", "gpu_costs"),
     "memcheck": sanitized("Memory accesses, under compute-sanitizer", "memcheck"),
     "racecheck": sanitized("Races in shared memory, under compute-sanitizer", "racecheck"),
 }
 
 
 class Report:
-    """Each line is on the disk before the next is made, so a run that is cut off loses nothing that it printed."""
+    """A report file. Each line is written immediately, so a run that is killed loses nothing that it printed."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -94,8 +97,8 @@ class Report:
             file.write(text)
 
 
-def run_step(step: Step, machine: str, report: Report, most_seconds: float) -> bool:
-    """Return False if it failed, or missed a target."""
+def run_step(step: Step, machine: str, report: Report, max_seconds: float) -> bool:
+    """Run a step and add its output to the report. Return False if the step failed or missed a target."""
     report.add(f"\n## {step.title}\n\n{machine}\n\n")
     if not shutil.which(step.command[0]):
         report.add(f"**NOT run**: {step.command[0]} is not installed.\n")
@@ -116,14 +119,14 @@ def run_step(step: Step, machine: str, report: Report, most_seconds: float) -> b
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, number)
 
-        interrupted_at = most_seconds * (1 - LAST_WORDS)
-        timers = [threading.Timer(interrupted_at, stop, [signal.SIGINT]), threading.Timer(most_seconds, stop)]
+        interrupted_at = max_seconds * (1 - GRACE_SHARE)
+        timers = [threading.Timer(interrupted_at, stop, [signal.SIGINT]), threading.Timer(max_seconds, stop)]
         for timer in timers:
             timer.start()
         try:
             for line in process.stdout or ():
                 report.add(line if step.prints_markdown else f"    {line}")
-                unsupported |= "Device not supported" in line  # compute-sanitizer's only sign of that
+                unsupported |= "Device not supported" in line  # compute-sanitizer gives no other sign of this.
             process.wait()
         finally:
             for timer in timers:
@@ -131,33 +134,33 @@ def run_step(step: Step, machine: str, report: Report, most_seconds: float) -> b
             stop()
     seconds = time.monotonic() - started
     if unsupported:
-        report.add("\n**NOT run**: compute-sanitizer does not support this card or sandbox.\n")
+        report.add("\n**NOT run**: compute-sanitizer does not support this GPU or sandbox.\n")
         return True
     if process.returncode == NOT_RUN:
         report.add("\n**NOT run**.\n")
         return True
-    verdict = "Passed" if process.returncode == 0 else "**CUT OFF**" if seconds >= interrupted_at else "**FAILED**"
-    report.add(f"\n{verdict} after {seconds:.0f} s.\n")
+    outcome = "Passed" if process.returncode == 0 else "**TIMED OUT**" if seconds >= interrupted_at else "**FAILED**"
+    report.add(f"\n{outcome} after {seconds:.0f} s.\n")
     return process.returncode == 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(STEPS)}; by default all")
-    parser.add_argument("--report", type=Path, default=REPORT, help="the Markdown file to add to")
-    parser.add_argument("--seconds", type=float, default=MOST_SECONDS, help="the time after which a step is cut off")
-    given = parser.parse_args(arguments)
-    if unknown := [name for name in given.steps if name not in STEPS]:
+    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"Any of {', '.join(STEPS)}. Default: all steps.")
+    parser.add_argument("--report", type=Path, default=REPORT, help="Add the results to this Markdown file.")
+    parser.add_argument("--seconds", type=float, default=MAX_SECONDS, help="Stop a step after this many seconds.")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.steps if name not in STEPS]:
         parser.error(f"There is no step {unknown[0]}. The steps are {', '.join(STEPS)}.")
-    if missing := [name for name in NEEDED if not find_spec(name)]:
+    if missing := [name for name in REQUIRED_MODULES if not find_spec(name)]:
         sys.exit(f"These modules are missing: {', '.join(missing)}. docs/gpu.md lists what to install.")
-    card = gpuconv.devices()[0]
-    if not card.usable:
-        sys.exit(card.detail)
-    machine = f"{card.detail}; {usable_cores()} cores of {processor()}; gpuconv {gpuconv.__version__}; {date.today()}"
-    report = Report(given.report)
-    failed = [name for name in given.steps or STEPS if not run_step(STEPS[name], machine, report, given.seconds)]
-    print(f"\nThe report is {given.report}." + (f" These steps failed: {', '.join(failed)}." if failed else ""))
+    gpu = gpuconv.devices()[0]
+    if not gpu.usable:
+        sys.exit(gpu.detail)
+    machine = f"{gpu.detail}; {usable_cores()} cores of {processor()}; gpuconv {gpuconv.__version__}; {date.today()}"
+    report = Report(options.report)
+    failed = [name for name in options.steps or STEPS if not run_step(STEPS[name], machine, report, options.seconds)]
+    print(f"\nThe report is {options.report}." + (f" These steps failed: {', '.join(failed)}." if failed else ""))
     return bool(failed)
 
 

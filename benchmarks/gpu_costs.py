@@ -1,4 +1,4 @@
-"""The costs by which `--device auto` chooses, as this machine has them: python -m benchmarks.gpu_costs"""
+"""Measures the costs that `--device auto` uses to choose a device: python -m benchmarks.gpu_costs"""
 
 import statistics
 import subprocess
@@ -26,7 +26,7 @@ from gpuconv.planning.raw_layout import raw_frame_format
 from gpuconv.planning.spec import build_spec
 
 ROUNDS = 5
-TURNS = 20  # for each timing, since a thread's processor time may be counted in coarse ticks
+REPEATS = 20  # Each timing repeats the work, because the clock for a thread's CPU time may be coarse.
 EXTRA_STEPS = {
     "warp": {"warp": "1,0.2,0,-0.2,1,0", "filter": "bilinear"},
     "tone_map": {"in_transfer": "pq"},
@@ -34,21 +34,21 @@ EXTRA_STEPS = {
 }
 
 
-def plan_for(size: Size, given: str, **named: object) -> FramePlan:
-    options = Options.parse({"in_format": given, "in_size": size, **named})
+def plan_for(size: Size, in_format: str, **keywords: object) -> FramePlan:
+    options = Options.parse({"in_format": in_format, "in_size": size, **keywords})
     assert options.in_format
     return build_plan(build_spec(raw_frame_format(options.in_format, size, options), options, {}))
 
 
 def processor_seconds(work: Callable[[], object]) -> float:
     started = time.thread_time()
-    for _ in range(TURNS):
+    for _ in range(REPEATS):
         work()
-    return (time.thread_time() - started) / TURNS
+    return (time.thread_time() - started) / REPEATS
 
 
 def start_seconds(frame: np.ndarray, size: Size, rounds: int) -> float:
-    """How much longer a whole command for one frame takes with CUDA, once its kernels have been compiled."""
+    """Return how much longer a whole command for one frame takes with CUDA, once its kernels have been compiled."""
 
     def timed(device: str) -> float:
         command = [sys.executable, "-m", "gpuconv", "convert", source, source.with_suffix(".png"), "--overwrite"]
@@ -68,33 +68,35 @@ def measure(size: Size, rounds: int) -> Costs:
     i420 = convert_frames(CpuBackend(), plan_for(size, "rgb", format="i420"), rgb.reshape(1, -1))
 
     def slot(backend: Backend, **options: object) -> BufferSlot:
-        made = backend.buffer_slot(plan_for(size, "i420", **options), 1, 1)
-        made.source[:] = i420
-        return made
+        buffer_slot = backend.buffer_slot(plan_for(size, "i420", **options), 1, 1)
+        buffer_slot.source[:] = i420
+        return buffer_slot
 
-    on_the_card = slot(open_cuda(0))
+    gpu_slot = slot(open_cuda(0))
     works = {name: partial(slot(CpuBackend(), **options).run, 1) for name, options in EXTRA_STEPS.items()} | {
         "convert": partial(slot(CpuBackend()).run, 1),
         "png": lambda: [*chunks_of_runs(scanlines, rgb[0])],
-        "host": partial(on_the_card.run, 1),
-        "host_png": partial(on_the_card.run, 1, png=True),
+        "host": partial(gpu_slot.run, 1),
+        "host_png": partial(gpu_slot.run, 1, png=True),
     }
     contenders = {name: partial(processor_seconds, work) for name, work in works.items()}
-    times = interleaved(rounds, contenders | {"bus": lambda: on_the_card.run(1)["download"]})
-    each = {name: statistics.median(seconds) for name, seconds in times.items()}
+    times = interleaved(rounds, contenders | {"bus": lambda: gpu_slot.run(1)["download"]})
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
     return Costs(
-        **{name: (each[name] - each["convert"]) / size.pixels for name in EXTRA_STEPS},
-        convert=each["convert"] / (2 * size.pixels),
-        png=each["png"] / rgb.nbytes,
+        **{name: (medians[name] - medians["convert"]) / size.pixels for name in EXTRA_STEPS},
+        convert=medians["convert"] / (2 * size.pixels),
+        png=medians["png"] / rgb.nbytes,
         start=start_seconds(i420, size, rounds),
-        host=each["host"] / (i420.nbytes + rgb.nbytes),
-        host_png=(each["host_png"] - each["host"]) / rgb.nbytes,
-        bus=each["bus"] / rgb.nbytes,
+        host=medians["host"] / (i420.nbytes + rgb.nbytes),
+        host_png=(medians["host_png"] - medians["host"]) / rgb.nbytes,
+        bus=medians["bus"] / rgb.nbytes,
     )
 
 
 def main(size: Size = FULL_HD, rounds: int = ROUNDS) -> int:
-    table = Table(f"{open_cuda(0).detail} and {processor()}: the costs in seconds, from {size}", "Measured | In use")
+    table = Table(
+        f"{open_cuda(0).detail} and {processor()}: the costs in seconds, measured at {size}", "Measured | In use"
+    )
     for name, measured, in_use in zip(Costs._fields, measure(size, rounds), COSTS, strict=True):
         table.row(f"`{name}`", f"{measured:.2g} | {in_use:.2g}")
     return table.missed

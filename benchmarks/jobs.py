@@ -1,4 +1,4 @@
-"""The operations that the kernel benchmarks time, each through the public calls, with the peers that do the same."""
+"""The jobs that the kernel benchmarks time. Each job has a public call of gpuconv, and the peers that do the same."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,10 +13,10 @@ from benchmarks import swscale
 from gpuconv.model.geometry import Size
 from tests.support import libyuv
 
-Call = Callable[..., Any]  # takes the inputs, and `out`
+Call = Callable[..., Any]  # It takes the inputs, and `out`.
 HEAT_MAPS = 57
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-# What libyuv and OpenCV do with chroma.
+# These options treat chroma as libyuv and OpenCV do.
 TO_RGB = {"in_matrix": "bt601", "chroma_filter": "nearest"}
 TO_YUV = {"out_matrix": "bt601", "chroma_filter": "area", "out_siting": "center"}
 TARGETS = {
@@ -33,21 +33,23 @@ TARGETS = {
 
 @dataclass(frozen=True)
 class Job:
-    work: str
-    inputs: tuple[str, ...]  # see `make_input`
+    """One row of a kernel benchmark."""
+
+    work: str  # the row's label
+    inputs: tuple[str, ...]  # the kind of each input, as `make_input` takes it
     call: Call
     peers: Mapping[str, Call] = field(default_factory=dict)
-    target: float = 0  # for the first peer's time over ours
-    as_peers: Call | None = None  # the same picture in the form that the peers return, if they do not fill `out`
-    size: Size | None = None  # of the inputs, if it is not the size that the jobs were made for
+    target: float = 0  # the lowest acceptable ratio of the first peer's time to ours
+    as_peers: Call | None = None  # If the peers do not fill `out`, this gives our picture in their form.
+    size: Size | None = None  # the size of the inputs, if it differs from the size that the jobs were made for
 
 
 def make_input(kind: str, frames: np.ndarray, size: Size) -> np.ndarray:
-    """From a batch of I420 frames, one of a format, of `weights` or of `heat maps`."""
+    """Make a batch of inputs from a batch of I420 frames. `kind` is a pixel format, "weights" or "heat maps"."""
     convert = partial(gpuconv.Converter, in_format="i420", in_size=size, in_matrix="bt601", device="cpu")
     if kind == "weights":
         return convert(format="gray", mean=-0.1)(frames)[..., 0]
-    if kind == "heat maps":  # as a network makes them of a 656x368 picture, if the frames are 1080p
+    if kind == "heat maps":  # For 1080p frames, these have the size that a network gives for a 656x368 picture.
         maps = convert(format="gray", resize=(size.width * 82 // 1920, size.height * 46 // 1080), mean=0.5)(frames)
         return maps * np.linspace(-1, 1, HEAT_MAPS, dtype=np.float32)
     return convert(format=kind)(frames)
@@ -57,23 +59,28 @@ def affine_for(size: Size) -> np.ndarray:
     return cv2.getRotationMatrix2D((size.width / 2, size.height / 2), 10, 1.1)
 
 
-def all_jobs(size: Size, **running: object) -> list[Job]:
-    def converting(work: str, given: str, peers: Mapping[str, Call] | None = None, **options: object) -> Job:
-        return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=size, **options, **running), peers or {})
+def all_jobs(size: Size, **device_options: object) -> list[Job]:
+    def converting(work: str, in_format: str, peers: Mapping[str, Call] | None = None, **options: object) -> Job:
+        return Job(
+            work,
+            (in_format,),
+            gpuconv.Converter(in_format=in_format, in_size=size, **options, **device_options),
+            peers or {},
+        )
 
-    jobs = [*_formats(size, converting), *_geometry(size, converting), *_mixing(size, converting, running)]
+    jobs = [*_formats(size, converting), *_geometry(size, converting), *_blending(size, converting, device_options)]
     return [replace(job, target=TARGETS.get(job.work, 0)) for job in jobs]
 
 
 def awkward_jobs(size: Size) -> list[Job]:
-    """Return the jobs whose accesses are hard for a GPU: portrait video, mirrors, and rows that are not aligned."""
+    """Return the jobs whose memory accesses are hard for a GPU: portrait video, mirroring, and unaligned rows."""
     narrow, laptop = (
         Size(size.width * width // 1920, size.height * height // 1080) for width, height in ((854, 480), (1366, 768))
     )
     tensor = {"resize": "224x224", "layout": "chw", **IMAGENET}
 
-    def converting(work: str, given: str, in_size: Size = size, **options: object) -> Job:
-        return Job(work, (given,), gpuconv.Converter(in_format=given, in_size=in_size, **options), size=in_size)
+    def converting(work: str, in_format: str, in_size: Size = size, **options: object) -> Job:
+        return Job(work, (in_format,), gpuconv.Converter(in_format=in_format, in_size=in_size, **options), size=in_size)
 
     return [
         converting("NV12 to RGB, rotated", "nv12", rotate=90),
@@ -93,14 +100,16 @@ def awkward_jobs(size: Size) -> list[Job]:
 
 
 def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
-    def between(given: str, made: str, code: int | None = None, **options: object) -> Job:
+    def between(in_format: str, out_format: str, code: int | None = None, **options: object) -> Job:
         def opencv(frame: np.ndarray, out: np.ndarray) -> None:
-            cv2.cvtColor(shaped(frame, given), code, shaped(out, made))
+            cv2.cvtColor(shaped(frame, in_format), code, shaped(out, out_format))
 
-        peers = {libyuv.convert_name(given, made): partial(libyuv.convert, given, made, size)}
+        peers = {libyuv.convert_name(in_format, out_format): partial(libyuv.convert, in_format, out_format, size)}
         peers |= {} if code is None else {"cvtColor": opencv}
-        work = f"{given.upper()} to {made.upper()}" + (f", {options['chroma_filter']} chroma" if options else "")
-        return converting(work, given, peers, format=made, **options)
+        work = f"{in_format.upper()} to {out_format.upper()}" + (
+            f", {options['chroma_filter']} chroma" if options else ""
+        )
+        return converting(work, in_format, peers, format=out_format, **options)
 
     def shaped(frame: np.ndarray, format: str) -> np.ndarray:
         return frame if frame.ndim == 3 else frame.reshape(-1, size.width, 2 if format == "yuyv" else 1)
@@ -211,7 +220,7 @@ def _geometry(size: Size, converting: Callable[..., Job]) -> list[Job]:
     ]
 
 
-def _mixing(size: Size, converting: Callable[..., Job], running: Mapping[str, Any]) -> list[Job]:
+def _blending(size: Size, converting: Callable[..., Job], device_options: Mapping[str, Any]) -> list[Job]:
     random = np.random.default_rng(0)
     picture = random.integers(0, 256, (size.height, size.width, 3), np.uint8)
     logo = random.integers(0, 256, (size.height // 4, size.width // 4, 4), np.uint8)
@@ -219,19 +228,19 @@ def _mixing(size: Size, converting: Callable[..., Job], running: Mapping[str, An
         Job(
             "`add_weighted`, RGB",
             ("rgb", "bgr"),
-            partial(gpuconv.add_weighted, alpha=0.3, **running),
+            partial(gpuconv.add_weighted, alpha=0.3, **device_options),
             {"addWeighted": lambda a, b, out: cv2.addWeighted(a, 0.7, b, 0.3, 0, out)},
         ),
         Job(
             "`blend_linear`, RGB",
             ("rgb", "bgr", "weights", "weights"),
-            partial(gpuconv.blend_linear, **running),
+            partial(gpuconv.blend_linear, **device_options),
             {"blendLinear": lambda *inputs, out: cv2.blendLinear(*inputs, out)},
         ),
         Job(
             f"`resize`, {HEAT_MAPS} float channels, enlarged 8 times",
             ("heat maps",),
-            partial(gpuconv.resize, size="800%", filter="bicubic-opencv", antialias=False, **running),
+            partial(gpuconv.resize, size="800%", filter="bicubic-opencv", antialias=False, **device_options),
             {"resize": lambda maps, out: cv2.resize(maps, out.shape[1::-1], out, interpolation=cv2.INTER_CUBIC)},
         ),
         converting("I420 to RGB, blended with a colour", "i420", blend="#ff8000"),

@@ -1,6 +1,6 @@
 """Real pictures, for the benchmarks that count how often `verify --against` and `probe` are right.
 
-Thresholds are tuned on DEVELOPMENT. The documented rates come from HELD_OUT, which shares no scene with it.
+Thresholds are tuned on DEVELOPMENT. The documented rates come from HELD_OUT. The two sets have no scene in common.
 """
 
 import warnings
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import gpuconv
 from benchmarks.common import media_file
 
-# A file, and the frames that are taken from it.
+# Each entry is a file, and the indices of the frames that are taken from it.
 DEVELOPMENT = {
     "video/street_1080p.264": (0, 40),
     "video/rotated_0.mov": (0,),
@@ -36,11 +36,11 @@ HELD_OUT = {
 
 
 def pictures(files: dict[str, tuple[int, ...]]) -> dict[str, NDArray[np.uint8]]:
-    """As RGB of (height, width, 3), at their own sizes, by file and frame."""
-    found = {}
+    """Return the frames at their own sizes, as RGB arrays of shape (height, width, 3). The keys are "file:index"."""
+    arrays = {}
     with warnings.catch_warnings(action="ignore", category=gpuconv.ConversionWarning):
         for name, frames in files.items():
             for index in frames:
                 with gpuconv.read(media_file(name), frame=index, device="cpu") as reader:
-                    found[f"{name}:{index}"] = next(iter(reader)).data
-    return found
+                    arrays[f"{name}:{index}"] = next(iter(reader)).data
+    return arrays

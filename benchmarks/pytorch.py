@@ -1,4 +1,4 @@
-"""The same steps as three of the jobs, in PyTorch, as its users write them. Each takes and gives what that job does."""
+"""Three of the jobs, as a user of PyTorch would write them. Each has the same input and output as gpuconv's job."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ Steps = Callable[[torch.Tensor], torch.Tensor]
 
 
 def peers(size: Size, device: str) -> dict[str, Steps]:
-    """By the job's name. Constants and the warp's grid are made once, here."""
+    """Return the PyTorch function for each job's name. The constants and the warp's grid are computed once, here."""
     width, height = size
     mean, std = (torch.tensor(IMAGENET[name], device=device).view(1, 3, 1, 1) for name in ("mean", "std"))
     bt601 = torch.tensor([[1.164, 0, 1.596], [1.164, -0.392, -0.813], [1.164, 2.017, 0]], device=device) / 255
@@ -24,7 +24,8 @@ def peers(size: Size, device: str) -> dict[str, Steps]:
         luma = frames[:, : size.pixels].view(-1, 1, height, width)
         chroma = frames[:, size.pixels :].view(-1, height // 2, width // 2, 2).permute(0, 3, 1, 2)
         planes = [
-            functional.interpolate(one.float(), (224, 224), mode="bicubic", antialias=True) for one in (luma, chroma)
+            functional.interpolate(plane.float(), (224, 224), mode="bicubic", antialias=True)
+            for plane in (luma, chroma)
         ]
         rgb = torch.einsum("ij,njhw->nihw", bt601, torch.cat(planes, 1) - zero)
         return (rgb.clamp(0, 1) - mean) / std

@@ -1,4 +1,7 @@
-"""What NVRTC makes of the hot CUDA kernels, read from their machine code. It needs no GPU: python -m benchmarks.sass"""
+"""Counts the instructions and registers of the most used CUDA kernels: python -m benchmarks.sass
+
+It reads the machine code that NVRTC generates, so it needs no GPU.
+"""
 
 import re
 import subprocess
@@ -32,8 +35,8 @@ SIZE = Size(1920, 1080)
 Job = tuple[Plan, Buffers]
 
 
-def converting(given: str, size: Size = SIZE, **named: object) -> Job:
-    options = Options.parse({"in_format": given, "in_size": size, **named})
+def converting(in_format: str, size: Size = SIZE, **keywords: object) -> Job:
+    options = Options.parse({"in_format": in_format, "in_size": size, **keywords})
     assert options.in_format
     plan = build_plan(build_spec(raw_frame_format(options.in_format, size, options), options, {}))
     return plan, group_buffers(plan.spec)
@@ -41,8 +44,8 @@ def converting(given: str, size: Size = SIZE, **named: object) -> Job:
 
 def on_arrays(plan: Plan) -> Job:
     """Return the job of an array function, with every operand packed in aligned rows."""
-    (one,), places = plan.passes, dict[str, tuple[Place, ...]]()
-    for operand in one.operands:
+    (pass_,), places = plan.passes, dict[str, tuple[Place, ...]]()
+    for operand in pass_.operands:
         for (name, _), slot in zip(operand.parts, operand.layout.channels, strict=True):
             places[name] = (*places.get(name, ()), Place(RESULT, slot.offset, slot.step, 2**20))
     return plan, tuple(places.items())
@@ -74,22 +77,22 @@ def hot_jobs() -> dict[str, Job]:
 
 
 def launch_of(plan: Plan, buffers: Buffers) -> tuple[Pass, Launch]:
-    """Return a job's one pass, and the launch that the backend chooses for it, with a name in place of the kernel."""
-    (one,) = passes = join_yuv420_passes(plan.passes)
-    no_card: Any = SimpleNamespace(copy_of=lambda tables: SimpleNamespace(ptr=0))
-    names = {name: name for name in source.KERNELS[one.sampling.sampler]}
+    """Return a job's only pass, and the launch that the backend chooses for it, with a name in place of the kernel."""
+    (pass_,) = passes = join_yuv420_passes(plan.passes)
+    fake_gpu: Any = SimpleNamespace(copy_of=lambda tables: SimpleNamespace(ptr=0))
+    names = {name: name for name in source.KERNELS[pass_.sampling.sampler]}
     (places,) = Storage(replace(plan, passes=passes), convert_still).locate(buffers)
-    (launch,) = CudaPass(no_card, names, one, True).launches(places, np.zeros(INPUT + 1, np.int64), 1, 0, None)
-    return one, launch
+    (launch,) = CudaPass(fake_gpu, names, pass_, True).launches(places, np.zeros(INPUT + 1, np.int64), 1, 0, None)
+    return pass_, launch
 
 
 def compiled(text: str, kernel: str) -> tuple[str, str]:
-    """Return a kernel's listing, and what the assembler says of it."""
+    """Return a kernel's listing, and the assembler's log for that kernel."""
     program = nvrtc.createProgram(text, "pass.cu", [], [])
     nvrtc.compileProgram(program, [*source.NVRTC_OPTIONS, *source.ADDED_BY_CUPY, f"-arch={ARCHITECTURE}", "-Xptxas=-v"])
     disassembler = next(file for file in files("nvidia-cuda-nvdisasm") or () if file.name == "nvdisasm").locate()
     with tempfile.NamedTemporaryFile() as cubin:
-        cubin.write(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte, as of a string
+        cubin.write(nvrtc.getCUBIN(program) + b"\0")  # CuPy drops the last byte, as if it ended a string.
         cubin.flush()
         listing = subprocess.run([disassembler, "-c", cubin.name], capture_output=True, text=True, check=True).stdout
     listing = listing.partition(f"\n.text.{kernel}:")[2].partition("\n.text.")[0]
@@ -101,31 +104,36 @@ def opcodes_of(listing: str) -> list[str]:
     return [opcode for opcode in opcodes if opcode != "NOP"]
 
 
-def float64_a_pixel(listing: str) -> float:
-    """Count float64 instructions. Only the warp sampler has any, and those outside its loops serve several pixels."""
+def float64_per_pixel(listing: str) -> float:
+    """Count the float64 instructions per pixel.
+
+    Only the warp sampler has any. An instruction outside its loops is shared by several pixels.
+    """
     loops = [
         (start, branch.start())
         for branch in re.finditer(r"BRA\S* (?:!?U?P\d, )?`\((\S+)\)", listing)
         if 0 <= (start := listing.find(f"\n{branch[1]}:")) < branch.start()
     ]
-    found = re.finditer(r"\s(?:D(?:ADD|MUL|FMA|SETP|MNMX)\b|[A-Z0-9]+[\w.]*\.(?:F64|RCP64H)\b)", listing)
-    return sum(1 if any(start < one.start() < end for start, end in loops) else 1 / source.WARP_PIXELS for one in found)
+    matches = re.finditer(r"\s(?:D(?:ADD|MUL|FMA|SETP|MNMX)\b|[A-Z0-9]+[\w.]*\.(?:F64|RCP64H)\b)", listing)
+    return sum(
+        1 if any(start < match.start() < end for start, end in loops) else 1 / source.WARP_PIXELS for match in matches
+    )
 
 
 def widest(opcodes: list[str], name: str) -> int:
-    """Return the size of the widest such access, in bytes."""
+    """Return the size in bytes of the widest memory access whose opcode starts with `name`."""
     widths = (re.search(r"\.[US]?(8|16|64|128)\b", opcode) for opcode in opcodes if opcode.startswith(name))
     return max(int(bits[1]) // 8 if bits else 4 for bits in widths)
 
 
 def row(job: Job) -> str:
-    one, launch = launch_of(*job)
-    listing, log = compiled(source.kernel_source(one.structure), launch.kernel)
-    opcodes, each = opcodes_of(listing), "varies"
-    if launch.kernel.endswith("_whole"):  # a straight line; the others have loops or borders
-        each = f"{len(opcodes) / (source.PATCH_WIDTHS[one.sampling.sampler] * source.PATCH):.0f}"
+    pass_, launch = launch_of(*job)
+    listing, log = compiled(source.kernel_source(pass_.structure), launch.kernel)
+    opcodes, per_pixel = opcodes_of(listing), "varies"
+    if launch.kernel.endswith("_whole"):  # This is straight-line code. The other kernels have loops or borders.
+        per_pixel = f"{len(opcodes) / (source.PATCH_WIDTHS[pass_.sampling.sampler] * source.PATCH):.0f}"
     spilled, registers = re.findall(r"(\d+) (?:bytes spill stores|registers)", log)[:2]
-    counts = f"{each} | {float64_a_pixel(listing):g} | {registers} | {spilled} | {launch.shared_bytes:,}"
+    counts = f"{per_pixel} | {float64_per_pixel(listing):g} | {registers} | {spilled} | {launch.shared_bytes:,}"
     return f"`{launch.kernel}` | {counts} | {widest(opcodes, 'LDG')}; {widest(opcodes, 'STG')} bytes"
 
 
@@ -138,7 +146,8 @@ def png_row(kernel: str) -> str:
 def main() -> None:
     print(f"\nNVRTC {'.'.join(map(str, nvrtc.getVersion()))}, {ARCHITECTURE}\n")
     columns = (
-        "Instructions per pixel | Float64 instructions per pixel | Registers | Spilled bytes | Shared bytes | Widest load and store"
+        "Instructions per pixel | Float64 instructions per pixel | Registers | Spilled bytes | Shared bytes | "
+        "Widest load and store"
     )
     print(f"| Work | Kernel | {columns} |\n|{'---|' * 8}")
     jobs = hot_jobs()

@@ -1,13 +1,13 @@
 #!/bin/sh
-# Takes a frame a second from every video in a folder, and lists the inputs that failed in failed.txt.
+# Takes one frame per second from every video in a folder. The inputs that failed are listed in failed.txt.
 # Usage: sh batch.sh VIDEOS FRAMES
 set -eu
 
 status=0
 gpuconv batch "$1" --output "$2/{name}/%06d.jpg" --fps 1 --json >report.json || status=$?
-[ -s report.json ] || exit "$status" # it was refused before any work
+[ -s report.json ] || exit "$status" # An empty report means that the batch was refused before it started.
 
-# With jq, the list is: jq -r '.failed[].input' report.json
+# If you have jq, this command prints the same list: jq -r '.failed[].input' report.json
 python3 - <<'END'
 import json
 

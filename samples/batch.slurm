@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs a batch on every node of a Slurm job. If the job runs out of time, submit it again.
-# Usage: sbatch batch.slurm VIDEOS FRAMES, both on a file system that the nodes share.
+# Usage: sbatch batch.slurm VIDEOS FRAMES
+# Both folders must be on a file system that the nodes share.
 #SBATCH --nodes=4
 #SBATCH --ntasks-per-node=8
 #SBATCH --cpus-per-task=4

@@ -13,9 +13,9 @@ Plane = NDArray[np.uint8]
 BT601, BT709 = (0.299, 0.114), (0.2126, 0.0722)
 
 
-def planes(rgb: Image, luma_shares: tuple[float, float]) -> tuple[Plane, Plane, Plane]:
-    """Limited-range 4:2:0 with chroma sited left, which is what gpuconv guesses of an untagged file."""
-    kr, kb = luma_shares
+def planes(rgb: Image, luma_weights: tuple[float, float]) -> tuple[Plane, Plane, Plane]:
+    """Return limited-range 4:2:0 planes with chroma sited left, as gpuconv guesses for an untagged file."""
+    kr, kb = luma_weights
     red, green, blue = np.moveaxis(rgb, 2, 0)
     luma = kr * red + (1 - kr - kb) * green + kb * blue
 
@@ -28,8 +28,8 @@ def planes(rgb: Image, luma_shares: tuple[float, float]) -> tuple[Plane, Plane, 
     return np.rint(16 + 219 * luma).astype(np.uint8), subsampled(cb), subsampled(cr)
 
 
-def i420(rgb: Image, luma_shares: tuple[float, float] = BT601) -> bytes:
-    return b"".join(plane.tobytes() for plane in planes(rgb, luma_shares))
+def i420(rgb: Image, luma_weights: tuple[float, float] = BT601) -> bytes:
+    return b"".join(plane.tobytes() for plane in planes(rgb, luma_weights))
 
 
 def nv12(rgb: Image) -> bytes:
@@ -38,7 +38,7 @@ def nv12(rgb: Image) -> bytes:
 
 
 def bars(width: int, height: int) -> Image:
-    """White, yellow, cyan, green, magenta, red, blue, black."""
+    """Return vertical bars of white, yellow, cyan, green, magenta, red, blue and black."""
     colours = np.array([(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1), (0, 0, 0)], float)
     return np.tile(colours[np.arange(width) * 8 // width], (height, 1, 1))
 
@@ -49,24 +49,24 @@ def gradients(width: int, height: int) -> Image:
 
 
 def zone_plate(side: int) -> Image:
-    """Rings that reach the finest detail possible at the edges. Aliasing shows as more rings."""
+    """Return rings that reach the finest possible detail at the edges. Aliasing shows as extra rings."""
     y, x = np.mgrid[:side, :side] - (side - 1) / 2
     return np.dstack([0.5 + 0.5 * np.cos(np.pi * (x * x + y * y) / side)] * 3)
 
 
 def motion(width: int, height: int, phase: float) -> Image:
-    """A ball that circles over gradients, above colour bars."""
+    """Return one frame of a ball that circles over gradients, above colour bars."""
     picture = gradients(width, height)
     picture[-height // 5 :] = bars(width, height)[-height // 5 :]
     y, x = np.mgrid[:height, :width]
     angle = 2 * np.pi * phase
     distance = np.hypot(x - width * (0.5 + 0.35 * np.cos(angle)), y - height * (0.4 + 0.22 * np.sin(angle)))
-    cover = np.clip(height / 9 - distance, 0, 1)[..., None]
-    return picture * (1 - cover) + cover
+    coverage = np.clip(height / 9 - distance, 0, 1)[..., None]
+    return picture * (1 - coverage) + coverage
 
 
 def balloons(width: int, height: int) -> Image:
-    """Shaded balls of strong colours on a sky, so that faults of colour and of place both show."""
+    """Return shaded balls of strong colours on a sky. They show both wrong colours and wrong positions."""
     y, x = np.mgrid[:height, :width] / height
     picture = np.dstack([0.25 + 0.6 * y, 0.5 + 0.4 * y, 0.95 + 0 * y])
     balls = {
@@ -76,15 +76,15 @@ def balloons(width: int, height: int) -> Image:
         (1.48, 0.6, 0.23): (0.15, 0.15, 0.9),
     }
     for (across, down, radius), colour in balls.items():
-        cover = np.clip((radius - np.hypot(x - across, y - down)) * height, 0, 1)[..., None]
+        coverage = np.clip((radius - np.hypot(x - across, y - down)) * height, 0, 1)[..., None]
         light = np.hypot(x - across + radius / 3, y - down + radius / 3)[..., None] / radius
         shaded = np.array(colour) * (1 - 0.35 * light**2) + np.exp(-30 * light**2)
-        picture = picture * (1 - cover) + np.clip(shaded, 0, 1) * cover
+        picture = picture * (1 - coverage) + np.clip(shaded, 0, 1) * coverage
     return picture
 
 
 def faulty_kernel(frame: bytes, width: int, height: int) -> bytes:
-    """I420 to float RGBA, with the mistakes of a kernel that was posted on a Jetson forum."""
+    """Convert I420 to float RGBA, with the mistakes of a kernel that was posted on a Jetson forum."""
     data = np.frombuffer(frame + bytes(width), np.uint8).astype(np.float32)
     row, column = np.mgrid[:height, :width]
     chroma = width * height + row * width // 4 + column // 2

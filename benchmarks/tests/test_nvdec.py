@@ -1,4 +1,4 @@
-"""The NVDEC benchmark, with the stand-in for a card."""
+"""Runs the NVDEC benchmark with a mock of NVIDIA's driver."""
 
 import re
 
