@@ -9,11 +9,11 @@ import zlib
 from pathlib import Path
 
 from gpuconv.errors import InputError, unopened
-from gpuconv.filetypes.output_types import OUTPUT_TYPES
+from gpuconv.filetypes.output_types import OUTPUT_TYPES, FileEnds
 
 _HEAD_LENGTHS = (1, 8, 64, 512, 4096)
-# For each type of image, this maps the first two bytes of a file to the bytes that a complete file ends with.
-_IMAGE_ENDS = dict(row.first_and_last_bytes for row in OUTPUT_TYPES if row.first_and_last_bytes)
+_IMAGE_TYPES = [row for row in OUTPUT_TYPES if row.kind == "image"]
+_END_BYTES = 4096
 
 
 def file_stamp(path: str, name: str) -> tuple[int, int]:
@@ -46,16 +46,26 @@ def file_mark(path: str | Path) -> str:
     return f"{os.path.getsize(path)}:{file_head(path)}" if os.path.isfile(path) else ""
 
 
-def is_complete_image(path: str | Path) -> bool:
-    """Return whether a file both starts and ends like an image of a type that gpuconv writes."""
+def _file_ends(path: str | Path) -> FileEnds:
     with open(path, "rb", buffering=0) as file:
-        start = file.read(2)
-        file.seek(max(0, os.fstat(file.fileno()).st_size - 8))
-        return start in _IMAGE_ENDS and file.read().endswith(_IMAGE_ENDS[start])
+        head, length = file.read(_END_BYTES), os.fstat(file.fileno()).st_size
+        file.seek(max(0, length - _END_BYTES))
+        return FileEnds(head, file.read(), length)
+
+
+def _is_complete(file: FileEnds) -> bool:
+    return any(
+        file.head.startswith(row.signature) and row.is_complete and row.is_complete(file) for row in _IMAGE_TYPES
+    )
+
+
+def is_complete_image(path: str | Path) -> bool:
+    """Return whether a file is a whole image of a type that gpuconv writes."""
+    return _is_complete(_file_ends(path))
 
 
 def is_truncated_image(path: str | Path) -> bool:
     """Return whether a file starts like such an image but lacks its end. An empty file counts as truncated."""
-    with open(path, "rb", buffering=0) as file:
-        start = file.read(2)
-    return any(signature.startswith(start) for signature in _IMAGE_ENDS) and not is_complete_image(path)
+    file = _file_ends(path)
+    is_image = any(row.signature.startswith(file.head[: len(row.signature)]) for row in _IMAGE_TYPES)
+    return is_image and not _is_complete(file)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from gpuconv.filetypes import y4m
 from gpuconv.model.codecs import CONTAINERS, Container
@@ -17,6 +17,14 @@ Warn: TypeAlias = Callable[[str], None]
 # An image encoder takes a frame, the EXIF to store if there is any, the options, and a function that issues a warning.
 # It returns the file, as a list of pieces of bytes. Several threads call it at once.
 ImageEncoder: TypeAlias = "Callable[[ConvertedFrame, bytes | None, Options, Warn], Pieces]"
+
+
+class FileEnds(NamedTuple):
+    """The first and the last 4,096 bytes of a file, and its length."""
+
+    head: bytes
+    tail: bytes
+    length: int
 
 
 @dataclass(frozen=True)
@@ -34,12 +42,13 @@ class OutputType:
     max_side: int | None = None  # in pixels, if that is less than gpuconv's own limit
     encoder: ImageEncoder | None = None  # for an image
     container: Container | None = None  # for a video
-    # The first two bytes of every such image, and up to eight last bytes. A batch finds truncated images by them.
-    first_and_last_bytes: tuple[bytes, bytes] | None = None
+    # A batch finds truncated images with these two. The test gets only files that start with the signature.
+    signature: bytes = b""  # the first bytes of every such image
+    is_complete: Callable[[FileEnds], bool] | None = None
 
     def __post_init__(self) -> None:
-        if self.kind == "image" and not (self.encoder and self.formats):
-            raise TypeError(f"The image type {self.title} needs an encoder and a list of pixel formats.")
+        if self.kind == "image" and not (self.encoder and self.formats and self.signature and self.is_complete):
+            raise TypeError(f"The image type {self.title} needs an encoder, formats, a signature and is_complete.")
 
 
 # Each encoder imports its library only when it is called, so that the command starts quickly.
@@ -67,7 +76,8 @@ PNG = OutputType(
     colour_tags=("transfer", "icc_profile"),
     options=("png", "keep_exif"),
     encoder=_encode_png,
-    first_and_last_bytes=(b"\x89P", b"IEND\xaeB`\x82"),
+    signature=b"\x89P",
+    is_complete=lambda file: file.tail.endswith(b"IEND\xaeB`\x82"),
 )
 JPEG = OutputType(
     "JPEG",
@@ -78,7 +88,8 @@ JPEG = OutputType(
     options=("quality", "keep_exif"),
     max_side=65_500,
     encoder=_encode_jpeg,
-    first_and_last_bytes=(b"\xff\xd8", b"\xff\xd9"),
+    signature=b"\xff\xd8",
+    is_complete=lambda file: file.tail.endswith(b"\xff\xd9"),
 )
 _VIDEOS = (
     OutputType(

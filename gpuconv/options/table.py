@@ -138,8 +138,8 @@ class Options:
         "Raw input",
         "BYTES[,...]",
         parsers.byte_counts("the bytes from one row to the next, such as 2048 or 2048,1024,1024", 1),
-        "The bytes from the start of one row to the start of the next. Give one value for each plane, or only the first "
-        "plane's, and the others are then calculated. Default: rows have no padding.",
+        "The bytes from the start of one row to the start of the next. Give one value for each plane, or only the "
+        "first plane's, and the others are then calculated. Default: rows have no padding.",
     )
     in_rows: int | None = _value(
         "Raw input",

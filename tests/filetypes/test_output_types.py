@@ -1,13 +1,13 @@
 """Each row of the table of output types writes what it says."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
 
 import gpuconv
+from gpuconv.batching.fingerprints import is_complete_image, is_truncated_image
 from gpuconv.filetypes.output_types import BY_SUFFIX, OUTPUT_TYPES, OutputType
+from gpuconv.model.formats import FORMATS
 from gpuconv.options.table import DECLARATIONS
 
 IMAGES = [
@@ -15,19 +15,38 @@ IMAGES = [
 ]
 
 
+def written(folder, suffix, format):
+    """Write a smooth picture whose four channels all differ. Return its path, the report, and the picture as RGBA."""
+    ramp = np.add.outer(np.arange(16), np.arange(24)).astype(np.uint8)
+    picture = np.dstack([ramp + 180, ramp + 100, ramp + 20, ramp + 140])
+    if not FORMATS[format].has_alpha:
+        picture[..., 3] = 255
+    if format.startswith("gray"):
+        picture[..., :3] = picture[..., 1:2]
+    np.save(folder / "picture.npy", picture if FORMATS[format].has_alpha else picture[..., :3])
+    path = folder / f"a.{suffix}"
+    return path, gpuconv.convert(folder / "picture.npy", path, format=format), picture
+
+
 @pytest.mark.parametrize(("suffix", "format"), IMAGES)
 def test_an_image_is_of_the_type_that_its_suffix_names(suffix, format, tmp_path):
-    row, path = BY_SUFFIX[suffix], tmp_path / f"a.{suffix}"
-    ramp = np.broadcast_to(np.arange(100, 135, dtype=np.uint8).reshape(5, 7, 1), (5, 7, 3))
-    np.save(tmp_path / "ramp.npy", ramp)
-    report = gpuconv.convert(tmp_path / "ramp.npy", path, format=format)
+    path, report, picture = written(tmp_path, suffix, format)
     with Image.open(path) as image:
-        assert image.format == Image.registered_extensions()[path.suffix] and report.output_summary.endswith(row.title)
-        pixels = np.asarray(image) / 257 if image.mode == "I;16" else np.asarray(image.convert("L"), float)
-    assert np.abs(pixels - ramp[..., 0]).max() <= 2
-    if row.first_and_last_bytes:
-        first, last = row.first_and_last_bytes
-        assert Path(path).read_bytes()[:2] == first and Path(path).read_bytes()[-8:].endswith(last)
+        assert image.format == Image.registered_extensions()[path.suffix]
+        narrowed = Image.fromarray((np.asarray(image) // 257).astype(np.uint8)) if image.mode == "I;16" else image
+        pixels = np.asarray(narrowed.convert("RGBA"), int)
+    assert report.output_summary.endswith(BY_SUFFIX[suffix].title)
+    assert np.abs(pixels - picture).max() <= (2 if "quality" in BY_SUFFIX[suffix].options else 0)
+
+
+@pytest.mark.parametrize(("suffix", "format"), IMAGES)
+def test_a_batch_can_tell_a_truncated_image(suffix, format, tmp_path):
+    path = written(tmp_path, suffix, format)[0]
+    whole = path.read_bytes()
+    assert is_complete_image(path) and not is_truncated_image(path)
+    for length in (0, 1, 2, 5, 11, 30, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        assert is_truncated_image(path) and not is_complete_image(path), length
 
 
 def test_an_image_type_needs_an_encoder():
