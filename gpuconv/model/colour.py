@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from gpuconv.errors import InputError
+from gpuconv.model.colour_space import Primaries
 from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Size
 from gpuconv.model.hdr import HdrMetadata, transfer_name
@@ -38,15 +39,22 @@ class ColourProperty:
 
 @dataclass(frozen=True)
 class ColourTags:
-    """The colour description that is stored in a file. A field is None if the file does not give it."""
+    """The colour description that is stored in a file. A field is None if the file does not give it.
+
+    A colour space may be given by codes, by a profile, or by chromaticities and a gamma. They count in that order, so a
+    source whose format has another order clears the description that loses.
+    """
 
     matrix: str | None = None
-    range: str | None = None
+    range: str | None = None  # RGB and grey are full range, unless this says "limited".
     siting: str | None = None
     primaries: int | None = None  # An H.273 code.
     transfer: int | None = None  # An H.273 code.
     hdr: HdrMetadata = HdrMetadata()
-    icc_profile: bytes | None = None
+    icc_profile: bytes | None = None  # An RGB or a grey profile.
+    chromaticities: Primaries | None = None
+    gamma: float | None = None  # Light is the signal to this power, such as 2.2.
+    unusable_transfer: str | None = None  # The name of a curve that has no code, and that gpuconv cannot follow.
 
 
 class ColourParameters(NamedTuple):
