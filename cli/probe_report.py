@@ -36,7 +36,7 @@ def _properties(probe: Probe) -> Iterator[tuple[str, str]]:
         yield "rate", f"{probe.frame_rate:.5g} frames/s{remark}"
     if probe.duration:
         yield "duration", f"{probe.duration:,.3f} s"
-    for name in ("matrix", "range", "siting", "transfer"):
+    for name in ("matrix", "range", "siting", "transfer", "colorspace"):
         if parameter := getattr(probe, name):
             yield name, f"{parameter['value']} ({ORIGINS[parameter['from']]})"
     if probe.primaries:

@@ -8,12 +8,13 @@ from typing import Any
 from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
 from gpuconv.errors import Error, UsageError
 from gpuconv.guessing.candidates import Candidate
+from gpuconv.model.colour_space import PRIMARIES_NAMES
 from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Orientation, square_pixel_size
-from gpuconv.model.hdr import HLG_PEAK, PRIMARIES_NAMES
+from gpuconv.model.hdr import HLG_PEAK
 from gpuconv.options.table import PROBE_OPTIONS, Options, parse_value, refuse
 from gpuconv.planning.applicability import inapplicable_input_options
-from gpuconv.planning.describe import colour_json, frame_format_text
-from gpuconv.planning.spec import source_colour
+from gpuconv.planning.colour_management import source_colour, source_space
+from gpuconv.planning.describe import colour_json, frame_format_text, source_space_json
 from gpuconv.sources.detect import UndescribedError, is_named_file, may_hold_raw_frames
 from gpuconv.sources.inputs import InputReader
 from gpuconv.sources.raw import LengthMismatchError, RawSource
@@ -43,6 +44,7 @@ class Probe:
     range: dict[str, str] | None = None
     siting: dict[str, str] | None = None
     transfer: dict[str, str] | None = None
+    colorspace: dict[str, str] | None = None  # It has the same keys, and "from" may also be "profile".
     primaries: str | None = None  # as tagged
     peak: float | None = None  # the peak brightness that tone mapping assumes, in nits
     icc_profile: bool = False
@@ -127,8 +129,8 @@ def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Prob
     with closing(InputReader(name, replace(options, keep_going=True), warnings.add)) as reader:
         source, first = reader.source, reader.first_frame_info()
         frame_format, tags = first.frame_format, first.frame_format.tags
-        colour = source_colour(frame_format, options)
-        refuse(inapplicable_input_options(frame_format.format, options))
+        colour, space = source_colour(frame_format, options), source_space(frame_format, options)
+        refuse(inapplicable_input_options(frame_format, options))
         details = source.details()
     rotation, mirrored = _rotation_and_flip(frame_format.orientation)
     result = Probe(
@@ -143,7 +145,8 @@ def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Prob
         primaries=PRIMARIES_NAMES.get(tags.primaries or 0),
         peak={"pq": tags.hdr.peak, "hlg": HLG_PEAK}.get(colour.values.transfer or ""),
         icc_profile=bool(tags.icc_profile),
-        summary=frame_format_text(frame_format, colour, origins=True),
+        summary=frame_format_text(frame_format, colour, space),
+        colorspace=source_space_json(space),
         warnings=warnings.messages,
         **colour_json(colour),
         **details,

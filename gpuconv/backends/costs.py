@@ -12,7 +12,7 @@ class Costs(NamedTuple):
 
     convert: float = 0.25e-9  # converting on the CPU, for each pixel that is read or written
     warp: float = 2.2e-9  # the extra time of a warp on the CPU, for each pixel of the result
-    tone_map: float = 4.0e-9  # the same for a tone map
+    tone_map: float = 4.0e-9  # the same for a tone map, or any other change of colour space
     layer: float = 1.4e-9  # the same for a blend, and again for an overlay
     png: float = 1.3e-9  # encoding PNG on the CPU, for each byte of a frame
     start: float = 1.2  # importing CuPy, opening the card, and loading and checking kernels that were compiled before
@@ -39,7 +39,7 @@ class Workload(NamedTuple):
         png_bytes = result_bytes if self.png and Scanlines.of(spec.result).may_use_runs else 0
         blends = spec.blend_colour is not None or spec.layer("blend") is not None
         layers = blends + (spec.overlay_at is not None)
-        extra = costs.warp * bool(spec.framing.warp) + costs.tone_map * bool(spec.tone) + costs.layer * layers
+        extra = costs.warp * bool(spec.framing.warp) + costs.tone_map * bool(spec.conversion) + costs.layer * layers
         pixels = spec.source.size.pixels + spec.result.size.pixels
         cpu_seconds = costs.convert * pixels + extra * spec.result.size.pixels + costs.png * png_bytes
 

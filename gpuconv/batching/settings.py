@@ -18,6 +18,7 @@ from typing import Any, Self
 
 from gpuconv.batching.fingerprints import file_stamp
 from gpuconv.engine.job import Job
+from gpuconv.model.colour_space import SRGB
 from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Resize
 from gpuconv.options.parsers import LayerArgument
@@ -111,7 +112,10 @@ def settings_digest(job: Job, naming: tuple[int, str] | None) -> str:
     images, `naming` is the number of digits and the suffix of their names.
     """
     spec, options = job.spec, job.options
-    source = spec.source.as_reported
+    source, spaces = spec.source.as_reported, spec.spaces
+    # The spaces count only if the other values do not imply them, as those of a tone map to sRGB do.
+    is_converted = spaces.converts and not (spec.tone_map_peak and spaces.result == SRGB)
+    has_other_colours = is_converted or (spaces.is_overruled and bool(options.in_colorspace))
     as_given = {
         name: value if isinstance(value := getattr(options, name), int) else text
         for name, text in _given_flags(options).items()
@@ -122,6 +126,7 @@ def settings_digest(job: Job, naming: tuple[int, str] | None) -> str:
         "crf": job.negotiation.crf,
         "source": [source.format.title, source.size, source.white, spec.colour.values],
         "planes": [source.layout.frame_bytes, *((plane.offset, plane.stride) for plane in source.layout.planes)],
+        "colorspace": [spaces.source.name, spaces.result.name] if has_other_colours else None,
         "transform": spec.transform,
         "subsampling_filter": spec.subsampling_filter if spec.result.format.is_subsampled else None,
         "quality": options.quality != DEFAULT_QUALITY and options.quality,

@@ -20,8 +20,9 @@ from gpuconv.model.geometry import Resize
 from gpuconv.model.text import counted
 from gpuconv.options.table import Inapplicable, Options, refuse
 from gpuconv.planning.applicability import inapplicable_options
+from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.describe import notes, warnings_of
-from gpuconv.planning.spec import OutputNeeds, Spec, build_spec
+from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.sources.inputs import InputReader
 from gpuconv.system.host import usable_cores
 from gpuconv.system.signals import HeldSignal
@@ -224,10 +225,8 @@ class Job:
     def _spec_like_first(self, info: FrameInfo) -> Spec:
         """Return a Spec that gives this frame the size and the colour of the first result."""
         options, size, colour = self.options, self.spec.result.size, self.spec.result_colour
-        needs = self.negotiation.needs._replace(colour=colour.values, tonemap="off" if colour.is_hdr else "on")
+        needs = self.negotiation.needs._replace(colour=colour.values, space=self.spec.spaces.result)
         spec = self._later_spec(info, options, needs)
-        if spec.result_colour.is_hdr != colour.is_hdr:
-            self.warnings.add(f"{self.source.name} has SDR frames among its HDR ones. Add --tonemap on to match them.")
         if spec.result.size == size:
             return spec
         self.warnings.add(

@@ -21,6 +21,7 @@ from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import UsageError
 from gpuconv.model.buffers import Bytes
 from gpuconv.options.table import Options
+from gpuconv.planning.describe import result_space_json, source_space_json
 from gpuconv.planning.passes import FramePlan
 
 _ELSEWHERE = "Call gpuconv.read in the process that uses it: in a data set's __iter__ or __getitem__, not its __init__."
@@ -34,6 +35,9 @@ class Frame:
     index: int  # the frame's number in the source, counted from 0 in display order
     time: float  # seconds from the source's first frame
     transform: list[list[float]]  # maps the upright source to `data`; pixel edges are at whole numbers
+    # Each of these has the keys "value" and "from". The first is the colour space of `data`.
+    colorspace: dict[str, str]
+    source_colorspace: dict[str, str]
 
 
 class Reader:
@@ -115,7 +119,8 @@ class Reader:
             else:
                 self._converter = _HostConverter(plan, self._backend, job.options.threads)
         if job.reader.read_into(self._converter.next_buffer().data, plan.spec):
-            return Frame(self._converter.convert(), info.index, float(info.time), plan.spec.transform)
+            spaces = result_space_json(plan.spec.spaces), source_space_json(plan.spec.spaces.source)
+            return Frame(self._converter.convert(), info.index, float(info.time), plan.spec.transform, *spaces)
         if is_first:  # The only selected frame was truncated, and keep_going accepted that.
             raise job.source.nothing_selected(info.index)
         return None

@@ -7,9 +7,9 @@ import struct
 from fractions import Fraction
 
 from gpuconv.model.colour import MATRIX_CODES, SITINGS, ColourParameters, ColourTags
+from gpuconv.model.colour_space import BT709
 from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Size
-from gpuconv.model.hdr import BT709
 
 _NANOSECONDS = 10**9
 # For other formats, FFmpeg's FourCC is "Y", the number of components, and one byte each for subsampling and depth.

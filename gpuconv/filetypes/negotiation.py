@@ -7,12 +7,14 @@ from gpuconv.filetypes.output_types import OUTPUT_TYPES, PNG, OutputType
 from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS, Container
 from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
+from gpuconv.model.colour_space import COLOUR_SPACES, SRGB
 from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 from gpuconv.model.text import listed
 from gpuconv.options.table import Inapplicable, Options
-from gpuconv.planning.spec import BLACK, OutputNeeds, Spec, source_colour
+from gpuconv.planning.colour_management import OutputNeeds, can_describe, source_colour
+from gpuconv.planning.spec import BLACK, Spec
 
 
 @dataclass(frozen=True)
@@ -55,16 +57,16 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
             elsewhere = "Write a PNG instead."
         raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
     if row.kind == "image":
-        needs = OutputNeeds(_image_format(row, options, source))
+        needs = OutputNeeds(_image_format(row, options, source), colour_tags=row.colour_tags)
         return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small")
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
-    format = FORMATS["i010" if is_hdr and options.tonemap == "off" else "i420"]
+    format = FORMATS["i010" if is_hdr and options.keeps_hdr else "i420"]
     if row.container:
-        return _negotiate_codec(row.container, options, format, is_hdr, inapplicable)
+        return _negotiate_codec(row, row.container, options, format, is_hdr, inapplicable)
     if source and source.format.model == "yuv":
         format = _nearest_planar_format(row, source.format)
-    return Negotiation(OutputNeeds(format), inapplicable)
+    return Negotiation(OutputNeeds(format, colour_tags=row.colour_tags), inapplicable)
 
 
 def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplicable:
@@ -107,7 +109,12 @@ def _nearest_planar_format(row: OutputType, stored: PixelFormat) -> PixelFormat:
 
 
 def _negotiate_codec(
-    container: Container, options: Options, default_format: PixelFormat, is_hdr: bool, inapplicable: Inapplicable
+    row: OutputType,
+    container: Container,
+    options: Options,
+    default_format: PixelFormat,
+    is_hdr: bool,
+    inapplicable: Inapplicable,
 ) -> Negotiation:
     if options.codec and options.codec not in container.codecs:
         raise UsageError(f"{container.title} holds --codec {listed(container.codecs)}, not {options.codec}. Try .mkv.")
@@ -115,7 +122,7 @@ def _negotiate_codec(
     if options.codec and not options.format and format.name not in CODECS[options.codec].formats:
         format = FORMATS[CODECS[options.codec].formats[0]]
         # This format has more than 8 bits, which would normally keep HDR. But the user did not ask for those bits.
-        tonemap = "on" if is_hdr and options.tonemap != "off" else None
+        tonemap = "on" if is_hdr and not options.keeps_hdr else None
     # Few players show H.264 of more than 8 bits, so it is never the default for that.
     defaults = [name for name in container.codecs if name != "h264" or format.depth == 8]
     candidates = [options.codec] if options.codec else defaults
@@ -133,7 +140,8 @@ def _negotiate_codec(
         raise UsageError(f"{codec.title} takes --crf from 0 to {codec.max_crf}, not {options.crf}.")
     colour = ColourParameters(range="limited" if name == "prores" else None)
     crf = codec.default_crf if options.crf is None else options.crf
-    return Negotiation(OutputNeeds(format, colour, tonemap, even_sides=True), inapplicable, name, crf)
+    needs = OutputNeeds(format, colour, tonemap, even_sides=True, colour_tags=row.colour_tags)
+    return Negotiation(needs, inapplicable, name, crf)
 
 
 def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
@@ -151,6 +159,11 @@ def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: 
         warnings.append(
             f"{target.path or 'The output'} cannot store all its colour tags, and a reader would guess them wrongly. "
             f"Read it back with {' '.join(flags)}."
+        )
+    elif row.kind not in ("raw", "array") and not can_describe(row.colour_tags, spec.spaces.result, result.format):
+        warnings.append(
+            f"{row.title} cannot describe the colour space {spec.spaces.result.name}, so viewers will show wrong "
+            "colours. Write a PNG, or use --colorspace srgb."
         )
     return warnings
 
@@ -190,20 +203,19 @@ def _flags_to_read_back(row: OutputType, spec: Spec) -> list[str]:
         for name, value, guess in zip(ColourParameters._fields, spec.result_colour.values, guessed, strict=True)
         if name in untagged and value != guess
     ]
+    space = spec.spaces.result
+    if "primaries" not in row.colour_tags and space != SRGB and space.name in COLOUR_SPACES:
+        flags.append(f"--in-colorspace {space.name}")
     return [*flags, f"--in-format {format.name} --in-size {size}"] if flags and row.kind == "array" else flags
 
 
 def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]:
-    """Return notes on the bits and the ICC profile that the output loses. `codec` is the value of --codec."""
+    """Return notes on the bits that the output loses. `codec` is the value of --codec."""
     notes, stored, result = [], spec.source.format, spec.result.format
     if stored.depth != 8 and result.depth == 8 and not result.is_float:
         deep = _deep_format(row, stored, result, codec)
         where = " in a PNG" if row.kind == "image" and deep not in row.formats else ""
         notes.append(f"The input's {stored.depth} bits become 8; --format {deep} keeps them{where}.")
-    profile = spec.source.tags.icc_profile or b"sRGB"
-    is_srgb = b"sRGB" in profile.replace(b"\0", b"")  # The profile's name may be in UTF-16.
-    if not is_srgb and not ("icc_profile" in row.colour_tags and spec.result.tags.icc_profile):
-        notes.append("This output cannot store the picture's ICC profile. Its colours stay in that profile's space.")
     return notes
 
 

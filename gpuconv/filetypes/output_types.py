@@ -36,7 +36,8 @@ class OutputType:
     suffixes: tuple[str, ...]  # in lower case, without the dot; messages suggest the first
     # The pixel formats that it holds. Raw files and arrays hold any, and a video holds those of its codec.
     formats: tuple[str, ...] = ()
-    # The colour descriptions that it stores, out of "matrix", "range", "siting", "transfer" and "icc_profile".
+    # The colour descriptions that it stores, out of "matrix", "range", "siting", "icc_profile", and the H.273 codes
+    # "primaries" and "transfer". Colours that these cannot describe are converted to sRGB.
     colour_tags: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # the options of the group "Encoding" that apply to it
     max_side: int | None = None  # in pixels, if that is less than gpuconv's own limit
@@ -73,7 +74,7 @@ PNG = OutputType(
     "image",
     ("png",),
     formats=("rgb", "rgba", "gray", "rgb48", "rgba64", "gray16"),
-    colour_tags=("transfer", "icc_profile"),
+    colour_tags=("primaries", "transfer", "icc_profile"),
     options=("png", "keep_exif"),
     encoder=_encode_png,
     signature=b"\x89P",
@@ -96,7 +97,7 @@ _VIDEOS = (
         container.title,
         "video",
         (suffix,),
-        colour_tags=("matrix", "range", "siting", "transfer"),
+        colour_tags=("matrix", "range", "siting", "primaries", "transfer"),
         options=("codec", "crf", "no_audio", "no_subtitles", "keep_metadata"),
         container=container,
     )

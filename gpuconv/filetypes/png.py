@@ -17,7 +17,6 @@ from gpuconv.backends.png import Scanlines, chunk, chunks_of_runs, prefers_runs
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameFormat
-from gpuconv.model.hdr import BT709, HDR_TRANSFERS, WIDE_GAMUT_PRIMARIES
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # The pixel formats that PNG can hold, and PNG's colour type for each.
@@ -40,8 +39,8 @@ def _header_chunks(frame_format: FrameFormat, exif: bytes | None) -> Iterator[by
 
     format, tags = frame_format.format, frame_format.tags
     yield chunk(b"IHDR", struct.pack(">IIBBBBB", *frame_format.size, format.depth, COLOUR_TYPES[format.name], 0, 0, 0))
-    if tags.primaries and (tags.primaries in WIDE_GAMUT_PRIMARIES or tags.transfer in HDR_TRANSFERS.values()):
-        yield chunk(b"cICP", bytes([tags.primaries, tags.transfer or BT709, 0, 1]))  # 0 is RGB, and 1 is full range.
+    if tags.primaries and tags.transfer:
+        yield chunk(b"cICP", bytes([tags.primaries, tags.transfer, 0, 1]))  # 0 is RGB, and 1 is full range.
     if tags.icc_profile:
         yield chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(tags.icc_profile))
     if tags.hdr.max_cll:

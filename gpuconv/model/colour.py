@@ -70,7 +70,7 @@ class ColourParameters(NamedTuple):
 class Colour:
     """The colour parameters that were chosen for a frame, each with its origin.
 
-    YUV has all four. Grey has only a range and a transfer, and RGB has only a transfer.
+    YUV has all four. Grey has only a range and a transfer. RGB has a range only if it is tagged as limited.
     """
 
     matrix: ColourProperty | None = None
@@ -96,7 +96,8 @@ def resolve_colour(format: PixelFormat, size: Size, tags: ColourTags, flags: Col
     """
     transfer = _choose(flags.transfer, transfer_name(tags.transfer), "sdr")
     if format.model == "rgb":
-        return Colour(transfer=transfer)
+        range_ = _choose(flags.range, tags.range, "full") if tags.range == "limited" else None
+        return Colour(range=range_, transfer=transfer)
     if format.model == "gray":
         return Colour(range=_choose(flags.range, tags.range, "full"), transfer=transfer)
     matrix_for_size = "bt709" if size.width >= 1280 or size.height > 576 else "bt601"

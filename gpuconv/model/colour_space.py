@@ -26,7 +26,7 @@ class Transfer(NamedTuple):
     gain: float = 1.0
 
 
-BT709, BT2020, DISPLAY_P3 = 1, 9, 12  # These are codes of primaries.
+BT709, BT2020, DISPLAY_P3 = 1, 9, 12  # These are codes of primaries. 1 is also the code of BT.709's transfer.
 _SMPTE_C = Primaries((0.630, 0.340), (0.310, 0.595), (0.155, 0.070))
 _P3 = Primaries((0.680, 0.320), (0.265, 0.690), (0.150, 0.060))
 _ILLUMINANT_C = (0.310, 0.316)

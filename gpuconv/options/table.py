@@ -11,6 +11,7 @@ from typing import Any, Self, TypeAlias
 from gpuconv.errors import InapplicableOptionError, UsageError
 from gpuconv.model.codecs import CODECS, CONTAINERS
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
+from gpuconv.model.colour_space import COLOUR_SPACES, OUTPUT_SPACES
 from gpuconv.model.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
 from gpuconv.model.formats import COMMON_FORMATS, FORMATS, TENSOR_LAYOUTS, PixelFormat
 from gpuconv.model.geometry import (
@@ -81,6 +82,7 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
+    *("in_colorspace", "colorspace"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
 
@@ -184,6 +186,11 @@ class Options:
         "Input colour",
         TRANSFERS,
         "The transfer characteristics of the input: {}. Default: as the file says, or else sdr.",
+    )
+    in_colorspace: str | None = _choice(
+        "Input colour",
+        COLOUR_SPACES,
+        "The colour space of the input: {}. Default: as the file says, or else srgb.",
     )
 
     in_fps: Fraction | None = _value(
@@ -371,6 +378,12 @@ class Options:
         SITINGS,
         "The position of the output's chroma samples: {}. Default: as in the input, or else left.",
     )
+    colorspace: str | None = _choice(
+        "Output pixels",
+        OUTPUT_SPACES,
+        "The colour space of the output: {}. Default: auto, which keeps the input's space if the output can describe "
+        "it, and otherwise converts the colours to sRGB. keep never converts them.",
+    )
     tonemap: str | None = _choice(
         "Output pixels",
         TONEMAPS,
@@ -532,6 +545,11 @@ class Options:
         roles = {"blend": self.blend, "mask": self.mask, "overlay": self.overlay}
         roles |= dict(zip(("weights_a", "weights_b"), self.weights or (), strict=False))
         return {role: value for role, value in roles.items() if isinstance(value, LayerArgument)}
+
+    @property
+    def keeps_hdr(self) -> bool:
+        """Whether the options ask for HDR input to stay HDR."""
+        return self.tonemap == "off" or (self.colorspace == "keep" and self.tonemap != "on")
 
     @property
     def result_dtype(self) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.planning.spec import Spec
 
@@ -18,6 +19,8 @@ class _InputTraits(NamedTuple):
 
     format: PixelFormat
     is_hdr: bool
+    changes_space: bool
+    is_limited_rgb: bool
     is_resampled: bool
     shrinks_chroma: bool  # whether the output has fewer chroma samples than the input
     is_transparent: bool  # whether the input or a layer has real alpha
@@ -32,6 +35,8 @@ def inapplicable_options(spec: Spec, options: Options, *, may_be_padded: bool = 
     traits = _InputTraits(
         source.format,
         spec.colour.is_hdr,
+        changes_space=bool(spec.conversion),
+        is_limited_rgb=source.tags.range == "limited",
         is_resampled=spec.framing.resamples,
         shrinks_chroma=any(map(int.__gt__, result.subsampling, source.format.subsampling)),
         is_transparent=any(picture.decoded and picture.format.has_alpha for picture in (source, *layers)),
@@ -44,13 +49,15 @@ def inapplicable_options(spec: Spec, options: Options, *, may_be_padded: bool = 
 def inapplicable_to_any_input(result: PixelFormat, options: Options) -> Inapplicable:
     """Return the options that have no effect on a result of this format, whatever the input is."""
     # Each trait has the value that lets the most options apply.
-    traits = _InputTraits(FORMATS["i420"], True, True, result.is_subsampled, True, True, may_be_padded=False)
+    traits = _InputTraits(
+        FORMATS["i420"], True, True, False, True, result.is_subsampled, True, True, may_be_padded=False
+    )
     return _failing(_rules(traits, result, options), options)
 
 
-def inapplicable_input_options(format: PixelFormat, options: Options) -> Inapplicable:
+def inapplicable_input_options(source: FrameFormat, options: Options) -> Inapplicable:
     """Return the options of the group "Input colour" that do not describe an input of this format."""
-    return _failing(_colour_rules("in", format, format), options)
+    return _failing(_colour_rules("in", source.format, source.format, source.tags.range == "limited"), options)
 
 
 def _failing(rules: Iterator[Rule], options: Options) -> Inapplicable:
@@ -61,12 +68,15 @@ def _failing(rules: Iterator[Rule], options: Options) -> Inapplicable:
     return inapplicable
 
 
-def _colour_rules(side: str, format: PixelFormat, other_format: PixelFormat) -> Iterator[Rule]:
+def _colour_rules(
+    side: str, format: PixelFormat, other_format: PixelFormat, is_limited_rgb: bool = False
+) -> Iterator[Rule]:
     """Yield the rules for the colour options of one side, which is "in" or "out"."""
     other_side = "out" if side == "in" else "in"
     for name in ("matrix", "range", "siting"):
         remedy = f"Did you mean --{other_side}-{name}?" if other_format.model == "yuv" else "Leave it out."
-        applies = format.model == "yuv" or (side, name, format.model) == ("in", "range", "gray")
+        has_range = side == "in" and (format.model == "gray" or is_limited_rgb)
+        applies = format.model == "yuv" or (name == "range" and has_range)
         yield f"{side}_{name}", applies, f"describes YUV {side}put, and the {side}put is {format.name}. {remedy}"
     reason = f"gives the position of subsampled chroma, and {format.name} has none. Leave it out."
     yield f"{side}_siting", format.is_subsampled, reason
@@ -75,7 +85,7 @@ def _colour_rules(side: str, format: PixelFormat, other_format: PixelFormat) -> 
 def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterator[Rule]:
     reason = "on maps HDR to SDR, and the input is SDR. If it is really HDR, give --in-transfer pq or hlg."
     yield "tonemap", options.tonemap != "on" or input.is_hdr, reason
-    yield from _colour_rules("in", input.format, result)
+    yield from _colour_rules("in", input.format, result, input.is_limited_rgb)
     yield from _colour_rules("out", result, input.format)
 
     resizes = bool(options.resize or options.pictures or input.is_resampled)
@@ -86,7 +96,7 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     subsampled = input.format.is_subsampled or result.is_subsampled or input.has_subsampled_layer
     reason = f"applies to subsampled chroma, and neither {input.format.name} nor {result.name} has any. Use --filter."
     yield "chroma_filter", subsampled, reason
-    needs_chroma = result.model != "gray" or input.has_subsampled_layer or input.is_hdr
+    needs_chroma = result.model != "gray" or input.has_subsampled_layer or input.is_hdr or input.changes_space
     yield "chroma_filter", needs_chroma, "applies to chroma, and grey output needs none. Use --filter."
 
     is_opaque = not options.fill or options.fill[3] == 255

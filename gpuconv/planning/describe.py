@@ -4,33 +4,42 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuconv.model.colour import Colour, ColourParameters, ColourProperty
+from gpuconv.model.colour_space import SRGB
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import UNROTATED, distorts
 from gpuconv.options.table import Options
+from gpuconv.planning.colour_management import SourceSpace, SpacePlan
 from gpuconv.planning.spec import Spec
 
 MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
+_SPACE_TITLES = {"srgb": "sRGB", "display-p3": "Display P3", "adobe-rgb": "Adobe RGB", "icc": "a space of its own"}
 _FLOAT16_MAX = 65_504
 # The word that messages use for each origin of a colour parameter.
-ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed"}
+ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed", "profile": "from the ICC profile"}
 
 
 def source_text(spec: Spec) -> str:
     """Describe the source frame in one line, with the origin of each colour parameter."""
-    return frame_format_text(spec.source.as_reported, spec.colour, origins=True)
+    return frame_format_text(spec.source.as_reported, spec.colour, spec.spaces.source)
 
 
 def result_text(spec: Spec) -> str:
     """Describe the converted frame in one line. Only YUV is shown with its matrix, range and siting."""
     colour = spec.result_colour if spec.result.format.model == "yuv" else Colour(transfer=spec.result_colour.transfer)
-    return frame_format_text(spec.result, colour)
+    text, spaces = frame_format_text(spec.result, colour), spec.spaces
+    is_unremarkable = spaces.result.is_hdr or (spaces.result == SRGB and not spaces.converts)
+    return text if is_unremarkable else f"{text}, {_space_title(spaces.result.name)}"
 
 
-def frame_format_text(frame_format: FrameFormat, colour: Colour, *, origins: bool = False) -> str:
-    """Describe a frame's size, format and colour in one line. `origins` adds where each colour parameter came from."""
+def _space_title(name: str) -> str:
+    return _SPACE_TITLES.get(name, name)
+
+
+def frame_format_text(frame_format: FrameFormat, colour: Colour, space: SourceSpace | None = None) -> str:
+    """Describe a frame's size, format and colour in one line. With a source's `space`, give each value's origin."""
 
     def with_origin(text: str, property: ColourProperty, guessed: str = "guessed") -> str:
-        return f"{text} ({guessed if property.origin == 'guess' else ORIGINS[property.origin]})" if origins else text
+        return f"{text} ({guessed if property.origin == 'guess' else ORIGINS[property.origin]})" if space else text
 
     parts = [f"{frame_format.visible} {frame_format.format.title}"]
     if colour.matrix:
@@ -40,8 +49,10 @@ def frame_format_text(frame_format: FrameFormat, colour: Colour, *, origins: boo
         parts.append(with_origin(f"{colour.range.value} range", colour.range))
     if colour.siting and frame_format.format.is_subsampled:
         parts.append(with_origin(f"chroma {colour.siting.value}", colour.siting))
-    if colour.transfer and (colour.is_hdr or colour.transfer.origin == "flag"):
+    if colour.transfer and colour.is_hdr:
         parts.append(with_origin(colour.transfer.value.upper(), colour.transfer))
+    if space:
+        parts.append(f"{_space_title(space.name)} ({ORIGINS[space.origin]})")
     return ", ".join(parts)
 
 
@@ -55,8 +66,11 @@ def notes(spec: Spec, options: Options) -> list[str]:
             f"The stored pixels have the aspect ratio {aspect.numerator}:{aspect.denominator}, so the picture is "
             f"scaled to {framing.upright} to make them square. --as-stored prevents that."
         )
-    if spec.tone:
-        messages.append(f"HDR is tone-mapped to SDR from a peak of {spec.tone.peak:,g} nits. --tonemap off keeps HDR.")
+    if peak := spec.tone_map_peak:
+        messages.append(f"HDR is tone-mapped to SDR from a peak of {peak:,g} nits. --tonemap off keeps HDR.")
+    elif spec.spaces.converts and options.colorspace in (None, "auto"):
+        before, after = _space_title(spec.spaces.source.name), _space_title(spec.spaces.result.name)
+        messages.append(f"The colours are converted from {before} to {after}. --colorspace keep prevents that.")
     if options.resize and options.fit in (None, "stretch") and distorts(framing.crop.size, size):
         messages.append(
             f"Stretching {framing.crop.size} to {size} distorts the picture. "
@@ -70,13 +84,6 @@ def warnings_of(spec: Spec) -> list[str]:
     box, size, messages = spec.overlay_at, spec.result.size, []
     if box and not (-box.width < box.left < size.width and -box.height < box.top < size.height):
         messages.append(f"The overlay lies at {box}, which is completely outside the {size} output. Check --at.")
-    for layer in spec.layers:
-        transfer = layer.spec.result_colour.values.transfer
-        if layer.role in ("blend", "overlay") and transfer != spec.result_colour.values.transfer:
-            messages.append(
-                f"{layer.name} is {str(transfer).upper()}, and is mixed into HDR without conversion, so its "
-                "brightness is wrong. Add --tonemap on to get an SDR result."
-            )
     if spec.result.format.dtype == "float16":
         normalisations = zip(spec.mean, spec.std, strict=True)
         peak = max(abs((value - mean) / std) for mean, std in normalisations for value in (0, spec.result.white))
@@ -94,7 +101,17 @@ def source_json(spec: Spec) -> dict[str, Any]:
         "stored_size": list(spec.source.visible),
         "format": spec.source.as_reported.format.name,
         **colour_json(spec.colour),
+        "colorspace": source_space_json(spec.spaces.source),
     }
+
+
+def source_space_json(space: SourceSpace) -> dict[str, str]:
+    return {"value": space.name, "from": space.origin}
+
+
+def result_space_json(spaces: SpacePlan) -> dict[str, str]:
+    """Return the result's colour space and its origin, which is the source's unless the colours are converted."""
+    return {"value": spaces.result.name, "from": "converted"} if spaces.converts else source_space_json(spaces.source)
 
 
 def colour_json(colour: Colour) -> dict[str, Any]:
@@ -118,7 +135,8 @@ def settings_json(spec: Spec) -> dict[str, Any]:
         "range": colour.range,
         "siting": colour.siting,
         "transfer": colour.transfer,
-        "tonemap_peak": spec.tone.peak if spec.tone else None,
+        "colorspace": result_space_json(spec.spaces)["value"],
+        "tonemap_peak": spec.tone_map_peak,
         "dtype": format.dtype,
         "layout": None if format.model == "yuv" else format.tensor_layout,
         "white": spec.result.white,

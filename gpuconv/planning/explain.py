@@ -85,11 +85,15 @@ def _step_line(step: Step, pass_: Pass) -> tuple[str, str]:
         StepKind.MASK: ("blend", "mix in the second picture, weighted by the mask"),
         StepKind.WEIGH: ("blend", "mix in the second picture, using the two weight maps"),
         StepKind.OVERLAY: ("over", f"draw the {pass_.sampling.orientation.apply(pass_.overlay.size)} overlay on top"),
-        StepKind.PQ: ("tone", "convert PQ to display light"),
-        StepKind.HLG: ("tone", "convert HLG to scene light"),
-        StepKind.GAMMA: ("tone", "convert scene light to display light"),
+        StepKind.PQ: ("curve", "convert PQ to display light"),
+        StepKind.HLG: ("curve", "convert HLG to scene light"),
+        StepKind.GAMMA: ("curve", "convert scene light to display light"),
         StepKind.ROLL_OFF: ("tone", "compress the highlights, so that the brightest channel stays within SDR white"),
-        StepKind.SRGB: ("tone", "clip, then apply the sRGB transfer function"),
+        StepKind.SRGB: ("curve", "clip, then apply the sRGB transfer function"),
+        StepKind.LINEARISE: ("curve", "convert the signal to linear light"),
+        StepKind.POWER: ("curve", f"clip, then apply a power function with the exponent {step.numbers[-1]:.4g}"),
+        StepKind.TO_PQ: ("curve", "clip, then convert display light to PQ"),
+        StepKind.TO_HLG: ("curve", "clip, then convert display light to HLG"),
     }[step.kind]
 
 

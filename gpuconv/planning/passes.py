@@ -30,10 +30,10 @@ class Sampler(IntEnum):
 
 
 class StepKind(IntEnum):
-    """The per-pixel operations. `steps.py` builds those in the first line, and `tone.py` those in the second."""
+    """The per-pixel operations. `steps.py` builds those in the first line, and `colour_steps.py` the others."""
 
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY = range(11)
-    PQ, HLG, GAMMA, ROLL_OFF, SRGB = range(11, 16)
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG = range(11, 20)
 
 
 class SampleType(IntEnum):

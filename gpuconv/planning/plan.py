@@ -9,13 +9,14 @@ from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Box, Size
 from gpuconv.planning import steps
+from gpuconv.planning.colour_management import colour_in
+from gpuconv.planning.colour_steps import conversion_steps
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.operands import NamedBuffer, make_operand
 from gpuconv.planning.passes import FramePlan, Operand, Pass, Sampling
 from gpuconv.planning.sampling import FULL_RESOLUTION, SamplePositions, plan_copy, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.steps import StepList
-from gpuconv.planning.tone import tone_steps
 
 
 def build_plan(spec: Spec) -> FramePlan:
@@ -45,7 +46,7 @@ def _needs_conversion(layer: Layer) -> bool:
     # Only weight maps are not clamped. The two of them form one operand, so both must be floats in the same units.
     values_fit = _stays_in_range(spec) if spec.clamps else in_format.is_float and spec.source.white == 1
     channels_fit = in_format.model in (out_format.model, "gray") and spec.reads_alpha == out_format.has_alpha
-    return not (values_fit and channels_fit and not spec.tone and spec.framing.changes_nothing)
+    return not (values_fit and channels_fit and not spec.conversion and spec.framing.changes_nothing)
 
 
 class _PlanBuilder:
@@ -85,7 +86,8 @@ class _PlanBuilder:
         in_format, out_format, white = spec.source.format, spec.result.format, spec.result.white
         in_luma, in_chroma = quantisations(spec.colour, in_format.depth)
         out_luma, out_chroma = quantisations(spec.result_colour, out_format.depth)
-        (red, green, blue, alpha), matrix = spec.fill, rgb_to_yuv(spec.result_colour, out_format.depth, 255)
+        red, green, blue, alpha = colour_in(spec.spaces.result, spec.fill)
+        matrix = rgb_to_yuv(spec.result_colour, out_format.depth, 255)
         fill = [r * red + g * green + b * blue + bias for r, g, b, bias in matrix] + [alpha * white / 255]
         unsubsampled = FULL_RESOLUTION, FULL_RESOLUTION
         chroma = SamplePositions.chroma(in_format, spec.colour), SamplePositions.chroma(out_format, spec.result_colour)
@@ -128,7 +130,7 @@ class _PlanBuilder:
 
     def _rgb_at_output_size(self, spec: Spec, source: NamedBuffer) -> NamedBuffer:
         """Return a buffer with the finished picture in RGB. That is the source itself, if it needs no change."""
-        is_unchanged = spec.framing.changes_nothing and not (spec.tone or spec.blend_colour or spec.layers)
+        is_unchanged = spec.framing.changes_nothing and not (spec.conversion or spec.blend_colour or spec.layers)
         if is_unchanged and _stays_in_range(spec) and spec.reads_alpha == spec.result.format.has_alpha:
             return source
         pass_, step_list = self._compose(spec, source, "source")
@@ -158,18 +160,22 @@ class _PlanBuilder:
         """
         format, framing = spec.result.format, spec.framing
         pass_, step_list = self._sample(spec, source, name)
-        if spec.tone:
+        # A transfer function clamps its input, so linear light is the only source that needs a clamp before this.
+        if conversion := spec.conversion:
+            if spec.clamps and conversion.source.is_linear and (framing.resamples or not _stays_in_range(spec)):
+                step_list.steps.append(step_list.clamp_step())
             step_list.set_colours(3)
-            step_list.steps += tone_steps(spec.tone, step_list.white)
+            step_list.steps += conversion_steps(conversion, step_list.white)
         # Any clamp belongs here. Whether it is needed is known only once the later steps are known.
         clamp, clamp_index = step_list.clamp_step(), len(step_list.steps)
+        fill = colour_in(spec.spaces.result, spec.fill)
         colours = 1 if format.model == "gray" else 3
         step_list.set_colours(colours)
         if spec.flattens:
-            step_list.flatten(spec.fill)
+            step_list.flatten(fill)
         step_list.alpha = format.has_alpha
         if framing.pads or framing.warp:
-            step_list.fill(spec.fill, len(pass_.source.parts))
+            step_list.fill(fill, len(pass_.source.parts))
         pass_ = self._blend(spec, pass_, step_list)
         if overlay := spec.layer("overlay"):
             assert spec.overlay_at
@@ -187,8 +193,10 @@ class _PlanBuilder:
         )
         # Writing integer RGB or grey saturates. That replaces the clamp, if no step comes between the two.
         writer_clamps = len(step_list.steps) == clamp_index and format.model != "yuv" and not format.is_float
-        tone_map_clamps = spec.tone and not spec.reads_alpha  # It clamps its input and its output, but not alpha.
-        if spec.clamps and not (writer_clamps or tone_map_clamps) and (overshoots or not _stays_in_range(spec)):
+        may_leave_range = overshoots or not _stays_in_range(spec)
+        if conversion:  # A transfer function clamps the colours, but not alpha.
+            may_leave_range = conversion.result.is_linear or (may_leave_range and spec.reads_alpha)
+        if spec.clamps and may_leave_range and not writer_clamps:
             step_list.steps.insert(clamp_index, clamp)
         return pass_, step_list
 
@@ -198,7 +206,7 @@ class _PlanBuilder:
         `name` is used to name the temporary buffer that premultiplied alpha needs.
         """
         format, alpha = spec.source.format, spec.reads_alpha
-        is_yuv_to_gray = format.model == "yuv" and spec.result.format.model == "gray" and not spec.tone
+        is_yuv_to_gray = format.model == "yuv" and spec.result.format.model == "gray" and not spec.conversion
         luma_only = format.model == "gray" or is_yuv_to_gray
         is_quantised = format.model == "yuv" or spec.colour.values.range == "limited"
         step_list = StepList(spec.result.white if is_quantised else spec.source.white, 1 if luma_only else 3, alpha)
@@ -208,6 +216,8 @@ class _PlanBuilder:
             gain, alpha_gain = step_list.white / luma.span, step_list.white / spec.source.white
             if luma_only:
                 step_list.steps += steps.scale([gain, gain, gain, alpha_gain] if alpha else [gain], [-gain * luma.zero])
+            elif format.model == "rgb":
+                step_list.steps += steps.scale([gain, gain, gain, alpha_gain][: 3 + alpha], [-gain * luma.zero] * 3)
             else:
                 step_list.apply_matrix(yuv_to_rgb(spec.colour, format.depth, step_list.white))
                 step_list.steps += steps.scale([1, 1, 1, alpha_gain] if alpha else [])
@@ -240,16 +250,17 @@ class _PlanBuilder:
 
     def _blend(self, spec: Spec, pass_: Pass, step_list: StepList) -> Pass:
         """Add the steps for --blend, if it is given. Return the pass with the operands that those steps read."""
-        if spec.blend_colour and spec.alpha is not None:
-            step_list.steps.append(steps.mix_colour(step_list.values_of(spec.blend_colour), spec.alpha))
+        colour = spec.blend_colour and colour_in(spec.spaces.result, spec.blend_colour)
+        if colour and spec.alpha is not None:
+            step_list.steps.append(steps.mix_colour(step_list.values_of(colour), spec.alpha))
             return pass_
         gain = 1.0  # It converts the second picture's values to the units of the steps.
         if blend := spec.layer("blend"):
             second = self._layer_buffer(blend)
             gain = step_list.white / second.frame_format.white
             pass_ = replace(pass_, second=second.channels(step_list.colours, step_list.alpha))
-        elif spec.blend_colour:  # The second picture is a single pixel, which is read with strides of zero.
-            self.colour = tuple(step_list.values_of(spec.blend_colour))
+        elif colour:  # The second picture is a single pixel, which is read with strides of zero.
+            self.colour = tuple(step_list.values_of(colour))
             pixel = NamedBuffer("colour", FrameFormat.packed(FORMATS["rgba"].as_tensor("float32"), Size(1, 1)))
             pass_ = replace(pass_, second=pixel.operand(range(step_list.channels)))
         maps = [self._layer_buffer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]

@@ -2,31 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from gpuconv.errors import InputError, UsageError
 from gpuconv.model.colour import Colour, ColourParameters, ColourTags, refuse_unknown_tags, resolve_colour
+from gpuconv.model.colour_space import Conversion
 from gpuconv.model.filters import DEFAULT_FILTER
 from gpuconv.model.formats import FORMATS, PixelFormat
 from gpuconv.model.frames import FrameFormat, LayerInfo, Still
 from gpuconv.model.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
-from gpuconv.model.hdr import BT709, BT2020, HDR_TRANSFERS, HLG_PEAK, PRIMARIES, ToneMap
+from gpuconv.model.hdr import HDR_TRANSFERS
 from gpuconv.model.text import counted
 from gpuconv.options.table import DEFAULT_ALPHA, Options
+from gpuconv.planning.colour_management import OutputNeeds, SpacePlan, plan_spaces, result_tags, source_colour
 from gpuconv.planning.framing import Framing, build_framing
 
 BLACK = (0, 0, 0, 255)
 # A layer that changes from frame to frame is stored after the source in each frame's buffer, at a multiple of this.
 LAYER_ALIGNMENT = 256
-
-
-class OutputNeeds(NamedTuple):
-    """What the output decides about the result. Format negotiation works it out."""
-
-    format: PixelFormat | None = None  # used if --format is not given
-    colour: ColourParameters = ColourParameters()  # used where the --out-... options are not given
-    tonemap: str | None = None  # used in place of --tonemap
-    even_sides: bool = False  # whether a side that is derived from the other is rounded to an even number
+_PICTURE_ROLES = ("blend", "overlay")  # The other layers are masks and weights, whose values are not colours.
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,8 @@ class Spec:
     chroma_filter: str
     subsampling_filter: str  # subsamples chroma that is made from RGB at the output's size
     antialias: bool
-    fill: tuple[int, ...] = BLACK
+    spaces: SpacePlan
+    fill: tuple[int, ...] = BLACK  # This and the next are in sRGB, as the user gave them.
     blend_colour: tuple[int, int, int] | None = None
     alpha: float | None = None  # the second picture's share, in a blend that has no mask and no weights
     layers: tuple[Layer, ...] = ()
@@ -62,7 +56,15 @@ class Spec:
     mean: tuple[float, ...] = ()  # one for each component of a float result
     std: tuple[float, ...] = ()
     clamps: bool = True  # whether values are limited to 0..1; only the weights of a blend are not
-    tone: ToneMap | None = None
+
+    @property
+    def conversion(self) -> Conversion | None:
+        """The change of colour space that the backend applies, which may include tone mapping."""
+        return self.spaces.in_kernels
+
+    @property
+    def tone_map_peak(self) -> float | None:
+        return self.conversion.peak if self.conversion else None
 
     @property
     def transform(self) -> list[list[float]]:
@@ -96,7 +98,7 @@ class Spec:
         return (
             self.source.format.model == self.result.format.model == "yuv"
             and self.colour.values.matrix == self.result_colour.values.matrix
-            and not (self.tone or self.framing.warp)
+            and not (self.conversion or self.framing.warp)
             and not (self.blend_colour or self.layers or self.flattens or self.premultiplies)
         )
 
@@ -109,7 +111,7 @@ class Spec:
             all(getattr(source, key) == getattr(result, key) for key in same_samples)
             and self.colour.values == self.result_colour.values
             and (framing.changes_nothing if source.is_subsampled else not (framing.resamples or framing.pads))
-            and not (source.is_float or self.blend_colour or self.layers or self.flattens)
+            and not (source.is_float or self.conversion or self.blend_colour or self.layers or self.flattens)
         )
 
 
@@ -133,27 +135,29 @@ def build_spec(
     out_flags = ColourParameters(
         options.out_matrix or matrix, options.out_range or range_, options.out_siting or siting
     )
-    tone = _tone_map(source.tags, colour, format, needs.tonemap or options.tonemap)
+    pictures = [layer.frame_format for role, layer in (layers or {}).items() if role in _PICTURE_ROLES]
+    repacks = framing.changes_nothing and not layers and format.subsampling == source.format.subsampling
+    spaces = plan_spaces(source, format, options, needs, pictures, repacks=repacks)
     filter = options.filter or DEFAULT_FILTER
-    tags = ColourTags(primaries=BT709, transfer=BT709) if tone else _kept_tags(source.tags, colour, format)
+    tags = result_tags(source, spaces, format, needs)
     mixes = options.blend is not None and options.mask is None and options.weights is None
     spec = Spec(
         source=source,
         colour=colour,
         framing=framing,
         result=FrameFormat.packed(format, framing.size, tags, float_white=options.white or 1.0),
-        result_colour=_result_colour(format, framing.size, source.format, colour, tags, out_flags),
+        result_colour=_result_colour(format, framing.size, source.format, colour, spaces, out_flags),
         filter=filter,
         chroma_filter=options.chroma_filter or (filter if framing.resamples else "bilinear"),
         subsampling_filter=options.chroma_filter or "bilinear",
         antialias=not options.no_antialias,
+        spaces=spaces,
         fill=options.fill or BLACK,
         blend_colour=options.blend_colour,
         alpha=(DEFAULT_ALPHA if options.alpha is None else options.alpha) if mixes else None,
         opacity=1.0 if options.opacity is None else options.opacity,
         mean=_by_component("--mean", options.mean, format, 0.0),
         std=_by_component("--std", options.std, format, 1.0),
-        tone=tone,
     )
     for role, layer in (layers or {}).items():
         spec = _with_layer(spec, role, layer, options)
@@ -172,10 +176,12 @@ def check_without_input(options: Options, needs: OutputNeeds) -> None:
         check_limits(size, "The output", UsageError)
 
 
-def source_colour(source: FrameFormat, options: Options) -> Colour:
-    """Return the colour of the source, from the options, its tags and guesses, in that order."""
-    flags = ColourParameters(options.in_matrix, options.in_range, options.in_siting, options.in_transfer)
-    return resolve_colour(source.format, source.visible, source.tags, flags)
+def apply_profile(frame: memoryview, spec: Spec) -> None:
+    """Convert a source frame in place, if its spec has a conversion that only LittleCMS can make."""
+    if conversion := spec.spaces.by_profile:
+        from gpuconv.planning.icc import convert_frame
+
+        convert_frame(frame, spec.source, conversion)
 
 
 def aligned(offset: int) -> int:
@@ -196,33 +202,15 @@ def result_format(options: Options, needs: OutputNeeds) -> PixelFormat:
     return format.as_tensor(options.result_dtype, options.layout) if flags else format
 
 
-def _tone_map(tags: ColourTags, colour: Colour, result: PixelFormat, tonemap: str | None) -> ToneMap | None:
-    deep_yuv = result.model == "yuv" and result.depth > 8
-    if not colour.is_hdr or tonemap == "off" or (deep_yuv and tonemap != "on"):
-        return None
-    primaries = tags.primaries if tags.primaries and tags.primaries in PRIMARIES else BT2020
-    if colour.values.transfer == "hlg":
-        return ToneMap("hlg", HLG_PEAK, primaries)
-    return ToneMap("pq", tags.hdr.peak, primaries)
-
-
-def _kept_tags(tags: ColourTags, colour: Colour, result: PixelFormat) -> ColourTags:
-    """Return the source's tags that are still true of a result which is not tone-mapped."""
-    profile = tags.icc_profile if result.model == "rgb" else None
-    if transfer := HDR_TRANSFERS.get(colour.values.transfer or ""):
-        return ColourTags(primaries=tags.primaries or BT2020, transfer=transfer, hdr=tags.hdr, icc_profile=profile)
-    transfer = None if tags.transfer in HDR_TRANSFERS.values() else tags.transfer  # --in-transfer overruled the tag.
-    return ColourTags(primaries=tags.primaries, transfer=transfer, icc_profile=profile)
-
-
 def _result_colour(
-    format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, tags: ColourTags, flags: ColourParameters
+    format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, spaces: SpacePlan, flags: ColourParameters
 ) -> Colour:
     """A YUV result keeps the colour of a YUV source. Otherwise it gets the values that a reader would guess."""
     matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else ColourParameters()
-    if colour.is_hdr and tags.transfer == BT709:
+    if spaces.converts and not spaces.result.is_hdr and (colour.is_hdr or matrix == "bt2020"):
         matrix = "bt709"
-    return resolve_colour(format, size, ColourTags(matrix, range_, siting, transfer=tags.transfer), flags)
+    transfer = HDR_TRANSFERS.get(spaces.result.transfer.kind) if spaces.result.transfer else None
+    return resolve_colour(format, size, ColourTags(matrix, range_, siting, transfer=transfer), flags)
 
 
 def _by_component(
@@ -266,10 +254,11 @@ def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Sp
         format=FORMATS[name],
         dtype="float32",
         layout="chw",
-        tonemap="off" if spec.result_colour.is_hdr else None,
+        colorspace=None if role in _PICTURE_ROLES else "keep",
     )
+    needs = OutputNeeds(colour_tags=(), space=spec.spaces.result) if role in _PICTURE_ROLES else OutputNeeds()
     own = replace(
-        build_spec(layer.frame_format, stretching),
+        build_spec(layer.frame_format, stretching, needs=needs),
         fill=spec.fill if role == "blend" else BLACK,
         clamps=not role.startswith("weights"),
     )
@@ -280,7 +269,11 @@ def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Sp
         own = replace(
             own, framing=framing, result=FrameFormat.packed(own.result.format, framing.window.size, own.result.tags)
         )
-    added = Layer(role, layer.name, own, layer.still, 0 if layer.still else aligned(spec.input_bytes))
+    still = layer.still
+    if still and own.spaces.by_profile:
+        still = Still(still.frame.copy())
+        apply_profile(still.frame.data, own)
+    added = Layer(role, layer.name, own, still, 0 if still else aligned(spec.input_bytes))
     return replace(spec, layers=(*spec.layers, added), overlay_at=at)
 
 

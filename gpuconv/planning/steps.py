@@ -65,7 +65,7 @@ class StepList:
         """The number of channels that a step must change to cover the whole pixel."""
         return 4 if self.alpha else self.colours
 
-    def values_of(self, colour: Sequence[int]) -> list[float]:
+    def values_of(self, colour: Sequence[float]) -> list[float]:
         """Convert an 8-bit RGB or RGBA colour to the channels and the units of the current pixel."""
         *rgb, alpha = (code * self.white / 255 for code in (*colour, 255)[:4])
         if self.colours == 1:
@@ -84,12 +84,12 @@ class StepList:
         """Add a step that divides the colours by alpha."""
         self._add(StepKind.UNPREMULTIPLY, self.colours, self.white, self.white * _MIN_ALPHA)
 
-    def flatten(self, colour: Sequence[int]) -> None:
+    def flatten(self, colour: Sequence[float]) -> None:
         """Add a step that composites the pixel over a colour. After it, the pixel has no alpha."""
         self.alpha = False
         self._add(StepKind.FLATTEN, self.colours, *_four(self.values_of(colour)), 1 / self.white)
 
-    def fill(self, colour: Sequence[int], sampled_channels: int) -> None:
+    def fill(self, colour: Sequence[float], sampled_channels: int) -> None:
         """Add a step that gives a colour to the pixels that the picture does not cover.
 
         A sampler may leave any value in such a pixel, so the step replaces all sampled channels, even unused ones.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.timing import DEFAULT_FPS
 from gpuconv.options.table import Options
-from gpuconv.planning.spec import Spec
+from gpuconv.planning.spec import Spec, apply_profile
 from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.detect import open_source
 
@@ -76,11 +76,13 @@ class InputReader:
         """Fill `buffer`, which has `spec.input_bytes`, with the frame just described and its moving layers."""
         if not self.source.read_into(buffer[: spec.source.layout.frame_bytes]):
             return False
+        apply_profile(buffer, spec)
         for layer in spec.layers:
             if not layer.still:
                 frame = self._layers[layer.role].frame.data
                 buffer[layer.offset : layer.offset + len(frame)] = frame
-        if spec.source.format.is_float and not self._white_checked:
+                apply_profile(buffer[layer.offset :], layer.spec)
+        if spec.source.format.is_float and not (self._white_checked or spec.spaces.source.space.is_linear):
             self._check_white(buffer, spec)
         return True
 

@@ -22,7 +22,7 @@ TOLERANCE = 0.52
 DEEP_TOLERANCE = 1.0  # For more than 8 bits.
 # These two are fractions of full scale.
 FLOAT_TOLERANCE = 1e-5
-LOOSE_TOLERANCE = 1 / 255  # For any output after a warp or tone mapping.
+LOOSE_TOLERANCE = 1 / 255  # For any output after a warp or a change of colour space.
 
 
 def limits(spec: Spec, component: Component) -> tuple[float, float]:
@@ -30,7 +30,7 @@ def limits(spec: Spec, component: Component) -> tuple[float, float]:
     format, peak = spec.result.format, spec.result.white
     if format.is_float and component in format.components:
         peak /= abs(spec.std[format.components.index(component)])
-    if spec.framing.warp or spec.tone or any(layer.spec.tone for layer in spec.layers):
+    if spec.framing.warp or spec.conversion or any(layer.spec.conversion for layer in spec.layers):
         return peak, peak * LOOSE_TOLERANCE
     return peak, peak * FLOAT_TOLERANCE if format.is_float else TOLERANCE if format.depth == 8 else DEEP_TOLERANCE
 

@@ -1,4 +1,4 @@
-// Rounding and summing. With steps.h, tone.h and warp.h, this is every operation that can round, in the one order
+// Rounding and summing. With steps.h, colour.h and warp.h, this is every operation that can round, in the one order
 // that both backends follow.
 //
 // F is `Real` on the GPU and a vector of them on the CPU; I is likewise `int`. Whoever includes this first defines

@@ -16,7 +16,7 @@ enum Sampler { DIRECT, SEPARABLE, WARP, RGB_TO_YUV420 };
 // clang-format off
 enum StepKind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,
-    PQ, HLG, GAMMA, ROLL_OFF, SRGB  // These five make up a tone map.
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG  // These convert between colour spaces.
 };
 // clang-format on
 enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 };

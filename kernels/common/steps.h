@@ -93,6 +93,6 @@ INLINE void apply_step(const Real* numbers, F (&pixel)[MAX_COMPONENTS], const Op
             pixel[c] = mix(pixel[c], one - share, operands.overlaid[c], share * number(0));
         }
     } else {
-        apply_tone<K, 1>(numbers, &pixel);
+        apply_colour_step<K, 1>(numbers, &pixel);
     }
 }

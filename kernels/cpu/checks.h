@@ -39,9 +39,9 @@ inline void check_structure(const Structure& structure) {
     require(within(structure.step_count, 0, MAX_STEPS), "The number of steps must be from 0 to MAX_STEPS.");
     for (int s = 0; s < structure.step_count; ++s) {
         const Step& step = structure.steps[s];
-        require(within(step.kind, SCALE, SRGB) && within(step.count, 1, MAX_COMPONENTS),
+        require(within(step.kind, SCALE, TO_HLG) && within(step.count, 1, MAX_COMPONENTS),
                 "A step must be of a known kind, and must change 1 to 4 channels.");
-        require(step.kind < PQ || !in_float64(structure), "A tone map does not support samples of type int32.");
+        require(step.kind < PQ || !in_float64(structure), "A change of colour space does not support int32.");
     }
     if (structure.sampler != WARP) return;
     const int type = structure.layouts[SOURCE].type;

@@ -71,6 +71,8 @@ CHANGES = {
     "out_matrix": ("clip.y4m", ".y4m", {}, "bt709"),
     "out_range": ("clip.y4m", ".y4m", {}, "full"),
     "out_siting": ("clip.y4m", ".y4m", {}, "center"),
+    "in_colorspace": ("clip.y4m", ".npy", {}, "display-p3"),
+    "colorspace": ("clip.y4m", ".npy", {}, "display-p3"),
     "tonemap": ("clip.y4m", ".npy", {"in_transfer": "pq"}, "off"),
     "layout": ("clip.y4m", ".npy", {}, "chw"),
     "dtype": ("clip.y4m", ".npy", {}, "float16"),

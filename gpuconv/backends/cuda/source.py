@@ -80,7 +80,7 @@ def kernel_source(structure: Structure) -> str:
         "WARP_PIXELS": WARP_PIXELS,
         "COPIERS": COPIERS,
     }
-    names = ["common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/tone.h", "common/steps.h"]
+    names = ["common/pass.h", "cuda/prelude.cuh", "common/maths.h", "common/colour.h", "common/steps.h"]
     if structure.sampler is Sampler.WARP:
         names.append("common/warp.h")
     names += "cuda/access.cuh", "cuda/write.cuh", "cuda/apply_steps.cuh"

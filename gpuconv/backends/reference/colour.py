@@ -18,7 +18,7 @@ def decoded(code: Value, name: str, colour: Colour, bits: int) -> Value:
     k, limited = 2.0 ** (bits - 8), colour.values.range == "limited"
     if name in "UV":
         return (code / k - 128) / 224 if limited else (code - 128 * k) / (2.0**bits - 1)
-    return (code / k - 16) / 219 if limited and name == "Y" else code / (2.0**bits - 1)
+    return (code / k - 16) / 219 if limited and name != "A" else code / (2.0**bits - 1)
 
 
 def encoded(value: Value, name: str, colour: Colour, bits: int) -> Value:
@@ -26,7 +26,7 @@ def encoded(value: Value, name: str, colour: Colour, bits: int) -> Value:
     k, limited = 2.0 ** (bits - 8), colour.values.range == "limited"
     if name in "UV":
         return k * (128 + 224 * value) if limited else 128 * k + (2.0**bits - 1) * value
-    return k * (16 + 219 * value) if limited and name == "Y" else (2.0**bits - 1) * value
+    return k * (16 + 219 * value) if limited and name != "A" else (2.0**bits - 1) * value
 
 
 def to_rgb(y: Floats, pb: Floats, pr: Floats, matrix: str | None) -> list[Floats]:

@@ -1,6 +1,6 @@
 """Turns the source's planes into RGBA at the output's size.
 
-The order is: resample, apply the matrix, clamp, tone-map, fill, blend and overlay.
+The order is: resample, apply the matrix, clamp, convert the colour space, fill, blend and overlay.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.backends.reference import colour
+from gpuconv.backends.reference.colour_spaces import colour_in_space, converted
 from gpuconv.backends.reference.resampling import Resampler, Spacing
 from gpuconv.backends.reference.samples import Floats, values_of
-from gpuconv.backends.reference.tone import tone_mapped
 from gpuconv.backends.reference.warping import Points
 from gpuconv.model.buffers import Bytes
 from gpuconv.planning.framing import Framing
@@ -55,9 +55,9 @@ class Composition:
             trust = np.zeros_like(trust)  # How far a NaN or an infinity spreads depends on how the taps are padded.
         if spec.clamps and not spec.repacks:
             rgba = np.clip(np.nan_to_num(rgba), 0, 1)
-        if spec.tone:
-            rgba[:3] = tone_mapped(rgba[:3], spec.tone)
-        if self._grey and (spec.source.format.model == "rgb" or spec.tone):
+        if spec.conversion:
+            rgba[:3] = converted(rgba[:3], spec.conversion, clamps=spec.clamps)
+        if self._grey and (spec.source.format.model == "rgb" or spec.conversion):
             rgba[:3] = colour.grey(*rgba[:3])
         if spec.flattens:
             rgba = rgba[3] * rgba + (1 - rgba[3]) * self._constant(spec.fill)
@@ -66,8 +66,8 @@ class Composition:
         return self._overlay(self._blend(Pixels(rgba, np.where(coverage > 0, trust, 1)), rows), rows)
 
     def _constant(self, codes: Sequence[int]) -> Floats:
-        """Return an 8-bit RGB or RGBA colour as one pixel."""
-        rgba = np.array([*codes, 255][:4]) / 255
+        """Return an 8-bit sRGB colour, with or without alpha, as one pixel in the result's space."""
+        rgba = colour_in_space(codes, self._spec.spaces.result)
         if self._grey:
             rgba[:3] = colour.grey(*rgba[:3])
         return np.reshape(rgba, (4, 1, 1))
@@ -122,7 +122,7 @@ class Composition:
             values[part.name] = colour.decoded(codes, part.name, spec.colour, format.depth)
         if format.model == "rgb":
             rgb = [values[name] for name in "RGB"]
-        elif format.model == "gray" or (self._grey and not spec.tone):
+        elif format.model == "gray" or (self._grey and not spec.conversion):
             rgb = [values["Y"]] * 3
         else:
             rgb = colour.to_rgb(values["Y"], values["U"], values["V"], spec.colour.values.matrix)

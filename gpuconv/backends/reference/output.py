@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuconv.backends.reference import colour
+from gpuconv.backends.reference.colour_spaces import colour_in_space
 from gpuconv.backends.reference.composing import Composition, Pixels
 from gpuconv.backends.reference.resampling import BLOCK, Resampler, Spacing
 from gpuconv.backends.reference.samples import Floats, values_of
@@ -57,7 +58,7 @@ def _from_plane(spec: Spec, frame: Bytes, number: int, rows: range) -> tuple[Flo
     codes = resampler.of_plane(values_of(frame, spec.source, source_part), rows)
     # If the source has no alpha, the result is opaque.
     value = colour.decoded(codes, part.name, spec.colour, source.depth) if source_part.name == part.name else 1.0
-    red, green, blue, alpha = (code / 255 for code in spec.fill)
+    red, green, blue, alpha = colour_in_space(spec.fill, spec.spaces.result)
     fill = [*colour.to_yuv(red, green, blue, spec.result_colour.values.matrix), alpha][number]
     filled = np.where(resampler.in_picture(rows), value, fill)
     return colour.encoded(filled, part.name, spec.result_colour, result.depth), 1.0

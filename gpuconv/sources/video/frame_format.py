@@ -7,10 +7,11 @@ import struct
 from gpuconv.errors import InputError
 from gpuconv.filetypes.streams import Crop
 from gpuconv.model.colour import ColourTags
+from gpuconv.model.colour_space import PRIMARIES_NAMES
 from gpuconv.model.formats import PixelFormat, find_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Orientation
-from gpuconv.model.hdr import HDR_TRANSFERS, PRIMARIES_NAMES, HdrMetadata
+from gpuconv.model.hdr import HDR_TRANSFERS, HdrMetadata
 from gpuconv.sources.video.command import DecodeRequest, stream_arguments
 from gpuconv.sources.video.log.frames import LoggedFrame
 from gpuconv.system.ffmpeg import output_of

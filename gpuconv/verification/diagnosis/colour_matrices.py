@@ -48,7 +48,7 @@ def decoding_and_encoding(spec: Spec, faults: ColourFaults) -> tuple[Affine, Aff
 
     out_matrix = faults.out_matrix or spec.result_colour.values.matrix
     if out_model == "gray":  # Grey from YUV is the input's luma, so it uses the input's matrix.
-        encoding = np.linalg.inv(_to_rgb(out_matrix or (None if spec.tone else in_matrix)))
+        encoding = np.linalg.inv(_to_rgb(out_matrix or (None if spec.conversion else in_matrix)))
     else:
         encoding = np.linalg.inv(_decoding(spec.result, spec.result_colour, out_matrix, faults.out_ranges))
     encoding = extra_range("out", out_model) @ encoding @ extra_range("rgb", "rgb")

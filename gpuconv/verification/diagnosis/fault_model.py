@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from gpuconv.backends.reference.tone import tone_mapped
+from gpuconv.backends.reference.colour_spaces import converted
 from gpuconv.verification.diagnosis import colour_matrices
 from gpuconv.verification.diagnosis.colour_matrices import NEUTRAL_CHROMA, combined_matrix
 from gpuconv.verification.diagnosis.frame import TestFrame
@@ -105,9 +105,9 @@ class FaultModel:
                 return self._sampled(settings.sampling, 3, False)
             return np.full_like(self.actual(3, settings.storage), self.frame.peak)
         inputs = self.inputs(settings.sampling, index)
-        if self.spec.tone:
+        if self.spec.conversion:
             decoding, encoding = colour_matrices.decoding_and_encoding(self.spec, settings.colour)
-            rgb = 255 * tone_mapped(np.clip(np.nan_to_num(decoding[:3] @ inputs) / 255, 0, 1), self.spec.tone)
+            rgb = 255 * converted(np.clip(np.nan_to_num(decoding[:3] @ inputs) / 255, 0, 1), self.spec.conversion)
             return np.asarray(encoding[index, :3] @ rgb + encoding[index, 3], np.float32)
         row = self._matrix(settings.colour)[index]
         used = np.abs(row) > 1e-6  # An unknown input must not spoil the outputs that do not depend on it.

@@ -30,7 +30,7 @@ def explain(model: FaultModel, start: Explanation) -> Explanation:
     best = search.improved(first, all_ids)
     if first and search.score(best).value > _GOOD_SCORE:
         best = search.cheapest(best, search.improved({}, [id for id in all_ids if id != "scale"]))
-    if search.score(best).exact or model.spec.tone:
+    if search.score(best).exact or model.spec.conversion:
         return search.pruned(best)
 
     # The coefficients may match no standard. Fit them, and search again for the faults outside the matrix.

@@ -43,22 +43,22 @@ void run_step(const Real* step_numbers, const Chunk chunk) {
     }
 }
 
-// Applies a tone-mapping step from pixel x, N vectors at a time, while that many remain. Returns where it stopped.
+// Applies a step of colour.h from pixel x, N vectors at a time, while that many remain. Returns where it stopped.
 template <int K, int N>
-INLINE int run_tone_from(int x, const Real* numbers, const Chunk& chunk) {
+INLINE int run_colour_step_from(int x, const Real* numbers, const Chunk& chunk) {
     for (; x + (N - 1) * LANES < chunk.count; x += N * LANES) {
         Reals pixels[N][MAX_COMPONENTS];
         UNROLL for (int i = 0; i < 3 * N; ++i) pixels[i / 3][i % 3] = load(chunk.pixels[i % 3] + x + i / 3 * LANES);
-        apply_tone<K, N>(numbers, pixels);
+        apply_colour_step<K, N>(numbers, pixels);
         UNROLL for (int i = 0; i < 3 * N; ++i) store(chunk.pixels[i % 3] + x + i / 3 * LANES, pixels[i / 3][i % 3]);
     }
     return x;
 }
 
 template <int K>
-void run_tone(const Real* numbers, const Chunk chunk) {
+void run_colour_step(const Real* numbers, const Chunk chunk) {
     constexpr int TOGETHER = K == GAMMA || K == ROLL_OFF ? 4 : 2;
-    run_tone_from<K, 1>(run_tone_from<K, TOGETHER>(0, numbers, chunk), numbers, chunk);
+    run_colour_step_from<K, 1>(run_colour_step_from<K, TOGETHER>(0, numbers, chunk), numbers, chunk);
 }
 
 INLINE void fill_row(Real* row, int count, Real value) {
@@ -96,7 +96,8 @@ class Strip {
                     with_constant<1, 2, 3, 4>(step.count, [&](auto N) { steps_[s] = run_step<K.value, N.value>; });
                 });
 #ifndef GPUCONV_DOUBLE
-            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB>(step.kind, [&](auto K) { steps_[s] = run_tone<K.value>; });
+            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG>(
+                step.kind, [&](auto K) { steps_[s] = run_colour_step<K.value>; });
 #endif
         }
     }

@@ -17,7 +17,7 @@ namespace {
 
 // These files include nothing themselves, because NVRTC compiles them too. Each needs the ones before it.
 #include "../../common/maths.h"
-#include "../../common/tone.h"
+#include "../../common/colour.h"
 #include "../../common/steps.h"
 
 }  // namespace
