@@ -22,6 +22,12 @@ from gpuconv.planning.colorimetry import (
     HLG_A,
     HLG_B,
     HLG_C,
+    PQ_C1,
+    PQ_C2,
+    PQ_C3,
+    PQ_M1,
+    PQ_M2,
+    PQ_PEAK,
     SRGB_SLOPE,
     SRGB_TOE,
     SRGB_TOE_SIGNAL,
@@ -63,6 +69,9 @@ def _linearise(transfer: Transfer, white: float, *, exactly: bool) -> list[Step]
     """Return the steps from a signal to light. Steep curves magnify small errors, so light for those must be exact."""
     if transfer == LINEAR_TRANSFER:
         return []
+    if transfer.kind == "pq" and exactly:
+        constants = float(np.log(2)) / PQ_M2, 1 - PQ_C1, PQ_C3, 1 / PQ_M1
+        return [Step(StepKind.FROM_PQ, 3, (1 / white, PQ_PEAK, *constants))]
     if transfer.kind in ("pq", "hlg"):
         return _pq_steps(white) if transfer.kind == "pq" else _hlg_steps(white)
     toe, slope = (SRGB_TOE_SIGNAL, 1 / SRGB_SLOPE) if transfer == SRGB_TRANSFER else (0.0, 0.0)
@@ -80,8 +89,7 @@ def _encode(transfer: Transfer, white: float) -> list[Step]:
     if transfer == LINEAR_TRANSFER:
         return []
     if transfer.kind == "pq":
-        constants = colorimetry.PQ_M1, colorimetry.PQ_M2, colorimetry.PQ_C1, colorimetry.PQ_C2, colorimetry.PQ_C3
-        return [Step(StepKind.TO_PQ, 3, (1 / colorimetry.PQ_PEAK, white, *constants))]
+        return [Step(StepKind.TO_PQ, 3, (1 / PQ_PEAK, white, PQ_M1, PQ_M2, PQ_C1, PQ_C2, PQ_C3))]
     if transfer.kind == "hlg":
         constants = 1 / colorimetry.HLG_GAMMA - 1, HLG_A * float(np.log(2)), HLG_B, HLG_C, 1 / 12
         return [Step(StepKind.TO_HLG, 3, (SDR_WHITE / HLG_PEAK, white, *luma_weights("bt2020"), *constants))]

@@ -92,6 +92,7 @@ def _step_line(step: Step, pass_: Pass) -> tuple[str, str]:
         StepKind.SRGB: ("curve", "clip, then apply the sRGB transfer function"),
         StepKind.LINEARISE: ("curve", "convert the signal to linear light"),
         StepKind.POWER: ("curve", f"clip, then apply a power function with the exponent {step.numbers[-1]:.4g}"),
+        StepKind.FROM_PQ: ("curve", "convert PQ to display light"),
         StepKind.TO_PQ: ("curve", "clip, then convert display light to PQ"),
         StepKind.TO_HLG: ("curve", "clip, then convert display light to HLG"),
     }[step.kind]

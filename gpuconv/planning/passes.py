@@ -33,7 +33,7 @@ class StepKind(IntEnum):
     """The per-pixel operations. `steps.py` builds those in the first line, and `colour_steps.py` the others."""
 
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY = range(11)
-    PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG = range(11, 20)
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, FROM_PQ, TO_PQ, TO_HLG = range(11, 21)
 
 
 class SampleType(IntEnum):

@@ -66,6 +66,8 @@ def _decoding() -> Iterator[Case]:
     yield {"white": 255, "resize": "21x17", "layout": "chw"}
     for transfer, result in product(HDR_TRANSFERS, ("rgb", "i420")):
         yield {"in_format": "p010", "in_transfer": transfer, "format": result}
+    yield {"in_colorspace": "display-p3"}
+    yield {"in_format": "rgb48", "in_colorspace": "linear", "colorspace": "display-p3"}
 
 
 def _composing() -> Iterator[Case]:
@@ -86,6 +88,8 @@ def _composing() -> Iterator[Case]:
     yield {"blend": picture, "weights": (weights, mask), "filter": "bilinear"}
     yield {"overlay": picture, "at": "-3,4", "opacity": 0.8}
     yield {"overlay": picture, "anchor": "center", "overlay_size": "50%"}
+    for transfer in HDR_TRANSFERS:
+        yield {"in_format": "p010", "in_transfer": transfer, "format": "p010", "overlay": picture}
     for (matrix, range_), siting in zip(product(MATRICES, RANGES), cycle(SITINGS)):
         yield {"format": "nv12", "out_matrix": matrix, "out_range": range_, "out_siting": siting}
     yield {"in_format": "rgb", "in_dtype": "float32", "in_white": 255, "format": "i420"}

@@ -47,7 +47,7 @@ INLINE F power(F base, F exponent) {
     return sum * from_bits((bits_of(whole) - 0x4b400000 + 127) << 23);
 }
 
-// Applies a transfer function that has no fitted curve (POWER or TO_PQ) to one value.
+// Applies a transfer function that has no fitted curve (POWER, FROM_PQ or TO_PQ) to one value.
 template <int K, class F>
 INLINE F exact_transfer(const Real* numbers, F value) {
     const auto number = [&](int index) { return splat<F>(numbers[index]); };
@@ -55,6 +55,14 @@ INLINE F exact_transfer(const Real* numbers, F value) {
     if constexpr (K == POWER) {
         // The others are the end of a linear segment and its slope, and then a, b, c and e of c * (a * x + b)^e.
         return x > number(1) ? number(5) * power(multiply_add(x, number(3), number(4)), number(6)) : x * number(2);
+    } else if constexpr (K == FROM_PQ) {
+        // The others are the light of full scale, and ln 2 / m2, 1 - c1, c3 and 1 / m1 of SMPTE ST 2084. There,
+        // c2 - c3 equals 1 - c1. The root x^(1 / m2) is close to 1, so a series gives its distance from 1 instead.
+        const F z = logarithm(greater_of(x, splat<F>(1e-7f))) * number(2);
+        F series = splat<F>(1.0f);
+        UNROLL for (int n = 6; n > 1; --n) series = multiply_add(series * splat<F>(1.0f / n), z, splat<F>(1.0f));
+        const F distance = -z * series;
+        return number(1) * power((number(3) - distance) / multiply_add(distance, number(4), number(3)), number(5));
     } else {
         // The others are white, and m1, m2, c1, c2 and c3 of SMPTE ST 2084.
         const F root = power(x, number(2));
@@ -137,7 +145,7 @@ INLINE void apply_colour_step(const Real* numbers, F (*pixels)[MAX_COMPONENTS]) 
         }
     } else if constexpr (K == TO_HLG) {
         UNROLL for (int i = 0; i < N; ++i) encode_hlg(numbers, pixels[i]);
-    } else if constexpr (K == POWER || K == TO_PQ) {
+    } else if constexpr (K == POWER || K == FROM_PQ || K == TO_PQ) {
         UNROLL for (int i = 0; i < 3 * N; ++i) pixels[i / 3][i % 3] = exact_transfer<K>(numbers, pixels[i / 3][i % 3]);
     } else {
         F values[3 * N];

@@ -16,7 +16,7 @@ enum Sampler { DIRECT, SEPARABLE, WARP, RGB_TO_YUV420 };
 // clang-format off
 enum StepKind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,
-    PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG  // These convert between colour spaces.
+    PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, FROM_PQ, TO_PQ, TO_HLG  // These are in colour.h.
 };
 // clang-format on
 enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 };

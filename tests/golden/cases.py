@@ -7,8 +7,11 @@ takes most of a second to compile each combination of formats, sampler and steps
 only in sizes, filters and coefficients. Many results are float32, which shows a drift that rounding would hide.
 """
 
+import io
+
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 import gpuconv
 from tests.golden.inputs import camera_like, float_noise, noise, y4m, yuv_noise
@@ -142,6 +145,32 @@ def _tone_maps():
     }
 
 
+def _colour_spaces():
+    logo, p010 = noise("logo", (20, 50, 4)), yuv_noise(ODD, depth=10, shift=6)
+    hdr = {"overlay": logo, "tonemap": "off", "dtype": "float32"}
+    pq_picture = _png_with_codes(noise("PQ picture", (20, 50, 3)), primaries=9, transfer=16)
+
+    def pq_on_hlg(device, folder):
+        (folder / "pq.png").write_bytes(pq_picture)
+        return converter("p010", ODD, p010, in_transfer="hlg", **hdr | {"overlay": folder / "pq.png"})(device, folder)
+
+    return {
+        "space-display-p3-to-srgb": from_nv12(ODD, in_colorspace="display-p3", dtype="float32"),
+        "space-adobe-rgb-to-display-p3": from_nv12(
+            ODD, in_colorspace="adobe-rgb", colorspace="display-p3", dtype="float32"
+        ),
+        "space-srgb-overlay-on-pq": converter("p010", ODD, p010, in_transfer="pq", **hdr),
+        "space-pq-overlay-on-hlg": pq_on_hlg,
+    }
+
+
+def _png_with_codes(pixels, primaries, transfer):
+    chunks, file = PngInfo(), io.BytesIO()
+    chunks.add(b"cICP", bytes([primaries, transfer, 0, 1]))
+    Image.fromarray(pixels).save(file, "PNG", pnginfo=chunks)
+    return file.getvalue()
+
+
 def _blends():
     rows_and_columns = WIDE[::-1]
     second = noise("second", (*rows_and_columns, 3))
@@ -186,4 +215,5 @@ def _files():
     }
 
 
-CASES = _formats() | _resizes() | _warps() | _tone_maps() | _blends() | _array_functions() | _files()
+CASES = _formats() | _resizes() | _warps() | _tone_maps() | _colour_spaces() | _blends()
+CASES |= _array_functions() | _files()

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuconv import UsageError
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
+from gpuconv.model.colour_space import COLOUR_SPACES, OUTPUT_SPACES
 from gpuconv.model.filters import FILTERS, WARP_TAPS
 from gpuconv.model.formats import COMMON_FORMATS, FORMATS, TENSOR_LAYOUTS
 from gpuconv.model.geometry import ANCHORS, BORDERS, FITS
@@ -77,4 +78,6 @@ def _draw_options(draw, arrays):
         options |= maybe(0.3, white=[255], mean=[0.45, -2], std=[0.225, -3])
     if draw.random() < 0.15:
         options |= maybe(1, in_transfer=["pq", "hlg"]) | maybe(0.3, tonemap=["on", "off"])
+    if draw.random() < 0.15 and options.get("tonemap") != "off":
+        options |= maybe(0.8, in_colorspace=list(COLOUR_SPACES), colorspace=OUTPUT_SPACES)
     return options

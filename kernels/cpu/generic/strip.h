@@ -96,7 +96,7 @@ class Strip {
                     with_constant<1, 2, 3, 4>(step.count, [&](auto N) { steps_[s] = run_step<K.value, N.value>; });
                 });
 #ifndef GPUCONV_DOUBLE
-            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG>(
+            with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, FROM_PQ, TO_PQ, TO_HLG>(
                 step.kind, [&](auto K) { steps_[s] = run_colour_step<K.value>; });
 #endif
         }

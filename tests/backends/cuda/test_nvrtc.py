@@ -9,10 +9,17 @@ import pytest
 from gpuconv.backends import abi
 from gpuconv.backends.cuda import source
 from gpuconv.backends.cuda.chroma_downsampling import join_yuv420_passes
+from gpuconv.model.colour import ColourTags
+from gpuconv.model.colour_space import COLOUR_SPACES
+from gpuconv.model.formats import FORMATS
+from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import BORDERS, Size
+from gpuconv.options.table import Options
 from gpuconv.planning.arrays import ELEMENT_TYPES, add_weighted_plan, blend_linear_plan, resize_plan
+from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.passes import Role, Sampler, SampleType, StepKind
 from gpuconv.planning.plan import build_plan
+from gpuconv.planning.spec import build_spec
 from gpuconv.verification.cases import cases
 from tests.support import spec_for
 from tests.support.covering import covering, plan_of, traits
@@ -24,6 +31,9 @@ def covering_structures():
     """Return a few structures that together use every branch that the self-test and the array functions use."""
     plans = [plan_of(case) for case in cases()]
     plans.append(build_plan(spec_for((8, 8), "rgba", decoded=True)))
+    plans += [build_plan(layer.spec) for plan in plans for layer in plan.spec.layers if layer.spec.conversion]
+    pq = FrameFormat.packed(FORMATS["rgb"], Size(8, 8), ColourTags(transfer=16))
+    plans.append(build_plan(build_spec(pq, Options(), needs=OutputNeeds(space=COLOUR_SPACES["adobe-rgb"]))))
     for dtype in ELEMENT_TYPES:
         plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), blend_linear_plan(dtype, Size(4, 4), 3)
         plans.append(add_weighted_plan(dtype, Size(4, 4), 1, 0.5, None))

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import gpuconv
-from gpuconv.backends.reference.tone import hlg_nits
+from gpuconv.backends.reference.colour_spaces import hlg_nits
 from tests.support import SAMPLES, spec_for
 from tests.support.ffmpeg import numbered_clip
 
@@ -26,7 +25,7 @@ def test_hlg_reference_white_is_203_nits():
 )
 def test_auto_tone_maps_all_outputs_but_yuv_of_more_than_8_bits(format, auto):
     specs = [spec_for((4, 4), "i010", in_transfer="pq", format=format, tonemap=mode) for mode in ("auto", "on", "off")]
-    assert [bool(spec.tone) for spec in specs] == [auto, True, False]
+    assert [bool(spec.tone_map_peak) for spec in specs] == [auto, True, False]
     assert specs[0].colour.matrix.value == "bt2020"
     if format in ("nv12", "p010"):
         assert [spec.result_colour.matrix.value for spec in specs[1:]] == ["bt709", "bt2020"]
@@ -78,6 +77,12 @@ def test_layers_are_mapped_with_the_result(tmp_path):
     clip = hdr_clip(tmp_path / "in.hevc")
     mixed = next(gpuconv.read(SAMPLES / "motion.mp4", resize="64x48", blend=clip, alpha=1)).data
     assert np.array_equal(mixed, next(gpuconv.read(clip)).data)
-    Image.new("RGB", (4, 4)).save(tmp_path / "logo.png")
-    with pytest.warns(gpuconv.ConversionWarning, match="is SDR, and is mixed into HDR"):
-        gpuconv.read(clip, overlay=tmp_path / "logo.png", format="i010").close()
+
+
+@pytest.mark.parametrize(("transfer", "signal"), [("pq", 0.5807), ("hlg", 0.7499)])
+def test_sdr_white_is_the_reference_white_of_hdr(transfer, signal):
+    """ITU-R BT.2408 puts graphics white at 203 nits, which is 58% of PQ and 75% of HLG."""
+    options = {"in_format": "rgb48", "in_size": (4, 2), "in_transfer": transfer, "tonemap": "off", "dtype": "float32"}
+    black, white = np.zeros((2, 4, 3), np.uint16), np.full((2, 4, 3), 255, np.uint8)
+    for addition in ({"overlay": white}, {"blend": white, "alpha": 1}, {"blend": "#ffffff", "alpha": 1}):
+        assert gpuconv.Converter(**options, **addition)(black) == pytest.approx(signal, abs=2e-4)
