@@ -139,6 +139,7 @@ def _formats(size: Size, converting: Callable[..., Job]) -> list[Job]:
         converting("RGB to I420", "rgb", format="i420"),
         converting("RGBA to NV12", "rgba", format="nv12"),
         converting("PQ P010 to RGB, tone-mapped", "p010", in_transfer="pq"),
+        converting("BT.2020 P010 to RGB, converted to sRGB", "p010", in_colorspace="bt2020"),
         converting("I420 to float RGBA", "i420", format="rgba", white=255),
     ]
 

@@ -48,7 +48,8 @@ def in_a_folder_without_warnings(tmp_path, monkeypatch):
 def saved(name, profile=None, picture=PICTURE):
     """Save an sRGB picture in the space of a profile."""
     if profile:
-        picture = imagecodecs.cms_transform(picture, imagecodecs.cms_profile("srgb"), profile, intent=1, flags=0x100)
+        settings = {"colorspace": "rgb", "outcolorspace": "rgb", "intent": 1, "flags": 0x100}
+        picture = imagecodecs.cms_transform(picture, imagecodecs.cms_profile("srgb"), profile, **settings)
     Image.fromarray(picture).save(name, icc_profile=profile)
     return Path(name)
 
@@ -83,7 +84,9 @@ def test_every_output_looks_like_a_picture_with_a_profile(space, output):
     source = saved("in.png", PROFILES[space])
     assert gpuconv.probe(source).colorspace == {"value": space, "from": "profile"}
     result = patches(shown(converted(source, output, **BEST_QUALITY[output])))
-    assert np.abs(result - patches(shown(source))).max() <= (3 if output == "a.jpg" else 1)
+    if output == "a.jpg":  # JPEG's own rounding is magnified on the way to sRGB, so the input gets it too.
+        Image.open(source).save("in.jpg", quality=100, subsampling=0, icc_profile=PROFILES[space])
+    assert np.abs(result - patches(shown(Path("in.jpg") if output == "a.jpg" else source))).max() <= 1
 
 
 @pytest.mark.parametrize("output", BEST_QUALITY)
@@ -112,8 +115,7 @@ def test_the_reference_agrees_with_littlecms(space):
     [
         (12, 13, "smpte432", "iec61966-2-1"),
         (9, 14, "bt2020", "iec61966-2-1"),
-        (11, 13, "smpte431", "iec61966-2-1"),
-        (4, 13, "bt470m", "iec61966-2-1"),
+        (22, 13, "22", "iec61966-2-1"),
         (9, 8, "bt2020", "linear"),
     ],
 )
@@ -128,6 +130,17 @@ def test_the_reference_agrees_with_zscale(primaries, transfer, their_primaries, 
     )  # fmt: skip
     theirs = 255 * np.frombuffer(output, "<f4").reshape(3, 32, 32)[[2, 0, 1]].transpose(1, 2, 0).clip(0, 1)
     assert np.abs(ours - theirs).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("code", "primaries", "white"),
+    [(11, P3, [0.314, 0.351, 1]), (4, [0.67, 0.33, 1, 0.21, 0.71, 1, 0.14, 0.08, 1], [0.31, 0.316, 1])],
+)
+def test_another_white_point_is_adapted_as_littlecms_adapts_it(code, primaries, white):
+    """zscale cannot check these, because it does not adapt the white point."""
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    theirs = to_srgb(Image.fromarray(noise), profile(primaries, white, transferfunction=SRGB_CURVE)).astype(int)
+    assert np.abs(first_frame(with_codes("in.png", noise, code, 13), device="reference").data - theirs).max() <= 1
 
 
 ORDINARY_PROFILES = [
@@ -178,7 +191,7 @@ def test_integers_that_differ_only_by_their_curve_stay_as_stored():
 def test_linear_floats_take_the_srgb_curve_only_when_they_become_integers():
     np.save("in.npy", np.full((4, 4, 3), 0.21586, np.float32))
     for format, grey in (("rgb", 128), ("gray", 128), ("rgb48", 128 * 257)):
-        assert first_frame("in.npy", in_colorspace="linear", format=format).data[0, 0] == pytest.approx(grey, rel=5e-4)
+        assert first_frame("in.npy", in_colorspace="linear", format=format).data[0, 0, 0].item() == pytest.approx(grey, rel=5e-4)
     assert first_frame("in.npy", in_colorspace="linear", dtype="float32").data == pytest.approx(0.21586)
 
 
@@ -189,7 +202,7 @@ def test_the_options_overrule_the_defaults():
     assert np.array_equal(first_frame(source, in_colorspace="srgb").data, stored)
     assert np.abs(first_frame(saved("plain.png"), colorspace="display-p3").data - stored.astype(int)).max() <= 1
     for name, options in (("a.png", {"colorspace": "srgb"}), ("b.png", {"in_colorspace": "srgb"})):
-        assert "icc_profile" not in Image.open(converted(source, name, **options)).info
+        assert b"iCCP" not in converted(source, name, **options).read_bytes()
     assert np.abs(shown(converted("plain.png", "c.jpg", colorspace="display-p3", quality=100)) - PICTURE).max() <= 4
 
 
@@ -212,7 +225,7 @@ def test_everything_that_is_added_comes_into_the_main_pictures_space(main, outpu
             assert np.abs(patches(result) - expected).max() <= 3, options
     for options in ({"blend": "#dc2828", "alpha": 1}, {"resize": "192x192", "fit": "contain", "fill": "#dc2828"}):
         assert np.abs(shown(converted(background, output, overwrite=True, **options))[0, 0] - expected[0]).max() <= 1
-    assert gpuconv.verify(background, overlay=others[2], blend=others[1], resize="96x96", fit="contain", fill="red").ok
+    assert gpuconv.verify(background, overlay=others[2], blend=others[1], resize="96x96", fit="contain", fill="#dc2828").passed
 
 
 def test_a_video_over_a_picture_with_an_unusual_profile_gives_srgb():
@@ -270,6 +283,6 @@ def test_the_report_and_the_frame_name_the_space_and_its_origin():
     report, frame = gpuconv.convert(source, "a.npy"), first_frame(source)
     assert report.source["colorspace"] == frame.source_colorspace == {"value": "display-p3", "from": "profile"}
     assert report.settings["colorspace"] == "srgb" and frame.colorspace == {"value": "srgb", "from": "converted"}
-    assert "Display P3 (from the ICC profile)" in report.input_summary and "sRGB" in report.output_summary
+    assert "Display P3 (from the ICC profile)" in report.source_summary and "sRGB" in report.output_summary
     assert any("converted from Display P3 to sRGB" in note for note in report.notes)
     assert first_frame(saved("plain.png")).colorspace == {"value": "srgb", "from": "guess"}
