@@ -13,7 +13,7 @@ A kill at any moment is safe, because the record always accounts for what is on 
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -105,12 +105,20 @@ class Worker:
                 if not record.claim(output.key):
                     return Outcome("busy")
                 entry = record.latest(output.key, entry, task.record_length)
-                convert_lock.enter_context(lock_against_convert(root, output.key, output.pattern))
+            # The lock of `convert` is a file. It must not exist while the record says "done", because after a kill at
+            # that moment, no later batch would come back to remove it.
             if entry and entry.state == "started":
-                entry = clean_up(root, entry) if record else final_entry(root, entry)
+                with lock_against_convert(root, output.key, output.pattern) if record else nullcontext():
+                    entry = clean_up(root, entry) if record else final_entry(root, entry)
                 if record:
                     record.append(entry.to_json())
                 entry = entry if entry.state == "done" else None
+            if entry and entry != task.entry:
+                decision = check_resume(settings, task, entry)
+                if decision.action == "skip" and not decision.provisional:
+                    return decision.outcome()
+            if record:
+                convert_lock.enter_context(lock_against_convert(root, output.key, output.pattern))
 
             target, inapplicable = output.target(root), Inapplicable()
 

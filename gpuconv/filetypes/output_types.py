@@ -46,6 +46,10 @@ class OutputType:
     signature: bytes = b""  # the first bytes of every such image
     is_complete: Callable[[FileEnds], bool] | None = None
 
+    def __reduce__(self) -> tuple[Callable[[str], OutputType], tuple[str]]:
+        """Pickle a row by its suffix. A batch sends rows to its workers, and a row's functions may have no names."""
+        return _by_suffix, (self.suffixes[0],)
+
     def __post_init__(self) -> None:
         if self.kind == "image" and not (self.encoder and self.formats and self.signature and self.is_complete):
             raise TypeError(f"The image type {self.title} needs an encoder, formats, a signature and is_complete.")
@@ -108,3 +112,7 @@ RAW = OutputType("raw", "raw", ("raw",))
 
 OUTPUT_TYPES = (PNG, JPEG, *_VIDEOS, Y4M, NPY, RAW)
 BY_SUFFIX = {suffix: output_type for output_type in OUTPUT_TYPES for suffix in output_type.suffixes}
+
+
+def _by_suffix(suffix: str) -> OutputType:
+    return BY_SUFFIX[suffix]

@@ -219,6 +219,7 @@ def _result_colour(
     format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, tags: ColourTags, flags: ColourParameters
 ) -> Colour:
     """A YUV result keeps the colour of a YUV source. Otherwise it gets the values that a reader would guess."""
+    flags = flags if format.model == "yuv" else ColourParameters()
     matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else ColourParameters()
     if colour.is_hdr and tags.transfer == BT709:
         matrix = "bt709"

@@ -330,7 +330,10 @@ def test_bash_completes(typed, offered):
         ("convert MOTION b/ --quality 80", "%06d.jpg"),
         ("convert MOTION b.npy --dtype uint8", "leave it out"),
         ("convert a/*.png b.mp4", "name their folder"),
-        ("batch MOTION BARS -o out/", "go to out/%06d.png. This template parts them: --output 'out/{name}/'"),
+        (
+            "batch MOTION BARS -o out/",
+            "go to out/%06d.png. This template gives them different outputs: --output 'out/{name}/'",
+        ),
         ("batch a -q -o b --fast", "No such option"),
     ],
 )

@@ -70,7 +70,7 @@ def test_a_rate_that_is_really_high_stays(tmp_path, codec):
 
 
 @pytest.mark.parametrize(("format", "dtype"), [("yuv420p", np.uint8), ("yuv420p10le", np.uint16)])
-@pytest.mark.parametrize("codec", [name for name, codec in CODECS.items() if codec.crf])
+@pytest.mark.parametrize("codec", [name for name, codec in CODECS.items() if codec.default_crf])
 def test_quality_falls_steadily_from_crf_0(media, tmp_path, codec, format, dtype):
     def samples(path):
         return np.frombuffer(ffmpeg("-i", path, "-f", "rawvideo", "-"), dtype).astype(int)
@@ -78,7 +78,7 @@ def test_quality_falls_steadily_from_crf_0(media, tmp_path, codec, format, dtype
     source, errors = tmp_path / "in.y4m", []
     street = ("-i", media / "video/street_1080p.264", "-s", "98x66", "-frames", 4)
     ffmpeg(*street, "-pix_fmt", format, "-strict", -1, source)
-    for crf in (0, 1, 10, 25, CODECS[codec].most_crf):
+    for crf in (0, 1, 10, 25, CODECS[codec].max_crf):
         gpuconv.convert(source, tmp_path / f"{crf}.mkv", codec=codec, crf=crf, format=format)
         errors.append(np.mean((samples(tmp_path / f"{crf}.mkv") - samples(source)) ** 2))
     assert errors[0] == 0 and all(better < worse for better, worse in pairwise(errors))

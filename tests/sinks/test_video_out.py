@@ -155,7 +155,7 @@ def test_a_derived_side_is_even(tmp_path, options, size):
         ("a.mp4", {"crf": 60}, "--crf from 0 to 51"),
         ("a.mkv", {"codec": "ffv1", "crf": 1}, "--crf does not apply"),
         ("a.mp4", {"mean": 0.5}, "makes a tensor"),
-        ("a.mp4", {"container": "mkv"}, "--container is for"),
+        ("a.mp4", {"container": "mkv"}, "--container is only for"),
         ("a.y4m", {"crf": 3}, "--crf applies to encoded video"),
         ("a.png", {"no_audio": True}, "--no-audio applies"),
     ],

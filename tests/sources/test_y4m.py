@@ -66,7 +66,7 @@ def test_what_the_header_can_and_cannot_say(tmp_path):
 
 def test_uneven_times_are_lost_with_a_warning(tmp_path):
     clip = numbered_clip(tmp_path / "in.mkv", "-vf", "setpts=N*N", "-fps_mode", "passthrough")
-    with pytest.warns(ConversionWarning, match="do not keep to one rate"):
+    with pytest.warns(ConversionWarning, match="not evenly spaced in time"):
         assert gpuconv.convert(clip, tmp_path / "a.y4m").frames == 12
 
 

@@ -191,7 +191,7 @@ def test_an_empty_selection(clips, tmp_path, name, options, message):
         ({"fps": "1/0"}, "--fps takes"),
         ({"count": 0}, "--count takes"),
         ({"in_fps": 10}, "--in-fps gives times to frames that have none"),
-        ({"number": "sequence"}, "--number applies to a run"),
+        ({"number": "sequence"}, "--number applies to numbered images"),
     ],
     ids=str,
 )
