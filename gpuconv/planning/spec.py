@@ -206,6 +206,7 @@ def _result_colour(
     format: PixelFormat, size: Size, source: PixelFormat, colour: Colour, spaces: SpacePlan, flags: ColourParameters
 ) -> Colour:
     """A YUV result keeps the colour of a YUV source. Otherwise it gets the values that a reader would guess."""
+    flags = flags if format.model == "yuv" else ColourParameters()
     matrix, range_, siting, _ = colour.values if source.model == format.model == "yuv" else ColourParameters()
     if spaces.converts and not spaces.result.is_hdr and (colour.is_hdr or matrix == "bt2020"):
         matrix = "bt709"
