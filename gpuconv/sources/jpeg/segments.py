@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 JPEG_SIGNATURE, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
@@ -74,6 +74,12 @@ def join_segments(segments: list[JpegSegment]) -> bytes:
     for marker, content, coded, _ in segments:
         pieces += struct.pack(">BBH", 0xFF, marker, len(content) + 2), content, coded
     return b"".join([*pieces, JPEG_END])
+
+
+def labelled_contents(segments: Sequence[JpegSegment], marker: int, label: bytes) -> list[bytes]:
+    """Return what follows the label, in each segment that has this marker and starts with this label."""
+    contents = (segment.content for segment in segments if segment.marker == marker)
+    return [content[len(label) :] for content in contents if content.startswith(label)]
 
 
 def frame_header(segments: list[JpegSegment]) -> JpegFrameHeader | None:

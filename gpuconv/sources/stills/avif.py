@@ -20,8 +20,9 @@ from PIL.AvifImagePlugin import AvifImageFile
 from gpuconv.filetypes.exif import orientation_of, quiet_exif
 from gpuconv.model.formats import FORMATS
 from gpuconv.options.table import Options
+from gpuconv.sources.colour_tags import colour_tags
 from gpuconv.sources.stills import heif_container as heif
-from gpuconv.sources.stills.decoded import DecodedImage, colour_tags, unpremultiply
+from gpuconv.sources.stills.decoded import DecodedImage, unpremultiply
 from gpuconv.sources.stills.ffmpeg_reader import FfmpegPage, FfmpegPages
 from gpuconv.system.ffmpeg import output_of
 

@@ -2,15 +2,14 @@
 
 import io
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
 
-from gpuconv.sources.stills.decoded import DecodedImage, colour_tags
+from gpuconv.sources.stills.colour_headers import bmp_colour, gif_colour
+from gpuconv.sources.stills.decoded import DecodedImage
 from gpuconv.sources.stills.image_file import gif_delays
 from gpuconv.sources.stills.reader import ImageReader
 
@@ -25,6 +24,7 @@ class BmpGifReader(ImageReader):
         self._data = self.file.read_at(0)
         self._image = (BmpImageFile if self.file.kind == "BMP" else GifImageFile)(io.BytesIO(self._data))
         self.check_size(*self._image.size)
+        self._tags = bmp_colour(self._data) if self.file.kind == "BMP" else gif_colour(self.file)
         if self.file.kind == "GIF" and len(delays := gif_delays(self._data)) > 1:
             self.pages, self.durations, self.time_base = len(delays), delays, Fraction(1, 100)
 
@@ -35,12 +35,12 @@ class BmpGifReader(ImageReader):
             image.load()
         except OSError as error:
             image.tile = []  # This stops Pillow from loading again, so it gives the rows that it has decoded.
-            return DecodedImage(_samples_of(image), damage=str(error))
+            return self._decoded(image, str(error))
         except ValueError:
             if self.file.kind != "BMP":
                 raise
             return self._decode_short_runs()
-        return DecodedImage(_samples_of(image), tags=colour_tags(image.info.get("icc_profile")))
+        return self._decoded(image)
 
     def _decode_short_runs(self) -> DecodedImage:
         """Decode a run-length BMP that ends before its last pixel, which Pillow refuses.
@@ -53,9 +53,11 @@ class BmpGifReader(ImageReader):
         # The zeros align the data to 16 bits, and complete any run that a truncation has left open.
         zeros = bytes(len(runs) % 2 + (0 if has_end else 256))
         image = BmpImageFile(io.BytesIO(runs + zeros + _SKIP_255_ROWS * (self._image.height // 255 + 1)))
-        return DecodedImage(_samples_of(image), damage=None if has_end else "it ends early")
+        return self._decoded(image, None if has_end else "it ends early")
 
-
-def _samples_of(image: Image.Image) -> NDArray[Any]:
-    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-    return np.asarray(image if image.mode == mode else image.convert(mode))
+    def _decoded(self, image: Image.Image, damage: str | None = None) -> DecodedImage:
+        # Pillow turns a palette of greys into a grey picture, but a profile is for the palette's RGB values.
+        is_grey = image.mode in ("1", "L") and not self._tags.icc_profile
+        mode = "RGBA" if image.has_transparency_data else "L" if is_grey else "RGB"
+        samples = np.asarray(image if image.mode == mode else image.convert(mode))
+        return DecodedImage(samples, tags=self._tags, damage=damage)

@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from gpuconv.model.colour import ColourTags
 from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Orientation, Size
-from gpuconv.model.hdr import HdrMetadata
 
 # The keys are the values of the orientation tag in EXIF and TIFF.
 _ORIENTATIONS = {
@@ -24,7 +23,7 @@ _ORIENTATIONS = {
     7: Orientation(transposed=True, flips=(True, True)),
     8: ROTATIONS["270"],
 }
-_UNSPECIFIED = (0, 2)  # the code points of ITU-T H.273 that say nothing
+_GREY_TOLERANCE = 0.01  # Lossy coding makes the channels of a grey picture differ by up to this share of white.
 _PLANAR_NAMES = {1: "gray", 3: "gbrp", 4: "gbrap"}  # by the number of channels
 
 
@@ -46,6 +45,8 @@ class DecodedImage:
         if self.samples.dtype.kind == "f":
             with np.errstate(over="ignore", invalid="ignore"):
                 self.samples = self.samples.astype(np.float32, copy=False)
+        if self.tags.icc_profile:
+            self._match_profile(is_grey_profile=self.tags.icc_profile[16:20] == b"GRAY")
         if self.samples.shape[2] == 2:  # Grey with alpha becomes RGBA.
             self.samples = self.samples[..., [0, 0, 0, 1]]
 
@@ -62,6 +63,19 @@ class DecodedImage:
             samples = samples.transpose(2, 0, 1)[[1, 2, 0, 3][: len(format.components)]]
         np.frombuffer(buffer, format.dtype).reshape(samples.shape)[:] = samples
 
+    def _match_profile(self, *, is_grey_profile: bool) -> None:
+        """Leave out a profile that is for another kind of picture.
+
+        Some file types store grey as RGB. If such a picture has a grey profile, it becomes grey again.
+        """
+        samples = self.samples
+        if is_grey_profile and samples.shape[2] > 2:
+            white = 1 if samples.dtype.kind == "f" else 2**self.depth - 1
+            if np.ptp(samples[..., :3], axis=2).max(initial=0) <= _GREY_TOLERANCE * white:
+                self.samples = samples[..., 1::2]  # green, and any alpha
+        if is_grey_profile != (self.samples.shape[2] <= 2):
+            self.tags = replace(self.tags, icc_profile=None)
+
     @property
     def _format(self) -> PixelFormat:
         channels = self.samples.shape[2]
@@ -72,23 +86,20 @@ class DecodedImage:
         return FORMATS[f"{_PLANAR_NAMES[channels]}{self.depth}"]
 
 
-def colour_tags(profile: object, primaries: int = 0, transfer: int = 0, hdr: HdrMetadata | None = None) -> ColourTags:
-    """Return the tags for an ICC profile and H.273 code points. Only an RGB profile can be carried to the output."""
-    return ColourTags(
-        primaries=None if primaries in _UNSPECIFIED or primaries > 255 else primaries,
-        transfer=None if transfer in _UNSPECIFIED or transfer > 255 else transfer,
-        hdr=hdr or HdrMetadata(),
-        icc_profile=profile if isinstance(profile, bytes) and profile[16:20] == b"RGB " else None,
-    )
-
-
 def unpremultiply(samples: NDArray[Any], white: float) -> NDArray[Any]:
-    """Convert premultiplied alpha to straight alpha. `white` is the value of a full-scale sample."""
-    colours, alpha = samples[..., :-1] * np.float32(white), samples[..., -1:]
+    """Convert premultiplied alpha to straight alpha. `white` is the value of a full-scale sample.
+
+    Floats are not clipped. Where their alpha is zero they keep their values, which may be light that is added.
+    """
+    alpha = samples[..., -1:]
+    if samples.dtype.kind == "f":
+        samples = samples.astype(np.promote_types(samples.dtype, np.float32))  # Half floats would overflow.
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.divide(samples[..., :-1], alpha, out=samples[..., :-1], where=alpha > 0)
+        return samples
+    colours = samples[..., :-1] * np.float32(white)
     colours = np.divide(colours, alpha, out=np.zeros_like(colours), where=alpha > 0)
-    if samples.dtype.kind != "f":
-        colours = np.rint(np.minimum(colours, white))
-    return np.dstack([colours.astype(samples.dtype), alpha])
+    return np.dstack([np.rint(np.minimum(colours, white)).astype(samples.dtype), alpha])
 
 
 def cmyk_to_rgb(cmyk: NDArray[Any], profile: bytes | None) -> NDArray[Any]:

@@ -3,7 +3,8 @@
 import numpy as np
 import pillow_heif
 
-from gpuconv.sources.stills.decoded import DecodedImage, colour_tags, unpremultiply
+from gpuconv.sources.colour_tags import colour_tags
+from gpuconv.sources.stills.decoded import DecodedImage, unpremultiply
 from gpuconv.sources.stills.heif_container import HeifContainerReader, first_box, items_of_type
 
 # HEVC inserts an escape byte before any third zero byte, so only damage leaves such a run. The decoder conceals the

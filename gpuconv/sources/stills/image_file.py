@@ -53,8 +53,7 @@ class ImageFile(GuardedFile):
 
         FFmpeg takes all the images before the first extension block for one frame, and GIF87a has no such blocks.
         """
-        first_block = _GIF_HEADER_BYTES + _gif_palette_bytes(self.read_at(10, 1))
-        return self.read_at(first_block, 1) == _GIF_IMAGE and self.count_frames() > 1
+        return self.read_at(first_gif_block(self), 1) == _GIF_IMAGE and self.count_frames() > 1
 
     def count_frames(self, *, quickly: bool = True) -> int:
         """Count the frames of a PNG, a GIF or a JPEG. Counting `quickly` gives 1 if the first JPEG is over 128 KiB."""
@@ -102,6 +101,11 @@ class ImageFile(GuardedFile):
                 return max(1, min(int.from_bytes(head[8:]), self.length // _APNG_FRAME_CHUNK_BYTES))
             start += 12 + int.from_bytes(head[:4])
         return 1
+
+
+def first_gif_block(file: GuardedFile) -> int:
+    """Return the offset of the block that follows a GIF's header and its palette."""
+    return _GIF_HEADER_BYTES + _gif_palette_bytes(file.read_at(10, 1))
 
 
 def gif_delays(data: bytes) -> list[int]:

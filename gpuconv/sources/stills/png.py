@@ -16,8 +16,8 @@ import imagecodecs
 from isal import isal_zlib
 
 from gpuconv.filetypes.exif import orientation_of
-from gpuconv.model.hdr import HdrMetadata
-from gpuconv.sources.stills.decoded import DecodedImage, colour_tags
+from gpuconv.sources.stills.colour_headers import inflate_metadata, png_colour
+from gpuconv.sources.stills.decoded import DecodedImage
 from gpuconv.sources.stills.reader import ImageReader
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -27,7 +27,6 @@ _CHANNELS = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}  # by colour type
 _ADAM7 = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _FILTER_TYPES = 5
 _XMP, _EXIF_AS_TEXT = b"XML:com.adobe.xmp", b"Raw profile type exif"  # keywords of text chunks
-_MAX_METADATA_BYTES = 64 * 2**20  # of one chunk, after it is inflated
 _IDAT_BYTES = 2**20  # how much goes into each chunk of the clean file
 
 # Without a handler, Python would print the library's remarks about valid files.
@@ -77,11 +76,7 @@ class PngReader(ImageReader):
         if not damage:
             self._report_flaws()
 
-        profile, exif = self._icc_profile(), self._exif()
-        tags = colour_tags(profile)
-        if len(code_points := chunks.get(b"cICP", b"")) == 4:
-            max_cll, max_fall = (int.from_bytes(chunks.get(b"cLLI", b"")[at : at + 4]) // 10_000 for at in (0, 4))
-            tags = colour_tags(profile, code_points[0], code_points[1], HdrMetadata(max_cll, max_fall))
+        tags, exif = png_colour(chunks, self.warn_of_flaw), self._exif()
         return DecodedImage(samples, max(depth, 8), tags, orientation_of(exif, chunks.get(_XMP)), exif, damage)
 
     def _interlace_passes(self) -> list[tuple[int, int]]:
@@ -121,9 +116,9 @@ class PngReader(ImageReader):
         keyword, _, text = content.partition(b"\0")
         if keyword in (_XMP, _EXIF_AS_TEXT) and keyword not in self._chunks:
             if kind == b"zTXt":
-                text = _inflate_metadata(text[1:])
+                text = inflate_metadata(text[1:])
             elif kind == b"iTXt" and text.startswith(b"\1"):
-                text = _inflate_metadata(text[2:].split(b"\0", 2)[-1])
+                text = inflate_metadata(text[2:].split(b"\0", 2)[-1])
             self._chunks[keyword] = text
 
     def _exif(self) -> bytes | None:
@@ -132,13 +127,6 @@ class PngReader(ImageReader):
             text = self._chunks.get(_EXIF_AS_TEXT, b"").split(b"\n", 3)[-1]
             return self._chunks.get(b"eXIf") or bytes.fromhex(text.decode()) or None
         return None
-
-    def _icc_profile(self) -> bytes | None:
-        if b"iCCP" not in self._chunks:
-            return None
-        if not (profile := _inflate_metadata(self._chunks[b"iCCP"].partition(b"\0")[2][1:])):
-            self.warn_of_flaw(f"its colour profile is corrupt or over {_MAX_METADATA_BYTES >> 20} MiB, and is left out")
-        return profile or None
 
     def _report_flaws(self) -> None:
         if self._broken:
@@ -168,15 +156,6 @@ def _read_chunks(png: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:
             previous = start = match.start() - 4
         else:
             return
-
-
-def _inflate_metadata(stream: bytes) -> bytes:
-    """Inflate the content of a chunk. Return no bytes if it is corrupt or too long."""
-    inflater = zlib.decompressobj()
-    with suppress(zlib.error):
-        content = inflater.decompress(stream, _MAX_METADATA_BYTES)
-        return content if inflater.eof else b""
-    return b""
 
 
 def _inflate_until_error(stream: memoryview, length: int) -> bytes:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
 from gpuconv.filetypes.exif import BROKEN_EXIF, ORIENTATION_TAG, orientation_of, quiet_exif
-from gpuconv.sources.stills.decoded import DecodedImage, cmyk_to_rgb, colour_tags, unpremultiply
+from gpuconv.sources.stills.decoded import DecodedImage, cmyk_to_rgb, unpremultiply
 from gpuconv.sources.stills.reader import ImageReader
+from gpuconv.sources.stills.tiff_colour import tiff_colour
 from gpuconv.sources.stills.tiff_strips import JPEG, OLD_JPEG, StripReader
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class TiffReader(ImageReader):
             samples, depth = _to_8_bits(samples, white), 8
         xmp = value if isinstance(value := page.tags.valueof(_XMP_TAG), bytes) else None
         orientation = page.tags.valueof(ORIENTATION_TAG) or orientation_of(None, xmp)
-        return DecodedImage(samples, depth, colour_tags(page.iccprofile), orientation, damage=strips.damage)
+        return DecodedImage(samples, depth, tiff_colour(page), orientation, damage=strips.damage)
 
     def _decode_with_pillow(self, page: tifffile.TiffPage) -> DecodedImage:
         """Decode a page to RGB. Pillow also turns it upright."""
@@ -116,7 +117,7 @@ class TiffReader(ImageReader):
             image.seek(page.index)
             # Pillow applies its own, lower size limit when it allocates the memory, so that is done here.
             image.im = Image.new(image.mode, (page.imagewidth, page.imagelength)).im
-            return DecodedImage(np.asarray(image.convert("RGB")), tags=colour_tags(page.iccprofile))
+            return DecodedImage(np.asarray(image.convert("RGB")), tags=tiff_colour(page))
 
     @cached_property
     def _pillow_image(self) -> "TiffImageFile":

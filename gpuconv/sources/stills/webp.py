@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.filetypes.exif import orientation_of
-from gpuconv.sources.stills.decoded import DecodedImage, colour_tags
+from gpuconv.sources.colour_tags import colour_tags
+from gpuconv.sources.stills.decoded import DecodedImage
 from gpuconv.sources.stills.reader import ImageReader, pad_truncated
 
 _BITSTREAMS = (b"VP8 ", b"VP8L")  # the chunks of lossy and of lossless pixels
