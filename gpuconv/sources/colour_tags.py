@@ -8,13 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
-from gpuconv.model.colour import ColourTags
+from gpuconv.model.colour import MATRIX_CODES, ColourTags
 from gpuconv.model.colour_space import LOG_TRANSFERS, PRIMARIES, TRANSFER_CODES, Primaries
 from gpuconv.model.hdr import HDR_TRANSFERS, HdrMetadata, is_plausible_peak
 
 # The type and the content of each box that describes a picture in HEIF, or a track in MP4.
 Boxes: TypeAlias = Sequence[tuple[bytes, bytes]]
 
+MATRIX_NAMES = {code: name for name, code in MATRIX_CODES.items()} | {5: "bt601"}
+SAMPLE_ENTRY_BYTES = 86  # In the description of a video track, boxes follow a header and fields of this length.
 LINEAR_LIGHT = ColourTags(transfer=8)
 _PLAUSIBLE_GAMMAS = (0.1, 10.0)
 _PROFILE_TAG_TABLE = 128  # This offset in an ICC profile has the number of tags, and then twelve bytes for each tag.
@@ -100,6 +102,11 @@ def codes_in_boxes(boxes: Boxes) -> Codes | None:
 def profile_in_boxes(boxes: Boxes) -> bytes:
     """Return the ICC profile of a `colr` box, or no bytes."""
     return content_of(boxes, b"colr", b"prof", b"rICC")
+
+
+def hdr_in_boxes(boxes: Boxes) -> HdrMetadata:
+    """Return the HDR metadata of the boxes `clli` and `mdcv`."""
+    return hdr_metadata(content_of(boxes, b"clli"), content_of(boxes, b"mdcv"))
 
 
 def _codes_in_profile(profile: bytes) -> tuple[int | None, int | None]:

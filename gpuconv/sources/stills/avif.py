@@ -1,39 +1,35 @@
-"""Reads AVIF files, with one of three decoders.
-
-Pillow decodes 8-bit files, but it reduces higher depths to 8 bits. So imagecodecs decodes a high-depth still, and
-FFmpeg decodes a high-depth animation. imagecodecs can only decode a whole animation at once: if it is asked for one
-frame, it writes the others past the end of its buffer.
-"""
+"""Reads AVIF files. Pillow reads their metadata, libavif decodes their planes, and gpuconv converts those to RGB."""
 
 import io
 import re
 import struct
 import tempfile
-from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from PIL.AvifImagePlugin import AvifImageFile
 
 from gpuconv.filetypes.exif import orientation_of, quiet_exif
-from gpuconv.model.formats import FORMATS
-from gpuconv.options.table import Options
-from gpuconv.sources.colour_tags import colour_tags
+from gpuconv.model.colour import ColourTags
+from gpuconv.model.hdr import HDR_TRANSFERS
+from gpuconv.sources.colour_tags import SAMPLE_ENTRY_BYTES, colour_tags, content_of, hdr_in_boxes, with_hdr
 from gpuconv.sources.stills import heif_container as heif
+from gpuconv.sources.stills.bitstreams import av1_hdr
 from gpuconv.sources.stills.decoded import DecodedImage, unpremultiply
-from gpuconv.sources.stills.ffmpeg_reader import FfmpegPage, FfmpegPages
+from gpuconv.sources.stills.heif_properties import children, clean_aperture, first_coded_picture, item_properties
+from gpuconv.sources.stills.libavif import AvifDecoder
+from gpuconv.sources.stills.yuv import STILL_MATRICES, planes_to_rgb
 from gpuconv.system.ffmpeg import output_of
+from gpuconv.system.host import usable_cores
 
 _ZERO_RUN = re.compile(bytes(16) + b"+")
-_TWELVE_BIT, _HIGH_BITDEPTH = 0x20, 0x40  # flags in the av1C box
 
 
 class AvifReader(heif.HeifContainerReader):
     """Reads an AVIF still or animation."""
 
-    _decoders: tuple[FfmpegPages, ...] = ()  # for a high-depth animation: that of the colours, and that of any alpha
     _is_checked_for_zeros = False
 
     def parse(self) -> None:
@@ -42,18 +38,16 @@ class AvifReader(heif.HeifContainerReader):
         self.check_size(*self._image.size)
         self.pages = self._image.n_frames
         self._is_animated = self.pages > 1
-        properties = heif.first_box(self.data, b"meta", b"iprp", b"ipco")
-        if self._is_animated:
+        self._decoder = AvifDecoder(self.data, self.options.threads or usable_cores())
+        if self._is_animated or not heif.first_box(self.data, b"meta", b"pitm"):
             tracks = heif.find_boxes(self.data, b"moov", b"trak")
             self._tracks = [track for track in tracks if b"av01" in _sample_table(track, b"stsd")]
             self._colour_track = next(track for track in self._tracks if not _is_auxiliary(track))
-            properties = _sample_table(self._colour_track, b"stsd") + properties
+            self._properties = children(_sample_table(self._colour_track, b"stsd")[8 + SAMPLE_ENTRY_BYTES :])
+        else:
+            self._properties = item_properties(self.data, heif.colour_items(self.data)[:2])
+        if self._is_animated:
             self._read_durations()
-        # The first match is used, because the libraries also take the first picture for the main one.
-        flags = next(iter(re.findall(rb"(?s)av1C\x81.(.)", properties)), b"\0")[0]
-        self._depth = 12 if flags & _TWELVE_BIT else 10 if flags & _HIGH_BITDEPTH else 8
-        # These are the H.273 code points of the primaries and of the transfer characteristics.
-        self._code_points = struct.unpack(">HH", next(iter(re.findall(rb"(?s)colrnclx(.{4})", properties)), bytes(4)))
 
     def decode(self, page: int) -> DecodedImage:
         damage = None if self._is_animated else self.truncation_damage()
@@ -61,19 +55,30 @@ class AvifReader(heif.HeifContainerReader):
             self._is_checked_for_zeros = True
             if not self.is_truncated and self._has_zero_run() and not _decodes_strictly(self.data):
                 damage = "a part of its coded data is zeros"
-        depth, info = self._depth, self._image.info
-        if depth == 8:
-            self._image.seek(page)
-            samples = np.asarray(self._image)
-        elif not self._is_animated:
-            import imagecodecs
+        self._decoder.decode(page)
+        samples, info = clean_aperture(self._samples(), self._properties), self._image.info
+        orientation = orientation_of(exif := info.get("exif"), info.get("xmp"))
+        return DecodedImage(samples, self._decoder.depth, self._tags, orientation, exif, damage)
 
-            samples = imagecodecs.avif_decode(self.data)
-            depth = depth if samples.dtype == np.uint16 else 8
-        else:
-            samples = self._decode_with_ffmpeg(page)
-        tags, exif = colour_tags(info.get("icc_profile"), *self._code_points), info.get("exif")
-        return DecodedImage(samples, depth, tags, orientation_of(exif, info.get("xmp")), exif, damage)
+    def _samples(self) -> NDArray[Any]:
+        """Return the frame that was just decoded as grey or RGB, with any alpha as straight alpha."""
+        decoder = self._decoder
+        if not decoder.subsampling:
+            return decoder.rgb()[..., 1::2]  # green, and any alpha
+        if decoder.codes.matrix not in STILL_MATRICES:
+            return decoder.rgb()
+        samples = planes_to_rgb(decoder.planes(), decoder.depth, decoder.codes, decoder.subsampling, decoder.siting)
+        return unpremultiply(samples, 2**decoder.depth - 1) if decoder.is_premultiplied else samples
+
+    @cached_property
+    def _tags(self) -> ColourTags:
+        codes = self._decoder.codes
+        tags = colour_tags(self._image.info.get("icc_profile"), codes.primaries, codes.transfer)
+        if tags.transfer not in HDR_TRANSFERS.values():
+            return tags
+        # An animation usually has a primary picture too, which is its first frame.
+        picture = first_coded_picture(self.data) if heif.first_box(self.data, b"meta", b"iloc") else b""
+        return with_hdr(tags, hdr_in_boxes(self._properties), av1_hdr(content_of(self._properties, b"av1C"), picture))
 
     def _has_zero_run(self) -> bool:
         """Return whether the coded data has a run of zeros, which is rare in AV1. libavif decodes it with no error."""
@@ -101,20 +106,6 @@ class AvifReader(heif.HeifContainerReader):
         for count, duration in _table_rows(_sample_table(self._colour_track, b"stts"), ">II"):
             durations += [duration] * min(count, self.pages - len(durations))
         self.durations = durations + durations[-1:] * (self.pages - len(durations))
-
-    def _decode_with_ffmpeg(self, page: int) -> NDArray[Any]:
-        if not self._decoders:
-            tracks = [self._colour_track]
-            if self._image.mode == "RGBA":
-                tracks.append(next(filter(_is_auxiliary, self._tracks)))
-            # FFmpeg lists the still pictures as streams too, in the order of the file.
-            stills = len(heif.items_of_type(self.data, b"av01"))
-            top_level = [box.kind for box in heif.boxes_in(self.data)]
-            first_stream = stills if stills and top_level.index(b"meta") < top_level.index(b"moov") else 0
-            self._decoders = tuple(FfmpegPages(self, first_stream + self._tracks.index(track)) for track in tracks)
-        samples = np.dstack([_to_grey_or_rgb(decoder.read(page), self._depth) for decoder in self._decoders])
-        is_premultiplied = len(self._decoders) > 1 and heif.first_box(self._colour_track, b"tref", b"prem")
-        return unpremultiply(samples, 2**self._depth - 1) if is_premultiplied else samples
 
 
 def _decodes_strictly(data: bytes) -> bool:
@@ -155,19 +146,3 @@ def _count_whole_frames(track: bytes, length: int) -> int:
                 return frames
             frames += 1
     return frames
-
-
-def _to_grey_or_rgb(page: FfmpegPage, depth: int) -> NDArray[Any]:
-    """Convert a frame as libavif converts a still: with centred chroma, and with BT.601 unless a matrix is tagged."""
-    from gpuconv.backends.base import convert_frames
-    from gpuconv.backends.cpu import CpuBackend
-    from gpuconv.planning.plan import build_plan
-    from gpuconv.planning.spec import build_spec
-
-    tags = replace(page.frame_format.tags, matrix=page.frame_format.tags.matrix or "bt601", siting="center")
-    is_grey = page.frame_format.format.model == "gray"
-    options = Options(format=FORMATS[f"{'gray' if is_grey else 'gbrp'}{depth}"], tonemap="off", as_stored=True)
-    plan = build_plan(build_spec(replace(page.frame_format, tags=tags), options))
-    width, height = plan.spec.result.size
-    planes = convert_frames(CpuBackend(), plan, page.data[None]).view(np.uint16).reshape(-1, height, width)
-    return planes[[0] if is_grey else [2, 0, 1]].transpose(1, 2, 0)

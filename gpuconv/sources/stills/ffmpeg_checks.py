@@ -13,11 +13,12 @@ from gpuconv.errors import InputError
 from gpuconv.filetypes.exif import orientation_of
 from gpuconv.sources.guarded_file import GuardedFile
 from gpuconv.sources.jpeg.segments import JPEG_END, JPEG_SIGNATURE
+from gpuconv.sources.stills.ffmpeg_colour import DDS_FOURCC_OFFSET, PREMULTIPLIED_DDS_CODES
 from gpuconv.sources.stills.image_file import MAX_JPEG_BYTES, MAX_PADDING_FACTOR
 
 _SIGNATURE_BYTES = 12  # the longest key of `_CHECKS` fits in so many
 _PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
-_UNUSED_PNG_CHUNKS = (b"iCCP", b"tEXt", b"zTXt", b"iTXt")
+_UNUSED_PNG_CHUNKS = (b"cICP", b"iCCP", b"tEXt", b"zTXt", b"iTXt")  # FFmpeg does not need these.
 _JPEG_2000_TAIL_BYTES = 2**20  # how far from the end of the file its end marker is searched for
 _NETPBM_GAP = rb"(?:\s|#.*\n)++"  # white space and comments
 _NETPBM_HEADER = re.compile(rb"P([56])%b(\d{1,9})%b(\d{1,9})%b(\d{1,5})\s" % ((_NETPBM_GAP,) * 3))
@@ -157,6 +158,12 @@ def _check_sun_raster(file: GuardedFile, length: int) -> ImageCheck:
     return ImageCheck("it ends early", repaired=[range(length), bytes(end - length)] if can_pad else ())
 
 
+def _check_dds(file: GuardedFile, length: int) -> ImageCheck:
+    """Hide from FFmpeg that the alpha is premultiplied."""
+    code = PREMULTIPLIED_DDS_CODES.get(file.read_at(DDS_FOURCC_OFFSET, 4))
+    return ImageCheck(repaired=[range(DDS_FOURCC_OFFSET), code, range(DDS_FOURCC_OFFSET + 4, length)] if code else ())
+
+
 def _check_exr(file: GuardedFile, length: int) -> ImageCheck:
     """Check that every block of pixels lies within the file. FFmpeg would leave a missing block black.
 
@@ -196,6 +203,7 @@ _CHECKS = {
     JPEG_SIGNATURE: _check_jpeg,
     **dict.fromkeys((b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  "), _check_jpeg_2000),
     **dict.fromkeys((b"P5", b"P6", b"P7"), _check_netpbm),
+    b"DDS ": _check_dds,
     b"qoif": _check_qoi,
     b"\x59\xa6\x6a\x95": _check_sun_raster,
     b"\x76\x2f\x31\x01": _check_exr,

@@ -25,10 +25,10 @@ class FfmpegPage:
 
 
 class FfmpegPages:
-    """The frames of one video stream in a reader's file. They can only be read forwards."""
+    """The frames of the video in a reader's file. They can only be read forwards."""
 
-    def __init__(self, reader: ImageReader, stream: int = 0) -> None:
-        options = Options(keep_going=reader.options.keep_going, threads=reader.options.threads, stream=stream)
+    def __init__(self, reader: ImageReader) -> None:
+        options = Options(keep_going=reader.options.keep_going, threads=reader.options.threads)
         self._source = open_with_ffmpeg(reader.name, reader.file.file, reader.file.kind, options, reader.warn)
         reader.videos.append(self._source)
         self._source.start()

@@ -12,17 +12,16 @@ from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.guarded_file import GuardedFile
 from gpuconv.sources.jpeg.segments import JPEG_SIGNATURE, read_segments
 from gpuconv.sources.stills.ffmpeg_checks import check_image, has_check
+from gpuconv.sources.stills.ffmpeg_colour import has_colour_header, read_colour_header
 from gpuconv.sources.video.source import VideoSource
 
 _COPY_BYTES = 2**20  # how much is copied at a time
 
 
 def open_with_ffmpeg(name: str, file: io.FileIO, kind: str | None, options: Options, warn: Warn) -> Source:
-    """Return the source for any file that FFmpeg decodes. `kind` is the name of its signature, if it has one.
-
-    Several such sources can read one `file` at the same time, as those of an AVIF's colours and alpha do.
-    """
-    return (FfmpegImageSource if has_check(file) else VideoSource)(name, file, options, warn, kind)
+    """Return the source for any file that FFmpeg decodes. `kind` is the name of its signature, if it has one."""
+    is_image = has_check(file) or has_colour_header(file)
+    return (FfmpegImageSource if is_image else VideoSource)(name, file, options, warn, kind)
 
 
 class FfmpegImageSource(VideoSource):
@@ -31,10 +30,11 @@ class FfmpegImageSource(VideoSource):
     def __init__(self, name: str, file: io.FileIO, options: Options, warn: Warn, signature: str | None) -> None:
         original = GuardedFile(name, file, os.fstat(file.fileno()))
         self._check = check_image(original)
+        colour = read_colour_header(original, lambda flaw: warn(f"{name} has all its pixels, but {flaw}."))
         if self._check.repaired:
             with file:
                 file = _temporary_copy(original, self._check.repaired)
-        super().__init__(name, file, options, warn, signature)
+        super().__init__(name, file, options, warn, signature, colour)
         self.identity, self.identities = original.identity, [original.identity]
         self._jpegs = enumerate(_split_jpegs(file.fileno()) if signature == "JPEG" else ())
         self._end_index, self._end_time = 0, Fraction(0)  # where the last frame that was described ends

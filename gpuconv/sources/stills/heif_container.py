@@ -117,18 +117,25 @@ def item_extents(data: bytes) -> Iterator[tuple[int, int, int]]:
                 yield item, base + offset, base + offset + length
 
 
+def colour_items(data: bytes) -> list[int]:
+    """Return the primary picture, and then any tiles that it is made of."""
+    primary = int.from_bytes(first_box(data, b"meta", b"pitm")[4:])
+    return [primary, *(tile for item, tiles in _references(data, b"dimg") if item == primary for tile in tiles)]
+
+
 def _primary_items(data: bytes) -> set[int]:
     """Return the primary picture, its auxiliary pictures such as alpha, and the tiles that these are made of."""
+    primary = colour_items(data)[0]
+    items = {primary, *(item for item, targets in _references(data, b"auxl") if primary in targets)}
+    return items | {tile for item, tiles in _references(data, b"dimg") if item in items for tile in tiles}
+
+
+def _references(data: bytes, kind: bytes) -> Iterator[tuple[int, list[int]]]:
+    """Yield each item that has references of this type, with the items that it refers to."""
     id_size = 4 if any(first_box(data, b"meta", b"iref")[:1]) else 2
-
-    def references(kind: bytes) -> Iterator[tuple[int, list[int]]]:
-        for entry in find_boxes(data, b"meta", b"iref", kind):
-            targets = [int.from_bytes(entry[at : at + id_size]) for at in range(id_size + 2, len(entry), id_size)]
-            yield int.from_bytes(entry[:id_size]), targets
-
-    primary = int.from_bytes(first_box(data, b"meta", b"pitm")[4:])
-    items = {primary, *(item for item, targets in references(b"auxl") if primary in targets)}
-    return items | {tile for item, tiles in references(b"dimg") if item in items for tile in tiles}
+    for entry in find_boxes(data, b"meta", b"iref", kind):
+        targets = [int.from_bytes(entry[at : at + id_size]) for at in range(id_size + 2, len(entry), id_size)]
+        yield int.from_bytes(entry[:id_size]), targets
 
 
 def _last_essential_box(data: bytes) -> HeifBox:

@@ -11,7 +11,7 @@ from gpuconv.model.selection import Selection
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.frame_format import substitute_formats, table_format
+from gpuconv.sources.video.frame_format import float_layout, substitute_formats, table_format
 from gpuconv.sources.video.log.frames import LoggedFrame
 from gpuconv.sources.video.packet_index import Timeline, packets_are_frames, timeline_of_packets
 from gpuconv.sources.video.sequence_headers import HEADER_PATTERNS, HeaderTracker
@@ -88,7 +88,7 @@ class Clip:
         self.damage.check_start(self.decoder)
         if stream.has_alpha and stream.codec in _ALPHA_DECODERS:
             self.request = replace(self.request, decoder=_ALPHA_DECODERS[stream.codec])
-        elif not table_format(first.format):
+        elif not (table_format(first.format) or float_layout(first.format)):
             transparent = first.format == "pal8" and self._has_transparent_palette()
             formats = substitute_formats(first.format, transparent_palette=transparent)
             self.request = replace(self.request, substitute_formats=formats)

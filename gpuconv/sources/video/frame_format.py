@@ -1,31 +1,46 @@
-"""Translates FFmpeg's pixel formats, colour tags and display matrix into a `FrameFormat`."""
+"""Translates FFmpeg's pixel formats and display matrix into a `FrameFormat`."""
 
 import math
 import re
 import struct
+from typing import NamedTuple
 
 from gpuconv.errors import InputError
 from gpuconv.filetypes.streams import Crop
 from gpuconv.model.colour import ColourTags
-from gpuconv.model.formats import PixelFormat, find_format
+from gpuconv.model.formats import PixelFormat, find_format, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Orientation
-from gpuconv.model.hdr import HDR_TRANSFERS, PRIMARIES_NAMES, HdrMetadata
 from gpuconv.sources.video.command import DecodeRequest, stream_arguments
 from gpuconv.sources.video.log.frames import LoggedFrame
 from gpuconv.system.ffmpeg import output_of
 from gpuconv.system.video_file import VideoFile
 
 UNTAGGED = ("unknown", "unspecified", "reserved")
-_MATRICES = {"bt470bg": "bt601", "smpte170m": "bt601", "bt2020nc": "bt2020"}
-_RANGES = {"tv": "limited", "pc": "full"}
-_PRIMARIES = {name: code for code, name in PRIMARIES_NAMES.items()}
-# The values are H.273 codes. BT.601 and both variants of BT.2020 have the same transfer characteristics as BT.709.
-_TRANSFERS = dict.fromkeys(("bt709", "smpte170m", "bt2020-10", "bt2020-12"), 1)
-_TRANSFERS |= {"bt470m": 4, "bt470bg": 5, "smpte240m": 7, "linear": 8, "iec61966-2-4": 11, "iec61966-2-1": 13}
-_TRANSFERS |= {"smpte2084": 16, "smpte428": 17, "arib-std-b67": 18}
-
+_FLOAT_FORMAT = re.compile(r"(gray|ya|rgba?|gbra?p)f(16|32)([lb]e)")
+_FLOAT_ORDERS = {"gray": (0,), "ya": (0, 0, 0, 1), "rgb": (0, 1, 2), "rgba": (0, 1, 2, 3)}
+_FLOAT_ORDERS |= {"gbrp": (2, 0, 1), "gbrap": (2, 0, 1, 3)}
 _YUV = tuple(f"yuv{rest}{depth}" for rest in ("411p", "420p", "422p", "444p", "a444p") for depth in ("", "10", "16"))
+
+
+class FloatLayout(NamedTuple):
+    """How one of FFmpeg's formats stores floats."""
+
+    dtype: str  # as NumPy spells it
+    is_planar: bool
+    order: tuple[int, ...]  # For grey, or for each of R, G, B and any A, this has the index of its stored channel.
+
+    @property
+    def pixel_bytes(self) -> int:
+        return int(self.dtype[-1]) * len(set(self.order))
+
+
+def float_layout(name: str) -> FloatLayout | None:
+    """Return the layout for FFmpeg's name of a pixel format, or None if the format does not have floats."""
+    if not (match := _FLOAT_FORMAT.fullmatch(name)):
+        return None
+    dtype = f"{'<' if match[3] == 'le' else '>'}f{int(match[2]) // 8}"
+    return FloatLayout(dtype, match[1].endswith("p"), _FLOAT_ORDERS[match[1]])
 
 
 def without_range(name: str) -> str:
@@ -55,25 +70,16 @@ def substitute_formats(name: str, *, transparent_palette: bool) -> tuple[str, ..
 
 
 def frame_format_of(
-    name: str, frame: LoggedFrame, orientation: Orientation, crop: Crop | None, *, still: bool
+    name: str, frame: LoggedFrame, tags: ColourTags, orientation: Orientation, crop: Crop | None, *, still: bool
 ) -> FrameFormat:
     """Return the format of a frame of the video `name`. `crop` is the one in the `DecodeRequest`."""
-    format = table_format(frame.format)
+    floats = float_layout(frame.format)
+    format = plain_format(len(floats.order), 8).as_tensor("float32") if floats else table_format(frame.format)
     if format is None:
         raise InputError(
             f"{name} changes its pixel format to {frame.format} at frame {frame.index}, and gpuconv cannot switch to "
             f"that format. Convert the frames before it with --frames :{frame.index}."
         )
-    logged = {tag: value for tag, value in frame.tags.items() if value not in UNTAGGED}
-    transfer = _TRANSFERS.get(logged.get("trc", ""))
-    tags = ColourTags(
-        matrix=_MATRICES.get(logged.get("space", ""), logged.get("space")),
-        range="full" if frame.format.startswith("yuvj") else _RANGES.get(logged.get("range", "")),
-        siting=None if frame.siting in UNTAGGED else frame.siting,
-        primaries=_PRIMARIES.get(logged.get("primaries", "")),
-        transfer=transfer,
-        hdr=frame.hdr if transfer in HDR_TRANSFERS.values() else HdrMetadata(),
-    )
     chroma_x, chroma_y = format.subsampling
     return FrameFormat.packed(
         format,

@@ -6,11 +6,13 @@ from contextlib import suppress
 from itertools import pairwise, takewhile
 from typing import BinaryIO, NamedTuple
 
+from gpuconv.sources.colour_tags import SAMPLE_ENTRY_BYTES, Boxes
 from gpuconv.system.video_file import read_at
 
 # Some cameras append data of their own, which is not a box. So a last box that runs past the end of the file is
 # ignored unless it is one of these.
 _ESSENTIAL_BOXES = (b"mdat", b"moov", b"moof")
+_COLOUR_BOXES = (b"colr", b"gama", b"vmhd")
 
 
 class Mp4Box(NamedTuple):
@@ -62,6 +64,18 @@ class Mp4Index:
                 if _field_after_dates(self._read_child(track, b"tkhd")) == track_id:
                     return self._table_end(next(self._find(track, b"mdia", b"minf", b"stbl")))
         return None
+
+    def video_description(self, track_id: int | None) -> Boxes:
+        """Return the boxes that describe the colour and the alpha of a video track."""
+        with suppress(struct.error, StopIteration, IndexError):
+            for track in self._find(self._top(b"moov")[0], b"trak"):
+                if _field_after_dates(self._read_child(track, b"tkhd")) == track_id:
+                    media = next(self._find(track, b"mdia", b"minf"))
+                    table = next(self._find(media, b"stbl", b"stsd"))
+                    entry = next(self._within(table.content + 8, table.end))
+                    boxes = *self._within(entry.start + SAMPLE_ENTRY_BYTES, entry.end), *self._find(media, b"vmhd")
+                    return [(box.kind, self._read(box)) for box in boxes if box.kind in _COLOUR_BOXES]
+        return []
 
     def end_of_fragments(self) -> int | None:
         """Return where the chain of boxes ends, or None if the file is not fragmented."""

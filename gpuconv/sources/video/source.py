@@ -22,11 +22,13 @@ from gpuconv.model.timing import DEFAULT_FPS, Timing, timing_json
 from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
 from gpuconv.sources.video.clip import Clip
+from gpuconv.sources.video.colour import HeaderColour, StreamColour
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
 from gpuconv.sources.video.frame_format import frame_format_of, read_orientation
 from gpuconv.sources.video.log.frames import LoggedFrame
 from gpuconv.sources.video.packet_index import Timeline, real_frame_rate
+from gpuconv.sources.video.unpacking import Unpacking, unpacking_of
 from gpuconv.system.video_file import VideoFile
 
 # If no header gives the duration, the number of frames is estimated from the file's length and this typical value.
@@ -46,7 +48,13 @@ class VideoSource(Source):
     timed = True
 
     def __init__(
-        self, name: str, file: io.FileIO, options: Options, warn: Callable[[str], None], signature: str | None
+        self,
+        name: str,
+        file: io.FileIO,
+        options: Options,
+        warn: Callable[[str], None],
+        signature: str | None,
+        header_colour: HeaderColour | None = None,
     ) -> None:
         self._file = VideoFile(name, file)
         super().__init__(name, self._file.identity, options, warn)
@@ -62,7 +70,8 @@ class VideoSource(Source):
         )
         # This is the same object as `_clip`, but using it does not wait for the first frame.
         self._unopened_clip = self._new_clip(request, DamageDetector(self._file, signature, warn, self._damaged_after))
-        self._orientation = UNROTATED
+        self._orientation, self._header_colour = UNROTATED, header_colour or HeaderColour()
+        self._unpacking: Unpacking | None = None  # This is set if the frame that was just described needs it.
         self._timeline: Timeline | None = None  # It is dropped as soon as a decoded frame disagrees with it.
         self._wanted: deque[int] = deque()  # With a timeline, these are the selected frames that have not come yet.
         # With --like, frames are selected here, because FFmpeg does not know the times that they are given.
@@ -85,7 +94,7 @@ class VideoSource(Source):
             if frame_info.repeats:
                 self._delivered = True
                 return frame_info
-            self.read_into(memoryview(bytearray(frame.byte_count)))
+            self._read_stored(memoryview(bytearray(frame.byte_count)))
         log = self._clip.decoder.log
         if not self._delivered:
             assert log.latest
@@ -93,6 +102,9 @@ class VideoSource(Source):
         return None
 
     def read_into(self, buffer: memoryview) -> bool:
+        return self._unpacking.read_into(buffer, self._read_stored) if self._unpacking else self._read_stored(buffer)
+
+    def _read_stored(self, buffer: memoryview) -> bool:
         if self._clip.read_into(buffer):
             return True
         self._clip.finish(mid_frame=True)
@@ -173,6 +185,11 @@ class VideoSource(Source):
             self.total = max(1, round(info.duration * (average if average < 0.8 * rate else rate)))
         return clip
 
+    @cached_property
+    def _colour(self) -> StreamColour:
+        clip = self._clip
+        return StreamColour(self._file, clip.request, clip.opening_log, clip.first, self._header_colour)
+
     def _plan_decoding(self) -> None:
         """Find the orientation, make a timeline if the selection needs one or gains from seeks, and start playing."""
         clip, selection = self._clip, self.selection
@@ -252,8 +269,10 @@ class VideoSource(Source):
         clip, log = self._clip, self._clip.decoder.log
         still = log.container_info.container.endswith("_pipe")
         corrected = clip.headers.corrected(frame, clip.decoder) if clip.headers else frame
-        decoded = frame_format_of(self.name, corrected, self._orientation, clip.request.crop, still=still)
-        if frame.byte_count != decoded.layout.frame_bytes:
+        tags = self._colour.tags_of(corrected)
+        decoded = frame_format_of(self.name, corrected, tags, self._orientation, clip.request.crop, still=still)
+        self._unpacking = unpacking_of(frame, decoded, is_premultiplied=self._colour.is_premultiplied(frame))
+        if frame.byte_count != (self._unpacking.stored_bytes if self._unpacking else decoded.layout.frame_bytes):
             raise InputError(
                 f"FFmpeg gave {frame.byte_count:,} bytes for frame {frame.index} of {self.name}, which does not match "
                 f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."

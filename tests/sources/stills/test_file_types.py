@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from PIL.AvifImagePlugin import AvifImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 import gpuconv
@@ -19,6 +18,7 @@ from gpuconv.model.formats import FORMATS
 from gpuconv.model.geometry import Size
 from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, STILL_EXTENSIONS
 from gpuconv.sources.guarded_file import GuardedFile
+from gpuconv.sources.stills.libavif import AvifDecoder
 from tests.sources.stills.test_damage import FRAMES, PHOTO, animation, replaced, saved
 from tests.support.ffmpeg import counting_clip, ffmpeg
 from tests.support.outputs import manifest
@@ -176,7 +176,6 @@ def test_the_public_deep_animation(media):
 
 
 def test_a_long_deep_animation_is_never_in_memory_at_once(tmp_path):
-    """With noise as alpha, FFmpeg reads the file in many pieces, for both streams at the same time."""
     frames = deep_frames(40, 4, 10, side=100)
     frames[..., 3] = np.random.default_rng(0).integers(0, 1024, frames.shape[:3])
     data = imagecodecs.avif_encode(frames, level=20, bitspersample=10, speed=10)
@@ -192,12 +191,18 @@ def test_a_long_deep_animation_is_never_in_memory_at_once(tmp_path):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("kind", "decoder"), [("WEBP", WebPImageFile), ("AVIF", AvifImageFile)])
-def test_the_first_frame_of_an_animation_costs_one_frame(tmp_path, monkeypatch, kind, decoder):
-    (tmp_path / "a").write_bytes(animation(kind))
-    loaded, load = set(), decoder.load
-    monkeypatch.setattr(decoder, "load", lambda image: (loaded.add(image.tell()), load(image))[1])
+def test_the_first_frame_of_a_webp_animation_costs_one_frame(tmp_path, monkeypatch):
+    (tmp_path / "a").write_bytes(animation("WEBP"))
+    loaded, load = set(), WebPImageFile.load
+    monkeypatch.setattr(WebPImageFile, "load", lambda image: (loaded.add(image.tell()), load(image))[1])
     assert len(frames_of(tmp_path / "a", frame=0)) == 1 and loaded == {0}
+
+
+def test_the_first_frame_of_an_avif_animation_costs_one_frame(tmp_path, monkeypatch):
+    (tmp_path / "a").write_bytes(animation("AVIF"))
+    decoded, decode = [], AvifDecoder.decode
+    monkeypatch.setattr(AvifDecoder, "decode", lambda decoder, index: (decoded.append(index), decode(decoder, index)))
+    assert len(frames_of(tmp_path / "a", frame=0)) == 1 and decoded == [0]
 
 
 @pytest.mark.parametrize(("mode", "compression"), [("1", "group4"), ("1", "raw"), ("P", "tiff_lzw"), ("CMYK", "raw")])

@@ -97,9 +97,10 @@ def test_a_transparent_colour_does_not_bleed_into_a_resize(tmp_path):
 def test_a_photo_is_turned_upright(tmp_path, orientation, kind):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(RGBA[..., :3]).save(tmp_path / "a", kind, exif=exif)
+    mode = "L" if kind == "AVIF" else "RGB"  # Pillow's AVIF colours are inexact.
+    Image.fromarray(RGBA).convert(mode).save(tmp_path / "a", kind, exif=exif)
     with Image.open(tmp_path / "a") as image:
-        upright = np.asarray(ImageOps.exif_transpose(image))
+        upright = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
     assert np.array_equal(only_frame(tmp_path / "a"), upright)
     assert only_frame(tmp_path / "a", as_stored=True).shape == (14, 23, 3)
     gpuconv.convert(tmp_path / "a", tmp_path / "b.jpg")
@@ -129,7 +130,7 @@ def test_exif_is_kept_on_request_and_stays_true(tmp_path, kind, name, as_stored,
         ("BMP", "1"),
         ("GIF", "P"),
         ("WEBP", "RGBA"),
-        ("AVIF", "RGBA"),
+        ("AVIF", "L"),
         ("JPEG", "L"),
         ("JPEG", "CMYK"),
         *(("TIFF", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr")),

@@ -32,7 +32,7 @@ _FRAME = re.compile(
 # The known values are tried first, because another thread's message may follow a value with no space between them.
 _TAG = re.compile(
     r"color_(range|space|primaries|trc):(unknown|reserved|tv|pc|bt709|bt470bg|bt2020nc|bt2020c|bt2020-1[02]|bt2020"
-    r"|smpte170m|smpte2084|arib-std-b67|[\w-]+)"
+    r"|smpte170m|smpte2084|arib-std-b67|smpte428|smpte43[12]|linear|log100|log316|iec61966-2-[14]|gbr|[\w-]+)"
 )
 _CONTENT_LIGHT = re.compile(r"MaxCLL=(\d{1,5}), MaxFALL=(\d{1,5})")
 _MASTERING = re.compile(
@@ -62,6 +62,8 @@ class LoggedFrame:
     hdr: HdrMetadata  # This is the latest metadata, because some codecs send it only with keyframes.
     tags: dict[str, str] = field(default_factory=dict)  # The keys are "range", "space", "primaries" and "trc".
     has_display_matrix: bool = False  # The log does not tell a rotation from a mirroring.
+    has_profile: bool = False  # The log gives only the length of an ICC profile.
+    is_premultiplied: bool = False  # FFmpeg logs this from version 8 on.
     repeats: int = 0  # This is how many times the frame is selected.
     pts_shift: int = 0  # This part of `pts` was added at joins, where the stream's clock started again.
     keyframe_count: int = 0  # The run has decoded this many keyframes, including this frame.
@@ -110,6 +112,11 @@ class DecoderLog:
         info = self.container_info
         return bool(info.container and info.chosen.codec and self._has_time_base and self.has_first_frame)
 
+    @property
+    def stream_tags(self) -> dict[str, str]:
+        """The colour tags that FFmpeg lists for the stream. They are the container's, if it has any."""
+        return self._stream_parser.tags.get(self.container_info.chosen.index, {})
+
     def feed(self, line: str) -> None:
         """Read the next line of the log."""
         if self.first or line.startswith(self._prefix):
@@ -136,6 +143,10 @@ class DecoderLog:
                 frame.tags.setdefault(name, value)
         elif "displaymatrix" in line:
             frame.has_display_matrix = True
+        elif "ICC profile" in line:
+            frame.has_profile = True
+        elif "alpha_mode:premultiplied" in line:
+            frame.is_premultiplied = True
         elif match := _CONTENT_LIGHT.search(line):
             frame.hdr = frame.hdr._replace(max_cll=int(match[1]), max_fall=int(match[2]))
         elif match := _MASTERING.search(line):

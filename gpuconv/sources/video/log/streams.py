@@ -5,6 +5,7 @@ FFmpeg prints the file's own metadata among these lines, so a file could forge t
 
 import re
 from fractions import Fraction
+from itertools import cycle
 
 from gpuconv.filetypes.streams import ContainerInfo, Crop, StreamInfo
 
@@ -27,6 +28,9 @@ _PROJECTION = re.compile(r"\[info\] {7,9}(Spherical Mapping|Stereo 3D): (?!2D|re
 _LATE_STREAM = re.compile(r"\[warning\] New (audio|subtitle) stream (?:with index |0:)(\d{1,4}) at pos")
 # The profile follows the name of the codec, and the name of the decoder if FFmpeg gives one.
 _PROFILE = re.compile(r"(?: \(lib[\w-]+\))? \(([\w :.-]+)\)")
+_RANGE = re.compile(r"[( ](tv|pc)[,)]")
+# These are the matrix, the primaries and the transfer characteristics. If all have the same name, it is given once.
+_COLOUR = re.compile(r"[( ]([\w-]+/[\w-]+/[\w-]+|bt709|bt470bg|smpte170m|smpte240m)[,)]")
 _CHOSEN = re.compile(r"\[info\] {3}Stream #0:(\d{1,4}) -> #0:0 ")
 _ALPHA = re.compile(r"\[info\] {7,9}alpha_mode *: 1$", re.IGNORECASE)
 _DOLBY_VISION = re.compile(r"\[info\] {7,9}DOVI configuration record: version: [\d.]+, profile: (\d{1,3}),")
@@ -37,6 +41,7 @@ class StreamInfoParser:
 
     def __init__(self, info: ContainerInfo) -> None:
         self._info = info
+        self.tags: dict[int, dict[str, str]] = {}  # For each stream, these are like the tags of a `LoggedFrame`.
         self._stream = StreamInfo()  # Indented lines belong to the stream that was listed last.
 
     def feed(self, line: str) -> None:
@@ -50,6 +55,7 @@ class StreamInfoParser:
             info.end = info.start + Fraction(f"{info.duration:.2f}")
         elif match := _STREAM.match(line):
             self._stream = info.streams[int(match[1])] = _parse_stream(*match.groups())
+            self.tags.setdefault(int(match[1]), _parse_colour(match[5]))
         elif match := _TRACK_DURATION.match(line):
             stream.duration = _seconds(match)
         elif "Estimating duration from bitrate" in line:
@@ -81,6 +87,14 @@ class StreamInfoParser:
 def _seconds(match: re.Match[str]) -> float:
     """Convert a match whose first three groups are hours, minutes and seconds."""
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])
+
+
+def _parse_colour(details: str) -> dict[str, str]:
+    """Parse the tags in a part such as `yuv420p(pc, bt709/smpte432/smpte2084, progressive)`."""
+    tags = {"range": match[1]} if (match := _RANGE.search(details)) else {}
+    if match := _COLOUR.search(details):
+        tags.update(zip(("space", "primaries", "trc"), cycle(match[1].split("/"))))
+    return tags
 
 
 def _parse_stream(index: str, label: str, kind: str, codec: str, details: str) -> StreamInfo:
