@@ -91,7 +91,8 @@ class Clip:
         elif not (table_format(first.format) or float_layout(first.format)):
             transparent = first.format == "pal8" and self._has_transparent_palette()
             formats = substitute_formats(first.format, transparent_palette=transparent)
-            self.request = replace(self.request, substitute_formats=formats)
+            drops_codes = first.format.startswith("xyz") or "log" in first.tags["trc"]
+            self.request = replace(self.request, substitute_formats=formats, drops_codes=drops_codes)
         if stream.crop:
             self._request_exact_crop(stream.crop)
         if stream.codec in HEADER_PATTERNS:

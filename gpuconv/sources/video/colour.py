@@ -23,7 +23,7 @@ from gpuconv.sources.colour_tags import (
     profile_in_boxes,
     with_hdr,
 )
-from gpuconv.sources.video.command import DecodeRequest, stream_arguments
+from gpuconv.sources.video.command import TINY_PNG, DecodeRequest, stream_arguments
 from gpuconv.sources.video.frame_format import UNTAGGED
 from gpuconv.sources.video.log.frames import DecoderLog, LoggedFrame
 from gpuconv.sources.video.mp4_index import Mp4Index
@@ -85,6 +85,8 @@ class StreamColour:
                 self._container_values |= {name: value for name, value in values.items() if value}
         if first.format.startswith("xyz"):  # FFmpeg converts this to sRGB.
             self._header = ColourTags()
+        elif request.drops_codes:
+            self._header = self._header or first_tags
         # The filter that converts RGB to another format calls it full range, but does not expand limited range.
         is_converted_rgb = request.converts_format and re.search("rgb|bgr|gbr", first.format)
         self._range = first_tags.range if is_converted_rgb else None
@@ -144,6 +146,6 @@ def _gamma_tags(boxes: Boxes) -> ColourTags:
 
 def _read_profile(file: VideoFile, request: DecodeRequest) -> bytes:
     """Return the ICC profile of the first frame. FFmpeg writes one tiny frame as PNG, which carries the profile."""
-    tiny_frame = ("-vf", "scale=16:16,format=rgb24", "-c:v", "png", "-frames:v", "1", "-f", "image2pipe", "pipe:1")
+    tiny_frame = (*TINY_PNG, "-f", "image2pipe", "pipe:1")
     png = b"".join(output_of(["-threads", "1", *stream_arguments(request, "fatal"), *tiny_frame], file))
     return zlib.decompressobj().decompress(png.partition(b"iCCP")[2].partition(b"\0")[2][1:])

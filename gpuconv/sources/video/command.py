@@ -16,6 +16,10 @@ _MAX_DEFAULT_THREADS = 8
 _VERBOSE_SIDE_DATA = (17, 20, 24)
 # A filter expression can log only a bare number. This fraction is added to the number, so that it can be recognised.
 JOIN_MARK = ".015625"
+# The `scale` filter refuses frames that are tagged as logarithmic, and gives wrong colours for XYZ that has XYZ's tags.
+DROP_CODES = "setparams=color_primaries=unknown:color_trc=unknown"
+# These arguments make one tiny frame, for when only its metadata is needed.
+TINY_PNG = ("-vf", f"{DROP_CODES},scale=16:16,format=rgb24", "-c:v", "png", "-frames:v", "1")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class DecodeRequest:
     decoder: str | None = None
     # If there are any, FFmpeg converts the decoder's pixel format to the one of these that loses least.
     substitute_formats: tuple[str, ...] = ()
+    drops_codes: bool = False  # True puts `DROP_CODES` before that conversion.
     deinterlace: bool = False
     field_order: str | None = None
     rate: Fraction | None = None  # This frame rate replaces the stream's own timestamps.
@@ -105,6 +110,8 @@ def _filters(request: DecodeRequest, filter_name: str) -> list[str]:
         filters.append("select='st(0,max(ld(0),key))'")
     if seek:
         filters.append(f"trim=start_pts={seek.pts}")
+    if request.drops_codes:
+        filters.append(DROP_CODES)
     if formats := request.substitute_formats:
         filters += ["scale=iw:ih:eval=frame:flags=bitexact+accurate_rnd", f"format={'|'.join(formats)}"]
     if request.deinterlace:

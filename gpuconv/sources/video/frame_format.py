@@ -11,7 +11,7 @@ from gpuconv.model.colour import ColourTags
 from gpuconv.model.formats import PixelFormat, find_format, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Orientation
-from gpuconv.sources.video.command import DecodeRequest, stream_arguments
+from gpuconv.sources.video.command import TINY_PNG, DecodeRequest, stream_arguments
 from gpuconv.sources.video.log.frames import LoggedFrame
 from gpuconv.system.ffmpeg import output_of
 from gpuconv.system.video_file import VideoFile
@@ -99,9 +99,8 @@ def read_orientation(file: VideoFile, request: DecodeRequest) -> tuple[Orientati
     The log gives only an angle. So FFmpeg writes one tiny frame to a QuickTime file, whose track header has the matrix.
     """
     fast_decoding = ("-threads", "1", "-skip_loop_filter", "all")
-    tiny_frame = ("-vf", "scale=16:16,format=rgb24", "-c:v", "png", "-frames:v", "1")
     quicktime = ("-movflags", "frag_keyframe+empty_moov", "-f", "mov", "pipe:1")
-    arguments = [*fast_decoding, *stream_arguments(request, "fatal"), *tiny_frame, *quicktime]
+    arguments = [*fast_decoding, *stream_arguments(request, "fatal"), *TINY_PNG, *quicktime]
     header = b"".join(output_of(arguments, file)).partition(b"tkhd")[2]
     start = 52 if header[:1] == b"\1" else 40  # Version 1 of the header has longer fields before the matrix.
     if len(header) < start + 20:

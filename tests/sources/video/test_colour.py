@@ -96,6 +96,15 @@ def test_the_range_of_rgb(tmp_path, format, range_, expected):
     assert np.array_equal(samples_of(tmp_path / "a.mkv"), samples_of(tmp_path / "plain.mkv"))
 
 
+@pytest.mark.parametrize(("primaries", "transfer"), [(12, 8), (10, 17), (9, 16), (1, 9)])
+def test_a_change_of_pixel_format_keeps_the_samples_and_the_codes(tmp_path, primaries, transfer):
+    tagging = ("-vf", f"setparams=color_primaries={primaries}:color_trc={transfer}", "-c:v", "ffv1")
+    reading = ("-f", "rawvideo", "-pix_fmt", "bgr0", "-s", "8x8", "-i", "-")
+    ffmpeg(*reading, *tagging, path := tmp_path / "a.mkv", stdin=bytes([40, 120, 200, 0] * 64))
+    assert (samples_of(path)[..., :3] == [200, 120, 40]).all()
+    assert space_of(path) == ColourTags(primaries=primaries, transfer=transfer)
+
+
 def test_xyz_that_ffmpeg_converts_is_not_converted_twice(tmp_path):
     tags = "format=xyz12le,setparams=color_primaries=smpte428:color_trc=smpte428"
     coding = ("-c:v", "libopenjpeg", "-profile:v", "cinema2k")
