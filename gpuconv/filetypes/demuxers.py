@@ -22,8 +22,8 @@ _GAME_FORMATS = (
     "wsvqa,xmv,yop"
 )
 _IMAGES = (
-    "dds_pipe,dpx_pipe,exr_pipe,j2k_pipe,jpegls_pipe,pam_pipe,pbm_pipe,pcx_pipe,pgm_pipe,ppm_pipe,psd_pipe,"
-    "qoi_pipe,sgi_pipe,sunrast_pipe"
+    "dds_pipe,dpx_pipe,exr_pipe,hdr_pipe,j2k_pipe,jpegls_pipe,pam_pipe,pbm_pipe,pcx_pipe,pfm_pipe,pgm_pipe,phm_pipe,"
+    "ppm_pipe,psd_pipe,qoi_pipe,sgi_pipe,sunrast_pipe"
 )
 # Audio files are allowed so that their error says "no video stream", and not that the format is unknown.
 _AUDIO = "aac,ac3,aiff,amr,ape,au,caf,dts,eac3,flac,mp3,w64,wav,wv"

@@ -21,7 +21,7 @@ _VIDEOS = (
     "3g2 3gp asf avi divx f4v flv ivf m2t m2ts m4v mjpeg mjpg mkv mov mp4 mpeg mpg mts mxf nut ogv qt rmvb vob "
     "webm wmv y4m"
 )
-_RARE_STILLS = "dpx exr j2k jp2 pam pbm pgm pnm ppm qoi"
+_RARE_STILLS = "dpx exr hdr j2k jp2 pam pbm pfm pgm pnm ppm qoi"
 # The image files that cannot be a part of a sequence.
 OTHER_STILL_EXTENSIONS = frozenset((*_RARE_STILLS.split(), "dds", "jxl", "pcx", "psd", "ras", "sgi"))
 # The images and videos that gpuconv reads without being told their format and size.

@@ -191,7 +191,9 @@ def test_integers_that_differ_only_by_their_curve_stay_as_stored():
 def test_linear_floats_take_the_srgb_curve_only_when_they_become_integers():
     np.save("in.npy", np.full((4, 4, 3), 0.21586, np.float32))
     for format, grey in (("rgb", 128), ("gray", 128), ("rgb48", 128 * 257)):
-        assert first_frame("in.npy", in_colorspace="linear", format=format).data[0, 0, 0].item() == pytest.approx(grey, rel=5e-4)
+        assert first_frame("in.npy", in_colorspace="linear", format=format).data[0, 0, 0].item() == pytest.approx(
+            grey, rel=5e-4
+        )
     assert first_frame("in.npy", in_colorspace="linear", dtype="float32").data == pytest.approx(0.21586)
 
 
@@ -225,7 +227,9 @@ def test_everything_that_is_added_comes_into_the_main_pictures_space(main, outpu
             assert np.abs(patches(result) - expected).max() <= 3, options
     for options in ({"blend": "#dc2828", "alpha": 1}, {"resize": "192x192", "fit": "contain", "fill": "#dc2828"}):
         assert np.abs(shown(converted(background, output, overwrite=True, **options))[0, 0] - expected[0]).max() <= 1
-    assert gpuconv.verify(background, overlay=others[2], blend=others[1], resize="96x96", fit="contain", fill="#dc2828").passed
+    assert gpuconv.verify(
+        background, overlay=others[2], blend=others[1], resize="96x96", fit="contain", fill="#dc2828"
+    ).passed
 
 
 def test_a_video_over_a_picture_with_an_unusual_profile_gives_srgb():
