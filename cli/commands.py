@@ -46,7 +46,8 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     The name of OUTPUT chooses what is written:
       frames/                      a PNG for each frame
       frames/%06d.jpg              a numbered image for each frame
-      .png .jpg                    one image
+      .png .jpg .avif .tif         one image
+      .webp .gif                   one image, or an animation
       .mp4 .mkv .mov .webm .y4m    a video
       .npy                         a NumPy array
       .raw .yuv .nv12 .rgba ...    raw frames
@@ -57,6 +58,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
       gpuconv convert clip.mp4 frames/ --resize 640x --fps 2
       gpuconv convert clip.mp4 poster.png --frame 100
       gpuconv convert clip.mov cut.mp4 --start 1:30 --end 1:45
+      gpuconv convert clip.mp4 clip.gif --resize 480x --fps 15
       gpuconv convert frames/ again.mp4 --like clip.mp4
       gpuconv convert dump.bin out.png --in-format nv12 --in-size 1920x1080 --in-stride 2048
       gpuconv convert clip.mp4 clip.npy --resize 224x224 --fit cover --layout chw --dtype float32

@@ -42,20 +42,22 @@ def convert(
 
         job.warnings.add(*check_result(target, job.negotiation, job.spec, parsed))
         job.warnings.issue()
-        written = 0
+        written = dropped = 0
         if not parsed.explain:
             sink = open_sink(target, job.negotiation, job.reader, parsed)
             job.run(sink, progress)
-            written = sink.bytes_written
+            written, dropped = sink.bytes_written, sink.dropped
             if parsed.overwrite:
                 remove_dead_partials(target)
         job.warnings.issue()
     codec, count = job.negotiation.codec, parsed.count or 0
     coded = replace(job.spec, result=replace(job.spec.result, size=job.negotiation.coded_size(job.spec)))
     file_type = f"{CODECS[codec].title} in {target.type.title}" if codec else target.type.title
+    if target.may_be_animated and job.frames > 1:
+        file_type = f"animated {file_type}"
     summary = result_text(coded)
     notes = notes_on_losses(target.type, job.spec, parsed.codec) + job.notes
-    if 0 < job.frames < count:
+    if 0 < job.frames + dropped < count:
         notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(
         input=os.fspath(input),

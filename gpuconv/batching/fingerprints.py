@@ -50,7 +50,7 @@ def _file_ends(path: str | Path) -> FileEnds:
     with open(path, "rb", buffering=0) as file:
         head, length = file.read(_END_BYTES), os.fstat(file.fileno()).st_size
         file.seek(max(0, length - _END_BYTES))
-        return FileEnds(head, file.read(), length)
+        return FileEnds(head, file.read(), length, path)
 
 
 def _is_complete(file: FileEnds) -> bool:

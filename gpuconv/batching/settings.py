@@ -130,6 +130,7 @@ def settings_digest(job: Job, naming: tuple[int, str] | None) -> str:
         "transform": spec.transform,
         "subsampling_filter": spec.subsampling_filter if spec.result.format.is_subsampled else None,
         "quality": options.quality != DEFAULT_QUALITY and options.quality,
+        "lossless": job.negotiation.lossless,
         "small": options.png == "small",
         "sequence": options.number == "sequence",
         "pattern": naming,

@@ -15,6 +15,7 @@ from gpuconv.engine.report import Progress
 from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
 from gpuconv.filetypes.negotiation import Negotiation, negotiate
 from gpuconv.filetypes.target import Target
+from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.geometry import Resize
 from gpuconv.model.text import counted
@@ -99,7 +100,8 @@ class Job:
         self.options, self.dropped, self.negotiation, self.plan = context.once(key, lambda: self._settle(options))
         self.spec = self.plan.spec
         warnings.add(*warnings_of(self.spec))
-        reader.warn_of_times(written=bool(target and target.is_video))
+        is_animated = target and target.may_be_animated and self.source.expected != 1
+        reader.warn_of_times(written=bool(is_animated or (target and target.is_video)))
         self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
         self.frames = 0
@@ -111,8 +113,8 @@ class Job:
 
     @property
     def _has_one_size(self) -> bool:
-        """Whether all frames of the output must have the same size and colour. Only image files may differ."""
-        return self._target is not None and self._target.type.kind != "image"
+        """Whether all frames of the output must have the same size and colour. Only numbered images may differ."""
+        return self._target is not None and (self._target.type.kind != "image" or self._target.may_be_animated)
 
     def _settle(self, options: Options) -> _Settled:
         dropped: Inapplicable = {}
@@ -128,7 +130,13 @@ class Job:
             options, dropped = options.without(*inapplicable), dropped | inapplicable
 
     def _negotiate(self, options: Options, info: FrameInfo) -> Negotiation:
-        return negotiate(self._target, options, info.frame_format) if self._target else Negotiation()
+        if not self._target:
+            return Negotiation()
+        negotiation = negotiate(self._target, options, info.frame_format)
+        if self._target.may_be_animated and self.source.kind == "sequence" and not options.fill:
+            # A later file may be transparent, even if the first has no alpha.
+            return replace(negotiation, needs=negotiation.needs._replace(format=FORMATS["rgba"]))
+        return negotiation
 
     def _choose_backend(self) -> tuple[Backend, list[str]]:
         from gpuconv.backends.costs import Workload
@@ -208,7 +216,8 @@ class Job:
         started = time.thread_time()
         sink.finish()  # A single image is written only now.
         pipeline.seconds["write"] += time.thread_time() - started
-        self.frames = pipeline.frames + sink.repeated
+        self.frames = pipeline.frames + sink.repeated - sink.dropped
+        self._notes += sink.notes
 
     def _plan_for(self, info: FrameInfo) -> FramePlan:
         """Plan for a later frame, whose format differs from that of the frame before it."""
@@ -231,7 +240,7 @@ class Job:
             return spec
         self.warnings.add(
             f"{self.source.name} changes size along the way, but this output can have only one size. Later frames are "
-            f"fitted inside the first {size}. To keep each size, write image files."
+            f"fitted inside the first {size}. To keep each size, write numbered images."
         )
         if options.warp:
             return self._later_spec(info, replace(options, warp_size=size), needs)

@@ -1,7 +1,10 @@
 """A converted frame, as encoders and sinks receive it."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameInfo
@@ -30,3 +33,11 @@ class ConvertedFrame:
     @property
     def spec(self) -> Spec:
         return self.plan.spec
+
+    def samples(self) -> NDArray[Any]:
+        """Return an RGB or grey result with the shape (rows, columns, channels). The channels are in the order RGBA."""
+        format = self.spec.result.format
+        samples = self.result.view(format.dtype).reshape(self.spec.result.shape)
+        samples = np.moveaxis(samples, 0, 2) if format.tensor_layout == "chw" else samples
+        order = [format.in_memory_order.index(component) for component in format.components]
+        return np.ascontiguousarray(samples if order == sorted(order) else samples[..., order])

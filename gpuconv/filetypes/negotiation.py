@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from gpuconv.errors import UsageError
+from gpuconv.filetypes.image_formats import format_with_depth, image_needs, refuse_lossy_type
 from gpuconv.filetypes.output_types import OUTPUT_TYPES, PNG, OutputType
 from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS, Container
@@ -26,6 +27,7 @@ class Negotiation:
     codec: str | None = None  # of an encoded video
     crf: int | None = None
     fast_png: bool = False  # whether the output is PNG that a GPU can encode
+    lossless: bool = False  # whether --lossless changes the encoding
 
     def coded_size(self, spec: Spec) -> Size:
         """Return the size of the result, with each side rounded up to even if the codec needs that."""
@@ -41,6 +43,7 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     A batch passes None for `source` before it opens any input. That finds the errors which every input would have.
     """
     row, inapplicable = target.type, _inapplicable_encoding_options(target, options)
+    refuse_lossy_type(row, options)
     if source and not source.still:
         reason = "copies the EXIF of an image file, and the input is not an image. Leave it out."
         inapplicable = options.inapplicable(["keep_exif"], reason) | inapplicable
@@ -48,17 +51,25 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
         return Negotiation(OutputNeeds(target.format), inapplicable)
 
     elsewhere = "Write a .npy or .raw file instead."
-    if options.result_dtype or options.layout not in (None, "hwc") or (target.is_video and options.layout):
+    is_float_image = row.holds_floats and not (options.white or options.mean or options.std)
+    makes_tensor = (options.result_dtype and not is_float_image) or options.layout not in (None, "hwc")
+    if makes_tensor or (target.is_video and options.layout):
+        (options.result_dtype and not is_float_image)
+        or options.layout not in (None, "hwc")
+        or (target.is_video and options.layout)
+    ):
         holder = "a video" if target.is_video else row.title
-        raise UsageError(f"{options.tensor_flags[-1]} makes a tensor, which {holder} cannot hold. {elsewhere}")
+        tensor_flag = "--layout" if is_float_image else options.tensor_flags[-1]
+        raise UsageError(f"{tensor_flag} makes a tensor, which {holder} cannot hold. {elsewhere}")
     if row.formats and options.format and options.format.name not in row.formats:
         held = "planar YUV and grey, such as i420, i444, i010 or gray" if target.is_video else listed(row.formats)
         if row.kind == "image" and options.format.name in PNG.formats:
             elsewhere = "Write a PNG instead."
         raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
     if row.kind == "image":
-        needs = OutputNeeds(_image_format(row, options, source), colour_tags=row.colour_tags)
-        return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small")
+        needs = image_needs(row, options, source, _image_format(row, options, source))
+        lossless = options.lossless and "quality" in row.options
+        return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small", lossless=lossless)
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
     format = FORMATS["i010" if is_hdr and options.keeps_hdr else "i420"]
@@ -147,10 +158,7 @@ def _negotiate_codec(
 def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
     """Raise UsageError if the output cannot hold the planned result. Otherwise return the warnings about it."""
     row, result = target.type, spec.result
-    if row.max_side and max(result.size) > row.max_side:
-        raise UsageError(
-            f"The output is {result.size}, past {row.title}'s limit of {row.max_side:,} pixels a side. Write a PNG."
-        )
+    check_size(row, result.size)
     warnings = _check_coded_size(negotiation, spec, options)
     is_other_yuv = target.any_yuv and result.format.model != "rgb"
     if target.format and result.format.name != target.format.name and not is_other_yuv:
@@ -160,12 +168,22 @@ def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: 
             f"{target.path or 'The output'} cannot store all its colour tags, and a reader would guess them wrongly. "
             f"Read it back with {' '.join(flags)}."
         )
-    elif row.kind not in ("raw", "array") and not can_describe(row.colour_tags, spec.spaces.result, result.format):
+    elif row.kind not in ("raw", "array") and not can_describe(
+        negotiation.needs.colour_tags or (), spec.spaces.result, result.format
+    ):
         warnings.append(
             f"{row.title} cannot describe the colour space {spec.spaces.result.name}, so viewers will show wrong "
             "colours. Write a PNG, or use --colorspace srgb."
         )
     return warnings
+
+
+def check_size(row: OutputType, size: Size) -> None:
+    """Raise UsageError if this type of file cannot hold a picture of this size."""
+    if row.max_side and max(size) > row.max_side:
+        raise UsageError(
+            f"The output is {size}, past {row.title}'s limit of {row.max_side:,} pixels a side. Write a PNG."
+        )
 
 
 def _check_coded_size(negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
@@ -216,11 +234,15 @@ def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]
         deep = _deep_format(row, stored, result, codec)
         where = " in a PNG" if row.kind == "image" and deep not in row.formats else ""
         notes.append(f"The input's {stored.depth} bits become 8; --format {deep} keeps them{where}.")
+    elif row.keeps_depth and 8 < result.depth < stored.depth:
+        notes.append(f"The input's {stored.depth} bits become {result.depth}; a TIFF keeps them.")
     return notes
 
 
 def _deep_format(row: OutputType, stored: PixelFormat, result: PixelFormat, codec: str | None) -> str:
     """Return the value of --format that is like `result`, and has enough bits for `stored`."""
+    if row.keeps_depth and (held := format_with_depth(row, result, stored.depth)).depth >= stored.depth:
+        return held.name
     if result.model != "yuv":
         deep = plain_format(len(result.components), 16).name
         return deep.replace("rgb", "bgr") if result.in_memory_order[0].name == "B" else deep

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from gpuconv.filetypes import y4m
@@ -11,20 +12,25 @@ from gpuconv.model.codecs import CONTAINERS, Container
 from gpuconv.options.table import DEFAULT_QUALITY, Options
 
 if TYPE_CHECKING:
+    from gpuconv.filetypes.animation import AnimationEncoder
     from gpuconv.filetypes.converted import ConvertedFrame, Pieces
+    from gpuconv.model.frames import FrameFormat
 
 Warn: TypeAlias = Callable[[str], None]
 # An image encoder takes a frame, the EXIF to store if there is any, the options, and a function that issues a warning.
 # It returns the file, as a list of pieces of bytes. Several threads call it at once.
 ImageEncoder: TypeAlias = "Callable[[ConvertedFrame, bytes | None, Options, Warn], Pieces]"
+# This makes the encoder of one animation, from the format of its frames, any EXIF, and the options.
+NewAnimation: TypeAlias = "Callable[[FrameFormat, bytes | None, Options], AnimationEncoder]"
 
 
 class FileEnds(NamedTuple):
-    """The first and the last 4,096 bytes of a file, and its length."""
+    """The first and the last 4,096 bytes of a file, its length and its path."""
 
     head: bytes
     tail: bytes
     length: int
+    path: str | Path
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,12 @@ class OutputType:
     options: tuple[str, ...] = ()  # the options of the group "Encoding" that apply to it
     max_side: int | None = None  # in pixels, if that is less than gpuconv's own limit
     encoder: ImageEncoder | None = None  # for an image
+    animation_encoder: NewAnimation | None = None  # for an image type that can hold several frames
+    # Whether an image keeps the depth of arrays and of HDR by default, and not only that of stills. The `formats` of
+    # each number of channels must then be in the order of their depth.
+    keeps_depth: bool = False
+    holds_floats: bool = False  # whether an image holds its 8-bit formats as floats too
+    stores_grey_as_rgb: bool = False
     container: Container | None = None  # for a video
     # A batch finds truncated images with these two. The test gets only files that start with the signature.
     signature: bytes = b""  # the first bytes of every such image
@@ -69,13 +81,72 @@ def _encode_jpeg(frame: ConvertedFrame, exif: bytes | None, options: Options, wa
     return [*encode_jpeg(frame.result, frame.spec.result, exif, quality=options.quality or DEFAULT_QUALITY)]
 
 
+def _quality(options: Options) -> int | None:
+    """Return the quality for a type that can also be lossless, or None for lossless."""
+    return None if options.lossless else options.quality or DEFAULT_QUALITY
+
+
+def _encode_webp(frame: ConvertedFrame, exif: bytes | None, options: Options, warn: Warn) -> Pieces:
+    from gpuconv.filetypes.webp import encode_webp
+
+    return [encode_webp(frame.samples(), _quality(options), frame.spec.result.tags.icc_profile, exif)]
+
+
+def _animated_webp(frame_format: FrameFormat, exif: bytes | None, options: Options) -> AnimationEncoder:
+    from gpuconv.filetypes.webp import AnimatedWebP
+
+    return AnimatedWebP(frame_format, exif, _quality(options))
+
+
+def _encode_avif(frame: ConvertedFrame, exif: bytes | None, options: Options, warn: Warn) -> Pieces:
+    from gpuconv.filetypes.avif import encode_avif
+
+    return [encode_avif(frame, exif, _quality(options))]
+
+
+def _is_complete_avif(file: FileEnds) -> bool:
+    """Return whether the boxes reach the end of the data box. Each starts with its length and its type."""
+    with open(file.path, "rb") as boxes:
+        end = 0
+        while file.head[4:12] == b"ftypavif" and len(start := boxes.read(8)) == 8:
+            end += max(8, int.from_bytes(start[:4]))
+            if start[4:] == b"mdat":
+                return end <= file.length
+            boxes.seek(end)
+    return False
+
+
+def _encode_tiff(frame: ConvertedFrame, exif: bytes | None, options: Options, warn: Warn) -> Pieces:
+    from gpuconv.filetypes.tiff import encode_tiff
+
+    return [encode_tiff(frame, exif, warn)]
+
+
+def _is_complete_tiff(file: FileEnds) -> bool:
+    from gpuconv.filetypes.tiff import is_complete_tiff
+
+    return is_complete_tiff(file.path, file.length)
+
+
+def _encode_gif(frame: ConvertedFrame, exif: bytes | None, options: Options, warn: Warn) -> Pieces:
+    from gpuconv.filetypes.gif import encode_gif
+
+    return encode_gif(frame.samples(), frame.spec.result)
+
+
+def _animated_gif(frame_format: FrameFormat, exif: bytes | None, options: Options) -> AnimationEncoder:
+    from gpuconv.filetypes.gif import AnimatedGif
+
+    return AnimatedGif(frame_format)
+
+
 PNG = OutputType(
     "PNG",
     "image",
     ("png",),
     formats=("rgb", "rgba", "gray", "rgb48", "rgba64", "gray16"),
     colour_tags=("primaries", "transfer", "icc_profile"),
-    options=("png", "keep_exif"),
+    options=("png", "lossless", "keep_exif"),
     encoder=_encode_png,
     signature=b"\x89P",
     is_complete=lambda file: file.tail.endswith(b"IEND\xaeB`\x82"),
@@ -92,6 +163,57 @@ JPEG = OutputType(
     signature=b"\xff\xd8",
     is_complete=lambda file: file.tail.endswith(b"\xff\xd9"),
 )
+WEBP = OutputType(
+    "WebP",
+    "image",
+    ("webp",),
+    formats=("rgb", "rgba", "gray"),
+    colour_tags=("icc_profile",),
+    options=("quality", "lossless", "keep_exif"),
+    max_side=16_383,
+    encoder=_encode_webp,
+    animation_encoder=_animated_webp,
+    stores_grey_as_rgb=True,
+    signature=b"RIFF",
+    is_complete=lambda file: file.head[8:12] == b"WEBP" and int.from_bytes(file.head[4:8], "little") + 8 <= file.length,
+)
+AVIF = OutputType(
+    "AVIF",
+    "image",
+    ("avif",),
+    formats=("rgb", "rgba", "gray", "gbrp10", "gbrap10", "gray10", "gbrp12", "gbrap12", "gray12"),
+    colour_tags=("primaries", "transfer", "icc_profile"),
+    options=("quality", "lossless", "keep_exif"),
+    max_side=32_768,  # libavif, which most viewers use, refuses to read more.
+    encoder=_encode_avif,
+    keeps_depth=True,
+    signature=b"\0\0\0",  # The length of the first box comes before its type.
+    is_complete=_is_complete_avif,
+)
+TIFF = OutputType(
+    "TIFF",
+    "image",
+    ("tif", "tiff"),
+    formats=("rgb", "rgba", "gray", "rgb48", "rgba64", "gray16"),
+    colour_tags=("icc_profile",),
+    options=("lossless", "keep_exif"),
+    encoder=_encode_tiff,
+    keeps_depth=True,
+    holds_floats=True,
+    signature=b"II",
+    is_complete=_is_complete_tiff,
+)
+GIF = OutputType(
+    "GIF",
+    "image",
+    ("gif",),
+    formats=("rgb", "rgba", "gray"),
+    encoder=_encode_gif,
+    animation_encoder=_animated_gif,
+    stores_grey_as_rgb=True,
+    signature=b"GIF8",
+    is_complete=lambda file: file.tail.endswith(b"\0;"),
+)
 _VIDEOS = (
     OutputType(
         container.title,
@@ -107,5 +229,5 @@ Y4M = OutputType("y4m", "y4m", ("y4m",), formats=y4m.FORMAT_NAMES, colour_tags=(
 NPY = OutputType("NumPy", "array", ("npy",))
 RAW = OutputType("raw", "raw", ("raw",))
 
-OUTPUT_TYPES = (PNG, JPEG, *_VIDEOS, Y4M, NPY, RAW)
+OUTPUT_TYPES = (PNG, JPEG, WEBP, AVIF, TIFF, GIF, *_VIDEOS, Y4M, NPY, RAW)
 BY_SUFFIX = {suffix: output_type for output_type in OUTPUT_TYPES for suffix in output_type.suffixes}

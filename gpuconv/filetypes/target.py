@@ -26,6 +26,11 @@ class Target:
     def is_video(self) -> bool:
         return self.type.kind in ("video", "y4m")
 
+    @property
+    def may_be_animated(self) -> bool:
+        """Whether it is one image file that holds all the selected frames."""
+        return self.type.animation_encoder is not None and self.pattern is None
+
 
 def parse_target(argument: str | os.PathLike[str], container: str | None = None) -> Target:
     """Return the target that an OUTPUT argument names. `container` is the value of --container."""

@@ -68,6 +68,7 @@ _EXCLUSIVE = (
     (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
     (("warp", "resize"), "both set the scale, and the size of a warp's output is set by --warp-size"),
     (("alpha", "mask", "weights"), "both give the shares of the blend"),
+    (("quality", "lossless"), "both say how much an image may lose"),
 )
 
 # A batch stores digests of its settings, to know which outputs are still valid (see batching/settings.py). The value
@@ -82,6 +83,7 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
+    "lossless",
     *("in_colorspace", "colorspace"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
@@ -420,8 +422,10 @@ class Options:
         "Encoding",
         "N",
         parsers.whole("a whole number from 1 to 100", 1, 100),
-        f"The JPEG quality, from 1 to 100. Chroma is subsampled only below 90. Default: {DEFAULT_QUALITY}.",
+        "The quality of JPEG, WebP and AVIF, from 1 to 100. JPEG and AVIF subsample chroma only below 90. "
+        f"Default: {DEFAULT_QUALITY}.",
     )
+    lossless: bool = _switch("Encoding", "Compress WebP and AVIF without loss, as PNG and TIFF always are.")
     keep_exif: bool = _switch(
         "Encoding", "Copy an image's EXIF data, including its GPS position, to the output image. Default: drop it."
     )

@@ -66,7 +66,8 @@ class Sink(ABC, Generic[Payload]):
     bytes_written = 0
     bytes_kept = 0  # the size of an earlier run's frames that were left in place
     repeated = 0  # the number of frames that were written again, to reach --count
-    encoder_seconds = 0.0  # the CPU time of the encoder, if that is another process
+    dropped = 0  # the number of frames that were left out, because the output cannot show frames so quickly
+    encoder_seconds = 0.0  # the CPU time of the encoder, if it has a process or threads of its own
     # Called with the temporary path of the output file or the manifest, when it is complete and not yet renamed.
     announce: Callable[[Path], None] | None = None
 
@@ -74,6 +75,11 @@ class Sink(ABC, Generic[Payload]):
     def wants_png(self) -> bool:
         """Whether a GPU may hand over a frame already encoded as fast PNG, in place of its pixels."""
         return False
+
+    @property
+    def notes(self) -> list[str]:
+        """What the report should say about the finished output."""
+        return []
 
     @abstractmethod
     def encode(self, frame: ConvertedFrame) -> Payload:

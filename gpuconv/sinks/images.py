@@ -7,6 +7,7 @@ from typing import Any
 from gpuconv.errors import OutputError
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.filetypes.manifest import Manifest
+from gpuconv.filetypes.output_types import Warn
 from gpuconv.filetypes.staging import StagingFolder
 from gpuconv.model.patterns import Pattern
 from gpuconv.model.text import counted
@@ -22,6 +23,17 @@ from gpuconv.system.atomic import (
     write_atomically,
     writing,
 )
+
+
+def exif_to_keep(frame: ConvertedFrame, warn: Warn) -> bytes | None:
+    """Return the EXIF data for a frame's image, if it is to have any."""
+    if not frame.info.exif:
+        return None
+    from gpuconv.filetypes.exif import updated_exif
+
+    if not (exif := updated_exif(frame.info.exif, frame.spec)):
+        warn("The EXIF data is broken, or longer than 64 KiB, so it is not kept.")
+    return exif
 
 
 class ImagesSink(Sink[Pieces]):

@@ -3,13 +3,13 @@
 from typing import Any
 
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
-from gpuconv.filetypes.negotiation import Negotiation
+from gpuconv.filetypes.negotiation import Negotiation, check_size
 from gpuconv.filetypes.output_types import Warn
 from gpuconv.filetypes.target import Target
 from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Sink, SinkInput
 from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
-from gpuconv.sinks.images import ImagesSink
+from gpuconv.sinks.images import ImagesSink, exif_to_keep
 
 
 def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, options: Options) -> Sink[Any]:
@@ -26,6 +26,10 @@ def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, optio
     encoder = image_encoder(target, negotiation, options, reader.source.warn)
     if target.pattern:
         return ImagesSink(target.path, target.pattern, encoder, reader, options)
+    if target.may_be_animated:
+        from gpuconv.sinks.animation import AnimationSink
+
+        return AnimationSink(target, encoder, reader, options)
     return ImageSink(target.path, encoder, reader.identities, options.overwrite)
 
 
@@ -34,12 +38,7 @@ def image_encoder(target: Target, negotiation: Negotiation, options: Options, wa
 
     def encode(frame: ConvertedFrame) -> Pieces:
         assert target.type.encoder
-        exif = None
-        if frame.info.exif:
-            from gpuconv.filetypes.exif import updated_exif
-
-            if not (exif := updated_exif(frame.info.exif, frame.spec)):
-                warn("The EXIF data is broken, or longer than 64 KiB, so it is not kept.")
-        return target.type.encoder(frame, exif, options, warn)
+        check_size(target.type, frame.spec.result.size)  # A later frame may be larger than the first.
+        return target.type.encoder(frame, exif_to_keep(frame, warn), options, warn)
 
     return Encoder(encode, wants_png=negotiation.fast_png)
