@@ -24,7 +24,7 @@ from gpuconv.model.frames import FrameFormat
 _TABLE_SIZE = 256
 _MAX_COLOURS = _TABLE_SIZE - 1  # The index after the last colour stands for a pixel that the frame does not draw.
 _MIN_OPAQUE_ALPHA = 128
-_NOISE = 3 * 4**2  # Up to this squared distance, a change of colour counts as noise. It is 4 steps in each channel.
+_NOISE = 3 * 3**2  # Up to this squared distance, a change of colour counts as noise. It is 3 steps in each channel.
 _KEEP, _CLEAR = 1, 2  # These disposal methods say what happens to a frame's area when its time is over.
 _LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
 
@@ -128,16 +128,29 @@ class AnimatedGif(AnimationEncoder):
             self._shown = target.copy()
             return quantising.indices_in(palette, target), palette
         else:
-            self._palette = palette = quantising.choose_palette(colours, _MAX_COLOURS, self._palette)
-            # The other pixels get a colour of the palette, so that they add no error to their neighbours.
-            area = area_around(is_drawn)
-            drawn = quantising.dither(np.where(is_drawn[area], target[area], palette[0]), palette)[is_drawn[area]]
+            drawn, palette = self._quantise(target, is_drawn)
             is_closer = squared_distances(colours, palette[drawn]) < squared_distances(colours, self._shown[is_drawn])
             is_closer |= self._shown[is_drawn] == 0
             is_drawn[is_drawn.copy()], drawn = is_closer, drawn[is_closer]
         indices = np.full(target.shape, len(palette), np.uint8)
         indices[is_drawn], self._shown[is_drawn] = drawn, palette[drawn]
         return indices, palette
+
+    def _quantise(self, target: Colours, is_drawn: NDArray[np.bool_]) -> tuple[Bytes, Colours]:
+        """Return an index for each pixel that is drawn, and the palette.
+
+        In a smooth area that changes slowly, each frame draws only scattered pixels. So the palette and the dithering
+        take in the pixels around them too.
+        """
+        area = area_around(is_drawn)
+        picture, is_drawn = self._meant[area], is_drawn[area]
+        # Still pixels that were cleared must be drawn again. With the same palette, they can keep their colours.
+        earlier = self._palette if self._waiting and self._waiting.disposal == _CLEAR else None
+        colours = np.concatenate([picture[is_drawn], picture[picture != 0]])
+        self._palette = palette = quantising.choose_palette(colours, _MAX_COLOURS, earlier)
+        if palette is earlier:
+            picture = np.where(is_drawn, target[area], picture)
+        return quantising.dither(np.where(picture, picture, palette[0]), palette)[is_drawn], palette
 
 
 def _colours_of(samples: Bytes) -> Colours:

@@ -54,10 +54,6 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     is_float_image = row.holds_floats and not (options.white or options.mean or options.std)
     makes_tensor = (options.result_dtype and not is_float_image) or options.layout not in (None, "hwc")
     if makes_tensor or (target.is_video and options.layout):
-        (options.result_dtype and not is_float_image)
-        or options.layout not in (None, "hwc")
-        or (target.is_video and options.layout)
-    ):
         holder = "a video" if target.is_video else row.title
         tensor_flag = "--layout" if is_float_image else options.tensor_flags[-1]
         raise UsageError(f"{tensor_flag} makes a tensor, which {holder} cannot hold. {elsewhere}")

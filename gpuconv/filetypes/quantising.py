@@ -20,7 +20,7 @@ _SAMPLED_PIXELS = 2**17  # A palette is chosen from about this many pixels.
 _MAX_POINTS = 6000  # Similar colours are merged until there are no more than this.
 _DOMINANT_SHARE = 1 / 50  # A colour with this share of the pixels is kept exactly, so that flat areas are not dithered.
 _REFINEMENTS = 2  # the rounds of k-means
-_WORTH_A_CHANGE = 0.75  # A new palette must reduce the squared error to this share of the earlier palette's.
+_WORTH_A_CHANGE = 0.6  # A new palette must reduce the error to this share of the earlier palette's.
 
 
 def channels_of(colours: Colours) -> Bytes:
@@ -41,6 +41,7 @@ def choose_palette(colours: Colours, size: int, earlier: Colours | None) -> Colo
     distinct, counts = np.unique(_sample(colours, _SAMPLED_PIXELS), return_counts=True)
     dominant = distinct[counts >= _DOMINANT_SHARE * counts.sum()]
     points, weights = _merged(_points_of(distinct), counts)
+    weights = np.sqrt(16 * weights).astype(np.int64)  # This favours rare colours, whose errors catch the eye.
     fixed = _points_of(dominant)
     centres = _split(points, weights, size - len(fixed))
     for _ in range(_REFINEMENTS):
@@ -50,8 +51,9 @@ def choose_palette(colours: Colours, size: int, earlier: Colours | None) -> Colo
             centres = _means(points[is_free], weights[is_free], nearest[is_free])[0]
     centres = np.vstack([centres, fixed])
     if earlier is not None and np.isin(dominant, earlier).all():
-        new_error, earlier_error = (weights @ _nearest(points, each)[1] for each in (centres, _points_of(earlier)))
-        if new_error >= _WORTH_A_CHANGE * earlier_error:
+        # The fourth power of the distances makes a small area count, if the earlier palette has nothing near it.
+        new_error, old_error = (weights @ _nearest(points, each)[1] ** 2 for each in (centres, _points_of(earlier)))
+        if new_error >= _WORTH_A_CHANGE * old_error:
             return earlier
     return np.unique((centres @ [1, 2**8, 2**16] + 0xFF000000).astype(np.uint32))
 

@@ -54,11 +54,11 @@ def encode_tiff(frame: ConvertedFrame, exif: bytes | None, warn: Callable[[str],
 def _profile(spec: Spec) -> bytes | None:
     """Return the profile to store. Many viewers take floats with no profile for linear light, so sRGB floats get one.
 
-    Floats that came without a description stay without one.
+    Grey floats that came without a description stay without one, because they are usually measurements.
     """
     result, spaces = spec.result, spec.spaces
-    is_undescribed = spec.source.format.is_float and spaces.source.origin == "guess"
-    if result.tags.icc_profile or not result.format.is_float or spaces.result != SRGB or is_undescribed:
+    is_data = spec.source.format.is_float and result.format.model == "gray" and spaces.source.origin == "guess"
+    if result.tags.icc_profile or not result.format.is_float or spaces.result != SRGB or is_data:
         return result.tags.icc_profile
     from gpuconv.planning.icc import profile_of_space
 

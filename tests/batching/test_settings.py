@@ -78,6 +78,7 @@ CHANGES = {
     "dtype": ("clip.y4m", ".npy", {}, "float16"),
     "png": ("logo.png", ".png", {}, "small"),
     "quality": ("logo.png", ".jpg", {}, 50),
+    "lossless": ("logo.png", ".webp", {}, True),
     "keep_exif": ("logo.png", ".jpg", {}, True),
     "number": ("clip.y4m", "/", {}, "sequence"),
     "codec": ("clip.y4m", ".mkv", {}, "ffv1"),

@@ -24,8 +24,8 @@ def written(folder, suffix, format):
     if format.startswith("gray"):
         picture[..., :3] = picture[..., 1:2]
     np.save(folder / "picture.npy", picture if FORMATS[format].has_alpha else picture[..., :3])
-    path = folder / f"a.{suffix}"
-    return path, gpuconv.convert(folder / "picture.npy", path, format=format), picture
+    path, lossless = folder / f"a.{suffix}", "lossless" in BY_SUFFIX[suffix].options
+    return path, gpuconv.convert(folder / "picture.npy", path, format=format, lossless=lossless), picture
 
 
 @pytest.mark.parametrize(("suffix", "format"), IMAGES)
@@ -35,8 +35,10 @@ def test_an_image_is_of_the_type_that_its_suffix_names(suffix, format, tmp_path)
         assert image.format == Image.registered_extensions()[path.suffix]
         narrowed = Image.fromarray((np.asarray(image) // 257).astype(np.uint8)) if image.mode == "I;16" else image
         pixels = np.asarray(narrowed.convert("RGBA"), int)
+    if suffix == "gif":  # A pixel is either opaque or transparent, and all of these have more than half their alpha.
+        picture[..., 3] = 255
     assert report.output_summary.endswith(BY_SUFFIX[suffix].title)
-    assert np.abs(pixels - picture).max() <= (2 if "quality" in BY_SUFFIX[suffix].options else 0)
+    assert np.abs(pixels - picture).max() <= (2 if BY_SUFFIX[suffix].title == "JPEG" else 0)
 
 
 @pytest.mark.parametrize(("suffix", "format"), IMAGES)
@@ -50,8 +52,8 @@ def test_a_batch_can_tell_a_truncated_image(suffix, format, tmp_path):
 
 
 def test_an_image_type_needs_an_encoder():
-    with pytest.raises(TypeError, match="WebP needs an encoder"):
-        OutputType("WebP", "image", ("webp",), formats=("rgb",))
+    with pytest.raises(TypeError, match="QOI needs an encoder"):
+        OutputType("QOI", "image", ("qoi",), formats=("rgb",))
 
 
 def test_every_encoding_option_belongs_to_an_output_type():
