@@ -119,7 +119,8 @@ class Worker:
                 """Return the input's job and its settings digest. The resume check may or may not need them."""
                 job = stack.enter_context(self._open_job(task, target, warnings, inapplicable))
                 naming = (output.pattern.digits, output.pattern.suffix) if output.pattern else None
-                return job, self._cache.once((job.plan, job.options, naming), lambda: settings_digest(job, naming))
+                key = (job.plan, job.options, naming, target.type.title)  # With {ext}, types may share a plan.
+                return job, self._cache.once(key, lambda: settings_digest(job, naming))
 
             decision = check_resume(settings, task, entry, lambda: open_input()[1])
             if decision.action in ("skip", "refuse"):

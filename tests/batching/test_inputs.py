@@ -119,7 +119,7 @@ def test_an_option_is_used_only_for_the_inputs_that_it_applies_to():
         ("in -o out/{name}.png --warp 1,0,0,0,1,1 --no-antialias", 2, "never antialiases"),
         ("in -o out/{name}.png --resize 99999x99999", 2, "The output is"),
         ("in -o out/{nme}.png", 2, "{nme}"),
-        ("in -o out/{name}.webp", 2, "does not write"),
+        ("in -o out/{name}.bmp", 2, "does not write"),
         ("in -o out/{name}/../x.png", 2, "lead out"),
         ("in -o -", 2, "writes files"),
         ("in -o out/{name}.png --jobs 0", 2, "--jobs takes"),

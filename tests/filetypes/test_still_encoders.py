@@ -295,9 +295,9 @@ def test_a_batch_keeps_each_type_and_each_animation(tmp_path):
 
 
 def test_lossless_is_never_dropped_in_a_batch():
-    for name in ("a.png", "b.webp", "c.jpg"):
+    inputs, template = ["a.webp", "b.png", "c.jpg"], "out/{name}.{ext}"
+    for name in inputs:
         Image.fromarray(PATCHES).save(name)
-    inputs, template = ["a.png", "b.webp", "c.jpg"], "out/{name}.{ext}"
-    assert counts(gpuconv.batch("a.png", template)) == (1, 0, 0)
-    report = gpuconv.batch(inputs, template, lossless=True)  # It changes nothing for the PNG, which is skipped.
+    assert counts(gpuconv.batch("b.png", template)) == (1, 0, 0)
+    report = gpuconv.batch(inputs, template, lossless=True, jobs=1)  # It changes nothing for the PNG, which is skipped.
     assert counts(report) == (1, 1, 1) and "JPEG cannot be lossless" in report.failed[0].error
