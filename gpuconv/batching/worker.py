@@ -127,7 +127,8 @@ class Worker:
                 """Return the input's job and its settings digest. The resume check may or may not need them."""
                 job = stack.enter_context(self._open_job(task, target, warnings, inapplicable))
                 naming = (output.pattern.digits, output.pattern.suffix) if output.pattern else None
-                return job, self._cache.once((job.plan, job.options, naming), lambda: settings_digest(job, naming))
+                key = (job.plan, job.options, naming, target.type.title)  # With {ext}, types may share a plan.
+                return job, self._cache.once(key, lambda: settings_digest(job, naming))
 
             decision = check_resume(settings, task, entry, lambda: open_input()[1])
             if decision.action in ("skip", "refuse"):
@@ -146,7 +147,7 @@ class Worker:
                 started = started._replace(earlier=entry or Entry(output.key, "gone"))
             sink = self._open_sink(task, target, job, decision)
             self._convert(job, sink, record, started, convert_lock)
-            device, notes = job.backend.name, tuple(job.source.decoder_notes())
+            device, notes = job.backend.name, (*job.source.decoder_notes(), *sink.notes)
             outcome = Outcome("converted", decision.reason, job.frames, sink.bytes_written, job.stages, device)
             return outcome._replace(inapplicable=inapplicable | job.dropped, notes=notes)
 

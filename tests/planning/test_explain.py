@@ -10,7 +10,8 @@ def test_the_plan_as_text():
         (1920, 1080), "nv12", resize="640x", chroma_filter="bilinear", in_range="limited", blend="#FF8000", alpha=0.2
     )
     assert plan_text(build_plan(spec)).splitlines() == [
-        "source   1920x1080 nv12, BT.709 (guessed from the size), limited range (given), chroma left (guessed)",
+        "source   1920x1080 nv12, BT.709 (guessed from the size), limited range (given), chroma left (guessed), "
+        "sRGB (guessed)",
         "pass 1   separable sampler, reading the source",
         "  Y      1920x1080 -> 640x360, bicubic, 11 taps vertically, then 11 taps horizontally",
         "  U V    960x540 -> 640x360, bilinear, 3 taps vertically, then 3 taps horizontally",
