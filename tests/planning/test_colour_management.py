@@ -98,6 +98,7 @@ def test_every_output_looks_like_a_picture_with_a_profile(space, output):
 def test_every_output_shows_the_patches_of_a_public_file(media, name, output):
     # An array keeps integers that differ from sRGB only by their curve, so it is asked for sRGB.
     options = BEST_QUALITY[output] | ({"colorspace": "srgb"} if output == "a.npy" else {})
+    options |= {"in_fps": 25} if name.endswith(".exr") else {}
     result = patches(shown(converted(media.parent / "faults" / name, output, frame=0, **options)))
     assert np.abs(result - (PATCHES[:, 1:2] if name.startswith("grey") else PATCHES)).max() <= 3
 
