@@ -57,7 +57,7 @@ ARGUMENTS = struct(
 
 def real_type(structure: Structure) -> np.dtype[Any]:
     """Return the kernels' type `Real`. It is float64 for 32-bit integers, which float32 cannot hold."""
-    return np.dtype("f8" if structure.layouts[Role.SOURCE].type is SampleType.INT32 else "f4")
+    return np.dtype("f8" if structure.layouts[Role.SOURCE].type in (SampleType.INT32, SampleType.UINT32) else "f4")
 
 
 @lru_cache(maxsize=64)

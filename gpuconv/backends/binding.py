@@ -108,7 +108,8 @@ def _pass_places(pass_: Pass, by_name: Mapping[str, tuple[Place, ...]]) -> Place
         size = pass_.overlay.size if role is Role.OVERLAID else pass_.sampling.size
         for channel, (name, component) in enumerate(operand.parts):
             place = by_name[name][component]
-            place = place._replace(offset=place.offset + operand.left * place.column)
+            piece = operand.offsets[channel] if operand.offsets else 0
+            place = place._replace(offset=place.offset + piece + operand.left * place.column)
             if role is not Role.SOURCE:
                 place = _along_source_axes(place, pass_.sampling.orientation, size)
             elif pass_.sampling.transposes_source:

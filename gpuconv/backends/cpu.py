@@ -66,7 +66,8 @@ def _independent_sets(passes: Sequence[Pass]) -> list[list[Pass]]:
     sets: list[list[Pass]] = []
     for pass_ in passes:
         written, read = pass_.result.parts[0][0], pass_.source.parts[0][0]
-        if sets and sets[-1][0].result.parts[0][0] == written != read and not pass_.sampling.orientation.transposed:
+        has_room = sets and len(sets[-1]) < abi.MAX_COMPONENTS
+        if has_room and sets[-1][0].result.parts[0][0] == written != read and not pass_.sampling.orientation.transposed:
             sets[-1].append(pass_)
         else:
             sets.append([pass_])

@@ -85,6 +85,7 @@ def _digest(values: Mapping[str, Any]) -> str:
 def _given_flags(options: Options) -> dict[str, str | bool]:
     """Return the given options as text, or as True for a switch. A file is named without its folder, so it may move."""
     names = (name for name in DECLARATIONS if options.given(name) and name not in NO_EFFECT_ON_OUTPUT)
+    names = (name for name in names if name != "dtype" or options.result_dtype)  # An integer type changes nothing.
     return {name: getattr(options, name) is True or _value_text(name, getattr(options, name)) for name in names}
 
 

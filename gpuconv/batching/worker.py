@@ -138,7 +138,7 @@ class Worker:
                 started = started._replace(earlier=entry or Entry(output.key, "gone"))
             sink = self._open_sink(task, target, job, decision)
             self._convert(job, sink, record, started, convert_lock)
-            device, notes = job.backend.name, tuple(job.source.decoder_notes())
+            device, notes = job.backend.name, (*job.data_notes, *job.source.decoder_notes())
             outcome = Outcome("converted", decision.reason, job.frames, sink.bytes_written, job.stages, device)
             return outcome._replace(inapplicable=inapplicable | job.dropped, notes=notes)
 
@@ -157,7 +157,7 @@ class Worker:
             # The kind of input is known only once it is open. If an option does not apply, it is opened again without.
             while not reader:
                 try:
-                    reader = stack.enter_context(closing(self._open_reader(task, options, warnings)))
+                    reader = stack.enter_context(closing(self._open_reader(task, target, options, warnings)))
                     self._readers.add(reader)
                     stack.callback(self._readers.discard, reader)
                     self._raise_if_stopped()
@@ -170,10 +170,10 @@ class Worker:
             yield job
             succeeded = True
 
-    def _open_reader(self, task: Task, options: Options, warnings: WarningQueue) -> InputReader:
+    def _open_reader(self, task: Task, target: Target, options: Options, warnings: WarningQueue) -> InputReader:
         if options.decoder == "nvdec":
             options = replace(options, device=self._devices.next_for_decoding())
-        return InputReader(task.path, options, warnings.add, self._stills)
+        return InputReader(task.path, options, warnings.add, self._stills, target.type.kind)
 
     def _options_without(self, options: Options, threads: int, *names: str) -> Options:
         """Return a copy of the options without those in `names`, and with this number of threads."""

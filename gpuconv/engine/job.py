@@ -22,6 +22,7 @@ from gpuconv.options.table import Inapplicable, Options, refuse
 from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.describe import notes, warnings_of
+from gpuconv.planning.losses import data_notes
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.sources.inputs import InputReader
 from gpuconv.system.host import usable_cores
@@ -102,12 +103,13 @@ class Job:
         reader.warn_of_times(written=bool(target and target.is_video))
         self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
+        self.data_notes = data_notes(first.frame_format, self.spec, self.options, self.negotiation.needs)
         self.frames = 0
         self.stages: dict[str, float] = {}
 
     @property
     def notes(self) -> list[str]:
-        return self._notes + self.source.decoder_notes()
+        return self._notes + self.data_notes + self.source.decoder_notes()
 
     @property
     def _has_one_size(self) -> bool:
@@ -147,7 +149,9 @@ class Job:
         planned, plan = self.first, self.plan
         while info:
             if not info.shares_plan_with(planned):
-                planned, plan = info, self._plan_for(info)
+                planned, spec = info, self._spec_for(info)
+                if spec != plan.spec:  # They are equal if, for example, only the palette of a picture has changed.
+                    plan = self.plan if spec is self.spec else _plan(spec)
             yield info, plan
             info = self.reader.next_frame_info()
 
@@ -210,23 +214,32 @@ class Job:
         pipeline.seconds["write"] += time.thread_time() - started
         self.frames = pipeline.frames + sink.repeated
 
-    def _plan_for(self, info: FrameInfo) -> FramePlan:
-        """Plan for a later frame, whose format differs from that of the frame before it."""
+    def _spec_for(self, info: FrameInfo) -> Spec:
+        """Return the Spec for a later frame, whose format differs from that of the frame before it."""
         if info.shares_plan_with(self.first):
-            return self.plan
+            return self.spec
         if self._has_one_size:
-            return _plan(self._spec_like_first(info))
+            return self._spec_like_first(info)
         if info.frame_format.size != self.spec.source.size and self.source.kind == "video":
             self.warnings.add(
                 f"{self.source.name} changes size along the way. It starts as {self.spec.source.visible}."
             )
-        return _plan(self._later_spec(info, self.options, self._negotiate(self.options, info).needs))
+        needs = self._negotiate(self.options, info).needs
+        spec = self._later_spec(info, self.options, needs)
+        self.data_notes = self.data_notes or data_notes(info.frame_format, spec, self.options, needs)
+        return spec
 
     def _spec_like_first(self, info: FrameInfo) -> Spec:
         """Return a Spec that gives this frame the size and the colour of the first result."""
         options, size, colour = self.options, self.spec.result.size, self.spec.result_colour
         needs = self.negotiation.needs._replace(colour=colour.values, space=self.spec.spaces.result)
         spec = self._later_spec(info, options, needs)
+        if spec.result.format != self.spec.result.format:
+            raise InputError(
+                f"{self.source.name} changes from {self.spec.result.format.title} to {spec.result.format.title} at "
+                f"frame {info.index}, but this output can have only one format. Name one with --format, or convert "
+                f"the two parts separately, with --frames :{info.index} and --frames {info.index}:."
+            )
         if spec.result.size == size:
             return spec
         self.warnings.add(
@@ -264,5 +277,6 @@ def open_job(
     """
     check_arguments(input=input)
     warnings = WarningQueue()
-    with enough_memory(), closing(InputReader(input, options, warnings.add)) as reader:
+    kind = target.type.kind if target else "array"
+    with enough_memory(), closing(InputReader(input, options, warnings.add, output_kind=kind)) as reader:
         yield Job(reader, options, warnings, target, JobContext(fall_back=fall_back, device=device))

@@ -19,6 +19,8 @@ from gpuconv.backends.reference.backend import convert_frame
 from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import UsageError
+from gpuconv.filetypes.negotiation import notes_on_losses
+from gpuconv.filetypes.output_types import NPY
 from gpuconv.model.buffers import Bytes
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_space_json, source_space_json
@@ -54,6 +56,8 @@ class Reader:
         self._backend = backend_for_arrays(parsed.device)
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
+            self._losses = notes_on_losses(NPY, self._job.spec, None)
+            self._job.warnings.add(*self._losses)  # A note could go unseen, because nothing prints a reader's notes.
             self._job.warnings.issue()
             self._end = weakref.finalize(self, stack.pop_all().close)
         self._process, self._lock = os.getpid(), threading.RLock()
@@ -64,7 +68,7 @@ class Reader:
     @property
     def notes(self) -> list[str]:
         """The notes on the frames so far, as a report has them. One may say, for example, why NVDEC was not used."""
-        return self._job.notes
+        return self._losses + self._job.notes
 
     def __iter__(self) -> Self:
         return self

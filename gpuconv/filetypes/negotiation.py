@@ -8,12 +8,13 @@ from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS, Container
 from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
 from gpuconv.model.colour_space import COLOUR_SPACES, SRGB
-from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
+from gpuconv.model.formats import FORMATS, SOURCE, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 from gpuconv.model.text import listed
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.planning.colour_management import OutputNeeds, can_describe, source_colour
+from gpuconv.planning.losses import lost_number_bits
 from gpuconv.planning.spec import BLACK, Spec
 
 
@@ -51,13 +52,16 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     if options.result_dtype or options.layout not in (None, "hwc") or (target.is_video and options.layout):
         holder = "a video" if target.is_video else row.title
         raise UsageError(f"{options.tensor_flags[-1]} makes a tensor, which {holder} cannot hold. {elsewhere}")
-    if row.formats and options.format and options.format.name not in row.formats:
+    if options.format and options.format.is_numbers:
+        _check_holds_numbers(row, options.format)
+    elif row.formats and options.format and options.format.name not in row.formats:
         held = "planar YUV and grey, such as i420, i444, i010 or gray" if target.is_video else listed(row.formats)
         if row.kind == "image" and options.format.name in PNG.formats:
             elsewhere = "Write a PNG instead."
         raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
     if row.kind == "image":
         needs = OutputNeeds(_image_format(row, options, source), colour_tags=row.colour_tags)
+        needs = needs._replace(holds_palette=row.holds_palette)
         return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small")
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
@@ -67,6 +71,16 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     if source and source.format.model == "yuv":
         format = _nearest_planar_format(row, source.format)
     return Negotiation(OutputNeeds(format, colour_tags=row.colour_tags), inapplicable)
+
+
+def _check_holds_numbers(row: OutputType, format: PixelFormat) -> None:
+    if format == SOURCE:
+        raise UsageError(
+            f"--format source is for arrays and raw files, and the output is {row.title}. Write a .npy file. Or leave "
+            "it out: an image keeps as many of the input's channels and bits as its type can hold."
+        )
+    if not row.holds_palette:
+        raise UsageError(f"{row.title} cannot hold the indices of --format index. Write a PNG, a .npy or a .raw file.")
 
 
 def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplicable:
@@ -212,7 +226,9 @@ def _flags_to_read_back(row: OutputType, spec: Spec) -> list[str]:
 def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]:
     """Return notes on the bits that the output loses. `codec` is the value of --codec."""
     notes, stored, result = [], spec.source.format, spec.result.format
-    if stored.depth != 8 and result.depth == 8 and not result.is_float:
+    if note := lost_number_bits(spec, is_array=row.kind in ("raw", "array")):
+        notes.append(note)
+    elif stored.depth != 8 and result.depth == 8 and not (result.is_float or result.is_numbers):
         deep = _deep_format(row, stored, result, codec)
         where = " in a PNG" if row.kind == "image" and deep not in row.formats else ""
         notes.append(f"The input's {stored.depth} bits become 8; --format {deep} keeps them{where}.")
@@ -222,7 +238,7 @@ def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]
 def _deep_format(row: OutputType, stored: PixelFormat, result: PixelFormat, codec: str | None) -> str:
     """Return the value of --format that is like `result`, and has enough bits for `stored`."""
     if result.model != "yuv":
-        deep = plain_format(len(result.components), 16).name
+        deep = plain_format(1 if stored.model == "gray" else len(result.components), 16).name
         return deep.replace("rgb", "bgr") if result.in_memory_order[0].name == "B" else deep
     names = row.formats or tuple(FORMATS)
     if row.container:

@@ -41,6 +41,7 @@ class OutputType:
     colour_tags: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # the options of the group "Encoding" that apply to it
     max_side: int | None = None  # in pixels, if that is less than gpuconv's own limit
+    holds_palette: bool = False  # whether it also holds the format `index`, with the frame's palette
     encoder: ImageEncoder | None = None  # for an image
     container: Container | None = None  # for a video
     # A batch finds truncated images with these two. The test gets only files that start with the signature.
@@ -76,6 +77,7 @@ PNG = OutputType(
     formats=("rgb", "rgba", "gray", "rgb48", "rgba64", "gray16"),
     colour_tags=("primaries", "transfer", "icc_profile"),
     options=("png", "keep_exif"),
+    holds_palette=True,
     encoder=_encode_png,
     signature=b"\x89P",
     is_complete=lambda file: file.tail.endswith(b"IEND\xaeB`\x82"),

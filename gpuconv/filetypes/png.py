@@ -20,7 +20,7 @@ from gpuconv.model.frames import FrameFormat
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # The pixel formats that PNG can hold, and PNG's colour type for each.
-COLOUR_TYPES = {"gray": 0, "gray16": 0, "rgb": 2, "rgb48": 2, "rgba": 6, "rgba64": 6}
+COLOUR_TYPES = {"gray": 0, "gray16": 0, "rgb": 2, "rgb48": 2, "index": 3, "rgba": 6, "rgba64": 6}
 _NO_FILTER, _SUB, _UP, _PAETH = 0, 1, 2, 4  # These are PNG's filter types.
 _TRIAL_LEVEL, _FINAL_LEVEL = 2, 9  # libdeflate's levels for comparing the filters, and for the file itself.
 _MAX_CHUNK_BYTES = 2**30
@@ -45,6 +45,10 @@ def _header_chunks(frame_format: FrameFormat, exif: bytes | None) -> Iterator[by
         yield chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(tags.icc_profile))
     if tags.hdr.max_cll:
         yield chunk(b"cLLI", struct.pack(">II", 10_000 * tags.hdr.max_cll, 10_000 * tags.hdr.max_fall))
+    if palette := frame_format.palette:
+        yield chunk(b"PLTE", palette.colours)
+        if palette.alphas:
+            yield chunk(b"tRNS", palette.alphas)
     if exif:
         yield chunk(b"eXIf", exif.removeprefix(b"Exif\0\0"))
 

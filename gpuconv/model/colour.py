@@ -95,6 +95,8 @@ def resolve_colour(format: PixelFormat, size: Size, tags: ColourTags, flags: Col
     This is the only function that guesses colour parameters.
     """
     transfer = _choose(flags.transfer, transfer_name(tags.transfer), "sdr")
+    if format.is_numbers:
+        return Colour(transfer=transfer)
     if format.model == "rgb":
         range_ = _choose(flags.range, tags.range, "full") if tags.range == "limited" else None
         return Colour(range=range_, transfer=transfer)

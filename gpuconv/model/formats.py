@@ -1,11 +1,16 @@
 """The table of pixel formats. A format says how samples lie in memory. `colour.py` says which colours they mean."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import groupby
 from typing import Literal
 
 from gpuconv.model.geometry import Size
 
-SAMPLE_BYTES = {"uint8": 1, "int8": 1, "uint16": 2, "int16": 2, "int32": 4, "float16": 2, "float32": 4}
+SAMPLE_BYTES = {f"{kind}{8 * size}": size for kind in ("uint", "int") for size in (1, 2, 4, 8)}
+SAMPLE_BYTES |= {"float16": 2, "float32": 4, "float64": 8}
+FLOAT16_MAX = 65_504
+MAX_CHANNELS = 4096  # of plain numbers
 TENSOR_LAYOUTS = ("hwc", "chw", "nc4hw4")
 
 
@@ -53,7 +58,7 @@ class PixelFormat:
     """One row of the format table. Code decides what to do with a format from its fields, and never from its name."""
 
     name: str
-    model: Literal["yuv", "rgb", "gray"]
+    model: Literal["yuv", "rgb", "gray", "numbers"]  # Plain numbers have any number of channels, and no colour.
     # The order is always Y, U, V or R, G, B or Y alone, followed by any A. The order in memory may be different.
     components: tuple[Component, ...]
     subsampling: tuple[int, int] = (1, 1)  # The pixels for each chroma sample, horizontally and vertically.
@@ -65,7 +70,11 @@ class PixelFormat:
 
     @property
     def has_alpha(self) -> bool:
-        return len(self.components) == 4
+        return len(self.components) == 4 and not self.is_numbers
+
+    @property
+    def is_numbers(self) -> bool:
+        return self.model == "numbers"
 
     @property
     def is_subsampled(self) -> bool:
@@ -73,7 +82,7 @@ class PixelFormat:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype in ("float16", "float32")
+        return self.dtype.startswith("float")
 
     @property
     def sample_bytes(self) -> int:
@@ -83,6 +92,8 @@ class PixelFormat:
     def title(self) -> str:
         """The name for messages. It includes a float type and any layout but hwc, as in "rgb float32 chw"."""
         title = f"{self.name} {self.dtype}" if self.is_float else self.name
+        if self.is_numbers and self.name != INDEX.name:
+            title = f"{len(self.components)}-channel {self.dtype}"
         return title if self.tensor_layout == "hwc" else f"{title} {self.tensor_layout}"
 
     @property
@@ -105,11 +116,10 @@ class PixelFormat:
         """Return the layout in which the planes follow each other without padding."""
         planes: list[PlaneLayout] = []
         end = 0
-        for plane in sorted({component.plane for component in self.components}):
+        for _, components in groupby(self.in_memory_order, key=lambda component: component.plane):
             row_bytes, rows = max(
                 (self.samples(component, size).width * component.step, self.samples(component, size).height)
-                for component in self.components
-                if component.plane == plane
+                for component in components
             )
             planes.append(PlaneLayout(end, row_bytes, rows, row_bytes))
             end += rows * row_bytes
@@ -126,7 +136,8 @@ class PixelFormat:
     def as_tensor(self, dtype: str | None = None, layout: str | None = None) -> "PixelFormat":
         """Return a format with the same RGB or grey channels in the same order, but with another type or layout."""
         dtype, layout = dtype or self.dtype, layout or self.tensor_layout
-        size, slots = SAMPLE_BYTES[dtype], map(self.in_memory_order.index, self.components)
+        order = {component: slot for slot, component in enumerate(self.in_memory_order)}
+        size, slots = SAMPLE_BYTES[dtype], map(order.__getitem__, self.components)
         step = size * {"hwc": len(self.components), "chw": 1, "nc4hw4": 4}[layout]
         components = tuple(
             Component(old.name, slot, 0, step) if layout == "chw" else Component(old.name, 0, slot * size, step)
@@ -230,6 +241,18 @@ def plain_format(channels: int, depth: int) -> PixelFormat:
     """Return packed grey, RGB or RGBA for 1, 3 or 4 channels. It has 16 bits if `depth` is more than 8."""
     shallow, deep = {1: ("gray", "gray16"), 3: ("rgb", "rgb48"), 4: ("rgba", "rgba64")}[channels]
     return FORMATS[deep if depth > 8 else shallow]
+
+
+@lru_cache(maxsize=64)
+def number_format(dtype: str, channels: int, layout: str = "hwc", depth: int | None = None) -> PixelFormat:
+    """Return the format of plain numbers. `depth` is the number of bits that they use, if that is not all of them."""
+    size = SAMPLE_BYTES[dtype]
+    components = tuple(Component(f"C{index}", 0, index * size, channels * size) for index in range(channels))
+    return PixelFormat("numbers", "numbers", components, depth=depth or 8 * size, dtype=dtype).as_tensor(layout=layout)
+
+
+# These two are values of --format. They stand for formats that depend on the input.
+INDEX, SOURCE = (replace(number_format("uint8", 1), name=name) for name in ("index", "source"))
 
 
 def find_format(name: str) -> PixelFormat | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from gpuconv.model.colour import ColourTags
 from gpuconv.model.formats import FrameLayout, PixelFormat
 from gpuconv.model.geometry import UNROTATED, Orientation, Size
+from gpuconv.model.palette import Palette
 
 if TYPE_CHECKING:
     from gpuconv.model.buffers import Bytes
@@ -34,6 +35,9 @@ class FrameFormat:
     # The columns at the left and the rows at the top that the container crops off. They stay in the buffer, because
     # they share a chroma sample with visible pixels.
     hidden: tuple[int, int] = (0, 0)
+    # The format of the numbers in the file, if `format` is a picture that is made from them, as RGB is from indices.
+    stored: PixelFormat | None = None
+    palette: Palette | None = None  # the colours that those numbers stand for, if they are indices
 
     @classmethod
     def packed(cls, format: PixelFormat, size: Size, tags: ColourTags | None = None, **details: Any) -> Self:

@@ -15,7 +15,7 @@ from typing import Any
 
 from gpuconv.model import matrices
 from gpuconv.model.codecs import CODECS
-from gpuconv.model.formats import COMMON_FORMATS, PixelFormat, find_format
+from gpuconv.model.formats import COMMON_FORMATS, INDEX, SOURCE, PixelFormat, find_format
 from gpuconv.model.geometry import MAX_SIDE, Box, Resize, Size
 from gpuconv.model.selection import Selection
 from gpuconv.model.text import listed
@@ -131,6 +131,10 @@ def pixel_format(value: object) -> PixelFormat:
     return format
 
 
+def output_format(value: object) -> PixelFormat:
+    return {INDEX.name: INDEX, SOURCE.name: SOURCE}.get(_text(value)) or pixel_format(value)
+
+
 def size(value: object) -> Size:
     expected = "WIDTHxHEIGHT, such as 1920x1080, each at least 1"
     parsed = Size(*map(int, _match(f"({_WHOLE}){_BY}({_WHOLE})", _text(value, "x"), expected)))
@@ -243,6 +247,13 @@ def fill(value: object) -> tuple[int, ...]:
     return colour if len(colour) == 4 else (*colour, 255)
 
 
+def sample_value(value: object) -> float:
+    """Parse a finite number. A whole number stays an int, so that reports show it as one."""
+    expected = "a finite number, such as 255 or -1.5"
+    text = _match(rf"([-+]?{_DECIMAL}(?:e[-+]?[0-9]{{1,2}})?)", _text(value), expected)[0]
+    return int(float(text)) if float(text).is_integer() and abs(float(text)) < 2**53 else float(text)
+
+
 def path(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not isinstance(name := os.fspath(value), str) or name in ("", "-"):
         raise ValueError("the name of a file")
@@ -316,8 +327,8 @@ def dtype(names: Collection[str]) -> Callable[[object], str]:
 
     def parse(value: object) -> str:
         name = str(getattr(value, "__name__", value)).removeprefix("torch.")
-        if name in ("uint8", "uint16"):
-            raise ValueError(f"{listed(names)} (for integers, leave it out: the format gives their depth)")
+        if "int" in name and name not in names:
+            raise ValueError(f"{listed(names)} (for {name}, leave it out: the format gives the type of integers)")
         return choice(names)(name)
 
     return parse

@@ -13,7 +13,7 @@ from gpuconv.model.codecs import CODECS, CONTAINERS
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
 from gpuconv.model.colour_space import COLOUR_SPACES, OUTPUT_SPACES
 from gpuconv.model.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
-from gpuconv.model.formats import COMMON_FORMATS, FORMATS, TENSOR_LAYOUTS, PixelFormat
+from gpuconv.model.formats import COMMON_FORMATS, FORMATS, INDEX, SOURCE, TENSOR_LAYOUTS, PixelFormat
 from gpuconv.model.geometry import (
     ANCHORS,
     BORDERS,
@@ -37,6 +37,7 @@ DECODERS = ("software", "nvdec")
 DEFAULT_ALPHA = 0.5
 DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
+INTEGER_TYPES = ("uint8", "uint16")  # As values of --dtype, these only confirm the type of the format.
 MAX_COUNT = 10_000_000
 
 # Options that were given and do not apply. Each name is mapped to a message that says why.
@@ -68,6 +69,7 @@ _EXCLUSIVE = (
     (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
     (("warp", "resize"), "both set the scale, and the size of a warp's output is set by --warp-size"),
     (("alpha", "mask", "weights"), "both give the shares of the blend"),
+    (("fill", "fill_value"), "both say what the margins hold"),
 )
 
 # A batch stores digests of its settings, to know which outputs are still valid (see batching/settings.py). The value
@@ -166,6 +168,12 @@ class Options:
     )
     in_dtype: str | None = _dtype("Raw input", ["float32"], "Use {} if the raw RGB or grey samples are floats.")
     in_white: float | None = _value("Raw input", "W", parsers.white, "The value of white in float input. Default: 1.")
+    in_layout: str | None = _choice(
+        "Raw input",
+        ("hwc", "chw"),
+        "The order of the last three axes of a .npy array: {}. The letters mean height, width and channels. Default: "
+        "a guess from its shape.",
+    )
 
     in_matrix: str | None = _choice(
         "Input colour",
@@ -291,6 +299,12 @@ class Options:
         parsers.fill,
         "The colour of margins, of a warp's border, and of the background of transparent pixels. Default: black.",
     )
+    fill_value: float | None = _value(
+        "Geometry",
+        "N",
+        parsers.sample_value,
+        "The number in margins and in a warp's border, if the output holds indices or plain numbers. Default: 0.",
+    )
 
     filter: str | None = _choice(
         "Filters", FILTERS, f"The filter for a resize or a warp: {{}}. Default: {DEFAULT_FILTER}."
@@ -362,10 +376,14 @@ class Options:
         "Overlay", "A", parsers.share, "The opacity of the overlay, from 0 (invisible) to 1. Default: 1."
     )
 
-    format: PixelFormat | None = _format(
+    format: PixelFormat | None = _value(
         "Output pixels",
+        "FORMAT",
+        parsers.output_format,
         f"The pixel format of the output: {listed(row.name for row in COMMON_FORMATS)}. FFmpeg's names and FourCCs "
-        "work too. Default: one that suits the output's file type.",
+        "work too. For data, 'source' keeps the input's own channels and numbers in an array, and 'index' gives the "
+        "indices of a palette picture. Default: one that suits the output's file type.",
+        (*FORMATS, INDEX.name, SOURCE.name),
     )
     out_matrix: str | None = _choice(
         "Output pixels", MATRICES, "The matrix of YUV output: {}. Default: the input's, or else chosen by the size."
@@ -396,7 +414,12 @@ class Options:
         "The order of a tensor's axes: {}. The letters mean height, width and channels; nc4hw4 pads the channels to "
         "four. Default: hwc.",
     )
-    dtype: str | None = _dtype("Output pixels", ["float16", "float32"], "Write {} samples in place of integers.")
+    dtype: str | None = _dtype(
+        "Output pixels",
+        ["float16", "float32", *INTEGER_TYPES],
+        "The type of the samples: {}. A float type takes the place of integers. An integer type must be the one that "
+        "the format has.",
+    )
     white: float | None = _value(
         "Output pixels", "W", parsers.white, "Write floats, with black as 0 and white as W. Default for floats: 1."
     )
@@ -506,6 +529,8 @@ class Options:
                 f"--mean {max(self.mean):g} is above white, which is {self.white or 1:g}. "
                 "If it is on a scale of 0 to 255, add --white 255."
             )
+        if self.dtype in INTEGER_TYPES and (scaling := [name for name in ("white", "mean", "std") if self.given(name)]):
+            raise UsageError(f"{flag(scaling[0])} writes floats, and --dtype asks for {self.dtype}. Give one of them.")
         if self.end is not None and self.end <= (self.start or 0):
             raise UsageError(
                 f"--end {float(self.end):g} is not after the start, so no frame is selected. Make it later."
@@ -553,11 +578,15 @@ class Options:
 
     @property
     def result_dtype(self) -> str | None:
+        """The type of floats that the options ask for, if they do."""
+        if self.dtype in INTEGER_TYPES:
+            return None
         return self.dtype or ("float32" if self.white or self.mean or self.std else None)
 
     @property
     def tensor_flags(self) -> list[str]:
-        return [flag(name) for name in ("layout", "dtype", "white", "mean", "std") if self.given(name)]
+        names = ("layout", "dtype", "white", "mean", "std") if self.result_dtype else ("layout",)
+        return [flag(name) for name in names if self.given(name)]
 
     @property
     def selection(self) -> Selection:

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from gpuconv.model.formats import FORMATS, PixelFormat
@@ -43,7 +44,7 @@ def inapplicable_options(spec: Spec, options: Options, *, may_be_padded: bool = 
         has_subsampled_layer=any(layer.format.is_subsampled for layer in layers),
         may_be_padded=may_be_padded,
     )
-    return _failing(_rules(traits, result, options), options)
+    return _failing(chain(_rules(traits, result, options), _fill_value_rules(traits, result, options)), options)
 
 
 def inapplicable_to_any_input(result: PixelFormat, options: Options) -> Inapplicable:
@@ -100,13 +101,25 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     yield "chroma_filter", needs_chroma, "applies to chroma, and grey output needs none. Use --filter."
 
     is_opaque = not options.fill or options.fill[3] == 255
-    has_margins = options.fit == "contain" or (input.may_be_padded and is_opaque)
-    # A perspective warp uses the fill beyond its horizon, whatever its border is.
-    warp_fills = options.warp is not None and (options.border in (None, "fill") or any(options.warp[6:8]))
+    has_margins = _asks_for_margins(options) or (input.may_be_padded and is_opaque)
     remedy = "Add --format rgb, or leave it out." if input.is_transparent else "Leave it out."
     reason = (
         "is the colour of the margins of --fit contain, of a warp's --border fill, or of the background of a "
         f"transparent picture in an output with no alpha. This conversion has none of those. {remedy}"
     )
-    yield "fill", has_margins or warp_fills or (input.is_transparent and not result.has_alpha), reason
-    yield "fill", is_opaque or result.has_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."
+    yield "fill", has_margins or (input.is_transparent and not result.has_alpha), reason
+    holds_alpha = result.has_alpha or result.is_numbers  # The entries of a palette have alpha.
+    yield "fill", is_opaque or holds_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."
+
+
+def _fill_value_rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterator[Rule]:
+    reason = f"applies to indices and plain numbers, and the output is {result.title}. For a colour, use --fill."
+    yield "fill_value", result.is_numbers, reason
+    reason = "is for the margins of --fit contain, or for a warp's --border fill, and there are none. Leave it out."
+    yield "fill_value", _asks_for_margins(options) or input.may_be_padded, reason
+
+
+def _asks_for_margins(options: Options) -> bool:
+    # A perspective warp uses the fill beyond its horizon, whatever its border is.
+    warp_fills = options.warp is not None and (options.border in (None, "fill") or any(options.warp[6:8]))
+    return options.fit == "contain" or warp_fills

@@ -47,6 +47,7 @@ class OutputNeeds(NamedTuple):
     # The `colour_tags` of an image or video type. It is None for arrays and raw frames, which are data.
     colour_tags: tuple[str, ...] | None = None
     space: ColourSpace | None = None  # the space that the result must have, because other pictures have it
+    holds_palette: bool = False  # whether the output can store indices with their palette
 
 
 class SourceSpace(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuconv.model.colour import Colour, ColourParameters, ColourProperty
 from gpuconv.model.colour_space import SRGB
+from gpuconv.model.formats import FLOAT16_MAX
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import UNROTATED, distorts
 from gpuconv.options.table import Options
@@ -13,7 +14,6 @@ from gpuconv.planning.spec import Spec
 
 MATRIX_TITLES = {"bt601": "BT.601", "bt709": "BT.709", "bt2020": "BT.2020", "fcc": "FCC", "smpte240m": "SMPTE 240M"}
 _SPACE_TITLES = {"srgb": "sRGB", "display-p3": "Display P3", "adobe-rgb": "Adobe RGB", "icc": "a space of its own"}
-_FLOAT16_MAX = 65_504
 # The word that messages use for each origin of a colour parameter.
 ORIGINS = {"flag": "given", "tag": "tagged", "guess": "guessed", "profile": "from the ICC profile"}
 
@@ -51,7 +51,7 @@ def frame_format_text(frame_format: FrameFormat, colour: Colour, space: SourceSp
         parts.append(with_origin(f"chroma {colour.siting.value}", colour.siting))
     if colour.transfer and colour.is_hdr:
         parts.append(with_origin(colour.transfer.value.upper(), colour.transfer))
-    if space:
+    if space and not (frame_format.format.is_numbers and space.origin == "guess"):
         parts.append(f"{_space_title(space.name)} ({ORIGINS[space.origin]})")
     return ", ".join(parts)
 
@@ -84,12 +84,12 @@ def warnings_of(spec: Spec) -> list[str]:
     box, size, messages = spec.overlay_at, spec.result.size, []
     if box and not (-box.width < box.left < size.width and -box.height < box.top < size.height):
         messages.append(f"The overlay lies at {box}, which is completely outside the {size} output. Check --at.")
-    if spec.result.format.dtype == "float16":
+    if spec.result.format.dtype == "float16" and spec.std:
         normalisations = zip(spec.mean, spec.std, strict=True)
         peak = max(abs((value - mean) / std) for mean, std in normalisations for value in (0, spec.result.white))
-        if peak > _FLOAT16_MAX:
+        if peak > FLOAT16_MAX:
             messages.append(
-                f"Values can reach {peak:g}, but those above {_FLOAT16_MAX:,} are infinite in float16. Use float32."
+                f"Values can reach {peak:g}, but those above {FLOAT16_MAX:,} are infinite in float16. Use float32."
             )
     return messages
 
@@ -139,7 +139,7 @@ def settings_json(spec: Spec) -> dict[str, Any]:
         "tonemap_peak": spec.tone_map_peak,
         "dtype": format.dtype,
         "layout": None if format.model == "yuv" else format.tensor_layout,
-        "white": spec.result.white,
+        "white": None if format.is_numbers else spec.result.white,
         "mean": in_output_order(spec.mean),
         "std": in_output_order(spec.std),
         "filter": spec.filter,
@@ -147,7 +147,7 @@ def settings_json(spec: Spec) -> dict[str, Any]:
         "antialias": spec.antialias,
         "crop": list(spec.framing.crop),
         "border": spec.framing.border if spec.framing.warp else None,
-        "fill": colour_text(spec.fill),
+        "fill": spec.fill_value if format.is_numbers else colour_text(spec.fill),
         "blend": colour_text(spec.blend_colour) if spec.blend_colour else names.get("blend"),
         "alpha": spec.alpha,
         "mask": names.get("mask"),

@@ -39,7 +39,7 @@ class StepKind(IntEnum):
 class SampleType(IntEnum):
     """The type of the samples in a buffer. The names are those of NumPy's types."""
 
-    UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 = range(7)
+    UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32, UINT32 = range(8)
 
 
 class Role(IntEnum):
@@ -157,6 +157,8 @@ class Operand(NamedTuple):
     parts: tuple[tuple[str, int], ...] = ()  # For each channel, a buffer's name and the index of one of its components.
     names: str = ""  # The names of those components, such as "U V".
     left: int = 0  # The column at which the operand starts.
+    # If the channels are pieces of wider samples, this has the offset of each piece in its sample, in bytes.
+    offsets: tuple[int, ...] = ()
 
 
 _UNUSED, _EMPTY_BOX = Operand(), Box(0, 0)

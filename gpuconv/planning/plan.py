@@ -12,8 +12,9 @@ from gpuconv.planning import steps
 from gpuconv.planning.colour_management import colour_in
 from gpuconv.planning.colour_steps import conversion_steps
 from gpuconv.planning.framing import Framing
+from gpuconv.planning.number_passes import number_operands
 from gpuconv.planning.operands import NamedBuffer, make_operand
-from gpuconv.planning.passes import FramePlan, Operand, Pass, Sampling
+from gpuconv.planning.passes import FramePlan, Operand, Pass, SampleType, Sampling
 from gpuconv.planning.sampling import FULL_RESOLUTION, SamplePositions, plan_copy, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.steps import StepList
@@ -43,7 +44,7 @@ def _stays_in_range(spec: Spec) -> bool:
 def _needs_conversion(layer: Layer) -> bool:
     """Return whether a layer must be converted before a step can read it."""
     spec, in_format, out_format = layer.spec, layer.spec.source.format, layer.spec.result.format
-    # Only weight maps are not clamped. The two of them form one operand, so both must be floats in the same units.
+    # Two weight maps form one operand, so layers that are not clamped must all be floats in the same units.
     values_fit = _stays_in_range(spec) if spec.clamps else in_format.is_float and spec.source.white == 1
     channels_fit = in_format.model in (out_format.model, "gray") and spec.reads_alpha == out_format.has_alpha
     return not (values_fit and channels_fit and not spec.conversion and spec.framing.changes_nothing)
@@ -61,7 +62,9 @@ class _PlanBuilder:
     def convert(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
         """Add the passes that convert `source` into `result`."""
         format, (width, height) = spec.result.format, spec.result.size
-        if spec.plane_by_plane:
+        if format.is_numbers:
+            self._convert_numbers(spec, source, result)
+        elif spec.plane_by_plane:
             self._convert_plane_by_plane(spec, source, result)
         elif format.is_subsampled:
             self._subsample(spec, self._rgb_at_output_size(spec, source), result)
@@ -80,6 +83,14 @@ class _PlanBuilder:
         """Add a temporary buffer of planar float RGB or RGBA, for the values that these steps produce."""
         format = FORMATS["rgba" if step_list.alpha else "rgb"].as_tensor("float32", "chw")
         return self._temporary(name, FrameFormat.packed(format, size, float_white=step_list.white))
+
+    def _convert_numbers(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert plain numbers. They are interpolated with tap tables, as `gpuconv.resize` interpolates them."""
+        resamples, top = spec.framing.resamples, 65535 if spec.copies_numbers else spec.result.white
+        grids = [(FULL_RESOLUTION, spec.filter if resamples else "nearest")]
+        sampling = plan_sampling(spec.framing, grids, antialias=spec.antialias, force_tables=resamples)
+        for inputs, outputs, filling in number_operands(spec, source, result):
+            self.passes.append(Pass(sampling, self._add_resamplings(sampling, inputs), outputs, filling, top=top))
 
     def _convert_plane_by_plane(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
         """Convert YUV to YUV without going through RGB. Luma, chroma and any alpha each have a pass."""
@@ -239,10 +250,11 @@ class _PlanBuilder:
         """Add a pass for each channel if `sampling.resamplings` asks for that. Return what the main pass then reads."""
         if not sampling.resamplings:
             return inputs
-        planes = []
+        is_wide = inputs.layout.type in (SampleType.INT32, SampleType.UINT32)  # float32 cannot hold these.
+        planes, dtype = [], inputs.layout.type.name.lower() if is_wide else "float32"
         for channel, part, name in zip(inputs.layout.channels, inputs.parts, inputs.names.split(), strict=True):
             resampling = sampling.resamplings[channel.grid]
-            frame_format = FrameFormat.packed(FORMATS["gray"].as_tensor("float32"), resampling.size)
+            frame_format = FrameFormat.packed(FORMATS["gray"].as_tensor(dtype), resampling.size)
             planes.append(self._temporary(f"resized {len(self.temporaries) + 1}", frame_format))
             single = Operand(inputs.layout._replace(channels=(channel._replace(plane=0, grid=0),)), (part,), name)
             self.passes.append(Pass(resampling, single, planes[-1].operand([0])))
@@ -265,7 +277,9 @@ class _PlanBuilder:
             pass_ = replace(pass_, second=pixel.operand(range(step_list.channels)))
         maps = [self._layer_buffer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]
         if len(maps) == 2:
-            step_list.steps += steps.weigh(step_list.channels, gain), step_list.clamp_step()
+            step_list.steps.append(steps.weigh(step_list.channels, gain))
+            if spec.clamps_blend:
+                step_list.steps.append(step_list.clamp_step())
         elif maps:
             step_list.mask(gain, maps[0].frame_format.white)
         elif spec.alpha is not None:

@@ -22,6 +22,7 @@ _ROW_ALIGNMENTS = (1, 2, 8, 16, 32, 64, 128)
 
 def raw_frame_format(format: PixelFormat, size: Size, options: Options) -> FrameFormat:
     """Return the format of a raw frame, with the sample type and the padding that the `--in-` options give it."""
+    options.refuse(["in_layout"], "names the axes of a .npy array, and the input is raw frames. Leave it out.")
     if options.in_dtype:
         if format.model == "yuv" or format.depth != 8:
             raise UsageError(f"--in-dtype needs an 8-bit RGB or grey format, such as rgb or gray, not {format.name}.")

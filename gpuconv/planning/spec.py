@@ -15,6 +15,8 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import DEFAULT_ALPHA, Options
 from gpuconv.planning.colour_management import OutputNeeds, SpacePlan, plan_spaces, result_tags, source_colour
 from gpuconv.planning.framing import Framing, build_framing
+from gpuconv.planning.integer_types import check_integer_type
+from gpuconv.planning.numbers import check_options, plan_numbers, with_own_format
 
 BLACK = (0, 0, 0, 255)
 # A layer that changes from frame to frame is stored after the source in each frame's buffer, at a multiple of this.
@@ -55,7 +57,9 @@ class Spec:
     opacity: float = 1.0
     mean: tuple[float, ...] = ()  # one for each component of a float result
     std: tuple[float, ...] = ()
-    clamps: bool = True  # whether values are limited to 0..1; only the weights of a blend are not
+    # Whether the source's values are limited to 0..1. Floats that stay floats, plain numbers and weights are not.
+    clamps: bool = True
+    fill_value: float = 0  # It takes the place of `fill` if the result is plain numbers.
 
     @property
     def conversion(self) -> Conversion | None:
@@ -78,6 +82,18 @@ class Spec:
         """The size of each frame's buffer, which holds the source and then the layers that are not stills."""
         moving = [layer.offset + layer.spec.input_bytes for layer in self.layers if not layer.still]
         return aligned(max(moving)) if moving else self.source.layout.frame_bytes
+
+    @property
+    def clamps_blend(self) -> bool:
+        """Whether the result of a blend by two weight maps is limited to 0..1."""
+        return self.clamps and all(layer.spec.clamps for layer in self.layers if layer.role == "blend")
+
+    @property
+    def copies_numbers(self) -> bool:
+        """Whether each sample of the result is an exact copy of one of the source's plain numbers."""
+        source, result = self.source.format, self.result.format
+        picks = self.filter == "nearest" or not self.framing.resamples
+        return result.is_numbers and picks and source.dtype == result.dtype
 
     @property
     def flattens(self) -> bool:
@@ -127,7 +143,21 @@ def build_spec(
     """
     check_limits(source.size, "The input", InputError)
     framing = build_framing(source, options, even=needs.even_sides)
+    if numbers := plan_numbers(source, framing, options, needs):
+        return Spec(
+            **numbers._asdict(),
+            colour=Colour(),
+            framing=framing,
+            result_colour=Colour(),
+            chroma_filter=numbers.filter,
+            subsampling_filter=numbers.filter,
+            antialias=not options.no_antialias,
+            clamps=False,
+        )
+    options = with_own_format(source, options)
+    source = replace(source, palette=None) if source.palette else source  # All palettes can then share one plan.
     format = result_format(options, needs)
+    check_integer_type(options, format, source.format)
     colour = source_colour(source, options)
     refuse_unknown_tags(colour)
 
@@ -158,6 +188,7 @@ def build_spec(
         opacity=1.0 if options.opacity is None else options.opacity,
         mean=_by_component("--mean", options.mean, format, 0.0),
         std=_by_component("--std", options.std, format, 1.0),
+        clamps=not (source.format.is_float and format.is_float),
     )
     for role, layer in (layers or {}).items():
         spec = _with_layer(spec, role, layer, options)
@@ -166,6 +197,9 @@ def build_spec(
 
 def check_without_input(options: Options, needs: OutputNeeds) -> None:
     """Raise the errors that `build_spec` would raise for every input."""
+    check_options(options)
+    if options.format and not options.format.is_numbers:
+        check_integer_type(options, options.format, options.format)
     _by_component("--mean", options.mean, result_format(options, needs), 0.0)
     _by_component("--std", options.std, result_format(options, needs), 1.0)
     resize, size = options.resize, options.warp_size
@@ -257,10 +291,11 @@ def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Sp
         colorspace=None if role in _PICTURE_ROLES else "keep",
     )
     needs = OutputNeeds(colour_tags=(), space=spec.spaces.result) if role in _PICTURE_ROLES else OutputNeeds()
+    keeps_floats = role in _PICTURE_ROLES and layer.frame_format.format.is_float and format.is_float
     own = replace(
         build_spec(layer.frame_format, stretching, needs=needs),
         fill=spec.fill if role == "blend" else BLACK,
-        clamps=not role.startswith("weights"),
+        clamps=not (keeps_floats or role.startswith("weights")),
     )
     at = _overlay_box(own.result.size, size, options) if role == "overlay" else spec.overlay_at
     if role == "overlay" and at and own.framing.resamples:

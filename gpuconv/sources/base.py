@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from gpuconv.errors import DamageError, FrameCountError, InputError, UsageError
 from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.formats import PixelFormat
 from gpuconv.model.frames import FrameFormat, FrameInfo
 from gpuconv.model.selection import FrameSelector
 from gpuconv.model.text import counted
@@ -69,6 +70,13 @@ class Source(ABC):
     def read_into(self, buffer: memoryview) -> bool:
         """Fill `buffer` with the frame just described. Return False if it is truncated and --keep-going accepts it."""
 
+    def read_numbers(self, buffer: memoryview, format: PixelFormat) -> bool:
+        """Do as `read_into` does, but give the numbers that the file stores, as samples of `format`.
+
+        A source must override this if its frames may have a `stored` format, or may be plain numbers themselves.
+        """
+        return self.read_into(buffer)
+
     def interrupt(self) -> None:  # noqa: B027
         """Make a blocked read fail. Another thread calls this."""
 
@@ -94,7 +102,7 @@ class Source(ABC):
         return 0.0
 
     def decoder_notes(self) -> list[str]:
-        """Return the reasons why the requested decoder was not used, for the frames read so far."""
+        """Return notes on how the frames so far were read, such as why the requested decoder was not used."""
         return []
 
     @property

@@ -36,8 +36,11 @@ class UndescribedError(UsageError):
     """The file name and the options do not give exactly one pixel format and one size for raw frames."""
 
 
-def open_source(argument: str | os.PathLike[str], options: Options, warn: Warn) -> Source:
-    """Open a file, a folder, a pattern such as `%06d.png`, or "-" for standard input. The source is not started."""
+def open_source(argument: str | os.PathLike[str], options: Options, warn: Warn, output_kind: str = "image") -> Source:
+    """Open a file, a folder, a pattern such as `%06d.png`, or "-" for standard input. The source is not started.
+
+    `output_kind` is the kind of the output's type. An array may be read as plain numbers only for "array" and "raw".
+    """
     is_stdin = argument == "-"
     name = STANDARD_INPUT if is_stdin else os.fspath(argument)
     if not is_stdin and is_sequence(name):
@@ -48,7 +51,7 @@ def open_source(argument: str | os.PathLike[str], options: Options, warn: Warn) 
         return SequenceSource(name, options, warn)
     with ExitStack() as stack:
         file = stack.enter_context(open_file(0 if is_stdin else name, name))
-        source = _open_file_or_pipe(name, file, is_stdin, options, warn)
+        source = _open_file_or_pipe(name, file, is_stdin, options, warn, output_kind)
         if not isinstance(source, VideoSource):
             _refuse_video_options(name, options)
         stack.pop_all()
@@ -79,7 +82,9 @@ def may_hold_raw_frames(name: str, error: Error) -> bool:
     return isinstance(error, NotRawError | UnknownFormatError)
 
 
-def _open_file_or_pipe(name: str, file: io.FileIO, is_stdin: bool, options: Options, warn: Warn) -> Source:
+def _open_file_or_pipe(
+    name: str, file: io.FileIO, is_stdin: bool, options: Options, warn: Warn, output_kind: str
+) -> Source:
     status, clues = os.fstat(file.fileno()), read_name(name)
     if file.isatty():
         raise UsageError(f"{name} is a terminal. Pipe raw frames or y4m in, or name a file.")
@@ -89,7 +94,7 @@ def _open_file_or_pipe(name: str, file: io.FileIO, is_stdin: bool, options: Opti
     if not is_stdin and stat.S_ISREG(status.st_mode):
         signature = identify_file(name, file)
         if not _is_raw(name, status.st_size, signature, options):
-            return _open_by_signature(name, file, signature, options, warn)
+            return _open_by_signature(name, file, signature, options, warn, output_kind)
     elif not options.in_format:
         # A pipe cannot be read twice, so its first bytes are examined only if nothing says that it is raw.
         is_named_y4m = name.lower().endswith(".y4m")
@@ -128,19 +133,23 @@ def _holds_whole_frames(name: str, length: int, options: Options) -> bool:
         return False
 
 
-def _open_by_signature(name: str, file: io.FileIO, signature: Signature | None, options: Options, warn: Warn) -> Source:
+def _open_by_signature(
+    name: str, file: io.FileIO, signature: Signature | None, options: Options, warn: Warn, output_kind: str
+) -> Source:
     """Open a file that describes itself. Sources of stills and arrays load NumPy, so they are imported on demand."""
     kind = signature.name if signature else None
     if kind == "NumPy":
         from gpuconv.sources.npy import open_npy
 
-        return open_npy(name, file, options, warn)
+        return open_npy(name, file, options, warn, output_kind)
     is_still = bool(signature and signature.still)
     _refuse_raw_options(name, f"{kind} picture" if is_still else "video", options)
     if kind and (is_still or kind == "GIF"):
         image = ImageFile(name, file, os.fstat(file.fileno()), kind)
         # A GIF that is named as the input is a video, even if it has one frame.
         use_ffmpeg = image.needs_ffmpeg() if is_still else not image.is_gif_that_ffmpeg_misreads()
+        if not is_still and options.format and options.format.is_numbers and image.count_frames() == 1:
+            use_ffmpeg = False  # FFmpeg would give colours, and not the indices.
         if not use_ffmpeg:
             from gpuconv.sources.stills.source import StillSource
 

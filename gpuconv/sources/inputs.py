@@ -24,18 +24,23 @@ class InputReader:
     Call `first_frame_info` first. After that, call `read_into` and `next_frame_info` in turn, as for a `Source`.
 
     `stills` caches the layers that have one frame, by role. Readers with the same layers may share it, so that each
-    such file is read only once.
+    such file is read only once. `output_kind` is the kind of the output's type, which decides how an array is read.
     """
 
     def __init__(
-        self, input: str | os.PathLike[str], options: Options, warn: Warn, stills: dict[str, LayerReader] | None = None
+        self,
+        input: str | os.PathLike[str],
+        options: Options,
+        warn: Warn,
+        stills: dict[str, LayerReader] | None = None,
+        output_kind: str = "raw",
     ) -> None:
         stills = {} if stills is None else stills
         self._first: FrameInfo | None = None
         self._layers: dict[str, LayerReader] = {}
-        self._white_checked = False
+        self._values_checked = False
         with ExitStack() as stack:
-            self.source = stack.enter_context(closing(open_source(input, options, warn)))
+            self.source = stack.enter_context(closing(open_source(input, options, warn, output_kind)))
             self.source.start()
             for role, argument in options.pictures.items():
                 from gpuconv.sources.layers import LayerReader
@@ -74,16 +79,19 @@ class InputReader:
 
     def read_into(self, buffer: memoryview, spec: Spec) -> bool:
         """Fill `buffer`, which has `spec.input_bytes`, with the frame just described and its moving layers."""
-        if not self.source.read_into(buffer[: spec.source.layout.frame_bytes]):
+        format, samples = spec.source.format, buffer[: spec.source.layout.frame_bytes]
+        if not (self.source.read_numbers(samples, format) if format.is_numbers else self.source.read_into(samples)):
             return False
+        if format.sample_bytes > 1 and format.model != "yuv" and not self._values_checked:
+            from gpuconv.sources.value_checks import check_values
+
+            self._values_checked = check_values(self.source, samples, spec)
         apply_profile(buffer, spec)
         for layer in spec.layers:
             if not layer.still:
                 frame = self._layers[layer.role].frame.data
                 buffer[layer.offset : layer.offset + len(frame)] = frame
                 apply_profile(buffer[layer.offset :], layer.spec)
-        if spec.source.format.is_float and not (self._white_checked or spec.spaces.source.space.is_linear):
-            self._check_white(buffer, spec)
         return True
 
     def warn_of_times(self, *, written: bool) -> None:
@@ -114,14 +122,3 @@ class InputReader:
             source.like = like = self._opened.enter_context(closing(LikeVideo(source.options.like, source)))
             source.timing, source.options, source.selection = like.timing, like.options, like.options.selection
             source.identities.append(like.identity)
-
-    def _check_white(self, buffer: memoryview, spec: Spec) -> None:
-        """Warn if the samples of the first float frame are far above white."""
-        from gpuconv.sources.layers import peak_far_above_white
-
-        self._white_checked = True
-        if peak := peak_far_above_white(spec.source, buffer):
-            self.source.warn(
-                f"The floats of {self.source.name} reach {peak:g}, but white is {spec.source.white:g}, so they are "
-                "clipped. If their range is 0 to 255, add --in-white 255."
-            )

@@ -9,16 +9,16 @@ import numpy as np
 from gpuconv.backends.cuda.interop import card_of
 from gpuconv.backends.views import host_array
 from gpuconv.errors import InputError, UsageError
-from gpuconv.model.frames import FrameFormat, FrameInfo, LayerInfo, Still
+from gpuconv.model.formats import SOURCE
+from gpuconv.model.frames import FrameInfo, LayerInfo, Still
 from gpuconv.options.table import Options
 from gpuconv.sources.arrays import describe_array, pack_array
 from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.detect import open_source
+from gpuconv.sources.value_checks import peak_far_above_white
 
 # Containers round their timestamps, Matroska to the millisecond. So a frame may be shown this many seconds early.
 _TIME_TOLERANCE = Fraction(1, 1000)
-# Floats may exceed white a little. A sample above this multiple of white suggests that white has another value.
-_MAX_OVERSHOOT = 4
 
 
 class LayerReader:
@@ -42,7 +42,9 @@ class LayerReader:
             self._copy_array(file_or_array)
         self._still = None if self._next else Still(self.frame)
         frame_format = self._current.frame_format
-        if not role.startswith("weights") and (peak := peak_far_above_white(frame_format, self.frame.data)):
+        stays_floats = options.result_dtype or options.format == SOURCE
+        is_clipped = role == "mask" or not (stays_floats or role.startswith("weights"))
+        if is_clipped and (peak := peak_far_above_white(frame_format, self.frame.data)):
             warn(f"The floats of {self.name} reach {peak:g}, but white is 1. Divide them by their value for white.")
 
     @property
@@ -87,7 +89,7 @@ class LayerReader:
         frame_format, _ = describe_array(self.name, (1, *np.atleast_3d(array).shape), array.dtype)
         self._current = FrameInfo(0, Fraction(0), frame_format)
         self.frame = np.empty(frame_format.layout.frame_bytes, np.uint8)
-        pack_array(array, frame_format, self.frame.data)
+        pack_array(array, frame_format.format, self.frame.data)
 
 
 def _open_layer(name: str, options: Options, warn: Warn) -> Source:
@@ -113,15 +115,3 @@ def still_layers(options: Options, warn: Warn) -> dict[str, LayerInfo]:
                 "Give a still image, or use gpuconv.read."
             )
     return layers
-
-
-def peak_far_above_white(frame_format: FrameFormat, frame: memoryview) -> float | None:
-    """Return the largest sample of a float frame, if it is so large that white probably has another value."""
-    if not frame_format.format.is_float:
-        return None
-    planes = (
-        np.ndarray((plane.rows, plane.row_bytes // 4), np.float32, frame, plane.offset, (plane.stride, 4))
-        for plane in frame_format.layout.planes
-    )
-    peak = max(float(plane.max(initial=0, where=np.isfinite(plane))) for plane in planes)
-    return peak if peak > _MAX_OVERSHOOT * frame_format.white else None

@@ -10,9 +10,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gpuconv.errors import InputError, UsageError
+from gpuconv.model.formats import PixelFormat
+from gpuconv.model.text import counted
 from gpuconv.options.table import Options
+from gpuconv.planning.numbers import describes_a_picture
 from gpuconv.planning.raw_layout import raw_frame_format
-from gpuconv.sources.arrays import describe_array, pack_array
+from gpuconv.sources.arrays import ArrayShape, describe_array, describe_numbers, interpret_shape, is_picture, pack_array
 from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.guarded_file import is_unchanged
 from gpuconv.sources.raw import RawSource
@@ -38,11 +41,11 @@ def read_npy_header(name: str, file: io.FileIO) -> NpyHeader:
     return header
 
 
-def open_npy(name: str, file: io.FileIO, options: Options, warn: Warn) -> Source:
-    """Return the source for a `.npy` file."""
+def open_npy(name: str, file: io.FileIO, options: Options, warn: Warn, output_kind: str) -> Source:
+    """Return the source for a `.npy` file. `output_kind` is the kind of the output's type."""
     header, format = read_npy_header(name, file), options.in_format
     if not format or format.model != "yuv":
-        return _ArraySource(name, file, header, options, warn)
+        return _ArraySource(name, file, header, options, warn, output_kind)
 
     # An array's shape cannot describe YUV planes, so the array is only a wrapper around raw frames.
     if header.dtype != format.dtype or header.fortran_order:
@@ -52,16 +55,43 @@ def open_npy(name: str, file: io.FileIO, options: Options, warn: Warn) -> Source
     return RawSource(name, file, raw_frame_format(format, options.in_size, options), options, warn)
 
 
+def _shape_as_numbers(name: str, header: NpyHeader, options: Options, output_kind: str) -> ArrayShape | None:
+    """Return the array's axes if it is to be read as plain numbers, and None if it is to be read as pictures."""
+    asked, in_format = bool(options.format and options.format.is_numbers), options.in_format
+    has_colours = in_format and not (in_format.model == "gray" and in_format.depth in (8, 16))
+    if output_kind not in ("array", "raw") or describes_a_picture(options) or (has_colours and not asked):
+        return None
+    has_times = options.given_in("Selection", "Input time")
+    shape = interpret_shape(name, header.shape, in_format, options.in_layout, expects_channels=not has_times)
+    if asked or not is_picture(shape, header.dtype):
+        return shape
+    # Pictures of 8 bits lose nothing as RGB. A raw file has no header, so its reader must be able to count on RGB.
+    stays_floats = header.dtype.kind == "f" and options.result_dtype
+    keeps_its_type = (stays_floats or options.dtype in (None, header.dtype.name)) and options.layout != "nc4hw4"
+    return shape if output_kind == "array" and header.dtype.itemsize > 1 and keeps_its_type else None
+
+
 class _ArraySource(RawSource):
-    """An array of grey or RGB frames, which its shape describes."""
+    """An array of frames, which its shape describes. They are grey or RGB pictures, or plain numbers."""
 
     kind = "array"
 
-    def __init__(self, name: str, file: io.FileIO, header: NpyHeader, options: Options, warn: Warn) -> None:
+    def __init__(
+        self, name: str, file: io.FileIO, header: NpyHeader, options: Options, warn: Warn, output_kind: str
+    ) -> None:
         shape, fortran_order, dtype = self._header = header
-        frame_format, self._frames = describe_array(name, shape, dtype, options.in_format, options.in_white)
+        self._numbers = numbers = _shape_as_numbers(name, header, options, output_kind)
+        if numbers:
+            frame_format, self._frames = describe_numbers(name, numbers, dtype), numbers.frames
+        else:
+            described = options.in_format, options.in_white, options.in_layout
+            frame_format, self._frames = describe_array(name, shape, dtype, *described)
         options.refuse(
-            (option for option in options.given_in("Raw input") if option not in ("in_format", "in_white")),
+            (
+                option
+                for option in options.given_in("Raw input")
+                if option not in ("in_format", "in_white", "in_layout")
+            ),
             f"describes raw frames, but {name} has a header that describes its frames. Leave it out.",
         )
         if fortran_order and self._frames > 1:
@@ -70,15 +100,28 @@ class _ArraySource(RawSource):
             )
         super().__init__(name, file, frame_format, options, warn, math.prod(shape) // self._frames * dtype.itemsize)
 
+    def decoder_notes(self) -> list[str]:
+        if not (self._numbers and self._numbers.is_guess):
+            return []
+        frames, size, channels, *_ = self._numbers
+        for_frames = ", or --in-format gray for frames" if len(self._header.shape) == 3 else ""
+        return [
+            f"The shape {self._header.shape} is read as {counted(frames, 'frame')} of {size} with "
+            f"{counted(channels, 'channel')}. If that is wrong, give --in-layout hwc or chw{for_frames}."
+        ]
+
     def read_into(self, buffer: memoryview) -> bool:
+        return self.read_numbers(buffer, self._frame_format.format)
+
+    def read_numbers(self, buffer: memoryview, format: PixelFormat) -> bool:
         shape, fortran_order, dtype = self._header
-        if dtype == self._frame_format.format.dtype and not fortran_order:
+        if dtype == format.dtype and not fortran_order:
             return self._read_stored(buffer)
         stored = np.empty(self._stored_bytes, np.uint8)
         if not self._read_stored(stored.data):
             return False
         samples = stored.view(dtype)
-        pack_array(samples.reshape(shape, order="F") if fortran_order else samples, self._frame_format, buffer)
+        pack_array(samples.reshape(shape, order="F") if fortran_order else samples, format, buffer)
         return True
 
     def _read_stored(self, buffer: memoryview) -> bool:

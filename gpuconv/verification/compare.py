@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
 from gpuconv.backends.reference import Floats, evaluate, stored, values_of
 from gpuconv.filetypes.converted import ConvertedFrame
+from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import Component
 from gpuconv.model.text import counted
 from gpuconv.planning.spec import Spec
@@ -25,9 +26,40 @@ FLOAT_TOLERANCE = 1e-5
 LOOSE_TOLERANCE = 1 / 255  # For any output after a warp or a change of colour space.
 
 
-def limits(spec: Spec, component: Component) -> tuple[float, float]:
-    """Return a component's full scale, and the largest error that gpuconv promises. Both are in output units."""
-    format, peak = spec.result.format, spec.result.white
+class InputRange(NamedTuple):
+    """What the values of a frame and its layers do to the accuracy. Only those that are never clamped count."""
+
+    largest: float = 1.0  # the largest finite magnitude; for pictures it is in units of white, and is at least 1
+    spreads_nan: bool = False  # whether NaN or infinity is resampled. How far it spreads is not promised.
+
+
+def input_range(spec: Spec, frame: Bytes) -> InputRange:
+    """Look at the input of one frame."""
+    ranges = [
+        input_range(layer.spec, layer.still.frame if layer.still else frame[layer.offset :])
+        for layer in spec.layers
+        if layer.role in ("blend", "overlay")
+    ]
+    is_numbers = spec.source.format.is_numbers
+    for part in () if spec.clamps else spec.source.format.components:
+        sizes = np.abs(values_of(frame, spec.source, part), dtype=np.float64)
+        is_finite, mixes = np.isfinite(sizes), spec.framing.resamples and spec.filter != "nearest"
+        largest = float(sizes.max(initial=0, where=is_finite)) / (1 if is_numbers else spec.source.white)
+        ranges.append(InputRange(largest, mixes and not is_finite.all()))
+    largest = max((each.largest for each in ranges), default=0)
+    return InputRange((largest or 1) if is_numbers else max(largest, 1), any(each.spreads_nan for each in ranges))
+
+
+def limits(spec: Spec, component: Component, largest: float = 1.0) -> tuple[float, float]:
+    """Return a component's full scale, and the largest error that gpuconv promises. Both are in output units.
+
+    `largest` is that of the `InputRange`.
+    """
+    format, peak = spec.result.format, spec.result.white * largest
+    if format.is_numbers:
+        rounding = 0 if format.is_float else TOLERANCE if format.depth == 8 else DEEP_TOLERANCE
+        share = LOOSE_TOLERANCE if spec.framing.warp else FLOAT_TOLERANCE if format.is_float else 0
+        return largest, 0 if spec.copies_numbers else max(rounding, share * largest)
     if format.is_float and component in format.components:
         peak /= abs(spec.std[format.components.index(component)])
     if spec.framing.warp or spec.conversion or any(layer.spec.conversion for layer in spec.layers):
@@ -62,7 +94,11 @@ class ErrorStatistics:
 
     def result(self, name: str) -> PlaneResult:
         """Return the figures that `verify` reports for a plane of this name."""
-        psnr = 10 * (math.log10(self.peak**2 * self.samples) - math.log10(self.squares)) if self.squares else math.inf
+        psnr = (
+            10 * (2 * math.log10(self.peak) + math.log10(self.samples) - math.log10(self.squares))
+            if self.squares
+            else math.inf
+        )
         bias = self.total / self.samples
         return PlaneResult(name, self.samples, self.max_error, self.differing, bias, psnr, self.worst, self.tolerance)
 
@@ -77,14 +113,21 @@ def measure(
     *,
     tolerance: float = TOLERANCE,
     trust: Floats | float = 1.0,
+    spreads_nan: bool = False,
 ) -> ErrorStatistics:
-    """Measure some rows of one component, starting at row `top` of frame `frame`. A NaN counts as an infinite error.
+    """Measure some rows of one component, starting at row `top` of frame `frame`.
+
+    A NaN is an infinite error, unless the reference has one too. With `spreads_nan`, only finite samples are compared.
 
     Each error is multiplied by the reference's `trust` in that sample. A float sample may also be off by the rounding
     of its own type. That is more than the tolerance for float16, and for float32 with a large --mean.
     """
     same = actual == stored(exact, actual.dtype)
-    errors = np.where(same & np.isinf(actual), 0, actual - exact) * trust
+    errors = np.subtract(actual, exact, dtype=np.float64) * trust
+    if actual.dtype.kind == "f":
+        same |= np.isnan(actual) & np.isnan(exact)
+        is_excused = ~(np.isfinite(actual) & np.isfinite(exact)) & (same | spreads_nan)
+        errors = np.where(is_excused, 0, errors)
     sizes = np.where(np.isnan(errors), math.inf, np.abs(errors))
     rounding = np.nan_to_num(np.spacing(np.abs(actual)), posinf=0) / np.float64(2) if actual.dtype.kind == "f" else 0
     y, x = np.unravel_index(sizes.argmax(), sizes.shape)
@@ -138,10 +181,13 @@ class Findings:
 def measure_frame(frame: ConvertedFrame, *, against_cpu: bool) -> Findings:
     """Measure every component of a frame. With `against_cpu`, also convert it on the CPU and compare the bytes."""
     findings, spec = Findings(), frame.spec
+    largest, spreads_nan = input_range(spec, frame.source)
     for component, rows, exact, trust in evaluate(spec, frame.source):
-        peak, tolerance = limits(spec, component)
+        peak, tolerance = limits(spec, component, largest)
         actual = values_of(frame.result, spec.result, component)[rows]
-        errors = measure(actual, exact, peak, frame.index, rows.start, tolerance=tolerance, trust=trust)
+        errors = measure(
+            actual, exact, peak, frame.index, rows.start, tolerance=tolerance, trust=trust, spreads_nan=spreads_nan
+        )
         findings.add(Findings({component.name: errors}))
     if against_cpu:
         on_cpu = convert_frames(CpuBackend(), frame.plan, frame.source[None])

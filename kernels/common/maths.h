@@ -71,6 +71,8 @@ INLINE auto quantise(F value, Real max_code, int shift) {
         return bits_of(clamp_to(value, 255) + splat<F>(ROUNDER));
     } else if constexpr (T == UINT16) {
         return (bits_of(clamp_to(value, max_code) + splat<F>(ROUNDER)) & 0xffff) << shift;
+    } else if constexpr (T == UINT32) {
+        return bits_of(clamp_to(value, Real(4294967295.0)) + splat<F>(ROUNDER));
     } else {
         const F high = splat<F>(Real(T == INT8 ? 127 : T == INT16 ? 32767 : 2147483647)), low = -1 - high;
         const F number = value == value ? value : F{};

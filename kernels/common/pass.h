@@ -19,7 +19,7 @@ enum StepKind {
     PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, TO_PQ, TO_HLG  // These convert between colour spaces.
 };
 // clang-format on
-enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32 };
+enum Type { UINT8, INT8, UINT16, INT16, INT32, FLOAT16, FLOAT32, UINT32 };
 enum Border { BORDER_FILL, BORDER_CLAMP, BORDER_REPEAT, BORDER_MIRROR };
 
 // The pictures that a pass touches. Only SOURCE is resampled. SECOND (of a blend) and SHARES (a mask, or
@@ -27,7 +27,7 @@ enum Border { BORDER_FILL, BORDER_CLAMP, BORDER_REPEAT, BORDER_MIRROR };
 enum Role { SOURCE, RESULT, SECOND, SHARES, OVERLAID };
 
 static constexpr int sample_bytes(int type) {
-    return type == UINT8 || type == INT8 ? 1 : type == INT32 || type == FLOAT32 ? 4 : 2;
+    return type == UINT8 || type == INT8 ? 1 : type == INT32 || type == UINT32 || type == FLOAT32 ? 4 : 2;
 }
 
 template <int T>

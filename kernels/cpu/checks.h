@@ -17,8 +17,10 @@ inline void require(bool condition, const char* message) {
 
 inline bool within(long long value, long long low, long long high) { return low <= value && value <= high; }
 
+inline bool is_wide_integer(int type) { return type == INT32 || type == UINT32; }
+
 // Returns whether the pass computes in float64, which it does for 32-bit integer samples.
-inline bool in_float64(const Structure& structure) { return structure.layouts[SOURCE].type == INT32; }
+inline bool in_float64(const Structure& structure) { return is_wide_integer(structure.layouts[SOURCE].type); }
 
 inline void check_structure(const Structure& structure) {
     require(within(structure.sampler, DIRECT, WARP), "The sampler must be direct, separable or warp.");
@@ -29,8 +31,8 @@ inline void check_structure(const Structure& structure) {
         if (layout.count == 0) continue;
         const bool readable = role == RESULT || layout.type != FLOAT16;
         const bool fits = role == SHARES ? layout.type == FLOAT32 || !in_float64(structure) : true;
-        const bool precise = (layout.type == INT32) == (in_float64(structure) && role != SHARES);
-        require(within(layout.type, UINT8, FLOAT32) && readable && fits && precise && within(layout.shift, 0, 8),
+        const bool precise = is_wide_integer(layout.type) == (in_float64(structure) && role != SHARES);
+        require(within(layout.type, UINT8, UINT32) && readable && fits && precise && within(layout.shift, 0, 8),
                 "The CPU loops do not support a layout's sample type or shift in this role.");
         for (int c = 0; c < layout.count; ++c) {
             require(within(layout.components[c].grid, 0, GRIDS - 1), "A component's grid must be 0 or 1.");

@@ -112,6 +112,8 @@ struct Row {
             return from_bits((word >> 8 * at & 0xffff) >> SHIFT | 0x4b000000) - 0x1p23f;
         } else if constexpr (TYPE == FLOAT32) {
             return from_bits(word);
+        } else if constexpr (TYPE == UINT32) {
+            return static_cast<Real>(word);
         } else {
             return to_real(static_cast<int>(word << 8 * (4 - SIZE - at)) >> 8 * (4 - SIZE));
         }

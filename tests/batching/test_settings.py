@@ -32,6 +32,7 @@ CHANGES = {
     "in_offset": ("dump.bin", ".npy", RAW, 24),
     "in_dtype": ("dump.bin", ".npy", RAW | {"in_format": "gray"}, "float32"),
     "in_white": ("dump.bin", ".npy", FLOATS, 255),
+    "in_layout": ("cube.npy", ".npy", {}, "chw"),
     "in_matrix": ("clip.y4m", ".npy", {}, "bt709"),
     "in_range": ("clip.y4m", ".npy", {}, "full"),
     "in_siting": ("clip.y4m", ".npy", {}, "center"),
@@ -51,6 +52,7 @@ CHANGES = {
     "fit": ("clip.y4m", ".npy", SHRUNK, "cover"),
     "no_enlarge": ("clip.y4m", ".npy", {"resize": "32x"}, True),
     "fill": ("clip.y4m", ".npy", WARPED, "#ff0000"),
+    "fill_value": ("dump.bin", ".npy", FLOATS | WARPED | {"format": "source"}, 7),
     "filter": ("clip.y4m", ".npy", SHRUNK, "area"),
     "chroma_filter": ("clip.y4m", ".npy", {}, "nearest"),
     "no_antialias": ("clip.y4m", ".npy", SHRUNK, True),
@@ -104,6 +106,7 @@ def test_an_option_changes_both_digests(name):
     clips("clip.y4m")
     stills("logo.png", size=(4, 4))
     np.zeros(96, np.float32).tofile("dump.bin")
+    np.save("cube.npy", np.zeros((8, 8, 2), np.float32))
     if input == "two.mkv":
         ffmpeg("-i", "clip.y4m", "-map", "0", "-map", "0", "-vf", "setsar=2", "-c:v", "ffv1", input)
     before = stored_digests(input, f"a/out{suffix}", options)

@@ -61,7 +61,7 @@ def exact(spec, frame):
 def assert_promised(spec, source, result):
     """The first promise of docs/pixels.md, for one frame."""
     format, white = spec.result.format, spec.result.white
-    loose = spec.framing.warp or spec.tone
+    loose = spec.framing.warp or spec.conversion
     for part, rows, wanted, trust in evaluate(spec, source):
         actual = values_of(result, spec.result, part)[rows]
         if format.is_float:

@@ -86,7 +86,7 @@ def _shrunk(pass_: Pass, case: CheckCase) -> Pass:
     size = Size(size.width * interleave, size.height)
     picture, warp = Box(size.width - 3, size.height - 2, 1, 1), pass_.sampling.warp and case.warp
     source, result, second, shares, overlaid = (
-        operand._replace(parts=tuple((role.name, n) for n in range(len(operand.parts))), left=0)
+        operand._replace(parts=tuple((role.name, n) for n in range(len(operand.parts))), left=0, offsets=())
         for role, operand in zip(Role, pass_.operands, strict=True)
     )
     can_rotate = sampler in (Sampler.DIRECT, Sampler.SEPARABLE) and interleave == 1

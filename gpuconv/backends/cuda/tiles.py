@@ -55,7 +55,8 @@ def covering(length: int, unit: int) -> int:
 def can_skip_stage(pass_: Pass) -> bool:
     """Return whether threads that compute neighbouring pixels would store neighbouring words of the result."""
     layout = pass_.result.layout
-    planes_of_words = layout.type in (SampleType.INT32, SampleType.FLOAT32) and layout.channels[0].step == 4
+    words = SampleType.INT32, SampleType.UINT32, SampleType.FLOAT32
+    planes_of_words = layout.type in words and layout.channels[0].step == 4
     return planes_of_words and not pass_.sampling.orientation.transposed
 
 

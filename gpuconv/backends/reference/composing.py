@@ -142,7 +142,7 @@ class Composition:
             if any(layer.spec.framing.resamples for layer in spec.layers if layer.role.startswith("weights")):
                 # A resampled weight carries the rounding errors of its neighbours, which may be much larger than it.
                 trusted &= np.abs(sum(weights)) >= np.abs(weights).max() / 16
-            return Pixels(np.clip(np.nan_to_num(mixed), 0, 1), trust * trusted)
+            return Pixels(np.clip(np.nan_to_num(mixed), 0, 1) if spec.clamps_blend else mixed, trust * trusted)
         share = layers["mask"].rgba[0] if spec.alpha is None else spec.alpha
         return Pixels((1 - share) * first + share * second, trust)
 

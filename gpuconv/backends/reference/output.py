@@ -9,6 +9,7 @@ import numpy as np
 from gpuconv.backends.reference import colour
 from gpuconv.backends.reference.colour_spaces import colour_in_space
 from gpuconv.backends.reference.composing import Composition, Pixels
+from gpuconv.backends.reference.numbers import NumberSampler
 from gpuconv.backends.reference.resampling import BLOCK, Resampler, Spacing
 from gpuconv.backends.reference.samples import Floats, values_of
 from gpuconv.model.buffers import Bytes
@@ -29,6 +30,9 @@ class Band(NamedTuple):
 def evaluate(spec: Spec, frame: Bytes) -> Iterator[Band]:
     """Yield the exact output in bands. `frame` holds the source, followed by any layers that are not stills."""
     format, size = spec.result.format, spec.result.size
+    if format.is_numbers:
+        yield from _evaluate_numbers(spec, frame)
+        return
     # The cache helps because every component reads the same rows. Subsampled ones also read the rows around them.
     compose = lru_cache(maxsize=4)(Composition(spec, frame).pixels)
     for top in range(0, size.height, BLOCK):
@@ -46,6 +50,17 @@ def evaluate(spec: Spec, frame: Bytes) -> Iterator[Band]:
             yield Band(part, slice(rows.start, rows.stop), exact, trust)
         for part in format.padding:
             yield Band(part, slice(top, top + BLOCK), np.zeros((min(BLOCK, size.height - top), size.width)), 1.0)
+
+
+def _evaluate_numbers(spec: Spec, frame: Bytes) -> Iterator[Band]:
+    height = spec.result.size.height
+    for top in range(0, height, BLOCK):
+        rows = range(top, min(top + BLOCK, height))
+        sampler = NumberSampler(spec, rows)
+        for source_part, part in zip(spec.source.format.components, spec.result.format.components, strict=True):
+            with np.errstate(all="ignore"):
+                exact = sampler.values(values_of(frame, spec.source, source_part))
+            yield Band(part, slice(rows.start, rows.stop), exact, sampler.trust)
 
 
 def _from_plane(spec: Spec, frame: Bytes, number: int, rows: range) -> tuple[Floats, Floats | float]:

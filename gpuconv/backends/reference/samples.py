@@ -29,6 +29,8 @@ def values_of(frame: Bytes, frame_format: FrameFormat, component: Component) -> 
 
 def stored(exact: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     """Round exact values to a type. Integers round to nearest with ties to even, and saturate. NaN becomes 0."""
+    if exact.dtype == dtype:
+        return exact
     if np.dtype(dtype).kind == "f":
         with np.errstate(over="ignore"):
             return exact.astype(np.float32).astype(dtype)

@@ -8,8 +8,9 @@ from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
 
+from gpuconv.model.palette import Palette
 from gpuconv.sources.stills.colour_headers import bmp_colour, gif_colour
-from gpuconv.sources.stills.decoded import DecodedImage
+from gpuconv.sources.stills.decoded import DecodedImage, StoredNumbers
 from gpuconv.sources.stills.image_file import gif_delays
 from gpuconv.sources.stills.reader import ImageReader
 
@@ -60,4 +61,13 @@ class BmpGifReader(ImageReader):
         is_grey = image.mode in ("1", "L") and not self._tags.icc_profile
         mode = "RGBA" if image.has_transparency_data else "L" if is_grey else "RGB"
         samples = np.asarray(image if image.mode == mode else image.convert(mode))
-        return DecodedImage(samples, tags=self._tags, damage=damage)
+        return DecodedImage(samples, tags=self._tags, damage=damage, numbers=_palette_indices(image))
+
+
+def _palette_indices(image: Image.Image) -> StoredNumbers | None:
+    if image.mode != "P":
+        return None
+    transparent = image.info.get("transparency")
+    colours = bytes(image.getpalette() or ())
+    alphas = b"" if transparent is None else (b"\xff" * transparent + b"\0")[: len(colours) // 3]
+    return StoredNumbers.of(np.asarray(image), palette=Palette(colours, alphas))

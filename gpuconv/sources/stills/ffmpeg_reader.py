@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuconv.model.formats import PixelFormat
 from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
 from gpuconv.sources.stills.ffmpeg_source import open_with_ffmpeg
@@ -22,6 +23,9 @@ class FfmpegPage:
 
     def pack(self, buffer: memoryview) -> None:
         buffer[:] = self.data.data
+
+    def pack_numbers(self, buffer: memoryview, format: PixelFormat) -> None:
+        self.pack(buffer)
 
 
 class FfmpegPages:

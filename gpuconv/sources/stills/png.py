@@ -11,13 +11,18 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import imagecodecs
+import numpy as np
 from isal import isal_zlib
+from numpy.typing import NDArray
 
 from gpuconv.filetypes.exif import orientation_of
+from gpuconv.model.formats import INDEX, number_format
+from gpuconv.model.palette import Palette
 from gpuconv.sources.stills.colour_headers import inflate_metadata, png_colour
-from gpuconv.sources.stills.decoded import DecodedImage
+from gpuconv.sources.stills.decoded import DecodedImage, StoredNumbers
 from gpuconv.sources.stills.reader import ImageReader
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -68,6 +73,7 @@ class PngReader(ImageReader):
             # libpng ignores all the transparency if it has more entries than the palette.
             chunks[b"tRNS"] = chunks[b"tRNS"][: len(chunks.get(b"PLTE", b"")) // 3]
         clean_file = _uncompressed_png({kind: chunks[kind] for kind in needed if kind in chunks}, rows)
+        indices = _palette_indices(chunks, rows) if colour_type == _PALETTE else None
         del rows  # This lowers the peak memory.
         try:
             samples = imagecodecs.png_decode(clean_file)
@@ -77,7 +83,8 @@ class PngReader(ImageReader):
             self._report_flaws()
 
         tags, exif = png_colour(chunks, self.warn_of_flaw), self._exif()
-        return DecodedImage(samples, max(depth, 8), tags, orientation_of(exif, chunks.get(_XMP)), exif, damage)
+        numbers = indices or _stored_numbers(np.atleast_3d(samples), depth, _CHANNELS[colour_type])
+        return DecodedImage(samples, max(depth, 8), tags, orientation_of(exif, chunks.get(_XMP)), exif, damage, numbers)
 
     def _interlace_passes(self) -> list[tuple[int, int]]:
         """Return the number of rows in each pass, and the bytes in each of its rows, including the filter type."""
@@ -135,6 +142,28 @@ class PngReader(ImageReader):
             self.warn_of_flaw(f"{subject} has a wrong checksum ({b', '.join(sorted(self._broken)).decode()})")
         elif b"IEND" not in self._chunks:
             self.warn_of_flaw("its end marker is missing")
+
+
+def _palette_indices(chunks: dict[bytes, bytes], rows: bytes) -> StoredNumbers:
+    """Describe a palette picture's indices. To get them, libpng is told that the rows hold grey."""
+    header = chunks[b"IHDR"]
+
+    def read() -> NDArray[Any]:
+        grey = imagecodecs.png_decode(_uncompressed_png({b"IHDR": header[:9] + b"\0" + header[10:]}, rows))
+        return _unscaled(grey[..., None], header[8])
+
+    return StoredNumbers(INDEX, read, Palette(chunks.get(b"PLTE", b""), chunks.get(b"tRNS", b""), from_png=True))
+
+
+def _stored_numbers(samples: NDArray[Any], depth: int, channels: int) -> StoredNumbers | None:
+    """Describe the file's own samples, if libpng has scaled them to 8 bits, or has made alpha from a tRNS chunk."""
+    if depth >= 8 and samples.shape[2] == channels:
+        return None
+    return StoredNumbers(number_format(samples.dtype.name, channels), lambda: _unscaled(samples[..., :channels], depth))
+
+
+def _unscaled(samples: NDArray[Any], depth: int) -> NDArray[Any]:
+    return samples >> (8 - depth) if depth < 8 else samples
 
 
 def _read_chunks(png: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Protocol
 
 from gpuconv.errors import Error, InputError
+from gpuconv.model.formats import PixelFormat
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size, check_limits
 from gpuconv.options.table import Options
@@ -42,6 +43,8 @@ class Page(Protocol):
     def frame_format(self) -> FrameFormat: ...
 
     def pack(self, buffer: memoryview) -> None: ...
+
+    def pack_numbers(self, buffer: memoryview, format: PixelFormat) -> None: ...
 
 
 class ImageReader(ABC):

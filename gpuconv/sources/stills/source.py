@@ -13,6 +13,7 @@ from typing import Any
 
 from gpuconv.errors import InputError
 from gpuconv.filetypes.signatures import identify_file
+from gpuconv.model.formats import PixelFormat
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.text import counted
 from gpuconv.model.timing import Timing
@@ -39,6 +40,12 @@ class ImageSource(IndexedSource):
     def read_into(self, buffer: memoryview) -> bool:
         assert self._page
         self._page.pack(buffer)
+        self._page = None
+        return True
+
+    def read_numbers(self, buffer: memoryview, format: PixelFormat) -> bool:
+        assert self._page
+        self._page.pack_numbers(buffer, format)
         self._page = None
         return True
 

@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from gpuconv.errors import InputError
 from gpuconv.filetypes.exif import BROKEN_EXIF, ORIENTATION_TAG, orientation_of, quiet_exif
-from gpuconv.sources.stills.decoded import DecodedImage, cmyk_to_rgb, unpremultiply
+from gpuconv.model.formats import MAX_CHANNELS
+from gpuconv.model.palette import MAX_ENTRIES, Palette
+from gpuconv.planning.raw_layout import MAX_FRAME_BYTES
+from gpuconv.sources.stills.decoded import DecodedImage, NumberImage, StoredNumbers, cmyk_to_rgb, unpremultiply
 from gpuconv.sources.stills.reader import ImageReader
 from gpuconv.sources.stills.tiff_colour import tiff_colour
 from gpuconv.sources.stills.tiff_strips import JPEG, OLD_JPEG, StripReader
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6  # photometric interpretations
 _COLOUR_CHANNELS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _RGB: 3, _YCBCR: 3, _CMYK: 4}
+_MAX_PICTURE_CHANNELS = 8  # A page with more is only plain numbers.
 _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2  # kinds of extra sample
 _XMP_TAG, _METAMORPH_PLANES_TAG, _DNG_VERSION_TAG = 700, 33629, 50706
 # These tags describe the photo, and not how this file stores it: the description, make, model, orientation, software,
@@ -77,21 +81,35 @@ class TiffReader(ImageReader):
     def _decode_strips(self, page: tifffile.TiffPage, stack_index: int) -> DecodedImage:
         """Read a page's strips or tiles, and convert its samples to grey or RGB with straight alpha."""
         colours, depth = _COLOUR_CHANNELS[page.photometric], page.bitspersample
-        if page.dtype is None or page.dtype.kind not in "buf" or page.imagedepth > 1 or page.samplesperpixel > 8:
+        if (
+            page.dtype is None
+            or page.dtype.kind not in "buif"
+            or page.imagedepth > 1
+            or page.samplesperpixel > MAX_CHANNELS
+        ):
             raise InputError(
-                f"{self.name} holds {page.samplesperpixel} channels of {page.dtype}, which gpuconv cannot read as a "
-                "picture. Save grey or RGB, as unsigned integers or floats."
+                f"{self.name} holds {page.samplesperpixel} channels of {page.dtype}, which gpuconv cannot read. Save "
+                f"flat pages with at most {MAX_CHANNELS:,} channels of integers or floats."
+            )
+        if page.nbytes > MAX_FRAME_BYTES:
+            raise InputError(
+                f"A page of {self.name} takes {page.nbytes:,} bytes, past the limit of {MAX_FRAME_BYTES:,}."
             )
         if page.samplesperpixel < colours:
             raise ValueError("it has too few channels for its colours")
         extra_sample = next(iter(page.extrasamples), _STRAIGHT_ALPHA)
         channels = colours + 1 if extra_sample in (_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA) else colours
         strips = StripReader(self.file, page, stack_index * page.nbytes)
-        samples = strips.read()[..., :channels]
-        samples = samples.view(np.uint8) if samples.dtype.kind == "b" else samples
+        stored = strips.read()
+        stored = stored.view(np.uint8) if stored.dtype.kind == "b" else stored
+        xmp = value if isinstance(value := page.tags.valueof(_XMP_TAG), bytes) else None
+        orientation = page.tags.valueof(ORIENTATION_TAG) or orientation_of(None, xmp)
+        if stored.dtype.kind == "i" or page.samplesperpixel > _MAX_PICTURE_CHANNELS:
+            return NumberImage(stored, orientation=orientation, damage=strips.damage)
+        samples = stored[..., :channels] if channels < stored.shape[2] else stored
         white = 1.0 if samples.dtype.kind == "f" else 2**depth - 1
         if page.photometric == _WHITE_IS_ZERO:
-            samples[..., 0] = white - samples[..., 0]
+            samples = np.dstack([white - samples[..., 0], samples[..., 1:]])
         if extra_sample == _PREMULTIPLIED_ALPHA and samples.shape[2] > colours and page.photometric != _PALETTE:
             samples = unpremultiply(samples, white)
         if page.photometric == _PALETTE:
@@ -101,9 +119,10 @@ class TiffReader(ImageReader):
             samples, depth = np.dstack([cmyk_to_rgb(samples[..., :4], page.iccprofile), samples[..., 4:]]), 8
         elif depth in (1, 2, 4):
             samples, depth = _to_8_bits(samples, white), 8
-        xmp = value if isinstance(value := page.tags.valueof(_XMP_TAG), bytes) else None
-        orientation = page.tags.valueof(ORIENTATION_TAG) or orientation_of(None, xmp)
-        return DecodedImage(samples, depth, tiff_colour(page), orientation, damage=strips.damage)
+        has_indices = page.photometric == _PALETTE and stored.shape[2] == stored.itemsize == 1
+        palette = Palette(_palette(page)[:MAX_ENTRIES].tobytes()) if has_indices else None
+        numbers = None if samples is stored else StoredNumbers.of(stored, page.bitspersample, palette)
+        return DecodedImage(samples, depth, tiff_colour(page), orientation, damage=strips.damage, numbers=numbers)
 
     def _decode_with_pillow(self, page: tifffile.TiffPage) -> DecodedImage:
         """Decode a page to RGB. Pillow also turns it upright."""

@@ -39,7 +39,7 @@ _MARGIN = 0.02  # an interpretation must score this much more than a likelier on
 
 
 class NoFrameError(InputError):
-    """The file is too short to hold a frame in any interpretation. `cause` is what the report says about it."""
+    """The file holds no frame that can be compared. `cause` is what the report says about it."""
 
     def __init__(self, cause: Cause) -> None:
         super().__init__(cause.message)

@@ -19,7 +19,7 @@ from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.against.headerless import NoFrameError
 from gpuconv.verification.against.output_under_test import OutputUnderTest
-from gpuconv.verification.compare import TOLERANCE, Findings, limits, measure
+from gpuconv.verification.compare import TOLERANCE, Findings, input_range, limits, measure
 from gpuconv.verification.diagnosis import TestFrame
 from gpuconv.verification.results import Cause
 
@@ -38,7 +38,7 @@ class MeasuredFrame:
     def severity(self) -> tuple[bool, float]:
         """A key that orders frames from best to worst: whether the frame fails, and then its mean squared error."""
         planes = self.findings.statistics.values()
-        squares = sum(plane.squares / plane.peak**2 / plane.samples for plane in planes if plane.differing)
+        squares = sum(plane.squares / plane.peak / plane.peak / plane.samples for plane in planes if plane.differing)
         return any(plane.beyond for plane in planes), math.inf if math.isnan(squares) else squares
 
 
@@ -145,9 +145,12 @@ def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> Measu
         part: values_of(test_frame.result, test_frame.frame_format, part)
         for part in (*test_frame.components, *format.padding)
     }
+    largest, spreads_nan = input_range(spec, test_frame.source)
     for part, rows, exact, trust in evaluate(spec, test_frame.source):
-        peak, limit = _peak_and_limit(spec, part, tolerance)
-        errors = measure(actual[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust)
+        peak, limit = _peak_and_limit(spec, part, tolerance, largest)
+        errors = measure(
+            actual[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust, spreads_nan=spreads_nan
+        )
         findings.add(Findings({part.name: errors}))
         if part in test_frame.components:
             with np.errstate(over="ignore"):
@@ -155,12 +158,15 @@ def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> Measu
     return MeasuredFrame(index, test_frame, findings)
 
 
-def _peak_and_limit(spec: Spec, part: Component, tolerance: float) -> tuple[float, float]:
+def _peak_and_limit(spec: Spec, part: Component, tolerance: float, largest: float) -> tuple[float, float]:
     """Return full scale and the largest error that passes, both in the output's units.
 
     An integer sample may be `tolerance` away from the correctly rounded value, which can itself be a half away from the
     exact value. The limit is never tighter than the accuracy that gpuconv promises for its own output.
     """
-    peak, promised = limits(spec, part)
-    allowed = tolerance * peak / 255
+    peak, promised = limits(spec, part, largest)
+    if spec.copies_numbers:  # The next index is not nearly right.
+        return peak, promised
+    is_count = spec.result.format.is_numbers and not spec.result.format.is_float
+    allowed = tolerance if is_count else tolerance * peak / 255
     return peak, max(promised, allowed, 0 if spec.result.format.is_float else math.floor(allowed) + TOLERANCE)

@@ -9,6 +9,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, PNG, RAW, Y4M
 from gpuconv.filetypes.signatures import identify_file
 from gpuconv.filetypes.target import Target
 from gpuconv.model.buffers import Bytes
-from gpuconv.model.formats import find_format, plain_format
+from gpuconv.model.formats import INDEX, find_format, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
 from gpuconv.planning.spec import Spec
@@ -33,6 +34,7 @@ from gpuconv.sources.raw import STANDARD_INPUT
 from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.verification.against.headerless import interpret
 from gpuconv.verification.against.mismatches import OptionChanges, header_mismatches, normalise_image
+from gpuconv.verification.against.numbers import frame_of_image, frames_of_array
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
 
@@ -65,12 +67,14 @@ class OutputUnderTest(ABC):
 
 
 @contextmanager
-def open_output_under_test(name: str, warn: Callable[[str], None]) -> Iterator[OutputUnderTest]:
+def open_output_under_test(name: str, options: Options, warn: Callable[[str], None]) -> Iterator[OutputUnderTest]:
     """Open raw frames, a `.npy` array, y4m, an image or a sequence of images. The name `-` is standard input."""
+    # Other programs may store a picture with another palette or none, so only --format index compares the indices.
+    image = replace(PNG, holds_palette=options.format == INDEX)
     with ExitStack() as stack:
         if is_sequence(name):
             source = stack.enter_context(closing(open_source(name, Options(), warn)))
-            yield _DecodedOutput(name, Target(PNG), source)
+            yield _DecodedOutput(name, Target(image), source)
             return
         label = STANDARD_INPUT if name == "-" else name
         path, file = name, stack.enter_context(open_file(0 if name == "-" else name, label))
@@ -90,7 +94,7 @@ def open_output_under_test(name: str, warn: Callable[[str], None]) -> Iterator[O
         elif signature.name == "NumPy":
             yield _ArrayOutput(label, Target(NPY), identity, _open_npy(label, file, pinned))
         elif signature.still or signature.name == "y4m":
-            target = Target(PNG if signature.still else Y4M)
+            target = Target(image if signature.still else Y4M)
             output = _DecodedOutput(label, target, stack.enter_context(closing(open_source(path, Options(), warn))))
             output.lossy = signature.name in ("JPEG", "AVIF", "HEIF")
             yield output
@@ -111,7 +115,7 @@ def _raw_target(name: str) -> Target:
 
 def _open_npy(name: str, file: io.FileIO, pinned: GuardedFile) -> StoredArray:
     shape, fortran_order, dtype = read_npy_header(name, file)
-    if dtype.kind != "f" and dtype.name not in ("uint8", "uint16"):
+    if dtype.kind not in "fiu":
         raise InputError(f"{name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats.")
     if file.tell() + math.prod(shape) * dtype.itemsize > pinned.seek(0, os.SEEK_END):
         raise InputError(f"{name} is a damaged NumPy file: it is too short for its shape {shape}. Save it again.")
@@ -127,6 +131,9 @@ class _RawOutput(OutputUnderTest):
         self._remaining: Iterator[FrameUnderTest] | None = None
 
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
+        if spec.result.format.is_numbers and not self._remaining:
+            self.frames, frames = frames_of_array(self.name, self._array, spec.result, is_raw=self.target.type is RAW)
+            self._remaining = (FrameUnderTest(data, spec.result, [], {}) for data in frames)
         self._remaining = self._remaining or self._read_frames(spec, source, expected_frames)
         return next(self._remaining, None)
 
@@ -141,6 +148,11 @@ class _ArrayOutput(_RawOutput):
     """A `.npy` file. A flat array is read as raw frames, and so is YUV, which has no standard shape."""
 
     def _read_frames(self, spec: Spec, source: Bytes, expected_frames: int | None) -> Iterator[FrameUnderTest]:
+        if (dtype := self._array.stored_dtype).kind != "f" and dtype.name not in ("uint8", "uint16"):
+            raise InputError(
+                f"{self.name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats, or "
+                "compare plain numbers with --format source."
+            )
         if spec.result.format.model == "yuv" or len(self._array.shape) < 2:
             yield from super()._read_frames(spec, source, expected_frames)
             return
@@ -180,6 +192,9 @@ class _DecodedOutput(OutputUnderTest):
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
         if not (info := self._source.next_frame_info()):
             return None
+        if spec.result.format.is_numbers:
+            indices = frame_of_image(self.name, self._source, info.frame_format, spec.result)
+            return FrameUnderTest(indices, spec.result, [], {})
         data = np.empty(info.frame_format.layout.frame_bytes, np.uint8)
         self._source.read_into(data.data)
         data, frame_format = normalise_image(data, info.frame_format, spec.result.format)

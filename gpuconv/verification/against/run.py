@@ -42,9 +42,12 @@ def verify_against(
     if input == against == "-":
         raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
     with (
-        open_output_under_test(against, output_warnings.add) as output,
+        open_output_under_test(against, options, output_warnings.add) as output,
         open_job(input, replace(options, device="reference"), output.target) as job,
     ):
+        is_picture = not job.spec.result.format.is_numbers
+        if diff and not is_picture:
+            raise UsageError("--diff draws pictures, and the result is plain numbers. Leave it out.")
         inputs = job.reader.identities | output.identities
         sheet = ContactSheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
         comparison = Comparison() if options.explain else compare(job, output, tolerance, progress)
@@ -52,7 +55,8 @@ def verify_against(
         job.warnings.issue()
 
     worst, planes = comparison.worst, comparison.findings.planes()
-    diagnosis = diagnose(worst.test_frame) if worst and any(plane.differing for plane in planes) else None
+    differs = any(plane.differing for plane in planes)
+    diagnosis = diagnose(worst.test_frame) if worst and differs and is_picture else None
     if sheet and worst:
         write_diff(sheet, worst.test_frame, worst.index)
     notes = job.notes + (diagnosis.tolerated if diagnosis else [])
@@ -104,6 +108,8 @@ def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, tolerance: 
     if not comparison.frames:
         return "Failed."
     within = f"within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value"
+    if comparison.worst and comparison.worst.test_frame.spec.copies_numbers:
+        within = "exactly right"
     outcome = f"Passed: every sample is {within}."
     if failing := sum(plane.beyond for plane in comparison.findings.statistics.values()):
         outcome = f"Failed: {counted(failing, 'sample')} {'is' if failing == 1 else 'are'} not {within}."

@@ -32,10 +32,14 @@ class StoredArray:
         """Return `count` bytes of the samples, from byte `start` on. Bytes past the end of the array are zero."""
         first, skipped = divmod(start, self.dtype.itemsize)
         stop = min(-(-(start + count) // self.dtype.itemsize), self.size)
-        samples = self._reordered[first:stop] if self._fortran_order else self._read(first, stop)
+        samples = self.read_samples(first, stop)
         with np.errstate(over="ignore"):
             data = samples.astype(self.dtype).view(np.uint8)[skipped : skipped + count]
         return np.pad(data, (0, count - len(data))) if len(data) < count else data
+
+    def read_samples(self, start: int, stop: int) -> NDArray[Any]:
+        """Return a range of the samples, in the type that the file has."""
+        return self._reordered[start:stop] if self._fortran_order else self._read(start, stop)
 
     @cached_property
     def _reordered(self) -> NDArray[Any]:

@@ -11,7 +11,7 @@ namespace {
 template <class Body>
 INLINE void with_readable_type(int type, Body body) {
 #ifdef GPUCONV_DOUBLE
-    with_constant<INT32, FLOAT32>(type, body);
+    with_constant<INT32, UINT32, FLOAT32>(type, body);
 #else
     with_constant<UINT8, INT8, UINT16, INT16, FLOAT32>(type, body);
 #endif
@@ -39,6 +39,7 @@ INLINE Reals value_of(Ints element, int shift) {
     if constexpr (T == UINT16) return to_real(element >> shift);
     if constexpr (T == INT8) return to_real((element ^ 0x80) - 0x80);
     if constexpr (T == INT16) return to_real((element ^ 0x8000) - 0x8000);
+    if constexpr (T == UINT32) return to_real(element ^ (-0x7fffffff - 1)) + Real(0x1p31);
     return to_real(element);
 }
 

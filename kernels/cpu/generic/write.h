@@ -150,7 +150,7 @@ class Writer {
             with_constant<1, 2, 3, 4>(packing.count, [&](auto Count) { write_ = write_pixels<T.value, Count.value>; });
         };
 #ifdef GPUCONV_DOUBLE
-        choose(Constant<INT32>{});
+        with_constant<INT32, UINT32>(work.structure.layouts[RESULT].type, choose);
 #else
         with_constant<UINT8, INT8, UINT16, INT16, FLOAT16, FLOAT32>(work.structure.layouts[RESULT].type, choose);
 #endif

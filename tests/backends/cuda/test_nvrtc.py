@@ -27,6 +27,7 @@ def covering_structures():
     for dtype in ELEMENT_TYPES:
         plans += resize_plan(dtype, Size(4, 4), Size(9, 9), "bicubic", True, 3), blend_linear_plan(dtype, Size(4, 4), 3)
         plans.append(add_weighted_plan(dtype, Size(4, 4), 1, 0.5, None))
+    plans.append(resize_plan("uint32", Size(4, 4), Size(9, 9), "bicubic", True, 1))
     return covering(
         {pass_.structure: traits(pass_.structure) for plan in plans for pass_ in join_yuv420_passes(plan.passes)}
     )
