@@ -138,7 +138,7 @@ def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Prob
         kind=source.kind,
         size=list(frame_format.orientation.apply(square_pixel_size(frame_format.visible, frame_format.pixel_aspect))),
         stored_size=list(frame_format.visible),
-        format=frame_format.format.name,
+        format=frame_format.format.title if frame_format.format.is_numbers else frame_format.format.name,
         pixel_aspect=float(frame_format.pixel_aspect),
         rotation=rotation,
         mirrored=mirrored,

@@ -61,8 +61,8 @@ def _shape_as_numbers(name: str, header: NpyHeader, options: Options, output_kin
     has_colours = in_format and not (in_format.model == "gray" and in_format.depth in (8, 16))
     if output_kind not in ("array", "raw") or describes_a_picture(options) or (has_colours and not asked):
         return None
-    has_times = options.given_in("Selection", "Input time")
-    shape = interpret_shape(name, header.shape, in_format, options.in_layout, expects_channels=not has_times)
+    expects_channels = (asked or output_kind == "array") and not options.given_in("Selection", "Input time")
+    shape = interpret_shape(name, header.shape, in_format, options.in_layout, expects_channels=expects_channels)
     if asked or not is_picture(shape, header.dtype):
         return shape
     # Pictures of 8 bits lose nothing as RGB. A raw file has no header, so its reader must be able to count on RGB.

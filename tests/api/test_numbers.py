@@ -52,7 +52,7 @@ def test_floats_that_stay_floats_are_not_clipped(options):
     assert is_same(resized, gpuconv.resize(HEAT, (31, 9), "lanczos"))
     assert is_same(next(gpuconv.read("in.npy", resize="31x9", filter="lanczos", **options)).data, resized)
     matrix = np.array([[1, 0, 2.5], [0, 1, -1.25]])
-    warped = converted(HEAT, warp=matrix, **options)
+    warped = converted(HEAT, warp=matrix, filter="bilinear", **options)
     assert np.abs(warped - cv2.warpAffine(HEAT, matrix, (24, 20))).max() < 1e-3
 
 
