@@ -57,7 +57,8 @@ class Reader:
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
             self._losses = notes_on_losses(NPY, self._job.spec, None)
-            self._job.warnings.add(*self._losses)  # A note could go unseen, because nothing prints a reader's notes.
+            if not parsed.dtype:  # Nothing prints a reader's notes. A caller who names the type knows of the loss.
+                self._job.warnings.add(*self._losses)
             self._job.warnings.issue()
             self._end = weakref.finalize(self, stack.pop_all().close)
         self._process, self._lock = os.getpid(), threading.RLock()

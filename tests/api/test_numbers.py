@@ -1,6 +1,7 @@
 """Floats and plain numbers keep their values: heat maps, depth maps, class ids and stacks of channels."""
 
 import json
+import warnings
 from pathlib import Path
 
 import cv2
@@ -238,7 +239,9 @@ def test_read_and_convert_name_the_format_that_keeps_the_depth(shape, dtype, for
     with pytest.warns(gpuconv.ConversionWarning) as warned:
         next(gpuconv.read("a.tif"))
     assert f"--format {format} keeps" in note and [str(warning.message) for warning in warned] == [note]
-    assert next(gpuconv.read("a.tif", format=format)).data.dtype == dtype
+    with warnings.catch_warnings(action="error"):
+        assert next(gpuconv.read("a.tif", format=format)).data.dtype == dtype
+        assert next(gpuconv.read("a.tif", dtype="uint8")).data.dtype == np.uint8
 
 
 @pytest.mark.parametrize(

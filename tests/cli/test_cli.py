@@ -328,7 +328,7 @@ def test_bash_completes(typed, offered):
         ("MOTION b", "gpuconv convert INPUT OUTPUT"),
         ("convert MOTION b/ --format jpg", "frames/%06d.jpg"),
         ("convert MOTION b/ --quality 80", "%06d.jpg"),
-        ("convert MOTION b.npy --dtype uint8", "leave it out"),
+        ("convert MOTION b.npy --dtype uint16", "use --format rgb48"),
         ("convert a/*.png b.mp4", "name their folder"),
         ("batch MOTION BARS -o out/", "go to out/%06d.png. This template parts them: --output 'out/{name}/'"),
         ("batch a -q -o b --fast", "No such option"),

@@ -71,7 +71,7 @@ def test_alpha(given, alpha):
         ("fill", ["black", "#123", (1, 2)]),
         ("at", ["1", "1,2,3", "0.5,1", "70000,0"]),
         ("rotate", [45, "-90"]),
-        ("dtype", ["float64", np.uint8]),
+        ("dtype", ["float64", np.int32]),
         ("quality", [0, 101]),
         ("alpha", ["nan", "inf", "1.01", "-0.1", "0,5", "20%"]),
         ("device", ["gpu", "cuda:", "cuda:-1"]),

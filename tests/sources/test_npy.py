@@ -31,7 +31,8 @@ def converted(tmp_path, array, **options):
         (FRAMES[..., 0], {"format": "gray"}, FRAMES[..., :1]),
         (FRAMES[0, ..., 0], {}, FRAMES[:1, ..., [0, 0, 0]]),
         (FRAMES[0, ..., 0] > 9, {"format": "gray"}, (FRAMES[:1, ..., :1] > 9) * np.uint8(255)),
-        (FRAMES / 255, {}, FRAMES),
+        (FRAMES / 255, {"format": "rgb"}, FRAMES),
+        (FRAMES / 255, {}, FRAMES / 255),
         (FRAMES.astype(np.float16), {"in_white": 255}, FRAMES),
         ((FRAMES.astype(np.uint16) * 256).astype(">u2"), {"format": "rgb48"}, FRAMES.astype(np.uint16) * 256),
     ],
@@ -83,7 +84,7 @@ def test_the_range_of_float16(tmp_path):
 )
 def test_an_array_that_is_unclear_is_refused(tmp_path, array, cause):
     with pytest.raises(gpuconv.Error, match=cause):
-        converted(tmp_path, array)
+        converted(tmp_path, array, format="rgb")
     assert names(tmp_path) == ["in.npy"]
 
 

@@ -26,7 +26,7 @@ def only_frame(path, **options):
 
 
 @pytest.mark.parametrize(
-    ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "RGBA")]
+    ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "P")]
 )
 def test_a_png_keeps_what_it_has_even_hidden_colours(tmp_path, mode, written):
     original = Image.fromarray(RGBA & np.uint8([255, 255, 255, 0x81])).convert(mode)
