@@ -47,6 +47,7 @@ class OutputType:
     colour_tags: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # the options of the group "Encoding" that apply to it
     max_side: int | None = None  # in pixels, if that is less than gpuconv's own limit
+    holds_palette: bool = False  # whether it also holds the format `index`, with the frame's palette
     encoder: ImageEncoder | None = None  # for an image
     animation_encoder: NewAnimation | None = None  # for an image type that can hold several frames
     # Whether an image keeps the depth of arrays and of HDR by default, and not only that of stills. The `formats` of
@@ -151,6 +152,7 @@ PNG = OutputType(
     formats=("rgb", "rgba", "gray", "rgb48", "rgba64", "gray16"),
     colour_tags=("primaries", "transfer", "icc_profile"),
     options=("png", "lossless", "keep_exif"),
+    holds_palette=True,
     encoder=_encode_png,
     signature=b"\x89P",
     is_complete=lambda file: file.tail.endswith(b"IEND\xaeB`\x82"),
