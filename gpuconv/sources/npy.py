@@ -63,12 +63,7 @@ def _shape_as_numbers(name: str, header: NpyHeader, options: Options, output_kin
         return None
     expects_channels = (asked or output_kind == "array") and not options.given_in("Selection", "Input time")
     shape = interpret_shape(name, header.shape, in_format, options.in_layout, expects_channels=expects_channels)
-    if asked or not is_picture(shape, header.dtype):
-        return shape
-    # Pictures of 8 bits lose nothing as RGB. A raw file has no header, so its reader must be able to count on RGB.
-    stays_floats = header.dtype.kind == "f" and options.result_dtype
-    keeps_its_type = (stays_floats or options.dtype in (None, header.dtype.name)) and options.layout != "nc4hw4"
-    return shape if output_kind == "array" and header.dtype.itemsize > 1 and keeps_its_type else None
+    return shape if asked or not is_picture(shape, header.dtype) else None
 
 
 class _ArraySource(RawSource):

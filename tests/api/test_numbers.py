@@ -19,6 +19,7 @@ RANDOM = np.random.default_rng(0)
 HEAT = RANDOM.uniform(-1.5, 900, (20, 24, 3)).astype(np.float32)
 CLASSES = np.repeat(np.uint8([[0, 7], [15, 99]]), 16, 1).repeat(4, 0)
 SHIFT = "1,0,3,0,1,0"
+SOURCE = {"format": "source"}
 FLOATS = {"format": "rgb", "dtype": "float32"}
 
 
@@ -46,7 +47,7 @@ def any_bits(shape, dtype):
     return np.frombuffer(RANDOM.bytes(np.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
 
 
-@pytest.mark.parametrize("options", [FLOATS, {"dtype": "float32"}, {}], ids=str)
+@pytest.mark.parametrize("options", [FLOATS, {"dtype": "float32"}, SOURCE], ids=str)
 def test_floats_that_stay_floats_are_not_clipped(options):
     assert is_same(converted(HEAT, **options), HEAT)
     resized = converted(HEAT, resize="31x9", filter="lanczos", **options)
@@ -74,7 +75,7 @@ def test_bright_floats_are_weighted_by_their_alpha():
     assert converted(rgba, **FLOATS, fill="#ffffff")[0].tolist() == [[2.5, -0.5, 1], [1, 1, 1]]
 
 
-@pytest.mark.parametrize("options", [{"format": "gray", "dtype": "float32"}, {}], ids=str)
+@pytest.mark.parametrize("options", [{"format": "gray", "dtype": "float32"}, SOURCE], ids=str)
 def test_nan_and_infinity_stay_near_their_place(options):
     depths = HEAT[..., :1].copy()
     depths[2, 3], depths[15, 20] = np.nan, -np.inf
@@ -103,10 +104,10 @@ def test_any_channels_are_resized_as_the_array_function_does(dtype, channels):
 @pytest.mark.parametrize("channels", [1, 5])
 def test_copied_numbers_keep_every_bit(dtype, channels):
     array = any_bits((20, 24, channels), dtype)
-    assert is_same(converted(array, rotate=90, crop="6x5+1+2"), np.rot90(array, -1)[2:7, 1:7])
-    assert is_same(converted(array, resize="12x40", filter="nearest"), array[:, 1::2].repeat(2, 0))
+    assert is_same(converted(array, rotate=90, crop="6x5+1+2", **SOURCE), np.rot90(array, -1)[2:7, 1:7])
+    assert is_same(converted(array, resize="12x40", filter="nearest", **SOURCE), array[:, 1::2].repeat(2, 0))
     shifted = np.pad(array[:, :-3], ((0, 0), (3, 0), (0, 0)), constant_values=99)
-    assert is_same(converted(array, warp=SHIFT, filter="nearest", fill_value=99), shifted)
+    assert is_same(converted(array, warp=SHIFT, filter="nearest", fill_value=99, **SOURCE), shifted)
 
 
 @pytest.mark.parametrize(
@@ -127,8 +128,8 @@ def test_cuda_gives_the_same_numbers(emulator, dtype, options):
 def test_wide_types_are_interpolated():
     large = np.uint32([[2**32 - 1, 2**32 - 5], [1, 3]])
     assert converted(large, resize="1x2").tolist() == [[[2**32 - 3]], [[2]]]
-    assert is_same(converted(np.float16([[-3, 1000]]), resize="1x1"), np.float16([[[498.5]]]))
-    assert is_same(converted(np.float64([[-3, 1000]]), resize="1x1"), np.float32([[[498.5]]]))
+    assert is_same(converted(np.float16([[-3, 1000]]), resize="1x1", **SOURCE), np.float16([[[498.5]]]))
+    assert is_same(converted(np.float64([[-3, 1000]]), resize="1x1", **SOURCE), np.float32([[[498.5]]]))
     assert is_same(converted(np.int64([[-3, 1000]]), resize="1x1", dtype="float32"), np.float32([[[498.5]]]))
     with pytest.raises(gpuconv.UsageError, match="--filter nearest"):
         converted(np.int64([[-3, 1000]]), resize="1x1")
@@ -138,10 +139,10 @@ def test_wide_types_are_interpolated():
     ("shape", "options", "expected"),
     [
         ((46, 82, 57), {}, (1, 46, 82, 57)),
-        ((46, 82, 57), {"in_format": "gray"}, (46, 82, 57, 1)),
+        ((46, 82, 57), {"in_format": "gray"}, (46, 82, 57, 3)),
         ((46, 82, 57), {"format": "gray"}, (46, 82, 57, 1)),
-        ((5, 24, 32), {}, (5, 24, 32, 1)),
-        ((30, 28, 28), {}, (30, 28, 28, 1)),
+        ((5, 24, 32), {}, (5, 24, 32, 3)),
+        ((30, 28, 28), SOURCE, (30, 28, 28, 1)),
         ((8, 90, 2), {}, (1, 8, 90, 2)),
         ((2, 46, 82, 57), {}, (2, 46, 82, 57)),
         ((2, 7, 46, 82), {"layout": "hwc"}, (2, 46, 82, 7)),
