@@ -45,7 +45,7 @@ def test_the_summary_goes_to_standard_error():
     code, out, err = command("convert", MOTION, "[red]out/", "--resize", "64x64")
     assert (code, out) == (0, b"")
     lines = err.splitlines()
-    assert lines[0].endswith("960x540 i420, BT.709 (tagged), limited range (tagged), chroma left (tagged)")
+    assert "960x540 i420, BT.709 (tagged), limited range (tagged), chroma left (tagged), sRGB (" in lines[0]
     assert lines[1].startswith("[red]out/ ") and "48 frames, 64x64 rgb PNG" in lines[1] and " on cpu (" in lines[1]
     assert "distorts" in lines[2]
     assert [line.split()[0] for line in lines[4:]] == ["stage", "decode", "kernel", "encode", "write"]

@@ -41,7 +41,7 @@ PROFILES = {
 def in_a_folder_without_warnings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with warnings.catch_warnings():
-        warnings.simplefilter("error", gpuconv.ConversionWarning)
+        warnings.filterwarnings("error", "(?!The input's .* become)", gpuconv.ConversionWarning)
         yield
 
 

@@ -82,6 +82,7 @@ def test_the_manifest(here):
             "range": {"value": "full", "from": "flag"},
             "siting": {"value": "left", "from": "guess"},
             "transfer": {"value": "sdr", "from": "guess"},
+            "colorspace": {"value": "srgb", "from": "guess"},
         },
         "settings": {
             "size": [5, 3],
@@ -101,6 +102,7 @@ def test_the_manifest(here):
             "frames": "2:",
             **dict.fromkeys(["tonemap_peak", "start", "end", "fps", "count", "in_fps", "like", "field_order"]),
             "transfer": "sdr",
+            "colorspace": "srgb",
             "stream": 0,
             "deinterlace": False,
         },

@@ -11,6 +11,7 @@ import gpuconv
 from gpuconv.backends.cuda.png import TILE_BYTES, PngEncoder
 from gpuconv.backends.png import Scanlines, chunks_of_runs, fill_in_crcs
 from gpuconv.filetypes import png
+from gpuconv.filetypes.output_types import PNG
 from gpuconv.planning.plan import build_plan
 from tests.backends.conformance.test_png_loops import paeth_by_the_standard
 from tests.support import on_cpu, spec_for
@@ -164,7 +165,7 @@ def test_a_buffer_slot_encodes_only_the_frames_that_suit_runs(cuda):
     assert not slot.png_chunks and np.array_equal(slot.result[:3], on_cpu(spec, slot.source[:3]))
 
 
-@pytest.mark.parametrize("format", png.COLOUR_TYPES)
+@pytest.mark.parametrize("format", PNG.formats)
 def test_files_are_the_cpus(cuda, tmp_path, monkeypatch, format):
     pixel_bytes = spec_for((1, 1), format).source.layout.frame_bytes
     width, source = 3000 // pixel_bytes // 10 * 10, tmp_path / "in.raw"

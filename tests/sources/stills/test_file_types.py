@@ -45,7 +45,7 @@ BY_FFMPEG = {
     "-c:v jpeg2000 -format j2k": "j2k",
     "-f apng": "apng",
     "": "m2v 3g2 3gp asf avi f4v flv ivf m4v mkv mov mp4 mpeg mpg mxf nut ogv vob webm wmv y4m "
-    "dpx exr jp2 pam pbm pgm ppm qoi",
+    "dpx exr hdr jp2 pam pbm pfm pgm ppm qoi",
     "-c:v ppm -f image2": "pnm",
 }
 
@@ -73,8 +73,9 @@ def every_kind(tmp_path_factory):
 
 
 def assert_flat(extension, pixels):
-    """Grey and two-level files cannot hold the colour."""
-    expected = {"pgm": 135, "pbm": 135}.get(extension, COLOUR)
+    """Grey and two-level files cannot hold the colour. FFmpeg stores it unchanged in files that mean linear light."""
+    linear = dict.fromkeys(("exr", "hdr", "pfm"), (229, 182, 110))
+    expected = {"pgm": 135, "pbm": 135, **linear}.get(extension, COLOUR)
     assert np.abs(pixels[..., :3].mean(axis=(0, 1)) - expected).max() < 8, extension
 
 
@@ -107,7 +108,7 @@ def test_every_extension_of_raw_frames_opens_in_a_batch(tmp_path):
 
 
 def test_every_still_extension_opens_in_a_sequence(every_kind):
-    with pytest.warns(gpuconv.ConversionWarning, match=r"leaves out 10 pictures .* such as dpx\.dpx"):
+    with pytest.warns(gpuconv.ConversionWarning, match=r"leaves out 12 pictures .* such as dpx\.dpx"):
         frames = frames_of(every_kind)
     for extension, frame in zip(sorted(STILL_EXTENSIONS), frames, strict=True):
         assert_flat(extension, frame)

@@ -258,12 +258,12 @@ def test_a_photo_with_a_preview_after_it_is_one_frame(tmp_path):
     assert only_frame(tmp_path / "pair.jpg").shape == only_frame(tmp_path / "preview.jpg").shape == (14, 23, 3)
 
 
-def test_a_profile_that_cannot_go_along_is_noted(tmp_path):
+def test_an_srgb_profile_is_recognised_whatever_its_name(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    for name, text in (("plain", "sRGB"), ("wide", "Wide")):
-        named = profile.replace("sRGB".encode("utf-16-be"), text.encode("utf-16-be"))
-        Image.fromarray(RGBA[..., :3]).save(tmp_path / f"{name}.png", icc_profile=named)
-        assert bool(gpuconv.convert(tmp_path / f"{name}.png", tmp_path / f"{name}.npy").notes) == (name == "wide")
+    renamed = profile.replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
+    Image.fromarray(RGBA[..., :3]).save(tmp_path / "a.png", icc_profile=renamed)
+    report = gpuconv.convert(tmp_path / "a.png", tmp_path / "a.npy")
+    assert report.source["colorspace"] == {"value": "srgb", "from": "profile"} and not report.notes
 
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg"])

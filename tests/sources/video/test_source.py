@@ -64,7 +64,7 @@ def test_tags_that_cannot_be_followed_are_refused_by_name(tmp_path, tags, messag
         gpuconv.convert(tagged_clip(tmp_path, tags), tmp_path / "out")
 
 
-@pytest.mark.parametrize(("primaries", "chunk"), [("bt709", None), ("smpte432", b"\x0c\x01\0\x01")])
+@pytest.mark.parametrize(("primaries", "chunk"), [("bt709", None), ("smpte432", bytes([12, 13, 0, 1]))])
 def test_only_a_wide_gamut_is_marked_in_the_png(tmp_path, primaries, chunk):
     gpuconv.convert(tagged_clip(tmp_path, f"color_primaries={primaries}:color_trc=bt709"), tmp_path / "out.png")
     data = (tmp_path / "out.png").read_bytes()
