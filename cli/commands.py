@@ -46,6 +46,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     The name of OUTPUT chooses what is written:
       frames/                      a PNG for each frame
       frames/%06d.jpg              a numbered image for each frame
+      .tar .jpg.tar ...            those images in one archive, for WebDataset
       .png .jpg .avif .tif         one image
       .webp .gif                   one image, or an animation
       .mp4 .mkv .mov .webm .y4m    a video
@@ -57,11 +58,12 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     Examples:
       gpuconv convert clip.mp4 frames/ --resize 640x --fps 2
       gpuconv convert clip.mp4 poster.png --frame 100
+      gpuconv convert clip.mp4 sheet.jpg --tile 4x3 --resize 320x
       gpuconv convert clip.mov cut.mp4 --start 1:30 --end 1:45
       gpuconv convert clip.mp4 clip.gif --resize 480x --fps 15
       gpuconv convert frames/ again.mp4 --like clip.mp4
       gpuconv convert dump.bin out.png --in-format nv12 --in-size 1920x1080 --in-stride 2048
-      gpuconv convert clip.mp4 clip.npy --resize 224x224 --fit cover --layout chw --dtype float32
+      gpuconv convert clip.mp4 clip.npy --shorter-side 256 --center-crop 224x224 --layout chw --dtype float32
       gpuconv convert a.mp4 mix.mp4 --blend b.mp4 --alpha 0.3 --overlay logo.png --at 20,20
       gpuconv convert cam_1280x720.nv12 - --format rgba --in-range full | viewer
     """
@@ -98,6 +100,7 @@ def batch(inputs: tuple[str, ...], output: str, as_json: bool, quiet: bool, **op
     Examples:
       gpuconv batch videos/ --output 'frames/{name}/%06d.jpg' --fps 1
       gpuconv batch 'photos/**/*.heic' --output 'small/{name}.jpg' --resize 256x256 --fit inside
+      gpuconv batch videos/ --output 'shards/{name}.jpg.tar' --shorter-side 256 --index shards/index.csv
       gpuconv batch --from-list clips.txt --output 'clips/{name}.npy' --count 16 --explain
       gpuconv batch /data/in --output '/data/out/{name}/' --cluster tcp://scheduler:8786
     """

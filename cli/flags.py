@@ -12,7 +12,7 @@ from gpuconv.options.table import COMMAND_OPTIONS, DECLARATIONS, Declaration, fl
 
 # A user who repeats one of these flags expects both operations, so two different values are an error. Any other flag is
 # a setting, and its last value is used.
-_OPERATIONS = ("rotate", "flip", "crop", "warp", "blend", "overlay")
+_OPERATIONS = ("rotate", "flip", "crop", "center_crop", "warp", "blend", "overlay")
 _FILE_METAVARS = ("PATH", "FILE", "VIDEO")
 
 

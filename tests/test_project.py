@@ -44,10 +44,11 @@ def test_the_recipes_commands(checkout):
     for name in "ab":
         gpuconv.convert(SAMPLES / "bars_256x144.nv12", f"{name}.png")
         np.save(f"weights_{name}.npy", np.ones((144, 256), np.float32))
+    gpuconv.convert("a.png", "photo.jpg")
     page = (ROOT / "docs/recipes.md").read_text().replace("\\\n", "")
     assert [run(shlex.split(command)) for command in re.findall(r"^gpuconv (convert .*)", page, re.MULTILINE)] == [
         0
-    ] * 5
+    ] * 10
 
 
 EQUIVALENTS = [

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from gpuconv.batching.dispatch import Dispatcher
+from gpuconv.batching.index_file import IndexFile
 from gpuconv.batching.inputs import InputSearch, read_list
 from gpuconv.batching.prepare import prepare_tasks
 from gpuconv.batching.record import RecordIndex
@@ -19,7 +20,7 @@ from gpuconv.batching.tasks import Task
 from gpuconv.batching.template import Template
 from gpuconv.engine.job import STAGES
 from gpuconv.engine.public_calls import check_arguments
-from gpuconv.errors import ClusterError, InputError, UsageError
+from gpuconv.errors import ClusterError, InputError, OutputError, UsageError
 from gpuconv.filetypes.negotiation import negotiate
 from gpuconv.filetypes.target import Target
 from gpuconv.model.text import counted
@@ -35,6 +36,7 @@ def batch(
     output: Name,
     *,
     from_list: Name | None = None,
+    index: Name | None = None,
     jobs: int | str | None = None,
     cluster: str | None = None,
     progress: Callable[[BatchProgress], None] | None = None,
@@ -45,12 +47,15 @@ def batch(
     `inputs` are files, folders and glob patterns, and `output` is a template such as "frames/{name}/%06d.jpg". The
     options are those of `convert`. An input that fails raises no error, but is listed in the report. A full disk raises
     no error either: it ends the batch, and sets the report's `stopped`.
+
+    `index` names a .csv or .jsonl file, which gets one row for each frame of the whole batch.
     """
     started = time.perf_counter()
     check_arguments(progress, output=output)
     parsed = Options.parse(options)
     job_count: int | None = None if jobs is None else parse_value("jobs", jobs)
     address: str | None = None if cluster is None else parse_value("cluster", cluster)
+    index_name: str | None = None if index is None else parse_value("index", index)
     template = Template(os.fspath(output), parsed.container)
     if template.prototype:
         _refuse_for_any_input(template.prototype, parsed)
@@ -60,28 +65,36 @@ def batch(
         import_dask()
         # Unless the caller named a device, each worker uses its own GPUCONV_DEVICE.
         parsed = replace(parsed, device=parsed.device if options.get("device") else None)
-    settings = BatchSettings.create(template.root, parsed)
+    settings = BatchSettings.create(template.root, parsed, has_index=bool(index_name))
     search, tally = _search(inputs, from_list, settings.root), Tally(template.root, explains=parsed.explain)
 
-    with closing(RecordIndex(settings.root)) as index:
-        index.refresh()
+    with closing(RecordIndex(settings.root)) as record:
+        record.refresh()
+        index_file = IndexFile(index_name, settings, record) if index_name else None
+        if index_file:
+            index_file.check([*search.paths, *settings.option_files, *([from_list] if from_list else [])])
         if not parsed.explain:
-            recover_abandoned(settings.root, index)
-        tasks = list(prepare_tasks(settings, template, search, index, tally))
+            recover_abandoned(settings.root, record)
+        tasks = list(prepare_tasks(settings, template, search, record, tally))
         if not (tasks or tally.counts):
             message = "The batch has no inputs, because no video, image or raw file was found."
             if search.passed_over:
                 message += f" It ignored {counted(search.passed_over, 'file')} (hidden, other types or earlier output)."
             raise InputError(message)
-        dispatcher, stopped = Dispatcher(tasks, parsed.threads, index, tally, progress), None
+        dispatcher, stopped = Dispatcher(tasks, parsed.threads, record, tally, progress), None
         if tasks:
-            with closing(_start_runner(settings, index, tasks[0], address, job_count, tally)) as runner:
+            with closing(_start_runner(settings, record, tasks[0], address, job_count, tally)) as runner:
                 try:
                     stopped = dispatcher.run(runner)
                 except ClusterError as error:
                     stopped = str(error)
             if not parsed.explain:
-                recover_abandoned(settings.root, index)  # A worker may have crashed or been stopped.
+                recover_abandoned(settings.root, record)  # A worker may have crashed or been stopped.
+        if index_file and not (parsed.explain or stopped):
+            try:
+                index_file.write(tally.done)
+            except OutputError as error:
+                stopped = str(error)
         dispatcher.report()
     tally.finish()
     return BatchReport(

@@ -10,6 +10,7 @@ from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import check_arguments
 from gpuconv.engine.report import Progress, Report
 from gpuconv.filetypes.negotiation import check_result, notes_on_losses
+from gpuconv.filetypes.output_types import TAR
 from gpuconv.filetypes.target import parse_target
 from gpuconv.model.codecs import CODECS
 from gpuconv.options.table import Options
@@ -53,11 +54,13 @@ def convert(
     codec, count = job.negotiation.codec, parsed.count or 0
     coded = replace(job.spec, result=replace(job.spec.result, size=job.negotiation.coded_size(job.spec)))
     file_type = f"{CODECS[codec].title} in {target.type.title}" if codec else target.type.title
-    if target.may_be_animated and job.frames > 1:
+    if target.may_be_animated and job.frames > 1 and not parsed.tile:
         file_type = f"animated {file_type}"
+    if target.archive:
+        file_type += f" in {TAR.title}"
     summary = result_text(coded)
     notes = notes_on_losses(target.type, job.spec, parsed.codec) + job.notes
-    if 0 < job.frames + dropped < count:
+    if 0 < job.frames + dropped < count and not parsed.tile:
         notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(
         input=os.fspath(input),

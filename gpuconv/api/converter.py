@@ -51,7 +51,8 @@ class Converter:
     def __init__(self, **options: object) -> None:
         parsed = Options.parse(options)
         inapplicable = [*parsed.given_in("Input time", "Decoding", "Selection", "Encoding"), "overwrite", "explain"]
-        parsed.refuse(inapplicable, "applies to files, but a converter works on arrays. Leave it out.")
+        # --tile comes first, because it implies a --count that the caller did not give.
+        parsed.refuse(["tile", *inapplicable], "applies to files, but a converter works on arrays. Leave it out.")
         if not (parsed.in_format and parsed.in_size):
             raise UsageError('A converter needs in_format and in_size, such as in_format="nv12", in_size=(1920, 1080).')
         if options.get("device") is None:

@@ -1,7 +1,5 @@
 """The sinks that write a run of images as one output of a batch."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +7,26 @@ from gpuconv.batching.fingerprints import is_truncated_image
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.filetypes.target import Target
 from gpuconv.options.table import Options
-from gpuconv.planning.spec import Spec
 from gpuconv.sinks.base import Encoder, SinkInput
+from gpuconv.sinks.entries import FileNames
 from gpuconv.sinks.images import ImagesSink
 from gpuconv.system.atomic import write_atomically
 
 
 class BatchImagesSink(ImagesSink):
-    """An `ImagesSink` that can use what the batch record knows, and that writes the same manifest as `convert`.
+    """An `ImagesSink` that can use what the batch record knows.
 
-    A worker opens files by absolute paths. `names` maps those to the paths that the user gave, for the manifest.
     `own` means that the record shows the earlier run to be a batch's output, even if its manifest is lost or truncated.
     """
 
     def __init__(
-        self, target: Target, encoder: Encoder, reader: SinkInput, options: Options, names: Mapping[str, str], own: bool
+        self, target: Target, encoder: Encoder, reader: SinkInput, options: Options, names: FileNames, own: bool
     ) -> None:
         assert target.path and target.pattern
-        self._names, self._is_own_output = names, own
+        self._is_own_output = own
         # Outputs with a prefix share their folder, and listing that folder for every output would take too long.
         self._lists_folder = not target.pattern.prefix
-        super().__init__(target.path, target.pattern, encoder, reader, options)
+        super().__init__(target.path, target.pattern, encoder, reader, options, names)
         # If other files are named like frames, the run is staged, so that a failure leaves no new frame among them.
         self._replaces_a_run |= bool(self._strays)
 
@@ -39,17 +36,6 @@ class BatchImagesSink(ImagesSink):
     def _refuse_foreign_manifest(self) -> None:
         if not self._is_own_output:
             super()._refuse_foreign_manifest()
-
-    def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
-        def as_given(value: Any) -> Any:
-            if isinstance(value, list):
-                return list(map(as_given, value))
-            return self._names.get(value, value) if isinstance(value, str) and os.path.isabs(value) else value
-
-        description = super()._description(spec, source, settings)
-        for part in ("source", "settings"):
-            description[part] = {key: as_given(value) for key, value in description[part].items()}
-        return description
 
 
 class RepairingSink(BatchImagesSink):

@@ -24,7 +24,8 @@ class Input(NamedTuple):
 
 
 @cache
-def _is_media(extension: str) -> bool:
+def is_media(extension: str) -> bool:
+    """Return whether a search takes files with this extension as inputs."""
     return extension in DESCRIBED_EXTENSIONS or extension == "npy" or read_name(f"x.{extension}").raw_extension
 
 
@@ -64,6 +65,11 @@ class InputSearch:
         else:
             self._add_pattern(argument)
 
+    @property
+    def paths(self) -> Iterable[str]:
+        """The absolute paths of the files that have been added, until `finish` is called."""
+        return self._inputs.keys()
+
     def finish(self, is_earlier_output: Callable[[str], bool]) -> list[Input]:
         """Return the inputs, each with its base folder.
 
@@ -96,7 +102,7 @@ class InputSearch:
         self._inputs.setdefault(path, Input(name, path, base))
 
     def _add_if_media(self, name: str, base: str) -> None:
-        if _is_media(extension_of(name)):
+        if is_media(extension_of(name)):
             self._add_file(name, base)
         else:
             self.passed_over += 1

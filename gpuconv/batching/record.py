@@ -26,7 +26,10 @@ VERSION = 1
 # The byte at this position is locked while a line is appended. The outputs' locks are on the bytes after it. All are
 # far beyond the end of the file, because some file systems do not let anyone read a locked range.
 _APPEND_LOCK = 2**62
+_INDEX_LOCK = _APPEND_LOCK - 1
 _CHUNK_BYTES = 2**22
+# The keys of an entry, of a list of flags, and of the digest of an index file.
+_KINDS_OF_LINE = ({"output", "state"}, {"options", "flags"}, {"index"})
 
 
 class Entry(NamedTuple):
@@ -45,6 +48,7 @@ class Entry(NamedTuple):
     head: str = ""  # The `file_head` of the file or the manifest.
     time: int = 0  # The modification time of the file or the manifest.
     damaged: bool = False  # Whether --keep-going accepted damage in a file that the output was made from.
+    frames: str = ""  # For a single file, the text of its `FrameList`. Release 0.1.0 did not record this.
     # In a "started" entry that replaces something, the entry that counts again if the conversion fails.
     earlier: "Entry | None" = None
 
@@ -92,6 +96,10 @@ class BatchRecord:
         offset = int.from_bytes(hashlib.blake2b(os.fsencode(output), digest_size=7).digest())
         return lock_byte(self._file, self.path, _APPEND_LOCK + 1 + offset, wait=False)
 
+    def wait_for_index(self) -> None:
+        """Wait until no other batch is writing an index, and keep them from doing so until `close`."""
+        lock_byte(self._file, self.path, _INDEX_LOCK)
+
     def append(self, members: Mapping[str, Any]) -> None:
         """Add a line with these members."""
         line = json.dumps({"version": VERSION, **members}).encode() + b"\n"
@@ -115,7 +123,7 @@ class BatchRecord:
                 yield line, start
 
     def parse(self, line: bytes) -> dict[str, Any]:
-        """Return a line's members. Return none if it is truncated, or is neither an entry nor a list of flags."""
+        """Return a line's members. Return none if it is truncated, or is of no known kind."""
         try:
             members = json.loads(line)
         except ValueError:
@@ -125,7 +133,7 @@ class BatchRecord:
                 f"{self.path} is not in format {VERSION}, so a later version of gpuconv may have written it. "
                 "Upgrade gpuconv, or choose another output."
             )
-        return members if {"output", "state"} <= members.keys() or {"options", "flags"} <= members.keys() else {}
+        return members if any(keys <= members.keys() for keys in _KINDS_OF_LINE) else {}
 
     def latest(self, output: str, entry: Entry | None, start: int) -> Entry | None:
         """Return an output's last entry, or None if it has none or is "gone".
@@ -157,6 +165,7 @@ class RecordIndex:
     def __init__(self, root: str) -> None:
         self.lines: dict[str, bytes] = {}  # The last line for each output that is not "gone".
         self.flags: dict[str, dict[str, Any]] = {}  # The flags that each options digest stands for.
+        self.index_digests: set[str] = set()  # The SHA-256 of each file that --index has written.
         self.length = 0  # The number of bytes of the record that have been read.
         self._root = root
         self._record: BatchRecord | None = None
@@ -172,6 +181,8 @@ class RecordIndex:
             members = self._record.parse(line)
             if "flags" in members:
                 self.flags[members["options"]] = members["flags"]
+            elif "index" in members:
+                self.index_digests.add(members["index"])
             elif members.get("state") == "gone":
                 self.lines.pop(members["output"], None)
             elif members:

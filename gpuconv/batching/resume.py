@@ -39,7 +39,8 @@ class Decision(NamedTuple):
     action: Literal["convert", "repair", "skip", "refuse"]  # A repair writes only the lost and the truncated images.
     reason: str  # For a refusal, this is the error message. Otherwise it is the short reason that --explain shows.
     # If this is set, a worker must check again. Either the options differ from the earlier ones, so the input must be
-    # opened to see whether they resolve to the same settings, or an unfinished conversion must be cleaned up first.
+    # opened to see whether they resolve to the same settings, or an unfinished conversion must be cleaned up first, or
+    # the input must be read to list its frames.
     provisional: bool = False
     is_own_output: bool = False  # Whether the files on the disk are known to be an earlier batch's output.
 
@@ -72,10 +73,19 @@ def check_resume(settings: BatchSettings, task: Task, entry: Entry | None, diges
     if options_differ and digest and digest() != entry.settings:
         problem = f"{root}{output.name} was made with other settings{_difference(task.earlier_flags, settings.flags)}"
         return _refuse_or_overwrite(settings, problem, "other settings")._replace(is_own_output=True)
-    provisional = options_differ and not digest
+    is_unlisted = condition == "complete" and must_list_frames(settings, entry)
+    if is_unlisted and digest and digest() != entry.settings:
+        problem = f"An earlier release made {root}{output.name} in another way, so --index cannot describe it"
+        return _refuse_or_overwrite(settings, problem, "made by an earlier release")._replace(is_own_output=True)
+    provisional = (options_differ or is_unlisted) and not digest
     if condition == "complete":
         return Decision("skip", "up to date", provisional, is_own_output=True)
     return Decision("repair" if entry.pattern else "convert", "incomplete", provisional, is_own_output=True)
+
+
+def must_list_frames(settings: BatchSettings, entry: Entry) -> bool:
+    """Return whether --index needs the frames of an output, and neither its entry nor a manifest lists them."""
+    return settings.has_index and not (entry.pattern or entry.frames)
 
 
 def _check_sources(settings: BatchSettings, task: Task, entry: Entry) -> Decision | None:

@@ -45,12 +45,13 @@ class BatchSettings:
     # The files that the options name, such as an overlay. This maps each absolute path to the path that the user gave.
     option_files: Mapping[str, str]
     stamps: tuple[int, ...]  # The size and the modification time of each of those files.
+    has_index: bool = False  # Whether --index is given, so that the frames of every output must be known.
     # A Dask worker caches a `Worker` for each pickled BatchSettings. This makes every batch's pickle different, so that
     # a batch never gets the `Worker` of another batch, which may have been stopped.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @classmethod
-    def create(cls, root: str, options: Options) -> Self:
+    def create(cls, root: str, options: Options, *, has_index: bool = False) -> Self:
         """Return the settings for a template's root and the parsed options."""
         files: dict[str, str] = {}
 
@@ -65,7 +66,8 @@ class BatchSettings:
         with_absolute_paths = replace(options, **{name: absolute(getattr(options, name)) for name in FILE_OPTIONS})
         stamps = tuple(number for path, name in files.items() for number in _option_file_stamp(path, name))
         flags = _given_flags(options)
-        return cls(os.path.join(os.getcwd(), root, ""), with_absolute_paths, flags, _digest(flags), files, stamps)
+        root = os.path.join(os.getcwd(), root, "")
+        return cls(root, with_absolute_paths, flags, _digest(flags), files, stamps, has_index)
 
 
 def _option_file_stamp(path: str, name: str) -> tuple[int, int]:

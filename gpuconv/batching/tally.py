@@ -26,6 +26,7 @@ class Tally:
         self.stages: dict[str, float] = defaultdict(float)
         self.frames = self.bytes = 0
         self.failed: list[Failure] = []
+        self.done: list[tuple[str, Output]] = []  # Each input that was converted or skipped, with its output.
         self.plan: list[PlannedAction] | None = [] if explains else None
         self.warnings: dict[str, None] = {}  # This is used as an ordered set.
         self._inputs_by_note: dict[str, list[str]] = defaultdict(list)
@@ -39,6 +40,8 @@ class Tally:
         self.counts[outcome.status] += 1
         if outcome.status == "failed":
             self.failed.append(Failure(input, self._shorten_paths(outcome.detail, input)))
+        elif output:
+            self.done.append((input, output))
         if self.plan is not None:
             action, reason = _PLANNED_ACTIONS[outcome.status], self._shorten_paths(outcome.detail, input)
             self.plan.append(PlannedAction(input, output and self._root + output.name, action, reason))

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from gpuconv.batching.inputs import Input
 from gpuconv.errors import UsageError
 from gpuconv.filetypes.manifest import MANIFEST
-from gpuconv.filetypes.target import Target, named_target
+from gpuconv.filetypes.target import Archive, Target, named_target
 from gpuconv.model.patterns import NUMBER, Pattern
 from gpuconv.model.text import listed
 
@@ -40,7 +40,15 @@ class Output(NamedTuple):
     def target(self, root: str) -> Target:
         """Return the target to write to."""
         path = Path(root, self.key)
-        return replace(self.prototype, path=path.parent if self.pattern else path, pattern=self.pattern)
+        return replace(
+            self.prototype, path=path.parent if self.pattern else path, pattern=self.pattern, archive=self.archive
+        )
+
+    @property
+    def archive(self) -> Archive | None:
+        """For an archive, its description. The folder inside it is named after the key, so it is unique in a batch."""
+        archive = self.prototype.archive
+        return archive and archive._replace(folder=self.key[: -len(archive.ending)].rstrip("/") or self.key)
 
 
 class Template:

@@ -21,11 +21,12 @@ from typing import TYPE_CHECKING, Any
 
 from gpuconv.backends.choice import DevicePool
 from gpuconv.batching.fingerprints import file_head, file_mark
+from gpuconv.batching.frame_list import FrameList, ListingSink
 from gpuconv.batching.images import BatchImagesSink, RepairingSink
 from gpuconv.batching.record import BatchRecord, Entry
 from gpuconv.batching.recovery import clean_up, final_entry, lock_against_convert
 from gpuconv.batching.resources import BatchCache, BatchContext, MemoryBudget
-from gpuconv.batching.resume import Decision, check_resume, existing_file
+from gpuconv.batching.resume import Decision, check_resume, existing_file, must_list_frames
 from gpuconv.batching.settings import BatchSettings, settings_digest
 from gpuconv.batching.tasks import Outcome, Task
 from gpuconv.engine.job import Job
@@ -36,7 +37,7 @@ from gpuconv.filetypes.negotiation import check_result
 from gpuconv.filetypes.target import Target
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.sinks.base import Sink
-from gpuconv.sinks.select import image_encoder, open_sink
+from gpuconv.sinks.select import image_encoder, in_sheets, open_sink
 from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, extension_of
 from gpuconv.sources.inputs import InputReader
 
@@ -132,9 +133,13 @@ class Worker:
 
             decision = check_resume(settings, task, entry, lambda: open_input()[1])
             if decision.action in ("skip", "refuse"):
-                if decision.action == "skip" and record and entry and entry.options != settings.options_digest:
+                if decision.action == "skip" and record and entry:
                     # With this entry, the next run with these options can skip the input without opening it.
-                    record.append(entry._replace(options=settings.options_digest).to_json())
+                    updated = entry._replace(options=settings.options_digest)
+                    if must_list_frames(settings, entry):
+                        updated = updated._replace(frames=self._list_frames(open_input()[0], target))
+                    if updated != entry:
+                        record.append(updated.to_json())
                 return decision.outcome()
             job, digest = open_input()
             if not record:
@@ -193,22 +198,32 @@ class Worker:
         options = self._cache.once(
             (job.options, overwrite), lambda: replace(job.options, overwrite=overwrite, threads=ENCODER_THREADS)
         )
-        if not target.pattern:
-            return open_sink(target, job.negotiation, job.reader, options)
-        encoder = image_encoder(target, job.negotiation, options, job.source.warn)
         names = {**self.settings.option_files, task.path: task.name}
+        if not target.pattern:
+            return open_sink(target, job.negotiation, job.reader, options, names)
+        encoder = image_encoder(target, job.negotiation, options, job.source.warn)
         sink_class = RepairingSink if decision.action == "repair" else BatchImagesSink
-        return sink_class(target, encoder, job.reader, options, names, decision.is_own_output)
+        sink = sink_class(target, encoder, job.reader, options, names, decision.is_own_output)
+        return in_sheets(sink, target, options)
+
+    def _list_frames(self, job: Job, target: Target) -> str:
+        """Run the job without writing anything, and return the text of the `FrameList` of its output."""
+        sink = ListingSink(job.negotiation, repeats=target.type.kind == "array")
+        with self._reserve_memory(_memory_for(job)):
+            job.run(sink, lambda _: self._raise_if_stopped())
+        return sink.frames.text()
 
     def _convert(self, job: Job, sink: Sink[Any], record: BatchRecord, entry: Entry, convert_lock: ExitStack) -> None:
         """Run the job, and append the entries that describe it. `entry` is the first "started" entry."""
+
+        frames = FrameList()
 
         def describe(file: str | Path) -> Entry:
             """Return `entry` with the size, the head and the time of the complete file or manifest."""
             is_file, damaged = os.path.isfile(file), any(source.was_damaged for source in job.reader.sources)
             head, time = (file_head(file), os.stat(file).st_mtime_ns) if is_file else ("", 0)
             size = sink.bytes_written + sink.bytes_kept if entry.pattern else os.path.getsize(file)
-            return entry._replace(bytes=size, head=head, time=time, damaged=damaged)
+            return entry._replace(bytes=size, head=head, time=time, damaged=damaged, frames=frames.text())
 
         def announce(file: Path) -> None:
             nonlocal entry
@@ -224,9 +239,8 @@ class Worker:
             self._raise_if_stopped()
             self.progress[entry.output] = progress
 
-        sink.announce = announce
-        frames_held = _VIDEO_FRAMES_HELD if job.source.kind == "video" else _OTHER_FRAMES_HELD
-        with self._reserve_memory(frames_held * (job.spec.input_bytes + job.spec.result.layout.frame_bytes)):
+        sink.announce, sink.on_stored = announce, frames.add
+        with self._reserve_memory(_memory_for(job)):
             record.append(entry.to_json())
             try:
                 job.run(sink, report)
@@ -244,3 +258,10 @@ class Worker:
     def _raise_if_stopped(self) -> None:
         if self.stopped:
             raise Error("The batch was stopped.")
+
+
+def _memory_for(job: Job) -> int:
+    """Estimate the bytes that a job's frames take, together with any contact sheet."""
+    frames_held = _VIDEO_FRAMES_HELD if job.source.kind == "video" else _OTHER_FRAMES_HELD
+    cells, result_bytes = job.options.cells if job.options.tile else 0, job.spec.result.layout.frame_bytes
+    return frames_held * (job.spec.input_bytes + result_bytes) + cells * result_bytes

@@ -90,17 +90,17 @@ class Job:
     ) -> None:
         import_module("gpuconv.backends.choice")  # NumPy loads now, while the decoder starts.
         self.reader, self.source, self.warnings = reader, reader.source, warnings
-        self._target, self._context = target, context
+        self._target, self._context, self._is_tiled = target, context, bool(options.tile)
         started = time.thread_time()
         self.first = first = reader.first_frame_info()
         self._first_seconds = time.thread_time() - started  # A still has been decoded by now.
         # The key has all that `_settle` depends on.
-        output = target and (target.type.title, target.pattern is None, target.format)
+        output = target and (target.type.title, target.is_numbered, target.format)
         key = (options, output, self.source.kind, first.frame_format, *first.layers.values())
         self.options, self.dropped, self.negotiation, self.plan = context.once(key, lambda: self._settle(options))
         self.spec = self.plan.spec
         warnings.add(*warnings_of(self.spec))
-        is_animated = target and target.may_be_animated and self.source.expected != 1
+        is_animated = target and target.may_be_animated and not options.tile and self.source.expected != 1
         reader.warn_of_times(written=bool(is_animated or (target and target.is_video)))
         self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
@@ -114,7 +114,8 @@ class Job:
     @property
     def _has_one_size(self) -> bool:
         """Whether all frames of the output must have the same size and colour. Only numbered images may differ."""
-        return self._target is not None and (self._target.type.kind != "image" or self._target.may_be_animated)
+        target = self._target
+        return target is not None and (target.type.kind != "image" or target.may_be_animated or self._is_tiled)
 
     def _settle(self, options: Options) -> _Settled:
         dropped: Inapplicable = {}
@@ -244,7 +245,7 @@ class Job:
         )
         if options.warp:
             return self._later_spec(info, replace(options, warp_size=size), needs)
-        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain"), needs)
+        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain", shorter_side=None), needs)
 
     def _later_spec(self, info: FrameInfo, options: Options, needs: OutputNeeds) -> Spec:
         try:

@@ -1,18 +1,26 @@
 """A converted frame, as encoders and sinks receive it."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameInfo
+from gpuconv.model.geometry import Box
 from gpuconv.planning.passes import FramePlan
 from gpuconv.planning.spec import Spec
 
 # The bytes of a file, as pieces that are written one after another. A piece may be a view of a frame's buffer.
 Pieces: TypeAlias = list[bytes | memoryview]
+
+
+class Cell(NamedTuple):
+    """One frame of a contact sheet, and where it lies on the sheet."""
+
+    info: FrameInfo
+    box: Box
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,8 @@ class ConvertedFrame:
     result: Bytes
     # If the sink's `wants_png` is set, the backend may deliver the PNG's IDAT chunks here instead of filling `result`.
     png_chunks: memoryview | None = None
+    # If `result` is a contact sheet, these are its frames. `info` then describes the first of them.
+    cells: tuple[Cell, ...] = ()
 
     @property
     def index(self) -> int:

@@ -8,7 +8,7 @@ each frame, before that frame's image is written, so the images of a killed run 
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -79,21 +79,23 @@ class Manifest:
     def write_manifest(self, head: Mapping[str, Any], replaces: Path, announce: Callable[[Path], None] | None) -> None:
         """Write the manifest, with the members of `head` followed by the frames that the marker lists."""
         self.close()
-        pieces = self._manifest_text(head)
-        write_atomically(self.manifest, pieces, overwrite=False, replaces=replaces, announce=announce)
+        with self.marker.open("rb") as lines:
+            pieces = manifest_text(head, lines)
+            write_atomically(self.manifest, pieces, overwrite=False, replaces=replaces, announce=announce)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
-    def _manifest_text(self, head: Mapping[str, Any]) -> Iterator[bytes]:
-        head = {"version": VERSION, **head}
-        members = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
-        yield f'{{\n{members}  "frames": ['.encode()
-        with self.marker.open("rb") as lines:
-            for number, line in enumerate(lines):
-                yield (b",\n    " if number else b"\n    ") + line.rstrip()
-        yield b"\n  ]\n}\n"
+
+def manifest_text(head: Mapping[str, Any], entries: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield a manifest in pieces: the members of `head`, and then the frames. Each entry is one line of JSON."""
+    head = {"version": VERSION, **head}
+    members = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
+    yield f'{{\n{members}  "frames": ['.encode()
+    for number, line in enumerate(entries):
+        yield (b",\n    " if number else b"\n    ") + line.rstrip()
+    yield b"\n  ]\n}\n"
 
 
 def _is_own(manifest: Mapping[str, Any]) -> bool:

@@ -11,7 +11,7 @@ from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
 from gpuconv.model.colour_space import COLOUR_SPACES, SRGB
 from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
-from gpuconv.model.geometry import Size
+from gpuconv.model.geometry import Size, check_limits
 from gpuconv.model.text import listed
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.planning.colour_management import OutputNeeds, can_describe, source_colour
@@ -28,10 +28,16 @@ class Negotiation:
     crf: int | None = None
     fast_png: bool = False  # whether the output is PNG that a GPU can encode
     lossless: bool = False  # whether --lossless changes the encoding
+    tile: Size | None = None  # the columns and rows of a contact sheet
 
     def coded_size(self, spec: Spec) -> Size:
-        """Return the size of the result, with each side rounded up to even if the codec needs that."""
+        """Return the size of the result, with each side rounded up to even if the codec needs that.
+
+        For a contact sheet, return the size of the whole sheet.
+        """
         size = spec.result.size
+        if self.tile:
+            return Size(size.width * self.tile.width, size.height * self.tile.height)
         if not self.codec or CODECS[self.codec].odd_sides:
             return size
         return Size(*(side + side % factor for side, factor in zip(size, spec.result.format.subsampling, strict=True)))
@@ -44,6 +50,8 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     """
     row, inapplicable = target.type, _inapplicable_encoding_options(target, options)
     refuse_lossy_type(row, options)
+    if options.tile and row.kind != "image":
+        raise UsageError(f"--tile makes an image, and the output is {row.title}. Write an image, such as sheet.jpg.")
     if source and not source.still:
         reason = "copies the EXIF of an image file, and the input is not an image. Leave it out."
         inapplicable = options.inapplicable(["keep_exif"], reason) | inapplicable
@@ -65,7 +73,8 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     if row.kind == "image":
         needs = image_needs(row, options, source, _image_format(row, options, source))
         lossless = options.lossless and "quality" in row.options
-        return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small", lossless=lossless)
+        fast_png = row == PNG and options.png != "small" and not options.tile  # A sheet is put together on the host.
+        return Negotiation(needs, inapplicable, fast_png=fast_png, lossless=lossless, tile=options.tile)
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
     format = FORMATS["i010" if is_hdr and options.keeps_hdr else "i420"]
@@ -80,7 +89,7 @@ def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplic
     inapplicable: Inapplicable = {}
     for name in options.given_in("Encoding"):
         output, takers = target.type.title, [row for row in OUTPUT_TYPES if name in row.options]
-        if name == "container" or name in target.type.options or (name == "number" and target.pattern):
+        if name in ("container", "tile", *target.type.options) or (name == "number" and target.is_numbered):
             continue
         if name == "number":
             applies_to = "numbered images"
@@ -88,8 +97,9 @@ def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplic
         else:
             applies_to = "encoded video" if takers[0].container else listed((row.title for row in takers), "and")
         remedy = "Leave it out"
-        if target.pattern and takers and takers[0].kind == "image":
-            remedy += f", or end the output in %06d.{takers[0].suffixes[0]}"
+        if target.is_numbered and takers and takers[0].kind == "image":
+            ending = f".{takers[0].suffixes[0]}.tar" if target.archive else f"%06d.{takers[0].suffixes[0]}"
+            remedy += f", or end the output in {ending}"
         inapplicable |= options.inapplicable([name], f"applies to {applies_to}, and the output is {output}. {remedy}.")
     return inapplicable
 
@@ -154,7 +164,9 @@ def _negotiate_codec(
 def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
     """Raise UsageError if the output cannot hold the planned result. Otherwise return the warnings about it."""
     row, result = target.type, spec.result
-    check_size(row, result.size)
+    if negotiation.tile:
+        check_limits(negotiation.coded_size(spec), f"A sheet of {negotiation.tile} frames of {result.size}", UsageError)
+    check_size(row, negotiation.coded_size(spec))
     warnings = _check_coded_size(negotiation, spec, options)
     is_other_yuv = target.any_yuv and result.format.model != "rgb"
     if target.format and result.format.name != target.format.name and not is_other_yuv:
@@ -195,6 +207,10 @@ def _check_coded_size(negotiation: Negotiation, spec: Spec, options: Options) ->
     flag, asked = "--warp-size" if options.warp_size else "--crop", options.warp_size or options.crop or (0, 0)
     if options.resize:
         flag, asked = "--resize", (options.resize.width or 0, options.resize.height or 0)
+    if options.shorter_side:
+        flag, asked = "--shorter-side", (options.shorter_side, options.shorter_side)
+    if options.center_crop:
+        flag, asked = "--center-crop", options.center_crop
     if any(asked[axis] == size[axis] for axis in odd_axes):
         smaller = Size(*(max(2 * side - even, min(even, 2)) for side, even in zip(size, coded, strict=True)))
         nearest = listed(map(str, dict.fromkeys((smaller, coded))))

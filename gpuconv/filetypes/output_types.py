@@ -38,7 +38,7 @@ class OutputType:
     """One type of output file."""
 
     title: str  # as messages and reports name it
-    kind: Literal["image", "array", "raw", "y4m", "video"]  # chooses the sink that writes it
+    kind: Literal["image", "array", "raw", "y4m", "video", "archive"]  # chooses the sink that writes it
     suffixes: tuple[str, ...]  # in lower case, without the dot; messages suggest the first
     # The pixel formats that it holds. Raw files and arrays hold any, and a video holds those of its codec.
     formats: tuple[str, ...] = ()
@@ -232,8 +232,9 @@ _VIDEOS = (
 Y4M = OutputType("y4m", "y4m", ("y4m",), formats=y4m.FORMAT_NAMES, colour_tags=("range", "siting"))
 NPY = OutputType("NumPy", "array", ("npy",))
 RAW = OutputType("raw", "raw", ("raw",))
+TAR = OutputType("tar", "archive", ("tar",))  # The row of its images says what it can hold.
 
-OUTPUT_TYPES = (PNG, JPEG, WEBP, AVIF, TIFF, GIF, *_VIDEOS, Y4M, NPY, RAW)
+OUTPUT_TYPES = (PNG, JPEG, WEBP, AVIF, TIFF, GIF, *_VIDEOS, Y4M, NPY, RAW, TAR)
 BY_SUFFIX = {suffix: output_type for output_type in OUTPUT_TYPES for suffix in output_type.suffixes}
 
 

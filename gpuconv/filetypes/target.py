@@ -1,26 +1,41 @@
 """Reads an OUTPUT argument: where the output goes, and which type of file it is."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuconv.errors import UsageError
-from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, OUTPUT_TYPES, PNG, RAW, OutputType
+from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, OUTPUT_TYPES, PNG, RAW, TAR, OutputType
 from gpuconv.model.formats import FORMATS, PixelFormat, find_format
 from gpuconv.model.patterns import NUMBER, Pattern
 from gpuconv.model.text import listed
 from gpuconv.system.atomic import is_stream
 
 
+class Archive(NamedTuple):
+    """Describes an archive of numbered images."""
+
+    ending: str  # the end of the file's name that gave the types, such as ".tar" or ".jpg.tar"
+    image_suffix: str  # without the dot
+    folder: str = ""  # the folder of the images inside the archive; by default, it is named after the input
+
+
 @dataclass(frozen=True)
 class Target:
     """One output: a file, a stream, or a folder of numbered images."""
 
-    type: OutputType
+    type: OutputType  # for an archive, the type of its images
     path: Path | None = None  # the folder, for numbered images; None for standard output
     pattern: Pattern | None = None  # the names of numbered images
     format: PixelFormat | None = None  # the pixel format that a raw file's extension names
     any_yuv: bool = False  # whether that extension is also right for other YUV formats
+    archive: Archive | None = None
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it holds any number of images, each with its own name."""
+        return bool(self.pattern or self.archive)
 
     @property
     def is_video(self) -> bool:
@@ -29,14 +44,14 @@ class Target:
     @property
     def may_be_animated(self) -> bool:
         """Whether it is one image file that holds all the selected frames."""
-        return self.type.animation_encoder is not None and self.pattern is None
+        return self.type.animation_encoder is not None and not self.is_numbered
 
 
 def parse_target(argument: str | os.PathLike[str], container: str | None = None) -> Target:
     """Return the target that an OUTPUT argument names. `container` is the value of --container."""
     text = os.fspath(argument)
     if argument == "-" or text in ("/dev/stdout", "/dev/fd/1"):
-        return Target(BY_SUFFIX[container] if container else RAW)
+        return _stream_of(container, None) if container else Target(RAW)
     if not text:
         raise UsageError("The output's name is empty. Name a folder or a file, or - for standard output.")
     return named_target(f"{text}/" if os.path.isdir(text) else text, container, stream=is_stream(Path(text)))
@@ -45,13 +60,26 @@ def parse_target(argument: str | os.PathLike[str], container: str | None = None)
 def named_target(text: str, container: str | None, *, stream: bool = False) -> Target:
     """Return the target for a name, without looking at the disk. `stream` says that it is a pipe or a device."""
     target = _by_name(text, stream)
-    if not container or container in target.type.suffixes:
+    if not container or _stream_of(container, target.path) == target:
         return target
     if not (stream and target.type is RAW):
         raise UsageError(
             f"--container is only for - and pipes. The name {target.path} already gives the file's type. Leave it out."
         )
-    return Target(BY_SUFFIX[container], target.path)
+    return _stream_of(container, target.path)
+
+
+def _stream_of(container: str, path: Path | None) -> Target:
+    """Return the target that a value of --container asks for."""
+    return replace(_by_name(f"stream.{container}", stream=True), path=path)
+
+
+def _archive(path: Path) -> Target:
+    """Return the target for `x.tar`, which holds PNGs, or for a name with another image type, such as `x.jpg.tar`."""
+    suffix = Path(path.stem).suffix[1:].lower()
+    if suffix in BY_SUFFIX and BY_SUFFIX[suffix].kind == "image":
+        return Target(BY_SUFFIX[suffix], path, archive=Archive(f".{suffix}.tar", suffix))
+    return Target(PNG, path, archive=Archive(".tar", PNG.suffixes[0]))
 
 
 def _by_name(text: str, stream: bool) -> Target:
@@ -75,6 +103,8 @@ def _by_name(text: str, stream: bool) -> Target:
             f"{text} is a pipe or a device. A .npy array needs a real file, because its header is written last. "
             "Write raw frames instead."
         )
+    if output_type is TAR:
+        return _archive(path)
     if output_type:
         return Target(output_type, path)
     if not extension:

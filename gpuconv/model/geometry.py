@@ -82,6 +82,8 @@ ROTATIONS = {
 FLIPS = {"h": Orientation(False, (True, False)), "v": Orientation(False, (False, True))}
 
 FITS = ("stretch", "contain", "cover", "inside", "outside")
+# The libraries whose rounding of sizes and positions can be asked for. `planning/framing.py` has their arithmetic.
+ROUNDINGS = ("torchvision", "transformers", "ultralytics")
 BORDERS = ("fill", "clamp", "repeat", "mirror")
 # For each anchor, the fraction of the free space that lies to the left of an overlay, and the fraction above it.
 ANCHORS = {"top-left": (0, 0), "top-right": (1, 0), "bottom-left": (0, 1), "bottom-right": (1, 1), "center": (0.5, 0.5)}

@@ -29,6 +29,7 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
 _COMMA = re.compile(r"\s*[,;]\s*|\s+")
 
 MAX_THREADS = 1024
+MAX_GRID_SIDE = 1000
 MAX_SECONDS = 10**9
 MAX_RATE = 100_000
 # --white, --mean and --std must lie between 1 / MAX_SCALE and MAX_SCALE, so that their ratios fit a float32.
@@ -135,6 +136,14 @@ def size(value: object) -> Size:
     expected = "WIDTHxHEIGHT, such as 1920x1080, each at least 1"
     parsed = Size(*map(int, _match(f"({_WHOLE}){_BY}({_WHOLE})", _text(value, "x"), expected)))
     if min(parsed) < 1:
+        raise ValueError(expected)
+    return parsed
+
+
+def grid(value: object) -> Size:
+    expected = f"COLUMNSxROWS, such as 4x3, each from 1 to {MAX_GRID_SIDE:,}"
+    parsed = Size(*map(int, _match(f"({_WHOLE}){_BY}({_WHOLE})", _text(value, "x"), expected)))
+    if min(parsed) < 1 or max(parsed) > MAX_GRID_SIDE:
         raise ValueError(expected)
     return parsed
 
@@ -253,6 +262,12 @@ def path(value: object) -> str:
 
 def path_or_pipe(value: object) -> str:
     return "-" if value == "-" else path(value)
+
+
+def table_path(value: object) -> str:
+    if not (name := path(value)).lower().endswith((".csv", ".jsonl")):
+        raise ValueError("the name of a file that ends in .csv or .jsonl")
+    return name
 
 
 def address(value: object) -> str:

@@ -21,6 +21,7 @@ from gpuconv.model.geometry import (
     FLIPS,
     MAX_SIDE,
     ROTATIONS,
+    ROUNDINGS,
     Box,
     Resize,
     Size,
@@ -46,7 +47,6 @@ Inapplicable: TypeAlias = dict[str, str]
 _DEPENDENT = (
     ("field_order", "deinterlace", "sets the field order for deinterlacing"),
     ("fit", "resize", "says how the picture fits a --resize WxH"),
-    ("no_enlarge", "resize", "limits a resize"),
     ("warp_inverse", "warp", "describes a warp's matrix"),
     ("warp_size", "warp", "is the size of a warp's output"),
     ("border", "warp", "is the border of a warp"),
@@ -67,6 +67,8 @@ _EXCLUSIVE = (
     (("in_rows", "in_planes"), "both say where the planes start"),
     (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
     (("warp", "resize"), "both set the scale, and the size of a warp's output is set by --warp-size"),
+    (("resize", "shorter_side", "warp"), "both set the scale"),
+    (("warp", "center_crop"), "both choose what the output shows, and the warp's matrix can crop"),
     (("alpha", "mask", "weights"), "both give the shares of the blend"),
     (("quality", "lossless"), "both say how much an image may lose"),
 )
@@ -83,7 +85,7 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
-    "lossless",
+    *("lossless", "shorter_side", "center_crop", "rounding"),
     *("in_colorspace", "colorspace"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
@@ -286,7 +288,28 @@ class Options:
         "adds margins, and 'cover' crops. 'inside' gives the largest size within WxH that has the picture's aspect "
         "ratio, and 'outside' the smallest such size that covers WxH.",
     )
-    no_enlarge: bool = _switch("Geometry", "With --resize: never make the picture larger than it is.")
+    shorter_side: int | None = _value(
+        "Geometry",
+        "N",
+        parsers.whole(f"a number of pixels from 1 to {MAX_SIDE:,}, such as 256", 1, MAX_SIDE),
+        "Resize so that the shorter side is N. The longer side is rounded down, as in torchvision's Resize(N). For "
+        "torchvision's filter too, add --filter bilinear.",
+    )
+    no_enlarge: bool = _switch("Geometry", "With --resize or --shorter-side: never make the picture larger than it is.")
+    center_crop: Size | None = _value(
+        "Geometry",
+        "WxH",
+        parsers.size,
+        "After any resize, keep the W by H pixels in the middle, as torchvision's CenterCrop does. A smaller picture "
+        "gets margins.",
+    )
+    rounding: str | None = _choice(
+        "Geometry",
+        ROUNDINGS,
+        "Round as this library does. torchvision (the default) and transformers place a --center-crop differently. "
+        "ultralytics gives --fit contain and --fit inside the sizes of YOLO's LetterBox.",
+        "LIBRARY",
+    )
     fill: tuple[int, ...] | None = _value(
         "Geometry",
         "'#RRGGBB[AA]'",
@@ -435,10 +458,17 @@ class Options:
         "How image files are numbered: by the frame's number in the input (source, the default), or 0, 1, 2 and so "
         "on (sequence).",
     )
+    tile: Size | None = _value(
+        "Encoding",
+        "CxR",
+        parsers.grid,
+        "Make a contact sheet: one image with C columns and R rows of frames. --resize gives the size of each frame. "
+        "The frames are evenly spread, unless you select them with more than --start and --end.",
+    )
     container: str | None = _choice(
         "Encoding",
-        (*CONTAINERS, "y4m"),
-        "The type of video to write if OUTPUT is standard output (-) or a pipe: {}. Default: raw frames.",
+        (*CONTAINERS, "y4m", "tar", "jpg.tar", "webp.tar", "avif.tar", "tif.tar", "gif.tar"),
+        "The type of video or archive to write if OUTPUT is standard output (-) or a pipe: {}. Default: raw frames.",
     )
     codec: str | None = _value(
         "Encoding",
@@ -491,7 +521,10 @@ class Options:
                 parsed[name] = parse_value(name, value)
         if "device" not in parsed and (device := os.environ.get("GPUCONV_DEVICE")):
             parsed["device"] = parse_value("device", device, "GPUCONV_DEVICE")
-        return cls(**parsed)
+        options = cls(**parsed)
+        if options.tile and set(options.given_in("Selection")) <= {"start", "end"}:
+            return replace(options, count=options.cells)
+        return options
 
     def __post_init__(self) -> None:
         for names, reason in _EXCLUSIVE:
@@ -502,6 +535,7 @@ class Options:
                 raise UsageError(f"{flag(name)} {what}, and there is none. Add {flag(needed)}, or leave it out.")
         if self.fit and self.resize and not (self.resize.width and self.resize.height):
             raise UsageError("--fit needs both sides, as in --resize 224x224. With one side, the aspect ratio stays.")
+        self._check_framing()
         for name in ("filter", "chroma_filter"):
             if self.warp and getattr(self, name) not in (None, *WARP_TAPS):
                 raise UsageError(f"A warp takes {flag(name)} {listed(WARP_TAPS)}, not {getattr(self, name)}.")
@@ -516,6 +550,17 @@ class Options:
             )
         if self.in_size:
             check_limits(self.in_size, "--in-size", UsageError)
+
+    def _check_framing(self) -> None:
+        if self.no_enlarge and not (self.resize or self.shorter_side):
+            raise UsageError("--no-enlarge limits a resize, and there is none. Add --resize, or leave it out.")
+        if self.center_crop and self.fit in ("contain", "cover"):
+            other = "inside" if self.fit == "contain" else "outside"
+            raise UsageError(f"--fit {self.fit} and --center-crop both centre the picture. Use --fit {other}.")
+        if self.rounding == "ultralytics" and self.fit not in ("contain", "inside"):
+            raise UsageError("--rounding ultralytics applies to --fit contain and --fit inside. Add one of them.")
+        if self.rounding in ("torchvision", "transformers") and not self.center_crop:
+            raise UsageError(f"--rounding {self.rounding} places a --center-crop, and there is none. Leave it out.")
 
     def given(self, name: str) -> bool:
         value = getattr(self, name)
@@ -551,6 +596,11 @@ class Options:
         return {role: value for role, value in roles.items() if isinstance(value, LayerArgument)}
 
     @property
+    def cells(self) -> int:
+        """The number of frames that one image holds."""
+        return self.tile.width * self.tile.height if self.tile else 1
+
+    @property
     def keeps_hdr(self) -> bool:
         """Whether the options ask for HDR input to stay HDR."""
         return self.tonemap == "off" or (self.colorspace == "keep" and self.tonemap != "on")
@@ -582,6 +632,12 @@ COMMAND_OPTIONS = {
             "FILE",
             "Read more inputs from FILE, one path on each line. Use - for a pipe.",
             parsers.path_or_pipe,
+        ),
+        "index": Declaration(
+            "Batch",
+            "FILE",
+            "Write a table with one row for each frame of the whole batch. FILE must end in .csv or .jsonl.",
+            parsers.table_path,
         ),
         "jobs": Declaration(
             "Batch",

@@ -88,7 +88,7 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     yield from _colour_rules("in", input.format, result, input.is_limited_rgb)
     yield from _colour_rules("out", result, input.format)
 
-    resizes = bool(options.resize or options.pictures or input.is_resampled)
+    resizes = bool(options.resize or options.shorter_side or options.pictures or input.is_resampled)
     yield "filter", resizes, "applies to a resize or a warp, and there is none. Add --resize, or use --chroma-filter."
     yield "no_antialias", resizes or input.shrinks_chroma, "applies to a resize, and there is none. Add --resize."
     only_warps = bool(options.warp) and not (options.pictures or input.shrinks_chroma)
@@ -100,13 +100,14 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     yield "chroma_filter", needs_chroma, "applies to chroma, and grey output needs none. Use --filter."
 
     is_opaque = not options.fill or options.fill[3] == 255
-    has_margins = options.fit == "contain" or (input.may_be_padded and is_opaque)
+    leaves_room = options.fit == "contain" or bool(options.center_crop or options.tile)
+    has_margins = leaves_room or (input.may_be_padded and is_opaque)
     # A perspective warp uses the fill beyond its horizon, whatever its border is.
     warp_fills = options.warp is not None and (options.border in (None, "fill") or any(options.warp[6:8]))
     remedy = "Add --format rgb, or leave it out." if input.is_transparent else "Leave it out."
     reason = (
-        "is the colour of the margins of --fit contain, of a warp's --border fill, or of the background of a "
-        f"transparent picture in an output with no alpha. This conversion has none of those. {remedy}"
+        "is the colour of the margins of --fit contain, --center-crop or --tile, of a warp's --border fill, or of the "
+        f"background of a transparent picture in an output with no alpha. This conversion has none of those. {remedy}"
     )
     yield "fill", has_margins or warp_fills or (input.is_transparent and not result.has_alpha), reason
     yield "fill", is_opaque or result.has_alpha, f"is not opaque, and {result.name} has no alpha. Add --format rgba."

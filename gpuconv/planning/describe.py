@@ -58,7 +58,7 @@ def frame_format_text(frame_format: FrameFormat, colour: Colour, space: SourceSp
 
 def notes(spec: Spec, options: Options) -> list[str]:
     """Return a note for each change to the picture that the user may not expect."""
-    framing, size, aspect, messages = spec.framing, spec.result.size, spec.source.pixel_aspect, []
+    framing, size, aspect, messages = spec.framing, spec.framing.placed.size, spec.source.pixel_aspect, []
     if framing.source_orientation != UNROTATED:
         messages.append("The picture is stored rotated or mirrored, and is made upright. --as-stored prevents that.")
     if framing.upright != framing.source_orientation.apply(framing.visible):

@@ -1,5 +1,6 @@
-"""Works out where the source picture lands in the output, from the rotation, the crop, the resize and the warp."""
+"""Works out where the source picture lands in the output, from the rotation, the crops, the resize and the warp."""
 
+import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -28,7 +29,8 @@ class Framing:
     upright: Size  # The size as a player shows it, with square pixels. Reported sizes and transforms refer to it.
     rotation: Orientation  # The orientation that --rotate and --flip ask for.
     crop: Box
-    placed: Box  # It leaves a margin for --fit contain, and it reaches outside the output for --fit cover.
+    # It leaves a margin for --fit contain, and reaches outside the output for --fit cover. --center-crop can do both.
+    placed: Box
     size: Size  # The size of the output.
     # The matrix from the output to the rotated picture, with pixel centres at whole numbers.
     warp: matrices.Matrix | None = None
@@ -136,27 +138,64 @@ def build_framing(source: FrameFormat, options: Options, *, even: bool = False) 
             "The form is WIDTHxHEIGHT+LEFT+TOP. Make the box smaller, or move it."
         )
     size, placed = options.warp_size or crop.size, crop.size
+    even = even and not options.center_crop  # That option gives both sides of the output.
     if options.resize:
-        size, placed = _fit(crop.size, options.resize, options.fit or "stretch", not options.no_enlarge, even)
+        size, placed = _fit(crop.size, options.resize, options, even)
+    elif options.shorter_side:
+        size = placed = _with_shorter_side(crop.size, options.shorter_side, not options.no_enlarge, even)
     elif even and not (options.crop or options.warp):  # A side that was scaled to make pixels square is computed too.
         sides = zip(size, rotation.apply(orientation.apply(source.visible)), strict=True)
         size = placed = Size(*(side if side == stored else side + side % 2 for side, stored in sides))
-    geometry.check_limits(size, "The output", UsageError if options.resize or options.warp_size else InputError)
+    size = options.center_crop or size
+    is_requested = options.resize or options.shorter_side or options.center_crop or options.warp_size
+    geometry.check_limits(size, "The output", UsageError if is_requested else InputError)
     framing = Framing(source.size, orientation, upright, rotation, crop, Box(*size), size, hidden=source.hidden)
     if options.warp:
         return replace(framing, border=options.border or "fill").with_warp(options.warp, options.warp_inverse)
-    # If the margin or the overhang is odd, rounding towards zero puts the extra pixel at the right or at the bottom.
-    left, top = (int(Fraction(size[axis] - placed[axis], 2)) for axis in (0, 1))
+    left, top = (_centred_start(size[axis] - placed[axis], options) for axis in (0, 1))
     return replace(framing, placed=Box(*placed, left, top))
 
 
-def _fit(size: Size, resize: Resize, fit: str, enlarge: bool, even: bool) -> tuple[Size, Size]:
+def _centred_start(margin: int, options: Options) -> int:
+    """Return where a centred picture starts in the output. A negative `margin` is the number of pixels cut off."""
+    half = Fraction(margin, 2)
+    if options.rounding == "transformers":
+        return math.ceil(half)
+    if options.center_crop and margin < 0:
+        return round(half)  # torchvision uses Python's `round`, which takes a half to the even number.
+    return int(half)  # An odd margin or overhang has its extra pixel at the right or at the bottom.
+
+
+def _with_shorter_side(size: Size, shorter: int, enlarge: bool, even: bool) -> Size:
+    """Return the size that torchvision's `Resize(shorter)` gives. With `even`, an odd longer side grows by one."""
+    if not enlarge and shorter > min(size):
+        return geometry.scaled(size, Fraction(1), even)
+    sides = (side * shorter // min(size) for side in size)
+    return Size(*(side + side % 2 if even and side != shorter else side for side in sides))
+
+
+def _letterboxed(size: Size, requested: Size) -> Size:
+    """Return the size to which Ultralytics' `LetterBox` scales a picture.
+
+    It computes in floats. So the rounding error of the scale decides whether an exact half goes up or down.
+    """
+    scale = min(requested.width / size.width, requested.height / size.height)
+    return Size(*(max(1, round(side * scale)) for side in size))
+
+
+def _fit(size: Size, resize: Resize, options: Options, even: bool) -> tuple[Size, Size]:
     """Return the size of the output, and the size to which the picture is scaled inside it."""
-    requested = resize.apply(size, even)
+    requested, fit, enlarge = resize.apply(size, even), options.fit or "stretch", not options.no_enlarge
     if fit == "stretch":
         stretched = requested if enlarge else Size(*map(min, requested, size))
         return stretched, stretched
     scales = map(Fraction, requested, size)
     scale = min(scales) if fit in ("contain", "inside") else max(scales)
-    placed = geometry.scaled(size, scale, even and fit in ("inside", "outside")) if enlarge or scale < 1 else size
+    even = even and fit in ("inside", "outside")
+    if not enlarge and scale >= 1:
+        placed = size
+    elif options.rounding == "ultralytics" and not even:
+        placed = _letterboxed(size, requested)
+    else:
+        placed = geometry.scaled(size, scale, even)
     return {"contain": requested, "cover": Size(*map(min, requested, placed))}.get(fit, placed), placed

@@ -172,7 +172,7 @@ def check_without_input(options: Options, needs: OutputNeeds) -> None:
     if resize and resize.width and resize.height:
         is_exact = options.fit == "contain" or not (options.no_enlarge or options.fit in ("inside", "outside"))
         size = Size(resize.width, resize.height) if is_exact else None
-    if size:
+    if size := options.center_crop or size:
         check_limits(size, "The output", UsageError)
 
 

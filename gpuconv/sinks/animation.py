@@ -73,6 +73,7 @@ class AnimationSink(FileSink[None]):
                 self._file.adopt(self._partial_path)
         else:
             self.bytes_written = self._file.write(self._still_encoder.encode(self._latest))
+            self._stored(self._latest)
         super().finish()
 
     def close(self) -> None:
@@ -107,6 +108,7 @@ class AnimationSink(FileSink[None]):
             return
         delay = max(round(ticks), encoder.min_delay)
         self._ticks += delay
+        self._stored(frame)
         if delay > encoder.max_delay:
             self._source.warn(
                 f"{self._type.title} can show a frame for at most {encoder.max_delay // encoder.ticks_per_second:,} "

@@ -9,6 +9,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from gpuconv.errors import FrameCountError
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.frames import FrameInfo
+from gpuconv.model.geometry import Size
 from gpuconv.model.selection import Selection
 from gpuconv.model.timing import Timing
 from gpuconv.options.table import Options
@@ -70,6 +72,8 @@ class Sink(ABC, Generic[Payload]):
     encoder_seconds = 0.0  # the CPU time of the encoder, if it has a process or threads of its own
     # Called with the temporary path of the output file or the manifest, when it is complete and not yet renamed.
     announce: Callable[[Path], None] | None = None
+    # A sink that writes one file calls this for each frame that the file holds, in order, with its size in the file.
+    on_stored: Callable[[FrameInfo, Size], None] | None = None
 
     @property
     def wants_png(self) -> bool:
@@ -94,3 +98,11 @@ class Sink(ABC, Generic[Payload]):
 
     def close(self) -> None:
         """Remove whatever is incomplete. This is always called, and is the last call."""
+
+    def _stored(self, frame: ConvertedFrame, size: Size | None = None) -> None:
+        """Tell `on_stored` of a frame, or of each frame of a contact sheet. By default, `size` is the result's."""
+        if self.on_stored:
+            for info, box in frame.cells:
+                self.on_stored(info, box.size)
+            if not frame.cells:
+                self.on_stored(frame.info, size or frame.spec.result.size)

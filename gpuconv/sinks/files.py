@@ -38,6 +38,7 @@ class RawSink(FileSink[None]):
 
     def write(self, frame: ConvertedFrame, payload: None) -> None:
         self.bytes_written += self._file.write([frame.result.data])
+        self._stored(frame)
 
 
 class Y4mSink(RawSink):
@@ -65,6 +66,7 @@ class Y4mSink(RawSink):
             )
         self._frames += 1
         self.bytes_written += self._file.write([y4m.MARKER, frame.result.data])
+        self._stored(frame)
 
 
 class ArraySink(RawSink):
@@ -118,6 +120,7 @@ class ImageSink(FileSink[Pieces]):
                 f"{self._path.with_suffix('')}_%06d{self._path.suffix}."
             )
         self._held = [bytes(piece) for piece in payload]
+        self._stored(frame)
 
     def finish(self) -> None:
         self.bytes_written = self._file.write(self._held or ())

@@ -12,9 +12,8 @@ from gpuconv.filetypes.staging import StagingFolder
 from gpuconv.model.patterns import Pattern
 from gpuconv.model.text import counted
 from gpuconv.options.table import Options
-from gpuconv.planning.describe import reading_json, settings_json, source_json
-from gpuconv.planning.spec import Spec
 from gpuconv.sinks.base import Encoder, Sink, SinkInput
+from gpuconv.sinks.entries import FileNames, RunEntries
 from gpuconv.system.atomic import (
     FileIdentities,
     refuse_existing,
@@ -45,12 +44,14 @@ class ImagesSink(Sink[Pieces]):
 
     _lists_folder = True  # whether to look through the folder for files that are named like frames
 
-    def __init__(self, folder: Path, pattern: Pattern, encoder: Encoder, reader: SinkInput, options: Options) -> None:
-        self._folder, self._pattern, self._source, self._options = folder, pattern, reader.source, options
-        self._encoder, self._overwrite, self._frames = encoder, options.overwrite, 0
+    def __init__(
+        self, folder: Path, pattern: Pattern, encoder: Encoder, reader: SinkInput, options: Options, names: FileNames
+    ) -> None:
+        self._folder, self._pattern, self._source = folder, pattern, reader.source
+        self._encoder, self._overwrite = encoder, options.overwrite
+        self._entries = RunEntries(pattern, reader.source, options, names)
         self._output = self._record = Manifest(folder, pattern.prefix)
         self._stage = StagingFolder(self._output)
-        self._first: Spec | None = None
         with writing(folder):
             self._earlier = self._earlier_frames()  # the earlier run's frames that are not replaced yet
             # These files are named like this run's frames, but no manifest lists them.
@@ -70,33 +71,25 @@ class ImagesSink(Sink[Pieces]):
         return self._encoder.encode(frame)
 
     def write(self, frame: ConvertedFrame, payload: Pieces) -> None:
-        name = self._pattern.name(self._frames if self._options.number == "sequence" else frame.index)
-        self._frames += 1
-        entry: dict[str, Any] = {"file": name, "index": frame.index, "time": round(float(frame.info.time), 6)}
+        entry = self._entries.add(frame)
+        name = entry["file"]
         with writing(self._folder):
-            if self._first is None:
-                self._first = frame.spec
+            if self._entries.count == 1:
                 self._begin()
-            elif frame.spec != self._first:
-                entry |= self._description(frame.spec, {}, {})
             self._store(self._folder / name, entry, frame, payload)
         self._earlier.discard(name)
         self._strays.discard(name)
 
     def finish(self) -> None:
-        assert self._first
-        source = self._source
         if self._strays:
-            source.warn(
+            self._source.warn(
                 f"{self._folder} also holds {counted(len(self._strays), 'file')} named like frames, such as "
                 f"{min(self._strays)}. No earlier manifest lists them, so they were left alone."
             )
-        origin = {"path": source.name, "kind": source.kind}
-        head = self._description(self._first, origin, reading_json(self._options))
         with writing(self._output.manifest):
             if self._is_staged:
                 self._stage.list_obsolete(self._earlier)
-            self._record.write_manifest(head, self._output.manifest, self.announce)
+            self._record.write_manifest(self._entries.head(), self._output.manifest, self.announce)
             if self._is_staged:
                 self._stage.finish_or_discard()
             else:
@@ -159,10 +152,3 @@ class ImagesSink(Sink[Pieces]):
         self.bytes_written += write_atomically(
             into, payload, overwrite=False, replaces=path if taken else self._permissions_from
         )
-
-    def _description(self, spec: Spec, source: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "source": source | source_json(spec),
-            "settings": settings_json(spec) | settings,
-            "transform": spec.transform,
-        }

@@ -8,11 +8,15 @@ from gpuconv.filetypes.output_types import Warn
 from gpuconv.filetypes.target import Target
 from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Sink, SinkInput
+from gpuconv.sinks.entries import FileNames
 from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
 from gpuconv.sinks.images import ImagesSink, exif_to_keep
+from gpuconv.sinks.sheets import SheetSink
 
 
-def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, options: Options) -> Sink[Any]:
+def open_sink(
+    target: Target, negotiation: Negotiation, reader: SinkInput, options: Options, names: FileNames | None = None
+) -> Sink[Any]:
     kind = target.type.kind
     if kind in ("raw", "array"):
         return (RawSink if kind == "raw" else ArraySink)(target.path, reader.identities, options.overwrite)
@@ -22,11 +26,26 @@ def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, optio
         from gpuconv.sinks.video import VideoSink
 
         return VideoSink(target, negotiation, reader, options)
-    assert target.path
     encoder = image_encoder(target, negotiation, options, reader.source.warn)
+    return in_sheets(_open_image_sink(target, encoder, reader, options, names or {}), target, options)
+
+
+def in_sheets(sink: Sink[Any], target: Target, options: Options) -> Sink[Any]:
+    """With --tile, return a sink that gives contact sheets to `sink`. Otherwise return `sink` itself."""
+    return SheetSink(sink, options.tile, target) if options.tile else sink
+
+
+def _open_image_sink(
+    target: Target, encoder: Encoder, reader: SinkInput, options: Options, names: FileNames
+) -> Sink[Any]:
+    if target.archive:
+        from gpuconv.sinks.archive import ArchiveSink
+
+        return ArchiveSink(target, encoder, reader, options, names)
+    assert target.path
     if target.pattern:
-        return ImagesSink(target.path, target.pattern, encoder, reader, options)
-    if target.may_be_animated:
+        return ImagesSink(target.path, target.pattern, encoder, reader, options, names)
+    if target.may_be_animated and not options.tile:
         from gpuconv.sinks.animation import AnimationSink
 
         return AnimationSink(target, encoder, reader, options)

@@ -72,6 +72,7 @@ class VideoSink(FileSink[Pieces]):
         duration = duration_as_last(info, self._source, self._time_base)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
+        self._stored(frame, self._negotiation.coded_size(frame.spec))
 
     def finish(self) -> None:
         assert self._encoder

@@ -115,7 +115,8 @@ class Source(ABC):
         if self.selection.count:
             if self.total is None:
                 raise UsageError(
-                    f"--count needs the number of frames, but {self.name} is a pipe. Use --fps or --frames."
+                    f"{'Spreading frames over --tile' if self.options.tile else '--count'} needs the number of frames, "
+                    f"but {self.name} is a pipe. Use --fps or --frames."
                 )
             self.selection = self.selection.resolved(self.total, self.timing.time, self.timing.time_base)
         return FrameSelector(self.selection, self.timing.time_base)

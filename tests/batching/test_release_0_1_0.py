@@ -54,3 +54,24 @@ def test_a_manifest_gives_its_frames_their_times():
 def test_a_run_of_images_is_known_and_replaced(folder):
     gpuconv.convert("in/photo.jpg", f"{folder}/%d.jpg", overwrite=True)
     assert names(Path(folder)) == ["0.jpg", "manifest.json"]
+
+
+@pytest.mark.filterwarnings("ignore:.*has no times")
+@pytest.mark.parametrize("template", BATCHES)
+def test_a_finished_batch_gets_the_index_that_a_new_one_would(template, monkeypatch):
+    (inputs, options), folder = BATCHES[template], template.partition("/")[0]
+    before = tree(folder)
+    report = gpuconv.batch(inputs, template, **options, index=f"{folder}/i.csv")
+    gpuconv.batch(inputs, f"new_{template}", **options, index=f"new_{folder}/i.csv")
+    index = Path(f"new_{folder}/i.csv").read_bytes()
+    assert report.skipped == report.inputs and tree(folder) == before | {"i.csv": index} and b"clip.mp4" in index
+
+    monkeypatch.setattr("gpuconv.batching.worker.InputReader", None)  # The inputs are not read a second time.
+    assert gpuconv.batch(inputs, template, **options, index=f"{folder}/i.csv").skipped == report.inputs
+
+
+def test_an_output_that_would_now_differ_is_not_described_by_guessing():
+    record = Path("videos", NAME)
+    record.write_text(record.read_text().replace("d0135a3678a85e8f", "0" * 16))  # This is the digest of clip.mkv.
+    (failure,) = gpuconv.batch(["in/clip.mp4", "in/stream.y4m"], "videos/{name}.mkv", crf=40, index="i.csv").failed
+    assert "earlier release" in failure.error and "clip" not in Path("i.csv").read_text()

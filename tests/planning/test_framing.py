@@ -6,17 +6,18 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from gpuconv import InputError, UsageError
+from gpuconv import InputError, UsageError, convert
 from gpuconv.model.colour import ColourProperty, ColourTags
 from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
-from gpuconv.options.table import Options
+from gpuconv.options.table import Options, flag
 from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.describe import notes
+from gpuconv.planning.framing import build_framing
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
-from tests.support import spec_for
+from tests.support import SAMPLES, spec_for
 
 
 def tagged_spec(size=(64, 48), aspect=1, options=None, **tags):
@@ -118,3 +119,51 @@ def test_equal_specs_share_a_plan():
     spec = spec_for((64, 48), resize="50%")
     assert build_plan(spec) is build_plan(spec_for((64, 48), resize=(32, 24)))
     assert build_plan(spec) is not build_plan(replace(spec, antialias=False))
+
+
+@pytest.mark.parametrize(
+    ("options", "size", "placed"),
+    [
+        ({"shorter_side": 256}, (342, 256), (342, 256, 0, 0)),
+        ({"shorter_side": 224}, (298, 224), (298, 224, 0, 0)),
+        ({"shorter_side": 256, "center_crop": "224x224"}, (224, 224), (341, 256, -58, -16)),
+        ({"resize": "x256", "center_crop": "224x224"}, (224, 224), (341, 256, -58, -16)),
+        ({"shorter_side": 600, "no_enlarge": True}, (640, 480), (640, 480, 0, 0)),
+        ({"shorter_side": 50, "crop": "100x200+0+0", "rotate": 90}, (50, 100), (50, 100, 0, 0)),
+    ],
+    ids=str,
+)
+def test_a_video_gets_even_sides_without_moving_a_centre_crop(options, size, placed):
+    framing = build_framing(FrameFormat.packed(FORMATS["i420"], Size(640, 480)), Options.parse(options), even=True)
+    assert (framing.size, framing.placed) == (size, placed)
+
+
+def test_a_centre_crop_is_no_distortion():
+    options = {"resize": "x256", "center_crop": "224x224"}
+    assert not notes(spec_for((1920, 1080), **options), Options.parse(options))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shorter_side": 9, "resize": "9x"}, "both set the scale"),
+        ({"shorter_side": 9, "warp": "1,0,0,0,1,0"}, "both set the scale"),
+        ({"center_crop": "9x9", "warp": "1,0,0,0,1,0"}, "both choose"),
+        ({"center_crop": "9x9", "resize": "8x8", "fit": "cover"}, "Use --fit outside"),
+        ({"rounding": "transformers"}, "places a --center-crop"),
+        ({"rounding": "ultralytics", "resize": "8x8"}, "applies to --fit contain"),
+        ({"shorter_side": 0}, "from 1 to"),
+        ({"shorter_side": 60_000}, "past the limit"),
+        ({"center_crop": "70000x1"}, "past the limit"),
+    ],
+    ids=str,
+)
+def test_impossible_framing_is_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        spec_for((64, 48), **options)
+
+
+@pytest.mark.parametrize("options", [{"shorter_side": 33}, {"center_crop": "33x32"}], ids=str)
+def test_an_odd_side_that_was_asked_for_is_refused_in_a_video(options, tmp_path):
+    with pytest.raises(UsageError, match=f"{flag(*options)} gives .* needs even sides"):
+        convert(SAMPLES / "bars_256x144.nv12", tmp_path / "a.mp4", **options)

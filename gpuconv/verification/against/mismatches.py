@@ -94,7 +94,8 @@ def size_changes(size: Size, spec: Spec) -> tuple[OptionChanges, list[str]]:
     """Return the option changes that give a result of this size, and the same changes as flags."""
     if spec.framing.warp:
         return {"warp_size": size}, ["--warp-size", str(size)]
-    return {"resize": Resize(*size), "fit": None, "no_enlarge": False}, ["--resize", str(size)]
+    replaced = dict.fromkeys(("fit", "shorter_side", "center_crop", "rounding"))
+    return {"resize": Resize(*size), "no_enlarge": False, **replaced}, ["--resize", str(size)]
 
 
 def format_changes(format: PixelFormat, data: Bytes, spec: Spec) -> tuple[OptionChanges, list[str]]:
