@@ -39,9 +39,8 @@ def centre_cropped(array, width, height):
 
 
 def by_torchvision(image, shorter, filter, mean, std):
-    return ((centre_cropped(np.asarray(resized(image, shorter, filter)), 224, 224) / 255 - mean) / std).transpose(
-        2, 0, 1
-    )
+    cropped = centre_cropped(np.asarray(resized(image, shorter, filter)), 224, 224)
+    return ((cropped / 255 - mean) / std).transpose(2, 0, 1)
 
 
 def by_ultralytics(image, width=640, height=640):

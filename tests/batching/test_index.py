@@ -123,20 +123,9 @@ def test_the_command():
 
 
 def test_names_stay_text_and_can_be_recovered():
-    risky = [
-        "=1+1.png",
-        "+1.png",
-        "-1.png",
-        "@x.png",
-        " =1.png",
-        "\t1.png",
-        "'a.png",
-        '"a,b".png',
-        "007",
-        "1.e5",
-        "TRUE",
-    ]
-    risky += ["2024-01-02", "May 5", "1.may", "a;=1+1;.png", "a\n=1.png", "a\rb.png", "caf\udce9.png", "a\\x41.png"]
+    risky = ["=1+1.png", "+1.png", "-1.png", "@x.png", " =1.png", "\t1.png", "a;=1+1;.png", "a\n=1.png"]
+    risky += ["007", "1.e5", "TRUE", "2024-01-02", "May 5", "1.may"]
+    risky += ["'a.png", '"a,b".png', "a\rb.png", "caf\udce9.png", "a\\x41.png"]
     plain = ["0001.png", "été.png", "My%20dog.png", "a; b.png"]
     stills(*risky, *plain, size=(2, 2))
     for index in ("out/i.csv", "out/i.jsonl"):

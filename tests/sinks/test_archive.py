@@ -1,5 +1,6 @@
 """Archives of images, as WebDataset and tar read them."""
 
+import gc
 import io
 import json
 import os
@@ -41,8 +42,6 @@ def members(archive):
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # WebDataset does not close its files.
 def test_webdataset_reads_each_frame_and_nothing_else():
-    import gc
-
     import webdataset
 
     clips("clip.v2.y4m", frames=5)
@@ -129,13 +128,18 @@ def test_a_batch_writes_a_truncated_archive_again():
 
 def test_memory_does_not_grow_with_the_length(monkeypatch):
     monkeypatch.setattr("gpuconv.sinks.archive._ENTRY_BYTES_IN_MEMORY", 1000)
-    monkeypatch.setattr("gpuconv.engine.pipeline.MAX_GROUP_FRAMES", 4)
-    peaks = []
-    for frames in (1, 100, 1100):  # The first run imports the modules.
-        clips("a.y4m", frames=frames, size=(2, 2))
-        tracemalloc.start()
-        gpuconv.convert("a.y4m", "x.jpg.tar", overwrite=True, threads=1)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 40_000  # The entries of the manifest alone take 55,000 bytes.
-    assert len(json.loads(members("x.jpg.tar")["__manifest__"])["frames"]) == 1100
+    monkeypatch.setattr("gpuconv.engine.pipeline.MAX_GROUP_FRAMES", 1)
+    clips("a.y4m", frames=600, size=(2, 2))
+    in_use = []
+
+    def measure(progress):
+        if progress.frames == 50:
+            tracemalloc.start()
+        elif progress.frames == 600:
+            gc.collect()
+            in_use.append(tracemalloc.get_traced_memory()[0])
+            tracemalloc.stop()
+
+    gpuconv.convert("a.y4m", "x.jpg.tar", threads=1, progress=measure)
+    assert in_use[0] < 20_000  # The manifest's entries for those 550 frames would alone take 29,000 bytes.
+    assert len(json.loads(members("x.jpg.tar")["__manifest__"])["frames"]) == 600
