@@ -40,7 +40,7 @@ def convert(input: str, output: str, as_json: bool, quiet: bool, **options: Any)
     """Convert between video, images, arrays and raw frames.
 
     INPUT is a video, an image, a folder of images, a numbered pattern of images, a .npy array, or a file of raw frames.
-    Use - to read raw frames or y4m from standard input.
+    Use - to read a video stream, images or raw frames from standard input.
 
     \b
     The name of OUTPUT chooses what is written:

@@ -5,20 +5,24 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from gpuconv.engine.job import open_job
-from gpuconv.engine.public_calls import check_arguments
+from gpuconv.engine.public_calls import WarningQueue, check_arguments
 from gpuconv.engine.report import Progress, Report
 from gpuconv.filetypes.negotiation import check_result, notes_on_losses
-from gpuconv.filetypes.target import parse_target
+from gpuconv.filetypes.target import Target, parse_target
 from gpuconv.model.codecs import CODECS
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import reading_json, result_text, settings_json, source_json, source_text
 from gpuconv.sinks.lock import lock_output, remove_dead_partials
+from gpuconv.sources.base import Source
+from gpuconv.sources.memory import Input, resolve_input
+from gpuconv.system.unnamed_file import UnnamedFile
 
 
 def convert(
-    input: str | os.PathLike[str],
+    input: Input,
     output: str | os.PathLike[str],
     *,
     progress: Callable[[Progress], None] | None = None,
@@ -26,17 +30,38 @@ def convert(
 ) -> Report:
     """Convert between video, images, arrays and raw frames, as `gpuconv convert` does.
 
+    `input` is a path, the bytes of a file, or a binary file object.
+
     The keywords are that command's flags with `_` for `-`. Each takes the flag's text or the natural
     value: `resize="640x360"` or `resize=(640, 360)`. `progress` is called from the calling thread as frames
     are written. With `explain=True` nothing is written, and the report holds the plan.
 
     Warns with `ConversionWarning`, and raises subclasses of `gpuconv.Error`.
     """
-    started = time.perf_counter()
     check_arguments(progress, output=output)
     parsed = Options.parse(options)
     target = parse_target(output, parsed.container)
-    with nullcontext() if parsed.explain else lock_output(target), open_job(input, parsed, target) as job:
+    return run_conversion(resolve_input(input), output, target, parsed, progress)
+
+
+def run_conversion(
+    input: str | UnnamedFile | Source,
+    output: str | os.PathLike[str],
+    target: Target,
+    parsed: Options,
+    progress: Callable[[Progress], None] | None = None,
+    *,
+    warnings: WarningQueue | None = None,
+    before_commit: Callable[[Path], None] | None = None,
+) -> Report:
+    """Lock the output, run the job, and make the report.
+
+    With `before_commit`, a run that fails leaves no output at all. That function is called just before the output gets
+    its name, and can still fail the run.
+    """
+    started = time.perf_counter()
+    lock = nullcontext() if parsed.explain else lock_output(target)
+    with lock, open_job(input, parsed, target, warnings=warnings) as job:
         from gpuconv.planning.explain import plan_text
         from gpuconv.sinks.select import open_sink
 
@@ -45,12 +70,13 @@ def convert(
         written = 0
         if not parsed.explain:
             sink = open_sink(target, job.negotiation, job.reader, parsed)
+            sink.all_or_nothing, sink.announce = bool(before_commit), before_commit
             job.run(sink, progress)
             written = sink.bytes_written
             if parsed.overwrite:
                 remove_dead_partials(target)
         job.warnings.issue()
-    codec, count = job.negotiation.codec, parsed.count or 0
+    codec, count = job.negotiation.codec, 0 if parsed.dedupe else parsed.count or 0
     coded = replace(job.spec, result=replace(job.spec.result, size=job.negotiation.coded_size(job.spec)))
     file_type = f"{CODECS[codec].title} in {target.type.title}" if codec else target.type.title
     summary = result_text(coded)
@@ -58,7 +84,7 @@ def convert(
     if 0 < job.frames < count:
         notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(
-        input=os.fspath(input),
+        input=input.name if isinstance(input, Source) else str(input),
         output=os.fspath(output),
         frames=job.frames,
         bytes=written,

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
+from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.errors import Error, UsageError
 from gpuconv.guessing.candidates import Candidate
 from gpuconv.model.colour_space import PRIMARIES_NAMES
@@ -15,9 +15,11 @@ from gpuconv.options.table import PROBE_OPTIONS, Options, parse_value, refuse
 from gpuconv.planning.applicability import inapplicable_input_options
 from gpuconv.planning.colour_management import source_colour, source_space
 from gpuconv.planning.describe import colour_json, frame_format_text, source_space_json
-from gpuconv.sources.detect import UndescribedError, is_named_file, may_hold_raw_frames
+from gpuconv.sources.detect import UndescribedError, may_hold_raw_frames
 from gpuconv.sources.inputs import InputReader
-from gpuconv.sources.raw import LengthMismatchError, RawSource
+from gpuconv.sources.memory import Input, resolve_input
+from gpuconv.sources.raw import LengthMismatchError, RawSource, is_named_file
+from gpuconv.system.unnamed_file import UnnamedFile
 
 # The search cannot take these options into account, so with any of them the layout must be given in full.
 _OPTIONS_THAT_PREVENT_GUESSING = ("in_planes", "in_frame_bytes", "in_dtype", "in_white")
@@ -70,8 +72,10 @@ class Probe:
 
 
 @enough_memory()
-def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | None = None, **options: object) -> Probe:
+def probe(input: Input, *, preview: str | os.PathLike[str] | None = None, **options: object) -> Probe:
     """Describe an input, and say of each colour property whether it is tagged or guessed.
+
+    `input` is a path, the bytes of a file, or a binary file object.
 
     The options are those that describe an input, such as `in_format`, `in_matrix` and `stream`. The result describes
     the first frame. Any damage that is noticed gives a warning.
@@ -79,35 +83,36 @@ def probe(input: str | os.PathLike[str], *, preview: str | os.PathLike[str] | No
     If a raw file is not described, or its length does not fit its description, `candidates` lists the layouts that
     its content suggests. `preview` names an image to write, which shows the best of them side by side.
     """
-    check_arguments(input=input)
     parsed = Options.parse(options)
     parsed.refuse((name for name in options if name not in PROBE_OPTIONS), "does not apply to probe. Leave it out.")
-    name, sheet = os.fspath(input), None if preview is None else parse_value("preview", preview)
+    sheet = None if preview is None else parse_value("preview", preview)
     if not sheet:
         parsed.refuse(["overwrite"], "applies only to the image of --preview, which is not given. Leave it out.")
-    guessable = is_named_file(name) and not any(map(parsed.given, _OPTIONS_THAT_PREVENT_GUESSING))
+    input = resolve_input(input)
+    is_file = isinstance(input, UnnamedFile) or is_named_file(input)
+    guessable = is_file and not any(map(parsed.given, _OPTIONS_THAT_PREVENT_GUESSING))
     warnings = WarningQueue()
     try:
-        result, fits = _describe(name, parsed, warnings)
+        result, fits = _describe(input, parsed, warnings)
     except Error as error:
         if not (
             guessable
-            and (isinstance(error, UndescribedError | LengthMismatchError) or may_hold_raw_frames(name, error))
+            and (isinstance(error, UndescribedError | LengthMismatchError) or may_hold_raw_frames(input, error))
         ):
             raise
         result, fits, warnings = None, False, WarningQueue()
         if isinstance(error, LengthMismatchError):
             warnings.add(error.finding)
     if not result or (guessable and not fits):
-        result = _with_candidates(name, parsed, sheet, result, warnings)
+        result = _with_candidates(input, parsed, sheet, result, warnings)
     elif sheet:
-        raise UsageError(f"--preview draws guessed layouts, but the layout of {name} is not guessed. Leave it out.")
+        raise UsageError(f"--preview draws guessed layouts, but the layout of {input} is not guessed. Leave it out.")
     warnings.issue()
     return result
 
 
 def _with_candidates(
-    name: str, options: Options, sheet: str | None, result: Probe | None, warnings: WarningQueue
+    input: str | UnnamedFile, options: Options, sheet: str | None, result: Probe | None, warnings: WarningQueue
 ) -> Probe:
     """Guess the layout, and add the candidates to `result`. Without a `result`, describe the best candidate.
 
@@ -115,18 +120,18 @@ def _with_candidates(
     """
     from gpuconv.guessing.guess import guess_layout
 
-    candidates, notes = guess_layout(name, options, sheet)
+    candidates, notes = guess_layout(input, options, sheet)
     if not result and candidates:
         best = Options.parse(candidates[0].options)
         chosen = {key: getattr(best, key) for key in candidates[0].options}
-        result = _describe(name, replace(options, **chosen), warnings)[0]
-    result = result or Probe(input=name, kind="raw", summary="an unknown layout", warnings=warnings.messages)
+        result = _describe(input, replace(options, **chosen), warnings)[0]
+    result = result or Probe(input=str(input), kind="raw", summary="an unknown layout", warnings=warnings.messages)
     return replace(result, candidates=candidates, notes=notes)
 
 
-def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Probe, bool]:
+def _describe(input: str | UnnamedFile, options: Options, warnings: WarningQueue) -> tuple[Probe, bool]:
     """Describe the first frame, and return whether the file's length matches that description."""
-    with closing(InputReader(name, replace(options, keep_going=True), warnings.add)) as reader:
+    with closing(InputReader(input, replace(options, keep_going=True), warnings.add)) as reader:
         source, first = reader.source, reader.first_frame_info()
         frame_format, tags = first.frame_format, first.frame_format.tags
         colour, space = source_colour(frame_format, options), source_space(frame_format, options)
@@ -134,7 +139,7 @@ def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Prob
         details = source.details()
     rotation, mirrored = _rotation_and_flip(frame_format.orientation)
     result = Probe(
-        input=name,
+        input=str(input),
         kind=source.kind,
         size=list(frame_format.orientation.apply(square_pixel_size(frame_format.visible, frame_format.pixel_aspect))),
         stored_size=list(frame_format.visible),

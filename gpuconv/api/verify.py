@@ -12,6 +12,7 @@ from gpuconv.errors import UsageError
 from gpuconv.options.table import DECLARATIONS, DEFAULT_TOLERANCE, Options, parse_value
 from gpuconv.planning.describe import source_text
 from gpuconv.planning.explain import plan_text
+from gpuconv.sources.memory import Input, resolve_input
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.compare import TOLERANCE, ComparingSink
 from gpuconv.verification.results import Check, Verification
@@ -21,7 +22,7 @@ _SELFTEST_OPTIONS = ("device", "threads")
 
 
 def verify(
-    input: str | os.PathLike[str] | None = None,
+    input: Input | None = None,
     *,
     against: str | os.PathLike[str] | None = None,
     tolerance: float | str | None = None,
@@ -51,11 +52,11 @@ def verify(
         if input is None:
             raise UsageError("--against needs the input that FILE was made from. Use: verify INPUT --against FILE")
         parsed.refuse(["decoder"], "does not apply to --against, which always decodes in software. Leave it out.")
-        check_arguments(input=input, against=against)
+        check_arguments(against=against)
         steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
         against_path = parse_value("against", against)
         diff_path = None if diff is None else parse_value("diff", diff)
-        return verify_against(input, against_path, steps, diff_path, parsed, progress)
+        return verify_against(resolve_input(input), against_path, steps, diff_path, parsed, progress)
     for name, value in (("--tolerance", tolerance), ("--diff", diff)):
         if value is not None:
             raise UsageError(f"{name} applies only to another program's output. Add --against FILE, or leave it out.")
@@ -72,6 +73,7 @@ def verify(
         findings, checks = run_selftest(backend, threads, progress, against_cpu=backend.name.startswith("cuda"))
         frames = FRAMES_PER_CASE * len(checks)
     else:
+        input = resolve_input(input)
         with open_job(input, parsed, fall_back=False) as job:
             sink = ComparingSink(against_cpu=job.backend.name.startswith("cuda"))
             job.warnings.issue()
@@ -83,7 +85,7 @@ def verify(
     causes, planes = findings.causes(), findings.planes()
     return Verification(
         passed=frames > 0 and not causes,
-        input=None if input is None else os.fspath(input),
+        input=None if input is None else str(input),
         frames=frames,
         device=backend.name,
         device_detail=backend.detail,

@@ -146,7 +146,7 @@ class Worker:
                 started = started._replace(earlier=entry or Entry(output.key, "gone"))
             sink = self._open_sink(task, target, job, decision)
             self._convert(job, sink, record, started, convert_lock)
-            device, notes = job.backend.name, tuple(job.source.decoder_notes())
+            device, notes = job.backend.name, (*job.source.decoder_notes(), *sink.notes)
             outcome = Outcome("converted", decision.reason, job.frames, sink.bytes_written, job.stages, device)
             return outcome._replace(inapplicable=inapplicable | job.dropped, notes=notes)
 

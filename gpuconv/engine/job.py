@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
+from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.report import Progress
 from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
 from gpuconv.filetypes.negotiation import Negotiation, negotiate
@@ -23,7 +22,9 @@ from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.describe import notes, warnings_of
 from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.sources.base import Source
 from gpuconv.sources.inputs import InputReader
+from gpuconv.sources.memory import Input
 from gpuconv.system.host import usable_cores
 from gpuconv.system.signals import HeldSignal
 
@@ -90,6 +91,7 @@ class Job:
         import_module("gpuconv.backends.choice")  # NumPy loads now, while the decoder starts.
         self.reader, self.source, self.warnings = reader, reader.source, warnings
         self._target, self._context = target, context
+        self.source.tracks_wanted = bool(target and target.type.container)
         started = time.thread_time()
         self.first = first = reader.first_frame_info()
         self._first_seconds = time.thread_time() - started  # A still has been decoded by now.
@@ -107,7 +109,7 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        return self._notes + self.source.decoder_notes()
+        return self._notes + self.reader.notes
 
     @property
     def _has_one_size(self) -> bool:
@@ -162,7 +164,7 @@ class Job:
         pipeline = self._context.pipeline(self, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
-            if self.source.live and self._target:
+            if self.source.live and self._target and not sink.all_or_nothing:
                 self._record(pipeline, sink, on_written)
             else:
                 pipeline.run(self.planned_frames(), on_written)
@@ -208,7 +210,8 @@ class Job:
         started = time.thread_time()
         sink.finish()  # A single image is written only now.
         pipeline.seconds["write"] += time.thread_time() - started
-        self.frames = pipeline.frames + sink.repeated
+        self.frames = pipeline.frames + sink.repeated - sink.dropped
+        self._notes += sink.notes
 
     def _plan_for(self, info: FrameInfo) -> FramePlan:
         """Plan for a later frame, whose format differs from that of the frame before it."""
@@ -251,18 +254,18 @@ class Job:
 
 @contextmanager
 def open_job(
-    input: str | os.PathLike[str],
+    input: Input | Source,
     options: Options,
     target: Target | None = None,
     *,
     fall_back: bool = True,
     device: str | None = None,
+    warnings: WarningQueue | None = None,
 ) -> Iterator[Job]:
     """Open an input and plan its conversion.
 
     If `device` is given, it does the converting, and the device in `options` only chooses the GPU for NVDEC.
     """
-    check_arguments(input=input)
-    warnings = WarningQueue()
+    warnings = warnings or WarningQueue()
     with enough_memory(), closing(InputReader(input, options, warnings.add)) as reader:
         yield Job(reader, options, warnings, target, JobContext(fall_back=fall_back, device=device))

@@ -50,9 +50,6 @@ def check_arguments(progress: object = None, **paths: object) -> None:
         raise UsageError(f"progress takes a function, such as print, not {progress!r}.")
     for name, path in paths.items():
         if not isinstance(os.fspath(path) if isinstance(path, os.PathLike) else path, str):
-            raise UsageError(
-                f"{name} takes a file's name, as a str or a Path, not a {type(path).__name__}. "
-                "For frames in memory, use gpuconv.Converter."
-            )
+            raise UsageError(f"{name} takes a file's name, as a str or a Path, not a {type(path).__name__}.")
         if not is_possible_name(text := os.fspath(cast(str, path))):
             raise UsageError(f"{name} is {text!r}, which holds a character that no file's name can have.")

@@ -23,6 +23,7 @@ from gpuconv.model.buffers import Bytes
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_space_json, source_space_json
 from gpuconv.planning.passes import FramePlan
+from gpuconv.sources.memory import Input
 
 _ELSEWHERE = "Call gpuconv.read in the process that uses it: in a data set's __iter__ or __getitem__, not its __init__."
 
@@ -46,7 +47,7 @@ class Reader:
     Its decoder ends after the last frame, on `close`, at the end of a `with` block, or when the reader is dropped.
     """
 
-    def __init__(self, input: str | os.PathLike[str], **options: object) -> None:
+    def __init__(self, input: Input, **options: object) -> None:
         parsed = Options.parse(options)
         parsed.refuse(
             ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to read, which writes nothing."

@@ -75,7 +75,11 @@ def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplic
         output, takers = target.type.title, [row for row in OUTPUT_TYPES if name in row.options]
         if name == "container" or name in target.type.options or (name == "number" and target.pattern):
             continue
-        if name == "number":
+        if name == "out_fps":
+            if target.has_times:
+                continue
+            applies_to = "a video"
+        elif name == "number":
             applies_to = "numbered images"
             output = f"one {output}" if target.type.kind == "image" else output
         else:

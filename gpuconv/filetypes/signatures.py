@@ -72,6 +72,11 @@ def identify_file(name: str, file: io.FileIO) -> Signature | None:
         footer_start = max(0, os.fstat(file.fileno()).st_size - len(TGA_FOOTER))
         if name.lower().endswith(".tga") or os.pread(file.fileno(), len(TGA_FOOTER), footer_start) == TGA_FOOTER:
             return _TGA
+    return identify_head(head)
+
+
+def identify_head(head: bytes) -> Signature | None:
+    """Return the signature that these first bytes of a file show. They cannot show that it is a TGA file."""
     return next((signature for signature in _SIGNATURES if re.match(signature.pattern, head, re.DOTALL)), None)
 
 
@@ -80,7 +85,11 @@ def kind_that_ffmpeg_misses(name: str, file: io.FileIO) -> str | None:
 
     These are Netpbm images with unusual white space in the header, and short H.263 streams.
     """
-    head = os.pread(file.fileno(), HEAD_BYTES, 0)
+    return kind_of_unsigned_head(name, os.pread(file.fileno(), HEAD_BYTES, 0))
+
+
+def kind_of_unsigned_head(name: str, head: bytes) -> str | None:
+    """Do as `kind_that_ffmpeg_misses` does, from the first bytes of the file."""
     if name.lower().endswith((".263", ".h263")) and re.match(rb"\0\0[\x80-\x83]", head):
         return "H.263"
     return next((kind for kind, pattern in _NETPBM.items() if re.match(pattern, head)), None)

@@ -23,6 +23,11 @@ class Target:
     any_yuv: bool = False  # whether that extension is also right for other YUV formats
 
     @property
+    def has_times(self) -> bool:
+        """Whether it shows its frames one after another in time, as a video does."""
+        return self.is_video
+
+    @property
     def is_video(self) -> bool:
         return self.type.kind in ("video", "y4m")
 

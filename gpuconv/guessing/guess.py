@@ -15,6 +15,7 @@ from gpuconv.options.table import Options
 from gpuconv.sources.detect import open_file
 from gpuconv.sources.file_names import read_name
 from gpuconv.sources.raw import refuse_skipping_all
+from gpuconv.system.unnamed_file import UnnamedFile
 
 _NO_ROWS = (
     "gpuconv cannot tell the layout from the content, which looks like noise, compressed data or a flat picture. "
@@ -28,9 +29,10 @@ _MAX_PANELS = 6
 _MAX_PANEL_SIDE = 640
 
 
-def guess_layout(name: str, options: Options, preview: str | None) -> tuple[list[Candidate], list[str]]:
+def guess_layout(input: str | UnnamedFile, options: Options, preview: str | None) -> tuple[list[Candidate], list[str]]:
     """Return the candidates for a raw file, best first, and notes about them. Draw the best in `preview`, if given."""
-    with open_file(name, name) as file:
+    name = str(input)
+    with open_file(input, name) as file:
         status, offset = os.fstat(file.fileno()), options.in_offset or 0
         refuse_skipping_all(name, offset, status.st_size - offset)
         inputs = {(status.st_dev, status.st_ino)}

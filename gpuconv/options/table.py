@@ -35,6 +35,7 @@ from gpuconv.options.parsers import LayerArgument
 
 DECODERS = ("software", "nvdec")
 DEFAULT_ALPHA = 0.5
+DEFAULT_DEDUPE_THRESHOLD = 10
 DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
 MAX_COUNT = 10_000_000
@@ -45,6 +46,7 @@ Inapplicable: TypeAlias = dict[str, str]
 # Each row has an option, the option that it needs, and words that say what the first one does.
 _DEPENDENT = (
     ("field_order", "deinterlace", "sets the field order for deinterlacing"),
+    ("dedupe_threshold", "dedupe", "sets the threshold for dropping duplicates"),
     ("fit", "resize", "says how the picture fits a --resize WxH"),
     ("no_enlarge", "resize", "limits a resize"),
     ("warp_inverse", "warp", "describes a warp's matrix"),
@@ -82,7 +84,7 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
-    *("in_colorspace", "colorspace"),
+    *("in_colorspace", "colorspace", "dedupe", "dedupe_threshold"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
 
@@ -260,6 +262,18 @@ class Options:
         parsers.whole(f"a number of frames from 1 to {MAX_COUNT}", 1, MAX_COUNT),
         "Split the selected frames into N equal parts, and keep the middle frame of each. If there are fewer than N "
         "frames, all are kept, and a .npy output repeats some to reach N.",
+    )
+    dedupe: bool = _switch(
+        "Selection",
+        "Of the selected frames, drop each one that differs little from the last frame that was kept. Those that stay "
+        "keep their timestamps.",
+    )
+    dedupe_threshold: float | None = _value(
+        "Selection",
+        "STEPS",
+        parsers.steps,
+        "With --dedupe: keep a frame if the mean of any 16x16 block has changed by more than this many 8-bit steps. "
+        f"0 drops only exact copies. Default: {DEFAULT_DEDUPE_THRESHOLD}.",
     )
 
     rotate: str | None = _choice("Geometry", ROTATIONS, "Rotate clockwise by {} degrees.", "DEGREES")
@@ -450,6 +464,13 @@ class Options:
         "The video quality, as a constant rate factor. Lower is better, and 0 is lossless. Default: "
         f"{', '.join(f'{row.default_crf} for {name}' for name, row in CODECS.items() if row.default_crf)}.",
     )
+    out_fps: Fraction | None = _value(
+        "Encoding",
+        "R",
+        parsers.rate,
+        "Show the frames evenly, at R frames per second. None is dropped or repeated, so the speed may change, as in a "
+        "time-lapse. The audio is kept only if the length stays the same. Default: frames keep their timestamps.",
+    )
     no_audio: bool = _switch("Encoding", "Leave the audio out of the output video.")
     no_subtitles: bool = _switch("Encoding", "Leave the subtitles out of the output video.")
     keep_metadata: bool = _switch(
@@ -545,6 +566,13 @@ class Options:
         roles = {"blend": self.blend, "mask": self.mask, "overlay": self.overlay}
         roles |= dict(zip(("weights_a", "weights_b"), self.weights or (), strict=False))
         return {role: value for role, value in roles.items() if isinstance(value, LayerArgument)}
+
+    @property
+    def dedupe_steps(self) -> float | None:
+        """The threshold of --dedupe, or None if duplicates are kept."""
+        if self.dedupe_threshold is not None:
+            return self.dedupe_threshold
+        return float(DEFAULT_DEDUPE_THRESHOLD) if self.dedupe else None
 
     @property
     def keeps_hdr(self) -> bool:

@@ -166,6 +166,7 @@ def reading_json(options: Options) -> dict[str, Any]:
         **{name: None if value is None else float(value) for name, value in fractions.items()},
         **{name: getattr(options, name) for name in ("count", "like", "deinterlace", "field_order")},
         "stream": options.stream or 0,
+        "dedupe": options.dedupe_steps,
     }
 
 

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from gpuconv.errors import FrameCountError
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.frames import FrameInfo
 from gpuconv.model.selection import Selection
 from gpuconv.model.timing import Timing
 from gpuconv.options.table import Options
@@ -22,6 +23,7 @@ class Origin(Protocol):
     kind: str
     name: str
     total: int | None
+    tracks_wanted: bool
     options: Options
     selection: Selection
     timing: Timing
@@ -45,6 +47,10 @@ class SinkInput(Protocol):
     def source(self) -> Origin: ...
 
     @property
+    def last_duplicate(self) -> FrameInfo | None:
+        """The latest frame that --dedupe has dropped, if it has dropped any."""
+
+    @property
     def identities(self) -> set[tuple[int, int]]:
         """The device and the inode of every file that is read. A sink never replaces one of them."""
 
@@ -66,7 +72,9 @@ class Sink(ABC, Generic[Payload]):
     bytes_written = 0
     bytes_kept = 0  # the size of an earlier run's frames that were left in place
     repeated = 0  # the number of frames that were written again, to reach --count
-    encoder_seconds = 0.0  # the CPU time of the encoder, if that is another process
+    dropped = 0  # the number of frames that were left out, because the output cannot show frames so quickly
+    encoder_seconds = 0.0  # the CPU time of the encoder, if it has a process or threads of its own
+    all_or_nothing = False  # whether a run that fails must leave no output, not even its first images or a recording
     # Called with the temporary path of the output file or the manifest, when it is complete and not yet renamed.
     announce: Callable[[Path], None] | None = None
 
@@ -74,6 +82,11 @@ class Sink(ABC, Generic[Payload]):
     def wants_png(self) -> bool:
         """Whether a GPU may hand over a frame already encoded as fast PNG, in place of its pixels."""
         return False
+
+    @property
+    def notes(self) -> list[str]:
+        """What the report should say about the finished output."""
+        return []
 
     @abstractmethod
     def encode(self, frame: ConvertedFrame) -> Payload:

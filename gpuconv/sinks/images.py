@@ -123,7 +123,7 @@ class ImagesSink(Sink[Pieces]):
         self._output.refuse_foreign()
 
     def _begin(self) -> None:
-        if self._replaces_a_run:
+        if self._replaces_a_run or self.all_or_nothing:
             self._start_staging(None)
         else:
             self._record.start()

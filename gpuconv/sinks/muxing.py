@@ -202,6 +202,7 @@ class Muxer:
         if not (keep_tags or self.tracks.info.has_chapters):
             return Metadata()
         arguments = [*input_arguments(), "-map_metadata:g", "0:g" if keep_tags else "-1"]
+        arguments += [] if self.tracks.info.has_chapters else ["-map_chapters", "-1"]
         for stream in streams if keep_tags else []:
             arguments += ["-map", f"0:{stream.index}"]
         arguments += ["-c", "copy", "-frames", "0", "-f", "ffmetadata", "pipe:1"]

@@ -10,9 +10,20 @@ from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Sink, SinkInput
 from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
 from gpuconv.sinks.images import ImagesSink
+from gpuconv.sinks.retiming import EvenTimesSink, LastFrameSink
 
 
 def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, options: Options) -> Sink[Any]:
+    if options.out_fps:
+        return EvenTimesSink(
+            reader, options.out_fps, lambda retimed: _open_by_type(target, negotiation, retimed, options)
+        )
+    sink = _open_by_type(target, negotiation, reader, options)
+    # y4m has no durations, so there is nothing to extend.
+    return LastFrameSink(sink, reader) if options.dedupe and target.has_times and target.type.kind != "y4m" else sink
+
+
+def _open_by_type(target: Target, negotiation: Negotiation, reader: SinkInput, options: Options) -> Sink[Any]:
     kind = target.type.kind
     if kind in ("raw", "array"):
         return (RawSink if kind == "raw" else ArraySink)(target.path, reader.identities, options.overwrite)

@@ -16,11 +16,11 @@ from gpuconv.filetypes.negotiation import Negotiation
 from gpuconv.filetypes.streams import OtherTracks
 from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS
-from gpuconv.model.frames import FrameInfo
 from gpuconv.options.table import Options
 from gpuconv.sinks import losses, muxing
 from gpuconv.sinks.base import SinkInput
 from gpuconv.sinks.files import FileSink
+from gpuconv.sinks.timing import MAX_DURATION, duration_as_last
 from gpuconv.sinks.tracks import Span
 from gpuconv.sinks.workspace import Workspace
 from gpuconv.system.atomic import OutputFile, writing
@@ -28,7 +28,6 @@ from gpuconv.system.ffmpeg import Process
 
 # With a finer time base, the duration of a long frame would overflow its 32 bits in MP4.
 _FINEST_TIME_BASE = Fraction(1, 1_200_000)
-_MAX_DURATION = Fraction(1000)  # the most seconds for which the last frame is shown
 _KEEPING_ALPHA = "write .webm or .mkv with --format yuva420p, or .mov with --format yuva444p10"
 
 
@@ -70,7 +69,7 @@ class VideoSink(FileSink[Pieces]):
             self._start, self._spec = info.time, frame.spec
             self._start_encoder()
         self._latest = max(info.time - self._start, self._latest + self._time_base)
-        duration = self._duration(info)
+        duration = duration_as_last(info, self._source, self._time_base)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
 
@@ -98,18 +97,6 @@ class VideoSink(FileSink[Pieces]):
         self._workspace.close()
         super().close()
 
-    def _duration(self, info: FrameInfo) -> Fraction:
-        """Return how long a frame is shown if it is the last.
-
-        If frames are dropped, it also covers their time, but not past the end of the selection or of the source.
-        """
-        source, selection = self._source, self._source.selection
-        duration, end = info.duration, source.options.end
-        if source.selected_rate != source.timing.rate:
-            left = [(stop - info.index) / source.timing.rate for stop in (selection.stop, source.total) if stop]
-            duration = max(duration, min([1 / source.selected_rate, *left]))
-        return min(duration, max(end - info.time, self._time_base) if end else _MAX_DURATION, _MAX_DURATION)
-
     def _start_encoder(self) -> None:
         options, result, colour = self._options, self._spec.result, self._spec.result_colour.values
         codec, tracks = CODECS[str(self._negotiation.codec)], self._source.other_tracks()
@@ -117,7 +104,10 @@ class VideoSink(FileSink[Pieces]):
         self._encoder = self._workspace.new_process()
         self._frames, encoder_end = self._encoder.channel()
         time_base = f"{self._time_base.numerator}/{self._time_base.denominator}"
-        is_final = not (tracks and tracks.is_matched and muxing.has_more_than_frames(tracks, options))
+        # With --out-fps, it is known only at the end whether the other tracks are added.
+        is_final = options.out_fps or not (
+            tracks and tracks.is_matched and muxing.has_more_than_frames(tracks, options)
+        )
         arguments = [
             *("-loglevel", "error", "-noauto_conversion_filters", "-protocol_whitelist", "pipe", "-probesize", "32"),
             *("-f", "matroska", "-i", "pipe:0"),
@@ -130,7 +120,7 @@ class VideoSink(FileSink[Pieces]):
             *("-f", self._container.muxer, "-y", f"file:{self._encoded}"),
         ]
         self._encoder.start(arguments, encoder_end)
-        rate = min(max(self._source.selected_rate, 1 / _MAX_DURATION), Fraction(codec.highest_rate))
+        rate = min(max(self._source.selected_rate, 1 / MAX_DURATION), Fraction(codec.highest_rate))
         self._send(matroska.header(result.format, self._negotiation.coded_size(self._spec), colour, result.tags, rate))
 
     def _track_arguments(self, tracks: OtherTracks | None) -> list[str]:
@@ -155,7 +145,8 @@ class VideoSink(FileSink[Pieces]):
     def _with_tracks(self, tracks: OtherTracks) -> Path:
         """Return a file that has the encoded frames and the source's other tracks. Warn of any that are left out."""
         source, options, container = self._source, self._options, self._container
-        keeps_frame_numbers = not (self._start or options.like) and source.selected_rate == source.timing.rate
+        is_renumbered = self._start or options.like or options.dedupe or options.out_fps
+        keeps_frame_numbers = not is_renumbered and source.selected_rate == source.timing.rate
         timecode, is_hdr = options.keep_metadata and keeps_frame_numbers, self._spec.result_colour.is_hdr
         for message in losses.parts_left_out(tracks, container, options, is_hdr=is_hdr, has_timecode=timecode):
             source.warn(message)

@@ -45,6 +45,7 @@ class Source(ABC):
     live = False  # whether frames may arrive slowly, so that none should wait for a group to fill
     was_damaged = False  # whether --keep-going has accepted any damage
     frame_files: Sequence[Path] = ()  # the file of each frame, if every frame has a file of its own
+    tracks_wanted = False  # whether the output will copy `other_tracks`; a job sets this before the first frame
     like: LikePairing | None = None  # `InputReader` sets this, before the first frame
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Warn) -> None:
@@ -77,8 +78,8 @@ class Source(ABC):
 
     @property
     def expected(self) -> int | None:
-        """The approximate number of selected frames, if `total` is known."""
-        return self.selection.estimate(self.total, self.timing.rate)
+        """The approximate number of selected frames, if `total` is known and --dedupe drops none."""
+        return None if self.options.dedupe else self.selection.estimate(self.total, self.timing.rate)
 
     @property
     def selected_rate(self) -> Fraction:
@@ -87,7 +88,7 @@ class Source(ABC):
 
     def estimated_frames(self, frame_format: FrameFormat) -> int | None:
         """Estimate the number of selected frames. A subclass may give an estimate even when `total` is unknown."""
-        return self.expected
+        return self.selection.estimate(self.total, self.timing.rate)
 
     def decoder_seconds(self) -> float:
         """Return the processor time that child processes spent on this source. Call this after `close`."""

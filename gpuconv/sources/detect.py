@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from gpuconv.errors import Error, InapplicableOptionError, InputError, UnknownFormatError, UsageError, unopened
 from gpuconv.filetypes import y4m
-from gpuconv.filetypes.signatures import Signature, identify_file, kind_that_ffmpeg_misses
+from gpuconv.filetypes.signatures import Signature, identify_file, identify_head, kind_that_ffmpeg_misses
 from gpuconv.model.formats import FORMATS, find_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import check_limits
@@ -19,13 +19,15 @@ from gpuconv.options.table import Options, flag
 from gpuconv.planning.raw_layout import count_frames, raw_frame_format
 from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.file_names import MEDIA_EXTENSIONS, STREAM_EXTENSIONS, extension_of, probe_hint, read_name
-from gpuconv.sources.raw import STANDARD_INPUT, RawSource
+from gpuconv.sources.memory import Input, resolve_input
+from gpuconv.sources.raw import STANDARD_INPUT, RawSource, is_named_file
 from gpuconv.sources.stills.ffmpeg_source import open_with_ffmpeg
 from gpuconv.sources.stills.image_file import ImageFile
 from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.sources.stream import ByteStream
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.y4m import Y4mSource
+from gpuconv.system.unnamed_file import UnnamedFile
 
 
 class NotRawError(InapplicableOptionError):
@@ -36,43 +38,44 @@ class UndescribedError(UsageError):
     """The file name and the options do not give exactly one pixel format and one size for raw frames."""
 
 
-def open_source(argument: str | os.PathLike[str], options: Options, warn: Warn) -> Source:
-    """Open a file, a folder, a pattern such as `%06d.png`, or "-" for standard input. The source is not started."""
-    is_stdin = argument == "-"
-    name = STANDARD_INPUT if is_stdin else os.fspath(argument)
-    if not is_stdin and is_sequence(name):
+def open_source(input: Input, options: Options, warn: Warn) -> Source:
+    """Open a file, a folder, a pattern such as `%06d.png`, "-" for standard input, bytes or a binary file object.
+
+    The source is not started.
+    """
+    input = resolve_input(input)
+    is_stdin = input == "-"
+    name = STANDARD_INPUT if is_stdin else str(input)
+    if isinstance(input, str) and not is_stdin and is_sequence(name):
         from gpuconv.sources.stills.source import SequenceSource
 
         _refuse_raw_options(name, "sequence of images", options)
         _refuse_video_options(name, options)
         return SequenceSource(name, options, warn)
     with ExitStack() as stack:
-        file = stack.enter_context(open_file(0 if is_stdin else name, name))
+        file = stack.enter_context(open_file(0 if is_stdin else input, name))
         source = _open_file_or_pipe(name, file, is_stdin, options, warn)
+        stack.callback(source.close)
         if not isinstance(source, VideoSource):
             _refuse_video_options(name, options)
         stack.pop_all()
         return source
 
 
-def open_file(file: int | str, name: str) -> io.FileIO:
-    """Open a path, or descriptor 0, for reading. Error messages call it `name`."""
+def open_file(file: int | str | UnnamedFile, name: str) -> io.FileIO:
+    """Open a path, an unnamed file or descriptor 0 for reading. Error messages call it `name`."""
     try:
-        return io.FileIO(file, closefd=file != 0)
+        return file.open() if isinstance(file, UnnamedFile) else io.FileIO(file, closefd=file != 0)
     except OSError as error:
         raise unopened(name, error) from None
 
 
-def is_named_file(name: str) -> bool:
-    """Return whether the input is a regular file, which can be read a second time. A pipe cannot."""
-    return name not in ("-", STANDARD_INPUT) and os.path.isfile(name)
-
-
-def may_hold_raw_frames(name: str, error: Error) -> bool:
+def may_hold_raw_frames(input: str | UnnamedFile, error: Error) -> bool:
     """Return whether a file may hold raw frames, after opening it as a video or an image has raised `error`."""
+    name = str(input)
     if extension_of(name) in MEDIA_EXTENSIONS:  # Such a file is damaged, not raw.
         return False
-    with open_file(name, name) as file:
+    with open_file(input, name) as file:
         signature = identify_file(name, file)
     if signature:  # Raw pixels can start with the same bytes as a short signature.
         return not signature.certain and read_name(name).raw_extension and isinstance(error, InputError | NotRawError)
@@ -82,28 +85,54 @@ def may_hold_raw_frames(name: str, error: Error) -> bool:
 def _open_file_or_pipe(name: str, file: io.FileIO, is_stdin: bool, options: Options, warn: Warn) -> Source:
     status, clues = os.fstat(file.fileno()), read_name(name)
     if file.isatty():
-        raise UsageError(f"{name} is a terminal. Pipe raw frames or y4m in, or name a file.")
+        raise UsageError(f"{name} is a terminal. Pipe a video, images or raw frames in, or name a file.")
     if stat.S_ISREG(status.st_mode) and status.st_size == 0:
         raise InputError(f"{name} is empty (0 bytes). Check that the program that wrote it has finished.")
 
-    if not is_stdin and stat.S_ISREG(status.st_mode):
+    # Standard input may be a file. It is read as one if none of it has been read yet, and it says what it is.
+    is_file = stat.S_ISREG(status.st_mode)
+    if is_file and (not is_stdin or (not (options.in_format or file.tell()) and identify_file(name, file))):
         signature = identify_file(name, file)
         if not _is_raw(name, status.st_size, signature, options):
             return _open_by_signature(name, file, signature, options, warn)
     elif not options.in_format:
         # A pipe cannot be read twice, so its first bytes are examined only if nothing says that it is raw.
-        is_named_y4m = name.lower().endswith(".y4m")
-        is_named_raw = (clues.formats or clues.bare_yuv) and not is_named_y4m
-        if not is_named_raw and ByteStream(name, file).read(len(y4m.SIGNATURE)) == y4m.SIGNATURE:
-            _refuse_raw_options(name, "y4m stream", options)
-            return Y4mSource(name, file, options, warn)
-        if is_named_y4m:
-            raise InputError(f"{name} has no y4m header. If it holds raw frames, give --in-format and --in-size.")
+        is_named_raw = (clues.formats or clues.bare_yuv) and extension_of(name) not in MEDIA_EXTENSIONS
+        if not is_named_raw:
+            return _open_pipe(name, file, options, warn)
 
     frame_format = _describe_raw(name, options)
     if clues.bare_yuv and not options.in_format:
         warn(f"{name} does not name its format, so I420 is a guess. If the colours are wrong, give --in-format.")
     return RawSource(name, file, frame_format, options, warn)
+
+
+def _open_pipe(name: str, file: io.FileIO, options: Options, warn: Warn) -> Source:
+    """Open a pipe that is not known to hold raw frames."""
+    from gpuconv.sources.pipes.detect import open_encoded_pipe
+
+    def open_copy(copy: io.FileIO) -> Source:
+        with ExitStack() as stack:
+            source = _open_by_signature(name, stack.enter_context(copy), identify_file(name, copy), options, warn)
+            stack.pop_all()
+            return source
+
+    stream = ByteStream(name, file)
+    head = stream.read(len(y4m.SIGNATURE))
+    if head == y4m.SIGNATURE:
+        _refuse_raw_options(name, "y4m stream", options)
+        return Y4mSource(name, file, options, warn)
+    if not head:
+        raise InputError(f"{name} is empty (0 bytes). Check the program that writes to it.")
+    if name.lower().endswith(".y4m"):
+        raise InputError(f"{name} has no y4m header. If it holds raw frames, give --in-format and --in-size.")
+    signature = identify_head(head)
+    if options.given_in("Raw input") and not (signature and signature.name == "NumPy"):
+        if signature and signature.certain:
+            _refuse_raw_options(name, f"{signature.name} stream", options)
+        _describe_raw(name, options)  # It raises the error that asks for --in-format.
+        _refuse_raw_options(name, "stream of encoded frames", options)
+    return open_encoded_pipe(stream, head, options, warn, open_copy)
 
 
 def _is_raw(name: str, length: int, signature: Signature | None, options: Options) -> bool:
@@ -186,7 +215,6 @@ def _describe_raw(name: str, options: Options) -> FrameFormat:
         missing = listed((option for option, value in needed.items() if not value), "and")
         raise UndescribedError(
             f"Raw frames have no header to describe them. For {name}, give {missing}."
-            + (" Only y4m video can be piped in. For any other video, name its file." if name == STANDARD_INPUT else "")
             + (f"\n{probe_hint(name)}" if is_named_file(name) else "")
         )
     check_limits(size, f"The size in the name {name}", InputError)

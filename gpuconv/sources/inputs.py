@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpuconv.model.frames import FrameInfo
+from gpuconv.model.text import counted
 from gpuconv.model.timing import DEFAULT_FPS
 from gpuconv.options.table import Options
 from gpuconv.planning.spec import Spec, apply_profile
 from gpuconv.sources.base import Source, Warn
 from gpuconv.sources.detect import open_source
+from gpuconv.sources.memory import Input
 
 if TYPE_CHECKING:
+    from gpuconv.sources.dedupe import Deduplicator
     from gpuconv.sources.layers import LayerReader
 
 
@@ -28,15 +30,21 @@ class InputReader:
     """
 
     def __init__(
-        self, input: str | os.PathLike[str], options: Options, warn: Warn, stills: dict[str, LayerReader] | None = None
+        self, input: Input | Source, options: Options, warn: Warn, stills: dict[str, LayerReader] | None = None
     ) -> None:
         stills = {} if stills is None else stills
         self._first: FrameInfo | None = None
         self._layers: dict[str, LayerReader] = {}
         self._white_checked = False
+        self._deduplicator: Deduplicator | None = None
         with ExitStack() as stack:
-            self.source = stack.enter_context(closing(open_source(input, options, warn)))
+            source = input if isinstance(input, Source) else open_source(input, options, warn)
+            self.source = stack.enter_context(closing(source))
             self.source.start()
+            if options.dedupe_steps is not None:
+                from gpuconv.sources.dedupe import Deduplicator
+
+                self._deduplicator = Deduplicator(source, options.dedupe_steps)
             for role, argument in options.pictures.items():
                 from gpuconv.sources.layers import LayerReader
 
@@ -55,6 +63,17 @@ class InputReader:
         """The device and the inode of every file that is read."""
         return {(status.st_dev, status.st_ino) for source in self.sources for status in source.identities}
 
+    @property
+    def last_duplicate(self) -> FrameInfo | None:
+        """The latest frame that --dedupe has dropped, if it has dropped any."""
+        return self._deduplicator.last_duplicate if self._deduplicator else None
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes on the frames that have been read so far."""
+        dropped = self._deduplicator.dropped if self._deduplicator else 0
+        return self.source.decoder_notes() + ([f"--dedupe dropped {counted(dropped, 'frame')}."] if dropped else [])
+
     def first_frame_info(self) -> FrameInfo:
         """Describe the first selected frame. Later calls return the same description."""
         if not self._first:
@@ -65,7 +84,7 @@ class InputReader:
 
     def next_frame_info(self) -> FrameInfo | None:
         """Describe the next selected frame and its layers. Return None after the last one."""
-        info = self.source.next_frame_info()
+        info = (self._deduplicator or self.source).next_frame_info()
         if info is None or not self._layers:
             return info
         for layer in self._layers.values():
@@ -74,7 +93,7 @@ class InputReader:
 
     def read_into(self, buffer: memoryview, spec: Spec) -> bool:
         """Fill `buffer`, which has `spec.input_bytes`, with the frame just described and its moving layers."""
-        if not self.source.read_into(buffer[: spec.source.layout.frame_bytes]):
+        if not (self._deduplicator or self.source).read_into(buffer[: spec.source.layout.frame_bytes]):
             return False
         apply_profile(buffer, spec)
         for layer in spec.layers:
@@ -89,6 +108,7 @@ class InputReader:
     def warn_of_times(self, *, written: bool) -> None:
         """Warn if the frame rate is a guess and affects the result. `written` says whether the output stores times."""
         source = self.source
+        written = written and not source.options.out_fps
         matters = written or source.options.selection.by_time or any(layer.timed for layer in self._layers.values())
         if matters and source.timing.guessed and source.total != 1:
             source.warn(

@@ -18,6 +18,7 @@ from gpuconv.errors import FrameCountError, UsageError
 from gpuconv.filetypes.streams import OtherTracks
 from gpuconv.model.selection import Selection
 from gpuconv.model.text import counted
+from gpuconv.model.timing import Timing
 from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
 from gpuconv.sources.detect import open_source
@@ -38,6 +39,34 @@ class _Numbering(NamedTuple):
     video_path: str | None = None  # from the manifest; it is empty if the frames did not come from a video file
 
 
+class VideoTimes(NamedTuple):
+    """What --like takes from a video."""
+
+    identity: os.stat_result
+    timing: Timing
+    timeline: Timeline | None  # None if the video has only a frame rate
+    tracks: OtherTracks | None  # The caller must close their file.
+
+
+def read_like_video(name: str, source: Source) -> VideoTimes:
+    """Read the times and the other tracks of the video `name`, for the frames of `source`."""
+    options = Options(keep_going=source.options.keep_going, threads=source.options.threads)
+    with closing(open_source(name, options, source.warn)) as video:
+        video.start()
+        if not video.timed:
+            raise UsageError(f"--like takes a video, but {name} has no times. Give the rate with --in-fps.")
+        timeline = None
+        if isinstance(video, VideoSource):
+            timeline = video.timeline()
+        elif edges := video.timing.edges:  # It is an animated image.
+            last_duration = video.timing.duration(len(edges) - 1)
+            timeline = Timeline([start for start, _ in edges], video.timing.time_base, last_duration, [])
+        tracks = video.other_tracks()
+        return VideoTimes(
+            video.identity, video.timing, timeline, tracks and replace(tracks, file=tracks.file.duplicate())
+        )
+
+
 class LikeVideo:
     """The video of --like, with its frames paired to those of a source.
 
@@ -50,24 +79,15 @@ class LikeVideo:
         self._start, self._end = source.options.start, source.options.end  # as given, so times in the video
         self.options = source.options  # `_pair` makes its --start and --end count from the source's first frame
         self.count_error: FrameCountError | None = None  # set once it is known that the frames do not match
-        self._tracks: OtherTracks | None = None
         self._is_matched = True  # whether it is known which of the video's frames the source has
-        video_options = Options(keep_going=source.options.keep_going, threads=source.options.threads)
-        with closing(open_source(name, video_options, source.warn)) as video:
-            video.start()
-            if not video.timed:
-                raise UsageError(f"--like takes a video, but {name} has no times. Give the rate with --in-fps.")
-            if isinstance(video, VideoSource):
-                self._timeline = video.timeline()
-            elif edges := video.timing.edges:  # It is an animated image.
-                last_duration = video.timing.duration(len(edges) - 1)
-                self._timeline = Timeline([start for start, _ in edges], video.timing.time_base, last_duration, [])
-            self.identity, self.timing = video.identity, video.timing
-            # A y4m file has only a frame rate, which suits any number of frames, so it needs no pairing.
-            if isinstance(video, VideoSource) or video.timing.edges:
+        self.identity, self.timing, timeline, self._tracks = read_like_video(name, source)
+        if timeline:  # A y4m file has only a frame rate, which suits any number of frames, so it needs no pairing.
+            self._timeline = timeline
+            try:
                 self._pair()
-                if tracks := video.other_tracks():
-                    self._tracks = replace(tracks, file=tracks.file.duplicate())
+            except BaseException:
+                self.close()
+                raise
 
     def close(self) -> None:
         """Close the video's file. Its other tracks cannot be read afterwards."""

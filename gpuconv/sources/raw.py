@@ -1,6 +1,7 @@
 """Reads raw frames, which follow each other with no header, from a file or a pipe."""
 
 import io
+import os
 
 from gpuconv.errors import InputError
 from gpuconv.model.frames import FrameFormat, FrameInfo
@@ -17,6 +18,11 @@ class LengthMismatchError(InputError):
     """The input is shorter than one frame of the given format and size."""
 
     finding = ""  # the message without the sentence that points to `probe`
+
+
+def is_named_file(name: str) -> bool:
+    """Return whether the input is a regular file that a command can name. A pipe or a file in memory is not."""
+    return name not in ("-", STANDARD_INPUT) and os.path.isfile(name)
 
 
 def refuse_skipping_all(name: str, offset: int, length: int) -> None:
@@ -77,7 +83,7 @@ class RawSource(ByteStreamSource):
         if not self.fits:
             subject = f"{self.name}, after its offset," if self._offset else self.name
             finding = length_mismatch_text(subject, length, self._frame_format)
-            hint = "" if self.live or self.name == STANDARD_INPUT else f"\n{probe_hint(self.name)}"
+            hint = f"\n{probe_hint(self.name)}" if is_named_file(self.name) else ""
             if not frames:
                 error = LengthMismatchError(finding + hint)
                 error.finding = finding

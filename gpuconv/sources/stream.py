@@ -12,6 +12,7 @@ from gpuconv.system.host import waiting_bytes
 
 # While a pipe has no data, a read checks this often whether it has been interrupted.
 _POLL_MILLISECONDS = 50
+_RECEIVE_BYTES = 2**16  # the capacity of a pipe
 
 
 class ByteStream:
@@ -20,7 +21,7 @@ class ByteStream:
     def __init__(self, name: str, file: io.FileIO) -> None:
         self.live = not stat.S_ISREG(os.fstat(file.fileno()).st_mode)
         self.position = 0 if self.live else file.tell()
-        self._name, self.file = name, file
+        self.name, self.file = name, file
         self._interrupted = False
         self._stop_position: int | None = None  # where reading ends, once it has been interrupted
         self._poll = select.poll()
@@ -29,19 +30,16 @@ class ByteStream:
     def fill(self, buffer: memoryview) -> bool:
         """Fill all of `buffer`. Return False if the input ends first."""
         while buffer:
-            if self._interrupted and self.position >= self._end_of_waiting_bytes():
-                raise InputError(f"Reading {self._name} was interrupted.")
-            if self.live and not self._poll.poll(_POLL_MILLISECONDS):
-                continue
-            try:
-                count = self.file.readinto(buffer)
-            except OSError as error:
-                raise UnreadableError(f"{self._name} cannot be read: {error.strerror}.") from error
-            if count == 0:
+            if (count := self._read_once(buffer)) == 0:
                 return False
-            self.position += count or 0  # A non-blocking pipe gives None while it is empty.
             buffer = buffer[count or 0 :]
         return True
+
+    def receive(self) -> bytes | None:
+        """Return the bytes that have arrived, None if none come within a moment, and empty bytes at the end."""
+        buffer = memoryview(bytearray(_RECEIVE_BYTES))
+        count = self._read_once(buffer)
+        return None if count is None else bytes(buffer[:count])
 
     def read(self, count: int) -> bytes:
         """Read `count` bytes. Fewer are returned only at the end of the input."""
@@ -62,6 +60,18 @@ class ByteStream:
     def interrupt(self) -> None:
         """Make reading fail, once the bytes that a pipe already holds have been read."""
         self._interrupted = True
+
+    def _read_once(self, buffer: memoryview) -> int | None:
+        if self._interrupted and self.position >= self._end_of_waiting_bytes():
+            raise InputError(f"Reading {self.name} was interrupted.")
+        if self.live and not self._poll.poll(_POLL_MILLISECONDS):
+            return None
+        try:
+            count = self.file.readinto(buffer)
+        except OSError as error:
+            raise UnreadableError(f"{self.name} cannot be read: {error.strerror}.") from error
+        self.position += count or 0  # A non-blocking pipe gives None while it is empty.
+        return count
 
     def _end_of_waiting_bytes(self) -> int:
         if self._stop_position is None:

@@ -13,6 +13,8 @@ _COMPARED_BYTES = 4096
 class VideoFile:
     """An open video file. It stays the same file even if it is deleted, or if another file takes its name."""
 
+    live = False  # whether it holds only a part of a pipe's bytes
+
     def __init__(self, name: str, file: io.FileIO) -> None:
         """Take ownership of `file`. `close` will close it."""
         self.name, self._file = name, file

@@ -8,7 +8,7 @@ from typing import NamedTuple
 JPEG_SIGNATURE, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 
 # This matches any marker except a restart marker, which is a part of the coded data.
-_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+MARKER_PATTERN = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 # This matches the start of a picture, with any padding before it.
 _NEXT_PICTURE = re.compile(rb"[\0\xff\r\n]*+(?<=\xff)\xd8\xff")
 
@@ -56,13 +56,13 @@ class JpegFrameHeader(NamedTuple):
 
 def read_segments(data: bytes, start: int = 0) -> list[JpegSegment]:
     """Return the segments of the picture at `start`, with its end marker if it has one. Stray bytes are skipped."""
-    segments, match = list[JpegSegment](), _MARKER.search(data, start + 2)
+    segments, match = list[JpegSegment](), MARKER_PATTERN.search(data, start + 2)
     while match and (marker := data[match.end() - 1]) != Marker.START_OF_IMAGE:
         if marker == Marker.END_OF_IMAGE:
             return [*segments, JpegSegment(marker, b"", end=match.end())]
         start = match.end()
         end = start + int.from_bytes(data[start : start + 2])
-        match = _MARKER.search(data, end)
+        match = MARKER_PATTERN.search(data, end)
         coded = data[end : match.start() if match else None].rstrip(b"\xff") if marker == Marker.START_OF_SCAN else b""
         segments.append(JpegSegment(marker, data[start + 2 : end], coded, end + len(coded)))
     return segments

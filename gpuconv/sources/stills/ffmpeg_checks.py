@@ -41,7 +41,12 @@ class ImageCheck(NamedTuple):
 
 def has_check(file: io.FileIO) -> bool:
     """Return whether the file is of a type that `check_image` checks."""
-    return os.pread(file.fileno(), _SIGNATURE_BYTES, 0).startswith(tuple(_CHECKS))
+    return has_check_for(os.pread(file.fileno(), _SIGNATURE_BYTES, 0))
+
+
+def has_check_for(head: bytes) -> bool:
+    """Do as `has_check` does, from the first bytes of the file."""
+    return head.startswith(tuple(_CHECKS))
 
 
 def check_image(file: GuardedFile) -> ImageCheck:

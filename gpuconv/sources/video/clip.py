@@ -94,7 +94,7 @@ class Clip:
             self.request = replace(self.request, substitute_formats=formats)
         if stream.crop:
             self._request_exact_crop(stream.crop)
-        if stream.codec in HEADER_PATTERNS:
+        if stream.codec in HEADER_PATTERNS and not self.file.live:
             self.headers = HeaderTracker(self.file, self.info, self.request, first, self.decoder.process.position)
 
     def play(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> None:

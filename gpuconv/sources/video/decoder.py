@@ -1,14 +1,14 @@
 """One run of FFmpeg that decodes a video, and the check that the installed FFmpeg is suitable."""
 
 import re
+from typing import Protocol
 
 from gpuconv.errors import InputError
 from gpuconv.sources.video.command import DecodeRequest, decode_arguments
 from gpuconv.sources.video.log.errors import REJECTED_ARGUMENTS
 from gpuconv.sources.video.log.frames import DecoderLog, LoggedFrame
-from gpuconv.system.ffmpeg import Process, executable, output_of
+from gpuconv.system.ffmpeg import Process, Reopenable, executable, output_of
 from gpuconv.system.host import waiting_bytes
-from gpuconv.system.video_file import VideoFile
 
 # FFmpeg can loop forever on a bad file. It counts as stuck when it has logged more errors than the file could cause:
 # a fixed allowance, and one more error for every few bytes of the file.
@@ -25,6 +25,12 @@ _FFMPEG_ADVICE = (
 _UNKNOWN_LOG = "writes a log that gpuconv does not understand"
 
 
+class DecoderInput(Reopenable, Protocol):
+    """A video file, or the spool of a pipe."""
+
+    length: int  # For a pipe, this counts the bytes so far.
+
+
 class Decoder:
     """One FFmpeg process that decodes. It matches up three outputs: the frames, their lengths in bytes, and the log.
 
@@ -38,10 +44,9 @@ class Decoder:
         self._frames, self._frames_fd = self.process.channel()
         self._lengths, self._lengths_fd = self.process.channel()
         self._unread_lengths = b""  # FFmpeg writes one length on each line.
-        self._max_errors = _ERROR_ALLOWANCE
 
-    def start(self, file: VideoFile) -> None:
-        self._max_errors += file.length // _BYTES_PER_ERROR
+    def start(self, file: DecoderInput) -> None:
+        self._input = file
         arguments = decode_arguments(self.request, self.log.filter_name, self._lengths_fd)
         defaults = None if self.request.card is None else _FAST_CUDA_START
         self.process.start(arguments, file, self._frames_fd, [self._lengths_fd], defaults)
@@ -85,7 +90,7 @@ class Decoder:
 
     def _on_line(self, line: str) -> None:
         self.log.feed(line)
-        if self.log.errors.count > self._max_errors:
+        if self.log.errors.count > _ERROR_ALLOWANCE + self._input.length // _BYTES_PER_ERROR:
             raise InputError(f"FFmpeg is stuck on the input, and keeps logging errors ({self.log.errors.messages[0]}).")
 
 

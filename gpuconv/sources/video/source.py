@@ -46,9 +46,14 @@ class VideoSource(Source):
     timed = True
 
     def __init__(
-        self, name: str, file: io.FileIO, options: Options, warn: Callable[[str], None], signature: str | None
+        self,
+        name: str,
+        file: io.FileIO | VideoFile,
+        options: Options,
+        warn: Callable[[str], None],
+        signature: str | None,
     ) -> None:
-        self._file = VideoFile(name, file)
+        self._file = file if isinstance(file, VideoFile) else VideoFile(name, file)
         super().__init__(name, self._file.identity, options, warn)
         request = DecodeRequest(
             length=self._file.length,
@@ -73,7 +78,7 @@ class VideoSource(Source):
     def start(self) -> None:
         self._unopened_clip.start()
 
-    def count_frames(self) -> int:
+    def count_frames(self) -> int | None:
         return len(self.timeline())
 
     def next_frame_info(self) -> FrameInfo | None:

@@ -1,6 +1,5 @@
 """Runs `verify --against`: it measures the output under test, diagnoses its worst frame and builds the report."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +16,7 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.explain import plan_text
+from gpuconv.system.unnamed_file import UnnamedFile
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.output_under_test import open_output_under_test
@@ -30,7 +30,7 @@ _FIXED_POINT_ERROR = 1.6
 
 
 def verify_against(
-    input: str | os.PathLike[str],
+    input: str | UnnamedFile,
     against: str,
     tolerance: float,
     diff: str | None,
@@ -69,7 +69,7 @@ def verify_against(
     passed = comparison.frames > 0 and not (comparison.mismatches or comparison.findings.causes())
     return Verification(
         passed=passed,
-        input=os.fspath(input),
+        input=str(input),
         frames=comparison.frames,
         device=job.backend.name,
         device_detail=job.backend.detail,

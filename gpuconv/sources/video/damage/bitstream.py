@@ -66,7 +66,7 @@ class ZeroCheck:
             closing(read_packets(self._file, request, self._codec)) as packets,
             closing(_libvpx_failures(self._file, request)) as libvpx_failures,
         ):
-            is_damaged, shown, decoded, hevc = False, 0, 0, _HevcPictures()
+            is_damaged, shown, decoded, hevc = False, 0, 0, HevcPictures()
             for packet in packets:
                 if self._codec == "hevc":
                     hevc.add(packet.data)
@@ -85,7 +85,7 @@ class ZeroCheck:
                     yield is_damaged
 
 
-class _HevcPictures:
+class HevcPictures:
     """Receives the packets of an HEVC stream in order, and examines the latest one."""
 
     def __init__(self) -> None:
@@ -123,7 +123,7 @@ class _HevcPictures:
 
 def hevc_ends_inside_a_picture(file: VideoFile, request: DecodeRequest) -> bool:
     """Return whether the last picture of an HEVC stream is incomplete."""
-    pictures = _HevcPictures()
+    pictures = HevcPictures()
     with closing(read_packets(file, request, "hevc")) as packets:
         for packet in packets:
             pictures.add(packet.data)

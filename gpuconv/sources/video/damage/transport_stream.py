@@ -121,8 +121,9 @@ class TransportCheck:
     It always examines the end of the file. It reads the rest only as far as FFmpeg has logged discontinuities.
     """
 
-    def __init__(self, file: BinaryIO, length: int, pid: int, first_pts: int) -> None:
-        loss = _loss_at_end(file, length, pid)
+    def __init__(self, file: BinaryIO, length: int, pid: int, first_pts: int | None, *, has_ended: bool = True) -> None:
+        """For a part of a pipe, `first_pts` is None if the first frame is earlier, and the end may not have come."""
+        loss = _loss_at_end(file, length, pid) if has_ended else None
         self.is_audio_truncated, self.end_is_unclear = loss is _AUDIO_ONLY, loss is _UNCLEAR
         self.is_joined = False
         self._loss = None if self.is_audio_truncated or self.end_is_unclear else loss
@@ -178,9 +179,9 @@ def _loss_at_end(file: BinaryIO, length: int, pid: int) -> Loss | None:
     return None if picture.is_complete else _UNCLEAR
 
 
-def _gaps(file: BinaryIO, length: int, pid: int, first_pts: int) -> Iterator[Loss | None]:
+def _gaps(file: BinaryIO, length: int, pid: int, first_pts: int | None) -> Iterator[Loss | None]:
     """Yield a loss for each gap in the video's packets. Yield None for a join, or for a gap before the first frame."""
-    picture, counter, frame_duration, has_begun = None, None, 0, False
+    picture, counter, frame_duration, has_begun = None, None, 0, first_pts is None
     for packet in _packets(file, 0, length):
         if packet.pid != pid or len(packet.data) < _PACKET_BYTES or not packet.payload:
             continue
@@ -194,7 +195,7 @@ def _gaps(file: BinaryIO, length: int, pid: int, first_pts: int) -> Iterator[Los
         if next_picture:
             if picture and picture.dts is not None and next_picture.dts is not None and not jumps:
                 frame_duration = _time_between(picture.dts, next_picture.dts)
-            picture, has_begun = next_picture, has_begun or next_picture.pts == first_pts % _CLOCK_PERIOD
+            picture, has_begun = next_picture, has_begun or next_picture.pts == (first_pts or 0) % _CLOCK_PERIOD
         if picture:
             picture.add(packet)
         counter = packet.counter

@@ -1,0 +1,124 @@
+"""The source for encoded video in a pipe. It decodes in one pass, while the stream is still arriving."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gpuconv.filetypes.streams import OtherTracks
+from gpuconv.model.frames import FrameFormat, FrameInfo
+from gpuconv.model.selection import Selection
+from gpuconv.model.timing import timing_json
+from gpuconv.options.table import Options
+from gpuconv.sources.base import Warn
+from gpuconv.sources.pipes.damage import HEVC_START, PipeDamageDetector, WholeHevcPictures
+from gpuconv.sources.stream import ByteStream
+from gpuconv.sources.video.clip import Clip
+from gpuconv.sources.video.command import DecodeRequest
+from gpuconv.sources.video.damage.detector import DamageDetector
+from gpuconv.sources.video.source import VideoSource
+from gpuconv.system.spool import Spool
+
+
+class _PipedClip(Clip):
+    """A clip whose decoder is fed from the spool. Other runs of FFmpeg read the spool's file, as far as it goes."""
+
+    def __init__(self, spool: Spool, request: DecodeRequest, damage: DamageDetector) -> None:
+        super().__init__(spool.file, replace(request, live=True), damage)
+        self._spool = spool
+
+    def start(self) -> None:
+        self.decoder.start(self._spool)
+
+    def listed_times(self, selection: Selection) -> None:
+        return None
+
+
+class PipedVideoSource(VideoSource):
+    """A pipe that FFmpeg decodes. `head` holds the bytes that were already read from it."""
+
+    live = True
+
+    def __init__(self, stream: ByteStream, head: bytes, options: Options, warn: Warn, signature: str | None) -> None:
+        self._stream, self._signature, self._hevc = stream, signature, WholeHevcPictures()
+        chunks = _chunks_of(stream, head)
+        self._spool = Spool(stream.name, self._hevc.filter(chunks) if HEVC_START.match(head) else chunks)
+        super().__init__(stream.name, self._spool.file, options, warn, signature)
+        self.identity = os.fstat(stream.file.fileno())
+        self.identities = [self.identity]
+
+    def start(self) -> None:
+        if self.selection.count:
+            self.selector()  # It refuses --count.
+        super().start()
+
+    def count_frames(self) -> int | None:
+        _ = self._clip  # This refuses --like for a video that has timestamps.
+        return None
+
+    def next_frame_info(self) -> FrameInfo | None:
+        info = super().next_frame_info()
+        log = self._clip.decoder.log
+        if info or log.finished:
+            return info
+        if self.like and self.timing.edges:  # The frames of a pipe can be counted only at its end.
+            while self._clip.running and (frame := self._clip.next_frame()):
+                self.time_of(frame.index)
+                self.read_into(memoryview(bytearray(frame.byte_count)))
+        if self._spool.error:
+            raise self._spool.error
+        self.total = log.decoded
+        if self.like and self.timing.edges:
+            self.like.check_count(self.total)
+        return None
+
+    def interrupt(self) -> None:
+        """End the stream after the bytes that the pipe holds now. FFmpeg then gives its last frames, and exits."""
+        self._stream.interrupt()
+
+    def close(self) -> None:
+        self._unopened_clip.stop()  # FFmpeg ends before the feed does, so it has no last frames to decode.
+        self._spool.close()
+        self._stream.file.close()
+        super().close()
+
+    def estimated_frames(self, frame_format: FrameFormat) -> int | None:
+        return self.selection.estimate(None, self.timing.rate)
+
+    def decoder_notes(self) -> list[str]:
+        return ["NVDEC was not used, because the input is a pipe."] if self.options.decoder == "nvdec" else []
+
+    def other_tracks(self) -> OtherTracks | None:
+        tracks = super().other_tracks()
+        if self.options.like or not tracks:
+            return tracks
+        return replace(tracks, outlasts=self._clip.running or bool(self._spool.error))
+
+    def details(self) -> dict[str, Any]:
+        clip, info = self._clip, self._clip.info
+        return timing_json(self.timing, None) | {
+            "variable_rate": None,
+            "container": info.container,
+            "codec": info.chosen.codec,
+            "field_order": {"T": "top", "B": "bottom"}.get(clip.first.scan),
+            "video_streams": len(info.codecs("video")),
+            "audio": info.codecs("audio"),
+        }
+
+    def _new_clip(self, request: DecodeRequest, damage: DamageDetector) -> Clip:
+        damage = PipeDamageDetector(self._spool, self._hevc, self._signature, self.warn, self._damaged_after)
+        return _PipedClip(self._spool, request, damage)
+
+    def _plan_decoding(self) -> None:
+        super()._plan_decoding()
+        self.total = None  # The duration in a stream's header may cover only its first part.
+        # The decoder will not start again, so the rest of the stream is needed only for its other tracks.
+        info, options = self._clip.info, self.options
+        has_audio = info.codecs("audio") and not options.no_audio
+        has_subtitles = info.codecs("subtitle") and not options.no_subtitles
+        self._spool.keeps_all = self.tracks_wanted and bool(has_audio or has_subtitles)
+
+
+def _chunks_of(stream: ByteStream, head: bytes) -> Iterator[bytes | None]:
+    yield head
+    yield from iter(stream.receive, b"")
