@@ -35,7 +35,7 @@ from gpuconv.options.parsers import LayerArgument
 
 DECODERS = ("software", "nvdec")
 DEFAULT_ALPHA = 0.5
-DEFAULT_DEDUPE_THRESHOLD = 10
+DEFAULT_DEDUPE_THRESHOLD = 8
 DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
 MAX_COUNT = 10_000_000

@@ -93,7 +93,12 @@ class _EvenOrigin:
         tracks = self._source.other_tracks()
         if not tracks or self.keeps_length:
             return tracks
-        streams = {index: stream for index, stream in tracks.info.streams.items() if stream.kind not in _TIMED_TRACKS}
+        streams = {
+            index: stream
+            for index, stream in tracks.info.streams.items()
+            # In MP4, a data track holds the titles of the chapters.
+            if stream.kind not in _TIMED_TRACKS and not (stream.codec == "bin_data" and tracks.info.has_chapters)
+        }
         return replace(tracks, info=replace(tracks.info, streams=streams, has_chapters=False))
 
     def damaged(self, message: str) -> None:

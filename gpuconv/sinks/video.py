@@ -113,6 +113,8 @@ class VideoSink(FileSink[Pieces]):
             *("-f", "matroska", "-i", "pipe:0"),
             *("-fps_mode", "passthrough", "-enc_time_base", time_base, "-pix_fmt", "+"),
             *codec.encoder_arguments(self._negotiation.crf, result.format.depth),
+            # With B-frames and long pauses between frames, an MP4 file would declare too short a duration.
+            *(("-bf", "0") if options.dedupe and self._container.is_mp4 and not options.out_fps else ()),
             *("-color_range", "pc" if colour.range == "full" else "tv"),
             *(("-threads", str(options.threads)) if options.threads else ()),
             *self._track_arguments(tracks),

@@ -20,7 +20,7 @@ from gpuconv.sources.base import Source
 
 _CELL = 8  # the side of a cell, in samples; a block is two by two cells, and one starts at every cell
 _FLOAT_DEPTH = 16  # Floats are rounded to integers of so many bits between black and white.
-_MAX_FLOAT = 64  # Floats count up to this multiple of white, so that the sums fit in 32 bits.
+_MAX_FLOAT = 64  # Floats count up to this multiple of white, so that the sums of rows fit in 32 bits.
 
 
 class Deduplicator:
@@ -90,6 +90,7 @@ def _mean_change(cells: NDArray[Any], columns: int, rows: int) -> Fraction:
     blocks = blocks[:, 1:] + blocks[:, :-1] if blocks.shape[1] > 1 else blocks
     return max(
         Fraction(int(np.abs(blocks).max()), min(columns, 2 * _CELL) * min(rows, 2 * _CELL)),
+        Fraction(int(np.abs(cells).max()), 2 * min(columns, _CELL) * min(rows, _CELL)),
         Fraction(2 * abs(int(cells.sum(dtype=np.int64))), columns * rows),
     )
 

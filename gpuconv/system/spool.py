@@ -80,8 +80,13 @@ class Spool:
     def recent(self, since: int = 0) -> tuple[int, bytes]:
         """Return the latest bytes with the position of the first, which is `since` if that byte is still in memory."""
         with self._lock:
-            start, chunks = self._recent_start, list(self._recent)
-        return max(start, since), b"".join(chunks)[max(0, since - start) :]
+            start, chunks = self.length, []
+            for chunk in reversed(self._recent):
+                if start <= since:
+                    break
+                start -= len(chunk)
+                chunks.append(chunk)
+        return max(start, since), b"".join(reversed(chunks))[max(0, since - start) :]
 
     def close(self) -> None:
         if os.getpid() == self._process:  # A forked child shares the socket, and must not end its parent's feed.

@@ -44,6 +44,8 @@ CHANGES = {
     "as_stored": ("two.mkv", ".npy", {}, True),
     **{name: ("clip.y4m", ".npy", {}, 2) for name in ("frame", "frames", "fps", "count", "white", "std")},
     **{name: ("clip.y4m", ".npy", {}, 0.1) for name in ("start", "end", "mean")},
+    "dedupe": ("clip.y4m", ".npy", {}, True),
+    "dedupe_threshold": ("clip.y4m", ".npy", {"dedupe": True}, 0),
     "rotate": ("clip.y4m", ".npy", {}, 180),
     "flip": ("clip.y4m", ".npy", {}, "h"),
     "crop": ("clip.y4m", ".npy", {}, "4x4+0+0"),
@@ -81,6 +83,7 @@ CHANGES = {
     "keep_exif": ("logo.png", ".jpg", {}, True),
     "number": ("clip.y4m", "/", {}, "sequence"),
     "codec": ("clip.y4m", ".mkv", {}, "ffv1"),
+    "out_fps": ("clip.y4m", ".mkv", {}, 7),
     "crf": ("clip.y4m", ".mkv", {}, 0),
     **{name: ("clip.y4m", ".mkv", {}, True) for name in ("no_audio", "no_subtitles", "keep_metadata")},
 }

@@ -17,8 +17,8 @@ from gpuconv.system.spool import Spool
 from gpuconv.system.video_file import VideoFile
 
 # An elementary stream of HEVC starts with a video parameter set, an access unit delimiter or an SEI message.
-HEVC_START = re.compile(rb"\0{2,3}\1[\x40\x46\x4e]\1")
-_FIRST_HEVC_SLICE = re.compile(rb"\0\0\1[\0-\x3f][\1-\7][\x80-\xff]")
+HEVC_START = re.compile(rb"\0{2,3}\x01[\x40\x46\x4e]\x01")
+_FIRST_HEVC_SLICE = re.compile(rb"\0\0\x01[\0-\x3f][\x01-\x07][\x80-\xff]")
 _MAX_HEVC_PICTURE_BYTES = 2**26
 _OVERLAP_BYTES = 2**20  # A search for lost packets starts so far before the end of the previous search.
 _INSIDE_A_PICTURE = "the stream ends inside a picture"

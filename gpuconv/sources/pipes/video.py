@@ -12,19 +12,27 @@ from gpuconv.model.timing import timing_json
 from gpuconv.options.table import Options
 from gpuconv.sources.base import Warn
 from gpuconv.sources.pipes.damage import HEVC_START, PipeDamageDetector, WholeHevcPictures
+from gpuconv.sources.pipes.headers import SEARCHABLE_CONTAINERS, PipedHeaderTracker
 from gpuconv.sources.stream import ByteStream
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
+from gpuconv.sources.video.sequence_headers import HEADER_PATTERNS
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.system.spool import Spool
+
+# By default, FFmpeg examines five or more seconds of a stream before it gives the first frame.
+_QUICK_START = ("-analyzeduration", "500000")
+# These containers give the size of each packet. So FFmpeg knows if the last one is cut off, and need not decode it.
+_SIZED_PACKETS = ("FLV", "IVF", "MP4", "RIFF")
+_DROP_SHORT_PACKETS = ("-fflags", "+discardcorrupt")
 
 
 class _PipedClip(Clip):
     """A clip whose decoder is fed from the spool. Other runs of FFmpeg read the spool's file, as far as it goes."""
 
     def __init__(self, spool: Spool, request: DecodeRequest, damage: DamageDetector) -> None:
-        super().__init__(spool.file, replace(request, live=True), damage)
+        super().__init__(spool.file, request, damage)
         self._spool = spool
 
     def start(self) -> None:
@@ -107,13 +115,17 @@ class PipedVideoSource(VideoSource):
 
     def _new_clip(self, request: DecodeRequest, damage: DamageDetector) -> Clip:
         damage = PipeDamageDetector(self._spool, self._hevc, self._signature, self.warn, self._damaged_after)
-        return _PipedClip(self._spool, request, damage)
+        arguments = _QUICK_START + (_DROP_SHORT_PACKETS if self._signature in _SIZED_PACKETS else ())
+        return _PipedClip(self._spool, replace(request, pipe_arguments=arguments), damage)
 
     def _plan_decoding(self) -> None:
         super()._plan_decoding()
+        clip = self._clip
+        if clip.info.chosen.codec in HEADER_PATTERNS and clip.info.container in SEARCHABLE_CONTAINERS:
+            clip.headers = PipedHeaderTracker(self._spool, clip.info, clip.request, clip.first, self.warn)
         self.total = None  # The duration in a stream's header may cover only its first part.
         # The decoder will not start again, so the rest of the stream is needed only for its other tracks.
-        info, options = self._clip.info, self.options
+        info, options = clip.info, self.options
         has_audio = info.codecs("audio") and not options.no_audio
         has_subtitles = info.codecs("subtitle") and not options.no_subtitles
         self._spool.keeps_all = self.tracks_wanted and bool(has_audio or has_subtitles)

@@ -33,7 +33,7 @@ class DecodeRequest:
     """What one run of FFmpeg must read, decode and deliver."""
 
     length: int | None = None  # Only this many bytes of the file are read.
-    live: bool = False  # True if the input is a pipe, so that FFmpeg should not wait for much of it.
+    pipe_arguments: tuple[str, ...] = ()  # These are further arguments for an input that is a pipe.
     stream: int = 0  # This counts only the video streams.
     selection: Selection = Selection()
     threads: int | None = None
@@ -71,7 +71,7 @@ def stream_arguments(request: DecodeRequest, log_level: str) -> list[str]:
         *("-loglevel", f"repeat+level+{log_level}"),
         "-copyts",  # Without this, FFmpeg closes the gaps in a transport stream, and does so at the wrong frame.
         *(("-f", request.demuxer) if request.demuxer else ()),
-        *(("-analyzeduration", "500000") if request.live else ()),  # The default is five or more seconds of video.
+        *request.pipe_arguments,
         *input_arguments(request.length),
         *("-map", f"0:V:{request.stream}", "-map_metadata", "-1", "-map_chapters", "-1"),  # "V" skips cover art.
     ]

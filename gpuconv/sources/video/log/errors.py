@@ -40,6 +40,8 @@ _CORRUPT = re.compile(
 _CONCEALED = re.compile(r"concealing \d+ DC, \d+ AC, \d+ MV errors in \w frame")
 # A message that lands inside another thread's line loses its level. So these are recognised by their words alone.
 _CERTAIN = re.compile(f"{_CORRUPT.pattern}|{_CONCEALED.pattern}|Could not find ref with POC|mismatching checksum")
+# So are these. In a pipe, whose length is unknown, they are the only sign that the last packet is cut off.
+_CUT_OFF = re.compile(rf"{_TRUNCATED.pattern}|Packet corrupt(?= \(.*\), dropping it)")
 # Healthy files cause these messages, for example when the first GOP is open, or when a manufacturer adds its own SEI
 # messages or JPEG segments.
 _HARMLESS = re.compile(
@@ -100,6 +102,8 @@ class LogErrors:
         elif started:
             if match := _CERTAIN.search(line):
                 self.corruption = self.corruption or (frame_count, match[0])
+            elif match := _CUT_OFF.search(line):
+                self.container_error = self.container_error or match[0]
         elif self._stage == "decoding" and (match := _CONCEALED.search(line)):
             self.start_error = self.start_error or match[0]
         elif self._stage == "opening" and self._info.container:
