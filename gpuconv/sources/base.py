@@ -70,6 +70,9 @@ class Source(ABC):
     def read_into(self, buffer: memoryview) -> bool:
         """Fill `buffer` with the frame just described. Return False if it is truncated and --keep-going accepts it."""
 
+    def skip_rest(self) -> None:  # noqa: B027
+        """Do what must follow the last frame. A caller that stops before `next_frame_info` gives None calls this."""
+
     def interrupt(self) -> None:  # noqa: B027
         """Make a blocked read fail. Another thread calls this."""
 

@@ -24,10 +24,13 @@ _MAX_FLOAT = 64  # Floats count up to this multiple of white, so that the sums o
 
 
 class Deduplicator:
-    """Delivers the frames of a source that are not duplicates. `threshold` is in 8-bit steps."""
+    """Delivers the frames of a source that are not duplicates. `threshold` is in 8-bit steps.
 
-    def __init__(self, source: Source, threshold: float) -> None:
-        self._source, self._threshold = source, Fraction(threshold)
+    It stops when it has kept `limit` frames.
+    """
+
+    def __init__(self, source: Source, threshold: float, limit: int | None = None) -> None:
+        self._source, self._threshold, self._limit = source, Fraction(threshold), limit
         self.kept = self.dropped = 0
         self.last_duplicate: FrameInfo | None = None
         self._format: FrameFormat | None = None
@@ -36,6 +39,9 @@ class Deduplicator:
         self._is_read = False  # whether `_frame` holds the frame that was just described
 
     def next_frame_info(self) -> FrameInfo | None:
+        if self.kept == self._limit:
+            self._source.skip_rest()
+            return None
         while info := self._source.next_frame_info():
             # A frame that has nothing to be compared with is not read until it is asked for.
             self._is_read = info.frame_format == self._format

@@ -98,20 +98,26 @@ class PushedSource(Source):
     def next_frame_info(self) -> FrameInfo | None:
         if not self._selector:
             self._selector = self.selector()
-        # The frames after the selection are taken too. The output must not be finished while the program may fail.
-        while frame := self._handover.peek():
+        while not self._selector.finished and (frame := self._handover.peek()):
             self._index += 1
             info = self._describe(frame)
-            if not self._selector.finished and self._selector.take(info.index, info.time):
+            if self._selector.take(info.index, info.time):
                 self._delivered_any = True
                 return info
             self._handover.release()
-        self.total = self._index + 1
+        self.skip_rest()
         if not self._delivered_any:
             raise UsageError("None of the written frames is selected. Check frames, start and end.")
+        return None
+
+    def skip_rest(self) -> None:
+        """Take all the remaining frames. The output must not be finished while the program may still fail."""
+        while self._handover.peek():
+            self._index += 1
+            self._handover.release()
+        self.total = self._index + 1
         if self.like and self.timing.edges:
             self.like.check_count(self.total)
-        return None
 
     def read_into(self, buffer: memoryview) -> bool:
         frame = self._handover.peek()

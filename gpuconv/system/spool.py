@@ -12,6 +12,7 @@ import os
 import socket
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -87,6 +88,13 @@ class Spool:
                 start -= len(chunk)
                 chunks.append(chunk)
         return max(start, since), b"".join(reversed(chunks))[max(0, since - start) :]
+
+    def keep_more(self, count: int, seconds: float) -> None:
+        """End the feed, and keep `count` more bytes of the pipe, or as many as arrive within so many seconds."""
+        self._stop_feeding()
+        length, deadline = self.length + count, time.monotonic() + seconds
+        while not self.has_ended and self.length < length and time.monotonic() < deadline:
+            self._receive()
 
     def close(self) -> None:
         if os.getpid() == self._process:  # A forked child shares the socket, and must not end its parent's feed.

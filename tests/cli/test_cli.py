@@ -116,7 +116,7 @@ def test_help_does_not_wait_for_numpy():
         ((BARS, "-", "--json"), 2, "both go to standard output"),
         ((BARS, "/dev/stdout", "--json"), 2, "both go to standard output"),
         ((MOTION, "x.png"), 2, "--frame N"),
-        (("-", "out"), 2, "For standard input, give --in-format"),
+        (("-", "out"), 1, "standard input is empty"),
         ((BARS,), 2, "Missing argument"),
     ],
 )

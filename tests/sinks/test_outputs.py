@@ -102,6 +102,7 @@ def test_the_manifest(here):
             **dict.fromkeys(["tonemap_peak", "start", "end", "fps", "count", "in_fps", "like", "field_order"]),
             "transfer": "sdr",
             "stream": 0,
+            "dedupe": None,
             "deinterlace": False,
         },
         "transform": [[0.5, 0, 0], [0, 0.5, 0], [0, 0, 1]],

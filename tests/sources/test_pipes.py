@@ -138,6 +138,18 @@ def test_the_audio_goes_along(name):
     assert beep_in("out.mp4") == pytest.approx((0.7, 2), abs=0.05)
 
 
+def test_audio_that_comes_after_the_last_selected_frame_is_waited_for():
+    data = beeping_clip(Path("in.ts"), "-c:v", "libx264", *FAST).read_bytes()
+    packets = [data[at : at + 188] for at in range(0, len(data), 188)]
+    late = [number for number, packet in enumerate(packets) if packet[1:3] == b"\x41\1"][2]
+    audio = [packet for packet in packets[late:] if packet[1] & 31 == 1 and packet[2] == 1]
+    rest = [packet for packet in packets[late:] if packet not in audio]
+    has_frames = threading.Event()
+    with pipe_of(*packets[:late], *rest, has_frames, *audio) as pipe:
+        gpuconv.convert(pipe, "out.mp4", frames=57, progress=lambda done: done.frames == 57 and has_frames.set())
+    assert beep_in("out.mp4") == pytest.approx((1.7, 1.9), abs=0.05)
+
+
 def test_an_elementary_stream_takes_its_times_from_like():
     beeping_clip(
         "in.mp4", "-vf", "setpts=PTS*(1+N/900)", "-fps_mode", "passthrough", "-enc_time_base", "1/900", "-bf", 0
@@ -230,7 +242,7 @@ def test_no_image_is_lost_in_silence():
 def test_an_empty_or_unknown_pipe():
     with pytest.raises(InputError, match="is empty"):
         piped_frames()
-    with pytest.raises(gpuconv.Error, match="--in-format and --in-size"):
+    with pytest.raises(UsageError, match="--in-format and --in-size"):
         piped_frames(b"\x10" * 5000)
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
-from gpuconv.errors import InputError
+from gpuconv.errors import InputError, UnknownFormatError, UsageError
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.bitstream import HevcPictures
 from gpuconv.sources.video.damage.detector import Damage, DamageDetector
@@ -76,7 +76,12 @@ class PipeDamageDetector(DamageDetector):
     def no_frames_error(self, decoder: Decoder) -> InputError:
         if self._spool.error:
             raise self._spool.error
-        return super().no_frames_error(decoder)
+        if isinstance(error := super().no_frames_error(decoder), UnknownFormatError):
+            raise UsageError(
+                f"{self._file.name} holds no video or image that gpuconv recognises. Raw frames have no header to "
+                "describe them, so for those, give --in-format and --in-size."
+            )
+        return error
 
     def _damage_up_to(self, frame: LoggedFrame, decoder: Decoder) -> Damage | None:
         if decoder.log.container_info.container != "mpegts":

@@ -26,6 +26,7 @@ _QUICK_START = ("-analyzeduration", "500000")
 # These containers give the size of each packet. So FFmpeg knows if the last one is cut off, and need not decode it.
 _SIZED_PACKETS = ("FLV", "IVF", "MP4", "RIFF")
 _DROP_SHORT_PACKETS = ("-fflags", "+discardcorrupt")
+_MAX_AUDIO_LAG = 2  # The audio of a frame may come so many seconds later in the stream than the frame.
 
 
 class _PipedClip(Clip):
@@ -65,20 +66,27 @@ class PipedVideoSource(VideoSource):
         return None
 
     def next_frame_info(self) -> FrameInfo | None:
-        info = super().next_frame_info()
-        log = self._clip.decoder.log
-        if info or log.finished:
-            return info
-        if self.like and self.timing.edges:  # The frames of a pipe can be counted only at its end.
-            while self._clip.running and (frame := self._clip.next_frame()):
+        if not (info := super().next_frame_info()):
+            self.skip_rest()
+        return info
+
+    def skip_rest(self) -> None:
+        clip, log = self._clip, self._clip.decoder.log
+        is_paired = bool(self.like and self.timing.edges)
+        if is_paired:  # The frames of a pipe can be counted only at its end.
+            while clip.running and (frame := clip.next_frame()):
                 self.time_of(frame.index)
                 self.read_into(memoryview(bytearray(frame.byte_count)))
+        elif clip.running:  # The selection has ended before the stream.
+            if self._spool.keeps_all and log.latest:
+                bytes_per_second = self._spool.length / max(float(log.latest.time), 1)
+                self._spool.keep_more(int(_MAX_AUDIO_LAG * bytes_per_second), _MAX_AUDIO_LAG)
+            return
         if self._spool.error:
             raise self._spool.error
         self.total = log.decoded
-        if self.like and self.timing.edges:
+        if self.like and is_paired:
             self.like.check_count(self.total)
-        return None
 
     def interrupt(self) -> None:
         """End the stream after the bytes that the pipe holds now. FFmpeg then gives its last frames, and exits."""
