@@ -38,6 +38,11 @@ class Target:
         return bool(self.pattern or self.archive)
 
     @property
+    def has_times(self) -> bool:
+        """Whether it shows its frames one after another in time, as a video does."""
+        return self.is_video or self.may_be_animated
+
+    @property
     def is_video(self) -> bool:
         return self.type.kind in ("video", "y4m")
 

@@ -127,7 +127,7 @@ def has_margins(framing: Framing) -> bool:
 
 def _may_keep_palette(source: FrameFormat, framing: Framing, options: Options, needs: OutputNeeds) -> bool:
     """Return whether a palette PNG is only moved or picked from, so that it needs no colours but its own."""
-    if not (needs.holds_palette and source.palette and source.palette.from_png) or options.format:
+    if not (needs.holds_palette and source.palette and source.palette.from_png) or options.format or options.tile:
         return False
     needs_nearest = framing.resamples or (framing.pads and options.fill_value is None)
     is_full_range = source.tags.range != "limited"

@@ -24,6 +24,7 @@ class Origin(Protocol):
     kind: str
     name: str
     total: int | None
+    tracks_wanted: bool
     options: Options
     selection: Selection
     timing: Timing
@@ -45,6 +46,10 @@ class SinkInput(Protocol):
 
     @property
     def source(self) -> Origin: ...
+
+    @property
+    def last_duplicate(self) -> FrameInfo | None:
+        """The latest frame that --dedupe has dropped, if it has dropped any."""
 
     @property
     def identities(self) -> set[tuple[int, int]]:
@@ -70,6 +75,7 @@ class Sink(ABC, Generic[Payload]):
     repeated = 0  # the number of frames that were written again, to reach --count
     dropped = 0  # the number of frames that were left out, because the output cannot show frames so quickly
     encoder_seconds = 0.0  # the CPU time of the encoder, if it has a process or threads of its own
+    all_or_nothing = False  # whether a run that fails must leave no output, not even its first images or a recording
     # Called with the temporary path of the output file or the manifest, when it is complete and not yet renamed.
     announce: Callable[[Path], None] | None = None
     # A sink that writes one file calls this for each frame that the file holds, in order, with its size in the file.

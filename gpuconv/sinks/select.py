@@ -11,11 +11,25 @@ from gpuconv.sinks.base import Encoder, Sink, SinkInput
 from gpuconv.sinks.entries import FileNames
 from gpuconv.sinks.files import ArraySink, ImageSink, RawSink, Y4mSink
 from gpuconv.sinks.images import ImagesSink, exif_to_keep
+from gpuconv.sinks.retiming import EvenTimesSink, LastFrameSink
 from gpuconv.sinks.sheets import SheetSink
 
 
 def open_sink(
     target: Target, negotiation: Negotiation, reader: SinkInput, options: Options, names: FileNames | None = None
+) -> Sink[Any]:
+    def open_for(input: SinkInput) -> Sink[Any]:
+        return _open_by_type(target, negotiation, input, options, names or {})
+
+    if options.out_fps:
+        return EvenTimesSink(reader, options.out_fps, open_for)
+    # y4m has no durations, so there is nothing to extend.
+    has_durations = target.has_times and target.type.kind != "y4m" and not options.tile
+    return LastFrameSink(open_for(reader), reader) if options.dedupe and has_durations else open_for(reader)
+
+
+def _open_by_type(
+    target: Target, negotiation: Negotiation, reader: SinkInput, options: Options, names: FileNames
 ) -> Sink[Any]:
     kind = target.type.kind
     if kind in ("raw", "array"):
@@ -27,7 +41,7 @@ def open_sink(
 
         return VideoSink(target, negotiation, reader, options)
     encoder = image_encoder(target, negotiation, options, reader.source.warn)
-    return in_sheets(_open_image_sink(target, encoder, reader, options, names or {}), target, options)
+    return in_sheets(_open_image_sink(target, encoder, reader, options, names), target, options)
 
 
 def in_sheets(sink: Sink[Any], target: Target, options: Options) -> Sink[Any]:

@@ -46,6 +46,7 @@ class Source(ABC):
     live = False  # whether frames may arrive slowly, so that none should wait for a group to fill
     was_damaged = False  # whether --keep-going has accepted any damage
     frame_files: Sequence[Path] = ()  # the file of each frame, if every frame has a file of its own
+    tracks_wanted = False  # whether the output will copy `other_tracks`; a job sets this before the first frame
     like: LikePairing | None = None  # `InputReader` sets this, before the first frame
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Warn) -> None:
@@ -70,12 +71,20 @@ class Source(ABC):
     def read_into(self, buffer: memoryview) -> bool:
         """Fill `buffer` with the frame just described. Return False if it is truncated and --keep-going accepts it."""
 
+    def read_as(self, buffer: memoryview, frame_format: FrameFormat) -> bool:
+        """Read the frame just described as a Spec's source, which is either its picture or its plain numbers."""
+        format = frame_format.format
+        return self.read_numbers(buffer, format) if format.is_numbers else self.read_into(buffer)
+
     def read_numbers(self, buffer: memoryview, format: PixelFormat) -> bool:
         """Do as `read_into` does, but give the numbers that the file stores, as samples of `format`.
 
         A source must override this if its frames may have a `stored` format, or may be plain numbers themselves.
         """
         return self.read_into(buffer)
+
+    def skip_rest(self) -> None:  # noqa: B027
+        """Do what must follow the last frame. A caller that stops before `next_frame_info` gives None calls this."""
 
     def interrupt(self) -> None:  # noqa: B027
         """Make a blocked read fail. Another thread calls this."""
@@ -85,8 +94,8 @@ class Source(ABC):
 
     @property
     def expected(self) -> int | None:
-        """The approximate number of selected frames, if `total` is known."""
-        return self.selection.estimate(self.total, self.timing.rate)
+        """The approximate number of selected frames, if `total` is known and --dedupe drops none."""
+        return None if self.options.dedupe else self.selection.estimate(self.total, self.timing.rate)
 
     @property
     def selected_rate(self) -> Fraction:
@@ -95,7 +104,7 @@ class Source(ABC):
 
     def estimated_frames(self, frame_format: FrameFormat) -> int | None:
         """Estimate the number of selected frames. A subclass may give an estimate even when `total` is unknown."""
-        return self.expected
+        return self.selection.estimate(self.total, self.timing.rate)
 
     def decoder_seconds(self) -> float:
         """Return the processor time that child processes spent on this source. Call this after `close`."""

@@ -104,6 +104,7 @@ def test_the_manifest(here):
             "transfer": "sdr",
             "colorspace": "srgb",
             "stream": 0,
+            "dedupe": None,
             "deinterlace": False,
         },
         "transform": [[0.5, 0, 0], [0, 0.5, 0], [0, 0, 1]],
