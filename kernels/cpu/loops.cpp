@@ -15,6 +15,7 @@
 #ifdef WITH_AVX2
 #include "x86/blend_avx2.h"
 #include "x86/downsample_rgb_avx2.h"
+#include "x86/packed_422_avx2.h"
 #include "x86/repack_avx2.h"
 #include "x86/rgb_to_luma_avx2.h"
 #include "x86/yuv420_to_rgb_avx2.h"
@@ -65,6 +66,13 @@ void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch)
     strip.writer.flush();
 }
 
+JoinedLoop joined_loop([[maybe_unused]] const Work* two_works) {
+#ifdef WITH_AVX2
+    if (matches_packed_422(two_works)) return {"packed_422", convert_packed_422};
+#endif
+    return {};
+}
+
 }  // namespace
 
-const Loops LOOPS = {loop_name, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};
+const Loops LOOPS = {loop_name, scratch_bytes, convert, joined_loop, paeth_row, find_symbols, write_symbols};

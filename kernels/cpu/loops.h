@@ -17,6 +17,12 @@ struct Work {
     bool with_avx512;     // If this is true, the AVX2 loops may call those of x86/avx512.h.
 };
 
+// A loop that runs two passes as one, on output rows top .. bottom - 1 of one frame.
+struct JoinedLoop {
+    const char* name;
+    void (*convert)(const Work* two_works, size_t frame, int top, int bottom);
+};
+
 // The entry points for one instruction set and precision.
 struct Loops {
     // Returns the name of the loop that runs this work.
@@ -25,6 +31,8 @@ struct Loops {
     size_t (*scratch_bytes)(const Work&, int rows);
     // Converts output rows top .. bottom - 1 of one frame. `scratch` must be aligned to a cache line.
     void (*convert)(const Work&, size_t frame, int top, int bottom, unsigned char* scratch);
+    // Returns the loop that runs both of two independent passes. Its members are null if there is none.
+    JoinedLoop (*joined_loop)(const Work* two_works);
     // Applies PNG's Paeth filter to one row.
     void (*paeth)(const unsigned char* row, const unsigned char* above, size_t bytes, size_t pixel_bytes,
                   unsigned char* filtered);

@@ -204,6 +204,8 @@ std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb:
         const bool rotated = std::llabs(result.row_stride) < std::llabs(result.column_stride);
         strips = std::max(strips, divide_rounding_up(works[p].pass.height, rotated ? ROTATED_STRIP_ROWS : STRIP_ROWS));
     }
+    const JoinedLoop joined = passes.size() == 2 ? passes[0].first->loops().joined_loop(works) : JoinedLoop{};
+    if (joined.name) loop_names.assign(2, joined.name);
     int rows[MAX_COMPONENTS];
     size_t bytes = 0;
     for (size_t p = 0; p < passes.size(); ++p) {
@@ -219,6 +221,7 @@ std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb:
         for (size_t p = 0; p < passes.size(); ++p) {
             const int top = int(strip % strips) * rows[p], bottom = std::min(top + rows[p], works[p].pass.height);
             if (top >= bottom) continue;
+            if (joined.convert) return joined.convert(works, strip / strips, top, bottom);
             passes[p].first->loops().convert(works[p], strip / strips, top, bottom, scratch + thread * bytes);
         }
     });

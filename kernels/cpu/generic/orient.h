@@ -35,7 +35,12 @@ INLINE void place_one_by_one(const Placement& at, int left, int right, int top, 
 // Copies a row. The C library's copy is slow to start when the row is not in the cache.
 INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
     size_t at = 0;
-    for (; at + sizeof(Words) <= bytes; at += sizeof(Words)) store(into + at, load<Words>(from + at));
+    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
+        prefetch(from + at), prefetch(into + at);
+        UNROLL for (size_t part = at; part < at + CACHE_LINE; part += sizeof(Words)) {
+            store(into + part, load<Words>(from + part));
+        }
+    }
     memmove(into + at, from + at, bytes - at);
 }
 
@@ -48,7 +53,32 @@ INLINE void merge_row(const Byte* __restrict from, int width, Byte* __restrict i
     into[(width - 1) * sizeof(Word)] = from[width - 1];
 }
 
+// Prefetches for a rotation, which neither reads nor writes in an order that the processor can foresee. While `columns`
+// columns from x are placed, this fetches the result's rows for later columns, and a share of the next source rows.
+template <int E>
+INLINE void prefetch_rotated(const Placement& at, int x, int columns, int rows) {
+    const long long bytes = static_cast<long long>(rows) * E, start = at.row_stride < 0 ? E - bytes : 0;
+    for (int column = x + 16; column < x + 16 + columns; ++column) {
+        prefetch(at.into, bytes + CACHE_LINE - 1, column * at.column_stride + start);
+    }
+    prefetch(at.from, columns * bytes, rows * at.from_pitch + x * bytes);
+}
+
 #ifdef WITH_AVX2
+
+// Places whole blocks of columns of a rotated result, which must have at least 32 rows. Returns how many columns.
+INLINE int rotate_bytes(const Placement& at, int width, int rows) {
+    int x = 0;
+    for (; x + 16 <= width; x += 16) {
+        prefetch_rotated<1>(at, x, 16, rows);
+        for (int next = 0; next < rows; next += 32) {
+            const int y = smaller(next, rows - 32) + (at.row_stride > 0 ? 0 : 31);
+            transpose_bytes(at.from + y * at.from_pitch + x, at.row_stride * at.from_pitch,
+                            at.into + x * at.column_stride + y * at.row_stride, at.column_stride);
+        }
+    }
+    return x;
+}
 
 // Places a square of LANES x LANES elements of a rotated result, starting at column x of row y.
 template <int E>
@@ -72,7 +102,12 @@ template <int E>
 void place_elements(const Placement at, int width, int rows) {
     if (magnitude(at.row_stride) < magnitude(at.column_stride)) {
         // The result is rotated. This order finishes each of its rows in one visit.
-        for (int x = 0; x < width; x += LANES) {
+        int x = 0;
+#ifdef WITH_AVX2
+        if (E == 1 && magnitude(at.row_stride) == 1 && rows >= 32) x = rotate_bytes(at, width, rows);
+#endif
+        for (; x < width; x += LANES) {
+            prefetch_rotated<E>(at, x, LANES, rows);
             int y = 0;
 #ifdef WITH_AVX2
             if constexpr (E <= 4) {
@@ -83,6 +118,10 @@ void place_elements(const Placement at, int width, int rows) {
 #endif
             place_one_by_one<E>(at, x, smaller(x + LANES, width), y, rows);
         }
+        return;
+    }
+    if (at.column_stride == E && at.row_stride == at.from_pitch && at.row_stride == static_cast<long long>(width) * E) {
+        memmove(at.into, at.from, size_t(at.row_stride) * rows);  // For a whole strip, the C library's copy is fastest.
         return;
     }
     for (int y = 0; y < rows; ++y) {
@@ -97,7 +136,10 @@ void place_elements(const Placement at, int width, int rows) {
         } else {
             int x = 0;
 #ifdef WITH_AVX2
-            if constexpr (E <= 4) x = at.column_stride == -E ? mirror_row<E>(from, width, into) : 0;
+            if constexpr (E <= 4) {
+                const Byte* next_row = into + (y + 1 < rows ? at.row_stride : 0) + (width - 1) * at.column_stride;
+                if (at.column_stride == -E) x = mirror_row<E>(from, width, into, next_row);
+            }
 #endif
             place_one_by_one<E>(at, x, width, y, y + 1);
         }

@@ -52,13 +52,17 @@ struct SourceRows {
     int shift;
     const Real* weights;
     int taps;
+    // With weights, the rows that lie this many bytes further on are prefetched, for the next call.
+    long long prefetch_distance = 0;
 };
 
 // Sums N adjacent vectors of columns, starting at `top`.
 template <int T, int N, class Load>
 INLINE void sum_vectors(const SourceRows& source, const Byte* top, long long stride, Load load_vector, Real* into) {
     const auto sample = [&](int n, int tap) {
-        return value_of<T>(load_vector(top + tap * source.row_stride + n * LANES * stride), source.shift);
+        const Byte* from = top + tap * source.row_stride + n * LANES * stride;
+        if (N > 1 && n * LANES * SAMPLE_BYTES<T> % CACHE_LINE == 0) prefetch(from, 1, source.prefetch_distance);
+        return value_of<T>(load_vector(from), source.shift);
     };
     Reals sums[N];
     if (source.weights) {
@@ -86,7 +90,8 @@ INLINE void sum_whole_vectors(const SourceRows& source, long long stride, Load l
 
 // Writes the sums of `samples` columns to `into`, with the fastest load that suits the column stride.
 template <int T>
-void sum_rows_of(const SourceRows source, int samples, Real* into) {
+void sum_rows_of(const SourceRows& given, int samples, Real* into) {
+    const SourceRows source = given;
     constexpr int SIZE = SAMPLE_BYTES<T>;
     const long long stride = source.column_stride;
     const auto first_lanes = [=](int lanes) {

@@ -23,8 +23,11 @@ constexpr int SECOND_ROW = 0, SHARES_ROW = 4, OVERLAID_ROW = 6, COVERAGE_ROW = 1
 
 // Applies a step of StepKind K to the first Count channels of a chunk.
 template <int K, int Count>
-void run_step(const Real* step_numbers, const Chunk chunk) {
-    Real numbers[STEP_NUMBERS];  // With a copy, the compiler knows that the stores below cannot change them.
+void run_step(const Real* step_numbers, const Chunk& given) {
+    // With copies, the compiler knows that the stores below cannot change them. The chunk is not passed by value,
+    // because the caller's wide copy of fields that it has just written would wait for every earlier store.
+    const Chunk chunk = given;
+    Real numbers[STEP_NUMBERS];
     memcpy(numbers, step_numbers, sizeof numbers);
     for (int x = 0; x < chunk.count; x += LANES) {
         // The compiler drops the loads that this step does not use.
@@ -56,7 +59,8 @@ INLINE int run_colour_step_from(int x, const Real* numbers, const Chunk& chunk) 
 }
 
 template <int K>
-void run_colour_step(const Real* numbers, const Chunk chunk) {
+void run_colour_step(const Real* numbers, const Chunk& given) {
+    const Chunk chunk = given;
     constexpr int TOGETHER = K == GAMMA || K == ROLL_OFF ? 4 : 2;
     run_colour_step_from<K, 1>(run_colour_step_from<K, TOGETHER>(0, numbers, chunk), numbers, chunk);
 }
@@ -174,7 +178,7 @@ class Strip {
 
     Real* const operands_;
     int channels_used_;  // The steps and the writer read this many channels.
-    void (*steps_[MAX_STEPS])(const Real*, Chunk) = {};
+    void (*steps_[MAX_STEPS])(const Real*, const Chunk&) = {};
 };
 
 }  // namespace

@@ -97,9 +97,10 @@ void convert_warp(Strip& strip) {
 #ifdef WITH_AVX2
     void (*inside)(WarpSource, Warp, int, int, int) = nullptr;
     const Grid& grid = sources[0].grid;
-    if (group_count == 1 && layout.type == UINT8 && !work.pass.warp.projective && !grid.x.shift && !grid.y.shift) {
+    if (group_count == 1 && layout.type == UINT8 && !grid.x.shift && !grid.y.shift) {
         with_constant<1, 3, 4>(groups[0].period, [&](auto P) {
-            if (loops[0] == warp_gathering<UINT8, 2, P.value>) inside = warp_inside<P.value>;
+            if (loops[0] != warp_gathering<UINT8, 2, P.value>) return;
+            inside = work.pass.warp.projective ? warp_inside<P.value, true> : warp_inside<P.value, false>;
         });
     }
 #endif

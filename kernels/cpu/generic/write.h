@@ -25,6 +25,9 @@ INLINE void interleave(Ints (&vectors)[Count]) {
             vectors[v] = channel == 0 ? spread[0] : channel == 1 ? spread[1] : spread[2];
         }
     } else if constexpr (Count == 4) {
+#ifdef WITH_AVX2
+        return interleave_four(vectors);
+#endif
         zip(vectors[0], vectors[2]);
         zip(vectors[1], vectors[3]);
         zip(vectors[0], vectors[1]);
@@ -65,13 +68,17 @@ struct ChannelRows {
 
 // Writes a row of pixels of Count interleaved channels of type T, with no gaps between the pixels.
 template <int T, int Count>
-void write_pixels(const ChannelRows rows, int pixels, Real max_code, int shift, Byte* into) {
+void write_pixels(const ChannelRows& given, int pixels, Real max_code, int shift, Byte* into) {
+    const ChannelRows rows = given;
     constexpr int E = Count * SAMPLE_BYTES<T>;
     int x = 0;
 #ifdef WITH_AVX2
     if constexpr (T == UINT8) x = write_bytes<Count>(rows.channels, pixels, into);
 #endif
-    for (; x + LANES <= pixels; x += LANES) write_vector<T, Count>(rows.channels, x, max_code, shift, into + x * E);
+    for (; x + LANES <= pixels; x += LANES) {
+        prefetch(into + x * E, LANES * E, 4096);
+        write_vector<T, Count>(rows.channels, x, max_code, shift, into + x * E);
+    }
     if (x < pixels) {
         Byte copy[LANES * E];
         write_vector<T, Count>(rows.channels, x, max_code, shift, copy);
@@ -184,7 +191,7 @@ class Writer {
     const int top_, bottom_;
     Byte* rows_[MAX_COMPONENTS] = {};
     long long pitches_[MAX_COMPONENTS] = {};
-    void (*write_)(ChannelRows, int, Real, int, Byte*) = nullptr;
+    void (*write_)(const ChannelRows&, int, Real, int, Byte*) = nullptr;
 };
 
 }  // namespace

@@ -147,16 +147,20 @@ class Downsampler {
     template <class Take>
     INLINE void sum_integers(int left, int y, int count, const int (&down)[DOWNSAMPLE_TAPS], Take take) const {
         with_constant<1, 2, 3, 4>(grid_.y.taps, [&](auto Rows) {
-            if (grid_.x.taps > 2) return sum_rows_and_pairs<Rows.value, 2>(left, y, count, down, take);
-            sum_rows_and_pairs<Rows.value, 1>(left, y, count, down, take);
+            with_constant<3, 4>(group_.period, [&](auto Period) {
+                constexpr int ROWS = decltype(Rows)::value;
+                if (grid_.x.taps > 2) return sum_rows_and_pairs<ROWS, 2, Period.value>(left, y, count, down, take);
+                sum_rows_and_pairs<ROWS, 1, Period.value>(left, y, count, down, take);
+            });
         });
     }
 
     // Does the work of `sum_integers`, for Rows vertical taps and Pairs pairs of horizontal taps.
-    template <int Rows, int Pairs, class Take>
+    template <int Rows, int Pairs, int Period, class Take>
     void sum_rows_and_pairs(int left, int y, int count, const int (&down)[DOWNSAMPLE_TAPS], const Take take) const {
         const Byte* top = sample_at(group_.channel, strip_.frame, grid_.x.start[left], grid_.y.start[y]);
-        const long long period = group_.period, row_stride = group_.channel.row_stride;
+        constexpr long long period = Period;
+        const long long row_stride = group_.channel.row_stride;
         // Each half becomes the bytes RR GG BB 00 of one pair of pixels, followed by those of the next pair.
         const auto pair = [&](int c) { return slot_of(group_, c) * 0x0101 + (int(period) << 8); };
         const Ints byte_indices =

@@ -46,6 +46,7 @@ struct Shuffle {
     BlockLoad loads[MAX_LOADS];
     Byte constant[BLOCK_BYTES];  // This holds the alpha, if the source has none.
     long long advance, bytes;    // These are the sizes of a block and of a row of the result.
+    long long whole_blocks;      // So many blocks touch no byte past the last sample of a row.
     // A 16-bit sample is shifted down, limited to `max_code`, and shifted up.
     int shift_down, max_code, shift_up;
 };
@@ -63,8 +64,11 @@ INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
 
     // Calls body(byte of the block, its pixel, its byte within the sample) for each byte that channel c fills.
     const auto for_each_byte = [&](int c, auto body) {
-        for (int at = 0; at < shuffle.advance; ++at) {
-            if (packing.order[plane * packing.count + at % element / size] == c) body(at, at / element, at % size);
+        for (int slot = 0; slot < packing.count; ++slot) {
+            if (packing.order[plane * packing.count + slot] != c) continue;
+            for (int pixel = 0; pixel < pixels; ++pixel) {
+                for (int byte = 0; byte < size; ++byte) body(pixel * element + slot * size + byte, pixel, byte);
+            }
         }
     };
     if (source.count < 4) {
@@ -94,23 +98,23 @@ INLINE Shuffle plan_shuffle(const Strip& strip, int plane) {
             });
         }
     }
+    const auto within = [](long long bytes, long long advance) { return (bytes + advance - BLOCK_BYTES) / advance; };
+    shuffle.whole_blocks = within(shuffle.bytes, shuffle.advance);
+    for (int k = 0; k < shuffle.load_count; ++k) {
+        const long long blocks = within(shuffle.loads[k].bytes, shuffle.loads[k].advance);
+        if (blocks < shuffle.whole_blocks) shuffle.whole_blocks = blocks;
+    }
     return shuffle;
 }
 
-// Writes the strip's rows of one result plane.
+// Writes rows top .. bottom - 1 of one result plane.
 template <int Loads, bool SixteenBits>
-void shuffle_rows(const Shuffle shuffle, const Strip& strip, int plane) {
+void shuffle_rows(const Shuffle& planned, const Strip& strip, int plane, int top, int bottom) {
+    const Shuffle shuffle = planned;  // With a copy, the compiler knows that the stores cannot change it.
     const __m256i constant = in_both_halves(shuffle.constant), max_code = _mm256_set1_epi16(short(shuffle.max_code));
     const __m128i shift_down = _mm_cvtsi32_si128(shuffle.shift_down), shift_up = _mm_cvtsi32_si128(shuffle.shift_up);
-    // This counts the blocks that touch no byte past the last sample of a row.
-    const auto within = [](long long bytes, long long advance) { return (bytes + advance - BLOCK_BYTES) / advance; };
-    long long whole = within(shuffle.bytes, shuffle.advance);
     __m256i byte_indices[MAX_LOADS];
-    UNROLL for (int k = 0; k < Loads; ++k) {
-        byte_indices[k] = in_both_halves(shuffle.loads[k].byte_indices);
-        const long long blocks = within(shuffle.loads[k].bytes, shuffle.loads[k].advance);
-        whole = blocks < whole ? blocks : whole;
-    }
+    UNROLL for (int k = 0; k < Loads; ++k) byte_indices[k] = in_both_halves(shuffle.loads[k].byte_indices);
     const auto two_blocks = [&](auto read) {
         __m256i shuffled = {};
         UNROLL for (int k = 0; k < Loads; ++k) {
@@ -121,19 +125,24 @@ void shuffle_rows(const Shuffle shuffle, const Strip& strip, int plane) {
         }
         return shuffled | constant;
     };
-    for (int y = strip.top; y < strip.bottom; ++y) {
+    for (int y = top; y < bottom; ++y) {
         const Byte* from[MAX_LOADS];
         UNROLL for (int k = 0; k < Loads; ++k) {
             from[k] = shuffle.loads[k].top + (y - strip.top) * shuffle.loads[k].row_stride;
         }
         Byte* into = strip.writer.row(plane, y);
         long long block = 0;
-        for (; block + 2 <= whole; block += 2, into += 2 * shuffle.advance) {
+        for (; block + 2 <= shuffle.whole_blocks; block += 2, into += 2 * shuffle.advance) {
             const __m256i shuffled = two_blocks([&](int k, long long advance) {
                 if (k % 2 == 0) prefetch(from[k], 1, shuffle.loads[k].row_stride);
                 from[k] += 2 * advance;
                 return load_halves(from[k] - 2 * advance, from[k] - advance);
             });
+            prefetch(into);
+            if (shuffle.advance == BLOCK_BYTES) {
+                store(into, shuffled);
+                continue;
+            }
             store(into, _mm256_castsi256_si128(shuffled));
             store(into + shuffle.advance, _mm256_extracti128_si256(shuffled, 1));
         }
@@ -153,11 +162,18 @@ void shuffle_rows(const Shuffle shuffle, const Strip& strip, int plane) {
 
 void convert_repack(Strip& strip) {
     const bool sixteen_bits = strip.work.structure.layouts[SOURCE].type == UINT16;
-    for (int plane = 0; plane < strip.writer.packing.planes; ++plane) {
-        const Shuffle shuffle = plan_shuffle(strip, plane);
-        with_constant<0, 1, 2, 3, 4>(shuffle.load_count, [&](auto Loads) {
-            (sixteen_bits ? shuffle_rows<Loads.value, true> : shuffle_rows<Loads.value, false>)(shuffle, strip, plane);
-        });
+    const int planes = strip.writer.packing.planes;
+    Shuffle shuffles[MAX_COMPONENTS];
+    for (int plane = 0; plane < planes; ++plane) shuffles[plane] = plan_shuffle(strip, plane);
+    // Several planes take each source row in turn, so that reading and writing keep the memory busy together.
+    const int rows = planes > 1 ? 1 : strip.bottom - strip.top;
+    for (int y = strip.top; y < strip.bottom; y += rows) {
+        for (int plane = 0; plane < planes; ++plane) {
+            with_constant<0, 1, 2, 3, 4>(shuffles[plane].load_count, [&](auto Loads) {
+                const auto loop = sixteen_bits ? shuffle_rows<Loads.value, true> : shuffle_rows<Loads.value, false>;
+                loop(shuffles[plane], strip, plane, y, y + rows);
+            });
+        }
     }
 }
 

@@ -24,21 +24,36 @@ INLINE bool matches_rgb_to_luma(const Work& work) {
            is_packed_rgb(work, group);
 }
 
-void convert_rgb_to_luma(Strip& strip) {
-    const Arguments& pass = strip.work.pass;
-    ComponentGroup group;
-    is_packed_rgb(strip.work, group);
-    const Grid& grid = pass.grids[group.grid];
+// Converts LUMA_PIXELS pixels. `load_vector` gives the bytes of eight pixels, which `byte_indices` sort by component.
+template <class Load>
+INLINE void rgb_to_luma_pixels(const float* matrix, const Ints (&byte_indices)[3], Load load_vector, Byte* into) {
+    __m256i rounded[4];
+    UNROLL for (int n = 0; n < 4; ++n) {
+        const __m256i bytes = load_vector(n * LANES);
+        Reals pixel[MAX_COMPONENTS];
+        UNROLL for (int c = 0; c < 3; ++c) pixel[c] = to_real(shuffle_bytes(bytes, byte_indices[c]));
+        apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
+        rounded[n] = _mm256_cvtps_epi32(pixel[0]);  // The results of a colour matrix easily fit 32 bits.
+    }
+    store(into, permute(ints(pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3])), TO_ROW));
+}
+
+template <int Period>
+void rgb_to_luma_rows(const Strip& strip, const ComponentGroup group) {
+    const Grid& grid = strip.work.pass.grids[group.grid];
+    const int width = strip.work.pass.width;
     float matrix[STEP_NUMBERS];
     memcpy(matrix, strip.work.numbers, sizeof matrix);
-    // The load of the high half ends with the last sample of the eighth pixel.
-    const long long period = group.period, high_offset = 7 * period + group.slots - 16;
-    Ints byte_indices[3];
+    // One load is enough for eight pixels if it starts `lead` bytes early, so that each half holds four of them. At the
+    // ends of a row, that would read outside it. There the load of the high half ends with the eighth pixel.
+    constexpr int lead = 16 - 4 * Period;
+    const int high_offset = 7 * Period + group.slots - 16;
+    Ints inner_indices[3], end_indices[3];
     UNROLL for (int c = 0; c < 3; ++c) {
-        byte_indices[c] = (LANE_NUMBERS * int(period) + slot_of(group, c) - ((LANE_NUMBERS > 3) & int(high_offset))) |
-                          int(0x80808000);
+        const Ints bytes = LANE_NUMBERS * Period + slot_of(group, c);
+        inner_indices[c] = ((bytes + lead) & 15) | int(0x80808000);
+        end_indices[c] = (bytes - ((LANE_NUMBERS > 3) & high_offset)) | int(0x80808000);
     }
-    const int width = pass.width;
     for (int y = strip.top; y < strip.bottom; ++y) {
         const Byte* row = sample_at(group.channel, strip.frame, grid.x.origin, grid.y.origin + y);
         Byte* into = strip.writer.row(0, y);
@@ -46,22 +61,27 @@ void convert_rgb_to_luma(Strip& strip) {
             avx512::rgb_to_luma_row(matrix, packed_rgb_of(group), row, width, into);
             continue;
         }
-        for (int next = 0; next < width; next += LUMA_PIXELS) {
-            const int x = smaller(next, width - LUMA_PIXELS);
-            prefetch(row + x * period, 4 * LUMA_PIXELS);
-            __m256i rounded[4];
-            UNROLL for (int n = 0; n < 4; ++n) {
-                const Byte* from = row + (x + n * LANES) * period;
-                const __m256i bytes = load_halves(from, from + high_offset);
-                Reals pixel[MAX_COMPONENTS];
-                UNROLL for (int c = 0; c < 3; ++c) pixel[c] = to_real(shuffle_bytes(bytes, byte_indices[c]));
-                apply_step<MATRIX, 1>(matrix, pixel, Operands<Reals>{});
-                // The results of a colour matrix easily fit 32 bits.
-                rounded[n] = _mm256_cvtps_epi32(pixel[0]);
-            }
-            store(into + x, permute(ints(pack_bytes(rounded[0], rounded[1], rounded[2], rounded[3])), TO_ROW));
+        const auto convert_end = [&](size_t x) {
+            const Byte* from = row + x * Period;
+            const auto halves = [&](int i) { return load_halves(from + i * Period, from + i * Period + high_offset); };
+            rgb_to_luma_pixels(matrix, end_indices, halves, into + x);
+        };
+        convert_end(0);
+        size_t x = LUMA_PIXELS;
+        for (; x + LUMA_PIXELS + 2 <= size_t(width); x += LUMA_PIXELS) {
+            const Byte* from = row + x * Period - lead;
+            prefetch(from, 4 * LUMA_PIXELS), prefetch(into + x);
+            rgb_to_luma_pixels(
+                matrix, inner_indices, [&](int i) { return load<__m256i>(from + i * Period); }, into + x);
         }
+        for (; x < size_t(width); x += LUMA_PIXELS) convert_end(smaller(int(x), width - LUMA_PIXELS));
     }
+}
+
+void convert_rgb_to_luma(Strip& strip) {
+    ComponentGroup group = {};
+    is_packed_rgb(strip.work, group);
+    (group.period == 3 ? rgb_to_luma_rows<3> : rgb_to_luma_rows<4>)(strip, group);
 }
 
 }  // namespace

@@ -90,17 +90,20 @@ void warp_gathering(const WarpSource source, const SourcePoints* points, int cou
     });
 }
 
-// Interpolates `count` outputs of a bilinear affine warp of packed bytes, whose taps all lie well inside the picture.
+// Interpolates `count` outputs of a bilinear warp of packed bytes, whose taps all lie well inside the picture.
 // Such points need no border rule, coverage or clamping. One load reads two adjacent pixels.
-template <int Period>
+template <int Period, bool Projective>
 void warp_inside(const WarpSource source, const Warp warp, int left, int y, int count) {
     Doubles x = {};
     UNROLL for (int i = 0; i < LANES / 2; ++i) x[i] = left + i;
     alignas(32) int offsets[CHUNK];
     alignas(32) float fractions[2][CHUNK];
     for (int i = 0; i < count; i += LANES, x += LANES) {
+        const Doubles next = x + LANES / 2;
         const auto along = [&](int r) {
-            return split(matrix_row_at(warp, r, x, y), matrix_row_at(warp, r, x + LANES / 2, y));
+            if (!Projective) return split(matrix_row_at(warp, r, x, y), matrix_row_at(warp, r, next, y));
+            const auto at = [&](Doubles xs) { return matrix_row_at(warp, r, xs, y) * (1.0 / matrix_row_at(warp, 2, xs, y)); };
+            return split(at(x), at(next));
         };
         const Coordinate<Reals, Ints> across = along(0), down = along(1);
         store(offsets + i, down.whole * int(source.row_stride) + across.whole * Period);
@@ -133,17 +136,32 @@ void warp_inside(const WarpSource source, const Warp warp, int left, int y, int 
     }
 }
 
+// Returns whether `count` outputs from `left` are far enough in front of the horizon that the rounding errors of their
+// points are much less than 2^-6 of a sample. No term of a sum may be more than 2^20 times the smallest denominator.
+INLINE bool is_well_conditioned(const Warp& warp, int left, int y, int count) {
+    double terms = 0;
+    for (const double* m = warp.matrix; m < warp.matrix + 9; m += 3) {
+        terms += __builtin_fabs(m[0]) * (left + count) + __builtin_fabs(m[1]) * y + __builtin_fabs(m[2]);
+    }
+    const auto is_large = [&](int x) { return matrix_row_at(warp, 2, double(x), y) > 0x1p-20 * terms; };
+    return terms > 0x1p-500 && is_large(left) && is_large(left + count);
+}
+
 // Finds the whole vectors that `warp_inside` can make, among `count` outputs from `left`. They are first .. end - 1,
 // counted from `left`. Along an output row the source point moves in a straight line, so it is enough to test
 // the two ends.
 INLINE void find_inside(const WarpSource& source, const Warp& warp, int left, int y, int count, int& first, int& end) {
+    first = end = 0;
+    if (warp.projective && !is_well_conditioned(warp, left, y, count)) return;
+    // Rounding keeps the points of an affine warp in order, but may move those of a projective warp a little.
+    const double margin = warp.projective ? 0x1p-6 : 0;
     const auto is_inside = [&](int x) {
-        const double across = matrix_row_at(warp, 0, double(left + x), y),
-                     down = matrix_row_at(warp, 1, double(left + x), y);
-        return across >= 0 && across * source.column_stride <= source.row_bytes - 8 && down >= 0 &&
-               down < source.grid.y.samples - 1 && across < source.grid.x.samples - 1;
+        const Point<double> point = source_point(warp, double(left + x), y);
+        const double right = point.x + margin, bottom = point.y + margin;
+        return point.x >= margin && right * source.column_stride <= source.row_bytes - 8 && point.y >= margin &&
+               bottom < source.grid.y.samples - 1 && right < source.grid.x.samples - 1;
     };
-    first = 0, end = count / LANES * LANES;
+    end = count / LANES * LANES;
     while (first < end && !is_inside(first)) first += LANES;
     while (first < end && !is_inside(end - 1)) end -= LANES;
 }

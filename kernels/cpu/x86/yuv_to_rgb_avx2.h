@@ -108,23 +108,22 @@ INLINE void add_luma_and_pack(const YuvConstants& constants, const Reals (&luma)
 }
 
 // Converts YUV_PIXELS pixels. InterpolatedPixels says how many of each pair of pixels take part of a neighbouring
-// chroma sample: none, the odd one, or both. With pixels of three bytes, this writes four undefined bytes after the
-// last pixel.
-template <int Order, int InterpolatedPixels, bool Shifted>
-INLINE void yuv_to_rgb_pixels(const YuvConstants& constants, const Byte* from, const Real* u, const Real* v,
-                              Byte* into) {
+// chroma sample: none, the odd one, or both. `chroma_at(c, n)` gives a vector of U or V that starts n samples after the
+// first pixel's. With pixels of three bytes, this writes four undefined bytes after the last pixel.
+template <int Order, int InterpolatedPixels, bool Shifted, class Chroma>
+INLINE void yuv_to_rgb_pixels(const YuvConstants& constants, const Byte* from, Chroma chroma_at, Byte* into) {
     const __m256i bytes = load_halves(from, from + constants.high_offset);
     Reals luma[2];
     ChromaTerms terms[2];
     UNROLL for (int odd = 0; odd < 2; ++odd) {
-        const auto chroma = [&](const Real* line) {
-            if (InterpolatedPixels + odd < 2) return load(line);
+        const auto chroma = [&](int c) {
+            if (InterpolatedPixels + odd < 2) return chroma_at(c, 0);
             const Real share = Real(0.25) * Real(odd ? constants.across.after : constants.across.before);
-            return mix(load(line), splat<Reals>(1 - share), load(line + 2 * odd - 1), splat<Reals>(share));
+            return mix(chroma_at(c, 0), splat<Reals>(1 - share), chroma_at(c, 2 * odd - 1), splat<Reals>(share));
         };
         const Ints samples = shuffle_bytes(bytes, constants.luma_indices[odd]);
         luma[odd] = to_real(Shifted ? samples >> constants.luma_shift : samples);
-        terms[odd] = chroma_terms(constants.matrix, chroma(u), chroma(v));
+        terms[odd] = chroma_terms(constants.matrix, chroma(0), chroma(1));
     }
     // The first vector holds pixels 0 .. 3 and 8 .. 11. The second holds pixels 4 .. 7 and 12 .. 15.
     __m256i quads[2];
@@ -146,18 +145,40 @@ void yuv_to_rgb_row(const YuvConstants constants, const Byte* luma, const Real* 
     constexpr size_t PIXEL_BYTES = Order == THREE_BYTES ? 3 : 4;
     const size_t stride = constants.luma_stride;
     size_t x = 0;
+    const auto chroma_at = [&](int c, int n) { return load((c ? v : u) + x / 2 + n); };
     for (; x + YUV_PIXELS + (PIXEL_BYTES == 3 ? 2 : 0) <= width; x += YUV_PIXELS) {
         prefetch(luma + x * stride, 1, constants.luma_pitch);
         prefetch(into + x * PIXEL_BYTES);
-        yuv_to_rgb_pixels<Order, InterpolatedPixels, Shifted>(constants, luma + x * stride, u + x / 2, v + x / 2,
-                                                              into + x * PIXEL_BYTES);
+        yuv_to_rgb_pixels<Order, InterpolatedPixels, Shifted>(constants, luma + x * stride, chroma_at, into + x * PIXEL_BYTES);
     }
     for (; x < width; x += YUV_PIXELS) {
         const size_t count = width - x < YUV_PIXELS ? width - x : YUV_PIXELS;
         Byte lumas[2 * YUV_PIXELS] = {}, pixels[4 * YUV_PIXELS];
         memcpy(lumas, luma + x * stride, constants.high_offset + 16 - (YUV_PIXELS - count) * stride);
-        yuv_to_rgb_pixels<Order, InterpolatedPixels, Shifted>(constants, lumas, u + x / 2, v + x / 2, pixels);
+        yuv_to_rgb_pixels<Order, InterpolatedPixels, Shifted>(constants, lumas, chroma_at, pixels);
         memcpy(into + x * PIXEL_BYTES, pixels, count * PIXEL_BYTES);
+    }
+}
+
+// Converts a row whose chroma is not interpolated to pixels of four bytes, and reads that chroma straight from the
+// source. It is either bytes that alternate at a distance of two, as in YUYV, or planes of 16-bit words. The width must
+// be even, and at least YUV_PIXELS.
+template <int Order, int ChromaBytes>
+void yuv_to_rgb_nearest(const YuvConstants constants, const Byte* luma, const Byte* u, const Byte* v, int width,
+                        Byte* into) {
+    const Byte* pairs = u < v ? u : v;
+    // The load of the high half ends with the last chroma sample.
+    const Ints first_indices = (4 * LANE_NUMBERS - ((LANE_NUMBERS > 3) & 15)) | int(0x80808000);
+    const Ints byte_indices[] = {first_indices + (u < v ? 0 : 2), first_indices + (u < v ? 2 : 0)};
+    for (int next = 0; next < width; next += YUV_PIXELS) {
+        const size_t x = smaller(next, width - YUV_PIXELS);
+        prefetch(luma + 2 * x), prefetch(into + 4 * x, 1, 4096);
+        if (ChromaBytes == 2) prefetch(u + x), prefetch(v + x);
+        const auto chroma_at = [&](int c, int) {
+            if (ChromaBytes == 2) return to_real(load_elements<2>((c ? v : u) + x));
+            return to_real(shuffle_bytes(load_halves(pairs + 2 * x, pairs + 2 * x + 15), byte_indices[c]));
+        };
+        yuv_to_rgb_pixels<Order, 0, false>(constants, luma + 2 * x, chroma_at, into + 4 * x);
     }
 }
 
@@ -215,9 +236,34 @@ INLINE void read_chroma(const Strip& strip, int y, Real* const (&lines)[2]) {
     }
 }
 
+// Converts the strip with `yuv_to_rgb_nearest` if that suits it, and returns whether it did.
+INLINE bool convert_with_nearest_chroma(const Strip& strip, const YuvConstants& constants) {
+    const Layout& source = strip.work.structure.layouts[SOURCE];
+    const Channel* channels = strip.work.pass.channels[SOURCE];
+    const Upsampling& down = strip.work.structure.down[source.components[1].grid];
+    const int size = sample_bytes(source.type), width = strip.work.pass.width, order = pixel_order(strip.writer.packing);
+    if (constants.across.before || constants.across.after || down.before || down.after || source.shift) return false;
+    if (constants.luma_stride != 2 || width < YUV_PIXELS || width % 2 || order == THREE_BYTES) return false;
+    if (channels[1].column_stride * size != 4 || !same_strides(channels[1], channels[2])) return false;
+    if (size == 1 && magnitude(bytes_after(channels[2], channels[1])) != 2) return false;
+    auto loop = yuv_to_rgb_nearest<ALPHA_LAST, 1>;
+    with_constant<ALPHA_LAST, ALPHA_FIRST>(order, [&](auto Order) {
+        loop = size == 1 ? yuv_to_rgb_nearest<Order.value, 1> : yuv_to_rgb_nearest<Order.value, 2>;
+    });
+    for (int y = strip.top; y < strip.bottom; ++y) {
+        const auto row = [&](int c) {
+            const int origin = strip.work.pass.grids[source.components[c].grid].x.origin;
+            return source_rows_for(strip, c, y).nearest + origin * channels[c].column_stride;
+        };
+        loop(constants, row(0), row(1), row(2), width, strip.writer.row(0, y));
+    }
+    return true;
+}
+
 void convert_yuv_to_rgb(Strip& strip) {
     const Arguments& pass = strip.work.pass;
     const YuvConstants constants = yuv_constants(strip);
+    if (convert_with_nearest_chroma(strip, constants)) return;
     auto loop = yuv_to_rgb_row<ALPHA_LAST, 0, false>;
     with_constant<THREE_BYTES, ALPHA_LAST, ALPHA_FIRST>(pixel_order(strip.writer.packing), [&](auto Order) {
         with_constant<0, 1, 2>(constants.across.before ? 2 : constants.across.after != 0, [&](auto InterpolatedPixels) {
