@@ -41,8 +41,8 @@ class UndescribedError(UsageError):
 def open_source(input: Input, options: Options, warn: Warn, output_kind: str = "image") -> Source:
     """Open a file, a folder, a pattern such as `%06d.png`, "-" for standard input, bytes or a binary file object.
 
-    The source is not started. `output_kind` is the kind of the output's type. An array may be read as plain numbers only
-    for "array" and "raw".
+    The source is not started. `output_kind` is the kind of the output's type. An array may be read as plain numbers
+    only for "array" and "raw".
     """
     input = resolve_input(input)
     is_stdin = input == "-"
@@ -102,7 +102,7 @@ def _open_file_or_pipe(
         # A pipe cannot be read twice, so its first bytes are examined only if nothing says that it is raw.
         is_named_raw = (clues.formats or clues.bare_yuv) and extension_of(name) not in MEDIA_EXTENSIONS
         if not is_named_raw:
-            return _open_pipe(name, file, options, warn)
+            return _open_pipe(name, file, options, warn, output_kind)
 
     frame_format = _describe_raw(name, options)
     if clues.bare_yuv and not options.in_format:
@@ -110,13 +110,14 @@ def _open_file_or_pipe(
     return RawSource(name, file, frame_format, options, warn)
 
 
-def _open_pipe(name: str, file: io.FileIO, options: Options, warn: Warn) -> Source:
+def _open_pipe(name: str, file: io.FileIO, options: Options, warn: Warn, output_kind: str) -> Source:
     """Open a pipe that is not known to hold raw frames."""
     from gpuconv.sources.pipes.detect import open_encoded_pipe
 
     def open_copy(copy: io.FileIO) -> Source:
         with ExitStack() as stack:
-            source = _open_by_signature(name, stack.enter_context(copy), identify_file(name, copy), options, warn)
+            signature = identify_file(name, stack.enter_context(copy))
+            source = _open_by_signature(name, copy, signature, options, warn, output_kind)
             stack.pop_all()
             return source
 

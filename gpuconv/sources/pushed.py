@@ -123,7 +123,7 @@ class PushedSource(Source):
         frame = self._handover.peek()
         assert frame
         if frame.array.ndim > 1:
-            pack_array(frame.array, self._frame_format, buffer)
+            pack_array(frame.array, self._frame_format.format, buffer)
         else:
             np.frombuffer(buffer, frame.array.dtype, frame.array.size)[:] = frame.array
         self._handover.release()

@@ -1,10 +1,11 @@
 """--dedupe drops noise, and keeps what a viewer would call a change."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageSequence
 
 import gpuconv
 from tests.support import SAMPLES
@@ -111,3 +112,22 @@ def test_a_video_keeps_its_times_its_length_and_its_audio():
     assert beep_in("out.mkv") == pytest.approx((1.7, 2.5), abs=0.05)
     assert gpuconv.batch("in.mp4", "silent/{name}.mp4", dedupe=True, no_audio=True).frames == 6
     assert "Duration: 00:00:03.00" in description("silent/in.mp4")
+
+
+def test_any_change_of_plain_numbers_keeps_a_frame():
+    numbers = np.zeros((4, 8, 8, 2), np.int32)
+    numbers[2:, 3, 3, 1] = 1
+    np.save("in.npy", numbers)
+    frames = list(gpuconv.read("in.npy", dedupe=True))
+    assert [frame.index for frame in frames] == [0, 2] and np.array_equal(frames[1].data, numbers[2])
+
+
+def test_an_animation_keeps_its_length_and_a_batch_lists_the_source_times():
+    np.save("in.npy", np.uint8([0, 0, 90, 90, 90]).repeat(16 * 16 * 3).reshape(5, 16, 16, 3))
+    gpuconv.convert("in.npy", "a.gif", in_fps=10, dedupe=True)
+    with Image.open("a.gif") as gif:
+        assert [frame.info["duration"] for frame in ImageSequence.Iterator(gif)] == [200, 300]
+    for name, options in (("kept", {}), ("even", {"out_fps": 25})):
+        gpuconv.batch("in.npy", name + "/{name}.gif", index=f"{name}.jsonl", in_fps=10, dedupe=True, **options)
+        with open(f"{name}.jsonl") as rows:
+            assert [(row["index"], row["time"]) for row in map(json.loads, rows)] == [(0, 0), (2, 0.2)]
