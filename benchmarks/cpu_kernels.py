@@ -16,14 +16,19 @@ import imageio_ffmpeg
 import numpy as np
 
 import gpuconv
+from benchmarks import WITHOUT_AVX512
 from benchmarks.common import FULL_HD, Table, interleaved, median_ratio, processor, street_clip
 from benchmarks.jobs import Call, Job, all_jobs, make_input
 from gpuconv.backends.cpu import CpuBackend
+from tests.support import libyuv
 
 FRAMES = 24  # The calls cycle through this many inputs and outputs, so that no frame stays in the cache.
 MAX_OUTPUT_BYTES = 250 * 10**6
 ROUNDS = 15
-MIN_RATIO = 0.5  # for a job with no target of its own
+MIN_RATIO = 0.9  # for a job with no target of its own
+# These jobs mostly write memory, so they are also compared with a copy of as many bytes.
+COPY_TARGETS = {"I420 to float RGBA": 0.6, "RGB to a `chw` tensor": 0.6}
+LIBYUV_UP_TO_AVX2 = 0x3FFF  # a mask of libyuv's processor flags
 # A peer's picture may differ from ours by this share of full scale, as the peers round and truncate in fixed point.
 MAX_MEAN_DIFFERENCE = 2 / 255
 MAX_MICROSECONDS = 20
@@ -71,7 +76,7 @@ def time_job(job: Job, frames: np.ndarray, table: Table, variants: tuple[Job, Jo
     outputs = np.zeros((min(FRAMES, MAX_OUTPUT_BYTES // first.nbytes), *first.shape), first.dtype)
     calls = {"ours": job.call, **job.peers} | ({"two": variants[0].call} if variants else {})
     contenders = {name: partial(seconds_per_frame, call, inputs, outputs) for name, call in calls.items()}
-    if variants:
+    if variants or job.work in COPY_TARGETS:
         spare = np.ones((2, FRAMES, sum(array.nbytes for array in (first, *arguments)) // 2), np.uint8)
         contenders["copy"] = partial(seconds_per_frame, lambda source, out: np.copyto(out, source), spare[:1], spare[1])
     times = interleaved(ROUNDS, contenders)
@@ -79,7 +84,12 @@ def time_job(job: Job, frames: np.ndarray, table: Table, variants: tuple[Job, Jo
     peer_cells = [f"`{name}` {milliseconds(times[name])} ({ratio:.2f})" for name, ratio in ratios.items()]
     if not variants:
         met = min([1, *ratios.values()]) >= MIN_RATIO
-        table.row(job.work, "; ".join([milliseconds(times["ours"]), *peer_cells]), f"{MIN_RATIO}" * bool(ratios), met)
+        targets = [f"{MIN_RATIO}"] if ratios else []
+        if target := COPY_TARGETS.get(job.work):
+            ratio = median_ratio(times["copy"], times["ours"])
+            peer_cells.append(f"a memory copy {milliseconds(times['copy'])} ({ratio:.2f})")
+            targets, met = [*targets, f"{target}"], met and ratio >= target
+        table.row(job.work, "; ".join([milliseconds(times["ours"]), *peer_cells]), "; ".join(targets), met)
         return
     (peer, ratio), *_ = ratios.items()
     reference = (variants[1].as_peers or variants[1].call)(*arguments)
@@ -120,6 +130,8 @@ def main() -> int:
     parser.add_argument("--headline", action="store_true", help="Time only the jobs that have their own targets.")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
+    if WITHOUT_AVX512:
+        libyuv.library().MaskCpuFlags(LIBYUV_UP_TO_AVX2)
     decode = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", str(street_clip()), "-frames:v", str(FRAMES)]
     # The clip has full range, but the peers expect limited range.
     planes = subprocess.check_output([*decode, "-vf", "scale=out_range=tv,format=yuv420p", "-f", "rawvideo", "-"])

@@ -20,11 +20,11 @@ IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 TO_RGB = {"in_matrix": "bt601", "chroma_filter": "nearest"}
 TO_YUV = {"out_matrix": "bt601", "chroma_filter": "area", "out_siting": "center"}
 TARGETS = {
-    "I420 to RGBA, nearest chroma": 0.9,
-    "I420 to BGRA": 0.9,
-    "BGR to I420, area chroma": 0.9,
-    "I420 to a 224x224 tensor": 2.5,
-    "I420 to 640x360 RGB": 3,
+    "I420 to RGBA, nearest chroma": 1,
+    "I420 to BGRA": 1.1,
+    "BGR to I420, area chroma": 1,
+    "I420 to a 224x224 tensor": 2.8,
+    "I420 to 640x360 RGB": 4,
     "RGB, affine warp, bilinear": 1,
     "`add_weighted`, RGB": 1,
     "`blend_linear`, RGB": 2,

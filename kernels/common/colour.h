@@ -27,7 +27,7 @@ INLINE F logarithm(F value) {
     // The value is 2^exponent * (1 + t), where 1 + t lies between the square roots of 1/2 and 2.
     const auto exponent = (bits_of(value) - 0x3f3504f3) >> 23;
     const F t = from_bits(bits_of(value) - exponent * (1 << 23)) - splat<F>(1.0f);
-    constexpr float TERMS[] = {0.123109684f, -0.20586188f, 0.216078226f,  -0.239169881f, 0.287903261f,
+    constexpr float TERMS[] = {0.123109684f,  -0.20586188f, 0.216078226f,  -0.239169881f, 0.287903261f,
                                -0.360693268f, 0.480910753f, -0.721347468f, 1.442695f};
     F sum = splat<F>(TERMS[0]);
     UNROLL for (int term = 1; term < 9; ++term) sum = multiply_add(sum, t, splat<F>(TERMS[term]));
@@ -40,8 +40,8 @@ INLINE F power(F base, F exponent) {
     // The result is 2^whole * 2^t, where t lies between -1/2 and 1/2.
     const F scaled = greater_of(exponent * logarithm(greater_of(base, splat<F>(1e-30f))), splat<F>(-125.0f));
     const F whole = scaled + splat<F>(ROUNDER), t = scaled - (whole - splat<F>(ROUNDER));
-    constexpr float TERMS[] = {0.000154531629f, 0.00133908634f, 0.00961808256f, 0.0555035711f,
-                               0.240226508f,    0.693147188f,   1.0f};
+    constexpr float TERMS[] = {
+        0.000154531629f, 0.00133908634f, 0.00961808256f, 0.0555035711f, 0.240226508f, 0.693147188f, 1.0f};
     F sum = splat<F>(TERMS[0]);
     UNROLL for (int term = 1; term < 7; ++term) sum = multiply_add(sum, t, splat<F>(TERMS[term]));
     return sum * from_bits((bits_of(whole) - 0x4b400000 + 127) << 23);

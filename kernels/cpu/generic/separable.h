@@ -105,7 +105,8 @@ INLINE HorizontalLoop choose_horizontal_loop(const Arguments& pass, const Bundle
 }
 
 // Adds a component to the bundle that has its grid and the shape of its window, or else to a new bundle.
-INLINE void add_to_bundle(Bundle* bundles, int& count, int grid, const Window& window, const Real* columns, Real* tile) {
+INLINE void add_to_bundle(Bundle* bundles, int& count, int grid, const Window& window, const Real* columns,
+                          Real* tile) {
     int b = 0;
     while (b < count && (bundles[b].grid != grid || bundles[b].window.period != window.period)) ++b;
     if (b == count) bundles[count++] = {grid, window, 0, {}, {}};
@@ -160,7 +161,8 @@ void convert_many_channels(Strip& strip, const ComponentGroup& group, const Wind
     Real* summed = strip.arena.take<Real>(row_pitch(window.samples + 4 * LANES));
     Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
     for (int y = strip.top; y < strip.bottom; ++y) {
-        sum_rows(strip.work.structure.layouts[SOURCE].type, rows_to_sum(strip, group, window, y), window.samples, summed);
+        sum_rows(strip.work.structure.layouts[SOURCE].type, rows_to_sum(strip, group, window, y), window.samples,
+                 summed);
         for (int x = 0; x < pass.width; x += CHUNK) {
             const int count = smaller(CHUNK, pass.width - x);
             // The sums for one pixel may run past its last channel. Those of the next pixel then replace them.

@@ -33,7 +33,8 @@ struct Yuv422 {
 
     // If the samples are packed, this returns the byte of component c in the four bytes of a pair of pixels.
     INLINE long long offset(int c) const {
-        const bool chroma_first = bytes_after(channels[1], channels[0]) < 0 || bytes_after(channels[2], channels[0]) < 0;
+        const bool chroma_first =
+            bytes_after(channels[1], channels[0]) < 0 || bytes_after(channels[2], channels[0]) < 0;
         return bytes_after(channels[c], channels[0]) + chroma_first;
     }
 
@@ -53,7 +54,8 @@ INLINE bool matches_packed_422(const Work* works) {
         const Structure& structure = works[p].structure;
         const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
         if (structure.step_count > 0 || !reads_one_to_one(works[p])) return false;
-        if (source.type != UINT8 || result.type != UINT8 || source.count != p + 1 || result.count != p + 1) return false;
+        if (source.type != UINT8 || result.type != UINT8 || source.count != p + 1 || result.count != p + 1)
+            return false;
     }
     const Arguments &luma = works[0].pass, &chroma = works[1].pass;
     if (luma.width != 2 * chroma.width || luma.height != chroma.height || luma.width < PACKED_422_PIXELS) return false;

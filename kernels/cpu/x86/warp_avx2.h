@@ -102,7 +102,9 @@ void warp_inside(const WarpSource source, const Warp warp, int left, int y, int 
         const Doubles next = x + LANES / 2;
         const auto along = [&](int r) {
             if (!Projective) return split(matrix_row_at(warp, r, x, y), matrix_row_at(warp, r, next, y));
-            const auto at = [&](Doubles xs) { return matrix_row_at(warp, r, xs, y) * (1.0 / matrix_row_at(warp, 2, xs, y)); };
+            const auto at = [&](Doubles xs) {
+                return matrix_row_at(warp, r, xs, y) * (1.0 / matrix_row_at(warp, 2, xs, y));
+            };
             return split(at(x), at(next));
         };
         const Coordinate<Reals, Ints> across = along(0), down = along(1);

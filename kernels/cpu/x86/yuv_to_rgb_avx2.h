@@ -149,7 +149,8 @@ void yuv_to_rgb_row(const YuvConstants constants, const Byte* luma, const Real* 
     for (; x + YUV_PIXELS + (PIXEL_BYTES == 3 ? 2 : 0) <= width; x += YUV_PIXELS) {
         prefetch(luma + x * stride, 1, constants.luma_pitch);
         prefetch(into + x * PIXEL_BYTES);
-        yuv_to_rgb_pixels<Order, InterpolatedPixels, Shifted>(constants, luma + x * stride, chroma_at, into + x * PIXEL_BYTES);
+        yuv_to_rgb_pixels<Order, InterpolatedPixels, Shifted>(constants, luma + x * stride, chroma_at,
+                                                              into + x * PIXEL_BYTES);
     }
     for (; x < width; x += YUV_PIXELS) {
         const size_t count = width - x < YUV_PIXELS ? width - x : YUV_PIXELS;
@@ -241,7 +242,8 @@ INLINE bool convert_with_nearest_chroma(const Strip& strip, const YuvConstants& 
     const Layout& source = strip.work.structure.layouts[SOURCE];
     const Channel* channels = strip.work.pass.channels[SOURCE];
     const Upsampling& down = strip.work.structure.down[source.components[1].grid];
-    const int size = sample_bytes(source.type), width = strip.work.pass.width, order = pixel_order(strip.writer.packing);
+    const int size = sample_bytes(source.type), width = strip.work.pass.width,
+              order = pixel_order(strip.writer.packing);
     if (constants.across.before || constants.across.after || down.before || down.after || source.shift) return false;
     if (constants.luma_stride != 2 || width < YUV_PIXELS || width % 2 || order == THREE_BYTES) return false;
     if (channels[1].column_stride * size != 4 || !same_strides(channels[1], channels[2])) return false;

@@ -81,7 +81,7 @@ def test_a_blend_in_place(target, which, cut):
 
 
 @each_type
-@pytest.mark.parametrize("channels", [(), (3,), (7,)], ids=str)
+@pytest.mark.parametrize("channels", [(), (3,), (7,), (37,)], ids=str)
 def test_resize(target, dtype, channels):
     array = elements(np.random.default_rng(0), (19, 23, *channels), dtype)
     for size, filter, antialias in (((70, 33), "bicubic", False), ((5, 4), "lanczos", True), ((23, 1), "area", True)):

@@ -1,7 +1,7 @@
 """The expected CPU loop runs for each pass, and no argument can make a loop leave its planes."""
 
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -43,7 +43,12 @@ FAST_PATHS = [
     *((between(*pair.split()), "repack") for pair in ("rgb bgra", "argb rgb", "bgr rgb", "gbrp rgba", "rgba gbrap")),
     *((between(*pair.split()), "repack") for pair in ("rgb gbrap", "rgb48 bgra64", "rgba64 gbrp16", "bgra64 rgb48")),
     *((between(*pair.split()), "move repack") for pair in ("i420 nv21", "nv12 i420")),
-    *((between(*pair.split()), "repack repack") for pair in ("yuyv i422", "uyvy yvyu", "i010 p010", "p010 i010")),
+    *((between(*pair.split()), "repack repack") for pair in ("yuyv nv16", "uyvy yvyu", "i010 p010", "p010 i010")),
+    *(
+        (between(*pair.split()), "packed_422 packed_422")
+        for pair in ("yuyv i422", "uyvy i422", "i422 yvyu", "i422 uyvy")
+    ),
+    *((between(source, "bgra", chroma_filter="nearest"), "yuv_to_rgb") for source in ("yuyv", "yvyu", "i010", "i210")),
     (between("argb", "gray"), "rgb_to_luma"),
     (between("bgr", "i420", chroma_filter="area", out_siting="center"), "rgb_to_luma downsample_rgb"),
     (between("rgb", "nv12"), "rgb_to_luma downsample_rgb"),
@@ -72,7 +77,8 @@ def test_the_expected_loop_runs(isa, options, with_avx2):
     spec = spec_for((80, 16), **options)
     arrays = [np.empty(spec.result.layout.frame_bytes, np.uint8), noise(spec)]
     loops = CpuBackend(isa).program(build_plan(spec)).run(group_buffers(spec), arrays, 1)
-    assert loops == [loop if isa != "portable" else GENERAL.get(loop, loop) for loop in with_avx2.split()]
+    general = GENERAL | {"packed_422": "move" if options.get("in_format") == "i422" else "direct"}
+    assert loops == [loop if isa != "portable" else general.get(loop, loop) for loop in with_avx2.split()]
 
 
 @each_vector_isa
@@ -207,3 +213,28 @@ def test_the_callers_floating_point_rules_are_restored():
     spec = spec_for((16, 16), resize="8x8")
     CpuBackend().buffer_slot(build_plan(spec), 1, 1).run(1)
     assert np.float32(1e-38) / np.float32(100) > 0
+
+
+@each_isa
+@pytest.mark.parametrize("format", ["gray", "rgb", "rgba"])
+def test_large_blocks_are_rotated_and_mirrored(isa, format):
+    """The sizes leave every kind of remainder of the blocks that are transposed, and of the strips."""
+    turns = [({"rotate": 90}, np.rot90, -1), ({"rotate": 270}, np.rot90, 1), ({"flip": "h"}, np.flip, 1)]
+    for size, (options, turn, argument) in product([(16, 32), (21, 33), (41, 63), (50, 100), (129, 131)], turns):
+        spec = spec_for(size, format, format=format, **options)
+        source = noise(spec)
+        result = check_bytes(CpuTarget(isa), spec, source)
+        assert np.array_equal(result.reshape(spec.result.shape), turn(source.reshape(spec.source.shape), argument))
+
+
+@each_vector_isa
+@pytest.mark.parametrize("format", ["gray", "rgb", "rgba"])
+def test_the_inside_of_a_perspective_warp_gives_the_general_loops_bytes(isa, format):
+    """The strongest of these matrices put the horizon inside the output."""
+    random = np.random.default_rng(0)
+    for strength in (1e-4, 1e-3, 3e-3, 1e-2, 3e-2):
+        matrix = np.eye(3) + np.array([[0.2, 0.2, 9], [0.2, 0.2, 9], [strength, strength, 0]]) * random.normal(
+            size=(3, 3)
+        )
+        spec = spec_for((150, 40), format, format=format, warp=matrix, warp_inverse=True, filter="bilinear")
+        check_bytes(CpuTarget(isa), spec, noise(spec))
