@@ -5,7 +5,9 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
+from gpuconv.model.format_names import BAYER_ORDERS, V4L2_NAMES
 from gpuconv.model.geometry import Size
+from gpuconv.model.packing import V210, Packing, mipi, one_word
 
 SAMPLE_BYTES = {f"{kind}{8 * size}": size for kind in ("uint", "int") for size in (1, 2, 4, 8)}
 SAMPLE_BYTES |= {"float16": 2, "float32": 4, "float64": 8}
@@ -16,7 +18,10 @@ TENSOR_LAYOUTS = ("hwc", "chw", "nc4hw4")
 
 @dataclass(frozen=True)
 class Component:
-    """One component of a pixel format, such as Y. Its sample x starts at byte `x * step + offset` of a plane's row."""
+    """One component of a pixel format, such as Y. Its sample x starts at byte `x * step + offset` of a plane's row.
+
+    In a format with a `packing`, `step` is the length of a block, and the packing says where the component's bits are.
+    """
 
     name: str
     plane: int
@@ -67,6 +72,39 @@ class PixelFormat:
     dtype: str = "uint8"
     tensor_layout: str = "hwc"
     aliases: tuple[str, ...] = field(default=(), compare=False)
+    # If samples share bytes, this gives their bits. `depth` is then that of the unpacked samples, which is 8 for RGB565.
+    packing: Packing | None = None
+    # For Bayer, the colours of the top left 2x2 pixels, such as "RGGB". Each pixel has one sample, so R, G and B all
+    # describe the same bytes.
+    mosaic: str = ""
+    filler: Component | None = None  # The X of BGRX. It is ignored on input, and is 255 on output.
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every component has samples of its own, in whole bytes. Otherwise it has a packing or a mosaic."""
+        return not (self.packing or self.mosaic)
+
+    @property
+    def is_input_only(self) -> bool:
+        """Whether it is a sensor's format, which is Bayer or has MIPI's split samples."""
+        return bool(self.mosaic or (self.packing and self.packing.fields[0].low_bits))
+
+    @property
+    def takes_any_type(self) -> bool:
+        """Whether the format names only an order of channels, so that a tensor of floats can have it too."""
+        return self.model != "yuv" and self.depth == 8 and self.is_plain and not self.filler
+
+    @property
+    def without_mosaic(self) -> "PixelFormat":
+        """For Bayer, the grey format that has the same samples. Any other format is returned as it is."""
+        if not self.mosaic:
+            return self
+        greys = (row for row in FORMATS.values() if row.model == "gray")
+        return next(row for row in greys if (row.depth, row.packing) == (self.depth, self.packing))
+
+    def depth_of(self, component: Component) -> int:
+        """Return the number of bits that a component has in memory."""
+        return self.packing.depth_of(component.name) if self.packing and not self.mosaic else self.depth
 
     @property
     def has_alpha(self) -> bool:
@@ -103,7 +141,9 @@ class PixelFormat:
 
     @property
     def padding(self) -> tuple[Component, ...]:
-        """The channels of zeros that the `nc4hw4` layout adds, so that each pixel has four channels."""
+        """The channels that hold no colour: a filler, or the zeros with which `nc4hw4` makes four channels."""
+        if self.filler:
+            return (self.filler,)
         unused_slots = range(len(self.components), 4 if self.tensor_layout == "nc4hw4" else 0)
         return tuple(Component("0", 0, slot * self.sample_bytes, 4 * self.sample_bytes) for slot in unused_slots)
 
@@ -114,6 +154,10 @@ class PixelFormat:
 
     def layout(self, size: Size) -> FrameLayout:
         """Return the layout in which the planes follow each other without padding."""
+        if packing := self.packing:
+            row_bytes = -(-size.width // packing.pixels) * packing.bytes
+            stride = row_bytes + -row_bytes % packing.row_alignment
+            return FrameLayout((PlaneLayout(0, stride, size.height, row_bytes),), stride * size.height)
         planes: list[PlaneLayout] = []
         end = 0
         for _, components in groupby(self.in_memory_order, key=lambda component: component.plane):
@@ -129,7 +173,9 @@ class PixelFormat:
         """Return the shape of one frame as an array. The array of a YUV frame has one dimension."""
         if self.model == "yuv":
             return (self.layout(size).frame_bytes // self.sample_bytes,)
-        (width, height), channels = size, len(self.components)
+        if not self.is_plain:
+            return size.height, self.layout(size).planes[0].row_bytes // self.sample_bytes, 1
+        (width, height), channels = size, len(self.components) + bool(self.filler)
         shapes = {"hwc": (height, width, channels), "chw": (channels, height, width), "nc4hw4": (1, height, width, 4)}
         return shapes[self.tensor_layout]
 
@@ -168,7 +214,24 @@ def _format(
     )
     model: Literal["yuv", "rgb", "gray"] = "yuv" if "U" in planes else "rgb" if "R" in planes else "gray"
     dtype, layout = f"uint{8 * size}", "chw" if model == "rgb" and " " in planes else "hwc"
-    return PixelFormat(name, model, components, subsampling, depth, shift, dtype, layout, tuple(aliases.split()))
+    filler = Component("X", 0, planes.index("X"), len(planes)) if "X" in planes else None
+    names = tuple(aliases.split())
+    return PixelFormat(name, model, components, subsampling, depth, shift, dtype, layout, names, filler=filler)
+
+
+def _packed(name: str, packing: Packing, subsampling: tuple[int, int] = (1, 1)) -> PixelFormat:
+    """Build the row of a format whose samples share bytes."""
+    letters = {field.component for field in packing.fields}
+    plain = _format(name, "".join(letters), subsampling, depth=max(8, *map(packing.depth_of, letters)))
+    components = tuple(replace(part, offset=0, step=packing.bytes) for part in plain.components)
+    return replace(plain, components=components, dtype=packing.word, packing=packing)
+
+
+def _bayer(order: str, samples: PixelFormat) -> PixelFormat:
+    """Build the row of a Bayer format, whose samples lie as those of the grey format `samples` do."""
+    components = tuple(replace(samples.components[0], name=letter) for letter in "RGB")
+    name = f"bayer_{order}{samples.depth}{'p' if samples.packing else ''}"
+    return replace(samples, name=name, model="rgb", components=components, mosaic=order.upper())
 
 
 COMMON_FORMATS = (
@@ -178,7 +241,7 @@ COMMON_FORMATS = (
     _format("nv21", "Y VU", (2, 2)),
     _format("i422", "Y U V", (2, 1), aliases="yuv422p yu16 y42b 422p"),
     _format("nv16", "Y UV", (2, 1)),
-    _format("i444", "Y U V", aliases="yuv444p yu24 y444 444p"),
+    _format("i444", "Y U V", aliases="yuv444p yu24 444p"),
     _format("nv24", "Y UV"),
     _format("yuyv", "YUYV", (2, 1), aliases="yuyv422 yuy2"),
     _format("uyvy", "UYVY", (2, 1), aliases="uyvy422 2vuy"),
@@ -232,9 +295,28 @@ _OTHER_FORMATS = [
     for depth in depths
 ]
 
-_COMMON_NAMES = {name: format for format in COMMON_FORMATS for name in (format.name, *format.aliases)}
+# These come from cameras, capture cards and displays.
+CAPTURE_FORMATS = (
+    _format("rgbx", "RGBX", aliases="rgb0"),
+    _format("bgrx", "BGRX", aliases="bgr0"),
+    _format("xrgb", "XRGB", aliases="0rgb"),
+    _format("xbgr", "XBGR", aliases="0bgr"),
+    _packed("rgb565", one_word(B=5, G=6, R=5)),
+    _packed("bgr565", one_word(R=5, G=6, B=5)),
+    _packed("x2rgb10", one_word(B=10, G=10, R=10)),
+    _packed("x2bgr10", one_word(R=10, G=10, B=10)),
+    _format("y210", "YUYV", (2, 1), depth=10, shift=6),
+    _packed("v210", V210, (2, 1)),
+)
+_MIPI_FORMATS = (_packed("gray10p", mipi(10)), _packed("gray12p", mipi(12)))
+_SENSOR_SAMPLES = (*(_format("", "Y", depth=depth) for depth in (8, 10, 12, 14, 16)), *_MIPI_FORMATS)
+SENSOR_FORMATS = (*_MIPI_FORMATS, *(_bayer(order, samples) for samples in _SENSOR_SAMPLES for order in BAYER_ORDERS))
+
+_COMMON_NAMES = {name: row for row in (*COMMON_FORMATS, *CAPTURE_FORMATS) for name in (row.name, *row.aliases)}
 FORMATS = {format.name: format for format in COMMON_FORMATS}
 FORMATS |= {format.name: format for format in _OTHER_FORMATS if format.name not in _COMMON_NAMES}
+FORMATS |= {format.name: format for format in (*CAPTURE_FORMATS, *SENSOR_FORMATS)}
+_BY_ANY_NAME = FORMATS | _COMMON_NAMES | {alias: FORMATS[name] for alias, name in V4L2_NAMES.items()}
 
 
 def plain_format(channels: int, depth: int) -> PixelFormat:
@@ -258,8 +340,8 @@ INDEX, SOURCE = (replace(number_format("uint8", 1), name=name) for name in ("ind
 def find_format(name: str) -> PixelFormat | None:
     """Return the format with this name or alias, or None if there is none.
 
-    Samples of more than 8 bits are little-endian, so the name of such a format may end in FFmpeg's `le`.
+    Words of more than 8 bits are little-endian, so the name of such a format may end in FFmpeg's `le`.
     """
     stem = name.lower().removesuffix("le")
-    format = FORMATS.get(stem) or _COMMON_NAMES.get(stem)
-    return format if format and (stem == name.lower() or format.depth > 8) else None
+    format = _BY_ANY_NAME.get(name) or _BY_ANY_NAME.get(stem.removeprefix("v4l2_pix_fmt_"))
+    return format if format and (stem == name.lower() or format.sample_bytes > 1) else None

@@ -38,6 +38,8 @@ class FrameFormat:
     # The format of the numbers in the file, if `format` is a picture that is made from them, as RGB is from indices.
     stored: PixelFormat | None = None
     palette: Palette | None = None  # the colours that those numbers stand for, if they are indices
+    black_level: int = 0  # For Bayer, the code of a pixel that got no light.
+    gains: tuple[float, float] = (1.0, 1.0)  # For Bayer, the factors for red and blue.
 
     @classmethod
     def packed(cls, format: PixelFormat, size: Size, tags: ColourTags | None = None, **details: Any) -> Self:

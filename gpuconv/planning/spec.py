@@ -125,6 +125,8 @@ class Spec:
         same_samples = ("model", "subsampling", "dtype", "depth", "shift")
         return (
             all(getattr(source, key) == getattr(result, key) for key in same_samples)
+            and source.is_plain
+            and result.is_plain
             and self.colour.values == self.result_colour.values
             and (framing.changes_nothing if source.is_subsampled else not (framing.resamples or framing.pads))
             and not (source.is_float or self.conversion or self.blend_colour or self.layers or self.flattens)

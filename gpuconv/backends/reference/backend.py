@@ -3,8 +3,11 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
+
 from gpuconv.backends.base import HostSlot, StageSeconds, host_buffers
 from gpuconv.backends.reference.output import evaluate
+from gpuconv.backends.reference.packing import pack
 from gpuconv.backends.reference.samples import component_view, stored
 from gpuconv.model.buffers import Bytes
 from gpuconv.planning.passes import FramePlan
@@ -14,6 +17,11 @@ from gpuconv.planning.spec import Spec
 def convert_frame(spec: Spec, source: Bytes, result: Bytes) -> None:
     """Evaluate one frame, and round it into `result`."""
     frame_format, format = spec.result, spec.result.format
+    if format.packing:
+        planes = {part.name: np.empty(format.samples(part, frame_format.size)[::-1]) for part in format.components}
+        for band in evaluate(spec, source):
+            planes[band.component.name][band.rows] = stored(band.exact, "uint16")
+        return pack(planes, frame_format, result)
     for band in evaluate(spec, source):
         samples, words = stored(band.exact, format.dtype), component_view(result, frame_format, band.component)
         words[band.rows] = samples << format.shift if format.shift else samples
@@ -23,9 +31,9 @@ def convert_frame(spec: Spec, source: Bytes, result: Bytes) -> None:
     luma = format.components[0]
     if format.is_subsampled and luma.step > format.sample_bytes and frame_format.size.width % 2:
         # A packed row of odd width, such as YUYV's, ends in a spare luma sample. It repeats the last real one.
-        rows = result.reshape(frame_format.size.height, -1)
-        last = luma.offset + (frame_format.size.width - 1) * luma.step
-        rows[:, last + luma.step] = rows[:, last]
+        words = result.view(format.dtype).reshape(frame_format.size.height, -1)
+        lumas = words[:, luma.offset // format.sample_bytes :: luma.step // format.sample_bytes]
+        lumas[:, -1] = lumas[:, -2]
 
 
 @dataclass

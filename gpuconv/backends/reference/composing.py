@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpuconv.backends.reference import colour
 from gpuconv.backends.reference.colour_spaces import colour_in_space, converted
 from gpuconv.backends.reference.resampling import Resampler, Spacing
-from gpuconv.backends.reference.samples import Floats, values_of
+from gpuconv.backends.reference.samples import Floats, picture_plane
 from gpuconv.backends.reference.warping import Points
 from gpuconv.model.buffers import Bytes
 from gpuconv.planning.framing import Framing
@@ -41,7 +41,7 @@ class Composition:
     def __init__(self, spec: Spec, frame: Bytes) -> None:
         self._spec = spec
         self._grey = spec.result.format.model == "gray"
-        self._planes = [values_of(frame, spec.source, part) for part in spec.source.format.components]
+        self._planes = [picture_plane(frame, spec.source, part) for part in spec.source.format.components]
         self._layers = {
             layer.role: Composition(layer.spec, layer.still.frame if layer.still else frame[layer.offset :])
             for layer in spec.layers

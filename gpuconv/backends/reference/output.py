@@ -46,10 +46,11 @@ def evaluate(spec: Spec, frame: Bytes) -> Iterator[Band]:
                 else:
                     exact, trust = _from_rgb(spec, compose, number, rows)
             if not format.is_float:
-                exact = np.clip(exact, 0, 65535 if spec.repacks else spec.result.white)
+                exact = np.clip(exact, 0, 65535 if spec.repacks else 2 ** format.depth_of(part) - 1)
             yield Band(part, slice(rows.start, rows.stop), exact, trust)
         for part in format.padding:
-            yield Band(part, slice(top, top + BLOCK), np.zeros((min(BLOCK, size.height - top), size.width)), 1.0)
+            shape, value = (min(BLOCK, size.height - top), size.width), 255.0 if format.filler else 0.0
+            yield Band(part, slice(top, top + BLOCK), np.full(shape, value), 1.0)
 
 
 def _evaluate_numbers(spec: Spec, frame: Bytes) -> Iterator[Band]:
@@ -102,4 +103,4 @@ def _from_rgb(spec: Spec, compose: Callable[[range], Pixels], number: int, rows:
         trust = np.ceil(trust) if part.name == "A" else trust
     if format.is_float:
         return (spec.result.float_white * exact - spec.mean[number]) / spec.std[number], trust
-    return colour.encoded(exact, part.name, spec.result_colour, format.depth), trust
+    return colour.encoded(exact, part.name, spec.result_colour, format.depth_of(part)), trust

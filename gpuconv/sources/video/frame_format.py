@@ -49,8 +49,12 @@ def without_range(name: str) -> str:
 
 
 def table_format(name: str) -> PixelFormat | None:
-    """Return gpuconv's pixel format for FFmpeg's name, or None if gpuconv's table lacks it."""
-    return find_format(without_range(name))
+    """Return gpuconv's pixel format for FFmpeg's name, or None if FFmpeg must convert it to another.
+
+    That includes the packed and Bayer formats, because ICC profiles and the like work on a decoded frame in place.
+    """
+    format = find_format(without_range(name))
+    return format if format and format.is_plain and not format.filler else None
 
 
 def substitute_formats(name: str, *, transparent_palette: bool) -> tuple[str, ...]:
