@@ -3,8 +3,10 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,18 @@ import numpy as np
 from gpuconv.backends import views
 from gpuconv.backends.reference import component_view
 from gpuconv.backends.reference.backend import convert_frame
+from gpuconv.backends.reference.packing import blocks_of
 from gpuconv.backends.views import Array, layout_of
 from gpuconv.engine.array_call import ArrayCall
-from gpuconv.engine.array_frames import ArrayFrames, component_at, find_frames, find_planes, result_places
+from gpuconv.engine.array_frames import (
+    ArrayFrames,
+    component_at,
+    find_flat_planes,
+    find_frames,
+    find_planes,
+    lacks_last_byte,
+    result_places,
+)
 from gpuconv.engine.call_cache import CallCache
 from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import ConversionWarning, UsageError
@@ -81,7 +92,16 @@ class Converter:
         self._cache = CallCache()
 
     @enough_memory()
-    def __call__(self, frame: Any, out: Any = None, *, warp: Any = None, crop: Any = None) -> Any:
+    def __call__(
+        self,
+        frame: Any,
+        out: Any = None,
+        *,
+        warp: Any = None,
+        crop: Any = None,
+        row_strides: Sequence[int] | None = None,
+        pixel_strides: Sequence[int] | None = None,
+    ) -> Any:
         """Convert a frame, or a batch of them along a leading axis.
 
         `frame` is a flat buffer, an `(h, w, c)` or `(c, h, w)` array of RGB, or a tuple of plane arrays, with any
@@ -90,17 +110,24 @@ class Converter:
         that and returns it.
 
         A converter that was made with `warp` or `crop` takes a new one here, for this call alone.
+
+        With `row_strides`, `frame` is a tuple of flat buffers, such as the Y, U and V of Android's YUV_420_888. The
+        strides are in bytes, with one for each buffer. `pixel_strides` are 1 by default.
         """
+        strides = None if row_strides is None and pixel_strides is None else _strides(frame, row_strides, pixel_strides)
         is_planes, key = isinstance(frame, tuple | list) and bool(frame), None
         if warp is None and (crop is None or type(crop) in (tuple, str)):
-            settings = is_planes, None if crop is None else repr(crop)
+            settings = is_planes, None if crop is None else repr(crop), strides
             result, key = self._cache.attempt(settings, frame if is_planes else (frame,), out)
             if result is not None:
                 return result
         plan, framing = self._plan_for(warp, crop)
         inputs = {f"plane {number}": plane for number, plane in enumerate(frame)} if is_planes else {"the frame": frame}
         call = ArrayCall(inputs, out, self._options.device, self._options.threads)
-        located = self._planes_in(tuple(map(layout_of, call.inputs))) if is_planes else self._find_frames(call)
+        if strides:
+            located = find_flat_planes(self._frame_format, [*map(layout_of, call.inputs)], *strides)
+        else:
+            located = self._planes_in(tuple(map(layout_of, call.inputs))) if is_planes else self._find_frames(call)
 
         output, frames = plan.spec.result, math.prod(located.leading)
         result = call.result(
@@ -158,6 +185,8 @@ class Converter:
         offset, unit = self._options.in_offset or 0, self._frame_format.format.sample_bytes
         if offset % unit:
             raise UsageError(f"in_offset {offset} is inside a {unit}-byte sample. Slice the buffer instead.")
+        if lacks_last_byte(self._frame_format, layout_of(call.inputs[0]), offset):
+            call.inputs[0] = call.extended_copy(call.inputs[0], -2)
         (array,) = call.inputs
         located = self._frames_in(layout_of(array), offset)
         # A GPU can read only aligned samples, and an array of bytes may start at any address.
@@ -171,6 +200,16 @@ class Converter:
         return located
 
 
+def _strides(frame: Any, rows: Any, pixels: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the row strides and the pixel strides of a call."""
+    if isinstance(frame, tuple | list) and frame:
+        with suppress(TypeError):
+            return tuple(map(index, rows)), tuple(map(index, [1] * len(frame) if pixels is None else pixels))
+    raise UsageError(
+        "Give a tuple of flat buffers, and row_strides and any pixel_strides with a whole number for each of them."
+    )
+
+
 def _plan_cropped(frame_format: FrameFormat, options: Options, layers: Mapping[str, LayerInfo], crop: Box) -> FramePlan:
     return build_plan(build_spec(frame_format, replace(options, crop=crop), layers))
 
@@ -178,7 +217,12 @@ def _plan_cropped(frame_format: FrameFormat, options: Options, layers: Mapping[s
 def _convert_with_reference(spec: Spec, arrays: Sequence[Array], located: ArrayFrames, result: Array) -> None:
     source, converted = np.empty(spec.input_bytes, np.uint8), np.empty(spec.result.layout.frame_bytes, np.uint8)
     for number, frame in enumerate(result if located.leading else [result]):
-        for part, place in zip(spec.source.format.components, located.places, strict=True):
-            component_view(source, spec.source, part)[:] = component_at(arrays, place, spec.source, part, number)
+        for part, place in zip(spec.source.format.components, located.places, strict=False):
+            view = (
+                blocks_of(source, spec.source)
+                if spec.source.format.packing
+                else component_view(source, spec.source, part)
+            )
+            view[:] = component_at(arrays, place, spec.source, part, number)
         convert_frame(spec, source, converted)
         frame[...] = converted.view(frame.dtype).reshape(frame.shape)

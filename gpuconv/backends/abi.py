@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from gpuconv.model.filters import KEYS_A
 from gpuconv.model.geometry import BORDERS, Box
-from gpuconv.planning.passes import Axis, Grid, Pass, Role, SampleType, Structure, Warp
+from gpuconv.planning.passes import Axis, Blocks, Grid, Pass, Role, SampleType, Structure, Warp
 
 MAX_COMPONENTS = 4
 MAX_STEPS = 18
 STEP_NUMBERS = 12
 GRIDS = 2
+MAX_BLOCK_SAMPLES = 6
 ROLES = len(Role)
 
 
@@ -26,6 +27,10 @@ COMPONENT = struct(plane="i4", offset="i4", stride="i4", grid="i4")
 LAYOUT = struct(count="i4", type="i4", shift="i4", components=(COMPONENT, MAX_COMPONENTS))
 UPSAMPLING = struct(shift="i4", before="i4", after="i4")
 STEP = struct(kind="i4", count="i4")
+FIELD = struct(start="i4", bits="i4", low_start="i4", low_bits="i4")
+BLOCKS = struct(
+    bytes="i4", ones="u4", samples=("i4", MAX_COMPONENTS), fields=(FIELD, (MAX_COMPONENTS, MAX_BLOCK_SAMPLES))
+)
 STRUCTURE = struct(
     sampler="i4",
     layouts=(LAYOUT, ROLES),
@@ -35,12 +40,14 @@ STRUCTURE = struct(
     interleaved="i4",
     step_count="i4",
     steps=(STEP, MAX_STEPS),
+    blocks=BLOCKS,
 )
 CHANNEL = struct(data="u8", column_stride="i8", row_stride="i8", frame_stride="i8")
 AXIS = struct(start="u8", weights="u8", taps="i4", samples="i4", origin="i4", shift="i4", offset="f4")
 GRID = struct(x=AXIS, y=AXIS)
 BOX = struct(left="i4", top="i4", right="i4", bottom="i4")
 WARP = struct(matrix=("f8", 9), projective="i4", border="i4", cubic=("f4", GRIDS))
+MOSAIC = struct(red_x="i4", red_y="i4", black="f4", white="f4", gains=("f4", 3))
 ARGUMENTS = struct(
     channels=(CHANNEL, (ROLES, MAX_COMPONENTS)),
     grids=(GRID, GRIDS),
@@ -52,6 +59,7 @@ ARGUMENTS = struct(
     interleave="i4",
     opaque="f4",
     max_code="f4",
+    mosaic=MOSAIC,
 )
 
 
@@ -69,7 +77,17 @@ def pack_structure(structure: Structure) -> bytes:
     ]
     steps = [*structure.steps, *[(0, 0)] * (MAX_STEPS - len(structure.steps))]
     sampler = list(structure.across), list(structure.down), structure.warp_taps, structure.interleaved
-    return np.array([(structure.sampler, layouts, *sampler, len(structure.steps), steps)], STRUCTURE).tobytes()
+    blocks = _pack_blocks(structure.blocks)
+    return np.array([(structure.sampler, layouts, *sampler, len(structure.steps), steps, blocks)], STRUCTURE).tobytes()
+
+
+def _pack_blocks(blocks: Blocks) -> NDArray[np.void]:
+    packed = np.zeros((), BLOCKS)
+    packed["bytes"], packed["ones"] = blocks.bytes, blocks.ones
+    for channel, fields in enumerate(blocks.fields):
+        packed["samples"][channel] = len(fields)
+        packed["fields"][channel, : len(fields)] = [field[1:] for field in fields]
+    return packed
 
 
 def pack_warp(warp: Warp, grids: tuple[Grid, ...]) -> NDArray[np.void]:
@@ -95,7 +113,7 @@ def pack_arguments(pass_: Pass) -> NDArray[np.void]:
     arguments["picture"], arguments["overlay"] = edges(sampling.picture), edges(pass_.overlay)
     arguments["width"], arguments["height"] = sampling.size
     arguments["interleave"], arguments["opaque"] = sampling.interleave, pass_.opaque
-    arguments["max_code"] = pass_.top
+    arguments["max_code"], arguments["mosaic"][0] = pass_.top, tuple(sampling.mosaic)
     return arguments
 
 

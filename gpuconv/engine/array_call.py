@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,14 @@ class ArrayCall:
             return array.copy()
         with self._holder.current():
             return array.copy()
+
+    def extended_copy(self, array: Array, repeated: int) -> Array:
+        """Return a copy of an input whose last axis has one more element, which repeats the one at index `repeated`."""
+        shape = (*array.shape[:-1], array.shape[-1] + 1)
+        with self._holder.current() if self._holder else nullcontext():
+            copy = self._holder.empty(shape, array.dtype) if self._holder else np.empty(shape, array.dtype)
+            copy[..., :-1], copy[..., -1] = array, array[..., repeated]
+        return copy
 
     def run(
         self,

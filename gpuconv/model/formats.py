@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
 from gpuconv.model.format_names import BAYER_ORDERS, V4L2_NAMES
@@ -72,7 +73,7 @@ class PixelFormat:
     dtype: str = "uint8"
     tensor_layout: str = "hwc"
     aliases: tuple[str, ...] = field(default=(), compare=False)
-    # If samples share bytes, this gives their bits. `depth` is then that of the unpacked samples, which is 8 for RGB565.
+    # If samples share bytes, this gives their bits. `depth` is then that of the unpacked samples: 8 for RGB565.
     packing: Packing | None = None
     # For Bayer, the colours of the top left 2x2 pixels, such as "RGGB". Each pixel has one sample, so R, G and B all
     # describe the same bytes.
@@ -90,9 +91,9 @@ class PixelFormat:
         return bool(self.mosaic or (self.packing and self.packing.fields[0].low_bits))
 
     @property
-    def takes_any_type(self) -> bool:
-        """Whether the format names only an order of channels, so that a tensor of floats can have it too."""
-        return self.model != "yuv" and self.depth == 8 and self.is_plain and not self.filler
+    def has_channels(self) -> bool:
+        """Whether a frame is an array with one channel for each component, so that `as_tensor` can rearrange it."""
+        return self.model != "yuv" and self.is_plain and not self.filler
 
     @property
     def without_mosaic(self) -> "PixelFormat":
@@ -101,6 +102,16 @@ class PixelFormat:
             return self
         greys = (row for row in FORMATS.values() if row.model == "gray")
         return next(row for row in greys if (row.depth, row.packing) == (self.depth, self.packing))
+
+    @property
+    def unpacked(self) -> "PixelFormat":
+        """The format that has the same samples without a packing. Bayer stays Bayer."""
+        if not self.packing:
+            return self
+        if self.model == "rgb" and not self.mosaic:
+            return replace(plain_format(3, self.depth), depth=self.depth)
+        same = attrgetter("model", "subsampling", "depth", "mosaic")
+        return next(row for row in FORMATS.values() if same(row) == same(self))
 
     def depth_of(self, component: Component) -> int:
         """Return the number of bits that a component has in memory."""
@@ -343,5 +354,5 @@ def find_format(name: str) -> PixelFormat | None:
     Words of more than 8 bits are little-endian, so the name of such a format may end in FFmpeg's `le`.
     """
     stem = name.lower().removesuffix("le")
-    format = _BY_ANY_NAME.get(name) or _BY_ANY_NAME.get(stem.removeprefix("v4l2_pix_fmt_"))
+    format = _BY_ANY_NAME.get(name) or _BY_ANY_NAME.get(stem) or _BY_ANY_NAME.get(stem.removeprefix("v4l2_pix_fmt_"))
     return format if format and (stem == name.lower() or format.sample_bytes > 1) else None

@@ -8,6 +8,7 @@ import numbers
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
@@ -15,7 +16,8 @@ from typing import Any
 
 from gpuconv.model import matrices
 from gpuconv.model.codecs import CODECS
-from gpuconv.model.formats import COMMON_FORMATS, INDEX, SOURCE, PixelFormat, find_format
+from gpuconv.model.format_names import MISLEADING_NAMES
+from gpuconv.model.formats import CAPTURE_FORMATS, COMMON_FORMATS, INDEX, SOURCE, PixelFormat, find_format
 from gpuconv.model.geometry import MAX_SIDE, Box, Resize, Size
 from gpuconv.model.selection import Selection
 from gpuconv.model.text import listed
@@ -28,6 +30,7 @@ _BY = r"\s*[x\N{MULTIPLICATION SIGN}]\s*"
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?")
 _COMMA = re.compile(r"\s*[,;]\s*|\s+")
 
+MAX_GAIN = 64
 MAX_THREADS = 1024
 MAX_SECONDS = 10**9
 MAX_RATE = 100_000
@@ -118,17 +121,30 @@ def choice(names: Collection[str]) -> Callable[[object], str]:
 
 
 def pixel_format(value: object) -> PixelFormat:
-    format = find_format(_text(value))
+    format = find_format(str(value).strip())
     if format is None:
         text = _text(value)
         if text in ("jpg", "jpeg", "png"):
             raise ValueError(f"a format of pixels (the output's name gives the file's type, as in frames/%06d.{text})")
         if like := text.startswith("yuvj") and find_format(text.replace("j", "")):
             raise ValueError(f"{like.name}, with --in-range full or --out-range full")
-        if like := re.fullmatch("[0x]?(rgb|bgr)[0x]?", text) and find_format(re.sub("[0x]", "a", text)):
-            raise ValueError(f"{like.name}, whose alpha takes the unused byte's place")
-        raise ValueError(f"{', '.join(row.name for row in COMMON_FORMATS)}, or a planar format by FFmpeg's name")
+        if advice := MISLEADING_NAMES.get(text.removeprefix("v4l2_pix_fmt_")):
+            raise ValueError(advice)
+        if text.startswith("bayer"):
+            raise ValueError(
+                "bayer_ followed by an order (rggb, bggr, grbg or gbrg) and a depth (8, 10, 12, 14, 16, 10p or 12p)"
+            )
+        names = ", ".join(row.name for row in (*COMMON_FORMATS, *CAPTURE_FORMATS))
+        raise ValueError(f"{names}, a sensor's format such as bayer_rggb8, or a planar format by FFmpeg's name")
     return format
+
+
+def gains(value: object) -> tuple[float, float]:
+    with suppress(ValueError):
+        red, blue = map(float, _text(value, ",").split(","))
+        if 0 < red <= MAX_GAIN and 0 < blue <= MAX_GAIN:
+            return red, blue
+    raise ValueError(f"two factors above 0 and at most {MAX_GAIN}, for red and for blue, such as 1.9,1.6")
 
 
 def output_format(value: object) -> PixelFormat:

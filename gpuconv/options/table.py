@@ -13,7 +13,7 @@ from gpuconv.model.codecs import CODECS, CONTAINERS
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
 from gpuconv.model.colour_space import COLOUR_SPACES, OUTPUT_SPACES
 from gpuconv.model.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
-from gpuconv.model.formats import COMMON_FORMATS, FORMATS, INDEX, SOURCE, TENSOR_LAYOUTS, PixelFormat
+from gpuconv.model.formats import CAPTURE_FORMATS, COMMON_FORMATS, FORMATS, INDEX, SOURCE, TENSOR_LAYOUTS, PixelFormat
 from gpuconv.model.geometry import (
     ANCHORS,
     BORDERS,
@@ -135,7 +135,9 @@ class Options:
     """
 
     in_format: PixelFormat | None = _format(
-        "Raw input", "Read the input as raw frames of this pixel format (see --format). Default: from the file's name."
+        "Raw input",
+        "Read the input as raw frames of this pixel format: any of --format, gray10p, gray12p, or Bayer such as "
+        "bayer_rggb8, bayer_bggr12 or bayer_grbg10p. Default: from the file's name.",
     )
     in_size: Size | None = _value(
         "Raw input", "WxH", parsers.size, "The width and height of a raw frame. Default: from the file's name."
@@ -175,6 +177,18 @@ class Options:
         ("hwc", "chw"),
         "The order of the last three axes of a .npy array: {}. The letters mean height, width and channels. Default: "
         "a guess from its shape.",
+    )
+    black_level: int | None = _value(
+        "Raw input",
+        "N",
+        parsers.whole("the code of black, such as 64", 0, 65_534),
+        "For Bayer input: the code of a pixel that got no light, such as 64 at 10 bits. It becomes black. Default: 0.",
+    )
+    gains: tuple[float, float] | None = _value(
+        "Raw input",
+        "R,B",
+        parsers.gains,
+        "For Bayer input: multiply red and blue by these factors, to set the white balance. Default: 1,1.",
     )
 
     in_matrix: str | None = _choice(
@@ -382,10 +396,10 @@ class Options:
         "Output pixels",
         "FORMAT",
         parsers.output_format,
-        f"The pixel format of the output: {listed(row.name for row in COMMON_FORMATS)}. FFmpeg's names and FourCCs "
-        "work too. For data, 'source' keeps the input's own channels and numbers in an array, and 'index' gives the "
-        "indices of a palette picture. Default: one that suits the output's file type.",
-        (*FORMATS, INDEX.name, SOURCE.name),
+        f"The pixel format of the output: {listed(row.name for row in (*COMMON_FORMATS, *CAPTURE_FORMATS))}. FFmpeg's "
+        "and V4L2's names work too. For data, 'source' keeps the input's own channels and numbers in an array, and "
+        "'index' gives the indices of a palette picture. Default: one that suits the output's file type.",
+        (*(name for name, row in FORMATS.items() if not row.is_input_only), INDEX.name, SOURCE.name),
     )
     out_matrix: str | None = _choice(
         "Output pixels", MATRICES, "The matrix of YUV output: {}. Default: the input's, or else chosen by the size."

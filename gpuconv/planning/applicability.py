@@ -44,7 +44,8 @@ def inapplicable_options(spec: Spec, options: Options, *, may_be_padded: bool = 
         has_subsampled_layer=any(layer.format.is_subsampled for layer in layers),
         may_be_padded=may_be_padded,
     )
-    return _failing(chain(_rules(traits, result, options), _fill_value_rules(traits, result, options)), options)
+    rules = _rules(traits, result, options), _fill_value_rules(traits, result, options), _bayer_rules(source.format)
+    return _failing(chain(*rules), options)
 
 
 def inapplicable_to_any_input(result: PixelFormat, options: Options) -> Inapplicable:
@@ -117,6 +118,12 @@ def _fill_value_rules(input: _InputTraits, result: PixelFormat, options: Options
     yield "fill_value", result.is_numbers, reason
     reason = "is for the margins of --fit contain, or for a warp's --border fill, and there are none. Leave it out."
     yield "fill_value", _asks_for_margins(options) or input.may_be_padded, reason
+
+
+def _bayer_rules(format: PixelFormat) -> Iterator[Rule]:
+    reason = f"applies to Bayer input that is demosaiced, and the input is read as {format.title}. Leave it out."
+    for name in ("black_level", "gains"):
+        yield name, bool(format.mosaic), reason
 
 
 def _asks_for_margins(options: Options) -> bool:

@@ -39,7 +39,14 @@ def _sampler_lines(pass_: Pass, antialias: bool) -> Iterator[tuple[str, str]]:
         channels = zip(pass_.source.names.split(), pass_.source.layout.channels, strict=True)
         label = " ".join(dict.fromkeys(name for name, channel in channels if channel.grid == number))
         text = str(transposition.apply(Size(grid.x.samples, grid.y.samples)))
-        if sampling.warp:
+        if sampling.sampler is Sampler.DEMOSAIC:
+            text += f", by Malvar, He and Cutler's filters, after subtracting {sampling.mosaic.black:g} and multiplying"
+            text += f" by {_numbers_text(sampling.mosaic.gains)}"
+        elif sampling.blocks.bytes:
+            text += (
+                f", {'into' if sampling.sampler is Sampler.PACK else 'from'} blocks of {sampling.blocks.bytes} bytes"
+            )
+        elif sampling.warp:
             taps = WARP_TAPS[grid.filter]
             text += f" -> {sampling.size}, {grid.filter}, {taps}x{taps} taps, border {sampling.warp.border}"
         elif sampling.sampler is Sampler.SEPARABLE or grid.x.upsampling.shift or grid.y.upsampling.shift:

@@ -75,7 +75,7 @@ def plan_numbers(
     elif source.format.is_numbers:
         _check_stays_numbers(source, options, needs)
     elif options.format == SOURCE:
-        if source.format.model == "yuv" or options.fill or colour_operations(options):
+        if source.format.model == "yuv" or source.format.packing or options.fill or colour_operations(options):
             return None
     elif _may_keep_palette(source, framing, options, needs):
         is_indexed = True
@@ -112,6 +112,8 @@ def with_own_format(source: FrameFormat, options: Options) -> Options:
             f"The input holds {source.stored.title}, which --format source cannot keep in a conversion of colours. "
             f"Leave out {(colour_operations(options) or ['--fill'])[0]}. For margins, use --fill-value."
         )
+    if format.model != "yuv" and format.packing:  # The result has the unpacked codes, even as floats.
+        format, options = format.unpacked, replace(options, white=source.white) if options.result_dtype else options
     dtype = options.dtype or (format.dtype if format.is_float else None)
     if format.model != "yuv" and (format.is_float or options.result_dtype):
         format = plain_format(len(format.components), 8)
@@ -141,7 +143,7 @@ def _check_indices(source: FrameFormat, options: Options, needs: OutputNeeds) ->
     format = source.stored or source.format
     if source.palette:
         _refuse_mixing(options, "--format source gives the indices of a palette picture")
-    elif len(format.components) > 1 or format.is_float:
+    elif len(format.components) > 1 or format.is_float or format.packing:
         raise UsageError(
             f"--format index needs a picture with a palette, or one channel of integers. The input is {format.title}. "
             "For its own values, use --format source."

@@ -14,6 +14,7 @@ from gpuconv.model.filters import WARP_TAPS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import UNROTATED, Box, Orientation, Size
 from gpuconv.model.matrices import Matrix
+from gpuconv.model.packing import Field
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.taps import Taps
 
@@ -23,10 +24,14 @@ class Sampler(IntEnum):
 
     DIRECT copies samples, and can upsample chroma by two, without tables. SEPARABLE resamples with a tap table for each
     axis. WARP maps each output pixel to the source with a matrix.
+
+    UNPACK reads a format whose samples share bytes, and DEMOSAIC reads Bayer. Neither moves a pixel. PACK writes a
+    format whose samples share bytes. Its size counts blocks, and its only step can be SCALE.
     """
 
     DIRECT, SEPARABLE, WARP = range(3)
     RGB_TO_YUV420 = 3  # No plan uses this. The CUDA backend creates it when it joins two passes to downsample chroma.
+    UNPACK, DEMOSAIC, PACK = range(4, 7)
 
 
 class StepKind(IntEnum):
@@ -83,6 +88,24 @@ class Upsampling(NamedTuple):
     after: int = 0
 
 
+class Blocks(NamedTuple):
+    """The blocks that UNPACK reads, or that PACK writes. See `model.packing.Packing`."""
+
+    bytes: int = 0
+    ones: int = 0
+    fields: tuple[tuple[Field, ...], ...] = ()  # For each channel of the source, its samples in one block.
+
+
+class Mosaic(NamedTuple):
+    """The parameters of the DEMOSAIC sampler. The pixel (red_x, red_y) is red, and the gains are for R, G and B."""
+
+    red_x: int = 0
+    red_y: int = 0
+    black: float = 0.0
+    white: float = 0.0
+    gains: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+
 class Structure(NamedTuple):
     """The part of a pass that is compiled into a CUDA kernel. It holds no size, so a new size never recompiles."""
 
@@ -93,6 +116,7 @@ class Structure(NamedTuple):
     warp_taps: tuple[int, ...]  # The taps along one axis for each grid, or 0 if the pass is not a warp.
     interleaved: bool
     steps: tuple[tuple[StepKind, int], ...]  # The kind of each step, and its number of channels.
+    blocks: Blocks
 
 
 class Step(NamedTuple):
@@ -148,6 +172,8 @@ class Sampling(NamedTuple):
     # If a large margin would make the tap tables huge, earlier passes do the resampling, with one of these for each
     # grid. `grids` then only places their results in the output.
     resamplings: tuple["Sampling", ...] = ()
+    blocks: Blocks = Blocks()
+    mosaic: Mosaic = Mosaic()
 
 
 class Operand(NamedTuple):
@@ -206,6 +232,7 @@ class Pass:
             tuple(WARP_TAPS[grid.filter] if sampling.warp else 0 for grid in sampling.grids),
             sampling.interleave > 1,
             tuple((step.kind, step.channels) for step in self.steps),
+            sampling.blocks,
         )
 
 

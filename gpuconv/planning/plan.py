@@ -14,6 +14,7 @@ from gpuconv.planning.colour_steps import conversion_steps
 from gpuconv.planning.framing import Framing
 from gpuconv.planning.number_passes import number_operands
 from gpuconv.planning.operands import NamedBuffer, make_operand
+from gpuconv.planning.packed_passes import filling_passes, only_scale, packing_pass, plain_frame, read_directly
 from gpuconv.planning.passes import FramePlan, Operand, Pass, SampleType, Sampling
 from gpuconv.planning.sampling import FULL_RESOLUTION, SamplePositions, plan_copy, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
@@ -38,6 +39,8 @@ def _stays_in_range(spec: Spec) -> bool:
     """Return whether every code that the source can hold lies between black and white."""
     format = spec.source.format
     is_full_range = format.model != "yuv" and spec.colour.values.range != "limited"
+    if is_full_range and not format.is_plain:
+        return True
     return is_full_range and not format.is_float and format.depth == 8 * format.sample_bytes
 
 
@@ -47,7 +50,9 @@ def _needs_conversion(layer: Layer) -> bool:
     # Two weight maps form one operand, so layers that are not clamped must all be floats in the same units.
     values_fit = _stays_in_range(spec) if spec.clamps else in_format.is_float and spec.source.white == 1
     channels_fit = in_format.model in (out_format.model, "gray") and spec.reads_alpha == out_format.has_alpha
-    return not (values_fit and channels_fit and not spec.conversion and spec.framing.changes_nothing)
+    return not (
+        values_fit and channels_fit and in_format.is_plain and not spec.conversion and spec.framing.changes_nothing
+    )
 
 
 class _PlanBuilder:
@@ -62,6 +67,10 @@ class _PlanBuilder:
     def convert(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
         """Add the passes that convert `source` into `result`."""
         format, (width, height) = spec.result.format, spec.result.size
+        if result.frame_format.format.packing:
+            return self._convert_and_pack(spec, source, result)
+        if not source.frame_format.format.is_plain:
+            return self._unpack_and_convert(spec, source, result)
         if format.is_numbers:
             self._convert_numbers(spec, source, result)
         elif spec.plane_by_plane:
@@ -71,13 +80,35 @@ class _PlanBuilder:
         else:
             self._convert_through_rgb(spec, source, result)
         # A packed format such as YUYV has a spare luma sample if the width is odd. It repeats the sample before it.
-        if format.is_subsampled and format.components[0].step > format.sample_bytes and width % 2:
+        if format.is_subsampled and format.is_plain and format.components[0].step > format.sample_bytes and width % 2:
             last, spare = (result.operand([0])._replace(left=left) for left in (width - 1, width))
             self.passes.append(Pass(plan_copy(Size(1, height)), last, spare))
 
     def _temporary(self, name: str, frame_format: FrameFormat) -> NamedBuffer:
         self.temporaries[name] = frame_format
         return NamedBuffer(name, frame_format)
+
+    def _unpack_and_convert(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert a packed or Bayer source. Packed Bayer comes here twice, to be unpacked and then demosaiced."""
+        kind = "unpacked" if source.frame_format.format.packing else "demosaiced"
+        plain = self._temporary(f"{source.name.partition(',')[0]}, {kind}", plain_frame(source.frame_format))
+        first = len(self.passes)
+        self.convert(spec, plain, result)
+        if direct := read_directly(self.passes[first:], source, plain):
+            self.passes[first:] = direct
+            del self.temporaries[plain.name]
+        else:
+            self.passes[first:first] = filling_passes(source, plain)
+
+    def _convert_and_pack(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert to a format whose samples share bytes."""
+        plain, first = self._temporary("result, unpacked", plain_frame(result.frame_format)), len(self.passes)
+        self.convert(spec, source, plain)
+        if only_scale(self.passes[first:], source, plain):
+            self.passes[first:] = [packing_pass(source, result, self.passes[first:])]
+            del self.temporaries[plain.name]
+        else:
+            self.passes.append(packing_pass(plain, result))
 
     def _float_planes(self, name: str, step_list: StepList, size: Size) -> NamedBuffer:
         """Add a temporary buffer of planar float RGB or RGBA, for the values that these steps produce."""
@@ -133,8 +164,10 @@ class _PlanBuilder:
         elif format.is_float:
             biases = [-mean / std for mean, std in zip(spec.mean, spec.std, strict=True)]
             step_list.steps += steps.scale([gain / std for std in spec.std] + zeros, biases)
-        else:
-            step_list.steps += steps.scale([gain] * len(format.components) + zeros)
+        elif format.filler and spec.reads_alpha:  # The filler must not get the alpha that has been flattened.
+            step_list.steps += steps.scale([gain, gain, gain, 0], [0, 0, 0, 255])
+        else:  # A filler is written as the alpha of an opaque source is.
+            step_list.steps += steps.scale([gain] * len(format.components) + ([gain] if format.filler else zeros))
         outputs = result.operand(range(len(format.components) + len(format.padding)))
         top = 65535 if spec.repacks else spec.result.white
         self.passes.append(replace(pass_, result=outputs, steps=tuple(step_list.steps), top=top))

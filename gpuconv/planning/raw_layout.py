@@ -24,13 +24,15 @@ def raw_frame_format(format: PixelFormat, size: Size, options: Options) -> Frame
     """Return the format of a raw frame, with the sample type and the padding that the `--in-` options give it."""
     options.refuse(["in_layout"], "names the axes of a .npy array, and the input is raw frames. Leave it out.")
     if options.in_dtype:
-        if format.model == "yuv" or format.depth != 8:
+        if not format.has_channels or format.depth != 8:
             raise UsageError(f"--in-dtype needs an 8-bit RGB or grey format, such as rgb or gray, not {format.name}.")
         format = format.as_tensor(options.in_dtype)
     elif options.in_white:
         raise UsageError("--in-white applies only to float input. Add --in-dtype float32, or leave --in-white out.")
     layout = _lay_out(format, size, options.in_stride or (), options.in_rows, options.in_planes or ())
-    if options.in_frame_bytes:
+    if options.in_frame_bytes and options.in_frame_bytes == short_frame_bytes(FrameFormat(format, size, layout)):
+        layout = replace(layout, frame_bytes=layout.extent)  # The reader adds the byte.
+    elif options.in_frame_bytes:
         if options.in_frame_bytes < layout.extent:
             raise UsageError(
                 f"The planes end at byte {layout.extent:,}, but --in-frame-bytes {options.in_frame_bytes} makes a "
@@ -43,7 +45,32 @@ def raw_frame_format(format: PixelFormat, size: Size, options: Options) -> Frame
             f"A frame would take {layout.frame_bytes:,} bytes, but the limit is {MAX_FRAME_BYTES:,}. "
             "Check the padding that --in-stride, --in-rows, --in-planes and --in-frame-bytes give."
         )
-    return FrameFormat(format, size, layout, float_white=options.in_white or 1.0)
+    frame_format = FrameFormat(format, size, layout, float_white=options.in_white or 1.0)
+    return _with_levels(frame_format, options) if format.mosaic else frame_format
+
+
+def _with_levels(bayer: FrameFormat, options: Options) -> FrameFormat:
+    """Return a Bayer frame's format with its black level and its gains."""
+    if min(bayer.size) < 2:
+        raise UsageError(f"A Bayer frame needs 2x2 pixels to have all three colours, not {bayer.size}. Check its size.")
+    if (black_level := options.black_level or 0) >= bayer.white:
+        raise UsageError(
+            f"--black-level {black_level} is not below white, which is {bayer.white:g} in {bayer.format.name}. "
+            f"Give it as a {bayer.format.depth}-bit code."
+        )
+    return replace(bayer, black_level=black_level, gains=options.gains or bayer.gains)
+
+
+def short_frame_bytes(frame_format: FrameFormat) -> int | None:
+    """Return the length of an NV12 or NV21 frame that lacks its last chroma byte, or None for any other format.
+
+    Android gives U and V as two buffers that overlap, and a dump of only one of them is such a frame. The byte is
+    restored from the sample of the same component to its left, which is two bytes earlier.
+    """
+    format, layout = frame_format.format, frame_format.layout
+    is_semi_planar = (len(layout.planes), format.subsampling, format.depth) == (2, (2, 2), 8)
+    fits = is_semi_planar and layout.planes[1].end == layout.extent and frame_format.size.width > 2
+    return layout.extent - 1 if fits else None
 
 
 def _lay_out(

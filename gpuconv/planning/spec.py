@@ -7,7 +7,7 @@ from gpuconv.errors import InputError, UsageError
 from gpuconv.model.colour import Colour, ColourParameters, ColourTags, refuse_unknown_tags, resolve_colour
 from gpuconv.model.colour_space import Conversion
 from gpuconv.model.filters import DEFAULT_FILTER
-from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.formats import FORMATS, SOURCE, PixelFormat
 from gpuconv.model.frames import FrameFormat, LayerInfo, Still
 from gpuconv.model.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
 from gpuconv.model.hdr import HDR_TRANSFERS
@@ -145,6 +145,8 @@ def build_spec(
     """
     check_limits(source.size, "The input", InputError)
     framing = build_framing(source, options, even=needs.even_sides)
+    if options.format == SOURCE and source.format.mosaic:  # The sensor's own numbers are the mosaic.
+        source = replace(source, format=source.format.without_mosaic)
     if numbers := plan_numbers(source, framing, options, needs):
         return Spec(
             **numbers._asdict(),
@@ -228,6 +230,13 @@ def result_format(options: Options, needs: OutputNeeds) -> PixelFormat:
     """Return the pixel format of the result, with its type and layout if it is a tensor."""
     format = options.format or needs.format or FORMATS["rgb"]
     flags = options.tensor_flags
+    if format.is_input_only:
+        instead = "rgb or rgb48" if format.mosaic else format.unpacked.name
+        raise UsageError(
+            f"gpuconv reads {format.name}, but does not write it. Choose another format, such as {instead}."
+        )
+    if flags and format.model == "rgb" and not format.has_channels:
+        raise UsageError(f"{flags[0]} makes a tensor, and {format.name} cannot be one. Choose rgb, bgr or the like.")
     if flags and format.model == "yuv":
         raise UsageError(f"{flags[0]} applies to RGB and grey output, and the output is {format.name}.")
     if options.result_dtype and format.depth != 8:

@@ -6,6 +6,7 @@ import shlex
 from pathlib import PurePath
 from typing import NamedTuple
 
+from gpuconv.model.format_names import BAYER_ORDERS, MISLEADING_NAMES
 from gpuconv.model.formats import find_format
 from gpuconv.model.geometry import Size
 
@@ -31,11 +32,14 @@ MEDIA_EXTENSIONS = DESCRIBED_EXTENSIONS | {"npy", "jxl", "mp3", "m4a", "mka", "o
 
 _SIZE = re.compile(r"(?<![0-9])([1-9][0-9]{0,9})[xX\N{MULTIPLICATION SIGN}]([1-9][0-9]{0,9})(?![0-9])")
 
-# Pixel formats that gpuconv does not read. It must still know their names, or it would read `dump_v210.yuv` as I420.
+# Pixel formats that gpuconv does not read. It must still know their names, or it would read `dump_y410.yuv` as I420.
 _UNSUPPORTED_FORMAT = re.compile(
-    r"nv[0-9]{2}[a-z]*|i(411|[024]1[26])|p41[026]|y(210|410)|v210|gr[ae]y[0-9]+|(bgra?|argb|abgr|rgba?|gbrp)[0-9]+"
-    r"|rgbx|bgrx|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
+    r"nv[0-9]{2}[a-z]*|i(411|[024]1[26])|p41[026]|y(21[26]|410)|gr[ae]y[0-9]+p?|(bgra?|argb|abgr|rgba?|gbrp)[0-9]+"
+    r"|s?(rggb|bggr|grbg|gbrg)[0-9]+p?|yuv[aj]?4(00|1[01]|22|4[04])[a-z0-9]*|yuv[aj]420p[0-9]*|(yuv)?420(sp|p1[0-9])"
 )
+# --in-format takes these in V4L2's sense, but other programs put them in file names with other meanings.
+_AMBIGUOUS_FORMAT = re.compile(r"rgbp|rg16|[ax]?(rgb|bgr)[ax]?32")
+_BAYER_DEPTH = re.compile(r"raw(8|1[0246])|(8|1[0246])(?:b|bits?)")
 # These words do not name one format, but they rule out 8-bit 4:2:0.
 _HIGH_DEPTH = re.compile(r"(1[0246])(b|bits?|[lb]e(32|40)?)")
 _OTHER_SUBSAMPLING = re.compile(r"p?4(22|44)(p[0-9]*([lb]e)?)?")
@@ -72,7 +76,9 @@ def read_name(name: str) -> NameClues:
     words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
 
     formats = [extension] if _names_a_format(extension) else [word for word in words if _names_a_format(word)]
-    formats = [known.name if (known := find_format(word)) else word for word in formats]
+    formats = [_table_name(word, words) for word in formats]
+    if len(formats) > 1 and "bayer" in formats and any(name.startswith("bayer_") for name in formats):
+        formats.remove("bayer")
     if extension == "yuv" and not formats:
         formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
     if formats or extension == "yuv":
@@ -88,8 +94,24 @@ def read_name(name: str) -> NameClues:
 
 def _names_a_format(word: str) -> bool:
     """Return whether a word is the name of a pixel format, even of one that gpuconv does not read."""
+    if word == "yuv420":  # It is V4L2's name for I420, but other programs use it for NV12 too.
+        return False
+    if word == "bayer" or word in MISLEADING_NAMES:
+        return True
     is_big_endian = word.endswith("be") and find_format(word.removesuffix("be") + "le")
     return bool(find_format(word) or is_big_endian or _UNSUPPORTED_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))
+
+
+def _table_name(word: str, words: list[str]) -> str:
+    """Return the format that one of a name's words stands for. If that is not certain, return no format's name."""
+    if word in BAYER_ORDERS:
+        # The order alone does not give the depth. Above 8 bits, the depth does not say whether the samples are packed.
+        depths = {match[1] or match[2] for match in map(_BAYER_DEPTH.fullmatch, words) if match}
+        depth = depths.pop() if len(depths) == 1 else None
+        return f"bayer_{word}{depth}" if depth in ("8", "16") else f"bayer_{word}"
+    if _AMBIGUOUS_FORMAT.fullmatch(word):
+        return f"{word} (an ambiguous name)"
+    return known.name if (known := find_format(word)) else word
 
 
 def _gives_another_depth(word: str, formats: list[str]) -> bool:

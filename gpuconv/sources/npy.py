@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 
 from gpuconv.errors import InputError, UsageError
 from gpuconv.model.formats import PixelFormat
+from gpuconv.model.geometry import Size
 from gpuconv.model.text import counted
 from gpuconv.options.table import Options
 from gpuconv.planning.numbers import describes_a_picture
@@ -44,15 +45,26 @@ def read_npy_header(name: str, file: io.FileIO) -> NpyHeader:
 def open_npy(name: str, file: io.FileIO, options: Options, warn: Warn, output_kind: str) -> Source:
     """Return the source for a `.npy` file. `output_kind` is the kind of the output's type."""
     header, format = read_npy_header(name, file), options.in_format
-    if not format or format.model != "yuv":
+    if not format or format.has_channels:
         return _ArraySource(name, file, header, options, warn, output_kind)
 
-    # An array's shape cannot describe YUV planes, so the array is only a wrapper around raw frames.
+    # An array's axes are not the channels of these formats, so the array is only a wrapper around raw frames.
     if header.dtype != format.dtype or header.fortran_order:
         raise InputError(f"{name} holds {header.dtype}, but {format.name} needs {format.dtype} in C order.")
-    if not options.in_size:
+    if not (size := options.in_size or _size_from_shape(header.shape, format)):
         raise UsageError(f"The shape of {name} does not give the size of {format.name} frames. Add --in-size WxH.")
-    return RawSource(name, file, raw_frame_format(format, options.in_size, options), options, warn)
+    return RawSource(name, file, raw_frame_format(format, size, options), options, warn)
+
+
+def _size_from_shape(shape: tuple[int, ...], format: PixelFormat) -> Size | None:
+    """Return the size of frames whose array has an element, or a last axis, for each pixel. Otherwise return None."""
+    if format.model == "yuv" or (format.packing and format.packing.pixels > 1):
+        return None
+    channels = format.shape(Size(1, 1))[-1]
+    if channels > 1 and shape[-1:] != (channels,):
+        return None
+    axes = shape[:-1] if len(shape) > 2 and shape[-1] == channels else shape
+    return Size(axes[-1], axes[-2]) if len(axes) in (2, 3) and min(axes) > 0 else None
 
 
 def _shape_as_numbers(name: str, header: NpyHeader, options: Options, output_kind: str) -> ArrayShape | None:

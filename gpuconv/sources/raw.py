@@ -5,7 +5,7 @@ import io
 from gpuconv.errors import InputError
 from gpuconv.model.frames import FrameFormat, FrameInfo
 from gpuconv.options.table import Options
-from gpuconv.planning.raw_layout import count_frames, length_mismatch_text
+from gpuconv.planning.raw_layout import count_frames, length_mismatch_text, short_frame_bytes
 from gpuconv.sources.base import Warn
 from gpuconv.sources.file_names import probe_hint
 from gpuconv.sources.stream import ByteStreamSource
@@ -39,21 +39,35 @@ class RawSource(ByteStreamSource):
         self._offset = options.in_offset or 0
         self._data_start = self._stream.position + self._offset  # Standard input may be a file that is partly read.
         self._first_byte = bytearray(1)  # of a pipe's next frame; see `_go_to`
+        self._short_bytes = short_frame_bytes(frame_format)
+        if self._short_bytes and options.in_frame_bytes == self._short_bytes:
+            self._stored_bytes = self._short_bytes
         if not self.live:
             self.total = self._frames_in(self.identity.st_size - self._data_start)
+
+    def decoder_notes(self) -> list[str]:
+        note = "Each frame lacks its last chroma byte, as a buffer from Android does. Its neighbour is repeated."
+        return [note] if self._lacks_last_byte else []
+
+    @property
+    def _lacks_last_byte(self) -> bool:
+        return self._stored_bytes == self._short_bytes
 
     def read_into(self, buffer: memoryview) -> bool:
         # The last frame may lack the padding at its end, so that padding is skipped on the way to the next frame.
         buffer = buffer[: len(buffer) - self._frame_format.layout.frame_bytes + self._frame_format.layout.extent]
         if self.live:
             buffer[:1] = self._first_byte
-        if self._stream.fill(buffer[1:] if self.live else buffer):
-            return True
-        if self.live:
-            self.total = self._frames_in(self._stream.position - self._data_start)
-        else:
+        is_whole = self._stream.fill(buffer[1 if self.live else 0 : -1 if self._lacks_last_byte else None])
+        if not is_whole and self.live:
+            length = self._stream.position - self._data_start
+            self.total = self._frames_in(length)
+            is_whole = self._lacks_last_byte and length == self._short_bytes
+        elif not is_whole:
             self.damaged(f"{self.name} became shorter while it was being read.")
-        return False
+        if self._lacks_last_byte:
+            buffer[-1] = buffer[-3]
+        return is_whole
 
     def _go_to(self, index: int) -> bool:
         if self.total is not None:
@@ -74,6 +88,11 @@ class RawSource(ByteStreamSource):
         """Return the number of frames, given the input's whole length after the offset. Leftover bytes are damage."""
         refuse_skipping_all(self.name, self._offset, length)
         frames, self.fits = count_frames(self._frame_format.layout, length)
+        # The length of a pipe comes too late to say where its second frame started.
+        if (short := self._short_bytes) and not (self.fits or length % short or (self.live and length > short)):
+            self._stored_bytes = self._stored_bytes if self.options.in_frame_bytes else short
+        if self._lacks_last_byte:
+            frames, self.fits = length // self._stored_bytes, length % self._stored_bytes == 0
         if not self.fits:
             subject = f"{self.name}, after its offset," if self._offset else self.name
             finding = length_mismatch_text(subject, length, self._frame_format)

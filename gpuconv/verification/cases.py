@@ -1,7 +1,7 @@
 """The cases of the self-test: every pixel format as input and as output, every colour rule and every operation."""
 
 from collections.abc import Iterator
-from itertools import cycle, product
+from itertools import cycle, pairwise, product
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gpuconv.backends.reference import component_view
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
 from gpuconv.model.filters import FILTERS, WARP_TAPS
-from gpuconv.model.formats import FORMATS, TENSOR_LAYOUTS
+from gpuconv.model.formats import CAPTURE_FORMATS, FORMATS, SENSOR_FORMATS, TENSOR_LAYOUTS
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import BORDERS, FITS, FLIPS, ROTATIONS
 from gpuconv.model.hdr import HDR_TRANSFERS
@@ -20,6 +20,8 @@ _SIZES = ("1x1", "2x3", "37x23", "64x48", "131x35", "322x61")
 # Each pair is an input format and an output format. Five pairs cycle against four sizes, so every combination occurs.
 _PLAIN_PAIRS = (("i420", "rgb"), ("i420", "rgba"), ("nv12", "rgb"), ("nv12", "rgba"), ("nv21", "bgr"))
 _OTHER_PAIRS = (("nv12", "rgb"), ("rgba", "bgra"), ("i420", "nv12"), ("bgr", "i420"), ("p010", "rgb48"))
+# Each of these is converted to the next.
+_RGB_WORDS = ("rgbx", "xbgr", "bgrx", "rgb565", "xrgb", "x2rgb10", "bgr565", "x2bgr10", "rgbx")
 _AFFINE, _PERSPECTIVE = "0.9,0.31,-2.3,-0.27,1.1,4.6", "1.1,0.13,-3.2,-0.05,0.93,2.7,0.0011,-0.0007,1"
 
 
@@ -39,7 +41,7 @@ def noise(frame_format: FrameFormat, frames: int, random: np.random.Generator) -
     An integer sample has any code that the format's depth allows. A float may lie a little beyond black or white.
     """
     format, buffers = frame_format.format, random.integers(0, 256, (frames, frame_format.layout.frame_bytes), np.uint8)
-    for frame, component in product(buffers, format.components):
+    for frame, component in product(buffers, () if format.packing else format.components):
         samples = component_view(frame, frame_format, component)
         if format.is_float:
             samples[:] = frame_format.white * random.uniform(-0.05, 1.05, samples.shape)
@@ -97,8 +99,13 @@ def _composing() -> Iterator[Case]:
 
 def _formats() -> Iterator[Case]:
     """Yield cases that read and write each format. Its partner is the one a third of the way further down the table."""
-    names = list(FORMATS)
+    names = [name for name, format in FORMATS.items() if format not in (*CAPTURE_FORMATS, *SENSOR_FORMATS)]
     for number, name in enumerate(names):
         yield {"in_format": name, "format": names[(number + len(names) // 3) % len(names)]}
     for source, result in (("i420", "nv12"), ("rgb", "bgra"), ("yuyv", "i422"), ("p010", "i010")):
         yield {"in_format": source, "format": result}
+    for source, result in (*pairwise(_RGB_WORDS), ("y210", "v210"), ("v210", "y210")):
+        yield {"in_format": source, "format": result}
+    for format in SENSOR_FORMATS:  # The order of a mosaic is not compiled in, so these need few kernels.
+        yield {"in_format": format.name, "format": "rgb" if format.mosaic else "gray16"}
+    yield {"in_format": "bayer_grbg12", "format": "rgb", "black_level": 256, "gains": "1.9,1.6"}

@@ -62,7 +62,10 @@ def limits(spec: Spec, component: Component, largest: float = 1.0) -> tuple[floa
         return largest, 0 if spec.copies_numbers else max(rounding, share * largest)
     if format.is_float and component in format.components:
         peak /= abs(spec.std[format.components.index(component)])
-    if spec.framing.warp or spec.conversion or any(layer.spec.conversion for layer in spec.layers):
+    is_loose = spec.framing.warp or spec.conversion or any(layer.spec.conversion for layer in spec.layers)
+    if (bits := format.depth_of(component)) < format.depth:  # It is an 8-bit result that is rounded once more.
+        return 2**bits - 1, 0.5 + (2**bits - 1) * (LOOSE_TOLERANCE if is_loose else TOLERANCE / 255)
+    if is_loose:
         return peak, peak * LOOSE_TOLERANCE
     return peak, peak * FLOAT_TOLERANCE if format.is_float else TOLERANCE if format.depth == 8 else DEEP_TOLERANCE
 

@@ -10,9 +10,11 @@ constexpr int MAX_STEPS = 18;
 constexpr int STEP_NUMBERS = 12;
 constexpr int GRIDS = 2;  // a pass samples components of at most two resolutions
 constexpr int ROLES = 5;
+constexpr int MAX_BLOCK_SAMPLES = 6;
 
 // Only CUDA has RGB_TO_YUV420, which converts RGB to 4:2:0 and downsamples the chroma.
-enum Sampler { DIRECT, SEPARABLE, WARP, RGB_TO_YUV420 };
+// UNPACK and DEMOSAIC make one output for each pixel of the source. PACK is a whole pass of its own: see `Blocks`.
+enum Sampler { DIRECT, SEPARABLE, WARP, RGB_TO_YUV420, UNPACK, DEMOSAIC, PACK };
 // clang-format off
 enum StepKind {
     SCALE, MATRIX, CLAMP, PREMULTIPLY, UNPREMULTIPLY, FLATTEN, FILL, MIX, MASK, WEIGH, OVERLAY,
@@ -68,6 +70,24 @@ struct Step {
     int count;  // The step changes this many channels, from the first.
 };
 
+// One sample in a block: `bits` bits from bit `start`. If it is split, `low_bits` more follow below them.
+struct Field {
+    int start;
+    int bits;
+    int low_start;
+    int low_bits;
+};
+
+// The blocks of a format whose samples share bytes. They are the source of UNPACK and the result of PACK, and the
+// column stride of such a Channel is from one block to the next. The width of a PACK pass counts blocks, and its only
+// step can be SCALE.
+struct Blocks {
+    int bytes;
+    int ones;                     // PACK sets these bits in the first four bytes of each block.
+    int samples[MAX_COMPONENTS];  // how many samples of each component a block has
+    Field fields[MAX_COMPONENTS][MAX_BLOCK_SAMPLES];
+};
+
 // The part of a pass that CUDA compiles in. The CPU reads it at run time.
 struct Structure {
     int sampler;
@@ -78,6 +98,7 @@ struct Structure {
     int interleaved;       // whether `Arguments::interleave` may be more than 1
     int step_count;
     Step steps[MAX_STEPS];
+    Blocks blocks;
 };
 
 // Where one component really lies. Strides are in bytes; their signs and order give the eight orientations.
@@ -124,6 +145,15 @@ struct Warp {
     float cubic[GRIDS];  // the parameter a of Keys' cubic filter
 };
 
+// The order and the levels of a Bayer frame.
+struct Mosaic {
+    int red_x;  // The pixel (red_x, red_y) is red. Both are 0 or 1.
+    int red_y;
+    float black;
+    float white;
+    float gains[3];  // for red, green and blue
+};
+
 // The part of a pass that is passed in at run time, on both backends.
 struct Arguments {
     Channel channels[ROLES][MAX_COMPONENTS];
@@ -139,6 +169,7 @@ struct Arguments {
     int interleave;
     float opaque;    // the fourth channel of a source that has none
     float max_code;  // where an unsigned 16-bit result saturates
+    Mosaic mosaic;
 };
 
 #endif

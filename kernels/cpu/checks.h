@@ -22,8 +22,33 @@ inline bool is_wide_integer(int type) { return type == INT32 || type == UINT32; 
 // Returns whether the pass computes in float64, which it does for 32-bit integer samples.
 inline bool in_float64(const Structure& structure) { return is_wide_integer(structure.layouts[SOURCE].type); }
 
+// Checks the blocks of an UNPACK or a PACK pass.
+inline void check_blocks(const Structure& structure) {
+    const Blocks& blocks = structure.blocks;
+    const bool packs = structure.sampler == PACK;
+    const int components = structure.layouts[SOURCE].count;
+    require(within(blocks.bytes, 2, 16), "A block must have 2 to 16 bytes.");
+    require(!packs || (components == 3 && 16 % blocks.bytes == 0 && structure.layouts[RESULT].count == 1),
+            "Packing needs three components, and one channel of blocks that divide 16 bytes.");
+    const auto fits = [&](int start, int bits) {
+        return within(bits, 1, 16 - start % 8) && within(start, 0, 8 * blocks.bytes - bits);
+    };
+    for (int c = 0; c < components; ++c) {
+        require(within(blocks.samples[c], 1, MAX_BLOCK_SAMPLES) &&
+                    (packs ? 16 / blocks.bytes * blocks.samples[c] <= 8 : blocks.samples[c] == blocks.samples[0]),
+                "A block has too many or too few samples of a component.");
+        for (int s = 0; s < blocks.samples[c]; ++s) {
+            const Field& field = blocks.fields[c][s];
+            require(fits(field.start, field.bits) && (!field.low_bits || fits(field.low_start, field.low_bits)) &&
+                        field.bits + field.low_bits <= 16,
+                    "A sample must lie inside its block, and within two bytes.");
+        }
+    }
+}
+
 inline void check_structure(const Structure& structure) {
-    require(within(structure.sampler, DIRECT, WARP), "The sampler must be direct, separable or warp.");
+    require(within(structure.sampler, DIRECT, WARP) || (within(structure.sampler, UNPACK, PACK) && !in_float64(structure)),
+            "The sampler must be direct, separable or warp, or else unpack, demosaic or pack without int32.");
     for (int role = 0; role < ROLES; ++role) {
         const Layout& layout = structure.layouts[role];
         require(within(layout.count, role <= RESULT, role == SHARES ? 2 : MAX_COMPONENTS),
@@ -45,6 +70,7 @@ inline void check_structure(const Structure& structure) {
                 "A step must be of a known kind, and must change 1 to 4 channels.");
         require(step.kind < PQ || !in_float64(structure), "A change of colour space does not support int32.");
     }
+    if (structure.sampler == UNPACK || structure.sampler == PACK) check_blocks(structure);
     if (structure.sampler != WARP) return;
     const int type = structure.layouts[SOURCE].type;
     require(type == UINT8 || type == UINT16 || type == FLOAT32,
@@ -66,16 +92,22 @@ inline void check_arguments(const Structure& structure, const Arguments& pass) {
                     "The edges of the picture and of the overlay must be from -2^28 to 2^28.");
         }
     }
+    require(structure.sampler != DEMOSAIC || (pass.width > 1 && pass.height > 1 && within(pass.mosaic.red_x, 0, 1) &&
+                                              within(pass.mosaic.red_y, 0, 1)),
+            "Demosaicing needs at least 2x2 pixels, of which one must be red.");
+    require(structure.sampler != PACK || (pass.grids[0].y.samples == pass.height && pass.grids[1].y.samples == pass.height),
+            "Packing needs a source row for each row of the result.");
     require(within(pass.warp.border, BORDER_FILL, BORDER_MIRROR), "The border must be fill, clamp, repeat or mirror.");
 }
 
 // Checks that the `outputs` outputs along an axis read only samples that exist.
 inline void check_axis(int sampler, const Axis& axis, const Upsampling& upsampling, int outputs, int interleave) {
     require(within(axis.samples, 1, MAX_SAMPLES / interleave), "A plane must have 1 to 2^28 samples along each axis.");
-    if (sampler == DIRECT) {
+    if (sampler == DIRECT || sampler == UNPACK || sampler == DEMOSAIC) {
         require(within(upsampling.shift, 0, 1) && within(upsampling.before, 0, 4 * upsampling.shift) &&
                     within(upsampling.after, 0, 4 * upsampling.shift),
                 "Upsampling needs a shift of 0 or 1, and may take at most 4 * shift quarters of a neighbour.");
+        require(sampler == DIRECT || upsampling.shift == 0, "Only the direct sampler upsamples.");
         require(within(axis.origin, 0, axis.samples - ((outputs + upsampling.shift) >> upsampling.shift)),
                 "A source plane is too small to cover the output.");
     } else if (sampler == SEPARABLE) {

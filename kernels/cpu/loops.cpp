@@ -10,6 +10,10 @@
 #include "png/paeth.h"
 #include "png/run_length.h"
 #ifndef GPUCONV_DOUBLE
+#include "generic/demosaic.h"
+#include "generic/pack.h"
+#include "generic/rgb_words.h"
+#include "generic/unpack.h"
 #include "generic/warp.h"
 #endif
 #ifdef WITH_AVX2
@@ -30,6 +34,13 @@ struct NamedLoop {
 
 // Returns the first specialised loop that can run the pass, or else the general loop of its sampler.
 NamedLoop choose_loop(const Work& work) {
+#ifndef GPUCONV_DOUBLE
+    if (matches_unpack_rgb(work)) return {"unpack_rgb", convert_unpack_rgb};
+    if (matches_demosaic_bytes(work)) return {"demosaic_bytes", convert_demosaic_bytes};
+    if (work.structure.sampler == UNPACK) return {"unpack", convert_unpack};
+    if (work.structure.sampler == DEMOSAIC) return {"demosaic", convert_demosaic};
+    if (work.structure.sampler == PACK) return {matches_pack_rgb(work) ? "pack_rgb" : "pack", nullptr};  // See `convert`.
+#endif
 #ifdef WITH_AVX2
     if (matches_yuv420_to_rgb(work)) return {"yuv420_to_rgb", convert_yuv420_to_rgb};
     if (matches_yuv_to_rgb(work)) return {"yuv_to_rgb", convert_yuv_to_rgb};
@@ -60,6 +71,12 @@ size_t scratch_bytes(const Work& work, int rows) {
 
 void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch) {
     if (only_moves(work)) return move_elements(work, frame, top, bottom);
+#ifndef GPUCONV_DOUBLE
+    if (work.structure.sampler == PACK) {  // It is its own writer, so it has no Strip.
+        return matches_pack_rgb(work) ? pack_rgb_rows(work, frame, top, bottom)
+                                      : pack_rows(work, frame, top, bottom, scratch);
+    }
+#endif
     Strip strip(work, frame, top, bottom, scratch);
     choose_loop(work).convert(strip);
     strip.writer.flush();

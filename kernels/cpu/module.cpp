@@ -153,12 +153,16 @@ class Pass {
                                  : role == OVERLAID ? pass.overlay.bottom - pass.overlay.top
                                                     : pass.height;
                 require(columns > 0 && rows > 0, "A plane has no samples.");
+                const Blocks& blocks = work.structure.blocks;
+                const bool unpacks = role == SOURCE && work.structure.sampler == UNPACK;
+                const bool packs = role == RESULT && work.structure.sampler == PACK;
+                const int size = unpacks || packs ? blocks.bytes : sample_bytes(layout.type);
                 Extent samples;
-                samples.add(columns, place.column_stride);
+                samples.add(unpacks ? divide_rounding_up(columns, blocks.samples[c]) : columns, place.column_stride);
                 samples.add(rows, place.row_stride);
                 samples.add(static_cast<long long>(frames), place.frame_stride);
-                pass.channels[role][c] = {buffer.start_of(place.offset, samples, sample_bytes(layout.type)),
-                                          place.column_stride, place.row_stride, place.frame_stride};
+                pass.channels[role][c] = {buffer.start_of(place.offset, samples, size), place.column_stride,
+                                          place.row_stride, place.frame_stride};
             }
         }
     }

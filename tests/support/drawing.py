@@ -9,7 +9,7 @@ from gpuconv import UsageError
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
 from gpuconv.model.colour_space import COLOUR_SPACES, OUTPUT_SPACES
 from gpuconv.model.filters import FILTERS, WARP_TAPS
-from gpuconv.model.formats import COMMON_FORMATS, FORMATS, TENSOR_LAYOUTS
+from gpuconv.model.formats import CAPTURE_FORMATS, COMMON_FORMATS, FORMATS, SENSOR_FORMATS, TENSOR_LAYOUTS
 from gpuconv.model.geometry import ANCHORS, BORDERS, FITS
 from tests.support import spec_for
 
@@ -31,8 +31,9 @@ def _draw_options(draw, arrays):
     def side(most=70):
         return draw.choice([1, 2, 3, 8, 16, draw.randint(4, most), draw.randint(4, most), draw.randint(4, most)])
 
-    def format():
-        return draw.choice(COMMON_FORMATS if draw.random() < 0.8 else list(FORMATS.values()))
+    def format():  # test_capture_formats.py covers the rest of the table.
+        others = [row for row in FORMATS.values() if row not in (*CAPTURE_FORMATS, *SENSOR_FORMATS)]
+        return draw.choice(COMMON_FORMATS if draw.random() < 0.8 else others)
 
     def picture():
         return arrays.integers(0, 256, (side(20), side(20), draw.choice([1, 3, 4])), np.uint8)

@@ -89,8 +89,9 @@ def _shrunk(pass_: Pass, case: CheckCase) -> Pass:
         operand._replace(parts=tuple((role.name, n) for n in range(len(operand.parts))), left=0, offsets=())
         for role, operand in zip(Role, pass_.operands, strict=True)
     )
-    can_rotate = sampler in (Sampler.DIRECT, Sampler.SEPARABLE) and interleave == 1
+    can_rotate = sampler in (Sampler.DIRECT, Sampler.SEPARABLE, Sampler.UNPACK, Sampler.DEMOSAIC) and interleave == 1
     sampling = Sampling(sampler, grids, size, picture, case.orientation if can_rotate else UNROTATED, warp, interleave)
+    sampling = sampling._replace(blocks=pass_.sampling.blocks, mosaic=pass_.sampling.mosaic)
     steps = tuple(step._replace(numbers=tuple(number or 0.3 for number in step.numbers)) for step in pass_.steps)
     return Pass(sampling, source, result, steps, second, shares, overlaid, Box(21, 9, 5, -2), pass_.opaque, pass_.top)
 

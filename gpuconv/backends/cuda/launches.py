@@ -84,6 +84,9 @@ class CudaPass:
 
         if sampling.sampler in PATCH_WIDTHS:
             return [self._patch_launch(launch, access, frames)]
+        if sampling.sampler is Sampler.PACK:
+            block = Size(WIDE_BLOCK, PATCH_THREADS // WIDE_BLOCK)
+            return [Launch(self._kernels["pack"], self._grid(block, frames), tuple(block), launch)]
         if tile is None:
             return [self._warp_launch(launch, frames)]
         if not tile.shared:

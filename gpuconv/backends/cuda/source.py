@@ -27,7 +27,8 @@ YUV420_PATCH_WIDTH = 8  # With this width, a patch of RGB_TO_YUV420 gives a whol
 RUN = 4  # the number of source columns that a thread of the separable sampler sums
 WARP_PIXELS = 4  # the number of pixels that a thread of the warp sampler computes
 COPIERS = 8  # the number of threads that copy one staged row to the result
-PATCH_WIDTHS = {Sampler.DIRECT: PATCH, Sampler.RGB_TO_YUV420: YUV420_PATCH_WIDTH}
+PATCH_WIDTHS = dict.fromkeys((Sampler.DIRECT, Sampler.UNPACK, Sampler.DEMOSAIC), PATCH)
+PATCH_WIDTHS[Sampler.RGB_TO_YUV420] = YUV420_PATCH_WIDTH
 
 # These are the kernels of each sampler. They are in the file of kernels/cuda that is named after the sampler.
 KERNELS = {
@@ -35,6 +36,9 @@ KERNELS = {
     Sampler.SEPARABLE: ("tiled", "columns", "rows"),
     Sampler.WARP: ("affine", "projective"),
     Sampler.RGB_TO_YUV420: ("rgb_to_yuv420", "rgb_to_yuv420_whole"),
+    Sampler.UNPACK: ("unpack", "unpack_whole"),
+    Sampler.DEMOSAIC: ("demosaic", "demosaic_whole"),
+    Sampler.PACK: ("pack",),
 }
 
 STAGING = abi.struct(origin="i4", stride="i4", pitch="i4")
@@ -86,6 +90,10 @@ def kernel_source(structure: Structure) -> str:
     names += "cuda/access.cuh", "cuda/write.cuh", "cuda/apply_steps.cuh"
     if structure.sampler in PATCH_WIDTHS:
         names.append("cuda/patch.cuh")
+    if structure.sampler is Sampler.DEMOSAIC:
+        names.append("common/demosaic.h")
+    if structure.blocks.bytes:
+        names += "common/packing.h", "cuda/blocks.cuh"
     return joined_source(defines, [*names, f"cuda/{structure.sampler.name.lower()}.cu"])
 
 

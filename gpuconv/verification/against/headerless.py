@@ -151,7 +151,7 @@ def _formats(frame_format: FrameFormat) -> list[PixelFormat]:
     for format in sorted((FORMATS[name] for name in names), key=remoteness):
         dtypes = (expected.dtype, "uint8", "float32", "float16") if format.depth == 8 else (format.dtype,)
         usable = (dtype for dtype in dtypes if dtype != "uint16" or format.depth > 8)
-        formats += [format] if format.model == "yuv" else [format.as_tensor(dtype, layout) for dtype in usable]
+        formats += [format.as_tensor(dtype, layout) for dtype in usable] if format.has_channels else [format]
     return list(dict.fromkeys(formats))
 
 

@@ -19,6 +19,7 @@ from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.against.headerless import NoFrameError
 from gpuconv.verification.against.output_under_test import OutputUnderTest
+from gpuconv.verification.against.plain_frames import with_plain_formats
 from gpuconv.verification.compare import TOLERANCE, Findings, input_range, limits, measure
 from gpuconv.verification.diagnosis import TestFrame
 from gpuconv.verification.results import Cause
@@ -147,6 +148,8 @@ def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> Measu
     }
     largest, spreads_nan = input_range(spec, test_frame.source)
     for part, rows, exact, trust in evaluate(spec, test_frame.source):
+        if part == format.filler:  # Another program may put anything there.
+            continue
         peak, limit = _peak_and_limit(spec, part, tolerance, largest)
         errors = measure(
             actual[part][rows], exact, peak, index, rows.start, tolerance=limit, trust=trust, spreads_nan=spreads_nan
@@ -155,7 +158,7 @@ def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> Measu
         if part in test_frame.components:
             with np.errstate(over="ignore"):
                 test_frame.expected[test_frame.components.index(part)][rows] = exact
-    return MeasuredFrame(index, test_frame, findings)
+    return MeasuredFrame(index, with_plain_formats(test_frame), findings)
 
 
 def _peak_and_limit(spec: Spec, part: Component, tolerance: float, largest: float) -> tuple[float, float]:

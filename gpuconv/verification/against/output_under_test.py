@@ -176,7 +176,7 @@ class _ArrayOutput(_RawOutput):
             hint = plain_format(shape[0], depth)
         described = describe_array(self.name, shape, self._array.stored_dtype, hint)[0]
         format = described.format
-        if (len(format.components), format.depth) == (channels, expected.format.depth):
+        if (len(format.components), format.depth) == (channels, expected.format.depth) and expected.format.has_channels:
             format = expected.format  # an array does not record the order of its channels
         return FrameFormat.packed(format.as_tensor(dtype, described.format.tensor_layout), described.size)
 

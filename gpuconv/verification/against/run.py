@@ -56,7 +56,8 @@ def verify_against(
 
     worst, planes = comparison.worst, comparison.findings.planes()
     differs = any(plane.differing for plane in planes)
-    diagnosis = diagnose(worst.test_frame) if worst and differs and is_picture else None
+    can_diagnose = is_picture and not job.spec.result.format.packing  # The model of faults does not pack bits.
+    diagnosis = diagnose(worst.test_frame) if worst and differs and can_diagnose else None
     if sheet and worst:
         write_diff(sheet, worst.test_frame, worst.index)
     notes = job.notes + (diagnosis.tolerated if diagnosis else [])

@@ -30,6 +30,7 @@ def check_bytes(target, spec, source):
     CpuBackend("portable").program(build_plan(spec)).run(group_buffers(spec), [portable, source], len(source), 1)
     inside = np.zeros(before.shape[1], bool)
     for plane in spec.result.layout.planes:
-        np.ndarray((plane.rows, plane.row_bytes), bool, inside, plane.offset, (plane.stride, 1))[:] = True
+        written = plane.stride if spec.result.format.packing else plane.row_bytes  # v210 includes its padding.
+        np.ndarray((plane.rows, written), bool, inside, plane.offset, (plane.stride, 1))[:] = True
     assert np.array_equal(result, np.where(inside, portable, before))
     return result

@@ -24,7 +24,7 @@ def format_option(option: str, format: PixelFormat) -> dict[str, object]:
 
     def order(format: PixelFormat) -> tuple[object, ...]:
         places = [(sample.name, sample.plane if format.model == "yuv" else 0) for sample in format.in_memory_order]
-        return places, format.subsampling, format.depth, format.shift
+        return places, format.filler, format.subsampling, format.depth, format.shift
 
     return next(({option: row.name} for row in FORMATS.values() if order(row) == order(format)), {})
 
@@ -49,9 +49,10 @@ def _rearrangements(format: PixelFormat) -> Iterator[PixelFormat]:
 
     def contents(format: PixelFormat) -> tuple[object, ...]:
         colours = [component.name for component in format.in_memory_order if component.name not in "YA"]
-        return format.model, colours, len(format.components), format.subsampling, format.depth
+        kind = format.model, format.is_plain, bool(format.filler)
+        return kind, colours, len(format.components), format.subsampling, format.depth
 
-    is_rgb = format.model == "rgb"
+    is_rgb = format.model == "rgb" and format.has_channels
     if is_rgb and format.tensor_layout != "nc4hw4":
         yield format.as_tensor(layout="chw" if format.tensor_layout == "hwc" else "hwc")
     for row in FORMATS.values():
