@@ -16,8 +16,9 @@ from gpuconv.backends.base import HostSlot, StageSeconds, host_buffers
 from gpuconv.backends.binding import Buffers, Places, Storage, from_frame, group_buffers, split_range
 from gpuconv.errors import DeviceError
 from gpuconv.model.buffers import Bytes
+from gpuconv.model.geometry import UNROTATED
 from gpuconv.model.text import listed
-from gpuconv.planning.passes import FramePlan, Pass, Plan, Warp
+from gpuconv.planning.passes import FramePlan, Pass, Plan, Sampler, Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Layer
 from gpuconv.system.host import usable_cores
@@ -69,9 +70,17 @@ def _independent_sets(passes: Sequence[Pass]) -> list[list[Pass]]:
         has_room = sets and len(sets[-1]) < abi.MAX_COMPONENTS
         if has_room and sets[-1][0].result.parts[0][0] == written != read and not pass_.sampling.orientation.transposed:
             sets[-1].append(pass_)
+        elif has_room and pass_.sampling.sampler is Sampler.PACK and all(_feeds(other, pass_) for other in sets[-1]):
+            sets[-1].append(pass_)  # It packs each strip while that is in the cache.
         else:
             sets.append([pass_])
     return sets
+
+
+def _feeds(first: Pass, second: Pass) -> bool:
+    """Return whether each strip of one pass writes just the rows that the same strip of another pass reads."""
+    same_rows = first.sampling.orientation == UNROTATED and first.sampling.size.height == second.sampling.size.height
+    return same_rows and first.result.parts[0][0] == second.source.parts[0][0]
 
 
 def _native_pass(pass_: Pass, isa: str) -> _native.CpuPass:

@@ -109,7 +109,7 @@ class PixelFormat:
         if not self.packing:
             return self
         if self.model == "rgb" and not self.mosaic:
-            return replace(plain_format(3, self.depth), depth=self.depth)
+            return FORMATS["rgb" if self.depth == 8 else f"gbrp{self.depth}"]
         same = attrgetter("model", "subsampling", "depth", "mosaic")
         return next(row for row in FORMATS.values() if same(row) == same(self))
 

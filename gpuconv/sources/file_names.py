@@ -76,9 +76,7 @@ def read_name(name: str) -> NameClues:
     words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
 
     formats = [extension] if _names_a_format(extension) else [word for word in words if _names_a_format(word)]
-    formats = [_table_name(word, words) for word in formats]
-    if len(formats) > 1 and "bayer" in formats and any(name.startswith("bayer_") for name in formats):
-        formats.remove("bayer")
+    formats = [name for word in formats if (name := _table_name(word, words))]
     if extension == "yuv" and not formats:
         formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
     if formats or extension == "yuv":
@@ -96,19 +94,22 @@ def _names_a_format(word: str) -> bool:
     """Return whether a word is the name of a pixel format, even of one that gpuconv does not read."""
     if word == "yuv420":  # It is V4L2's name for I420, but other programs use it for NV12 too.
         return False
-    if word == "bayer" or word in MISLEADING_NAMES:
+    if word in MISLEADING_NAMES:
         return True
     is_big_endian = word.endswith("be") and find_format(word.removesuffix("be") + "le")
     return bool(find_format(word) or is_big_endian or _UNSUPPORTED_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))
 
 
-def _table_name(word: str, words: list[str]) -> str:
-    """Return the format that one of a name's words stands for. If that is not certain, return no format's name."""
+def _table_name(word: str, words: list[str]) -> str | None:
+    """Return the format that one of a name's words stands for, or None if the word says too little.
+
+    For a format that is not supported or not certain, the result is not a name in the table.
+    """
     if word in BAYER_ORDERS:
-        # The order alone does not give the depth. Above 8 bits, the depth does not say whether the samples are packed.
+        # The order does not give the depth. And 10 to 14 bits may be packed, or lie at either end of a word.
         depths = {match[1] or match[2] for match in map(_BAYER_DEPTH.fullmatch, words) if match}
         depth = depths.pop() if len(depths) == 1 else None
-        return f"bayer_{word}{depth}" if depth in ("8", "16") else f"bayer_{word}"
+        return f"bayer_{word}{depth}" if depth in ("8", "16") else None
     if _AMBIGUOUS_FORMAT.fullmatch(word):
         return f"{word} (an ambiguous name)"
     return known.name if (known := find_format(word)) else word

@@ -189,8 +189,9 @@ unsigned char* aligned_scratch(size_t bytes) {
 
 using PassAndPlaces = std::pair<const Pass*, nb::bytes>;
 
-// Runs passes that do not depend on each other, and returns the name of the loop that ran each. All the passes convert
-// one strip before any starts the next, so that a plane which several of them use is fetched from memory once.
+// Runs passes, and returns the name of the loop that ran each. All the passes convert one strip before any starts the
+// next, so that a plane which several of them use is fetched from memory once. So a pass may read another's result only
+// in the rows of its own strip.
 std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb::list& arrays, size_t frames,
                              size_t threads, const std::optional<nb::bytes>& warp) {
     require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS,

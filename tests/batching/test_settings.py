@@ -32,6 +32,8 @@ CHANGES = {
     "in_offset": ("dump.bin", ".npy", RAW, 24),
     "in_dtype": ("dump.bin", ".npy", RAW | {"in_format": "gray"}, "float32"),
     "in_white": ("dump.bin", ".npy", FLOATS, 255),
+    "black_level": ("dump.bin", ".npy", RAW | {"in_format": "bayer_rggb8"}, 16),
+    "gains": ("dump.bin", ".npy", RAW | {"in_format": "bayer_rggb8"}, "2,1.5"),
     "in_layout": ("cube.npy", ".npy", {}, "chw"),
     "in_matrix": ("clip.y4m", ".npy", {}, "bt709"),
     "in_range": ("clip.y4m", ".npy", {}, "full"),

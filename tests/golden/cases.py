@@ -186,6 +186,20 @@ def _blends():
     }
 
 
+def _capture_formats():
+    levels = {"black_level": 64, "gains": "1.875,1.5"}
+    return {
+        "bayer-8-bits": from_packed("bayer_grbg8", WIDE, 1),
+        "bayer-packed-with-levels": converter(
+            "bayer_bggr10p", ODD, noise("mipi", (37, 190)), dtype="float32", layout="chw", **levels
+        ),
+        "rgb565-to-xrgb": from_packed("rgb565", WIDE, 1, "uint16", format="xrgb"),
+        "bgrx-to-rgb565": from_packed("bgrx", ODD, 4, format="rgb565"),
+        "v210-to-y210": converter("v210", ODD, noise("v210", (37 * 512,)), format="y210"),
+        "y210-to-v210": converter("y210", WIDE, noise("y210", (36 * 416,), "uint16"), format="v210"),
+    }
+
+
 def _array_functions():
     shape = WIDE[::-1]
     first, second = noise("first", (*shape, 3)), noise("second", (*shape, 3))
@@ -216,4 +230,4 @@ def _files():
 
 
 CASES = _formats() | _resizes() | _warps() | _tone_maps() | _colour_spaces() | _blends()
-CASES |= _array_functions() | _files()
+CASES |= _capture_formats() | _array_functions() | _files()

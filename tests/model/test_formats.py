@@ -36,7 +36,9 @@ def test_repacking_gives_ffmpegs_bytes(planar, others):
         assert on_cpu(spec_for((48, 6), planar, format=name), frame).tobytes() == expected, name
 
 
-@pytest.mark.parametrize("name", [name for name in FORMATS if name.startswith(("yuv", "gbr", "gray"))])
+@pytest.mark.parametrize(
+    "name", [name for name, row in FORMATS.items() if name.startswith(("yuv", "gbr", "gray")) and row.is_plain]
+)
 def test_planar_formats_of_an_odd_size_match_ffmpeg(name):
     ffmpeg_name = f"{name}le" if FORMATS[name].depth > 8 else name
     source = "-f", "lavfi", "-i", "color=0xc04020:38x24,format=rgb24,crop=37:23", "-frames:v", 1

@@ -50,13 +50,13 @@ def test_a_bare_yuv_is_a_reported_guess(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("word", "format"),
-    [("NV21", "nv21"), ("p010le", "p010"), ("yuv420p10le", "i010"), ("YUY2", "yuyv"), ("rgb", "rgb"), ("Y444", "i444")],
+    [("NV21", "nv21"), ("p010le", "p010"), ("yuv420p10le", "i010"), ("YUY2", "yuyv"), ("rgb", "rgb"), ("444P", "i444")],
 )
 def test_a_word_names_the_format_of_a_yuv_file(tmp_path, word, format):
     assert described(tmp_path, f"dump_{word}_6x4.yuv", bytes(144)) == (format, 6, 4)
 
 
-@pytest.mark.parametrize("word", ["444", "10bit", "yuv420sp", "422p10", "NV12M", "v210", "p010be"])
+@pytest.mark.parametrize("word", ["444", "10bit", "yuv420sp", "422p10", "NV12MT", "Y444", "p010be"])
 def test_a_format_that_is_not_read_never_passes_for_i420(tmp_path, word):
     with pytest.raises(InputError, match=f"named as {word.lower()}"):
         described(tmp_path, f"dump_{word}_6x4.yuv")

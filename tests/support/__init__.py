@@ -67,6 +67,8 @@ def assert_promised(spec, source, result):
         if format.is_float:
             std = dict(zip(format.components, spec.std, strict=True)).get(part, 1)
             limit = white / abs(std) * (1 / 255 if loose else 1e-5) + np.spacing(np.abs(actual)) / 2.0
+        elif (bits := format.depth_of(part)) < format.depth:
+            limit = 0.5 + (1 if loose else PROMISED) * (2**bits - 1) / 255
         else:
             limit = white / 255 if loose else PROMISED if format.depth == 8 else 1
         errors = np.abs(actual - wanted) * trust

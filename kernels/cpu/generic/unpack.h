@@ -93,6 +93,15 @@ INLINE bool stores_codes(const Strip& strip) {
            strip.work.pass.max_code >= float((1 << (field.bits + field.low_bits)) - 1);
 }
 
+// Reads one field of `count` adjacent words of four bytes, where `count` is at least LANES.
+INLINE void read_field_of_words(const Byte* from, const Field field, int count, Real* into) {
+    for (int x = 0; x < count; x += LANES) {
+        const int left = smaller(x, count - LANES);
+        prefetch(from + 4 * left);
+        store(into + left, to_real(load_elements<4>(from + 4 * left) >> field.start & ((1 << field.bits) - 1)));
+    }
+}
+
 void convert_unpack(Strip& strip) {
     const Blocks& blocks = strip.work.structure.blocks;
     const Channel& source = strip.work.pass.channels[SOURCE][0];
@@ -109,6 +118,7 @@ void convert_unpack(Strip& strip) {
         return;
     }
     const int chunk = CHUNK - CHUNK % (8 * blocks.samples[0]);
+    const bool has_words = blocks.bytes == 4 && blocks.samples[0] == 1 && source.column_stride == 4;
     Real* rows = strip.arena.take<Real>(MAX_COMPONENTS * CHUNK_PITCH);
     Byte* codes = strip.arena.take<Byte>(2 * CHUNK);
     for (int y = strip.top; y < strip.bottom; ++y) {
@@ -116,6 +126,11 @@ void convert_unpack(Strip& strip) {
             const int count = smaller(chunk, width - x);
             const Byte* from = sample_at(source, strip.frame, x / blocks.samples[0], y);
             for (int c = 0; c < components; ++c) {
+                const Field& field = blocks.fields[c][0];
+                if (has_words && count >= LANES && field.bits >= 8 && !field.low_bits) {
+                    read_field_of_words(from, field, count, rows + c * CHUNK_PITCH);
+                    continue;
+                }
                 readers[c].read(from, source.column_stride, count, codes);
                 sum_rows(UINT16, {codes, 2, 0, 0, nullptr, 1}, count, rows + c * CHUNK_PITCH);
             }
