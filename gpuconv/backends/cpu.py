@@ -63,15 +63,16 @@ def _independent_sets(passes: Sequence[Pass]) -> list[list[Pass]]:
     """Collect consecutive passes that write parts of one buffer and do not read it, such as luma, chroma and alpha.
 
     A pass that interleaves its samples with another's has as many rows as that one, so the two can share their strips.
+    A pass that packs their result joins them too, because it needs only the rows of its own strip.
     """
     sets: list[list[Pass]] = []
     for pass_ in passes:
         written, read = pass_.result.parts[0][0], pass_.source.parts[0][0]
         has_room = sets and len(sets[-1]) < abi.MAX_COMPONENTS
-        if has_room and sets[-1][0].result.parts[0][0] == written != read and not pass_.sampling.orientation.transposed:
+        if (
+            has_room and sets[-1][0].result.parts[0][0] == written != read and not pass_.sampling.orientation.transposed
+        ) or (has_room and pass_.sampling.sampler is Sampler.PACK and all(_feeds(other, pass_) for other in sets[-1])):
             sets[-1].append(pass_)
-        elif has_room and pass_.sampling.sampler is Sampler.PACK and all(_feeds(other, pass_) for other in sets[-1]):
-            sets[-1].append(pass_)  # It packs each strip while that is in the cache.
         else:
             sets.append([pass_])
     return sets
@@ -90,7 +91,7 @@ def _native_pass(pass_: Pass, isa: str) -> _native.CpuPass:
 
 
 class _PassSet:
-    """Independent passes, which one call of the extension runs together."""
+    """Passes that share their strips, which one call of the extension runs together."""
 
     def __init__(self, passes: Sequence[Pass], isa: str) -> None:
         self.native_passes = [_native_pass(pass_, isa) for pass_ in passes]

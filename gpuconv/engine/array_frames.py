@@ -52,9 +52,10 @@ def find_frames(frame_format: FrameFormat, array: ArrayLayout, offset: int) -> A
     if length > 0 and length % layout.frame_bytes:
         raise UsageError(length_mismatch_text("The buffer", length, frame_format))
     forms = [f"{offset + layout.frame_bytes:,} flat bytes", *(f"{shape} {format.dtype}" for shape in shapes[:1])]
+    forms += [] if format.packing else ["a tuple of planes"]
     raise UsageError(
         f"The frame is {array.shape} {array.dtype}. For {frame_format.size} {format.title}, give "
-        f"{listed([*forms, 'a tuple of planes'])}, with or without a batch axis in front."
+        f"{listed(forms)}, with or without a batch axis in front."
     )
 
 

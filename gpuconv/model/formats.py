@@ -185,7 +185,8 @@ class PixelFormat:
         if self.model == "yuv":
             return (self.layout(size).frame_bytes // self.sample_bytes,)
         if not self.is_plain:
-            return size.height, self.layout(size).planes[0].row_bytes // self.sample_bytes, 1
+            words = self.layout(size).planes[0].row_bytes // self.sample_bytes
+            return (size.height, words) if self.packing and self.packing.pixels > 1 else (size.height, words, 1)
         (width, height), channels = size, len(self.components) + bool(self.filler)
         shapes = {"hwc": (height, width, channels), "chw": (channels, height, width), "nc4hw4": (1, height, width, 4)}
         return shapes[self.tensor_layout]

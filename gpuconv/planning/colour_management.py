@@ -188,7 +188,7 @@ def _result_space(
     if keeps or space == SRGB:
         return space
 
-    is_linear_light = space.is_linear and source.is_float
+    is_linear_light = space.is_linear and (source.is_float or bool(source.mosaic))
     if is_linear_light and not result.is_float:  # As integers, linear light would lose its shadows.
         space = ColourSpace(space.primaries, SRGB_TRANSFER) if space.primaries_code else SRGB
     stays_yuv = source.model == result.model == "yuv"

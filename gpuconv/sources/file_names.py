@@ -94,7 +94,7 @@ def _names_a_format(word: str) -> bool:
     """Return whether a word is the name of a pixel format, even of one that gpuconv does not read."""
     if word == "yuv420":  # It is V4L2's name for I420, but other programs use it for NV12 too.
         return False
-    if word in MISLEADING_NAMES:
+    if word in MISLEADING_NAMES or word in BAYER_ORDERS:
         return True
     is_big_endian = word.endswith("be") and find_format(word.removesuffix("be") + "le")
     return bool(find_format(word) or is_big_endian or _UNSUPPORTED_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))

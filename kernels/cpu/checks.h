@@ -47,7 +47,8 @@ inline void check_blocks(const Structure& structure) {
 }
 
 inline void check_structure(const Structure& structure) {
-    require(within(structure.sampler, DIRECT, WARP) || (within(structure.sampler, UNPACK, PACK) && !in_float64(structure)),
+    require(within(structure.sampler, DIRECT, WARP) ||
+                (within(structure.sampler, UNPACK, PACK) && !in_float64(structure)),
             "The sampler must be direct, separable or warp, or else unpack, demosaic or pack without int32.");
     for (int role = 0; role < ROLES; ++role) {
         const Layout& layout = structure.layouts[role];
@@ -95,7 +96,8 @@ inline void check_arguments(const Structure& structure, const Arguments& pass) {
     require(structure.sampler != DEMOSAIC || (pass.width > 1 && pass.height > 1 && within(pass.mosaic.red_x, 0, 1) &&
                                               within(pass.mosaic.red_y, 0, 1)),
             "Demosaicing needs at least 2x2 pixels, of which one must be red.");
-    require(structure.sampler != PACK || (pass.grids[0].y.samples == pass.height && pass.grids[1].y.samples == pass.height),
+    require(structure.sampler != PACK ||
+                (pass.grids[0].y.samples == pass.height && pass.grids[1].y.samples == pass.height),
             "Packing needs a source row for each row of the result.");
     require(within(pass.warp.border, BORDER_FILL, BORDER_MIRROR), "The border must be fill, clamp, repeat or mirror.");
 }

@@ -39,7 +39,8 @@ NamedLoop choose_loop(const Work& work) {
     if (matches_demosaic_bytes(work)) return {"demosaic_bytes", convert_demosaic_bytes};
     if (work.structure.sampler == UNPACK) return {"unpack", convert_unpack};
     if (work.structure.sampler == DEMOSAIC) return {"demosaic", convert_demosaic};
-    if (work.structure.sampler == PACK) return {matches_pack_rgb(work) ? "pack_rgb" : "pack", nullptr};  // See `convert`.
+    // `convert` calls these two itself.
+    if (work.structure.sampler == PACK) return {matches_pack_rgb(work) ? "pack_rgb" : "pack", nullptr};
 #endif
 #ifdef WITH_AVX2
     if (matches_yuv420_to_rgb(work)) return {"yuv420_to_rgb", convert_yuv420_to_rgb};

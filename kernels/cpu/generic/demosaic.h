@@ -30,8 +30,8 @@ INLINE void read_levels(const Strip& strip, int x, int y, int count, Real* line)
     const Channel& channel = pass.channels[SOURCE][0];
     const Mosaic mosaic = pass.mosaic;
     const int first = x - 2, end = x + count + 2, left = larger(first, 0), right = smaller(end, pass.width);
-    const SourceRows row = {sample_at(channel, strip.frame, left, y), channel.column_stride, 0, layout.shift, nullptr, 1};
-    sum_rows(layout.type, row, right - left, line + (left - first));
+    const Byte* from = sample_at(channel, strip.frame, left, y);
+    sum_rows(layout.type, {from, channel.column_stride, 0, layout.shift, nullptr, 1}, right - left, line + (left - first));
     for (int i = first; i < left; ++i) line[i - first] = line[reflected(i, pass.width) - first];
     for (int i = right; i < end; ++i) line[i - first] = line[reflected(i, pass.width) - first];
     const Reals gains = (LANE_NUMBERS & 1) ? splat<Reals>(gain_at(mosaic, 1, y)) : splat<Reals>(gain_at(mosaic, 0, y));
@@ -49,7 +49,8 @@ void convert_demosaic(Strip& strip) {
             const Real* const rows[] = {lines[0], lines[1], lines[2], lines[3], lines[4]};
             const bool is_red_row = (y & 1) == mosaic.red_y;
             const Ints is_green = (LANE_NUMBERS & 1) == (mosaic.red_x ^ is_red_row);
-            Real *own = pixels + (is_red_row ? 0 : 2) * CHUNK_PITCH, *other = pixels + (is_red_row ? 2 : 0) * CHUNK_PITCH;
+            Real* own = pixels + (is_red_row ? 0 : 2) * CHUNK_PITCH;
+            Real* other = pixels + (is_red_row ? 2 : 0) * CHUNK_PITCH;
             for (int i = 0; i < count; i += LANES) {
                 const Neighbours<Reals> around([&](int dx, int dy) { return load(rows[2 + dy] + i + 2 + dx); });
                 const RowColours<Reals> a = around.at_green(), b = around.at_red_or_blue();
@@ -91,9 +92,9 @@ INLINE void split_bytes(const Byte* row, int width, int x, int count, short* lin
     for (i = -2; i < 0; ++i) line[place_in_line(i)] = row[reflected(x + i, width)];
 }
 
-// Rounds to the nearest byte, with ties to even.
-INLINE Shorts byte_from_sixteenths(SignedShorts sixteenths) {
-    const SignedShorts rounded = (sixteenths + 7 + (sixteenths >> 4 & 1)) >> 4;
+// Rounds to the nearest byte, with ties to even. A negative sum is in two's complement.
+INLINE Shorts byte_from_sixteenths(Shorts sixteenths) {
+    const SignedShorts rounded = SignedShorts(sixteenths + 7 + (sixteenths >> 4 & 1)) >> 4;
     const SignedShorts positive = rounded > 0 ? rounded : SignedShorts{}, white = SignedShorts{} + 255;
     return Shorts(positive < white ? positive : white);
 }
@@ -105,11 +106,11 @@ void demosaic_byte_row(short* const* lines, int count, Byte* into) {
     constexpr int E = pixel_bytes_of(Order);
     const short* const rows[] = {lines[0], lines[1], lines[2], lines[3], lines[4]};
     const auto pixels_of = [&](int pair, int parity) __attribute__((always_inline)) {
-        const Neighbours<SignedShorts> around(
-            [&](int dx, int dy) { return load<SignedShorts>(rows[2 + dy] + pair + place_in_line(parity + dx)); });
-        const RowColours<SignedShorts> colours = parity == GreenAt ? around.at_green() : around.at_red_or_blue();
-        const Shorts own = parity == GreenAt ? byte_from_sixteenths(colours.own) : Shorts(around.centre);
-        const Shorts green = parity == GreenAt ? Shorts(around.centre) : byte_from_sixteenths(colours.green);
+        const Neighbours<Shorts> around(
+            [&](int dx, int dy) { return load<Shorts>(rows[2 + dy] + pair + place_in_line(parity + dx)); });
+        const RowColours<Shorts> colours = parity == GreenAt ? around.at_green() : around.at_red_or_blue();
+        const Shorts own = parity == GreenAt ? byte_from_sixteenths(colours.own) : around.centre;
+        const Shorts green = parity == GreenAt ? around.centre : byte_from_sixteenths(colours.green);
         const Shorts other = byte_from_sixteenths(colours.other);
         return joined_bytes<Order>(OwnFirst ? own : other, green, OwnFirst ? other : own);
     };
