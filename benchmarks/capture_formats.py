@@ -125,7 +125,7 @@ def mosaic_of(pictures: np.ndarray) -> np.ndarray:
 def demosaicing_errors() -> Table:
     table = Table("PSNR of 8-bit RGGB after demosaicing", "gpuconv | OpenCV's bilinear")
     for name in PHOTOGRAPHS:
-        with gpuconv.read(media_file(name), frame=0, format="rgb") as reader:
+        with gpuconv.read(media_file(name), frame=0, format="rgb", dtype="uint8") as reader:
             picture = next(iter(reader)).data
         # Compression has blurred the colours, which flatters any method. Halving the size makes them sharp again.
         picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -136,7 +136,7 @@ def demosaicing_errors() -> Table:
             cv2.PSNR(result[2:-2, 2:-2], picture[2:-2, 2:-2])
             for result in (ours, cv2.cvtColor(mosaic, cv2.COLOR_BayerRGGB2RGB))
         )
-        table.row(name, f"{own:.1f} dB | {peer:.1f} dB", "higher", own > peer)
+        table.row(name, f"{own:.2f} dB | {peer:.2f} dB", "higher", own > peer)
     return table
 
 

@@ -76,7 +76,7 @@ def read_name(name: str) -> NameClues:
     words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
 
     formats = [extension] if _names_a_format(extension) else [word for word in words if _names_a_format(word)]
-    formats = [name for word in formats if (name := _table_name(word, words))]
+    formats = [known for word in formats if (known := _table_name(word, words))]
     if extension == "yuv" and not formats:
         formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
     if formats or extension == "yuv":
