@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gpuconv.api.probe import Probe, probe
     from gpuconv.api.read import read
     from gpuconv.api.verify import verify
+    from gpuconv.api.video import Video
     from gpuconv.batching.results import BatchProgress, BatchReport
     from gpuconv.engine.reader import Frame, Reader
     from gpuconv.engine.report import Progress, Report
@@ -54,6 +55,7 @@ __all__ = [
     "Report",
     "UsageError",
     "Verification",
+    "Video",
     "add_weighted",
     "batch",
     "blend_linear",
@@ -75,6 +77,7 @@ _MODULES = {
     "api.probe": ("Probe", "probe"),
     "api.read": ("read",),
     "api.verify": ("verify",),
+    "api.video": ("Video",),
     "batching.results": ("BatchProgress", "BatchReport"),
     "engine.reader": ("Frame", "Reader"),
     "engine.report": ("Progress", "Report"),

@@ -29,6 +29,10 @@ class UnreadableError(InputError):
     """Reading failed, as when a device is unplugged."""
 
 
+class NoSuchFrameError(InputError, IndexError):
+    """A `Video` was asked for a frame past its end."""
+
+
 class DamageError(InputError):
     """Some of the input's pictures are missing. `--keep-going` accepts that."""
 

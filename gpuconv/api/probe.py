@@ -127,13 +127,19 @@ def _with_candidates(
 def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Probe, bool]:
     """Describe the first frame, and return whether the file's length matches that description."""
     with closing(InputReader(name, replace(options, keep_going=True), warnings.add)) as reader:
-        source, first = reader.source, reader.first_frame_info()
-        frame_format, tags = first.frame_format, first.frame_format.tags
-        colour, space = source_colour(frame_format, options), source_space(frame_format, options)
-        refuse(inapplicable_input_options(frame_format, options))
-        details = source.details()
+        source = reader.source
+        return describe_input(name, reader, options, warnings), not isinstance(source, RawSource) or source.fits
+
+
+def describe_input(name: str, reader: InputReader, options: Options, warnings: WarningQueue) -> Probe:
+    """Describe an open input by its first frame. No frame can be read afterwards."""
+    source, first = reader.source, reader.first_frame_info()
+    frame_format, tags = first.frame_format, first.frame_format.tags
+    colour, space = source_colour(frame_format, options), source_space(frame_format, options)
+    refuse(inapplicable_input_options(frame_format, options))
+    details = source.details()
     rotation, mirrored = _rotation_and_flip(frame_format.orientation)
-    result = Probe(
+    return Probe(
         input=name,
         kind=source.kind,
         size=list(frame_format.orientation.apply(square_pixel_size(frame_format.visible, frame_format.pixel_aspect))),
@@ -151,7 +157,6 @@ def _describe(name: str, options: Options, warnings: WarningQueue) -> tuple[Prob
         **colour_json(colour),
         **details,
     )
-    return result, not isinstance(source, RawSource) or source.fits
 
 
 def _rotation_and_flip(orientation: Orientation) -> tuple[int, bool]:

@@ -114,16 +114,18 @@ class Reader:
             return None
         if plan is not self._plan or not self._converter:
             self._plan, self._converter = plan, None  # The new converter can then reuse the old one's buffers.
-            if isinstance(self._backend, CudaBackend):
-                self._converter = UploadRing(self._backend, plan)
-            else:
-                self._converter = _HostConverter(plan, self._backend, job.options.threads)
+            self._converter = frame_converter(plan, self._backend, job.options.threads)
         if job.reader.read_into(self._converter.next_buffer().data, plan.spec):
             spaces = result_space_json(plan.spec.spaces), source_space_json(plan.spec.spaces.source)
             return Frame(self._converter.convert(), info.index, float(info.time), plan.spec.transform, *spaces)
         if is_first:  # The only selected frame was truncated, and keep_going accepted that.
             raise job.source.nothing_selected(info.index)
         return None
+
+
+def frame_converter(plan: FramePlan, backend: Backend, threads: int | None) -> "UploadRing | _HostConverter":
+    """Return a converter of single frames. Fill its `next_buffer()`, and then call its `convert()`."""
+    return UploadRing(backend, plan) if isinstance(backend, CudaBackend) else _HostConverter(plan, backend, threads)
 
 
 class _HostConverter:

@@ -182,18 +182,42 @@ def warp(value: object) -> matrices.Matrix:
     return matrix
 
 
+def frame(value: object) -> int:
+    expected = "a frame number, counted from 0, or back from -1 for the last frame"
+    return int(_match(f"(-?{_WHOLE})", _text(value), expected)[0])
+
+
+def _listed(value: object) -> list[object] | None:
+    """Return the items of a list, an array, or text with commas. Return None for a single value."""
+    items = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(items, str):
+        return list(items.strip().removesuffix(",").split(",")) if "," in items else None
+    return list(items) if isinstance(items, tuple | list) else None
+
+
 def frames(value: object) -> Selection:
-    expected = "START:STOP[:STEP] with no negative numbers, or a count, such as 10:20, ::5 or 100"
+    expected = "START:STOP[:STEP], a list or a count, such as 10:20, -30:, ::5, 3,50,200 or 100"
+    if isinstance(value, tuple):  # It could be read as the two or three numbers of a slice.
+        raise ValueError("a list of frame numbers, an array, a slice or a range")
+    if isinstance(value, range) and value.step > 0 and min(value.start, value.stop) < 0:
+        raise ValueError("a range with no negative numbers (to count from the end, give a slice or a list)")
+    if (items := _listed(value)) is not None:
+        if not items:
+            raise ValueError("at least one frame")
+        return Selection().listing(int(_match(f"(-?{_WHOLE})", _text(item), expected)[0]) for item in items)
     if isinstance(value, slice | range):
         value = _text((value.start, value.stop, value.step), ":")
     text = re.sub(r"\s*:\s*", ":", _text(value))
+    if re.fullmatch(f"-{_WHOLE}", text):
+        raise ValueError(f"{text}: for the last frames, or :{text} for all but those")
     start, stop, step = _match(
-        f"({_WHOLE})?:({_WHOLE})?(?::({_WHOLE})?)?", text if ":" in text else f"0:{text or '?'}", expected
+        f"(-?{_WHOLE})?:(-?{_WHOLE})?(?::({_WHOLE})?)?", text if ":" in text else f"0:{text or '?'}", expected
     )
     if step and int(step) == 0:
         raise ValueError("a step of at least 1")
     selection = Selection(int(start or 0), int(stop) if stop else None, int(step or 1))
-    if selection.stop is not None and not selection.candidates:
+    end = selection.stop
+    if end == 0 or (end and (selection.start < 0) == (end < 0) and not selection.candidates):
         raise ValueError("at least one frame, with STOP above START")
     return selection
 
@@ -216,6 +240,13 @@ def seconds(value: object) -> Fraction:
     if time > MAX_SECONDS:
         raise ValueError(expected)
     return time
+
+
+def times(value: object) -> tuple[Fraction, ...]:
+    items = _listed(value)
+    if items == []:
+        raise ValueError("at least one time")
+    return tuple(sorted({seconds(item) for item in items or [value]}, key=float))
 
 
 def rate(value: object) -> Fraction:

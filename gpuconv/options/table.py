@@ -38,6 +38,7 @@ DEFAULT_ALPHA = 0.5
 DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
 MAX_COUNT = 10_000_000
+_MAX_QUOTED = 300  # An error message shows at most this many characters of a wrong value.
 
 # Options that were given and do not apply. Each name is mapped to a message that says why.
 Inapplicable: TypeAlias = dict[str, str]
@@ -60,9 +61,10 @@ _DEPENDENT = (
 )
 # Each row has options of which at most one may be given, and the reason.
 _EXCLUSIVE = (
-    (("frame", "frames", "start"), "both select frames"),
-    (("frame", "frames", "end"), "both select frames"),
-    (("frame", "fps", "count"), "both say how many frames to take"),
+    (("frame", "frames", "times", "start"), "both select frames"),
+    (("frame", "frames", "times", "end"), "both select frames"),
+    (("frame", "times", "keyframes"), "both select frames"),
+    (("frame", "times", "fps", "count"), "both say how many frames to take"),
     (("in_fps", "like"), "both give the frames their times"),
     (("in_rows", "in_planes"), "both say where the planes start"),
     (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
@@ -83,6 +85,7 @@ DIGESTED_AS_RESOLVED = (
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
     *("in_colorspace", "colorspace"),
+    *("times", "keyframes", "limit"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
 
@@ -234,19 +237,24 @@ class Options:
     keep_going: bool = _switch("Decoding", "If the input is damaged, warn and convert what can be read.")
 
     frame: int | None = _value(
-        "Selection", "N", parsers.whole("a frame number, counted from 0", 0), "Keep only frame N. The first frame is 0."
+        "Selection", "N", parsers.frame, "Keep only frame N. The first frame is 0, and the last is -1."
     )
     frames: Selection | None = _value(
         "Selection",
-        "START:STOP[:STEP]",
+        "START:STOP[:STEP]|N,...",
         parsers.frames,
         "Keep a range of frames, as a Python slice does: 10:20 keeps frames 10 to 19, and ::5 keeps every fifth frame. "
-        "A single number N keeps the first N frames.",
+        "Or keep a list of frames, such as 3,50,200. Negative numbers count from the end. A single number N keeps the "
+        "first N frames.",
+    )
+    times: tuple[Fraction, ...] | None = _value(
+        "Selection", "T[,...]", parsers.times, "Keep the frame that is showing at each of these times."
     )
     start: Fraction | None = _value(
         "Selection", "T", parsers.seconds, "Keep the frames from time T on. T is in seconds, or is [H:]M:S."
     )
     end: Fraction | None = _value("Selection", "T", parsers.seconds, "Keep the frames before time T.")
+    keyframes: bool = _switch("Selection", "Keep only the keyframes of a compressed video.")
     fps: Fraction | None = _value(
         "Selection",
         "R",
@@ -260,6 +268,12 @@ class Options:
         parsers.whole(f"a number of frames from 1 to {MAX_COUNT}", 1, MAX_COUNT),
         "Split the selected frames into N equal parts, and keep the middle frame of each. If there are fewer than N "
         "frames, all are kept, and a .npy output repeats some to reach N.",
+    )
+    limit: int | None = _value(
+        "Selection",
+        "N",
+        parsers.whole("a number of frames above zero", 1),
+        "Keep only the first N of the frames that the other options select.",
     )
 
     rotate: str | None = _choice("Geometry", ROTATIONS, "Rotate clockwise by {} degrees.", "DEGREES")
@@ -561,8 +575,20 @@ class Options:
 
     @property
     def selection(self) -> Selection:
-        sliced = Selection(self.frame, self.frame + 1) if self.frame is not None else self.frames or Selection()
-        return replace(sliced, begin=self.start or Fraction(0), end=self.end, fps=self.fps, count=self.count)
+        """The frames that the source delivers."""
+        indexed = self.frames or Selection()
+        if self.frame is not None:
+            indexed = Selection(self.frame, self.frame + 1) if self.frame >= 0 else indexed.listing([self.frame])
+        return replace(
+            indexed,
+            begin=self.start or Fraction(0),
+            end=self.end,
+            times=self.times,
+            keyframes=self.keyframes,
+            fps=self.fps,
+            count=self.count,
+            limit=self.limit,
+        )
 
 
 DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declared"] for option in fields(Options)}
@@ -647,4 +673,5 @@ def parse_value(name: str, value: object, label: str | None = None) -> Any:
     try:
         return _EVERY_DECLARATION[name].parse(value)
     except ValueError as expected:
-        raise UsageError(f"{label or flag(name)} takes {expected}, not {value!r}.") from None
+        shown = text if len(text := repr(value)) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."
+        raise UsageError(f"{label or flag(name)} takes {expected}, not {shown}.") from None

@@ -165,6 +165,9 @@ def reading_json(options: Options) -> dict[str, Any]:
         "frames": str(options.selection),
         **{name: None if value is None else float(value) for name, value in fractions.items()},
         **{name: getattr(options, name) for name in ("count", "like", "deinterlace", "field_order")},
+        "times": options.times and [float(time) for time in options.times],
+        "keyframes": options.keyframes,
+        "limit": options.limit,
         "stream": options.stream or 0,
     }
 

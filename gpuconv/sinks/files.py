@@ -10,6 +10,7 @@ from gpuconv.errors import UsageError
 from gpuconv.filetypes import y4m
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.model.frames import FrameFormat
+from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Payload, Sink, SinkInput
 from gpuconv.sinks.losses import AlphaWatch
 from gpuconv.system.atomic import FileIdentities, OutputFile, resolve_links
@@ -97,9 +98,9 @@ class ArraySink(RawSink):
 class ImageSink(FileSink[Pieces]):
     """Writes one image. It keeps the encoded frame until the end, when it is known to be the only one."""
 
-    def __init__(self, path: Path, encoder: Encoder, inputs: FileIdentities, overwrite: bool) -> None:
-        super().__init__(path, inputs, overwrite)
-        self._encoder = encoder
+    def __init__(self, path: Path, encoder: Encoder, inputs: FileIdentities, options: Options) -> None:
+        super().__init__(path, inputs, options.overwrite)
+        self._encoder, self._start = encoder, options.start
         self._held: list[bytes] | None = None
 
     @property
@@ -112,8 +113,11 @@ class ImageSink(FileSink[Pieces]):
     def write(self, frame: ConvertedFrame, payload: Pieces) -> None:
         if self._held:
             assert self._path
+            choice = "Choose one with --frame N or --times T"
+            if self._start is not None:
+                choice = f"Use --times {float(self._start):.15g} in place of --start to get the frame at that time"
             raise UsageError(
-                f"{self._path} can hold one image, but more than one frame is selected. Choose one with --frame N, "
+                f"{self._path} can hold one image, but more than one frame is selected. {choice}, "
                 f"or write them all to a folder or a pattern such as "
                 f"{self._path.with_suffix('')}_%06d{self._path.suffix}."
             )

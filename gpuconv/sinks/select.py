@@ -26,7 +26,7 @@ def open_sink(target: Target, negotiation: Negotiation, reader: SinkInput, optio
     encoder = image_encoder(target, negotiation, options, reader.source.warn)
     if target.pattern:
         return ImagesSink(target.path, target.pattern, encoder, reader, options)
-    return ImageSink(target.path, encoder, reader.identities, options.overwrite)
+    return ImageSink(target.path, encoder, reader.identities, options)
 
 
 def image_encoder(target: Target, negotiation: Negotiation, options: Options, warn: Warn) -> Encoder:

@@ -167,7 +167,7 @@ class VideoSink(FileSink[Pieces]):
                 "output has none of that file's audio, subtitles or chapters. With --start, they would be kept."
             )
             return self._encoded
-        is_cut = options.selection.stop is not None or bool(options.end) or tracks.outlasts
+        is_cut = options.selection.has_end or tracks.outlasts
         span = Span(tracks.origin + self._start, self._end, is_cut, tracks.info.end)
         muxer = muxing.Muxer(self._workspace, tracks, container, span, options, source.warn)
         return muxer.join(self._encoded, self._track_arguments(tracks), keep_timecode=timecode)

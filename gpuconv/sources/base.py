@@ -1,5 +1,6 @@
 """The interface that every source of frames implements."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -36,7 +37,7 @@ class Source(ABC):
     are valid once the first `next_frame_info` has returned.
 
     `name` is what messages call the input. `selection` says which frames are wanted, and `timing` when each is shown.
-    With --like, `options` and `selection` count --start and --end from the source's first frame.
+    With --like, `options` and `selection` count their times from the source's first frame.
     """
 
     kind: str  # "video", "image", "sequence", "array" or "raw"
@@ -45,6 +46,7 @@ class Source(ABC):
     live = False  # whether frames may arrive slowly, so that none should wait for a group to fill
     was_damaged = False  # whether --keep-going has accepted any damage
     frame_files: Sequence[Path] = ()  # the file of each frame, if every frame has a file of its own
+    keyframes: Sequence[int] = ()  # the indices of a video's keyframes, once `count_frames` has been called
     like: LikePairing | None = None  # `InputReader` sets this, before the first frame
 
     def __init__(self, name: str, identity: os.stat_result, options: Options, warn: Warn) -> None:
@@ -111,14 +113,52 @@ class Source(ABC):
         return timing_json(self.timing, self.total)
 
     def selector(self) -> FrameSelector:
-        """Return the selector for frames that take their times from `timing`."""
-        if self.selection.count:
-            if self.total is None:
+        """Return the selector for frames that take their times from `timing`.
+
+        If the number of frames is known, it is an error at once that the selection names a frame past the end.
+        """
+        selection, timing, total = self.selection, self.timing, self.total
+        if total is None and selection.needs_total:
+            if selection.count:
                 raise UsageError(
                     f"--count needs the number of frames, but {self.name} is a pipe. Use --fps or --frames."
                 )
-            self.selection = self.selection.resolved(self.total, self.timing.time, self.timing.time_base)
-        return FrameSelector(self.selection, self.timing.time_base)
+            raise UsageError(
+                f"A negative frame number counts from the end, but {self.name} is a pipe, whose end is not known. "
+                "Count from 0, or save the input as a file first."
+            )
+        if total is not None:
+            self.require_frames(total)
+        elif selection.times:  # Whether a pipe reaches these times is known only when it ends.
+            total = len(timing.edges) or math.ceil(selection.times[-1] * timing.rate) + 2
+            self.require_frames(total)
+        if total is not None and (selection.needs_total or selection.times):
+            self.selection = selection.resolved(total, timing.time, timing.time_base, self.keyframes)
+        return FrameSelector(self.selection, timing.time_base)
+
+    def require_frames(self, total: int, end: Fraction | None = None) -> None:
+        """Raise InputError if a frame that was asked for by index or by time is not among `total` frames.
+
+        `end` is the time at which the last frame ends. By default, `timing` gives it.
+        """
+        selection = self.options.selection
+        if not (selection.indices or selection.times):
+            return
+        if total == 0:
+            raise self.nothing_selected(0)
+        for index in selection.indices or ():
+            if not -total <= index < total:
+                raise InputError(
+                    f"{self.name} has {counted(total, 'frame')}, so there is no frame {index}. "
+                    f"Choose frames from 0 to {total - 1}, or from -1 for the last one to -{total}."
+                )
+        if selection.times:
+            end = self.timing.time(total - 1) + self.timing.duration(total - 1) if end is None else end
+            if selection.times[-1] >= end:
+                raise InputError(
+                    f"{self.name} ends after {float(end):g} s, so no frame is showing at "
+                    f"{float(selection.times[-1]):g} s. Choose an earlier time, or --frame -1 for the last frame."
+                )
 
     def time_of(self, index: int) -> Fraction:
         """Return a frame's time in seconds. Raise FrameCountError if the --like video has no such frame."""
@@ -149,6 +189,13 @@ class Source(ABC):
         selection = self.options.selection
         if total == 0:
             return InputError(f"{self.name} holds no frames. Check that it is the file that you meant.")
+        if selection.keyframes and selection.start < total:
+            return InputError(f"No frame is selected: that part of {self.name} has no keyframe. Choose a longer part.")
+        if selection.counts_from_end:
+            return InputError(
+                f"No frame is selected: {self.name} has {counted(total, 'frame')}, and --frames {selection} leaves "
+                "none of them. Choose a longer part."
+            )
         if not (selection.begin or selection.end):
             return InputError(
                 f"No frame is selected: {self.name} has {counted(total, 'frame')}, and the selection starts at "
@@ -171,11 +218,12 @@ class IndexedSource(Source):
     _delivered_any = False
 
     def next_frame_info(self) -> FrameInfo | None:
-        if not self._selector:
-            self._selector, self._next_index = self.selector(), self.selection.start
-        stop, selector = self.selection.stop, self._selector
-        while not selector.finished and (stop is None or self._next_index < stop) and self._go_to(self._next_index):
-            index, self._next_index = self._next_index, self._next_index + self.selection.step
+        selector = self._selector = self._selector or self.selector()
+        while not selector.finished and (index := self.selection.candidate_from(self._next_index)) is not None:
+            if not self._go_to(index):
+                self.require_frames(self.total or 0)
+                break
+            self._next_index = index + 1
             repeats = selector.take(index, self.time_of(index))
             if repeats and (info := self._prepare(index, repeats)):
                 self._delivered_any = True

@@ -161,7 +161,7 @@ def _refuse_raw_options(name: str, description: str, options: Options) -> None:
 
 def _refuse_video_options(name: str, options: Options) -> None:
     options.refuse(["deinterlace"], f"applies to a video file, which {name} is not. Save it as a .y4m file first.")
-    options.refuse(["decoder"], f"applies to compressed video, which {name} is not. Leave it out.")
+    options.refuse(["decoder", "keyframes"], f"applies to compressed video, which {name} is not. Leave it out.")
     if options.stream:
         options.refuse(["stream"], f"chooses among the streams of a video, and {name} has only one. Leave it out.")
 

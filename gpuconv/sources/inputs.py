@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -24,11 +25,16 @@ class InputReader:
     Call `first_frame_info` first. After that, call `read_into` and `next_frame_info` in turn, as for a `Source`.
 
     `stills` caches the layers that have one frame, by role. Readers with the same layers may share it, so that each
-    such file is read only once.
+    such file is read only once. `before_start` is called with the input's source, before anything is decoded.
     """
 
     def __init__(
-        self, input: str | os.PathLike[str], options: Options, warn: Warn, stills: dict[str, LayerReader] | None = None
+        self,
+        input: str | os.PathLike[str],
+        options: Options,
+        warn: Warn,
+        stills: dict[str, LayerReader] | None = None,
+        before_start: Callable[[Source], None] = lambda _: None,
     ) -> None:
         stills = {} if stills is None else stills
         self._first: FrameInfo | None = None
@@ -36,6 +42,7 @@ class InputReader:
         self._white_checked = False
         with ExitStack() as stack:
             self.source = stack.enter_context(closing(open_source(input, options, warn)))
+            before_start(self.source)
             self.source.start()
             for role, argument in options.pictures.items():
                 from gpuconv.sources.layers import LayerReader

@@ -1,7 +1,8 @@
 """Implements `--like`, which gives frames without timestamps the times and the other tracks of a video.
 
 The frames are paired with the video's only if something says which of its frames they are: their count, their
-manifest, the numbers in their file names, or `--start`. With `--like`, `--start` and `--end` are times in the video.
+manifest, the numbers in their file names, or `--start`. With `--like`, `--start`, `--end` and `--times` are times
+in the video.
 """
 
 import json
@@ -14,9 +15,9 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-from gpuconv.errors import FrameCountError, UsageError
+from gpuconv.errors import FrameCountError, InputError, UsageError
 from gpuconv.filetypes.streams import OtherTracks
-from gpuconv.model.selection import Selection
+from gpuconv.model.selection import Selection, frames_at
 from gpuconv.model.text import counted
 from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
@@ -114,7 +115,8 @@ class LikeVideo:
         timeline = self._timeline
         selection = Selection(begin=self._start or Fraction(0), end=self._end)
         # These are the indices of the video's frames from --start to --end.
-        self._span = selection.resolved(len(timeline), timeline.time, timeline.time_base).candidates
+        span = selection.resolved(len(timeline), timeline.time, timeline.time_base)
+        self._span = range(span.start, span.stop or 0)
         if not self._span:
             raise UsageError(f"{self._name} has no frame between --start and --end. Check the times.")
         self._indices = indices = self._choose_indices()
@@ -125,7 +127,14 @@ class LikeVideo:
         if self._span.stop <= indices[0]:
             raise UsageError(f"{self._source.name} begins at {float(offset):g} s of {self._name}, after --end.")
         start = self._start and max(self._start - offset, Fraction(0))
-        self.options = replace(self.options, start=start, end=self._end and self._end - offset)
+        times = self.options.times
+        if times and frames_at(times[:1], len(timeline), timeline.time, timeline.time_base)[0] < indices[0]:
+            raise InputError(
+                f"{self._source.name} has no frame at {float(times[0]):g} s, because it begins at {float(offset):g} s "
+                f"of {self._name}. Choose a later time."
+            )
+        times = times and tuple(max(time - offset, Fraction(0)) for time in times)
+        self.options = replace(self.options, start=start, end=self._end and self._end - offset, times=times)
 
     def _choose_indices(self) -> Sequence[int]:
         """Return the index in the video of each frame of the source. For a pipe, return all that it could hold."""

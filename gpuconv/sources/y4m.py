@@ -66,7 +66,7 @@ class Y4mSource(ByteStreamSource):
         while self._read_marker():
             pass
         frames, self._markers_read, self._next_marker = self._markers_read, 0, start
-        if self.selection.count and self._damage:
+        if self.selection.needs_total and self._damage:
             self._end_after(frames, self._damage)
         return frames
 

@@ -40,7 +40,7 @@ class FfmpegImageSource(VideoSource):
         self._end_index, self._end_time = 0, Fraction(0)  # where the last frame that was described ends
 
     def start(self) -> None:
-        if self.selection.count or not self._check.good_frames:
+        if self.selection.needs_total or not self._check.good_frames:
             self._report_check()
         super().start()
 

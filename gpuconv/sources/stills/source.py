@@ -116,7 +116,7 @@ class StillSource(ImageSource):
             self.timing = Timing(len(edges) / (sum(durations) * reader.time_base), reader.time_base, edges=edges)
 
     def start(self) -> None:
-        if self.selection.count or self.options.like:  # Both depend on the number of frames.
+        if self.selection.needs_total or self.options.like:  # Both depend on the number of frames.
             self._report_lost_pages()
 
     def details(self) -> dict[str, Any]:
@@ -167,8 +167,9 @@ class SequenceSource(ImageSource):
             # The quick count misses the frames of a stream of large JPEGs, and of a TIFF stack with one directory.
             if (extra_pages := reader.pages - self._page_counts[self._current]) > 0:
                 self._page_counts[self._current], self.total = reader.pages, self.total + extra_pages
-                if self.selection.count:
-                    self.warn(f"{reader.name} has {reader.pages:,} frames, but --count has treated it as one frame.")
+                if (asked := self.options.selection).needs_total:
+                    what = "--count" if asked.count else "counting from the end"
+                    self.warn(f"{reader.name} has {reader.pages:,} frames, but {what} has treated it as one frame.")
         return self._reader, index - self._first_frame
 
     def _count_pages(self, file_index: int) -> int:

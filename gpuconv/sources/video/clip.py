@@ -1,7 +1,11 @@
 """An open video: its stream info, how it must be decoded, and the run of FFmpeg that is decoding it."""
 
 import re
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
 
 from gpuconv.errors import InputError
 from gpuconv.filetypes.streams import ContainerInfo, Crop
@@ -12,8 +16,8 @@ from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
 from gpuconv.sources.video.decoder import Decoder
 from gpuconv.sources.video.frame_format import substitute_formats, table_format
-from gpuconv.sources.video.log.frames import LoggedFrame
-from gpuconv.sources.video.packet_index import Timeline, packets_are_frames, timeline_of_packets
+from gpuconv.sources.video.log.frames import DecoderLog, LoggedFrame
+from gpuconv.sources.video.packet_index import Timeline
 from gpuconv.sources.video.sequence_headers import HEADER_PATTERNS, HeaderTracker
 from gpuconv.system.video_file import VideoFile
 
@@ -26,13 +30,23 @@ _PLANAR_YUV = re.compile(r"yuvj?4\d\dp|yuv4\d\dp1\dle|yuva420p")
 _PALETTE_BYTES = 1024  # A frame of pal8 ends with its palette, as BGRA.
 
 
+class Opening(NamedTuple):
+    """What `Clip.open` has learnt about a video."""
+
+    request: DecodeRequest
+    log: DecoderLog
+    first: LoggedFrame
+    position: int  # FFmpeg had read the file up to here.
+
+
 class Clip:
     """One video, decoded in software. Call `start`, `open` and `play`, and then `next_frame` and `read_into` in turn.
 
-    The first run of FFmpeg starts with only what the options say. Usually it is the only run. Another is needed if
-    `open` finds that `request` must change, and for each seek.
+    The first run of FFmpeg starts before anything is known about the frames. Usually it is the only run. Another is
+    needed if `open` finds that `request` must change, and for each seek.
     """
 
+    may_use_gpu = False
     first: LoggedFrame  # `open` sets this to the description of the video's first frame.
 
     def __init__(self, file: VideoFile, request: DecodeRequest, damage: DamageDetector) -> None:
@@ -40,7 +54,8 @@ class Clip:
         self.decoder = Decoder(request)  # This is the current run.
         self.opening_log = self.decoder.log  # This is the log of the run that described the stream.
         self.running = True
-        self.headers: HeaderTracker | None = None  # This exists if the codec's sequence headers can be followed.
+        self._opening_position = 0
+        self._resources = ExitStack()
         self._interrupted = False
         self._earlier_seconds = 0.0
 
@@ -59,16 +74,33 @@ class Clip:
         return []
 
     @property
-    def seeks_cheaply(self) -> bool:
-        """Whether it is worth ending the current run in order to seek."""
-        return True
+    def opening(self) -> Opening:
+        return Opening(self.request, self.opening_log, self.first, self._opening_position)
+
+    @cached_property
+    def headers(self) -> HeaderTracker | None:
+        """The tracker of the sequence headers, if those of this codec can be followed."""
+        if self.info.chosen.codec not in HEADER_PATTERNS:
+            return None
+        tracker = HeaderTracker(self.file, self.info, self.request, self.first, self._opening_position)
+        return self._resources.enter_context(closing(tracker))
 
     def start(self) -> None:
         self.decoder.start(self.file)
 
+    def open_as(self, opening: Opening) -> None:
+        """Take over what `open` has learnt from the same file before. This replaces both `start` and `open`."""
+        request, self.opening_log, self.first, self._opening_position = opening
+        self.request, self.running = replace(request, selection=self.request.selection), False
+        self.damage.open(self.opening_log, self.first)
+
     def open(self) -> None:
         """Wait for the description of the first frame, and learn from it how the stream must be decoded."""
+        self.opening_log = log = self.decoder.log
         first, stream = self.decoder.first_frame(), self.info.chosen
+        if self.decoder.request.route and (not first or log.errors.start_error or log.has_left_route):
+            self.restart(self.request)  # The dropped packets may be the cause.
+            return self.open()
         if not first:
             self._wait_for_exit()
         if not first or self.opening_log.errors.is_format_guessed:
@@ -76,7 +108,6 @@ class Clip:
         if _INVENTS_FRAMES.fullmatch(stream.codec) and not (first.keyframe_count or self.request.from_keyframe):
             self.request = replace(self.request, from_keyframe=True)
             self.restart(self.request)
-            self.opening_log = self.decoder.log
             return self.open()
         check_limits(first.size, self.file.name, InputError)
         self.first = first
@@ -94,13 +125,19 @@ class Clip:
             self.request = replace(self.request, substitute_formats=formats)
         if stream.crop:
             self._request_exact_crop(stream.crop)
-        if stream.codec in HEADER_PATTERNS:
-            self.headers = HeaderTracker(self.file, self.info, self.request, first, self.decoder.process.position)
+        self._opening_position = self.decoder.process.position
 
-    def play(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> None:
-        """Begin to deliver frames. `last` is the last one needed, and `sparse` says that seeks would skip most."""
-        if not self.running or request != self.decoder.request:
-            self.restart(request)
+    def prefers_gpu(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> bool:
+        """Decide whether a GPU is to decode this request, which drops no packets. Call this before `play`.
+
+        `last` is the last frame that is needed, and `sparse` says that seeks would skip most frames.
+        """
+        return False
+
+    def play(self, request: DecodeRequest, *, keep_times: bool = False) -> None:
+        """Begin to deliver frames. The current run goes on if it is the one that is asked for."""
+        if not self.running or request != self.decoder.request or keep_times:
+            self.restart(request, keep_times=keep_times)
 
     def next_frame(self) -> LoggedFrame | None:
         """Return the description of the next selected frame, or None at the end."""
@@ -143,29 +180,22 @@ class Clip:
     def close(self) -> None:
         self.stop()
         self.damage.close()
-        if self.headers:
-            self.headers.close()
+        self._resources.close()
         self.file.close()
 
-    def listed_times(self, selection: Selection) -> Timeline | None:
-        """Return the frame times from the packet index, up to the end of the selection, or None if in doubt."""
-        is_progressive = self.first.scan == "P" and not self.request.deinterlace
-        if not (is_progressive and packets_are_frames(self.info)) or self.damage.ending.may_lack_video:
-            return None
-        self.stop()
-        return timeline_of_packets(self.file, self.request, self.opening_log.time_base, self.first.pts, selection)
+    def decoded_times(self, stop: int | None = None, end: Fraction | None = None) -> Timeline:
+        """Return the frame times by decoding, which is slow but always works. FFmpeg delivers no pixels for this.
 
-    def decoded_times(self, selection: Selection) -> Timeline:
-        """Return the frame times by decoding, which is slower but always works. FFmpeg delivers no pixels for this."""
-        no_frames = Selection(stop=selection.stop, end=selection.end, floor=2**53)
-        self.restart(replace(self.request, selection=no_frames), keep_times=True)
+        The decoding ends before the frame with the index `stop`, or with the first frame at or after the time `end`.
+        """
+        self.restart(replace(self.request, selection=Selection(start=2**53, stop=stop, end=end)), keep_times=True)
         log = self.decoder.log
         self.decoder.next_frame()
-        if not log.finished and log.decoded != selection.stop:
+        if not log.finished and log.decoded != stop:
             self.finish()
         self.stop()
         assert log.latest
-        return Timeline(log.times, log.time_base, log.latest.duration, [])
+        return Timeline(log.times, log.time_base, log.latest.duration, log.keyframes)
 
     def _reopen(self, request: DecodeRequest) -> LoggedFrame | None:
         """Use this request from now on. Start a new run, and return its first frame."""

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from gpuconv.filetypes.demuxers import input_arguments, seek_arguments
 from gpuconv.filetypes.streams import Crop
-from gpuconv.model.selection import MIN_SLACK, ROUNDING_TIME_BASE, Selection
+from gpuconv.model.selection import Selection
 from gpuconv.model.timing import DEFAULT_FPS
+from gpuconv.sources.video.expressions import member_of, selection_expression
 from gpuconv.system.host import usable_cores
 
 # The default number of threads is limited because each thread holds its own frames, about 10 MB at 1080p.
@@ -28,12 +30,36 @@ class Seek:
     origin: int  # This is the PTS of frame 0.
 
 
+class ListedFrame(NamedTuple):
+    """A frame as the list of packets describes it."""
+
+    frame_index: int
+    pts: int
+    is_keyframe: bool
+
+
+@dataclass(frozen=True)
+class Route:
+    """The packets that a run decodes, and the frames that it must then give. Packets count from the run's start."""
+
+    kept: tuple[int, ...]
+    keeps_from: int | None  # All the packets from this one on are kept too.
+    frames: tuple[ListedFrame, ...]  # This list ends at the last frame that is wanted.
+    only_keyframes: bool = False  # True makes the decoder skip the other pictures, after it has read their headers.
+
+    def positions_of(self, selection: Selection) -> list[int]:
+        """Return the positions in `frames` of the candidates of a selection."""
+        indices = (frame.frame_index for frame in self.frames)
+        return [position for position, index in enumerate(indices) if selection.candidate_from(index) == index]
+
+
 @dataclass(frozen=True)
 class DecodeRequest:
     """What one run of FFmpeg must read, decode and deliver."""
 
     length: int | None = None  # Only this many bytes of the file are read.
     stream: int = 0  # This counts only the video streams.
+    # With a route, this is only a slice or a list. Otherwise it is what `selection_expression` can write.
     selection: Selection = Selection()
     threads: int | None = None
     demuxer: str | None = None
@@ -48,7 +74,8 @@ class DecodeRequest:
     filled_edges: tuple[int, int] = (0, 0)
     show_all_frames: bool = False  # True delivers even the frames whose reference frames are missing.
     from_keyframe: bool = False  # True drops the frames before the first keyframe, and does not count them.
-    seek: Seek | None = None
+    seek: Seek | None = None  # A run that decodes needs a route in order to seek.
+    route: Route | None = None  # Without a route, every packet is decoded.
     card: int | None = None  # The NVDEC of this GPU decodes the video. None means software decoding.
     leading_frames: int = 0  # So many frames at the start of the run are delivered even if they are not selected.
 
@@ -88,6 +115,7 @@ def decode_arguments(request: DecodeRequest, filter_name: str, lengths_fd: int) 
         *(("-flags2", "showall") if request.show_all_frames else ()),
         *(("-apply_cropping", "codec") if request.crop else ()),
         *(() if request.card is None else ("-hwaccel", "cuda", "-hwaccel_device", str(request.card))),
+        *(_dropping_arguments(request.route, request.seek) if request.route else ()),
         *stream_arguments(request, "verbose"),  # Only this level logs a return to the first pixel format.
         *("-vf", ",".join(_filters(request, filter_name))),
         *("-fps_mode", "passthrough", "-enc_time_base", "filter", "-noautoscale", "-pix_fmt", "+"),
@@ -95,6 +123,20 @@ def decode_arguments(request: DecodeRequest, filter_name: str, lengths_fd: int) 
         *("-thread_queue_size", "2"),  # So many frames may wait for the socket. FFmpeg's default is 8.
         *("-flush_packets", "1", "-f", "rawvideo", "pipe:1"),
     ]
+
+
+def _dropping_arguments(route: Route, seek: Seek | None) -> list[str]:
+    """Return the arguments that drop the packets that a route leaves out.
+
+    A seek may land before its keyframe. So variable 0 counts the packets from that keyframe on, starting at 1.
+    """
+    skipping = ["-skip_frame", "nokey"] if route.only_keyframes else []
+    if not seek and route.keeps_from == 0:
+        return skipping
+    is_kept = member_of(route.kept, "ld(1)") + ("" if route.keeps_from is None else f"+gte(ld(1),{route.keeps_from})")
+    counting = f"st(0,if(ld(0),ld(0)+1,eq(pts,{seek.pts})));st(1,ld(0)-1)" if seek else "st(1,n)"
+    drops = f"{counting};if(lt(ld(1),0),1,not({is_kept}))".replace(",", r"\,")
+    return [*skipping, "-bsf:v", f"noise=amount=0:drop={drops}"]
 
 
 def _filters(request: DecodeRequest, filter_name: str) -> list[str]:
@@ -118,9 +160,14 @@ def _filters(request: DecodeRequest, filter_name: str) -> list[str]:
     else:
         filters.append(f"setpts={_rising_pts_expression()}")
     filters.append(f"showinfo@{filter_name}=checksum=0")  # It comes before the selection, so it logs every frame.
-    if selection.stop is not None:
-        filters.append(f"trim=end_frame={selection.stop - request.start}")
-    if expression := _selection_expression(selection, seek):
+    if request.route:
+        positions = request.route.positions_of(selection)
+        stop, expression = positions[-1] + 1, member_of(positions, "n")
+        filters.append(f"trim=end_frame={stop}")
+    else:
+        filters += [] if selection.stop is None else [f"trim=end_frame={selection.stop}"]
+        expression = selection_expression(selection)
+    if expression:
         leading = f"+lt(n,{request.leading_frames})" if request.leading_frames else ""
         filters.append(f"select='{expression}{leading}'")
     # The frames are numbered again at the end, so that no odd timestamp can make FFmpeg drop or repeat a frame.
@@ -154,36 +201,3 @@ def _crop_filters(crop: Crop, columns: int, rows: int) -> list[str]:
     if columns or rows:
         filters.append(f"fillborders=left={columns}:top={rows}:mode=smear")
     return filters
-
-
-def _selection_expression(selection: Selection, seek: Seek | None) -> str:
-    """Return `FrameSelector.take` as an expression for the `select` filter, in the same double-precision arithmetic.
-
-    For --fps, variable 0 counts the sampling times that already have a frame, and variable 1 holds the first of them.
-    The expression is empty if every frame is selected.
-    """
-    index = f"(n+{seek.index if seek else 0})"
-    slack = f"(if(lte(TB,{ROUNDING_TIME_BASE}),TB/2)+{MIN_SLACK!r})"
-    seconds = f"((pts-({seek.origin if seek else 'start_pts'}))*TB+{slack})"
-    conditions = []
-    if first := max(selection.start, selection.floor):
-        conditions.append(f"gte({index},{first})")
-    if selection.step > 1:
-        conditions.append(f"not(mod({index}-{selection.start},{selection.step}))")
-    if selection.begin:
-        conditions.append(f"gte({seconds},{float(selection.begin)!r})")
-    if selection.end:
-        conditions.append(f"lt({seconds},{float(selection.end)!r})")
-    if selection.count:
-        place, total = f"({index}-{selection.start})/{selection.step}", len(selection.candidates)
-        before, after = (f"floor((2*({place}+{i})*{selection.count}+{total - 1})/{2 * total})" for i in (0, 1))
-        conditions.append(f"gt({after},{before})")
-    if selection.fps:
-        first_time = repr(float(selection.begin) if selection.fps_origin is None else selection.fps_origin)
-        if selection.fps_origin is None and selection.start:
-            first_time = f"if(ld(0),ld(1),st(1,{seconds}-2*{slack}))"
-        times_passed = f"floor(({seconds}-({first_time}))*{float(selection.fps)!r})+1"
-        conditions.append(f"if(gt(st(2,{times_passed}),ld(0)),st(0,ld(2)))")
-    # The conditions are nested, so that each is evaluated only if the earlier ones hold.
-    nested = "".join(f"if({condition}," for condition in conditions) + "1" + ")" * len(conditions)
-    return nested if conditions else ""

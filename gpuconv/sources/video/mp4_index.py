@@ -27,22 +27,22 @@ class Mp4Index:
 
     def __init__(self, file: BinaryIO, length: int) -> None:
         self._file, self._length = file, length
-        self._boxes = list(self._within(0, length))
+        self._boxes = list(self.within(0, length))
         if self._boxes and self._boxes[-1].end > length and self._boxes[-1].kind not in _ESSENTIAL_BOXES:
             self._boxes.pop()
 
     @property
     def media(self) -> range:
         """The part of the file that holds the samples."""
-        boxes = self._top(b"mdat")
+        boxes = self.top(b"mdat")
         return range(boxes[0].content, boxes[-1].end) if boxes else range(self._length)
 
     def declared_end(self) -> int:
         """Return the file length that the boxes declare, including the fragments that a segment index lists."""
         end = self._boxes[-1].end if self._boxes else 0
         with suppress(struct.error):
-            for index in self._top(b"sidx")[-1:]:
-                data = self._read(index)
+            for index in self.top(b"sidx")[-1:]:
+                data = self.read(index)
                 header = struct.Struct(">20xQ2xH" if data[:1] == b"\1" else ">16xI2xH")
                 offset, count = header.unpack_from(data)
                 entries = struct.unpack_from(f">{3 * count}I", data, header.size)
@@ -55,12 +55,12 @@ class Mp4Index:
         A fragmented file does not say which fragment is the last one. So the samples of all its tracks count.
         """
         with suppress(struct.error, StopIteration, IndexError):
-            if fragments := self._top(b"moof"):
+            if fragments := self.top(b"moof"):
                 has_all_fragments = fragments[-1].end <= self._length and self.declared_end() <= self._boxes[-1].end
                 return self._fragment_end(fragments[-1]) if has_all_fragments else None
-            for track in self._find(self._top(b"moov")[0], b"trak"):
-                if _field_after_dates(self._read_child(track, b"tkhd")) == track_id:
-                    return self._table_end(next(self._find(track, b"mdia", b"minf", b"stbl")))
+            for track in self.find(self.top(b"moov")[0], b"trak"):
+                if field_after_dates(self.read_child(track, b"tkhd")) == track_id:
+                    return self._table_end(next(self.find(track, b"mdia", b"minf", b"stbl")))
         return None
 
     def end_of_fragments(self) -> int | None:
@@ -71,27 +71,27 @@ class Mp4Index:
     def declared_seconds(self) -> float | None:
         """Return the duration of all the fragments together, if the header has it."""
         with suppress(struct.error, StopIteration, IndexError, ZeroDivisionError):
-            movie = self._top(b"moov")[0]
-            extension = self._read_child(movie, b"mvex", b"mehd")
+            movie = self.top(b"moov")[0]
+            extension = self.read_child(movie, b"mvex", b"mehd")
             duration = int.from_bytes(extension[4 : 12 if extension[0] else 8])
-            return duration / _field_after_dates(self._read_child(movie, b"mvhd"))
+            return duration / field_after_dates(self.read_child(movie, b"mvhd"))
         return None
 
     def _table_end(self, table: Mp4Box) -> int | None:
         """Return where the chunk that is stored last ends, according to a track's sample table."""
         if table.end > self._length:
             return None
-        parts = {box.kind: box for box in self._within(table.content, table.end)}
+        parts = {box.kind: box for box in self.within(table.content, table.end)}
         if not ({b"stsz", b"stsc"} <= parts.keys() and parts.keys() & {b"stco", b"co64"}):
             return None
-        offsets = _entries(self._read(parts.get(b"stco") or parts[b"co64"]), "I" if b"stco" in parts else "Q")
+        offsets = table_entries(self.read(parts.get(b"stco") or parts[b"co64"]), "I" if b"stco" in parts else "Q")
         last = offsets.index(max(offsets)) + 1 if offsets else 0  # Chunks are numbered from 1.
-        runs = _entries(self._read(parts[b"stsc"]), "I", 3)
+        runs = table_entries(self.read(parts[b"stsc"]), "I", 3)
         before = count = 0  # These count the samples before the last chunk, and those in it.
         for (first, following), samples in zip(pairwise([*runs[::3], len(offsets) + 1]), runs[1::3], strict=True):
             before += samples * max(0, min(following, last) - first)
             count = samples if first <= last < following else count
-        sizes = self._read(parts[b"stsz"])
+        sizes = self.read(parts[b"stsz"])
         size = int.from_bytes(sizes[4:8])  # This is the size of every sample, or 0 if their sizes differ.
         return offsets[last - 1] + (size * count or sum(struct.unpack_from(f">{count}I", sizes, 12 + 4 * before)))
 
@@ -104,13 +104,13 @@ class Mp4Index:
         which 0x100 is the duration and 0x200 is the size.
         """
         end = position = fragment.start
-        for track in self._find(fragment, b"traf"):
-            header = self._read_child(track, b"tfhd")
+        for track in self.find(fragment, b"traf"):
+            header = self.read_child(track, b"tfhd")
             flags = int.from_bytes(header[1:4])
             base = int.from_bytes(header[8:16]) if flags & 1 else fragment.start if flags & 0x20000 else position
             at = 8 + 8 * (flags & 1) + 4 * (flags & 0xA).bit_count()
             default_size, position = int.from_bytes(header[at : at + 4]) if flags & 0x10 else 0, base
-            for run in map(self._read, self._find(track, b"trun")):
+            for run in map(self.read, self.find(track, b"trun")):
                 flags, count = int.from_bytes(run[1:4]), int.from_bytes(run[4:8])
                 position = base + struct.unpack_from(">i", run, 8)[0] if flags & 1 else position
                 if flags & 0x200:
@@ -122,17 +122,17 @@ class Mp4Index:
                 end = max(end, position)
         return end
 
-    def _top(self, kind: bytes) -> list[Mp4Box]:
+    def top(self, kind: bytes) -> list[Mp4Box]:
         """Return the top-level boxes of this type."""
         return [box for box in self._boxes if box.kind == kind]
 
-    def _find(self, parent: Mp4Box, kind: bytes, *deeper: bytes) -> Iterator[Mp4Box]:
+    def find(self, parent: Mp4Box, kind: bytes, *deeper: bytes) -> Iterator[Mp4Box]:
         """Yield the boxes that are at this path of box types below `parent`."""
-        for box in self._within(parent.content, parent.end):
+        for box in self.within(parent.content, parent.end):
             if box.kind == kind:
-                yield from self._find(box, *deeper) if deeper else [box]
+                yield from self.find(box, *deeper) if deeper else [box]
 
-    def _within(self, start: int, end: int) -> Iterator[Mp4Box]:
+    def within(self, start: int, end: int) -> Iterator[Mp4Box]:
         """Yield the chain of boxes between two positions. A size of 0 means that the box reaches to `end`."""
         while start + 8 <= min(end, self._length):
             size, kind, long_size = struct.unpack(">I4sQ", read_at(self._file, start, 16).ljust(16, b"\xff"))
@@ -142,19 +142,19 @@ class Mp4Index:
             yield Mp4Box(kind, start, start + header, start + size)
             start += size
 
-    def _read(self, box: Mp4Box) -> bytes:
+    def read(self, box: Mp4Box) -> bytes:
         return read_at(self._file, box.content, max(0, min(box.end, self._length) - box.content))
 
-    def _read_child(self, parent: Mp4Box, *path: bytes) -> bytes:
+    def read_child(self, parent: Mp4Box, *path: bytes) -> bytes:
         """Return the content of the first box at this path. Raise StopIteration if there is none."""
-        return self._read(next(self._find(parent, *path)))
+        return self.read(next(self.find(parent, *path)))
 
 
-def _field_after_dates(header: bytes) -> int:
-    """Return the track ID of `tkhd` or the time scale of `mvhd`. The two dates before it are longer in version 1."""
+def field_after_dates(header: bytes) -> int:
+    """Return the track ID of `tkhd` or the time scale of `mvhd` or `mdhd`. Version 1 has longer dates."""
     return int(struct.unpack_from(">I", header, 20 if header[0] else 12)[0])
 
 
-def _entries(table: bytes, code: str, fields: int = 1) -> tuple[int, ...]:
+def table_entries(table: bytes, code: str, fields: int = 1) -> tuple[int, ...]:
     """Return the values of a table whose entries each have `fields` numbers of the `struct` type `code`."""
     return struct.unpack_from(f">{fields * int.from_bytes(table[4:8])}{code}", table, 8)

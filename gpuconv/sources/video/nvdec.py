@@ -36,6 +36,7 @@ _MAX_THREADS = 3
 # These are reasons for using the software decoder. Each one completes a note in the report.
 _STREAM_CHANGES = "the video changes its size, pixel format or interlacing after the first frame"
 _MAY_BE_DAMAGED = "there are signs of a problem that only the software decoder can judge"
+_OTHER_TIMES = "the frames do not have the times that the container lists"
 _FEW_FRAMES = "only a few frames are needed, and the first frames are always decoded in software"
 
 # The GPU, the codec, the profile, the pixel format and the size decide whether NVDEC can decode a stream.
@@ -61,6 +62,8 @@ class _NvdecDecoder(Decoder):
 class NvdecClip(Clip):
     """A video that is decoded by NVDEC where that is possible, and in software otherwise."""
 
+    may_use_gpu = True
+
     def __init__(self, file: VideoFile, request: DecodeRequest, damage: DamageDetector, card: int | None) -> None:
         """If `card` is None, the clip decodes in software, and only notes whether the stream would suit NVDEC."""
         super().__init__(file, _first_frames(request, 1), damage)
@@ -71,6 +74,7 @@ class NvdecClip(Clip):
         self._frames: Iterator[LoggedFrame] = iter(())
         self._checksums: list[int] = []  # These are the checksums of the frames of the short software run.
         self._current: LoggedFrame | None = None  # This is the frame that `next_frame` returned last.
+        self._is_next = False  # True if the next `play` is to start NVDEC.
         self._was_started = False  # True once NVDEC has been started. From then on, the frames have its layout.
         self._has_delivered = False  # True once a frame has come from NVDEC.
         self._reason: str | None = None  # This says why the software decoder is used.
@@ -80,20 +84,19 @@ class NvdecClip(Clip):
         outcome = "The software decoder took over from NVDEC" if self._has_delivered else "NVDEC was not used"
         return [f"{outcome}: {self._reason}."] if self._reason else []
 
-    @property
-    def seeks_cheaply(self) -> bool:
-        return self._nvdec is None
+    def prefers_gpu(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> bool:
+        few = last is not None and last < request.start + self._compared
+        unsuitable = why_unsuitable(self.info.chosen, self.first) or _TRIED.get(self._kind)
+        self._reason = unsuitable or self._why_not(request, sparse, few)
+        self._is_next = not self._reason and self._card is not None
+        return self._is_next
 
-    def play(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> None:
-        stream = self.info.chosen
-        kind = (self._card or 0, stream.codec, stream.profile, self.first.format, self.first.size)
-        compared = 1 if kind in _TRIED else COMPARED_FRAMES
-        few = last is not None and last < request.start + compared
-        self._reason = why_unsuitable(stream, self.first) or _TRIED.get(kind) or self._why_not(request, sparse, few)
-        if self._reason or self._card is None:
-            super().play(request, last=last, sparse=sparse)
+    def play(self, request: DecodeRequest, *, keep_times: bool = False) -> None:
+        if not self._is_next:
+            super().play(request, keep_times=keep_times)
             return
-        super().play(_first_frames(request, compared), last=last, sparse=sparse)
+        self._is_next, kind, compared = False, self._kind, self._compared
+        super().play(_first_frames(request, compared))
         threads = min(request.threads or _MAX_THREADS, _MAX_THREADS)
         self._nvdec = _NvdecDecoder(replace(request, card=self._card, leading_frames=compared, threads=threads))
         self._nvdec.start(self.file)
@@ -126,8 +129,8 @@ class NvdecClip(Clip):
         return self._read_software(frame, buffer)
 
     def restart(self, request: DecodeRequest, *, keep_times: bool = False) -> None:
-        if self._nvdec:  # Apart from a failure, only a seek that has missed its target restarts an NVDEC run.
-            self._reason = self._reason or "the frames do not have the times that the container lists"
+        if self._nvdec:  # Apart from a failure, only frames that differ from the list restart an NVDEC run.
+            self._reason = self._reason or _OTHER_TIMES
         super().restart(request, keep_times=keep_times)
 
     def interrupt(self) -> None:
@@ -144,6 +147,14 @@ class NvdecClip(Clip):
                 self._earlier_seconds += nvdec.process.seconds
             if not self._has_delivered:
                 self._reason = self._reason or _FEW_FRAMES
+
+    @property
+    def _kind(self) -> _StreamKind:
+        return self._card or 0, self.info.chosen.codec, self.info.chosen.profile, self.first.format, self.first.size
+
+    @property
+    def _compared(self) -> int:
+        return 1 if self._kind in _TRIED else COMPARED_FRAMES
 
     def _why_not(self, request: DecodeRequest, sparse: bool, few: bool) -> str | None:
         """Return why this job is left to software although the stream suits NVDEC, or None if there is no reason."""
@@ -163,8 +174,8 @@ class NvdecClip(Clip):
         selector = FrameSelector(self._played.selection, self.opening_log.time_base)
         for _ in range(nvdec.request.leading_frames):
             if not (frame := self._next_checked(self.first.format)):
-                raise NvdecError(_FEW_FRAMES)
-            frame.repeats = selector.take(frame.index, frame.time)
+                raise NvdecError(_OTHER_TIMES if self._played.route else _FEW_FRAMES)
+            frame.repeats = selector.take(frame.index, frame.time, frame.is_keyframe)
             expected.append(frame)
             if frame.repeats:
                 yield frame

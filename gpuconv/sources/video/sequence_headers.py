@@ -46,7 +46,7 @@ _PREFIXED_PATTERNS = {
     "hevc": rb"\x00\x00\x00(.)\x42\x01(?=(.{4,253}?)\x00\x00\x00.[\x42\x44]\x01)",
 }
 _BARE_FORMATS = ("h264", "hevc", "mpegvideo", "m4v")
-# These file formats have no pixel aspect or colour tags of their own. gpuconv never seeks in them.
+# These file formats have no pixel aspect or colour tags of their own.
 _FORMATS_WITHOUT_TAGS = (*_BARE_FORMATS, "mpegts", "mpeg", "wtv")
 _CODECS_WITH_COLOUR = ("h264", "hevc", "mpeg2video")  # Their sequence header also holds the colour tags.
 # FFmpeg's parser and decoder may disagree about which frames are keyframes. So this many keyframes before and after

@@ -1,13 +1,12 @@
-"""A video as a source of frames. It reaches the selected frames by decoding or by seeking, whichever is quicker."""
+"""A video as a source of frames. It decodes only what the selected frames need, wherever that is certain."""
 
 import io
-from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuconv.backends.request import parse_device
 from gpuconv.errors import InputError
@@ -15,28 +14,40 @@ from gpuconv.filetypes.demuxers import BARE_STREAMS
 from gpuconv.filetypes.signatures import DEMUXERS
 from gpuconv.filetypes.streams import OtherTracks
 from gpuconv.model.frames import FrameFormat, FrameInfo
-from gpuconv.model.geometry import UNROTATED
+from gpuconv.model.geometry import UNROTATED, Orientation
 from gpuconv.model.selection import FrameSelector, Selection
 from gpuconv.model.text import counted
 from gpuconv.model.timing import DEFAULT_FPS, Timing, timing_json
 from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
-from gpuconv.sources.video.clip import Clip
+from gpuconv.sources.video.clip import Clip, Opening
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
+from gpuconv.sources.video.expressions import expressible
 from gpuconv.sources.video.frame_format import frame_format_of, read_orientation
 from gpuconv.sources.video.log.frames import LoggedFrame
 from gpuconv.sources.video.packet_index import Timeline, real_frame_rate
+from gpuconv.sources.video.sparse.listing import PacketList
+from gpuconv.sources.video.sparse.pictures import UnsureError
+from gpuconv.sources.video.sparse.playback import Playback
+from gpuconv.sources.video.sparse.routes import FRAME_COST
+from gpuconv.sources.video.sparse.shortcuts import Shortcuts
 from gpuconv.system.video_file import VideoFile
 
 # If no header gives the duration, the number of frames is estimated from the file's length and this typical value.
 _BITS_PER_PIXEL = 0.05
-# Costs are measured in decoded pixels. A frame costs its own pixels and this fixed overhead.
-_FRAME_COST = 50_000
-SEEK_COST = 60_000_000  # This is about the cost of starting FFmpeg again.
-_COUNTING_COST = 2_000_000_000  # `details` spends at most this much on decoding in order to count the frames.
-# Keyframes are seldom closer than this many frames. So for shorter gaps it is not worth listing the packets.
-MIN_SEEK_GAP = 100
+_COUNTING_COST = 2_000_000_000  # `details` decodes at most about this many pixels in order to count the frames.
+_TIME_MARGIN = Fraction(1, 500)  # This is more than a container may have rounded a timestamp by.
+
+
+class VideoFacts(NamedTuple):
+    """All that a source has learnt about a whole video. It can be pickled, and holds no open file."""
+
+    opening: Opening
+    orientation: Orientation
+    timing: Timing
+    timeline: Timeline
+    packets: PacketList | None
 
 
 class VideoSource(Source):
@@ -53,7 +64,8 @@ class VideoSource(Source):
         request = DecodeRequest(
             length=self._file.length,
             stream=options.stream or 0,
-            selection=Selection() if options.count or options.like else self.selection,
+            # With --like, FFmpeg does not know the times that the frames are given.
+            selection=Selection() if options.like else expressible(self.selection),
             threads=options.threads,
             demuxer=DEMUXERS.get(signature or ""),
             deinterlace=options.deinterlace,
@@ -62,32 +74,50 @@ class VideoSource(Source):
         )
         # This is the same object as `_clip`, but using it does not wait for the first frame.
         self._unopened_clip = self._new_clip(request, DamageDetector(self._file, signature, warn, self._damaged_after))
+        self._shortcuts = Shortcuts(self._unopened_clip, is_mp4=signature == "MP4")
         self._orientation = UNROTATED
-        self._timeline: Timeline | None = None  # It is dropped as soon as a decoded frame disagrees with it.
-        self._wanted: deque[int] = deque()  # With a timeline, these are the selected frames that have not come yet.
-        # With --like, frames are selected here, because FFmpeg does not know the times that they are given.
+        self._facts: VideoFacts | None = None
+        self._timeline: Timeline | None = None  # This is set once the times of all the frames are known.
+        self._playback: Playback | None = None  # This exists while packets are being skipped.
+        # This decides which frames are delivered. FFmpeg sends those, and sometimes more.
         self._selector: FrameSelector | None = None
-        self._next_index = 0  # This is the frame after the last one that was delivered.
-        self._planned = self._delivered = False
+        self._latest: LoggedFrame | None = None  # This is the last frame that was delivered.
+
+    def facts(self) -> VideoFacts:
+        """Learn the time of every frame, and return all that is known. No frame can be read afterwards."""
+        timeline = self.timeline()
+        return VideoFacts(self._clip.opening, self._orientation, self.timing, timeline, self._shortcuts.packets)
+
+    def reuse(self, facts: VideoFacts) -> None:
+        """Take over what another source has learnt from the same file, with the same options. Call this first."""
+        self._facts, self._orientation, self._timeline = facts, facts.orientation, facts.timeline
+        self._shortcuts.reuse(facts.packets)
 
     def start(self) -> None:
-        self._unopened_clip.start()
+        if self._facts:
+            return
+        if self.options.like or self.options.decoder == "nvdec":
+            self._unopened_clip.start()
+        else:
+            self._shortcuts.start(self.selection)
 
     def count_frames(self) -> int:
+        self.keyframes = self.timeline().keyframes
         return len(self.timeline())
 
     def next_frame_info(self) -> FrameInfo | None:
-        if not self._planned:
-            self._planned = True
-            self._plan_decoding()
+        if not self._selector:
+            self._begin()
         while frame := self._next_frame():
             frame_info = self._checked_frame_info(frame)
-            if frame_info.repeats:
-                self._delivered = True
+            if frame_info.repeats and not (self._latest and frame.index <= self._latest.index):
+                self._latest = frame
                 return frame_info
             self.read_into(memoryview(bytearray(frame.byte_count)))
         log = self._clip.decoder.log
-        if not self._delivered:
+        if self._selector and not self._selector.finished and self.options.selection.indices and not self._playback:
+            self.require_frames(log.decoded)  # The video has ended before the list has.
+        if not self._latest:
             assert log.latest
             raise self.nothing_selected(log.decoded, log.latest.time)
         return None
@@ -105,8 +135,7 @@ class VideoSource(Source):
         self._unopened_clip.close()
 
     def estimated_frames(self, frame_format: FrameFormat) -> int | None:
-        from_length = round(8 * self.identity.st_size / _BITS_PER_PIXEL / frame_format.size.pixels)
-        return self.selection.estimate(self.total or from_length, self.timing.rate)
+        return self.selection.estimate(self._likely_total(frame_format.size.pixels), self.timing.rate)
 
     def decoder_seconds(self) -> float:
         return self._unopened_clip.seconds
@@ -123,14 +152,20 @@ class VideoSource(Source):
 
     def timeline(self) -> Timeline:
         """Return the time of every frame. This ends the run that would have delivered the frames."""
-        return self._clip.listed_times(Selection()) or self._clip.decoded_times(Selection())
+        clip = self._clip
+        if not self._timeline:
+            packets = self._shortcuts.list_packets(Selection())
+            self._timeline = packets.timeline if packets else clip.decoded_times()
+        return self._timeline
 
     def details(self) -> dict[str, Any]:
-        clip, info = self._clip, self._clip.info
-        timeline = clip.listed_times(Selection())
-        max_frames = max(2, _COUNTING_COST // self._cost(1))
+        clip, info, timeline = self._clip, self._clip.info, self._timeline
+        max_frames = max(2, _COUNTING_COST // (clip.first.size.pixels + FRAME_COST))
+        # A transport stream is often a very long recording, and all of it would have to be read.
+        if not timeline and info.container != "mpegts" and (packets := self._shortcuts.list_packets(Selection())):
+            timeline = packets.timeline
         if not timeline and (self.total or 0) < max_frames:
-            decoded = clip.decoded_times(Selection(stop=max_frames))
+            decoded = clip.decoded_times(max_frames)
             timeline = decoded if len(decoded) < max_frames else None
         timing = timing_json(self.timing, self.total) | {"frames_exact": False, "variable_rate": None}
         if timeline:
@@ -155,6 +190,10 @@ class VideoSource(Source):
     def _clip(self) -> Clip:
         """The open clip. The first use waits for the first frame, and sets `timing` and `total`."""
         clip, options = self._unopened_clip, self.options
+        if facts := self._facts:
+            clip.open_as(facts.opening)
+            self.timing, self.total = facts.timing, len(facts.timeline)
+            return clip
         clip.open()
         log, info = clip.opening_log, clip.info
         if info.chosen.dolby_vision == 5:
@@ -173,85 +212,90 @@ class VideoSource(Source):
             self.total = max(1, round(info.duration * (average if average < 0.8 * rate else rate)))
         return clip
 
-    def _plan_decoding(self) -> None:
-        """Find the orientation, make a timeline if the selection needs one or gains from seeks, and start playing."""
-        clip, selection = self._clip, self.selection
-        if clip.first.has_display_matrix:
+    def _begin(self) -> None:
+        """Find the orientation, list the packets if the selection needs that or gains from it, and start playing."""
+        clip, selection, shortcuts = self._clip, self.selection, self._shortcuts
+        if clip.first.has_display_matrix and not self._facts:
             self._orientation, degrees = read_orientation(self._file, clip.request)
             if degrees > 1:
                 self.warn(f"{self.name} is rotated {degrees:.0f} degrees off a multiple of 90. That part is ignored.")
         if self.options.like:
             self._selector = self.selector()
+            self._play_all(Selection())
+            return
+        is_promising = shortcuts.are_promising(selection, self._likely_total(clip.first.size.pixels), self.timing.rate)
+        if is_promising and (listed := shortcuts.list_packets(selection)):
+            wanted = self._select_from(listed.timeline)
+            if runs := shortcuts.runs(wanted):
+                self._playback = Playback(clip, runs)
+            else:
+                self._play_all(Selection().listing(wanted))
         else:
-            gap = max(selection.start, int(selection.begin * self.timing.rate), 1 // selection.share(self.timing.rate))
-            if selection.count or (gap >= MIN_SEEK_GAP and self._cost(gap) > 2 * SEEK_COST):
-                self._timeline = clip.listed_times(selection)
-            if selection.count:
-                self._timeline = self._timeline or clip.decoded_times(selection)
-        if self._timeline:
-            self._select_from(self._timeline)
-        last = self._wanted[-1] if self._wanted else selection.stop and selection.stop - 1
-        clip.play(self._seek_request() or clip.request, last=last, sparse=self._is_sparse())
+            self._play_without_list()
 
-    def _select_from(self, timeline: Timeline) -> None:
-        """Work out from the timeline exactly which frames are selected."""
-        settled = self.selection.resolved(len(timeline), timeline.time, timeline.time_base)
-        selector = FrameSelector(settled, timeline.time_base)
-        self._wanted.extend(index for index in settled.candidates if selector.take(index, timeline.time(index)))
-        if not self._wanted:
-            raise self.nothing_selected(len(timeline), timeline.time(len(timeline) - 1))
-        self.selection = settled
-        self._clip.request = replace(self._clip.request, selection=settled)
+    def _play_without_list(self) -> None:
+        """Decode every packet. If the selection needs the frames' times in advance, an earlier run finds them."""
+        selection, timeline = self.options.selection, self._timeline
+        is_likely_missing = selection.indices and self.total and selection.indices[-1] >= self.total
+        if not timeline and (selection.needs_total or selection.times or is_likely_missing):
+            end = selection.times[-1] + _TIME_MARGIN if selection.times else selection.end
+            timeline = self._clip.decoded_times(None if selection.counts_from_end else selection.stop, end)
+        if timeline:
+            self._play_all(Selection().listing(self._select_from(timeline)))
+        else:
+            self.selection, self._selector = selection, FrameSelector(selection, self.timing.time_base)
+            self._play_all(selection)
 
-    def _cost(self, frames: int) -> int:
-        """Return the cost of decoding this many frames."""
-        return frames * (self._clip.first.size.pixels + _FRAME_COST)
+    def _play_all(self, selection: Selection) -> None:
+        """Start a run that decodes every packet, and that sends at least the frames of this selection."""
+        clip = self._clip
+        request = replace(clip.request, selection=expressible(selection))
+        if not self._shortcuts.have_failed:
+            clip.prefers_gpu(request, last=selection.stop and selection.stop - 1, sparse=False)
+        clip.play(request, keep_times=bool(self._latest))
 
-    def _is_sparse(self) -> bool:
-        """Return whether seeks would skip most of the frames between the first and the last selected frame."""
-        if not (timeline := self._timeline):
-            return False
-        gaps = (timeline.keyframe_for(later) - earlier - 1 for earlier, later in pairwise(self._wanted))
-        return 2 * sum(gap for gap in gaps if self._cost(gap) > SEEK_COST) > self._wanted[-1] - self._wanted[0]
-
-    def _request_from(self, index: int) -> DecodeRequest:
-        """Return the request that delivers the selected frames from this one on."""
-        return replace(self._clip.request, selection=replace(self._clip.request.selection, floor=index))
-
-    def _seek_request(self) -> DecodeRequest | None:
-        """Return a request that seeks to the next selected frame, or None if it is quicker to keep decoding."""
-        timeline = self._timeline
-        if not timeline or self._cost(timeline.keyframe_for(self._wanted[0]) - self._next_index) <= SEEK_COST:
-            return None
-        seek = timeline.seek_to(self._wanted[0], self._clip.info.container)
-        return replace(self._request_from(self._wanted[0]), seek=seek)
+    def _select_from(self, timeline: Timeline) -> list[int]:
+        """Return the indices of the selected frames, of which there must be some, and make the selector for them."""
+        selection, last = self.options.selection, timeline.time(len(timeline) - 1)
+        self.require_frames(len(timeline), last + (timeline.last_duration or 1 / self.timing.rate))
+        settled = selection.resolved(len(timeline), timeline.time, timeline.time_base, timeline.keyframes)
+        if not (wanted := settled.picks(timeline.time, timeline.time_base)):
+            raise self.nothing_selected(len(timeline), last)
+        if selection.needs_total or selection.times or selection.keyframes:  # Only now can its rate be estimated.
+            self.selection = settled
+        self._selector = FrameSelector(settled, timeline.time_base)
+        return wanted
 
     def _next_frame(self) -> LoggedFrame | None:
-        """Return the next frame that FFmpeg delivers, after a seek if that is quicker. Return None at the end."""
-        clip, timeline = self._clip, self._timeline
-        if not clip.running or (self._selector and self._selector.finished) or (timeline and not self._wanted):
+        """Return the next frame that FFmpeg delivers, or None at the end."""
+        clip = self._clip
+        if self._playback:
+            with suppress(UnsureError):
+                if frame := self._playback.next_frame():
+                    return frame
+                self._shortcuts.finish()
+                return None
+            self._playback = self._timeline = None
+            self._shortcuts.give_up()
+            self._play_without_list()
+        if not clip.running or (self._selector and self._selector.finished):
             return None
-        if self._delivered and clip.seeks_cheaply and (request := self._seek_request()):
-            clip.restart(request)
-        frame = clip.next_frame()
-        if timeline:
-            index = self._wanted.popleft()
-            if not frame or (frame.index, frame.pts) != (index, timeline.pts[index]):
-                self._timeline = None  # The packets did not match the frames after all, or a seek missed its target.
-                if clip.decoder.request.seek:
-                    clip.restart(self._request_from(index))
-                    frame = clip.next_frame()
-        if frame:
-            self._next_index = frame.index + 1
-        elif clip.running and not clip.decoder.log.finished:
+        frame, log, latest = clip.next_frame(), clip.decoder.log, self._latest
+        if not frame and clip.running and not log.finished:
             clip.finish()
+        if latest and latest.index < len(log.times) and log.times[latest.index] != latest.pts and not self.was_damaged:
+            self._damaged_after(0, "the decoder gives other frames than the container lists")
         return frame
+
+    def _likely_total(self, pixels: int) -> int:
+        return self.total or max(1, round(8 * self.identity.st_size / _BITS_PER_PIXEL / pixels))
 
     def _checked_frame_info(self, frame: LoggedFrame) -> FrameInfo:
         """Check the frame for damage and for changes that need a warning, and return its format and time."""
         clip, log = self._clip, self._clip.decoder.log
         still = log.container_info.container.endswith("_pipe")
-        corrected = clip.headers.corrected(frame, clip.decoder) if clip.headers else frame
+        headers = None if self._playback and not self._shortcuts.format_changes else clip.headers
+        corrected = headers.corrected(frame, clip.decoder) if headers else frame
         decoded = frame_format_of(self.name, corrected, self._orientation, clip.request.crop, still=still)
         if frame.byte_count != decoded.layout.frame_bytes:
             raise InputError(
@@ -265,7 +309,7 @@ class VideoSource(Source):
         if log.has_changed_format and self.options.deinterlace:
             self.warn(f"{self.name} changes size or format, so --deinterlace converts all frames to match the first.")
         is_resized = frame.size != (log.first.size if clip.request.crop and log.first else clip.first.size)
-        follows_aspect = clip.headers and clip.headers.is_active
+        follows_aspect = headers and headers.is_active
         if is_resized and frame.pixel_aspect != 1 and not (follows_aspect or self.options.as_stored):
             self.warn(
                 f"{self.name} changes size, but FFmpeg gives every frame the same pixel aspect. So the {frame.size} "
@@ -273,13 +317,15 @@ class VideoSource(Source):
             )
         if self.total:
             self.total = max(self.total, log.decoded)
-        if self._selector:
-            repeats = self._selector.take(frame.index, self.time_of(frame.index))
+        assert self._selector
+        time = self.time_of(frame.index) if self.options.like else frame.time
+        repeats = self._selector.take(frame.index, time, frame.is_keyframe)
+        if self.options.like:
             return self.frame_info(frame.index, frame_format, repeats)
         # FFmpeg fills in a missing duration from the frame rate that it reports, and that rate may be wrong.
         is_guess = log.frame_rate and frame.duration * log.frame_rate == 1
         duration = frame.duration if frame.duration and not (self.options.in_fps or is_guess) else 1 / self.timing.rate
-        return FrameInfo(frame.index, frame.time, frame_format, duration=duration, repeats=frame.repeats)
+        return FrameInfo(frame.index, frame.time, frame_format, duration=duration, repeats=repeats)
 
     def _damaged_after(self, good_frames: int, reason: str) -> None:
         """Raise DamageError, or only warn if --keep-going was given.

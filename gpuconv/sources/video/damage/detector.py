@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gpuconv.errors import InputError, UnknownFormatError
 from gpuconv.model.geometry import SIZE_LIMITS
 from gpuconv.model.text import counted
+from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.bitstream import ZERO_CHECK_LOOKAHEAD, ZeroCheck, hevc_ends_inside_a_picture
 from gpuconv.sources.video.damage.holes import first_hole
 from gpuconv.sources.video.damage.transport_stream import TransportCheck
@@ -72,11 +73,10 @@ class DamageDetector:
     def check_start(self, decoder: Decoder) -> None:
         """Report an error from before the run's first frame.
 
-        Such an error is normal after a seek, and in a stream that starts between keyframes. Earlier frames are missing
-        in both cases.
+        Such an error is normal in a stream that starts between keyframes. A run that skips packets proves nothing.
         """
         error = decoder.log.errors.start_error
-        if error and not (self._has_reported or decoder.request.seek or self._starts_between_keyframes):
+        if error and not (self._has_reported or decoder.request.route or self._starts_between_keyframes):
             self._starts_between_keyframes = not starts_on_a_keyframe(self._file, decoder.request)
             self._report(None if self._starts_between_keyframes else Damage(0, error))
 
@@ -90,9 +90,22 @@ class DamageDetector:
         """Report damage after FFmpeg has ended with the exit `status`. If there is none, warn of any other flaws."""
         if not self._has_reported:
             self._report(self._damage_at_end(decoder, status, mid_frame))
+        self.warn_of_flaws(decoder.log)
+
+    def warn_of_flaws(self, log: DecoderLog) -> None:
+        """Warn of the flaws of a video whose packets have all been read, unless it is damaged."""
         if not self._has_reported:
-            for warning in self._flaws(decoder.log):
+            for warning in self._flaws(log):
                 self._warn(warning)
+
+    def container_is_whole(self, log: DecoderLog, request: DecodeRequest) -> bool:
+        """Return whether the checks of `check_end` that need no decoding find nothing."""
+        with self._file.open() as reader:
+            if first_hole(reader, request.length or self._file.length, log.container_info):
+                return False
+        if self._transport and self._transport.first_loss(0):
+            return False
+        return not (self._may_hide_truncation(log) and hevc_ends_inside_a_picture(self._file, request))
 
     def no_frames_error(self, decoder: Decoder) -> InputError:
         """Return the error that explains why a run gave no frame. Raise it if FFmpeg itself is the cause."""

@@ -43,6 +43,8 @@ _MASTERING = re.compile(
 # and it gives it as a number.
 _CHANGE = re.compile(r"filter context - w: \d+ h: \d+ fmt: (\d{1,4}) .*incoming frame - w: \d+ h: \d+ fmt: (\d{1,4}) ")
 _CHANGE_BACK = "frame properties congruent with link"
+# The filter that drops packets logs this for every packet, often right after a word of a frame's description.
+_DROPPING = re.compile(r"(?:\[noise @ \w+\] \[verbose\] )?Stream #\d+ packet \d+ pts -?\d+ - amount 0 drop \d$")
 _JOIN = re.compile(rf"(\d{{1,18}}){re.escape(JOIN_MARK)}$")
 
 
@@ -64,6 +66,7 @@ class LoggedFrame:
     has_display_matrix: bool = False  # The log does not tell a rotation from a mirroring.
     repeats: int = 0  # This is how many times the frame is selected.
     pts_shift: int = 0  # This part of `pts` was added at joins, where the stream's clock started again.
+    is_keyframe: bool = False
     keyframe_count: int = 0  # The run has decoded this many keyframes, including this frame.
     keyframe_pts: int | None = None  # This is the time of the latest keyframe, on the stream's own clock.
     byte_count: int = field(default=0, compare=False)  # The log lacks this. `Decoder.next_frame` fills it in.
@@ -80,7 +83,9 @@ class DecoderLog:
         self.first: LoggedFrame | None = None
         self.latest: LoggedFrame | None = None
         self.times: list[int] = []  # With `keep_times`, this holds the PTS of every frame.
-        self.decoded = request.start  # This counts the frames so far, including those that a seek has skipped.
+        self.keyframes: list[int] = []  # With `keep_times`, this holds the index of every keyframe.
+        self.decoded = request.start  # This counts the frames so far, including those that were skipped.
+        self.has_left_route = False  # True once a frame is not the one that the request's route lists.
         self.joins: list[Fraction] = []  # For each join, this holds the seconds that are added to the clock after it.
         self.pts_gaps: tuple[int, int] | None = None  # These are the least and the greatest PTS gap between frames.
         self.has_changed_format = False  # True once the size or the pixel format has changed.
@@ -93,11 +98,12 @@ class DecoderLog:
         self._selector = FrameSelector(request.selection, self.time_base)
         self._new_format: str | None = None  # This is the pixel format while it differs from the first frame's.
         self._has_time_base = False
+        self._described = 0  # This counts the frames that this run has decoded.
 
     @property
     def finished(self) -> bool:
-        """Whether every selected frame has been delivered."""
-        return self._selector.finished and not self.pending
+        """Whether every selected frame has been delivered, or the run has gone wrong."""
+        return (self._selector.finished and not self.pending) or self.has_left_route
 
     @property
     def has_first_frame(self) -> bool:
@@ -112,6 +118,8 @@ class DecoderLog:
 
     def feed(self, line: str) -> None:
         """Read the next line of the log."""
+        if self._request.route and " - amount 0 drop " in line and not (line := _DROPPING.sub("", line)):
+            return
         if self.first or line.startswith(self._prefix):
             self._parse_description(line)
             self._stream_parser.feed_while_decoding(line)
@@ -125,7 +133,7 @@ class DecoderLog:
         if not frame and (match := _CONFIG.search(line)):
             self.time_base, self.frame_rate = _ratio(match[1], match[2]) or self.time_base, _ratio(match[3], match[4])
             self._selector, self._has_time_base = FrameSelector(self._request.selection, self.time_base), True
-        elif (match := _FRAME.search(line)) and int(match["number"]) == self.decoded - self._request.start:
+        elif (match := _FRAME.search(line)) and int(match["number"]) == self._described:
             self._add_frame(match)
         elif not frame:
             return
@@ -152,6 +160,10 @@ class DecoderLog:
     def _add_frame(self, match: re.Match[str]) -> None:
         pts, previous = int(match["pts"]), self.latest
         self._origin = pts if self._origin is None else self._origin
+        if (route := self._request.route) and self._described < len(route.frames):
+            listed = route.frames[self._described]
+            self.decoded = listed.frame_index
+            self.has_left_route |= (pts, bool(match["key"])) != (listed.pts, listed.is_keyframe)
         frame = LoggedFrame(
             self.decoded,
             pts,
@@ -163,6 +175,7 @@ class DecoderLog:
             Size(int(match["width"]), int(match["height"])),
             match["scan"],
             previous.hdr if previous else HdrMetadata(),
+            is_keyframe=bool(match["key"]),
             pts_shift=round(self.joins[-1] / self.time_base) if self.joins else 0,
         )
         if previous:
@@ -172,12 +185,13 @@ class DecoderLog:
         if match["key"]:
             frame.keyframe_count, frame.keyframe_pts = frame.keyframe_count + 1, pts - frame.pts_shift
         self.first, self.latest = self.first or frame, frame
-        self.decoded += 1
+        self.decoded, self._described = self.decoded + 1, self._described + 1
         if self._keep_times:
             self.times.append(pts)
+            self.keyframes += [frame.index] if frame.is_keyframe else []
         if not self._selector.finished:
-            frame.repeats = self._selector.take(frame.index, frame.time)
-        if frame.repeats or frame.index - self._request.start < self._request.leading_frames:
+            frame.repeats = self._selector.take(frame.index, frame.time, frame.is_keyframe)
+        if frame.repeats or self._described <= self._request.leading_frames:
             self.pending.append(frame)
 
 
