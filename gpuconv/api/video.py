@@ -71,7 +71,7 @@ class Video:
         self._stamps: list[tuple[int, int, int]] | None = None
         self._facts: VideoFacts | None = None
         warnings = WarningQueue()
-        with self._open([0], warnings) as reader:
+        with self._open(Selection(stop=1), warnings) as reader:
             source = reader.source
             self._first = Job(reader, self._options, warnings, None, JobContext(device="cpu")).first
             self._timing, self._length = source.timing, source.count_frames() or 0
@@ -105,7 +105,7 @@ class Video:
     def __iter__(self) -> Iterator[Any]:
         """Yield every frame. One run of the decoder gives them all."""
         warnings, backend = WarningQueue(), backend_for_arrays(self._options.device)
-        with closing(self._frames(None, backend, None, None, warnings)) as frames:
+        with closing(self._frames(Selection(), backend, None, None, warnings)) as frames:
             for _, frame in frames:
                 warnings.issue()
                 yield frame
@@ -113,12 +113,10 @@ class Video:
 
     def at(self, times: Any, *, crop: Any = None, flip: str | None = None) -> Any:
         """Return the frame that is showing at a time. For several times, return their frames stacked in that order."""
-        is_single = isinstance(times, str) or not (isinstance(times, Sequence) or getattr(times, "ndim", 0))
+        listed = times.tolist() if hasattr(times, "tolist") else times
+        is_single = isinstance(listed, str) or not isinstance(listed, Sequence)
         try:
-            wanted = [
-                seconds(time)
-                for time in ([times.item() if hasattr(times, "item") else times] if is_single else _items(times))
-            ]
+            wanted = [seconds(time) for time in ([listed] if is_single else listed)]
         except ValueError as expected:
             raise UsageError(f"Video.at takes times that are not negative, as {expected}.") from None
         if wanted and max(wanted) >= self._end:
@@ -151,7 +149,7 @@ class Video:
                 result = self._plan(self._first, box, flip).spec.result
                 return new_stack(result.shape, result.format.dtype)
             stack = None
-            with closing(self._frames(list(places), backend, box, flip, warnings)) as frames:
+            with closing(self._frames(Selection().listing(places), backend, box, flip, warnings)) as frames:
                 for index, frame in frames:
                     stack = new_stack(frame.shape, frame.dtype) if stack is None else stack
                     if frame.shape != stack.shape[1:]:
@@ -172,8 +170,9 @@ class Video:
         try:
             if isinstance(key, slice):
                 return frames[key], False
-            is_single = not isinstance(key, Sequence) and getattr(key, "ndim", 0) == 0
-            items = [key] if is_single else _items(key)
+            listed = key.tolist() if hasattr(key, "tolist") else key
+            is_single = not isinstance(listed, Sequence)
+            items = [listed] if is_single else listed
             if isinstance(key, tuple | bytes) or any(isinstance(item, bool | np.bool_) for item in items):
                 raise TypeError  # For an array, these would mean something else.
             numbers = list(map(operator.index, items))
@@ -187,10 +186,10 @@ class Video:
         return [frames[number] for number in numbers], is_single
 
     def _frames(
-        self, indices: list[int] | None, backend: Backend, crop: Box | None, flip: str | None, warnings: WarningQueue
+        self, selection: Selection, backend: Backend, crop: Box | None, flip: str | None, warnings: WarningQueue
     ) -> Generator[tuple[int, Any], None, None]:
-        """Yield the index and the converted pixels of these frames, or of all frames, in the source's order."""
-        with self._open(indices, warnings) as reader:
+        """Yield the index and the converted pixels of the selected frames, in the source's order."""
+        with self._open(selection, warnings) as reader:
             info: FrameInfo | None = reader.first_frame_info()
             planned = None
             while info:
@@ -203,9 +202,9 @@ class Video:
                 info = reader.next_frame_info()
 
     @contextmanager
-    def _open(self, indices: list[int] | None, warnings: WarningQueue) -> Iterator[InputReader]:
-        """Open the input for these frames, or for all. Raise InputError if it has changed."""
-        options = replace(self._options, frames=None if indices is None else Selection().listing(indices))
+    def _open(self, selection: Selection, warnings: WarningQueue) -> Iterator[InputReader]:
+        """Open the input for these frames. Raise InputError if it has changed."""
+        options = replace(self._options, frames=selection)
         with closing(InputReader(self._input, options, warnings.add, before_start=self._prepare)) as reader:
             yield reader
 
@@ -235,10 +234,6 @@ def _plan(frame_format: FrameFormat, options: Options, **layers: LayerInfo) -> F
 
 
 _cached_plan = lru_cache(_CACHED_PLANS)(_plan)
-
-
-def _items(values: Any) -> list[Any]:
-    return list(values.tolist() if hasattr(values, "tolist") else values)
 
 
 def _mirrored(box: Box, flip: str | None, picture: Size) -> Box:

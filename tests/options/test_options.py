@@ -28,6 +28,10 @@ from gpuconv.options.table import DECLARATIONS, Options, flag
         ("resize", ["50%", "50.0 %", "50.%"]),
         ("frames", ["10", 10, ":10", "0:10", "0:10:1", ":10:", slice(10), range(10)]),
         ("frames", ["2::3", "2 : : 3", slice(2, None, 3)]),
+        ("frames", ["3,50,-1", "50, 3,-1,3,", [50, -1, 3], np.array([3, 50, -1], np.int16)]),
+        ("frames", ["3,", [3], np.array([3])]),
+        ("frames", ["-5:-1", slice(-5, -1)]),
+        ("times", ["0.5,1:12", "72,1/2,0.5", [72, 0.5], (0.5, "1:12"), np.array([0.5, 72])]),
         ("frame", ["7", 7, np.int32(7), "007"]),
         ("blend", ["#ff8000", "#FF8000", (255, 128, 0), tuple(np.array([255, 128, 0], np.uint8))]),
         ("threads", ["4", 4]),
@@ -61,8 +65,14 @@ def test_alpha(given, alpha):
         ("in_format", ["nv13", "p010be", "rgble", ""]),
         ("format", ["png", "v210"]),
         ("resize", ["x", "640", 640, "0x", "10x0", "0%", "-5%", "nan%", "50,5%"]),
-        ("frames", ["", "-1", "1:-1", "5:5", "5:2", "0", "::0", "1:2:3:4", "1.5", "1 2", True, [3], (0, 10, 20)]),
-        ("frame", ["-1", "1:2", 1.0, False]),
+        ("frames", ["", "-1", "5:5", "5:2", "-2:-5", "-2:0", "0", "::0", "::-1", "1:2:3:4", "1.5", "1 2", True]),
+        (
+            "frames",
+            [(0, 10, 20), [], ",", "1,,2", "1,2:3", [1.0], [True], [[1, 2]], np.ones((2, 2), int), range(-3, 2)],
+        ),
+        ("times", ["", [], "1,-2", "1,,2", [float("nan")], True]),
+        ("limit", [0, -1, 1.5]),
+        ("frame", ["--1", "1,2", "1:2", 1.0, False]),
         ("blend", ["ff8000", "#f80", "#ff800080", (256, 0, 0), (1, 2), (0.5, 0.5, 0.5)]),
         ("crop", ["10x10", "0x5+1+1", "5x5-1+0", (1, 2, 3), (4, 4, 0.5, 0)]),
         ("warp", ["1,0,0", "1,2,0,2,4,0", "1,0,nan,0,1,0", "0,0,0,0,0,0", "1,0,0,0,1,0,1,1,0", np.eye(3)[:, :2]]),
@@ -83,7 +93,7 @@ def test_a_bad_value_is_named_with_its_flag(name, values):
     for value in values:
         with pytest.raises(UsageError, match=f"^{flag(name)} takes .*, not ") as raised:
             Options.parse({name: value})
-        assert repr(value) in str(raised.value)
+        assert repr(value)[:300] in str(raised.value)
 
 
 @pytest.mark.parametrize(

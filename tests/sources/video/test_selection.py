@@ -2,7 +2,6 @@
 
 import math
 import random
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -10,11 +9,10 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError, UsageError
-from gpuconv.sources.video import packet_index
-from gpuconv.sources.video import source as video
 from gpuconv.sources.video.decoder import Decoder
 from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, ffmpeg
 from tests.support.outputs import manifest, names
+from tests.support.skipping import always_skip, miss_every_seek
 
 FRAMES = 60
 CODINGS = {
@@ -36,8 +34,7 @@ def runs(monkeypatch):
     """Return a list that collects each run of the decoder. Seeks are made always worthwhile, as in a long clip."""
     decoders, start = [], Decoder.start
     monkeypatch.setattr(Decoder, "start", lambda self, path: (decoders.append(self), start(self, path)))
-    monkeypatch.setattr(video, "SEEK_COST", 0)
-    monkeypatch.setattr(video, "MIN_SEEK_GAP", 2)
+    always_skip(monkeypatch, by="seeking")
     return decoders
 
 
@@ -103,7 +100,7 @@ def test_seeking_gives_the_same_frames(clips, runs, name):
     for options in ({"frames": slice(58, 59)}, {"count": 3}, *(draw_selection(draw) for _ in range(4))):
         assert selected(clips[name], **options) == by_the_manual(STEADY, **options), options
     assert sum(bool(run.request.seek) for run in runs) >= 4
-    assert not any(run.request.selection.floor and not run.request.seek for run in runs), "a seek missed its target"
+    assert not any(run.log.times for run in runs), "a seek missed its target"
 
 
 def test_a_variable_rate_follows_the_rule(tmp_path):
@@ -128,10 +125,7 @@ def test_a_seek_decodes_only_what_it_needs_and_keeps_the_time(clips, runs):
 
 
 def test_a_seek_that_misses_its_target_is_noticed(clips, runs, monkeypatch):
-    aim = packet_index.Timeline.seek_to
-    monkeypatch.setattr(
-        packet_index.Timeline, "seek_to", lambda *arguments: replace(aim(*arguments), seconds=Fraction(3, 2))
-    )
+    miss_every_seek(monkeypatch, Fraction(3, 2))
     assert selected(clips["mp4"], frames="20::15") == [20, 35, 50]
 
 

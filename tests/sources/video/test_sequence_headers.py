@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gpuconv
-from gpuconv.sources.video import source
 from gpuconv.system.ffmpeg import Process
 from tests.support.ffmpeg import count_in, counting_clip, ffmpeg
+from tests.support.skipping import always_skip
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(joined from pieces|has no times)")
 
@@ -92,8 +92,7 @@ def test_a_remuxed_broadcast_recording(media, tmp_path, container):
 def test_a_container_that_repeats_the_first_aspect_does_not_overrule(tmp_path, monkeypatch, codec, container):
     clip, expected = remuxed(tmp_path, CODECS[codec], container), [64] * 10 + [85] * 10 + [64] * 10
     assert widths(clip) == expected
-    monkeypatch.setattr(source, "SEEK_COST", 0)
-    monkeypatch.setattr(source, "MIN_SEEK_GAP", 0)
+    always_skip(monkeypatch, by="seeking")
     start, runs = Process.start, []
     monkeypatch.setattr(Process, "start", lambda *arguments: (runs.append(arguments[1]), start(*arguments)))
     assert widths(clip, frames="5::10") == [64, 85, 64]

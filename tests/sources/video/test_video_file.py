@@ -7,9 +7,9 @@ import pytest
 
 import gpuconv
 from gpuconv import ConversionWarning, InputError
-from gpuconv.sources.video import source
 from gpuconv.sources.video.clip import Clip
 from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, ffmpeg
+from tests.support.skipping import always_skip
 
 
 def clip_with_tone(path, hertz, *arguments):
@@ -52,7 +52,7 @@ def test_a_replaced_file_gives_its_own_audio(tmp_path, after_opening, like):
 def test_a_removed_file_can_still_be_indexed_rotated_and_sought_in(tmp_path, after_opening, monkeypatch):
     clip = tmp_path / "in.mp4"
     ffmpeg("-display_rotation", 180, "-i", clip_with_tone(tmp_path / "a.mp4", 440), "-c", "copy", clip)
-    monkeypatch.setattr(source, "SEEK_COST", 0)
+    always_skip(monkeypatch, by="seeking")
     after_opening(clip.unlink)
     assert [count_in(frame.data) for frame in gpuconv.read(clip, count=3, rotate=180)] == [10, 30, 50]
 

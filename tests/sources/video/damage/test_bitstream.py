@@ -4,8 +4,8 @@ import pytest
 
 import gpuconv
 from gpuconv import InputError
-from gpuconv.sources.video import source
 from tests.support.ffmpeg import ffmpeg
+from tests.support.skipping import always_skip
 
 DAMAGED = r"damaged after at least \d+ good frames?"
 HEVC = ("-c:v", "libx265", "-preset", "ultrafast", "-x265-params")
@@ -54,8 +54,7 @@ def test_a_block_of_zeros_is_damage(tmp_path, name):
 
 def test_zeros_are_found_after_a_seek_and_not_in_what_it_skips(tmp_path, monkeypatch):
     damaged = overwritten(noisy_clip(tmp_path / "a.mp4", *CODINGS["a.mp4"]), 0.3, bytes(64))
-    monkeypatch.setattr(source, "SEEK_COST", 0)
-    monkeypatch.setattr(source, "MIN_SEEK_GAP", 0)
+    always_skip(monkeypatch, by="seeking")
     assert count(damaged, frame=35) == 1
     with pytest.raises(InputError, match=DAMAGED):
         count(damaged, frame=19)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpuconv.sources.video import source as video
 from tests.sources.video.nvdec.clips import DEEP, HEVC, make_clip
+from tests.support.skipping import always_skip
 
 
 @pytest.fixture(scope="session")
@@ -23,5 +23,4 @@ def deep_clip(tmp_path_factory):
 @pytest.fixture
 def seeks_pay(monkeypatch):
     """Make every seek worthwhile, as it would be in a long clip."""
-    monkeypatch.setattr(video, "SEEK_COST", 0)
-    monkeypatch.setattr(video, "MIN_SEEK_GAP", 2)
+    always_skip(monkeypatch, by="seeking")

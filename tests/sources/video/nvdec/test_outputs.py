@@ -15,13 +15,13 @@ from gpuconv.batching.record import NAME
 from gpuconv.cli.commands import run
 from gpuconv.engine.job import open_job
 from gpuconv.options.table import Options
-from gpuconv.sources.video import packet_index
 from tests.sources.video.nvdec.clips import AV1, DEEP, FRAMES, H264, HEVC, VP9, frames_of, make_clip, note_on
 from tests.sources.video.test_selection import draw_selection
 from tests.support import SAMPLES
 from tests.support.batches import counts, stills, tree
 from tests.support.ffmpeg import ffmpeg
 from tests.support.outputs import contents
+from tests.support.skipping import miss_every_seek
 
 CODINGS = {
     "baseline.mp4": ("-c:v", "libx264", "-profile:v", "baseline"),
@@ -126,10 +126,7 @@ def test_frames_that_are_far_apart_are_left_to_software(card, seeks_pay, clip):
 
 @pytest.mark.parametrize("seconds", [Fraction(9, 10), 5])
 def test_a_seek_that_misses_its_target(card, seeks_pay, clip, monkeypatch, seconds):
-    aim = packet_index.Timeline.seek_to
-    monkeypatch.setattr(
-        packet_index.Timeline, "seek_to", lambda *arguments: replace(aim(*arguments), seconds=Fraction(seconds))
-    )
+    miss_every_seek(monkeypatch, Fraction(seconds))
     assert "times that the container lists" in note_on(clip, frames="14:")
 
 
