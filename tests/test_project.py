@@ -94,6 +94,11 @@ def test_the_python_examples_give_the_right_pixels(checkout, capsys):
     assert [nearest(full, picture) for picture in values["pictures"].values()] == [0, 12, 24, 36]
     assert nearest(frames_by_ffmpeg((224, 224), "rgb24"), 255 * values["frame"].data.transpose(1, 2, 0)) == 47
 
+    # The data loader's two clips are different parts of the video, and each moves.
+    pictures = values["batch"] * np.reshape((0.229, 0.224, 0.225), (3, 1, 1)) + np.reshape((0.485, 0.456, 0.406), (3, 1, 1))
+    assert -0.01 < pictures.min() < pictures.max() < 1.01
+    assert np.ptp(pictures, axis=0).max() > 0.1 and np.ptp(pictures, axis=1).max(axis=(1, 2, 3)).min() > 0.1
+
     # The other examples convert zeros. In BT.601, Y = U = V = 0 is a green of 135.6, or 135.5 at full range.
     assert values["rgb"].shape == (144, 256, 3) and (values["rgb"] == (0, 136, 0)).all()
     assert values["tensor"].shape == (3, 64, 64) and not values["tensor"].any()

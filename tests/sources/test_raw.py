@@ -137,6 +137,9 @@ def supply(request, tmp_path):
         ({"frames": "2:7:2"}, [2, 4, 6]),
         ({"frames": "1::5"}, [1, 6]),
         ({"frames": "7:100"}, [7, 8]),
+        ({"frames": "8,0,3"}, [0, 3, 8]),
+        ({"times": "0.35,0.1", "in_fps": 25}, [2, 8]),
+        ({"frames": "1::2", "limit": 2}, [1, 3]),
     ],
     ids=str,
 )
@@ -152,6 +155,21 @@ def test_frames_keep_their_numbers_and_times(supply, tmp_path):
         {"file": "000003.png", "index": 3, "time": 0.12},
         {"file": "000008.png", "index": 8, "time": 0.32},
     ]
+
+
+@pytest.mark.parametrize("options", [{"frames": [2, 9]}, {"times": [0, 0.36], "in_fps": 25}], ids=str)
+def test_a_frame_that_does_not_exist(supply, tmp_path, options):
+    with pytest.raises(InputError, match=r"there is no frame 9|no frame is showing at 0\.36 s"):
+        gpuconv.convert(supply(FRAMES.tobytes()), tmp_path / "out.rgb", **options)
+
+
+def test_only_a_file_can_be_counted_from_its_end(supply):
+    path = supply(FRAMES.tobytes())
+    if path.is_fifo():
+        with pytest.raises(UsageError, match="is a pipe, whose end is not known"):
+            gpuconv.read(path, frame=-1)
+    else:
+        assert [frame.index for frame in gpuconv.read(path, frames="-2:")] == [7, 8]
 
 
 def test_an_empty_selection(supply, tmp_path):

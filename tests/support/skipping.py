@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import gpuconv
 from gpuconv.sources.video.decoder import Decoder
-from tests.support.ffmpeg import ffmpeg
-
 from gpuconv.sources.video.sparse import routes
 from gpuconv.sources.video.sparse.shortcuts import Shortcuts
+from tests.support.ffmpeg import ffmpeg
 
 
 def always_skip(monkeypatch, *, by):

@@ -10,7 +10,7 @@ import pytest
 import gpuconv
 from gpuconv import ConversionWarning, InputError, UsageError
 from gpuconv.sources.video.decoder import Decoder
-from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip, ffmpeg
+from tests.support.ffmpeg import B_FRAMES, beep_in, beeping_clip, count_in, counting_clip, ffmpeg
 from tests.support.outputs import manifest, names
 from tests.support.skipping import always_skip, miss_every_seek
 
@@ -49,7 +49,8 @@ def by_the_manual(times, frames=slice(None), start=0, end=math.inf, fps=None, co
     if count and within:
         return sorted({within[int((i + Fraction(1, 2)) * len(within) / count)] for i in range(count)})
     if fps and within:
-        ticks = ((times[within[0]] if frames.start else start) + k / fps for k in range(int(times[-1] * fps) + 2))
+        origin = times[within[0]] if frames.start else start
+        ticks = (origin + k / fps for k in range(int(times[-1] * fps) + 2))
         return sorted({next((index for index in within if times[index] >= tick), None) for tick in ticks} - {None})
     return within
 
@@ -87,6 +88,10 @@ STEADY = [Fraction(index, 30) for index in range(FRAMES)]
         ({"frames": "20:", "fps": 3}, [20, 30, 40, 50]),
         ({"count": 4}, [7, 22, 37, 52]),
         ({"end": 1, "count": 2}, [7, 22]),
+        ({"frames": "50,3,-1,3"}, [3, 50, 59]),
+        ({"frames": "-9:-2:3"}, [51, 54, 57]),
+        ({"times": "1.999,0.05,1.1,0"}, [0, 1, 33, 59]),
+        ({"start": 0.5, "fps": 3, "limit": 2}, [15, 25]),
     ],
     ids=str,
 )
@@ -117,6 +122,68 @@ def test_frames_with_no_times_follow_it_too(tmp_path):
         frames = list(gpuconv.read(tmp_path / "1x1.gray", in_fps=30, format="gray", **options))
         assert [frame.data.item() for frame in frames] == by_the_manual(STEADY, **options), options
         assert [frame.time for frame in frames] == [frame.index / 30 for frame in frames]
+
+
+def test_lists_limits_and_negative_numbers_follow_it_too(tmp_path):
+    np.arange(FRAMES, dtype=np.uint8).tofile(path := tmp_path / "1x1.gray")
+    draw = random.Random(2)
+    for _ in range(150):
+        options, limit = draw_selection(draw), draw.randint(1, 20)
+        if options.get("count") == 99:  # Frames that --count repeats would count towards the limit.
+            del options["count"]
+        if "start" not in options:
+            options["frames"] = slice(draw.randrange(-70, -30), draw.choice([None, -1, -29, 45]), draw.choice([1, 4]))
+        frames = gpuconv.read(path, in_fps=30, limit=limit, **options)
+        expected = by_the_manual(STEADY, **options)[:limit]
+        assert [frame.index for frame in frames] == expected, (options, limit)
+
+
+def test_a_hundred_thousand_indices(tmp_path):
+    wanted = np.sort(np.random.default_rng(0).choice(10**6, 10**5, replace=False))
+    np.zeros(10**6, np.uint8).tofile(path := tmp_path / "1x1.gray")
+    assert [frame.index for frame in gpuconv.read(path, frames=wanted[::-1], limit=50)] == wanted[:50].tolist()
+
+
+@pytest.mark.parametrize("name", ["mkv", "h264"])
+def test_keyframes(clips, name):
+    assert selected(clips[name], keyframes=True, frames="7:40", fps=3) == [12, 24, 36]
+    assert selected(clips[name], keyframes=True, count=2) == [12, 42]
+    with pytest.raises(InputError, match="has no keyframe"):
+        selected(clips[name], keyframes=True, frames="7:11")
+
+
+@pytest.mark.parametrize("name", ["mp4", "ts", "y4m"])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"frames": [3, 60]}, "has 60 frames, so there is no frame 60"),
+        ({"frame": -61}, "there is no frame -61"),
+        ({"times": [0, 2]}, "ends after 2 s, so no frame is showing at 2 s"),
+        ({"frames": "50:-20"}, "leaves none of them"),
+    ],
+    ids=str,
+)
+def test_a_missing_frame_is_an_error_before_any_output(clips, tmp_path, name, options, message):
+    with pytest.raises(InputError, match=message):
+        gpuconv.convert(clips[name], tmp_path / "out", **options)
+    assert names(tmp_path) == []
+
+
+def test_a_missing_frame_of_a_bare_stream_is_an_error_at_its_end(clips, tmp_path):
+    with pytest.raises(InputError, match="has 60 frames, so there is no frame 60"):
+        gpuconv.convert(clips["h264"], tmp_path / "out.npy", frames=[3, 60])
+    assert names(tmp_path) == []
+
+
+def test_a_poster_is_chosen_with_times(clips, tmp_path):
+    with pytest.raises(UsageError, match=r"Use --times 1\.5 in place of --start"):
+        gpuconv.convert(clips["mp4"], tmp_path / "poster.jpg", start=1.5)
+    assert gpuconv.convert(clips["mp4"], tmp_path / "poster.jpg", times=1.5).frames == 1
+
+
+def test_a_limit_cuts_the_audio_too(tmp_path):
+    gpuconv.convert(beeping_clip(tmp_path / "in.mp4"), tmp_path / "out.mp4", start=1.5, limit=15)
+    assert beep_in(tmp_path / "out.mp4") == pytest.approx((0.2, 0.5), abs=0.03)
 
 
 def test_a_seek_decodes_only_what_it_needs_and_keeps_the_time(clips, runs):
@@ -178,6 +245,8 @@ def test_an_empty_selection(clips, tmp_path, name, options, message):
     [
         ({"frames": 3, "start": 1}, "--frames and --start"),
         ({"fps": 1, "count": 2}, "--fps and --count"),
+        ({"times": 1, "fps": 2}, "--times and --fps"),
+        ({"frames": -3}, "-3: for the last frames"),
         ({"start": 2, "end": 2}, "--end 2 is not after"),
         ({"start": "1:75"}, "--start takes"),
         ({"start": -1}, "--start takes"),
@@ -204,3 +273,5 @@ def test_a_guessed_rate_is_warned_of_where_it_matters(tmp_path):
 def test_a_bare_stream_takes_a_rate_or_another_videos_times(clips):
     assert selected(clips["h264"], in_fps=10, start=5, fps=2) == [50, 55]
     assert selected(clips["h264"], like=clips["mkv"], start=1, fps=2) == [30, 45]
+    assert selected(clips["h264"], like=clips["mkv"], times=[0.5, 1.01]) == [15, 30]
+    assert selected(clips["h264"], like=clips["mkv"], keyframes=True, count=2) == [12, 42]

@@ -14,11 +14,12 @@ with open(os.environ["NVDEC_RUNS"], "a") as runs:
     runs.write(json.dumps(arguments) + "\n")
 
 seek = arguments[arguments.index("-seek_timestamp") :][:5] if "-seek_timestamp" in arguments else []
+dropping = arguments[arguments.index("-bsf:v") :][:2] if "-bsf:v" in arguments else []
 with open("/dev/stdin", "rb") as video:
     software = subprocess.Popen(
         [
             *(real, "-nostdin", "-v", "quiet", "-noauto_conversion_filters", "-reinit_filter", "0", "-threads", "1"),
-            *(*seek, "-apply_cropping", "none", "-noautorotate", "-i", "fd:"),
+            *(*seek, *dropping, "-copyts", "-apply_cropping", "none", "-noautorotate", "-i", "fd:"),
             *("-map", arguments[arguments.index("-map") + 1], "-vf", "settb=1,setpts=N", "-fps_mode", "passthrough"),
             *("-enc_time_base", "filter", "-noautoscale", "-pix_fmt", "+", "-f", "rawvideo", "pipe:1"),
         ],

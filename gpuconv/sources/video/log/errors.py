@@ -52,6 +52,8 @@ _HARMLESS = re.compile(
 # the second one because the headers gave no frame.
 _CHAINED_HEADER = "Header packet passed to frame decoder"
 _HEADER_REFUSED = "Error submitting packet to decoder: Operation not permitted"
+# After a seek to an open GOP of H.264, the pictures that lead its keyframe cause these messages. They are not shown.
+_LEADING_PICTURE = re.compile("Missing reference picture|reference picture missing during reorder")
 _GUESSED_FORMAT = re.compile(r"Format (?!mpeg|mov|matroska)\S+ detected only with low score")
 # A recording in these formats may begin between two keyframes. Its first packets then fail to decode.
 _MAY_START_ANYWHERE = ("mpegts", "mpeg", "wtv", *BARE_STREAMS)
@@ -65,7 +67,7 @@ class LogErrors:
     that reason, errors about the container are kept apart from errors about the pictures.
     """
 
-    def __init__(self, info: ContainerInfo) -> None:
+    def __init__(self, info: ContainerInfo, *, after_seek: bool = False) -> None:
         self.messages: list[str] = []  # Only the first few errors are kept.
         self.count = 0  # This counts every error.
         self.is_format_guessed = False  # True if FFmpeg is not sure that it recognised the file format.
@@ -80,7 +82,7 @@ class LogErrors:
         self.start_error: str | None = None
         # This is the first error about a picture: the number of frames that came before it, and its message.
         self.corruption: tuple[int, str] | None = None
-        self._info = info
+        self._info, self._after_seek = info, after_seek
         self._stage = "opening"  # Then comes "metadata", while FFmpeg prints the file's own text, and then "decoding".
         self._in_chained_header = False
         self._error_while_opening: str | None = None
@@ -133,6 +135,8 @@ class LogErrors:
             self._in_chained_header = True
         elif self._in_chained_header and message.endswith(_HEADER_REFUSED):
             self._in_chained_header = False
+        elif self._after_seek and not started and _LEADING_PICTURE.match(message):
+            return
         elif is_past_start:
             # After an error of the demuxer, the demuxer's parser logs errors too. They carry the codec's name, but they
             # are as far ahead as the demuxer is, so they do not show that the current frame is corrupt.

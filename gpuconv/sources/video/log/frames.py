@@ -78,7 +78,7 @@ class DecoderLog:
     def __init__(self, request: DecodeRequest, *, keep_times: bool = False) -> None:
         self.filter_name = secrets.token_hex(8)
         self.container_info = ContainerInfo()
-        self.errors = LogErrors(self.container_info)
+        self.errors = LogErrors(self.container_info, after_seek=bool(request.seek))
         self.pending: deque[LoggedFrame] = deque()  # These frames are selected, and are not yet delivered.
         self.first: LoggedFrame | None = None
         self.latest: LoggedFrame | None = None
