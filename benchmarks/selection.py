@@ -24,6 +24,8 @@ from gpuconv.system.host import usable_cores
 RATE, MINUTE, TEN_SECONDS = 30, 1800, 300
 SIZE = (224, 224)
 CALLS_PER_ROUND = 12
+# PyAV's RGB is about 2 steps darker than the exact result. A neighbouring frame differs by more than 10.
+MAX_DIFFERENCE = 4
 Load = Callable[[Path, range], np.ndarray]
 
 
@@ -91,7 +93,7 @@ def compare_loading(table: Table, work: str, clip: Path, count: int, rounds: int
         "an open `Video`": lambda _, frames: opened[frames],
     }
     expected = by_pyav(clip, spans[0]).astype(float)
-    if any(np.abs(load(clip, spans[0]) - expected).mean() > 2 for load in loads.values()):
+    if any(np.abs(load(clip, spans[0]) - expected).mean() > MAX_DIFFERENCE for load in loads.values()):
         sys.exit("The contenders do not give the same pictures.")
 
     def seconds_per_call(load: Load) -> float:

@@ -95,7 +95,8 @@ def test_the_python_examples_give_the_right_pixels(checkout, capsys):
     assert nearest(frames_by_ffmpeg((224, 224), "rgb24"), 255 * values["frame"].data.transpose(1, 2, 0)) == 47
 
     # The data loader's two clips are different parts of the video, and each moves.
-    pictures = values["batch"] * np.reshape((0.229, 0.224, 0.225), (3, 1, 1)) + np.reshape((0.485, 0.456, 0.406), (3, 1, 1))
+    mean, std = np.reshape([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], (2, 3, 1, 1))
+    pictures = values["batch"] * std + mean
     assert -0.01 < pictures.min() < pictures.max() < 1.01
     assert np.ptp(pictures, axis=0).max() > 0.1 and np.ptp(pictures, axis=1).max(axis=(1, 2, 3)).min() > 0.1
 

@@ -186,9 +186,10 @@ class FrameSelector:
     def __init__(self, selection: Selection, time_base: Fraction) -> None:
         self.finished = False  # This becomes True when no later frame can be selected.
         self._selection, self._slack = selection, _slack(time_base)
+        self._begin, self._end = float(selection.begin), float(selection.end or math.inf)
         self._fps_origin = selection.fps_origin
         if self._fps_origin is None and not selection.start:
-            self._fps_origin = float(selection.begin)
+            self._fps_origin = self._begin
         self._intervals_begun = self._taken = 0
 
     def take(self, index: int, time: Fraction, is_keyframe: bool = True) -> int:
@@ -202,10 +203,10 @@ class FrameSelector:
 
     def _repeats(self, index: int, seconds: float, is_keyframe: bool) -> int:
         selection = self._selection
-        if (selection.stop is not None and index >= selection.stop) or (selection.end and seconds >= selection.end):
+        if (selection.stop is not None and index >= selection.stop) or seconds >= self._end:
             self.finished = True
             return 0
-        if selection.candidate_from(index) != index or seconds < selection.begin:
+        if selection.candidate_from(index) != index or seconds < self._begin:
             return 0
         self.finished = selection.stop is not None and index + selection.step >= selection.stop
         if selection.keyframes and not is_keyframe:

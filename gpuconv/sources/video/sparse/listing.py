@@ -112,7 +112,7 @@ class _Lister:
     def list_for(self, packets: Iterator[StoredPacket], selection: Selection) -> PacketList:
         """List more and more packets, until they settle the selection or the video ends."""
         lists_all = selection.counts_from_end or not selection.has_end
-        count = (selection.stop or 0) + 2 * _MAX_REORDERING
+        count = (selection.stop or _MAX_REORDERING) + _MAX_REORDERING
         while True:
             for packet in islice(packets, None if lists_all else count - len(self._pts)):
                 self._add(packet)

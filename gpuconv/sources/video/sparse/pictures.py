@@ -9,6 +9,7 @@ ReadPacket = Callable[[int, int], bytes]
 
 _START_CODE, _ESCAPE = b"\0\0\1", b"\0\0\3"
 _SLICE_HEADER_BYTES = 32  # All the fields of a slice header that matter here lie within so many bytes.
+_PARAMETER_SET_BYTES = 2048  # So do those of a parameter set.
 # These SEI messages apply to later pictures too: the mastering display, the light level, and the preferred transfer.
 _LASTING_SEI = (137, 144, 147)
 _FILM_GRAIN_SEI = 19
@@ -73,7 +74,7 @@ class Bits:
     """Reads the fields of a NAL unit. Reading past its end raises ValueError."""
 
     def __init__(self, data: bytes) -> None:
-        data = data.replace(_ESCAPE, b"\0\0")
+        data = data[:_PARAMETER_SET_BYTES].replace(_ESCAPE, b"\0\0")
         self._value, self._left = int.from_bytes(data), 8 * len(data)
 
     def take(self, count: int) -> int:

@@ -21,7 +21,7 @@ START_COST = 8_000_000  # This is the cost of starting FFmpeg.
 PACKET_COST, BYTE_COST = 6_000, 0.25  # These are the costs of listing a packet, or of reading and dropping it.
 # A new run also decodes about so many frames for nothing: some to describe the stream, and some to push out the last.
 FRAMES_PER_START = 8
-_FRAMES_PER_END = 3
+_FRAMES_PER_END = 4
 # A run that has kept packets in this many windows seeks as soon as it can, so that its expression stays short enough.
 _MAX_WINDOWS = MAX_PIECES * 2 // 5
 # MPEG-TS has no index, and FFmpeg seeks in it by decoding times. So the target is this many frames early.
@@ -58,10 +58,11 @@ def is_worth_listing(selection: Selection, total: int, rate: Fraction, pixels: i
 
 
 class Planner:
-    """Plans the runs for the frames with the rising indices `wanted`."""
+    """Plans the runs for the frames with the rising indices `wanted`, in a file of `length` bytes."""
 
-    def __init__(self, packets: PacketList, wanted: Sequence[int], pixels: int, container: str) -> None:
+    def __init__(self, packets: PacketList, wanted: Sequence[int], pixels: int, container: str, length: int) -> None:
         self._packets, self._wanted, self._container = packets, wanted, container
+        self._length = length
         self._frame_cost = pixels + FRAME_COST
         self._seek_cost = START_COST + FRAMES_PER_START * self._frame_cost
         # The run that is being planned starts at packet `_start`. It is settled up to `_position`.
@@ -69,11 +70,15 @@ class Planner:
         self._kept: set[int] = set()
         self._windows: set[int] = set()
 
-    def runs(self) -> list[Run] | None:
-        """Return the runs that decode only what is needed, or None if FFmpeg cannot be told about so many packets."""
+    def runs(self, *, is_open: bool) -> list[Run] | None:
+        """Return the runs that decode only what is needed, or None if FFmpeg cannot be told about so many packets.
+
+        If the video `is_open`, its first frame has been described. The first run can then seek at no extra cost.
+        """
         packets, runs, first = self._packets, [], 0
-        self._begin(0)
-        self._keep_through(packets.packet_of[0])  # The first frame describes the video, and its time is the origin.
+        self._begin((is_open and self._entry_for(packets.packet_of[self._wanted[0]], packets.seekable)) or 0)
+        if not self._start:
+            self._keep_through(packets.packet_of[0])  # The first frame describes the video, and its time is the origin.
         for position, index in enumerate(self._wanted):
             target = packets.packet_of[index]
             if target > self._position:
@@ -178,7 +183,9 @@ class Planner:
         """
         packets, start, count = self._packets, self._start, len(self._packets.pts)
         keeps_from = None
-        if not packets.is_complete or self._reading_cost(self._position, count) > _FRAMES_PER_END * self._frame_cost:
+        unlisted = 0 if packets.is_complete else max(0, self._length / max(1, packets.bytes_before[-1]) - 1)
+        rest = self._reading_cost(self._position, count) + unlisted * self._reading_cost(0, count)
+        if rest > _FRAMES_PER_END * self._frame_cost:
             earlier = packets.packet_of[max(0, wanted[-1] - WINDOW) : wanted[-1] + 1]
             self._keep_through(max(earlier), itself=False)  # Then no unplanned frame is shown before the last one.
             keeps_from = self._position - start

@@ -50,7 +50,8 @@ class Shortcuts:
             timeline = early[0].packets.timeline
             settled = selection.resolved(len(timeline), timeline.time, timeline.time_base, timeline.keyframes)
             if wanted := settled.picks(timeline.time, timeline.time_base):
-                runs = _software_runs(Planner(early[0].packets, wanted, pixels, "mov"), early[0].track[1])
+                planner = Planner(early[0].packets, wanted, pixels, "mov", clip.file.length)
+                runs = _software_runs(planner, early[0].track[1], is_open=False)
                 self._early_runs = wanted, runs
         if runs and not runs[0].seek:
             clip.restart(request_for(runs[0], clip.request))
@@ -80,14 +81,14 @@ class Shortcuts:
         # Alpha has keyframes of its own. And some filters take their settings from the first frame that they get.
         if request.decoder or (packets.changes_format and (request.converts_format or request.crop)):
             return None
-        planner = Planner(packets, wanted, clip.first.size.pixels, clip.info.container)
+        planner = Planner(packets, wanted, clip.first.size.pixels, clip.info.container, clip.file.length)
         if clip.may_use_gpu:
             whole = planner.whole_run()
             if clip.prefers_gpu(request_for(whole, request), last=wanted[-1], sparse=planner.is_sparse()):
                 return [whole] if is_expressible(whole) else None
         if self._early_list and packets is self._early_list.packets and wanted == self._early_runs[0]:
             return self._early_runs[1]
-        return _software_runs(planner, clip.info.chosen.codec)
+        return _software_runs(planner, clip.info.chosen.codec, is_open=True)
 
     def finish(self) -> None:
         """End the last run. If the whole file was listed, warn of its flaws, as a full run does at its end."""
@@ -135,8 +136,8 @@ class Shortcuts:
         return None
 
 
-def _software_runs(planner: Planner, codec: str) -> list[Run] | None:
+def _software_runs(planner: Planner, codec: str, *, is_open: bool) -> list[Run] | None:
     # Only the HEVC decoder keeps count of the display order in the pictures that it skips.
     if codec == "hevc" and (run := planner.keyframe_run()) and is_expressible(run):
         return [run]
-    return planner.runs()
+    return planner.runs(is_open=is_open)

@@ -1,15 +1,21 @@
 """What a run skips, when it decodes in full instead, and what it still says about damage."""
 
 import random
+from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 import gpuconv
 from gpuconv import InputError
+from gpuconv.model.selection import Selection
 from gpuconv.sources.video import expressions
 from gpuconv.sources.video.sparse import listing, routes
+from gpuconv.sources.video.sparse.mp4_samples import Mp4Samples
+from gpuconv.sources.video.sparse.pictures import UnsureError
 from gpuconv.system.ffmpeg import Process
+from gpuconv.system.video_file import VideoFile
 from tests.sources.video.sparse.test_same_frames import x264, x265
 from tests.support.ffmpeg import ffmpeg
 from tests.support.skipping import always_skip, frames_of, moving_clip, never_skip, watch_runs
@@ -178,3 +184,33 @@ def test_a_truncated_file_is_damaged_although_its_end_is_not_selected(clip, tmp_
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10 | 1])
     with pytest.raises(InputError, match="damaged after"):
         list(gpuconv.read(path, fps=1))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "ts"])
+def test_data_that_the_container_has_lost_is_damage(clip, tmp_path, runs, suffix):
+    ffmpeg("-i", clip, "-c", "copy", "-movflags", "frag_keyframe+empty_moov", path := tmp_path / f"in.{suffix}")
+    data = path.read_bytes()
+    if suffix == "mp4":
+        start = data.index(b"moof", len(data) // 2) - 4
+        path.write_bytes(data[:start] + bytes(16) + data[start + 16 :])
+    else:
+        start = len(data) // 376 * 188
+        path.write_bytes(data[:start] + data[start + 5 * 188 :])
+    with pytest.raises(InputError, match="damaged after"):
+        list(gpuconv.read(path, fps=1))
+
+
+@pytest.mark.parametrize("coding", [x264("repeat-headers=1"), x265("repeat-headers=1")], ids=["h264", "hevc"])
+def test_any_bytes_give_a_list_or_doubt(tmp_path, coding):
+    data = moving_clip(tmp_path / "in.mp4", "-s", "32x32", "-crf", 51, *coding, frames=6).read_bytes()
+    draw, outcomes = random.Random(0), Counter()
+    for _ in range(500):
+        changed = bytearray(data)
+        for _ in range(4):
+            changed[draw.randrange(len(data))] = draw.choice([0, 1, 255, draw.randrange(256)])
+        with closing(VideoFile.from_bytes(changed)) as file, file.open() as reader:
+            try:
+                outcomes[len(listing.list_mp4(Mp4Samples(reader, len(data), 0), Selection()).timeline)] += 1
+            except UnsureError:
+                outcomes["doubt"] += 1
+    assert outcomes[6] > 50 and outcomes["doubt"] > 50
