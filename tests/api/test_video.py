@@ -86,10 +86,13 @@ def test_a_crop_is_in_the_unflipped_picture(clip, video, frames):
 @pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.y4m", "a.npy", "%02d.png"])
 def test_other_inputs(clip, tmp_path, name):
     path, options = tmp_path / name, {"resize": "32x", "layout": "chw", "dtype": "float32"}
-    ffmpeg("-i", clip, "-fps_mode", "passthrough", path) if name == "a.avi" else gpuconv.convert(clip, path, frames=5)
+    if name == "a.avi":
+        ffmpeg("-i", clip, "-fps_mode", "passthrough", path)
+    else:
+        gpuconv.convert(moving_clip(tmp_path / "in.mp4", frames=4), path)
     expected, video = list(gpuconv.read(path, **options)), gpuconv.Video(path, **options)
     assert video.times.tolist() == [frame.time for frame in expected]
-    assert np.array_equal(video[[-1, 2]], [expected[-1].data, expected[2].data])
+    assert np.array_equal(video[[-1, 1]], [expected[-1].data, expected[1].data])
 
 
 def test_a_call_is_one_process_that_ends(clip, tmp_path, frames, monkeypatch):

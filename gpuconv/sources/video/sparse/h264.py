@@ -10,7 +10,9 @@ _USER_DATA_SEI, _RECOVERY_POINT_SEI = 5, 6
 _B, _I = 1, 2  # These are slice types, modulo 5.
 _PROFILES_WITH_CHROMA_FORMAT = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 # FFmpeg imitates the bugs of older versions of x264, which name themselves only in the first packet.
-_X264_VERSION, _FIRST_CORRECT_X264 = re.compile(rb"x264 - core (\d{1,9})"), 151
+_X264_VERSION = re.compile(rb"x264 - core (\d{1,9})")
+_FIRST_CORRECT_X264, _FIRST_CORRECT_X264_444 = 44, 151
+_PROFILES_444 = (44, 244)
 
 
 class _Sps(NamedTuple):
@@ -25,7 +27,7 @@ class H264Reader(NalReader):
     def __init__(self, configuration: bytes) -> None:
         self._sps: dict[int, _Sps] = {}
         self._sps_of_pps: dict[int, int] = {}
-        self._recovers_at_once = self._recovers_exactly = False
+        self._recovers_at_once = self._recovers_exactly = self._has_444 = False
         super().__init__(configuration)
 
     def _parse_configuration(self, record: bytes) -> tuple[int, list[bytes]]:
@@ -65,6 +67,7 @@ class H264Reader(NalReader):
         if kind == _SPS:
             number, sps = _parse_sps(Bits(unit[1:]))
             self._sps[number] = sps
+            self._has_444 |= unit[1] in _PROFILES_444
             self._remember(("SPS", number), unit[1:], is_format=True)
         elif kind == _PPS:
             bits = Bits(unit[1:9])
@@ -76,7 +79,7 @@ class H264Reader(NalReader):
                 if message == _RECOVERY_POINT_SEI:  # Its first two fields are a number of frames, and "exact match".
                     self._recovers_at_once, self._recovers_exactly = content[0] >= 0x80, content[0] >= 0xC0
                 elif message == _USER_DATA_SEI and (version := _X264_VERSION.match(content, 16)):
-                    is_old = int(version[1]) < _FIRST_CORRECT_X264
+                    is_old = int(version[1]) < (_FIRST_CORRECT_X264_444 if self._has_444 else _FIRST_CORRECT_X264)
                     if is_old or "x264" in self._headers:
                         self._remember("x264", version[1])
 

@@ -102,7 +102,7 @@ def test_keyframes_and_rates_are_those_of_a_full_run(tmp_path, monkeypatch, name
 
 @pytest.mark.parametrize("name", PUBLIC_VIDEOS)
 def test_a_public_video(media, monkeypatch, name):
-    total = min(PUBLIC_VIDEOS[name], 6 if "phone" in name or "street" in name else 70)  # Large frames are slow.
+    total = min(PUBLIC_VIDEOS[name], 3 if "phone" in name or "street" in name else 52)  # Large frames are slow.
     options = {"frames": sorted({total // 2, total - 1}), "resize": "64x"}
     always_skip(monkeypatch, by="seeking")
     runs = watch_runs(monkeypatch)

@@ -1,6 +1,7 @@
 """What a run skips, when it decodes in full instead, and what it still says about damage."""
 
 import random
+import re
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
@@ -11,6 +12,7 @@ import gpuconv
 from gpuconv import InputError
 from gpuconv.model.selection import Selection
 from gpuconv.sources.video import expressions
+from gpuconv.sources.video.packets import DISCARDED
 from gpuconv.sources.video.sparse import listing, routes
 from gpuconv.sources.video.sparse.mp4_samples import Mp4Samples
 from gpuconv.sources.video.sparse.pictures import UnsureError
@@ -159,6 +161,28 @@ def test_frames_that_differ_from_the_list_bring_a_full_run(clip, runs, monkeypat
     monkeypatch.setattr(routes.Planner, "_end", with_a_reference_missing)
     assert frames_of(clip, frames=[5, 41]) == [full[5], full[41]]
     assert runs[-2].request.route and not runs[-1].request.route
+
+
+def test_it_is_an_error_if_frames_were_delivered_under_wrong_indices(clip, monkeypatch):
+    """The list hides two frames. The first is skipped, so only the second shows that the list is wrong."""
+    always_skip(monkeypatch, by="seeking")
+    add = listing._Lister._add
+
+    def hiding(self, packet):
+        add(self, packet._replace(flags=packet.flags | DISCARDED) if len(self._pts) in (15, 49) else packet)
+
+    monkeypatch.setattr(listing._Lister, "_add", hiding)
+    with pytest.raises(InputError, match="other frames than the container lists"):
+        frames_of(clip, frames=[30, 55])
+
+
+@pytest.mark.parametrize(("format", "seeks"), [("yuv420p", True), ("yuv444p", False)])
+def test_the_first_packet_is_decoded_if_it_names_an_encoder_with_bugs(tmp_path, format, seeks):
+    path = moving_clip(tmp_path / "in.mp4", *x264(), "-pix_fmt", format)
+    path.write_bytes(re.sub(rb"x264 - core \d{3}", b"x264 - core 148", path.read_bytes()))
+    with closing(VideoFile.from_bytes(path.read_bytes())) as file, file.open() as reader:
+        packets = listing.list_mp4(Mp4Samples(reader, file.length, 0), Selection())
+    assert (48 in packets.seekable, 48 in packets.jumpable) == (seeks, True)
 
 
 def test_an_ffmpeg_that_cannot_drop_packets_decodes_them_all(clip, runs, monkeypatch):
