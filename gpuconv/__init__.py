@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from gpuconv.api.read import read
     from gpuconv.api.verify import verify
     from gpuconv.api.video import Video
+    from gpuconv.api.writer import Writer
     from gpuconv.batching.results import BatchProgress, BatchReport
     from gpuconv.engine.reader import Frame, Reader
     from gpuconv.engine.report import Progress, Report
@@ -56,6 +57,7 @@ __all__ = [
     "UsageError",
     "Verification",
     "Video",
+    "Writer",
     "add_weighted",
     "batch",
     "blend_linear",
@@ -78,6 +80,7 @@ _MODULES = {
     "api.read": ("read",),
     "api.verify": ("verify",),
     "api.video": ("Video",),
+    "api.writer": ("Writer",),
     "batching.results": ("BatchProgress", "BatchReport"),
     "engine.reader": ("Frame", "Reader"),
     "engine.report": ("Progress", "Report"),

@@ -17,7 +17,7 @@ from gpuconv.backends.base import Backend
 from gpuconv.backends.choice import backend_for_arrays
 from gpuconv.backends.cuda.backend import CudaBackend
 from gpuconv.engine.job import Job, JobContext
-from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
+from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.reader import frame_converter
 from gpuconv.errors import InputError, NoSuchFrameError, UsageError
 from gpuconv.model.frames import FrameFormat, FrameInfo, LayerInfo
@@ -33,10 +33,14 @@ from gpuconv.planning.passes import FramePlan
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import build_spec
 from gpuconv.sources.base import Source
+from gpuconv.sources.detect import open_source
 from gpuconv.sources.inputs import InputReader
+from gpuconv.sources.memory import Input, resolve_input
 from gpuconv.sources.video.source import VideoFacts, VideoSource
+from gpuconv.system.unnamed_file import UnnamedFile, file_in_memory
 
 _READ_TWICE = "A Video reads its input many times, but {} is a pipe. Use gpuconv.read, or save it as a file first."
+_MAX_COPIED_BYTES = 2**23  # An input in memory up to this length is copied to a new file for each call.
 _CACHED_PLANS = 16  # All the videos of a process share so many plans, because a data set may hold thousands of videos.
 
 
@@ -44,30 +48,30 @@ class Video:
     """The converted frames of a video, by index or by time.
 
     The keywords are those of `gpuconv.read`, without the ones that select frames. The input may also be an animation,
-    a sequence of images, an array or a raw file.
+    a sequence of images, an array or a raw file. It is a path, the bytes of a file, or a binary file object.
 
         video = gpuconv.Video("clip.mp4", resize=(224, 224), layout="chw", dtype="float32")
         video[10], video[-1], video[8:40:2], video[[250, 3, 3]], video.at([0.5, 12.0])
 
-    It lists the packets once. It holds no process and no open file between calls. Threads may share one, and it can be
+    It lists the packets once. It holds no process between calls. Threads may share one, and it can be
     pickled or inherited by a forked process.
     """
 
     info: Probe  # the description of the input
 
     @enough_memory()
-    def __init__(self, input: str | os.PathLike[str], **options: object) -> None:
-        check_arguments(input=input)
+    def __init__(self, input: Input, **options: object) -> None:
         parsed = Options.parse(options)
         parsed.refuse(parsed.given_in("Selection"), "does not apply to a Video, whose frames are chosen by indexing.")
         parsed.refuse(
             ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to a Video, which writes nothing."
         )
         backend_for_arrays(parsed.device)  # A missing device is an error now, and not at the first frame.
-        self._name = os.fspath(input)
-        if self._name == "-":
+        file = resolve_input(input)
+        if file == "-":
             raise UsageError(_READ_TWICE.format("standard input"))
-        self._input, self._options = os.path.join(os.getcwd(), input), _with_absolute_paths(parsed)
+        self._name, self._options = str(file), _with_absolute_paths(parsed)
+        self._input = os.path.join(os.getcwd(), file) if isinstance(file, str) else _smallest_handle(file)
         self._stamps: list[tuple[int, int, int]] | None = None
         self._facts: VideoFacts | None = None
         warnings = WarningQueue()
@@ -87,6 +91,10 @@ class Video:
 
     def __len__(self) -> int:
         return self._length
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An input without a path is pickled with its content, so the copy reads another file."""
+        return self.__dict__ if isinstance(self._input, str) else self.__dict__ | {"_stamps": None}
 
     def __repr__(self) -> str:
         return f"<gpuconv.Video {self._name!r}, {counted(self._length, 'frame')}>"
@@ -205,7 +213,14 @@ class Video:
     def _open(self, selection: Selection, warnings: WarningQueue) -> Iterator[InputReader]:
         """Open the input for these frames. Raise InputError if it has changed."""
         options = replace(self._options, frames=selection)
-        with closing(InputReader(self._input, options, warnings.add, before_start=self._prepare)) as reader:
+        input = file_in_memory(self._name, [self._input]) if isinstance(self._input, bytes) else self._input
+        source = open_source(input, options, warnings.add, "array")
+        try:
+            self._prepare(source)
+        except BaseException:
+            source.close()
+            raise
+        with closing(InputReader(source, options, warnings.add)) as reader:
             yield reader
 
     def _prepare(self, source: Source) -> None:
@@ -213,7 +228,7 @@ class Video:
             raise UsageError(_READ_TWICE.format(self._name))
         stamps = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in source.identities]
         self._stamps = self._stamps or stamps
-        if stamps != self._stamps:
+        if stamps != self._stamps and not isinstance(self._input, bytes):
             raise InputError(f"{self._name} has changed since this Video listed its frames. Make a new Video.")
         if self._facts and isinstance(source, VideoSource):
             source.reuse(self._facts)
@@ -227,6 +242,13 @@ class Video:
             flip = flip or options.flip
             options = replace(options, crop=box and _mirrored(box, flip, picture), flip=flip)
         return (_plan if info.layers else _cached_plan)(info.frame_format, options, **info.layers)
+
+
+def _smallest_handle(file: UnnamedFile) -> UnnamedFile | bytes:
+    """Return a short file in memory as bytes. A data set may hold more videos than a process can have open files."""
+    with file.open() as reader:
+        status = os.fstat(reader.fileno())
+        return reader.readall() if not status.st_nlink and status.st_size <= _MAX_COPIED_BYTES else file
 
 
 def _plan(frame_format: FrameFormat, options: Options, **layers: LayerInfo) -> FramePlan:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
@@ -10,11 +9,12 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
+from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.report import Progress
 from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
 from gpuconv.filetypes.negotiation import Negotiation, negotiate
 from gpuconv.filetypes.target import Target
+from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.geometry import Resize
 from gpuconv.model.text import counted
@@ -22,8 +22,11 @@ from gpuconv.options.table import Inapplicable, Options, refuse
 from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.describe import notes, warnings_of
+from gpuconv.planning.losses import data_notes
 from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.sources.base import Source
 from gpuconv.sources.inputs import InputReader
+from gpuconv.sources.memory import Input
 from gpuconv.system.host import usable_cores
 from gpuconv.system.signals import HeldSignal
 
@@ -89,30 +92,34 @@ class Job:
     ) -> None:
         import_module("gpuconv.backends.choice")  # NumPy loads now, while the decoder starts.
         self.reader, self.source, self.warnings = reader, reader.source, warnings
-        self._target, self._context = target, context
+        self._target, self._context, self._is_tiled = target, context, bool(options.tile)
+        self.source.tracks_wanted = bool(target and target.type.container)
         started = time.thread_time()
         self.first = first = reader.first_frame_info()
         self._first_seconds = time.thread_time() - started  # A still has been decoded by now.
         # The key has all that `_settle` depends on.
-        output = target and (target.type.title, target.pattern is None, target.format)
+        output = target and (target.type.title, target.is_numbered, target.format)
         key = (options, output, self.source.kind, first.frame_format, *first.layers.values())
         self.options, self.dropped, self.negotiation, self.plan = context.once(key, lambda: self._settle(options))
         self.spec = self.plan.spec
         warnings.add(*warnings_of(self.spec))
-        reader.warn_of_times(written=bool(target and target.is_video))
+        is_animated = target and target.may_be_animated and not options.tile and self.source.expected != 1
+        reader.warn_of_times(written=bool(is_animated or (target and target.is_video)))
         self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
+        self.data_notes = data_notes(first.frame_format, self.spec, self.options, self.negotiation.needs)
         self.frames = 0
         self.stages: dict[str, float] = {}
 
     @property
     def notes(self) -> list[str]:
-        return self._notes + self.source.decoder_notes()
+        return self._notes + self.data_notes + self.reader.notes
 
     @property
     def _has_one_size(self) -> bool:
-        """Whether all frames of the output must have the same size and colour. Only image files may differ."""
-        return self._target is not None and self._target.type.kind != "image"
+        """Whether all frames of the output must have the same size and colour. Only numbered images may differ."""
+        target = self._target
+        return target is not None and (target.type.kind != "image" or target.may_be_animated or self._is_tiled)
 
     def _settle(self, options: Options) -> _Settled:
         dropped: Inapplicable = {}
@@ -128,7 +135,13 @@ class Job:
             options, dropped = options.without(*inapplicable), dropped | inapplicable
 
     def _negotiate(self, options: Options, info: FrameInfo) -> Negotiation:
-        return negotiate(self._target, options, info.frame_format) if self._target else Negotiation()
+        if not self._target:
+            return Negotiation()
+        negotiation = negotiate(self._target, options, info.frame_format)
+        if self._target.may_be_animated and self.source.kind == "sequence" and not options.fill:
+            # A later file may be transparent, even if the first has no alpha.
+            return replace(negotiation, needs=negotiation.needs._replace(format=FORMATS["rgba"]))
+        return negotiation
 
     def _choose_backend(self) -> tuple[Backend, list[str]]:
         from gpuconv.backends.costs import Workload
@@ -147,7 +160,9 @@ class Job:
         planned, plan = self.first, self.plan
         while info:
             if not info.shares_plan_with(planned):
-                planned, plan = info, self._plan_for(info)
+                planned, spec = info, self._spec_for(info)
+                if spec != plan.spec:  # They are equal if, for example, only the palette of a picture has changed.
+                    plan = self.plan if spec is self.spec else _plan(spec)
             yield info, plan
             info = self.reader.next_frame_info()
 
@@ -162,7 +177,7 @@ class Job:
         pipeline = self._context.pipeline(self, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
-            if self.source.live and self._target:
+            if self.source.live and self._target and not sink.all_or_nothing:
                 self._record(pipeline, sink, on_written)
             else:
                 pipeline.run(self.planned_frames(), on_written)
@@ -208,34 +223,44 @@ class Job:
         started = time.thread_time()
         sink.finish()  # A single image is written only now.
         pipeline.seconds["write"] += time.thread_time() - started
-        self.frames = pipeline.frames + sink.repeated
+        self.frames = pipeline.frames + sink.repeated - sink.dropped
+        self._notes += sink.notes
 
-    def _plan_for(self, info: FrameInfo) -> FramePlan:
-        """Plan for a later frame, whose format differs from that of the frame before it."""
+    def _spec_for(self, info: FrameInfo) -> Spec:
+        """Return the Spec for a later frame, whose format differs from that of the frame before it."""
         if info.shares_plan_with(self.first):
-            return self.plan
+            return self.spec
         if self._has_one_size:
-            return _plan(self._spec_like_first(info))
+            return self._spec_like_first(info)
         if info.frame_format.size != self.spec.source.size and self.source.kind == "video":
             self.warnings.add(
                 f"{self.source.name} changes size along the way. It starts as {self.spec.source.visible}."
             )
-        return _plan(self._later_spec(info, self.options, self._negotiate(self.options, info).needs))
+        needs = self._negotiate(self.options, info).needs
+        spec = self._later_spec(info, self.options, needs)
+        self.data_notes = self.data_notes or data_notes(info.frame_format, spec, self.options, needs)
+        return spec
 
     def _spec_like_first(self, info: FrameInfo) -> Spec:
         """Return a Spec that gives this frame the size and the colour of the first result."""
         options, size, colour = self.options, self.spec.result.size, self.spec.result_colour
         needs = self.negotiation.needs._replace(colour=colour.values, space=self.spec.spaces.result)
         spec = self._later_spec(info, options, needs)
+        if spec.result.format != self.spec.result.format:
+            raise InputError(
+                f"{self.source.name} changes from {self.spec.result.format.title} to {spec.result.format.title} at "
+                f"frame {info.index}, but this output can have only one format. Name one with --format, or convert "
+                f"the two parts separately, with --frames :{info.index} and --frames {info.index}:."
+            )
         if spec.result.size == size:
             return spec
         self.warnings.add(
             f"{self.source.name} changes size along the way, but this output can have only one size. Later frames are "
-            f"fitted inside the first {size}. To keep each size, write image files."
+            f"fitted inside the first {size}. To keep each size, write numbered images."
         )
         if options.warp:
             return self._later_spec(info, replace(options, warp_size=size), needs)
-        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain"), needs)
+        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain", shorter_side=None), needs)
 
     def _later_spec(self, info: FrameInfo, options: Options, needs: OutputNeeds) -> Spec:
         try:
@@ -251,18 +276,19 @@ class Job:
 
 @contextmanager
 def open_job(
-    input: str | os.PathLike[str],
+    input: Input | Source,
     options: Options,
     target: Target | None = None,
     *,
     fall_back: bool = True,
     device: str | None = None,
+    warnings: WarningQueue | None = None,
 ) -> Iterator[Job]:
     """Open an input and plan its conversion.
 
     If `device` is given, it does the converting, and the device in `options` only chooses the GPU for NVDEC.
     """
-    check_arguments(input=input)
-    warnings = WarningQueue()
-    with enough_memory(), closing(InputReader(input, options, warnings.add)) as reader:
+    warnings = warnings or WarningQueue()
+    kind = target.type.kind if target else "array"
+    with enough_memory(), closing(InputReader(input, options, warnings.add, output_kind=kind)) as reader:
         yield Job(reader, options, warnings, target, JobContext(fall_back=fall_back, device=device))

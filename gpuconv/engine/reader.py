@@ -19,10 +19,13 @@ from gpuconv.backends.reference.backend import convert_frame
 from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import enough_memory
 from gpuconv.errors import UsageError
+from gpuconv.filetypes.negotiation import notes_on_losses
+from gpuconv.filetypes.output_types import NPY
 from gpuconv.model.buffers import Bytes
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_space_json, source_space_json
 from gpuconv.planning.passes import FramePlan
+from gpuconv.sources.memory import Input
 
 _ELSEWHERE = "Call gpuconv.read in the process that uses it: in a data set's __iter__ or __getitem__, not its __init__."
 
@@ -46,7 +49,7 @@ class Reader:
     Its decoder ends after the last frame, on `close`, at the end of a `with` block, or when the reader is dropped.
     """
 
-    def __init__(self, input: str | os.PathLike[str], **options: object) -> None:
+    def __init__(self, input: Input, **options: object) -> None:
         parsed = Options.parse(options)
         parsed.refuse(
             ["overwrite", "explain", *parsed.given_in("Encoding")], "does not apply to read, which writes nothing."
@@ -54,6 +57,9 @@ class Reader:
         self._backend = backend_for_arrays(parsed.device)
         with ExitStack() as stack:
             self._job = stack.enter_context(open_job(input, parsed, device="cpu"))
+            self._losses = notes_on_losses(NPY, self._job.spec, None)
+            if not parsed.dtype:  # Nothing prints a reader's notes. A caller who names the type knows of the loss.
+                self._job.warnings.add(*self._losses)
             self._job.warnings.issue()
             self._end = weakref.finalize(self, stack.pop_all().close)
         self._process, self._lock = os.getpid(), threading.RLock()
@@ -64,7 +70,7 @@ class Reader:
     @property
     def notes(self) -> list[str]:
         """The notes on the frames so far, as a report has them. One may say, for example, why NVDEC was not used."""
-        return self._job.notes
+        return self._losses + self._job.notes
 
     def __iter__(self) -> Self:
         return self

@@ -3,17 +3,19 @@
 from dataclasses import dataclass, field
 
 from gpuconv.errors import UsageError
+from gpuconv.filetypes.image_formats import format_with_depth, image_needs, refuse_lossy_type
 from gpuconv.filetypes.output_types import OUTPUT_TYPES, PNG, OutputType
 from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS, Container
 from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
 from gpuconv.model.colour_space import COLOUR_SPACES, SRGB
-from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
+from gpuconv.model.formats import FORMATS, SOURCE, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
-from gpuconv.model.geometry import Size
+from gpuconv.model.geometry import Size, check_limits
 from gpuconv.model.text import listed
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.planning.colour_management import OutputNeeds, can_describe, source_colour
+from gpuconv.planning.losses import lost_number_bits
 from gpuconv.planning.spec import BLACK, Spec
 
 
@@ -26,10 +28,17 @@ class Negotiation:
     codec: str | None = None  # of an encoded video
     crf: int | None = None
     fast_png: bool = False  # whether the output is PNG that a GPU can encode
+    lossless: bool = False  # whether --lossless changes the encoding
+    tile: Size | None = None  # the columns and rows of a contact sheet
 
     def coded_size(self, spec: Spec) -> Size:
-        """Return the size of the result, with each side rounded up to even if the codec needs that."""
+        """Return the size of the result, with each side rounded up to even if the codec needs that.
+
+        For a contact sheet, return the size of the whole sheet.
+        """
         size = spec.result.size
+        if self.tile:
+            return Size(size.width * self.tile.width, size.height * self.tile.height)
         if not self.codec or CODECS[self.codec].odd_sides:
             return size
         return Size(*(side + side % factor for side, factor in zip(size, spec.result.format.subsampling, strict=True)))
@@ -41,6 +50,9 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     A batch passes None for `source` before it opens any input. That finds the errors which every input would have.
     """
     row, inapplicable = target.type, _inapplicable_encoding_options(target, options)
+    refuse_lossy_type(row, options)
+    if options.tile and row.kind != "image":
+        raise UsageError(f"--tile makes an image, and the output is {row.title}. Write an image, such as sheet.jpg.")
     if source and not source.still:
         reason = "copies the EXIF of an image file, and the input is not an image. Leave it out."
         inapplicable = options.inapplicable(["keep_exif"], reason) | inapplicable
@@ -48,17 +60,25 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
         return Negotiation(OutputNeeds(target.format), inapplicable)
 
     elsewhere = "Write a .npy or .raw file instead."
-    if options.result_dtype or options.layout not in (None, "hwc") or (target.is_video and options.layout):
+    is_float_image = row.holds_floats and not (options.white or options.mean or options.std)
+    makes_tensor = (options.result_dtype and not is_float_image) or options.layout not in (None, "hwc")
+    if makes_tensor or (target.is_video and options.layout):
         holder = "a video" if target.is_video else row.title
-        raise UsageError(f"{options.tensor_flags[-1]} makes a tensor, which {holder} cannot hold. {elsewhere}")
-    if row.formats and options.format and options.format.name not in row.formats:
+        tensor_flag = "--layout" if is_float_image else options.tensor_flags[-1]
+        raise UsageError(f"{tensor_flag} makes a tensor, which {holder} cannot hold. {elsewhere}")
+    if options.format and options.format.is_numbers:
+        _check_holds_numbers(row, options.format)
+    elif row.formats and options.format and options.format.name not in row.formats:
         held = "planar YUV and grey, such as i420, i444, i010 or gray" if target.is_video else listed(row.formats)
         if row.kind == "image" and options.format.name in PNG.formats:
             elsewhere = "Write a PNG instead."
         raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
     if row.kind == "image":
-        needs = OutputNeeds(_image_format(row, options, source), colour_tags=row.colour_tags)
-        return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small")
+        needs = image_needs(row, options, source, _image_format(row, options, source))
+        needs = needs._replace(holds_palette=row.holds_palette)
+        lossless = options.lossless and "quality" in row.options
+        fast_png = row == PNG and options.png != "small" and not options.tile  # A sheet is put together on the host.
+        return Negotiation(needs, inapplicable, fast_png=fast_png, lossless=lossless, tile=options.tile)
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
     format = FORMATS["i010" if is_hdr and options.keeps_hdr else "i420"]
@@ -69,20 +89,35 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     return Negotiation(OutputNeeds(format, colour_tags=row.colour_tags), inapplicable)
 
 
+def _check_holds_numbers(row: OutputType, format: PixelFormat) -> None:
+    if format == SOURCE:
+        raise UsageError(
+            f"--format source is for arrays and raw files, and the output is {row.title}. Write a .npy file. Or leave "
+            "it out: an image keeps as many of the input's channels and bits as its type can hold."
+        )
+    if not row.holds_palette:
+        raise UsageError(f"{row.title} cannot hold the indices of --format index. Write a PNG, a .npy or a .raw file.")
+
+
 def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplicable:
     inapplicable: Inapplicable = {}
     for name in options.given_in("Encoding"):
         output, takers = target.type.title, [row for row in OUTPUT_TYPES if name in row.options]
-        if name == "container" or name in target.type.options or (name == "number" and target.pattern):
+        if name in ("container", "tile", *target.type.options) or (name == "number" and target.is_numbered):
             continue
-        if name == "number":
+        if name == "out_fps":
+            if target.has_times:
+                continue
+            applies_to = "a video"
+        elif name == "number":
             applies_to = "numbered images"
             output = f"one {output}" if target.type.kind == "image" else output
         else:
             applies_to = "encoded video" if takers[0].container else listed((row.title for row in takers), "and")
         remedy = "Leave it out"
-        if target.pattern and takers and takers[0].kind == "image":
-            remedy += f", or end the output in %06d.{takers[0].suffixes[0]}"
+        if target.is_numbered and takers and takers[0].kind == "image":
+            ending = f".{takers[0].suffixes[0]}.tar" if target.archive else f"%06d.{takers[0].suffixes[0]}"
+            remedy += f", or end the output in {ending}"
         inapplicable |= options.inapplicable([name], f"applies to {applies_to}, and the output is {output}. {remedy}.")
     return inapplicable
 
@@ -147,10 +182,9 @@ def _negotiate_codec(
 def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
     """Raise UsageError if the output cannot hold the planned result. Otherwise return the warnings about it."""
     row, result = target.type, spec.result
-    if row.max_side and max(result.size) > row.max_side:
-        raise UsageError(
-            f"The output is {result.size}, past {row.title}'s limit of {row.max_side:,} pixels a side. Write a PNG."
-        )
+    if negotiation.tile:
+        check_limits(negotiation.coded_size(spec), f"A sheet of {negotiation.tile} frames of {result.size}", UsageError)
+    check_size(row, negotiation.coded_size(spec))
     warnings = _check_coded_size(negotiation, spec, options)
     is_other_yuv = target.any_yuv and result.format.model != "rgb"
     if target.format and result.format.name != target.format.name and not is_other_yuv:
@@ -160,12 +194,22 @@ def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: 
             f"{target.path or 'The output'} cannot store all its colour tags, and a reader would guess them wrongly. "
             f"Read it back with {' '.join(flags)}."
         )
-    elif row.kind not in ("raw", "array") and not can_describe(row.colour_tags, spec.spaces.result, result.format):
+    elif row.kind not in ("raw", "array") and not can_describe(
+        negotiation.needs.colour_tags or (), spec.spaces.result, result.format
+    ):
         warnings.append(
             f"{row.title} cannot describe the colour space {spec.spaces.result.name}, so viewers will show wrong "
             "colours. Write a PNG, or use --colorspace srgb."
         )
     return warnings
+
+
+def check_size(row: OutputType, size: Size) -> None:
+    """Raise UsageError if this type of file cannot hold a picture of this size."""
+    if row.max_side and max(size) > row.max_side:
+        raise UsageError(
+            f"The output is {size}, past {row.title}'s limit of {row.max_side:,} pixels a side. Write a PNG."
+        )
 
 
 def _check_coded_size(negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
@@ -181,6 +225,10 @@ def _check_coded_size(negotiation: Negotiation, spec: Spec, options: Options) ->
     flag, asked = "--warp-size" if options.warp_size else "--crop", options.warp_size or options.crop or (0, 0)
     if options.resize:
         flag, asked = "--resize", (options.resize.width or 0, options.resize.height or 0)
+    if options.shorter_side:
+        flag, asked = "--shorter-side", (options.shorter_side, options.shorter_side)
+    if options.center_crop:
+        flag, asked = "--center-crop", options.center_crop
     if any(asked[axis] == size[axis] for axis in odd_axes):
         smaller = Size(*(max(2 * side - even, min(even, 2)) for side, even in zip(size, coded, strict=True)))
         nearest = listed(map(str, dict.fromkeys((smaller, coded))))
@@ -212,17 +260,23 @@ def _flags_to_read_back(row: OutputType, spec: Spec) -> list[str]:
 def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]:
     """Return notes on the bits that the output loses. `codec` is the value of --codec."""
     notes, stored, result = [], spec.source.format, spec.result.format
-    if stored.depth != 8 and result.depth == 8 and not result.is_float:
+    if note := lost_number_bits(spec, is_array=row.kind in ("raw", "array")):
+        notes.append(note)
+    elif stored.depth != 8 and result.depth == 8 and not (result.is_float or result.is_numbers):
         deep = _deep_format(row, stored, result, codec)
         where = " in a PNG" if row.kind == "image" and deep not in row.formats else ""
         notes.append(f"The input's {stored.depth} bits become 8; --format {deep} keeps them{where}.")
+    elif row.keeps_depth and 8 < result.depth < stored.depth:
+        notes.append(f"The input's {stored.depth} bits become {result.depth}; a TIFF keeps them.")
     return notes
 
 
 def _deep_format(row: OutputType, stored: PixelFormat, result: PixelFormat, codec: str | None) -> str:
     """Return the value of --format that is like `result`, and has enough bits for `stored`."""
+    if row.keeps_depth and (held := format_with_depth(row, result, stored.depth)).depth >= stored.depth:
+        return held.name
     if result.model != "yuv":
-        deep = plain_format(len(result.components), 16).name
+        deep = plain_format(1 if stored.model == "gray" else len(result.components), 16).name
         return deep.replace("rgb", "bgr") if result.in_memory_order[0].name == "B" else deep
     names = row.formats or tuple(FORMATS)
     if row.container:

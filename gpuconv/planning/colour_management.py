@@ -47,6 +47,7 @@ class OutputNeeds(NamedTuple):
     # The `colour_tags` of an image or video type. It is None for arrays and raw frames, which are data.
     colour_tags: tuple[str, ...] | None = None
     space: ColourSpace | None = None  # the space that the result must have, because other pictures have it
+    holds_palette: bool = False  # whether the output can store indices with their palette
 
 
 class SourceSpace(NamedTuple):
@@ -187,7 +188,7 @@ def _result_space(
     if keeps or space == SRGB:
         return space
 
-    is_linear_light = space.is_linear and source.is_float
+    is_linear_light = space.is_linear and (source.is_float or bool(source.mosaic))
     if is_linear_light and not result.is_float:  # As integers, linear light would lose its shadows.
         space = ColourSpace(space.primaries, SRGB_TRANSFER) if space.primaries_code else SRGB
     stays_yuv = source.model == result.model == "yuv"

@@ -82,6 +82,7 @@ def test_the_manifest(here):
             "range": {"value": "full", "from": "flag"},
             "siting": {"value": "left", "from": "guess"},
             "transfer": {"value": "sdr", "from": "guess"},
+            "colorspace": {"value": "srgb", "from": "guess"},
         },
         "settings": {
             "size": [5, 3],
@@ -101,7 +102,9 @@ def test_the_manifest(here):
             "frames": "2:",
             **dict.fromkeys(["tonemap_peak", "start", "end", "fps", "count", "in_fps", "like", "field_order"]),
             "transfer": "sdr",
+            "colorspace": "srgb",
             "stream": 0,
+            "dedupe": None,
             "deinterlace": False,
         },
         "transform": [[0.5, 0, 0], [0, 0.5, 0], [0, 0, 1]],
@@ -146,7 +149,7 @@ def test_a_large_png_is_whole_and_small(kind, channels, dtype):
     assert np.array_equal(found[..., [2, 1, 0, 3][:channels]] if channels > 1 else found, image)
 
 
-@pytest.mark.parametrize("output", ["x.gif", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%099d.png", ""])
+@pytest.mark.parametrize("output", ["x.bmp", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%099d.png", ""])
 def test_other_outputs_are_refused(here, output):
     with pytest.raises(UsageError, match=r"does not write|A pattern takes|is empty"):
         gpuconv.convert(CLIP, output)

@@ -2,13 +2,13 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 JPEG_SIGNATURE, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 
 # This matches any marker except a restart marker, which is a part of the coded data.
-_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+MARKER_PATTERN = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 # This matches the start of a picture, with any padding before it.
 _NEXT_PICTURE = re.compile(rb"[\0\xff\r\n]*+(?<=\xff)\xd8\xff")
 
@@ -56,13 +56,13 @@ class JpegFrameHeader(NamedTuple):
 
 def read_segments(data: bytes, start: int = 0) -> list[JpegSegment]:
     """Return the segments of the picture at `start`, with its end marker if it has one. Stray bytes are skipped."""
-    segments, match = list[JpegSegment](), _MARKER.search(data, start + 2)
+    segments, match = list[JpegSegment](), MARKER_PATTERN.search(data, start + 2)
     while match and (marker := data[match.end() - 1]) != Marker.START_OF_IMAGE:
         if marker == Marker.END_OF_IMAGE:
             return [*segments, JpegSegment(marker, b"", end=match.end())]
         start = match.end()
         end = start + int.from_bytes(data[start : start + 2])
-        match = _MARKER.search(data, end)
+        match = MARKER_PATTERN.search(data, end)
         coded = data[end : match.start() if match else None].rstrip(b"\xff") if marker == Marker.START_OF_SCAN else b""
         segments.append(JpegSegment(marker, data[start + 2 : end], coded, end + len(coded)))
     return segments
@@ -74,6 +74,12 @@ def join_segments(segments: list[JpegSegment]) -> bytes:
     for marker, content, coded, _ in segments:
         pieces += struct.pack(">BBH", 0xFF, marker, len(content) + 2), content, coded
     return b"".join([*pieces, JPEG_END])
+
+
+def labelled_contents(segments: Sequence[JpegSegment], marker: int, label: bytes) -> list[bytes]:
+    """Return what follows the label, in each segment that has this marker and starts with this label."""
+    contents = (segment.content for segment in segments if segment.marker == marker)
+    return [content[len(label) :] for content in contents if content.startswith(label)]
 
 
 def frame_header(segments: list[JpegSegment]) -> JpegFrameHeader | None:

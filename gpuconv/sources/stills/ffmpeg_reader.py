@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuconv.model.formats import PixelFormat
 from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
 from gpuconv.sources.stills.ffmpeg_source import open_with_ffmpeg
@@ -23,12 +24,15 @@ class FfmpegPage:
     def pack(self, buffer: memoryview) -> None:
         buffer[:] = self.data.data
 
+    def pack_numbers(self, buffer: memoryview, format: PixelFormat) -> None:
+        self.pack(buffer)
+
 
 class FfmpegPages:
-    """The frames of one video stream in a reader's file. They can only be read forwards."""
+    """The frames of the video in a reader's file. They can only be read forwards."""
 
-    def __init__(self, reader: ImageReader, stream: int = 0) -> None:
-        options = Options(keep_going=reader.options.keep_going, threads=reader.options.threads, stream=stream)
+    def __init__(self, reader: ImageReader) -> None:
+        options = Options(keep_going=reader.options.keep_going, threads=reader.options.threads)
         self._source = open_with_ffmpeg(reader.name, reader.file.file, reader.file.kind, options, reader.warn)
         reader.videos.append(self._source)
         self._source.start()

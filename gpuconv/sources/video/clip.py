@@ -15,7 +15,7 @@ from gpuconv.model.selection import Selection
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
 from gpuconv.sources.video.decoder import Decoder
-from gpuconv.sources.video.frame_format import substitute_formats, table_format
+from gpuconv.sources.video.frame_format import float_layout, substitute_formats, table_format
 from gpuconv.sources.video.log.frames import DecoderLog, LoggedFrame
 from gpuconv.sources.video.packet_index import Timeline
 from gpuconv.sources.video.sequence_headers import HEADER_PATTERNS, HeaderTracker
@@ -80,7 +80,7 @@ class Clip:
     @cached_property
     def headers(self) -> HeaderTracker | None:
         """The tracker of the sequence headers, if those of this codec can be followed."""
-        if self.info.chosen.codec not in HEADER_PATTERNS:
+        if self.info.chosen.codec not in HEADER_PATTERNS or self.file.live:
             return None
         tracker = HeaderTracker(self.file, self.info, self.request, self.first, self._opening_position)
         return self._resources.enter_context(closing(tracker))
@@ -119,10 +119,11 @@ class Clip:
         self.damage.check_start(self.decoder)
         if stream.has_alpha and stream.codec in _ALPHA_DECODERS:
             self.request = replace(self.request, decoder=_ALPHA_DECODERS[stream.codec])
-        elif not table_format(first.format):
+        elif not (table_format(first.format) or float_layout(first.format)):
             transparent = first.format == "pal8" and self._has_transparent_palette()
             formats = substitute_formats(first.format, transparent_palette=transparent)
-            self.request = replace(self.request, substitute_formats=formats)
+            drops_codes = first.format.startswith("xyz") or "log" in first.tags["trc"]
+            self.request = replace(self.request, substitute_formats=formats, drops_codes=drops_codes)
         if stream.crop:
             self._request_exact_crop(stream.crop)
         self._opening_position = self.decoder.process.position

@@ -18,6 +18,10 @@ _MAX_DEFAULT_THREADS = 8
 _VERBOSE_SIDE_DATA = (17, 20, 24)
 # A filter expression can log only a bare number. This fraction is added to the number, so that it can be recognised.
 JOIN_MARK = ".015625"
+# The `scale` filter refuses frames that are tagged as logarithmic, and gives wrong colours for XYZ that has XYZ's tags.
+DROP_CODES = "setparams=color_primaries=unknown:color_trc=unknown"
+# These arguments make one tiny frame, for when only its metadata is needed.
+TINY_PNG = ("-vf", f"{DROP_CODES},scale=16:16,format=rgb24", "-c:v", "png", "-frames:v", "1")
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class DecodeRequest:
     """What one run of FFmpeg must read, decode and deliver."""
 
     length: int | None = None  # Only this many bytes of the file are read.
+    pipe_arguments: tuple[str, ...] = ()  # These are further arguments for an input that is a pipe.
     stream: int = 0  # This counts only the video streams.
     # With a route, this is only a slice or a list. Otherwise it is what `selection_expression` can write.
     selection: Selection = Selection()
@@ -66,6 +71,7 @@ class DecodeRequest:
     decoder: str | None = None
     # If there are any, FFmpeg converts the decoder's pixel format to the one of these that loses least.
     substitute_formats: tuple[str, ...] = ()
+    drops_codes: bool = False  # True puts `DROP_CODES` before that conversion.
     deinterlace: bool = False
     field_order: str | None = None
     rate: Fraction | None = None  # This frame rate replaces the stream's own timestamps.
@@ -97,6 +103,7 @@ def stream_arguments(request: DecodeRequest, log_level: str) -> list[str]:
         *("-loglevel", f"repeat+level+{log_level}"),
         "-copyts",  # Without this, FFmpeg closes the gaps in a transport stream, and does so at the wrong frame.
         *(("-f", request.demuxer) if request.demuxer else ()),
+        *request.pipe_arguments,
         *input_arguments(request.length),
         *("-map", f"0:V:{request.stream}", "-map_metadata", "-1", "-map_chapters", "-1"),  # "V" skips cover art.
     ]
@@ -147,6 +154,8 @@ def _filters(request: DecodeRequest, filter_name: str) -> list[str]:
         filters.append("select='st(0,max(ld(0),key))'")
     if seek:
         filters.append(f"trim=start_pts={seek.pts}")
+    if request.drops_codes:
+        filters.append(DROP_CODES)
     if formats := request.substitute_formats:
         filters += ["scale=iw:ih:eval=frame:flags=bitexact+accurate_rnd", f"format={'|'.join(formats)}"]
     if request.deinterlace:

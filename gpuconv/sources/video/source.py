@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -21,6 +22,7 @@ from gpuconv.model.timing import DEFAULT_FPS, Timing, timing_json
 from gpuconv.options.table import Options
 from gpuconv.sources.base import Source
 from gpuconv.sources.video.clip import Clip, Opening
+from gpuconv.sources.video.colour import HeaderColour, StreamColour
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
 from gpuconv.sources.video.expressions import expressible
@@ -32,6 +34,7 @@ from gpuconv.sources.video.sparse.pictures import UnsureError
 from gpuconv.sources.video.sparse.playback import Playback
 from gpuconv.sources.video.sparse.routes import FRAME_COST
 from gpuconv.sources.video.sparse.shortcuts import Shortcuts
+from gpuconv.sources.video.unpacking import Unpacking, unpacking_of
 from gpuconv.system.video_file import VideoFile
 
 # If no header gives the duration, the number of frames is estimated from the file's length and this typical value.
@@ -45,6 +48,7 @@ class VideoFacts(NamedTuple):
 
     opening: Opening
     orientation: Orientation
+    colour: StreamColour
     timing: Timing
     timeline: Timeline
     packets: PacketList | None
@@ -57,9 +61,15 @@ class VideoSource(Source):
     timed = True
 
     def __init__(
-        self, name: str, file: io.FileIO, options: Options, warn: Callable[[str], None], signature: str | None
+        self,
+        name: str,
+        file: io.FileIO | VideoFile,
+        options: Options,
+        warn: Callable[[str], None],
+        signature: str | None,
+        header_colour: HeaderColour | None = None,
     ) -> None:
-        self._file = VideoFile(name, file)
+        self._file = file if isinstance(file, VideoFile) else VideoFile(name, file)
         super().__init__(name, self._file.identity, options, warn)
         request = DecodeRequest(
             length=self._file.length,
@@ -75,7 +85,8 @@ class VideoSource(Source):
         # This is the same object as `_clip`, but using it does not wait for the first frame.
         self._unopened_clip = self._new_clip(request, DamageDetector(self._file, signature, warn, self._damaged_after))
         self._shortcuts = Shortcuts(self._unopened_clip, is_mp4=signature == "MP4")
-        self._orientation = UNROTATED
+        self._orientation, self._header_colour = UNROTATED, header_colour or HeaderColour()
+        self._unpacking: Unpacking | None = None  # This is set if the frame that was just described needs it.
         self._facts: VideoFacts | None = None
         self._timeline: Timeline | None = None  # This is set once the times of all the frames are known.
         self._playback: Playback | None = None  # This exists while packets are being skipped.
@@ -85,8 +96,8 @@ class VideoSource(Source):
 
     def facts(self) -> VideoFacts:
         """Learn the time of every frame, and return all that is known. No frame can be read afterwards."""
-        timeline = self.timeline()
-        return VideoFacts(self._clip.opening, self._orientation, self.timing, timeline, self._shortcuts.packets)
+        timeline, packets = self.timeline(), self._shortcuts.packets
+        return VideoFacts(self._clip.opening, self._orientation, self._colour, self.timing, timeline, packets)
 
     def reuse(self, facts: VideoFacts) -> None:
         """Take over what another source has learnt from the same file, with the same options. Call this first."""
@@ -101,7 +112,7 @@ class VideoSource(Source):
         else:
             self._shortcuts.start(self.selection)
 
-    def count_frames(self) -> int:
+    def count_frames(self) -> int | None:
         self.keyframes = self.timeline().keyframes
         return len(self.timeline())
 
@@ -113,7 +124,7 @@ class VideoSource(Source):
             if frame_info.repeats and not (self._latest and frame.index <= self._latest.index):
                 self._latest = frame
                 return frame_info
-            self.read_into(memoryview(bytearray(frame.byte_count)))
+            self._read_stored(memoryview(bytearray(frame.byte_count)))
         log = self._clip.decoder.log
         if self._selector and not self._selector.finished and self.options.selection.indices and not self._playback:
             self.require_frames(log.decoded)  # The video has ended before the list has.
@@ -123,6 +134,9 @@ class VideoSource(Source):
         return None
 
     def read_into(self, buffer: memoryview) -> bool:
+        return self._unpacking.read_into(buffer, self._read_stored) if self._unpacking else self._read_stored(buffer)
+
+    def _read_stored(self, buffer: memoryview) -> bool:
         if self._clip.read_into(buffer):
             return True
         self._clip.finish(mid_frame=True)
@@ -207,10 +221,17 @@ class VideoSource(Source):
             self.refuse_timing_options()
             rate = real_frame_rate(self._file, clip.request, log, rate)
         self.timing = Timing(rate, log.time_base, guessed=is_bare and rate == DEFAULT_FPS and not options.in_fps)
-        if info.duration and not is_bare:
+        if info.duration and not (is_bare or self.live):  # In a pipe, a header's duration may cover only a part.
             average = info.chosen.average_rate or rate  # It is far below `rate` if some frames are shown for long.
             self.total = max(1, round(info.duration * (average if average < 0.8 * rate else rate)))
         return clip
+
+    @cached_property
+    def _colour(self) -> StreamColour:
+        if self._facts:
+            return copy(self._facts.colour)  # Threads may share the facts, and this object has a cache.
+        clip = self._clip
+        return StreamColour(self._file, clip.request, clip.opening_log, clip.first, self._header_colour)
 
     def _begin(self) -> None:
         """Find the orientation, list the packets if the selection needs that or gains from it, and start playing."""
@@ -296,8 +317,10 @@ class VideoSource(Source):
         still = log.container_info.container.endswith("_pipe")
         headers = None if self._playback and not self._shortcuts.format_changes else clip.headers
         corrected = headers.corrected(frame, clip.decoder) if headers else frame
-        decoded = frame_format_of(self.name, corrected, self._orientation, clip.request.crop, still=still)
-        if frame.byte_count != decoded.layout.frame_bytes:
+        tags = self._colour.tags_of(corrected)
+        decoded = frame_format_of(self.name, corrected, tags, self._orientation, clip.request.crop, still=still)
+        self._unpacking = unpacking_of(frame, decoded, is_premultiplied=self._colour.is_premultiplied(frame))
+        if frame.byte_count != (self._unpacking.stored_bytes if self._unpacking else decoded.layout.frame_bytes):
             raise InputError(
                 f"FFmpeg gave {frame.byte_count:,} bytes for frame {frame.index} of {self.name}, which does not match "
                 f"{frame.size} {frame.format}. Convert the frames before it with --frames :{frame.index}."

@@ -1,6 +1,5 @@
 """Runs `verify --against`: it measures the output under test, diagnoses its worst frame and builds the report."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +16,7 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.explain import plan_text
+from gpuconv.system.unnamed_file import UnnamedFile
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.output_under_test import open_output_under_test
@@ -30,7 +30,7 @@ _FIXED_POINT_ERROR = 1.6
 
 
 def verify_against(
-    input: str | os.PathLike[str],
+    input: str | UnnamedFile,
     against: str,
     tolerance: float,
     diff: str | None,
@@ -42,9 +42,12 @@ def verify_against(
     if input == against == "-":
         raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
     with (
-        open_output_under_test(against, output_warnings.add) as output,
+        open_output_under_test(against, options, output_warnings.add) as output,
         open_job(input, replace(options, device="reference"), output.target) as job,
     ):
+        is_picture = not job.spec.result.format.is_numbers
+        if diff and not is_picture:
+            raise UsageError("--diff draws pictures, and the result is plain numbers. Leave it out.")
         inputs = job.reader.identities | output.identities
         sheet = ContactSheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
         comparison = Comparison() if options.explain else compare(job, output, tolerance, progress)
@@ -52,7 +55,9 @@ def verify_against(
         job.warnings.issue()
 
     worst, planes = comparison.worst, comparison.findings.planes()
-    diagnosis = diagnose(worst.test_frame) if worst and any(plane.differing for plane in planes) else None
+    differs = any(plane.differing for plane in planes)
+    can_diagnose = is_picture and not job.spec.result.format.packing  # The model of faults does not pack bits.
+    diagnosis = diagnose(worst.test_frame) if worst and differs and can_diagnose else None
     if sheet and worst:
         write_diff(sheet, worst.test_frame, worst.index)
     notes = job.notes + (diagnosis.tolerated if diagnosis else [])
@@ -69,7 +74,7 @@ def verify_against(
     passed = comparison.frames > 0 and not (comparison.mismatches or comparison.findings.causes())
     return Verification(
         passed=passed,
-        input=os.fspath(input),
+        input=str(input),
         frames=comparison.frames,
         device=job.backend.name,
         device_detail=job.backend.detail,
@@ -104,6 +109,8 @@ def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, tolerance: 
     if not comparison.frames:
         return "Failed."
     within = f"within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value"
+    if comparison.worst and comparison.worst.test_frame.spec.copies_numbers:
+        within = "exactly right"
     outcome = f"Passed: every sample is {within}."
     if failing := sum(plane.beyond for plane in comparison.findings.statistics.values()):
         outcome = f"Failed: {counted(failing, 'sample')} {'is' if failing == 1 else 'are'} not {within}."

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from PIL.AvifImagePlugin import AvifImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 import gpuconv
@@ -19,6 +18,7 @@ from gpuconv.model.formats import FORMATS
 from gpuconv.model.geometry import Size
 from gpuconv.sources.file_names import DESCRIBED_EXTENSIONS, STILL_EXTENSIONS
 from gpuconv.sources.guarded_file import GuardedFile
+from gpuconv.sources.stills.libavif import AvifDecoder
 from tests.sources.stills.test_damage import FRAMES, PHOTO, animation, replaced, saved
 from tests.support.ffmpeg import counting_clip, ffmpeg
 from tests.support.outputs import manifest
@@ -45,7 +45,7 @@ BY_FFMPEG = {
     "-c:v jpeg2000 -format j2k": "j2k",
     "-f apng": "apng",
     "": "m2v 3g2 3gp asf avi f4v flv ivf m4v mkv mov mp4 mpeg mpg mxf nut ogv vob webm wmv y4m "
-    "dpx exr jp2 pam pbm pgm ppm qoi",
+    "dpx exr hdr jp2 pam pbm pfm pgm ppm qoi",
     "-c:v ppm -f image2": "pnm",
 }
 
@@ -73,8 +73,9 @@ def every_kind(tmp_path_factory):
 
 
 def assert_flat(extension, pixels):
-    """Grey and two-level files cannot hold the colour."""
-    expected = {"pgm": 135, "pbm": 135}.get(extension, COLOUR)
+    """Grey and two-level files cannot hold the colour. FFmpeg stores it unchanged in files that mean linear light."""
+    linear = dict.fromkeys(("exr", "hdr", "pfm"), (229, 182, 110))
+    expected = {"pgm": 135, "pbm": 135, **linear}.get(extension, COLOUR)
     assert np.abs(pixels[..., :3].mean(axis=(0, 1)) - expected).max() < 8, extension
 
 
@@ -107,7 +108,7 @@ def test_every_extension_of_raw_frames_opens_in_a_batch(tmp_path):
 
 
 def test_every_still_extension_opens_in_a_sequence(every_kind):
-    with pytest.warns(gpuconv.ConversionWarning, match=r"leaves out 10 pictures .* such as dpx\.dpx"):
+    with pytest.warns(gpuconv.ConversionWarning, match=r"leaves out 12 pictures .* such as dpx\.dpx"):
         frames = frames_of(every_kind)
     for extension, frame in zip(sorted(STILL_EXTENSIONS), frames, strict=True):
         assert_flat(extension, frame)
@@ -176,7 +177,6 @@ def test_the_public_deep_animation(media):
 
 
 def test_a_long_deep_animation_is_never_in_memory_at_once(tmp_path):
-    """With noise as alpha, FFmpeg reads the file in many pieces, for both streams at the same time."""
     frames = deep_frames(40, 4, 10, side=100)
     frames[..., 3] = np.random.default_rng(0).integers(0, 1024, frames.shape[:3])
     data = imagecodecs.avif_encode(frames, level=20, bitspersample=10, speed=10)
@@ -192,12 +192,18 @@ def test_a_long_deep_animation_is_never_in_memory_at_once(tmp_path):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("kind", "decoder"), [("WEBP", WebPImageFile), ("AVIF", AvifImageFile)])
-def test_the_first_frame_of_an_animation_costs_one_frame(tmp_path, monkeypatch, kind, decoder):
-    (tmp_path / "a").write_bytes(animation(kind))
-    loaded, load = set(), decoder.load
-    monkeypatch.setattr(decoder, "load", lambda image: (loaded.add(image.tell()), load(image))[1])
+def test_the_first_frame_of_a_webp_animation_costs_one_frame(tmp_path, monkeypatch):
+    (tmp_path / "a").write_bytes(animation("WEBP"))
+    loaded, load = set(), WebPImageFile.load
+    monkeypatch.setattr(WebPImageFile, "load", lambda image: (loaded.add(image.tell()), load(image))[1])
     assert len(frames_of(tmp_path / "a", frame=0)) == 1 and loaded == {0}
+
+
+def test_the_first_frame_of_an_avif_animation_costs_one_frame(tmp_path, monkeypatch):
+    (tmp_path / "a").write_bytes(animation("AVIF"))
+    decoded, decode = [], AvifDecoder.decode
+    monkeypatch.setattr(AvifDecoder, "decode", lambda decoder, index: (decoded.append(index), decode(decoder, index)))
+    assert len(frames_of(tmp_path / "a", frame=0)) == 1 and decoded == [0]
 
 
 @pytest.mark.parametrize(("mode", "compression"), [("1", "group4"), ("1", "raw"), ("P", "tiff_lzw"), ("CMYK", "raw")])

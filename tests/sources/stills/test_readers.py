@@ -26,7 +26,7 @@ def only_frame(path, **options):
 
 
 @pytest.mark.parametrize(
-    ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "RGBA")]
+    ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "P")]
 )
 def test_a_png_keeps_what_it_has_even_hidden_colours(tmp_path, mode, written):
     original = Image.fromarray(RGBA & np.uint8([255, 255, 255, 0x81])).convert(mode)
@@ -97,9 +97,10 @@ def test_a_transparent_colour_does_not_bleed_into_a_resize(tmp_path):
 def test_a_photo_is_turned_upright(tmp_path, orientation, kind):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(RGBA[..., :3]).save(tmp_path / "a", kind, exif=exif)
+    mode = "L" if kind == "AVIF" else "RGB"  # Pillow's AVIF colours are inexact.
+    Image.fromarray(RGBA).convert(mode).save(tmp_path / "a", kind, exif=exif)
     with Image.open(tmp_path / "a") as image:
-        upright = np.asarray(ImageOps.exif_transpose(image))
+        upright = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
     assert np.array_equal(only_frame(tmp_path / "a"), upright)
     assert only_frame(tmp_path / "a", as_stored=True).shape == (14, 23, 3)
     gpuconv.convert(tmp_path / "a", tmp_path / "b.jpg")
@@ -129,7 +130,7 @@ def test_exif_is_kept_on_request_and_stays_true(tmp_path, kind, name, as_stored,
         ("BMP", "1"),
         ("GIF", "P"),
         ("WEBP", "RGBA"),
-        ("AVIF", "RGBA"),
+        ("AVIF", "L"),
         ("JPEG", "L"),
         ("JPEG", "CMYK"),
         *(("TIFF", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr")),
@@ -257,12 +258,12 @@ def test_a_photo_with_a_preview_after_it_is_one_frame(tmp_path):
     assert only_frame(tmp_path / "pair.jpg").shape == only_frame(tmp_path / "preview.jpg").shape == (14, 23, 3)
 
 
-def test_a_profile_that_cannot_go_along_is_noted(tmp_path):
+def test_an_srgb_profile_is_recognised_whatever_its_name(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    for name, text in (("plain", "sRGB"), ("wide", "Wide")):
-        named = profile.replace("sRGB".encode("utf-16-be"), text.encode("utf-16-be"))
-        Image.fromarray(RGBA[..., :3]).save(tmp_path / f"{name}.png", icc_profile=named)
-        assert bool(gpuconv.convert(tmp_path / f"{name}.png", tmp_path / f"{name}.npy").notes) == (name == "wide")
+    renamed = profile.replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
+    Image.fromarray(RGBA[..., :3]).save(tmp_path / "a.png", icc_profile=renamed)
+    report = gpuconv.convert(tmp_path / "a.png", tmp_path / "a.npy")
+    assert report.source["colorspace"] == {"value": "srgb", "from": "profile"} and not report.notes
 
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg"])

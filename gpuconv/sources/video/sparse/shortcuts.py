@@ -29,8 +29,8 @@ class Shortcuts:
     def __init__(self, clip: Clip, *, is_mp4: bool) -> None:
         self.packets: PacketList | None = None  # This is the latest list that can be trusted.
         self.have_failed = False  # True once a run has disagreed with the list.
-        self._clip, self._is_mp4 = clip, is_mp4
-        self._is_unsure = False
+        self._clip, self._is_mp4 = clip, is_mp4 and not clip.file.live
+        self._is_unsure = clip.file.live  # The packets of a pipe cannot be listed before they are decoded.
         self._early_list: _TrackList | None = None
         self._early_runs: tuple[list[int], list[Run] | None] = ([], None)
 
