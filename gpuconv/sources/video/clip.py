@@ -126,7 +126,7 @@ class Clip:
             self.request = replace(self.request, substitute_formats=formats, drops_codes=drops_codes)
         if stream.crop:
             self._request_exact_crop(stream.crop)
-        self._opening_position = self.decoder.process.position
+        self._opening_position = 0 if self.file.live else self.decoder.process.position
 
     def prefers_gpu(self, request: DecodeRequest, *, last: int | None, sparse: bool) -> bool:
         """Decide whether a GPU is to decode this request, which drops no packets. Call this before `play`.

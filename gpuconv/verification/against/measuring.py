@@ -80,7 +80,8 @@ def compare(
         if progress:
             progress(Progress(comparison.frames, job.source.expected))
 
-    array_count = output.target.type.kind == "array" and job.options.count  # an array holds exactly --count frames
+    count = job.options.count and min(job.options.count, job.options.limit or job.options.count)
+    array_count = output.target.type.kind == "array" and count  # An array repeats frames to hold exactly so many.
     collect()
     with ThreadPoolExecutor(threads) as pool:
         for info, spec, source in _input_frames(job, output):
