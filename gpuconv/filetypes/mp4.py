@@ -20,22 +20,22 @@ def mark_tracks(path: Path, streams: Sequence[StreamInfo]) -> None:
     In QuickTime, FFmpeg writes only the languages that have a Macintosh code. That omits "deu", "fre" and many others.
     """
     with path.open("r+b") as file:
-        (movie,) = _boxes(file, (0, file.seek(0, os.SEEK_END)), b"moov")
-        for track, stream in zip(list(_boxes(file, movie, b"trak")), streams, strict=False):
+        (movie,) = boxes(file, (0, file.seek(0, os.SEEK_END)), b"moov")
+        for track, stream in zip(list(boxes(file, movie, b"trak")), streams, strict=False):
             if stream.kind == "subtitle" and "default" not in stream.dispositions:
-                ((header, _),) = _boxes(file, track, b"tkhd")
+                ((header, _),) = boxes(file, track, b"tkhd")
                 flags_at = header + 3  # This is the last of the three bytes of flags, which follow the version.
                 _write(file, flags_at, bytes([_read(file, flags_at, 1)[0] & ~_ENABLED]))
             if stream.language and re.fullmatch("[a-z]{3}", stream.language):
-                (media,) = _boxes(file, track, b"mdia")
-                ((_, end),) = _boxes(file, media, b"mdhd")
+                (media,) = boxes(file, track, b"mdia")
+                ((_, end),) = boxes(file, media, b"mdhd")
                 # The language starts four bytes before the end of the media header, with five bits for each letter.
                 if int.from_bytes(_read(file, end - 4, 2)) == _NO_LANGUAGE:
                     first, second, third = (ord(letter) - 0x60 for letter in stream.language)
                     _write(file, end - 4, (first << 10 | second << 5 | third).to_bytes(2))
 
 
-def _boxes(file: BinaryIO, within: tuple[int, int], kind: bytes) -> Iterator[tuple[int, int]]:
+def boxes(file: BinaryIO, within: tuple[int, int], kind: bytes) -> Iterator[tuple[int, int]]:
     """Yield the start and the end of the content of each box of one kind, within a range of the file."""
     start, end = within
     while start < end:

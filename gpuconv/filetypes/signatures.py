@@ -41,6 +41,8 @@ _SIGNATURES = (
     Signature("ASF", rb"\x30\x26\xb2\x75\x8e\x66"),
     Signature("MXF", rb"\x06\x0e\x2b\x34\x02"),
     Signature("NUT", rb"nut/multimedia"),
+    # This is Motion JPEG as a camera sends it over HTTP. A boundary and some lines of header come before each picture.
+    Signature("multipart JPEG", rb"(\r?\n)*--[ -~]+\r?\n([ -~]*\r?\n)+\xff\xd8\xff"),
     Signature("MPEG-TS", rb"(G.{187}){4}|(....G.{187}){4}", certain=False),
     Signature("MPEG stream", rb"\0\0\0?\x01", certain=False),
 )
@@ -54,6 +56,7 @@ _TGA = Signature(
 # FFmpeg is told which demuxer to use for these types. It gets no file name, and does not always recognise the content.
 DEMUXERS = {
     "JPEG": "mjpeg",
+    "multipart JPEG": "mjpeg",  # FFmpeg's own demuxer for it reports an error at the normal end of the stream.
     # FFmpeg takes a transport stream of under 2 kB for an elementary stream, and decodes the packet headers as pixels.
     "MPEG-TS": "mpegts",
     "H.263": "h263",

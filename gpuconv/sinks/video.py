@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuconv.errors import FrameCountError, OutputError
-from gpuconv.filetypes import matroska
+from gpuconv.filetypes import matroska, mp4_length
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.filetypes.negotiation import Negotiation
 from gpuconv.filetypes.streams import OtherTracks
@@ -88,6 +88,8 @@ class VideoSink(FileSink[Pieces]):
                 self._source.damaged(f"{tracks.name} is damaged ({change}).")
         self.encoder_seconds = self._workspace.seconds
         with writing(self._workspace.name):
+            if self._container.is_mp4 and (header := mp4_length.header_for(result, self._end)):
+                result = header.write_file(self._workspace.new_file())
             self.bytes_written = result.stat().st_size
             self._file.adopt(result)
         super().finish()
@@ -114,7 +116,7 @@ class VideoSink(FileSink[Pieces]):
             *("-f", "matroska", "-i", "pipe:0"),
             *("-fps_mode", "passthrough", "-enc_time_base", time_base, "-pix_fmt", "+"),
             *codec.encoder_arguments(self._negotiation.crf, result.format.depth),
-            # With B-frames and long pauses between frames, an MP4 file would declare too short a duration.
+            # With B-frames, an MP4 file cannot give the last frame its own duration, which --dedupe may make long.
             *(("-bf", "0") if options.dedupe and self._container.is_mp4 and not options.out_fps else ()),
             *("-color_range", "pc" if colour.range == "full" else "tv"),
             *(("-threads", str(options.threads)) if options.threads else ()),
@@ -164,7 +166,10 @@ class VideoSink(FileSink[Pieces]):
         is_cut = options.selection.has_end or bool(options.limit) or tracks.outlasts
         span = Span(tracks.origin + self._start, self._end, is_cut, tracks.info.end)
         muxer = muxing.Muxer(self._workspace, tracks, container, span, options, source.warn)
-        return muxer.join(self._encoded, self._track_arguments(tracks), keep_timecode=timecode)
+        arguments = self._track_arguments(tracks) + (
+            mp4_length.copying_arguments(self._end) if container.is_mp4 else []
+        )
+        return muxer.join(self._encoded, arguments, keep_timecode=timecode)
 
     def _set_aside(self) -> str:
         """Keep frames that do not match --like, since their pipe cannot be read again. Return what to tell the user."""

@@ -1,5 +1,6 @@
 """`gpuconv.Video` gives the frames that `gpuconv.read` gives, in any order."""
 
+import io
 import multiprocessing
 import os
 import pickle
@@ -138,3 +139,18 @@ def test_refusals(clip, tmp_path):
         gpuconv.Video("-")
     with pytest.raises(InputError):
         gpuconv.Video(tmp_path / "missing.mp4")
+
+
+@pytest.mark.parametrize("kind", ["bytes", "long bytes", "BytesIO", "file"])
+def test_an_input_without_a_path_can_be_pickled_and_forked(clip, frames, monkeypatch, kind):
+    if kind == "long bytes":
+        monkeypatch.setattr("gpuconv.api.video._MAX_COPIED_BYTES", 0)
+    data, descriptors = clip.read_bytes(), len(os.listdir("/proc/self/fd"))
+    with clip.open("rb") as file:
+        video = gpuconv.Video({"file": file, "BytesIO": io.BytesIO(data)}.get(kind, data))
+    assert len(os.listdir("/proc/self/fd")) <= descriptors + (kind in ("long bytes", "file"))
+    assert np.array_equal(pickle.loads(pickle.dumps(video))[[25, 3]], frames[[25, 3]])
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(int((video[-1] != frames[-1]).any())))
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and np.array_equal(video[7], frames[7])

@@ -226,3 +226,19 @@ def test_other_misuse():
     with pytest.raises(UsageError, match="cannot be copied"):
         pickle.dumps(Writer("out.mp4"))
     assert written("out.mp4", FRAMES, in_fps=5, explain=True).plan and names(Path()) == []
+
+
+def test_a_list_and_a_limit_select_among_the_written_frames():
+    written("out.npy", FRAMES, frames=[4, 1, 2], limit=2)
+    assert np.array_equal(np.load("out.npy"), FRAMES[[1, 2]])
+    written("kept.npy", FRAMES[[0, 0, 1, 1, 2]], dedupe=True, limit=2)
+    assert np.array_equal(np.load("kept.npy"), FRAMES[:2])
+    with pytest.raises(gpuconv.InputError, match="has 5 frames, so there is no frame 5"):
+        written("missing.npy", FRAMES, frames=[1, 5])
+    assert not Path("missing.npy").exists()
+
+
+@pytest.mark.parametrize("options", [{"frame": -1}, {"frames": ":-2"}, {"times": 0.1}, {"keyframes": True}], ids=str)
+def test_selections_that_need_a_file_are_refused(options):
+    with pytest.raises(UsageError, match="writer|in advance"):
+        Writer("out.npy", **options)

@@ -18,6 +18,7 @@ from gpuconv.batching.record import NAME
 from gpuconv.cli.commands import run
 from tests.support import ROOT
 from tests.support.batches import clips, counts, stills, tree
+from tests.support.ffmpeg import B_FRAMES, count_in, counting_clip
 from tests.support.outputs import pixels
 
 
@@ -212,3 +213,21 @@ def test_the_record_of_a_long_video_stays_short():
     gpuconv.batch("a.y4m", "out/{name}.rgb", index="i.jsonl", in_fps="30000/1001")
     assert column("i.jsonl", "index", "time") == [(index, round(index * 1001 / 30000, 6)) for index in range(5000)]
     assert Path("out", NAME).stat().st_size < 3000
+
+
+@pytest.mark.parametrize(
+    ("options", "indices"),
+    [
+        ({"frames": [-1, 2]}, [2, 11]),
+        ({"times": [0.05, 0.25]}, [1, 7]),
+        ({"keyframes": True}, [0, 6]),
+        ({"count": 4, "limit": 2}, [1, 4]),
+    ],
+    ids=str,
+)
+def test_the_index_follows_the_selection_through_a_resume(options, indices):
+    counting_clip("a.mp4", *B_FRAMES, frames=12)
+    gpuconv.batch("a.mp4", "out/{name}.npy", **options)
+    report = gpuconv.batch("a.mp4", "out/{name}.npy", index="index.jsonl", **options)
+    assert column("index.jsonl", "index") == [(index,) for index in indices]
+    assert [count_in(frame) for frame in np.load("out/a.npy")] == indices and report.skipped == 1

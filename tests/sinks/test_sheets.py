@@ -40,7 +40,15 @@ def test_a_sheet_is_what_ffmpegs_tile_filter_makes_of_evenly_spread_frames():
 
 @pytest.mark.parametrize(
     ("options", "indices"),
-    [({"start": 0.4}, [5, 7, 9, 11]), ({"frames": "::5"}, [0, 5, 10]), ({"count": 2}, [3, 9]), ({"frame": 7}, [7])],
+    [
+        ({"start": 0.4}, [5, 7, 9, 11]),
+        ({"frames": "::5"}, [0, 5, 10]),
+        ({"count": 2}, [3, 9]),
+        ({"frame": 7}, [7]),
+        ({"frames": [-1, 2]}, [2, 11]),
+        ({"times": "0.05,0.45"}, [0, 4]),
+        ({"limit": 4}, [0, 1, 2, 3]),
+    ],
     ids=str,
 )
 def test_other_selections(options, indices):

@@ -354,3 +354,21 @@ def test_a_disk_that_fills_up_under_ffmpeg(tmp_path, monkeypatch, container, ful
     with pytest.raises(DiskFullError, match=rf"a\.{container} cannot be written: No space .* The disk is full"):
         gpuconv.convert(clip, tmp_path / f"a.{container}")
     assert names(tmp_path) == ["in.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("pauses", "frames", "name"),
+    [({11: 90}, 12, "x.mp4"), ({8: 90, 9: 60}, 12, "x.mov"), ({8: 90, 9: 60}, 10, "x.mp4"), ({1: 120}, 12, "x.mp4")],
+    ids=str,
+)
+@pytest.mark.parametrize("no_audio", [False, True])
+def test_pauses_near_the_ends_of_an_mp4_file_keep_its_length(tmp_path, pauses, frames, name, no_audio):
+    times = "+".join(["N", *(f"{length}*gte(N,{index})" for index, length in pauses.items())])
+    inputs = ("-f", "lavfi", "-i", "testsrc2=s=96x64:r=30", "-f", "lavfi", "-i", "sine=d=1")
+    timing = ("-vf", f"trim=end_frame={frames},setpts='{times}'", "-fps_mode", "passthrough")
+    ffmpeg(*inputs, *timing, "-c:v", "ffv1", "-c:a", "pcm_s16le", source := tmp_path / "in.mkv")
+    gpuconv.convert(source, output := tmp_path / name, no_audio=no_audio)
+    seconds = (frames + sum(pauses.values())) / 30
+    assert f"Duration: 00:00:{seconds:05.2f}" in description(output)
+    assert gpuconv.probe(output).duration == pytest.approx(seconds, abs=0.002)
+    assert timestamps(output) == pytest.approx(timestamps(source), abs=0.0001)

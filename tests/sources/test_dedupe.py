@@ -131,3 +131,12 @@ def test_an_animation_keeps_its_length_and_a_batch_lists_the_source_times():
         gpuconv.batch("in.npy", name + "/{name}.gif", index=f"{name}.jsonl", in_fps=10, dedupe=True, **options)
         with open(f"{name}.jsonl") as rows:
             assert [(row["index"], row["time"]) for row in map(json.loads, rows)] == [(0, 0), (2, 0.2)]
+
+
+def test_the_limit_counts_the_frames_that_are_kept_and_cuts_the_audio():
+    levels = [50] * 7 + [70, 90, 110, 130] + [150] * 19
+    filmed([np.full((48, 64, 3), level) for level in levels], 0, "-f", "lavfi", "-i", "sine=d=3", name="in.mp4")
+    assert kept("in.mp4", limit=3) == [0, 7, 8]
+    for options, seconds in (({"dedupe": True, "limit": 3}, 0.9), ({"limit": 5}, 0.5), ({"times": [1, 1.1]}, 0.2)):
+        gpuconv.convert("in.mp4", "out.mkv", overwrite=True, **options)
+        assert beep_in("out.mkv")[1] == pytest.approx(seconds, abs=0.05)

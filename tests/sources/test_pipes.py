@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -256,3 +257,47 @@ def test_a_playlist_opens_nothing(tmp_path, text):
     for read in (piped_frames, frames_of):
         with pytest.raises(InputError, match="is a playlist"):
             read(text.format(tmp_path / "other.ts").encode())
+
+
+def test_lists_keyframes_and_limits():
+    data = stream("mkv")
+    full = frames_of(data)
+    assert piped_frames(data, frames=[41, 3]) == [full[3], full[41]]
+    assert piped_frames(data, keyframes=True, start=0.1) == full[20::20]
+    assert piped_frames(data, start=1, fps=5, limit=2, dedupe=True) == [full[25], full[30]]
+    assert [index for index, _, _ in piped_frames(stream("png"), times=[0.05, 1])] == [1, 25]
+    with pytest.raises(InputError, match="has 60 frames, so there is no frame 60"):
+        piped_frames(data, frames=[3, 60])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("mkv", {"frame": -1}, "counts from the end"),
+        ("png", {"frames": "-3:"}, "counts from the end"),
+        ("mkv", {"times": 1}, "--start with --limit 1"),
+        ("png", {"keyframes": True}, "applies to compressed video"),
+    ],
+)
+def test_selections_that_a_pipe_cannot_give(kind, options, message):
+    with pytest.raises(UsageError, match=message):
+        piped_frames(stream(kind), **options)
+
+
+@pytest.mark.parametrize("read", [frames_of, piped_frames])
+def test_multipart_jpeg_is_damaged_only_if_it_ends_inside_a_picture(read):
+    data = ffmpeg("-f", "lavfi", "-i", "testsrc2=s=96x64:r=25:d=0.2", "-f", "mpjpeg", "-")
+    closed, without_lengths = data.removesuffix(b"\r\n") + b"--\r\n", re.sub(rb"Content-length: \d+\r\n", b"", data)
+    assert len(whole := read(data)) == 5 and read(closed) == read(without_lengths) == whole
+    with pytest.raises(InputError, match="damaged"):
+        read(data[:-500])
+
+
+def test_a_file_of_several_pngs_gives_what_a_pipe_gives():
+    data = b"".join(image("PNG", seed, (24 + seed, 16)) for seed in range(3))
+    assert len(frames := frames_of(data)) == 3 and frames == piped_frames(data)
+    assert frames_of(data, frame=-1) == frames[-1:] and frames_of(data + b"other bytes") == frames
+    assert [pixels for _, _, pixels in frames_of(as_folder(data, data))] == 2 * [pixels for _, _, pixels in frames]
+    for damaged in (data[:-300], data + data[:5]):
+        with pytest.raises(InputError, match="damaged PNG"):
+            frames_of(damaged)

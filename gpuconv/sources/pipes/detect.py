@@ -32,14 +32,14 @@ def open_encoded_pipe(
     if signature and signature.name in ("PNG", "JPEG"):
         splitter = PictureSplitter(stream, head)
         if not splitter.starts_with_animation():
-            from gpuconv.sources.pipes.images import PipedImagesSource
-
-            return PipedImagesSource(stream, splitter, options, warn)
+            return _open_images(stream, splitter, options, warn)
         return open_file(_copy_to_file(stream, splitter.unread))
 
     head += stream.read(HEAD_BYTES - len(head))
     signature = identify_head(head)
     kind = signature.name if signature else kind_of_unsigned_head(stream.name, head)
+    if kind == "multipart JPEG":
+        return _open_images(stream, PictureSplitter(stream, head), options, warn)
     if kind == "MP4":
         head, is_streamable = _read_mp4_header(stream, head)
     elif signature:
@@ -49,6 +49,12 @@ def open_encoded_pipe(
     if is_streamable:
         return PipedVideoSource(stream, head, options, warn, kind)
     return open_file(_copy_to_file(stream, head))
+
+
+def _open_images(stream: ByteStream, splitter: PictureSplitter, options: Options, warn: Warn) -> Source:
+    from gpuconv.sources.pipes.images import PipedImagesSource
+
+    return PipedImagesSource(stream, splitter, options, warn)
 
 
 def _read_mp4_header(stream: ByteStream, head: bytes) -> tuple[bytes, bool]:

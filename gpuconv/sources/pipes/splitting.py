@@ -14,6 +14,7 @@ MAX_PICTURE_BYTES = 2**30
 _PNG_SIGNATURE, _PNG_END = b"\x89PNG\r\n\x1a\n", b"IEND\xaeB`\x82"
 _SIGNATURE = re.compile(re.escape(_PNG_SIGNATURE) + b"|" + re.escape(JPEG_SIGNATURE))
 _PADDING = b"\0\xff\r\n"
+_PART_HEADER = re.compile(rb"--[ -~\t\r\n]*")  # the boundary and the header of one part of multipart JPEG
 _MPF_LABEL, _MPF_ENTRIES_TAG = b"MPF\0", 0xB002
 
 
@@ -22,7 +23,7 @@ class PipedPicture(NamedTuple):
 
     kind: str  # the name of its signature
     data: bytes
-    skipped: bytes  # the bytes before it that belong to no picture, without padding
+    skipped: bytes  # the bytes before it that belong to no picture, without padding or a part's header
 
     @property
     def follows_a_loss(self) -> bool:
@@ -60,6 +61,8 @@ class PictureSplitter:
         """Return the next picture. If the pipe ends inside it, return the part that is there."""
         while True:
             skipped = self._take(self._next_start()).strip(_PADDING)
+            if _PART_HEADER.fullmatch(skipped):
+                skipped = b""
             attached_bytes = self._attached.pop(self._offset, 0)
             if self._buffer.startswith(_PNG_SIGNATURE):
                 return PipedPicture("PNG", self._take(self._png_end()), skipped)

@@ -17,7 +17,6 @@ from gpuconv.sources.stream import ByteStream
 from gpuconv.sources.video.clip import Clip
 from gpuconv.sources.video.command import DecodeRequest
 from gpuconv.sources.video.damage.detector import DamageDetector
-from gpuconv.sources.video.sequence_headers import HEADER_PATTERNS
 from gpuconv.sources.video.source import VideoSource
 from gpuconv.system.spool import Spool
 
@@ -32,12 +31,17 @@ _MAX_AUDIO_LAG = 2  # The audio of a frame may come so many seconds later in the
 class _PipedClip(Clip):
     """A clip whose decoder is fed from the spool. Other runs of FFmpeg read the spool's file, as far as it goes."""
 
-    def __init__(self, spool: Spool, request: DecodeRequest, damage: DamageDetector) -> None:
+    def __init__(self, spool: Spool, request: DecodeRequest, damage: DamageDetector, warn: Warn) -> None:
         super().__init__(spool.file, request, damage)
-        self._spool = spool
+        self._spool, self._warn = spool, warn
 
     def start(self) -> None:
         self.decoder.start(self._spool)
+
+    def _new_header_tracker(self) -> PipedHeaderTracker | None:
+        if self.info.container not in SEARCHABLE_CONTAINERS:
+            return None
+        return PipedHeaderTracker(self._spool, self.info, self.request, self.first, self._warn)
 
 
 class PipedVideoSource(VideoSource):
@@ -126,15 +130,12 @@ class PipedVideoSource(VideoSource):
     def _new_clip(self, request: DecodeRequest, damage: DamageDetector) -> Clip:
         damage = PipeDamageDetector(self._spool, self._hevc, self._signature, self.warn, self._damaged_after)
         arguments = _QUICK_START + (_DROP_SHORT_PACKETS if self._signature in _SIZED_PACKETS else ())
-        return _PipedClip(self._spool, replace(request, pipe_arguments=arguments), damage)
+        return _PipedClip(self._spool, replace(request, pipe_arguments=arguments), damage, self.warn)
 
     def _begin(self) -> None:
         super()._begin()
-        clip = self._clip
-        if clip.info.chosen.codec in HEADER_PATTERNS and clip.info.container in SEARCHABLE_CONTAINERS:
-            clip.headers = PipedHeaderTracker(self._spool, clip.info, clip.request, clip.first, self.warn)
         # The decoder will not start again, so the rest of the stream is needed only for its other tracks.
-        info, options = clip.info, self.options
+        info, options = self._clip.info, self.options
         has_audio = info.codecs("audio") and not options.no_audio
         has_subtitles = info.codecs("subtitle") and not options.no_subtitles
         self._spool.keeps_all = self.tracks_wanted and bool(has_audio or has_subtitles)

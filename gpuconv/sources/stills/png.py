@@ -26,6 +26,7 @@ from gpuconv.sources.stills.decoded import DecodedImage, StoredNumbers
 from gpuconv.sources.stills.reader import ImageReader
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 _PALETTE = 3  # a colour type
 _CHANNELS = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}  # by colour type
 # For each pass of an interlaced picture: its first column, its first row, and the distances between columns and rows.
@@ -39,13 +40,21 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
 
 class PngReader(ImageReader):
-    """Reads a PNG file that is not animated."""
+    """Reads a PNG file that is not animated. If more PNG files follow it directly, each of them is a page."""
 
     def open(self) -> None:
+        data = self.file.read_at(0)
+        self._pictures = list(_picture_ranges(data))
+        self.pages = len(self._pictures)
+        if (rest := data[self._pictures[-1].stop :]) and _SIGNATURE.startswith(rest):
+            self.lost_pages = "it ends inside the signature of a picture"
+        self._parse(data[: self._pictures[0].stop])
+
+    def _parse(self, png: bytes) -> None:
         self._chunks: dict[bytes, bytes] = {}  # the first chunk of each type; the key of a text chunk is its keyword
         self._broken = set[bytes]()  # the types of the chunks with a wrong checksum
         pixel_chunks = []
-        for kind, content, is_broken in _read_chunks(self.file.read_at(0)):
+        for kind, content, is_broken in _read_chunks(png):
             if is_broken:
                 self._broken.add(kind)
             if kind == b"IDAT":
@@ -58,6 +67,8 @@ class PngReader(ImageReader):
         self.check_size(*struct.unpack_from(">II", self._chunks.get(b"IHDR", b"")))
 
     def decode(self, page: int) -> DecodedImage:
+        if page:
+            self._parse(self.file.read_at(self._pictures[page].start, len(self._pictures[page])))
         chunks, passes = self._chunks, self._interlace_passes()
         length = sum(row_count * row_bytes for row_count, row_bytes in passes)
         rows, damage = self._inflate_rows(length)
@@ -164,6 +175,30 @@ def _stored_numbers(samples: NDArray[Any], depth: int, channels: int) -> StoredN
 
 def _unscaled(samples: NDArray[Any], depth: int) -> NDArray[Any]:
     return samples >> (8 - depth) if depth < 8 else samples
+
+
+def _picture_ranges(data: bytes) -> Iterator[range]:
+    """Yield the bytes of each PNG file that starts right after the end of the one before. There is at least one."""
+    start = 0
+    while True:
+        last = _last_chunk(data, start)
+        if data.startswith(_END, last):
+            end = last + len(_END)
+        else:  # The picture is damaged, so it reaches up to the next one.
+            end = following + len(_END) if (following := data.find(_END + _SIGNATURE, last)) >= 0 else len(data)
+        yield range(start, end)
+        if not data.startswith(_SIGNATURE, start := end):
+            return
+
+
+def _last_chunk(data: bytes, start: int) -> int:
+    """Return where the end marker of the PNG file at `start` is. If the chain of chunks breaks, return where."""
+    last = following = start + len(_SIGNATURE)
+    while data[following + 4 : following + 8].isalpha():
+        last, following = following, following + 12 + int.from_bytes(data[following : following + 4])
+        if data.startswith(_END, last):
+            break
+    return last
 
 
 def _read_chunks(png: bytes) -> Iterator[tuple[bytes, memoryview, bool]]:

@@ -80,10 +80,8 @@ class Clip:
     @cached_property
     def headers(self) -> HeaderTracker | None:
         """The tracker of the sequence headers, if those of this codec can be followed."""
-        if self.info.chosen.codec not in HEADER_PATTERNS or self.file.live:
-            return None
-        tracker = HeaderTracker(self.file, self.info, self.request, self.first, self._opening_position)
-        return self._resources.enter_context(closing(tracker))
+        tracker = self._new_header_tracker() if self.info.chosen.codec in HEADER_PATTERNS else None
+        return tracker and self._resources.enter_context(closing(tracker))
 
     def start(self) -> None:
         self.decoder.start(self.file)
@@ -197,6 +195,9 @@ class Clip:
         self.stop()
         assert log.latest
         return Timeline(log.times, log.time_base, log.latest.duration, log.keyframes)
+
+    def _new_header_tracker(self) -> HeaderTracker | None:
+        return HeaderTracker(self.file, self.info, self.request, self.first, self._opening_position)
 
     def _reopen(self, request: DecodeRequest) -> LoggedFrame | None:
         """Use this request from now on. Start a new run, and return its first frame."""
