@@ -86,7 +86,7 @@ def run_conversion(
         file_type += f" in {TAR.title}"
     summary = result_text(coded)
     notes = notes_on_losses(target.type, job.spec, parsed.codec) + job.notes
-    if 0 < job.frames + dropped < count and not parsed.tile:
+    if 0 < job.frames + dropped < min(count, parsed.limit or count) and not parsed.tile:
         notes.append(f"There are fewer frames than --count {count}. Only a .npy array repeats them.")
     return Report(
         input=input.name if isinstance(input, Source) else str(input),

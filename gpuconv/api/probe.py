@@ -132,14 +132,21 @@ def _with_candidates(
 def _describe(input: str | UnnamedFile, options: Options, warnings: WarningQueue) -> tuple[Probe, bool]:
     """Describe the first frame, and return whether the file's length matches that description."""
     with closing(InputReader(input, replace(options, keep_going=True), warnings.add)) as reader:
-        source, first = reader.source, reader.first_frame_info()
-        frame_format, tags = first.frame_format, first.frame_format.tags
-        colour, space = source_colour(frame_format, options), source_space(frame_format, options)
-        refuse(inapplicable_input_options(frame_format, options))
-        details = source.details()
+        source = reader.source
+        result = describe_input(str(input), reader, options, warnings)
+        return result, not isinstance(source, RawSource) or source.fits
+
+
+def describe_input(name: str, reader: InputReader, options: Options, warnings: WarningQueue) -> Probe:
+    """Describe an open input by its first frame. No frame can be read afterwards."""
+    source, first = reader.source, reader.first_frame_info()
+    frame_format, tags = first.frame_format, first.frame_format.tags
+    colour, space = source_colour(frame_format, options), source_space(frame_format, options)
+    refuse(inapplicable_input_options(frame_format, options))
+    details = source.details()
     rotation, mirrored = _rotation_and_flip(frame_format.orientation)
-    result = Probe(
-        input=str(input),
+    return Probe(
+        input=name,
         kind=source.kind,
         size=list(frame_format.orientation.apply(square_pixel_size(frame_format.visible, frame_format.pixel_aspect))),
         stored_size=list(frame_format.visible),
@@ -156,7 +163,6 @@ def _describe(input: str | UnnamedFile, options: Options, warnings: WarningQueue
         **colour_json(colour),
         **details,
     )
-    return result, not isinstance(source, RawSource) or source.fits
 
 
 def _rotation_and_flip(orientation: Orientation) -> tuple[int, bool]:

@@ -39,7 +39,12 @@ class Writer:
         parsed.refuse(
             ["count"], "needs the number of frames, which a writer learns only at the end. Use fps or frames."
         )
-        parsed.refuse([*parsed.given_in("Decoding"), "keep_exif"], "applies to files, but a writer takes arrays.")
+        if parsed.selection.counts_from_end:
+            raise UsageError("A negative frame number counts from the end, which a writer learns last. Count from 0.")
+        parsed.refuse(["times"], "needs the times of the frames in advance. Write only the frames that you want.")
+        parsed.refuse(
+            [*parsed.given_in("Decoding"), "keyframes", "keep_exif"], "applies to files, but a writer takes arrays."
+        )
         target = parse_target(output, parsed.container)
         refuse(negotiate(target, parsed, None).inapplicable)
         self.report: Report | None = None  # This is set when the output is complete.

@@ -49,7 +49,7 @@ class InputReader:
             if options.dedupe_steps is not None:
                 from gpuconv.sources.dedupe import Deduplicator
 
-                self._deduplicator = Deduplicator(source, options.dedupe_steps)
+                self._deduplicator = Deduplicator(source, options.dedupe_steps, options.limit)
             for role, argument in options.pictures.items():
                 from gpuconv.sources.layers import LayerReader
 

@@ -116,6 +116,7 @@ class PushedSource(Source):
             self._index += 1
             self._handover.release()
         self.total = self._index + 1
+        self.require_frames(self.total)
         if self.like and self.timing.edges:
             self.like.check_count(self.total)
 
