@@ -54,6 +54,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   add_loops(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt -DGPUCONV_AVX2)
   add_unit(avx512_rows kernels/cpu/x86/avx512.cpp -mavx512bw -mavx512vbmi -mfma -DGPUCONV_AVX512)
   target_compile_definitions(_native PRIVATE GPUCONV_HAS_AVX2)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Float64 has no NEON code of its own, so the portable loops serve it.
+  add_unit(neon_float_loops kernels/cpu/loops.cpp -DGPUCONV_NEON -DLOOPS=neon_float_loops)
+  target_compile_definitions(_native PRIVATE GPUCONV_HAS_NEON)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION gpuconv)

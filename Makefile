@@ -17,7 +17,7 @@ PIP_INSTALL = -m pip install --quiet --disable-pip-version-check
 EDITABLE = $(PIP_INSTALL) --no-build-isolation -Cbuild-dir='build/{wheel_tag}'
 install = $(BIN)/python $(EDITABLE) -e '.$(if $(1),[$(1)])' && $(BIN)/python -m compileall -q gpuconv cli
 
-.PHONY: demo test test-cuda12 lint sanitize wheel-check bench gpu-check docs digests clean
+.PHONY: demo test test-cuda12 test-arm lint sanitize wheel-check bench gpu-check docs digests clean
 
 $(VENV)/ready:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpuconv needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -42,6 +42,11 @@ test-cuda12: $(VENV)/ready
 	build/cuda12/bin/python $(PIP_INSTALL) --no-compile 'gpuconv[cuda12]' pytest pytest-xdist
 	build/cuda12/bin/pytest --numprocesses auto --maxprocesses 8 tests/backends/cuda/test_nvrtc.py tests/backends/cuda/test_fake_cupy.py \
 		tests/backends/cuda/test_png.py::test_the_kernels_compile_cleanly_with_nvrtc -k 'not sm_120'
+
+# The build for 64-bit Arm, in build/arm. Another kind of machine cross-compiles it and runs it under QEMU, and must have
+# Debian's apt. ARM_TESTS replaces the usual checks with these arguments of pytest.
+test-arm:
+	PYTHON=$(PYTHON) bash .ci/check-arm $(ARM_TESTS)
 
 # mypy and import-linter cannot see cli/ and kernels/ as parts of the package, so they are staged as they are installed.
 # With -S, Python ignores the editable install and finds the staged package.

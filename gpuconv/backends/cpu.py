@@ -26,7 +26,7 @@ WORKSPACE_BYTES = 2**20  # Small frames go through the passes together, while th
 MAX_REUSED_WORKSPACE_BYTES = 256 * 2**20
 MIN_SAMPLES_PER_THREAD = 2**20  # This is about 100 microseconds of work.
 
-_ISA_TITLES = {"avx2": "AVX2", "avx512": "AVX-512"}
+_ISA_TITLES = {"avx2": "AVX2", "avx512": "AVX-512", "neon": "NEON"}
 _ISAS = _native.instruction_sets()  # The best one is first.
 _EMPTY = np.empty(0, np.uint8)
 _per_thread = threading.local()

@@ -19,6 +19,8 @@
 #include "x86/rgb_to_luma_avx2.h"
 #include "x86/yuv420_to_rgb_avx2.h"
 #include "x86/yuv_to_rgb_avx2.h"
+#elif defined(WITH_NEON)
+#include "arm/yuv_to_rgb_neon.h"
 #endif
 
 namespace {
@@ -38,6 +40,8 @@ NamedLoop choose_loop(const Work& work) {
     if (matches_downsample_rgb(work)) return {"downsample_rgb", convert_downsample_rgb};
     if (matches_mix(work)) return {"mix", convert_mix};
     if (matches_weighted_mix(work)) return {"weighted_mix", convert_weighted_mix};
+#elif defined(WITH_NEON)
+    if (matches_yuv_to_rgb(work)) return {"yuv_to_rgb", convert_yuv_to_rgb};
 #endif
 #ifndef GPUCONV_DOUBLE
     if (work.structure.sampler == WARP) return {"warp", convert_warp};

@@ -35,3 +35,4 @@ struct Loops {
 
 extern const Loops portable_float_loops, portable_double_loops;
 extern const Loops avx2_float_loops, avx2_double_loops;
+extern const Loops neon_float_loops;

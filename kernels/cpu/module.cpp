@@ -47,6 +47,9 @@ std::vector<InstructionSet> usable_sets() {
         usable.push_back({"avx2", &avx2_float_loops, &avx2_double_loops});
     }
 #endif
+#ifdef GPUCONV_HAS_NEON
+    usable.push_back({"neon", &neon_float_loops, &portable_double_loops});  // Every 64-bit Arm processor has NEON.
+#endif
     usable.push_back({"portable", &portable_float_loops, &portable_double_loops});
     return usable;
 }

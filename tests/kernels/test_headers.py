@@ -16,11 +16,14 @@ FLAGS = {
     "portable": [],
     "avx2": ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt", "-DGPUCONV_AVX2"],
     "avx512": ["-mavx512bw", "-mavx512vbmi", "-mfma", "-DGPUCONV_AVX512"],
+    "neon": ["-DGPUCONV_NEON"],
 }
-COMPILABLE = list(FLAGS) if platform.machine() == "x86_64" else ["portable"]
+COMPILABLE = ["portable", "avx2", "avx512"] if platform.machine() == "x86_64" else ["portable", "neon"]
 
 
 def instruction_set_of(header):
+    if header.startswith("arm/"):
+        return "neon"
     if not header.startswith("x86/"):
         return "portable"
     return "avx512" if "avx512" in header else "avx2"
@@ -40,9 +43,8 @@ def test_a_header_compiles_alone(header):
 
 
 def test_the_headers_compile_in_reverse_order():
-    """This uses AVX2 on x86, because the generic headers then include more."""
-    instruction_set = "avx2" if "avx2" in COMPILABLE else "portable"
+    """This uses AVX2 or NEON, because the generic headers then include more."""
+    instruction_set = COMPILABLE[1]
     headers = [header for header in HEADERS if instruction_set_of(header) in ("portable", instruction_set)]
-    if instruction_set != "portable":
-        headers.remove("generic/vector_portable.h")  # A unit has only one set of vector operations.
+    headers.remove("generic/vector_portable.h")  # A unit has only one set of vector operations.
     check_syntax(reversed(headers), instruction_set)

@@ -5,6 +5,8 @@
 #include "vector.h"
 #ifdef WITH_AVX2
 #include "../x86/write_avx2.h"
+#elif defined(WITH_NEON)
+#include "../arm/write_neon.h"
 #endif
 
 namespace {
@@ -48,7 +50,7 @@ INLINE void merge_row(const Byte* __restrict from, int width, Byte* __restrict i
     into[(width - 1) * sizeof(Word)] = from[width - 1];
 }
 
-#ifdef WITH_AVX2
+#if defined(WITH_AVX2) || defined(WITH_NEON)
 
 // Places a square of LANES x LANES elements of a rotated result, starting at column x of row y.
 template <int E>
@@ -74,7 +76,7 @@ void place_elements(const Placement at, int width, int rows) {
         // The result is rotated. This order finishes each of its rows in one visit.
         for (int x = 0; x < width; x += LANES) {
             int y = 0;
-#ifdef WITH_AVX2
+#if defined(WITH_AVX2) || defined(WITH_NEON)
             if constexpr (E <= 4) {
                 if (magnitude(at.row_stride) == E && x + LANES <= width) {
                     for (; y + LANES <= rows; y += LANES) rotate_square<E>(at, x, y);
@@ -96,7 +98,7 @@ void place_elements(const Placement at, int width, int rows) {
             merge_row<unsigned>(from, width, into);
         } else {
             int x = 0;
-#ifdef WITH_AVX2
+#if defined(WITH_AVX2) || defined(WITH_NEON)
             if constexpr (E <= 4) x = at.column_stride == -E ? mirror_row<E>(from, width, into) : 0;
 #endif
             place_one_by_one<E>(at, x, width, y, y + 1);

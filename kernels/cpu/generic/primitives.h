@@ -11,6 +11,9 @@
 #if defined(GPUCONV_AVX2) && !defined(GPUCONV_DOUBLE)
 #define WITH_AVX2
 #endif
+#if defined(GPUCONV_NEON) && !defined(GPUCONV_DOUBLE)
+#define WITH_NEON
+#endif
 
 #define INLINE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")

@@ -4,6 +4,9 @@
 #pragma once
 
 #include "vector.h"
+#ifdef WITH_NEON
+#include "../arm/read_neon.h"
+#endif
 
 namespace {
 
@@ -97,6 +100,10 @@ void sum_rows_of(const SourceRows source, int samples, Real* into) {
         };
     };
     if (samples < LANES) return sum_vectors<T, 1>(source, source.top, stride, first_lanes(samples), into);
+#ifdef WITH_NEON
+    const auto value = [shift = source.shift](Ints elements) { return value_of<T>(elements, shift); };
+    if (sum_rows_in_blocks<T>(source, value, samples, into)) return;
+#endif
     if (stride == SIZE) {
         return sum_whole_vectors<T, 8>(
             source, SIZE, [](const Byte* at) { return load_elements<SIZE>(at); }, samples, into);

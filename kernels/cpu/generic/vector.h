@@ -9,6 +9,8 @@
 #include "../x86/vector_avx512.h"
 #elif defined(WITH_AVX2)
 #include "../x86/vector_avx2.h"
+#elif defined(WITH_NEON)
+#include "../arm/vector_neon.h"
 #else
 #include "vector_portable.h"
 #endif

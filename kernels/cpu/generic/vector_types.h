@@ -1,4 +1,4 @@
-// The vector types of the portable and AVX2 loops, and the conversions between them.
+// The vector types of the portable, AVX2 and NEON loops, and the conversions between them.
 #pragma once
 
 #include "primitives.h"

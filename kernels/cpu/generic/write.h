@@ -7,6 +7,8 @@
 #include "vector.h"
 #ifdef WITH_AVX2
 #include "../x86/write_avx2.h"
+#elif defined(WITH_NEON)
+#include "../arm/write_neon.h"
 #endif
 
 namespace {
@@ -70,6 +72,8 @@ void write_pixels(const ChannelRows rows, int pixels, Real max_code, int shift, 
     int x = 0;
 #ifdef WITH_AVX2
     if constexpr (T == UINT8) x = write_bytes<Count>(rows.channels, pixels, into);
+#elif defined(WITH_NEON)
+    x = int(write_blocks<T, Count>(rows.channels, pixels, max_code, shift, into));
 #endif
     for (; x + LANES <= pixels; x += LANES) write_vector<T, Count>(rows.channels, x, max_code, shift, into + x * E);
     if (x < pixels) {

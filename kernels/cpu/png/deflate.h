@@ -10,6 +10,14 @@
 
 namespace deflate {
 
+// Returns the 16 bits in the opposite order.
+inline unsigned reversed(uint16_t value) {
+    unsigned bits = __builtin_bswap16(value);
+    bits = (bits & 0x0f0f) << 4 | (bits >> 4 & 0x0f0f);
+    bits = (bits & 0x3333) << 2 | (bits >> 2 & 0x3333);
+    return (bits & 0x5555) << 1 | (bits >> 1 & 0x5555);
+}
+
 // Builds the Huffman code for these counts. No code has more than `longest` bits.
 template <unsigned N>
 Code<N> code_for(const std::array<uint32_t, N>& counts, unsigned longest) {
@@ -26,9 +34,7 @@ Code<N> code_for(const std::array<uint32_t, N>& counts, unsigned longest) {
     for (unsigned length = 2; length < 16; ++length) next[length] += 2 * next[length - 1];
     for (unsigned symbol = 0; symbol < N; ++symbol) {
         const unsigned length = code.lengths[symbol];
-        unsigned reversed = 0;
-        for (unsigned bits = next[length]++, n = 0; n < length; ++n, bits >>= 1) reversed = reversed << 1 | (bits & 1);
-        code.bits[symbol] = uint16_t(reversed);
+        code.bits[symbol] = uint16_t(reversed(uint16_t(next[length]++)) >> (16 - length));
     }
     return code;
 }
@@ -39,7 +45,12 @@ inline std::array<uint32_t, ALPHABET> count_sampled_symbols(const Symbol* symbol
     uint32_t seen[2][SYMBOLS] = {};
     const size_t period = sample_period(unsigned(count));
     for (size_t first = 0; first < count; first += period) {
-        for (size_t i = first; i < std::min(first + SAMPLE, count); ++i) ++seen[i % 2][symbols[i]];
+        if (first + SAMPLE <= count) {
+#pragma GCC unroll 32
+            for (size_t i = 0; i < SAMPLE; ++i) ++seen[i % 2][symbols[first + i]];
+        } else {
+            for (size_t i = first; i < count; ++i) ++seen[0][symbols[i]];
+        }
     }
     std::array<uint32_t, ALPHABET> counts = {};
     for (unsigned symbol = 0; symbol < RUN_CODE; ++symbol) counts[symbol] = seen[0][symbol] + seen[1][symbol];

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "../generic/primitives.h"
+#ifdef WITH_NEON
+#include "../arm/paeth_neon.h"
+#endif
 
 namespace {
 
@@ -24,7 +27,11 @@ INLINE Byte paeth_predictor(Byte left, Byte above, Byte corner) {
 // Filters a row of `bytes` bytes. `above` is the unfiltered row before it.
 void paeth_row(const Byte* row, const Byte* above, size_t bytes, size_t pixel_bytes, Byte* __restrict filtered) {
     for (size_t i = 0; i < pixel_bytes; ++i) filtered[i] = Byte(row[i] - above[i]);
-    for (size_t i = pixel_bytes; i < bytes; ++i) {
+    size_t done = pixel_bytes;
+#ifdef WITH_NEON
+    done = paeth_blocks(row, above, bytes, pixel_bytes, filtered);
+#endif
+    for (size_t i = done; i < bytes; ++i) {
         filtered[i] = Byte(row[i] - paeth_predictor(row[i - pixel_bytes], above[i], above[i - pixel_bytes]));
     }
 }

@@ -6,9 +6,13 @@
 
 #ifdef WITH_AVX2
 #include <immintrin.h>
+#elif defined(WITH_NEON)
+#include "../arm/run_length_neon.h"
 #endif
 
 namespace {
+
+#ifndef WITH_NEON
 
 // Returns a bit for each of the 64 bytes from `start`, which is set if that byte equals the one before it. The bit is
 // clear for the very first byte, and for any byte past the last.
@@ -56,6 +60,8 @@ INLINE uint32_t* find_edges(const Byte* bytes, size_t count, uint32_t* edges) {
     return edges;
 }
 
+#endif
+
 // Converts `count` bytes to symbols, and returns the number of symbols. `edges` is scratch memory for count / 2
 // + 8 positions.
 size_t find_symbols(const Byte* __restrict bytes, size_t count, uint32_t* edges, Symbol* __restrict symbols) {
@@ -63,9 +69,13 @@ size_t find_symbols(const Byte* __restrict bytes, size_t count, uint32_t* edges,
     size_t done = 0;
     const auto literals = [&](size_t end) {
         if (end + SYMBOL_SLACK <= count) {
+#ifdef WITH_NEON
+            widen_literals(bytes + done, bytes + end, next);
+#else
             for (size_t i = 0; i < end - done; i += SYMBOL_SLACK) {
                 for (size_t n = 0; n < SYMBOL_SLACK; ++n) next[i + n] = bytes[done + i + n];
             }
+#endif
         } else {
             for (size_t i = 0; i < end - done; ++i) next[i] = bytes[done + i];
         }
@@ -101,6 +111,9 @@ void write_symbols(const Symbol* symbols, size_t count, const Codes& codes, BitW
         put_bits(local_writer, bits, length);
     };
     size_t i = 0;
+#ifdef WITH_NEON
+    i = write_symbol_blocks(symbols, count, codes, local_writer);
+#endif
     for (; i + 4 <= count; i += 4) write(i, i + 4);
     write(i, count);
     writer = local_writer;

@@ -56,6 +56,14 @@ GENERAL = dict.fromkeys(("yuv420_to_rgb", "yuv_to_rgb", "repack", "rgb_to_luma")
 GENERAL["downsample_rgb"] = "separable"
 
 
+def loop_on(isa, with_avx2, options):
+    """NEON has only one special loop. It is for 8-bit YUV whose chroma lies on the left."""
+    has_neon_loop = options.get("in_format") not in ("i010", "p010") and options.get("in_siting") != "center"
+    if isa == "neon" and with_avx2.startswith("yuv") and has_neon_loop:
+        return "yuv_to_rgb"
+    return with_avx2 if isa.startswith("avx") else GENERAL.get(with_avx2, with_avx2)
+
+
 @each_isa
 @pytest.mark.parametrize(
     ("options", "with_avx2"),
@@ -72,7 +80,7 @@ def test_the_expected_loop_runs(isa, options, with_avx2):
     spec = spec_for((80, 16), **options)
     arrays = [np.empty(spec.result.layout.frame_bytes, np.uint8), noise(spec)]
     loops = CpuBackend(isa).program(build_plan(spec)).run(group_buffers(spec), arrays, 1)
-    assert loops == [loop if isa != "portable" else GENERAL.get(loop, loop) for loop in with_avx2.split()]
+    assert loops == [loop_on(isa, loop, options) for loop in with_avx2.split()]
 
 
 @each_vector_isa
@@ -148,7 +156,7 @@ def test_bytes_are_mixed_by_their_own_loop(isa):
     arrays, places = [np.zeros(64, np.uint8)] * 3, [(Place(RESULT + number, 0, 1, 64),) for number in range(3)]
     buffers = tuple(zip(("result", "source", "second"), places, strict=True))
     loops = CpuBackend(isa).program(add_weighted_plan("uint8", Size(64, 1), 1, 0.3, None)).run(buffers, arrays, 1)
-    assert loops == ["mix" if isa != "portable" else "direct"]
+    assert loops == ["mix" if isa.startswith("avx") else "direct"]
 
 
 def test_the_environment_forces_an_instruction_set(monkeypatch):

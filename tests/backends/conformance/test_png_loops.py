@@ -34,7 +34,7 @@ def test_paeth_for_every_three_neighbours(isa):
 @each_isa
 @pytest.mark.parametrize("at_end", [True, False])
 def test_paeth_stays_inside_its_rows(isa, at_end):
-    for width in (1, 2, 5, 11, 32, 33):
+    for width in (1, 2, 5, 11, 22, 23, 32, 33, 64, 65):
         image = guarded(4 * width * 3, at_end=at_end).reshape(4, width, 3)
         image[:] = np.random.default_rng(width).integers(0, 256, image.shape)
         filtered = guarded(2 * (3 * width + 1), at_end=at_end).reshape(2, -1)
@@ -71,6 +71,13 @@ def test_runs_among_literals(seed):
     rng = np.random.default_rng(seed)
     count = int(4 ** rng.uniform(2, 8))
     deflated(np.repeat(rng.geometric(rng.uniform(0.01, 0.9), count) % 256, rng.geometric(rng.uniform(0.1, 1), count)))
+
+
+@pytest.mark.parametrize("spread", [0.5, 3, 12, 60])
+def test_differences_on_both_sides_of_zero(spread):
+    """These are like a filtered photo's. NEON keeps the codes of small differences and short runs in registers."""
+    rng = np.random.default_rng(0)
+    deflated(np.repeat(rng.laplace(0, spread, 40_000).astype(int) % 256, rng.zipf(2.5, 40_000) % 300))
 
 
 def test_codes_stay_short_however_skewed_the_counts():
