@@ -36,7 +36,8 @@ JOBS: dict[str, tuple[str, dict[str, object]]] = {
     "RGB to BGRA": ("rgb", {"format": "bgra"}),
     "RGB to a float16 `chw` tensor": ("rgb", {"layout": "chw", "dtype": "float16"}),
 }
-TARGETS = dict.fromkeys(list(JOBS)[:3], 2)
+# Each target is half of what GCC 12 made of gpuconv when it had only the portable loops on Arm.
+TARGETS = {"NV12 to RGB": 26.2, "NV12 to a 224x224 tensor": 11.2, PNG: 17.6}
 ISAS = ("portable", "neon")
 
 
@@ -120,8 +121,9 @@ def main() -> int:
 
     table = Table("Instructions for each pixel of a 1080p input, on 64-bit Arm", "Portable | NEON | Ratio")
     for work, portable, neon in zip(works, totals[::2], totals[1::2], strict=True):
-        cells = f"{portable / FULL_HD.pixels:.2f} | {neon / FULL_HD.pixels:.2f} | {portable / neon:.2f}"
-        table.row(work, cells, str(TARGETS.get(work, "")), portable / neon >= TARGETS.get(work, 0))
+        cells = f"{portable / FULL_HD.pixels:.1f} | {neon / FULL_HD.pixels:.1f} | {portable / neon:.2f}"
+        target = TARGETS.get(work)
+        table.row(work, cells, f"at most {target}" if target else "", not target or neon / FULL_HD.pixels <= target)
     return table.missed
 
 

@@ -60,7 +60,7 @@ template <int E>
 INLINE Ints load_elements(const Byte* from) {
     if constexpr (E == 1) return widen<1>(as<uint8x16_t>(vdupq_n_u32(load<uint32_t>(from))), 0);
     if constexpr (E == 2) return as<Ints>(vmovl_u16(load<uint16x4_t>(from)));
-    if constexpr (E == 3) return widen<3>(vcombine_u8(vld1_u8(from), as<uint8x8_t>(vdup_n_u32(load<uint32_t>(from + 8)))), 0);
+    if constexpr (E == 3) return widen<3>(vcombine_u8(vld1_u8(from), vcreate_u8(load<uint32_t>(from + 8))), 0);
     if constexpr (E == 4) return load<Ints>(from);
 }
 

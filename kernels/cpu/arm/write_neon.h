@@ -43,6 +43,16 @@ INLINE size_t write_blocks(const Real* const (&rows)[MAX_COMPONENTS], size_t pix
     return end;
 }
 
+// Copies bytes, 128 at a time, and returns how many it copied.
+INLINE size_t copy_blocks(const Byte* from, size_t bytes, Byte* into) {
+    const size_t length = bytes / 128 * 128;
+    for (const Byte* end = from + length; from < end; from += 128, into += 128) {
+        const uint8x16x4_t first = vld1q_u8_x4(from), second = vld1q_u8_x4(from + 64);
+        vst1q_u8_x4(into, first), vst1q_u8_x4(into + 64, second);
+    }
+    return length;
+}
+
 // Copies elements of E bytes in whole blocks, from `into` backwards. Returns how many elements it copied.
 template <int E>
 INLINE int mirror_row(const Byte* from, int width, Byte* into) {

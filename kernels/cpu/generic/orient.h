@@ -37,6 +37,9 @@ INLINE void place_one_by_one(const Placement& at, int left, int right, int top, 
 // Copies a row. The C library's copy is slow to start when the row is not in the cache.
 INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
     size_t at = 0;
+#ifdef WITH_NEON
+    at = copy_blocks(from, bytes, into);
+#endif
     for (; at + sizeof(Words) <= bytes; at += sizeof(Words)) store(into + at, load<Words>(from + at));
     memmove(into + at, from + at, bytes - at);
 }
