@@ -13,7 +13,7 @@ from gpuconv.model.codecs import CODECS, CONTAINERS
 from gpuconv.model.colour import MATRICES, RANGES, SITINGS
 from gpuconv.model.colour_space import COLOUR_SPACES, OUTPUT_SPACES
 from gpuconv.model.filters import DEFAULT_FILTER, FILTERS, WARP_TAPS
-from gpuconv.model.formats import COMMON_FORMATS, FORMATS, INDEX, SOURCE, TENSOR_LAYOUTS, PixelFormat
+from gpuconv.model.formats import CAPTURE_FORMATS, COMMON_FORMATS, FORMATS, INDEX, SOURCE, TENSOR_LAYOUTS, PixelFormat
 from gpuconv.model.geometry import (
     ANCHORS,
     BORDERS,
@@ -21,6 +21,7 @@ from gpuconv.model.geometry import (
     FLIPS,
     MAX_SIDE,
     ROTATIONS,
+    ROUNDINGS,
     Box,
     Resize,
     Size,
@@ -35,6 +36,7 @@ from gpuconv.options.parsers import LayerArgument
 
 DECODERS = ("software", "nvdec")
 DEFAULT_ALPHA = 0.5
+DEFAULT_DEDUPE_THRESHOLD = 8
 DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
 INTEGER_TYPES = ("uint8", "uint16")  # As values of --dtype, these only confirm the type of the format.
@@ -46,8 +48,8 @@ Inapplicable: TypeAlias = dict[str, str]
 # Each row has an option, the option that it needs, and words that say what the first one does.
 _DEPENDENT = (
     ("field_order", "deinterlace", "sets the field order for deinterlacing"),
+    ("dedupe_threshold", "dedupe", "sets the threshold for dropping duplicates"),
     ("fit", "resize", "says how the picture fits a --resize WxH"),
-    ("no_enlarge", "resize", "limits a resize"),
     ("warp_inverse", "warp", "describes a warp's matrix"),
     ("warp_size", "warp", "is the size of a warp's output"),
     ("border", "warp", "is the border of a warp"),
@@ -68,6 +70,8 @@ _EXCLUSIVE = (
     (("in_rows", "in_planes"), "both say where the planes start"),
     (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
     (("warp", "resize"), "both set the scale, and the size of a warp's output is set by --warp-size"),
+    (("resize", "shorter_side", "warp"), "both set the scale"),
+    (("warp", "center_crop"), "both choose what the output shows, and the warp's matrix can crop"),
     (("alpha", "mask", "weights"), "both give the shares of the blend"),
     (("quality", "lossless"), "both say how much an image may lose"),
     (("fill", "fill_value"), "both say what the margins hold"),
@@ -85,8 +89,8 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
-    "lossless",
-    *("in_colorspace", "colorspace"),
+    *("lossless", "shorter_side", "center_crop", "rounding"),
+    *("in_colorspace", "colorspace", "dedupe", "dedupe_threshold"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
 
@@ -135,7 +139,9 @@ class Options:
     """
 
     in_format: PixelFormat | None = _format(
-        "Raw input", "Read the input as raw frames of this pixel format (see --format). Default: from the file's name."
+        "Raw input",
+        "Read the input as raw frames of this pixel format: any of --format, gray10p, gray12p, or Bayer such as "
+        "bayer_rggb8, bayer_bggr12 or bayer_grbg10p. Default: from the file's name.",
     )
     in_size: Size | None = _value(
         "Raw input", "WxH", parsers.size, "The width and height of a raw frame. Default: from the file's name."
@@ -175,6 +181,18 @@ class Options:
         ("hwc", "chw"),
         "The order of the last three axes of a .npy array: {}. The letters mean height, width and channels. Default: "
         "a guess from its shape.",
+    )
+    black_level: int | None = _value(
+        "Raw input",
+        "N",
+        parsers.whole("the code of black, such as 64", 0, 65_534),
+        "For Bayer input: the code of a pixel that got no light, such as 64 at 10 bits. It becomes black. Default: 0.",
+    )
+    gains: tuple[float, float] | None = _value(
+        "Raw input",
+        "R,B",
+        parsers.gains,
+        "For Bayer input: multiply red and blue by these factors, to set the white balance. Default: 1,1.",
     )
 
     in_matrix: str | None = _choice(
@@ -271,6 +289,18 @@ class Options:
         "Split the selected frames into N equal parts, and keep the middle frame of each. If there are fewer than N "
         "frames, all are kept, and a .npy output repeats some to reach N.",
     )
+    dedupe: bool = _switch(
+        "Selection",
+        "Of the selected frames, drop each one that differs little from the last frame that was kept. Those that stay "
+        "keep their timestamps.",
+    )
+    dedupe_threshold: float | None = _value(
+        "Selection",
+        "STEPS",
+        parsers.steps,
+        "With --dedupe: keep a frame if the mean of any 16x16 block has changed by more than this many 8-bit steps. "
+        f"0 drops only exact copies. Default: {DEFAULT_DEDUPE_THRESHOLD}.",
+    )
 
     rotate: str | None = _choice("Geometry", ROTATIONS, "Rotate clockwise by {} degrees.", "DEGREES")
     flip: str | None = _choice("Geometry", FLIPS, "After any rotation, mirror left to right (h) or top to bottom (v).")
@@ -294,7 +324,28 @@ class Options:
         "adds margins, and 'cover' crops. 'inside' gives the largest size within WxH that has the picture's aspect "
         "ratio, and 'outside' the smallest such size that covers WxH.",
     )
-    no_enlarge: bool = _switch("Geometry", "With --resize: never make the picture larger than it is.")
+    shorter_side: int | None = _value(
+        "Geometry",
+        "N",
+        parsers.whole(f"a number of pixels from 1 to {MAX_SIDE:,}, such as 256", 1, MAX_SIDE),
+        "Resize so that the shorter side is N. The longer side is rounded down, as in torchvision's Resize(N). For "
+        "torchvision's filter too, add --filter bilinear.",
+    )
+    no_enlarge: bool = _switch("Geometry", "With --resize or --shorter-side: never make the picture larger than it is.")
+    center_crop: Size | None = _value(
+        "Geometry",
+        "WxH",
+        parsers.size,
+        "After any resize, keep the W by H pixels in the middle, as torchvision's CenterCrop does. A smaller picture "
+        "gets margins.",
+    )
+    rounding: str | None = _choice(
+        "Geometry",
+        ROUNDINGS,
+        "Round as this library does. torchvision (the default) and transformers place a --center-crop differently. "
+        "ultralytics gives --fit contain and --fit inside the sizes of YOLO's LetterBox.",
+        "LIBRARY",
+    )
     fill: tuple[int, ...] | None = _value(
         "Geometry",
         "'#RRGGBB[AA]'",
@@ -382,10 +433,10 @@ class Options:
         "Output pixels",
         "FORMAT",
         parsers.output_format,
-        f"The pixel format of the output: {listed(row.name for row in COMMON_FORMATS)}. FFmpeg's names and FourCCs "
-        "work too. For data, 'source' keeps the input's own channels and numbers in an array, and 'index' gives the "
-        "indices of a palette picture. Default: one that suits the output's file type.",
-        (*FORMATS, INDEX.name, SOURCE.name),
+        f"The pixel format of the output: {listed(row.name for row in (*COMMON_FORMATS, *CAPTURE_FORMATS))}. FFmpeg's "
+        "and V4L2's names work too. For data, 'source' keeps the input's own channels and numbers in an array, and "
+        "'index' gives the indices of a palette picture. Default: one that suits the output's file type.",
+        (*(name for name, row in FORMATS.items() if not row.is_input_only), INDEX.name, SOURCE.name),
     )
     out_matrix: str | None = _choice(
         "Output pixels", MATRICES, "The matrix of YUV output: {}. Default: the input's, or else chosen by the size."
@@ -458,10 +509,17 @@ class Options:
         "How image files are numbered: by the frame's number in the input (source, the default), or 0, 1, 2 and so "
         "on (sequence).",
     )
+    tile: Size | None = _value(
+        "Encoding",
+        "CxR",
+        parsers.grid,
+        "Make a contact sheet: one image with C columns and R rows of frames. --resize gives the size of each frame. "
+        "The frames are evenly spread, unless you select them with more than --start and --end.",
+    )
     container: str | None = _choice(
         "Encoding",
-        (*CONTAINERS, "y4m"),
-        "The type of video to write if OUTPUT is standard output (-) or a pipe: {}. Default: raw frames.",
+        (*CONTAINERS, "y4m", "tar", "jpg.tar", "webp.tar", "avif.tar", "tif.tar", "gif.tar"),
+        "The type of video or archive to write if OUTPUT is standard output (-) or a pipe: {}. Default: raw frames.",
     )
     codec: str | None = _value(
         "Encoding",
@@ -476,6 +534,13 @@ class Options:
         parsers.whole("a whole number from 0 to 63", 0, 63),
         "The video quality, as a constant rate factor. Lower is better, and 0 is lossless. Default: "
         f"{', '.join(f'{row.default_crf} for {name}' for name, row in CODECS.items() if row.default_crf)}.",
+    )
+    out_fps: Fraction | None = _value(
+        "Encoding",
+        "R",
+        parsers.rate,
+        "Show the frames evenly, at R frames per second. None is dropped or repeated, so the speed may change, as in a "
+        "time-lapse. The audio is kept only if the length stays the same. Default: frames keep their timestamps.",
     )
     no_audio: bool = _switch("Encoding", "Leave the audio out of the output video.")
     no_subtitles: bool = _switch("Encoding", "Leave the subtitles out of the output video.")
@@ -514,7 +579,10 @@ class Options:
                 parsed[name] = parse_value(name, value)
         if "device" not in parsed and (device := os.environ.get("GPUCONV_DEVICE")):
             parsed["device"] = parse_value("device", device, "GPUCONV_DEVICE")
-        return cls(**parsed)
+        options = cls(**parsed)
+        if options.tile and set(options.given_in("Selection")) <= {"start", "end"}:
+            return replace(options, count=options.cells)
+        return options
 
     def __post_init__(self) -> None:
         for names, reason in _EXCLUSIVE:
@@ -525,6 +593,7 @@ class Options:
                 raise UsageError(f"{flag(name)} {what}, and there is none. Add {flag(needed)}, or leave it out.")
         if self.fit and self.resize and not (self.resize.width and self.resize.height):
             raise UsageError("--fit needs both sides, as in --resize 224x224. With one side, the aspect ratio stays.")
+        self._check_framing()
         for name in ("filter", "chroma_filter"):
             if self.warp and getattr(self, name) not in (None, *WARP_TAPS):
                 raise UsageError(f"A warp takes {flag(name)} {listed(WARP_TAPS)}, not {getattr(self, name)}.")
@@ -541,6 +610,17 @@ class Options:
             )
         if self.in_size:
             check_limits(self.in_size, "--in-size", UsageError)
+
+    def _check_framing(self) -> None:
+        if self.no_enlarge and not (self.resize or self.shorter_side):
+            raise UsageError("--no-enlarge limits a resize, and there is none. Add --resize, or leave it out.")
+        if self.center_crop and self.fit in ("contain", "cover"):
+            other = "inside" if self.fit == "contain" else "outside"
+            raise UsageError(f"--fit {self.fit} and --center-crop both centre the picture. Use --fit {other}.")
+        if self.rounding == "ultralytics" and self.fit not in ("contain", "inside"):
+            raise UsageError("--rounding ultralytics applies to --fit contain and --fit inside. Add one of them.")
+        if self.rounding in ("torchvision", "transformers") and not self.center_crop:
+            raise UsageError(f"--rounding {self.rounding} places a --center-crop, and there is none. Leave it out.")
 
     def given(self, name: str) -> bool:
         value = getattr(self, name)
@@ -574,6 +654,18 @@ class Options:
         roles = {"blend": self.blend, "mask": self.mask, "overlay": self.overlay}
         roles |= dict(zip(("weights_a", "weights_b"), self.weights or (), strict=False))
         return {role: value for role, value in roles.items() if isinstance(value, LayerArgument)}
+
+    @property
+    def cells(self) -> int:
+        """The number of frames that one image holds."""
+        return self.tile.width * self.tile.height if self.tile else 1
+
+    @property
+    def dedupe_steps(self) -> float | None:
+        """The threshold of --dedupe, or None if duplicates are kept."""
+        if self.dedupe_threshold is not None:
+            return self.dedupe_threshold
+        return float(DEFAULT_DEDUPE_THRESHOLD) if self.dedupe else None
 
     @property
     def keeps_hdr(self) -> bool:
@@ -611,6 +703,12 @@ COMMAND_OPTIONS = {
             "FILE",
             "Read more inputs from FILE, one path on each line. Use - for a pipe.",
             parsers.path_or_pipe,
+        ),
+        "index": Declaration(
+            "Batch",
+            "FILE",
+            "Write a table with one row for each frame of the whole batch. FILE must end in .csv or .jsonl.",
+            parsers.table_path,
         ),
         "jobs": Declaration(
             "Batch",

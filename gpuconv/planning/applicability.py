@@ -44,7 +44,8 @@ def inapplicable_options(spec: Spec, options: Options, *, may_be_padded: bool = 
         has_subsampled_layer=any(layer.format.is_subsampled for layer in layers),
         may_be_padded=may_be_padded,
     )
-    return _failing(chain(_rules(traits, result, options), _fill_value_rules(traits, result, options)), options)
+    rules = _rules(traits, result, options), _fill_value_rules(traits, result, options), _bayer_rules(source.format)
+    return _failing(chain(*rules), options)
 
 
 def inapplicable_to_any_input(result: PixelFormat, options: Options) -> Inapplicable:
@@ -89,7 +90,7 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     yield from _colour_rules("in", input.format, result, input.is_limited_rgb)
     yield from _colour_rules("out", result, input.format)
 
-    resizes = bool(options.resize or options.pictures or input.is_resampled)
+    resizes = bool(options.resize or options.shorter_side or options.pictures or input.is_resampled)
     yield "filter", resizes, "applies to a resize or a warp, and there is none. Add --resize, or use --chroma-filter."
     yield "no_antialias", resizes or input.shrinks_chroma, "applies to a resize, and there is none. Add --resize."
     only_warps = bool(options.warp) and not (options.pictures or input.shrinks_chroma)
@@ -104,8 +105,8 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     has_margins = _asks_for_margins(options) or (input.may_be_padded and is_opaque)
     remedy = "Add --format rgb, or leave it out." if input.is_transparent else "Leave it out."
     reason = (
-        "is the colour of the margins of --fit contain, of a warp's --border fill, or of the background of a "
-        f"transparent picture in an output with no alpha. This conversion has none of those. {remedy}"
+        "is the colour of the margins of --fit contain, --center-crop or --tile, of a warp's --border fill, or of the "
+        f"background of a transparent picture in an output with no alpha. This conversion has none of those. {remedy}"
     )
     yield "fill", has_margins or (input.is_transparent and not result.has_alpha), reason
     holds_alpha = result.has_alpha or result.is_numbers  # The entries of a palette have alpha.
@@ -119,7 +120,13 @@ def _fill_value_rules(input: _InputTraits, result: PixelFormat, options: Options
     yield "fill_value", _asks_for_margins(options) or input.may_be_padded, reason
 
 
+def _bayer_rules(format: PixelFormat) -> Iterator[Rule]:
+    reason = f"applies to Bayer input that is demosaiced, and the input is read as {format.title}. Leave it out."
+    for name in ("black_level", "gains"):
+        yield name, bool(format.mosaic), reason
+
+
 def _asks_for_margins(options: Options) -> bool:
     # A perspective warp uses the fill beyond its horizon, whatever its border is.
     warp_fills = options.warp is not None and (options.border in (None, "fill") or any(options.warp[6:8]))
-    return options.fit == "contain" or warp_fills
+    return options.fit == "contain" or bool(options.center_crop or options.tile) or warp_fills

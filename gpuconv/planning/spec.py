@@ -7,7 +7,7 @@ from gpuconv.errors import InputError, UsageError
 from gpuconv.model.colour import Colour, ColourParameters, ColourTags, refuse_unknown_tags, resolve_colour
 from gpuconv.model.colour_space import Conversion
 from gpuconv.model.filters import DEFAULT_FILTER
-from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.formats import FORMATS, SOURCE, PixelFormat
 from gpuconv.model.frames import FrameFormat, LayerInfo, Still
 from gpuconv.model.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
 from gpuconv.model.hdr import HDR_TRANSFERS
@@ -125,6 +125,8 @@ class Spec:
         same_samples = ("model", "subsampling", "dtype", "depth", "shift")
         return (
             all(getattr(source, key) == getattr(result, key) for key in same_samples)
+            and source.is_plain
+            and result.is_plain
             and self.colour.values == self.result_colour.values
             and (framing.changes_nothing if source.is_subsampled else not (framing.resamples or framing.pads))
             and not (source.is_float or self.conversion or self.blend_colour or self.layers or self.flattens)
@@ -143,6 +145,8 @@ def build_spec(
     """
     check_limits(source.size, "The input", InputError)
     framing = build_framing(source, options, even=needs.even_sides)
+    if options.format == SOURCE and source.format.mosaic:  # The sensor's own numbers are the mosaic.
+        source = replace(source, format=source.format.without_mosaic)
     if numbers := plan_numbers(source, framing, options, needs):
         return Spec(
             **numbers._asdict(),
@@ -206,7 +210,7 @@ def check_without_input(options: Options, needs: OutputNeeds) -> None:
     if resize and resize.width and resize.height:
         is_exact = options.fit == "contain" or not (options.no_enlarge or options.fit in ("inside", "outside"))
         size = Size(resize.width, resize.height) if is_exact else None
-    if size:
+    if size := options.center_crop or size:
         check_limits(size, "The output", UsageError)
 
 
@@ -226,6 +230,13 @@ def result_format(options: Options, needs: OutputNeeds) -> PixelFormat:
     """Return the pixel format of the result, with its type and layout if it is a tensor."""
     format = options.format or needs.format or FORMATS["rgb"]
     flags = options.tensor_flags
+    if format.is_input_only:
+        instead = "rgb or rgb48" if format.mosaic else format.unpacked.name
+        raise UsageError(
+            f"gpuconv reads {format.name}, but does not write it. Choose another format, such as {instead}."
+        )
+    if flags and format.model == "rgb" and not format.has_channels:
+        raise UsageError(f"{flags[0]} makes a tensor, and {format.name} cannot be one. Choose rgb, bgr or the like.")
     if flags and format.model == "yuv":
         raise UsageError(f"{flags[0]} applies to RGB and grey output, and the output is {format.name}.")
     if options.result_dtype and format.depth != 8:

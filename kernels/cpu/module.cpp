@@ -156,12 +156,16 @@ class Pass {
                                  : role == OVERLAID ? pass.overlay.bottom - pass.overlay.top
                                                     : pass.height;
                 require(columns > 0 && rows > 0, "A plane has no samples.");
+                const Blocks& blocks = work.structure.blocks;
+                const bool unpacks = role == SOURCE && work.structure.sampler == UNPACK;
+                const bool packs = role == RESULT && work.structure.sampler == PACK;
+                const int size = unpacks || packs ? blocks.bytes : sample_bytes(layout.type);
                 Extent samples;
-                samples.add(columns, place.column_stride);
+                samples.add(unpacks ? divide_rounding_up(columns, blocks.samples[c]) : columns, place.column_stride);
                 samples.add(rows, place.row_stride);
                 samples.add(static_cast<long long>(frames), place.frame_stride);
-                pass.channels[role][c] = {buffer.start_of(place.offset, samples, sample_bytes(layout.type)),
-                                          place.column_stride, place.row_stride, place.frame_stride};
+                pass.channels[role][c] = {buffer.start_of(place.offset, samples, size), place.column_stride,
+                                          place.row_stride, place.frame_stride};
             }
         }
     }
@@ -188,8 +192,9 @@ unsigned char* aligned_scratch(size_t bytes) {
 
 using PassAndPlaces = std::pair<const Pass*, nb::bytes>;
 
-// Runs passes that do not depend on each other, and returns the name of the loop that ran each. All the passes convert
-// one strip before any starts the next, so that a plane which several of them use is fetched from memory once.
+// Runs passes, and returns the name of the loop that ran each. All the passes convert one strip before any starts the
+// next, so that a plane which several of them use is fetched from memory once. So a pass may read another's result only
+// in the rows of its own strip.
 std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb::list& arrays, size_t frames,
                              size_t threads, const std::optional<nb::bytes>& warp) {
     require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS,
@@ -207,6 +212,8 @@ std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb:
         const bool rotated = std::llabs(result.row_stride) < std::llabs(result.column_stride);
         strips = std::max(strips, divide_rounding_up(works[p].pass.height, rotated ? ROTATED_STRIP_ROWS : STRIP_ROWS));
     }
+    const JoinedLoop joined = passes.size() == 2 ? passes[0].first->loops().joined_loop(works) : JoinedLoop{};
+    if (joined.name) loop_names.assign(2, joined.name);
     int rows[MAX_COMPONENTS];
     size_t bytes = 0;
     for (size_t p = 0; p < passes.size(); ++p) {
@@ -222,6 +229,7 @@ std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb:
         for (size_t p = 0; p < passes.size(); ++p) {
             const int top = int(strip % strips) * rows[p], bottom = std::min(top + rows[p], works[p].pass.height);
             if (top >= bottom) continue;
+            if (joined.convert) return joined.convert(works, strip / strips, top, bottom);
             passes[p].first->loops().convert(works[p], strip / strips, top, bottom, scratch + thread * bytes);
         }
     });

@@ -50,13 +50,13 @@ class VideoSource(Source):
     def __init__(
         self,
         name: str,
-        file: io.FileIO,
+        file: io.FileIO | VideoFile,
         options: Options,
         warn: Callable[[str], None],
         signature: str | None,
         header_colour: HeaderColour | None = None,
     ) -> None:
-        self._file = VideoFile(name, file)
+        self._file = file if isinstance(file, VideoFile) else VideoFile(name, file)
         super().__init__(name, self._file.identity, options, warn)
         request = DecodeRequest(
             length=self._file.length,
@@ -82,7 +82,7 @@ class VideoSource(Source):
     def start(self) -> None:
         self._unopened_clip.start()
 
-    def count_frames(self) -> int:
+    def count_frames(self) -> int | None:
         return len(self.timeline())
 
     def next_frame_info(self) -> FrameInfo | None:

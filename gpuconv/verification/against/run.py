@@ -1,6 +1,5 @@
 """Runs `verify --against`: it measures the output under test, diagnoses its worst frame and builds the report."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +16,7 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import Options
 from gpuconv.planning.describe import result_text, source_text
 from gpuconv.planning.explain import plan_text
+from gpuconv.system.unnamed_file import UnnamedFile
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.output_under_test import open_output_under_test
@@ -30,7 +30,7 @@ _FIXED_POINT_ERROR = 1.6
 
 
 def verify_against(
-    input: str | os.PathLike[str],
+    input: str | UnnamedFile,
     against: str,
     tolerance: float,
     diff: str | None,
@@ -56,7 +56,8 @@ def verify_against(
 
     worst, planes = comparison.worst, comparison.findings.planes()
     differs = any(plane.differing for plane in planes)
-    diagnosis = diagnose(worst.test_frame) if worst and differs and is_picture else None
+    can_diagnose = is_picture and not job.spec.result.format.packing  # The model of faults does not pack bits.
+    diagnosis = diagnose(worst.test_frame) if worst and differs and can_diagnose else None
     if sheet and worst:
         write_diff(sheet, worst.test_frame, worst.index)
     notes = job.notes + (diagnosis.tolerated if diagnosis else [])
@@ -73,7 +74,7 @@ def verify_against(
     passed = comparison.frames > 0 and not (comparison.mismatches or comparison.findings.causes())
     return Verification(
         passed=passed,
-        input=os.fspath(input),
+        input=str(input),
         frames=comparison.frames,
         device=job.backend.name,
         device_detail=job.backend.detail,
