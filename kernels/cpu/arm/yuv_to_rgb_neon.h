@@ -9,6 +9,7 @@
 
 #include "../generic/direct.h"
 #include "../generic/read.h"
+#include "../generic/shorts.h"
 #include "../generic/strip.h"
 #include "../generic/vector.h"
 #include "../generic/write.h"
@@ -17,13 +18,6 @@
 namespace {
 
 constexpr int YUV_PIXELS = BLOCK<1>;
-
-// The layout of an output pixel. Its three colours may have any order.
-enum AlphaPlace { NO_ALPHA, ALPHA_FIRST, ALPHA_LAST };
-
-INLINE int alpha_place(const Packing& packing) {
-    return packing.count == 3 ? NO_ALPHA : packing.order[0] == 3 ? ALPHA_FIRST : ALPHA_LAST;
-}
 
 // Returns whether every result of a matrix fits in 16 bits, for any three bytes.
 INLINE bool fits_16_bits(const Real* matrix) {
@@ -37,16 +31,15 @@ INLINE bool fits_16_bits(const Real* matrix) {
 // Returns whether this loop can run the pass. The strides must be those of I420, NV12 or YUYV.
 INLINE bool matches_yuv_to_rgb(const Work& work) {
     const Structure& structure = work.structure;
-    const Layout &source = structure.layouts[SOURCE], &result = structure.layouts[RESULT];
+    const Layout& source = structure.layouts[SOURCE];
     if (structure.sampler != DIRECT || structure.step_count != 1 || structure.steps[0].kind != MATRIX ||
-        structure.steps[0].count != 3 || source.count != 3 || source.type != UINT8 || result.type != UINT8) {
+        structure.steps[0].count != 3 || source.count != 3 || source.type != UINT8) {
         return false;
     }
     const int luma = source.components[0].grid, chroma = source.components[1].grid;
     const Channel* channels = work.pass.channels[SOURCE];
     const long long stride = channels[1].column_stride;
-    const Packing packing = packing_of(work);
-    return packing.count >= 3 && packing.order[1] != 3 && packing.order[2] != 3 && work.pass.opaque == 255 &&
+    return byte_order_of(work) != OTHER_ORDER && work.pass.opaque == 255 &&
            (stride == 1 || stride == 2 || stride == 4) && channels[0].column_stride == (stride == 4 ? 2 : 1) &&
            channels[2].column_stride == stride && source.components[2].grid == chroma &&
            structure.across[luma].shift == 0 && structure.down[luma].shift == 0 &&
@@ -96,9 +89,9 @@ INLINE void read_chroma_block(const YuvRow& row, const Byte* const (&rows)[2], s
 }
 
 // Converts whole blocks of YUV_PIXELS pixels. The rows must go on for one more pixel, and two more chroma samples.
-template <int Alpha, int Stride, bool Interpolated>
+template <int Order, int Stride, bool Interpolated>
 void yuv_to_rgb_blocks(const YuvRow& given, size_t blocks, Byte* into) {
-    constexpr int COUNT = Alpha == NO_ALPHA ? 3 : 4, LUMA_STRIDE = Stride == 4 ? 2 : 1;
+    constexpr int COUNT = pixel_bytes_of(Order), LUMA_STRIDE = Stride == 4 ? 2 : 1;
     YuvRow row = given;  // With a copy, the compiler knows that the stores below cannot change it.
     for (size_t block = 0; block < blocks; ++block) {
         Reals y[4], u[4], v[4];
@@ -110,7 +103,7 @@ void yuv_to_rgb_blocks(const YuvRow& given, size_t blocks, Byte* into) {
         read_chroma_block<Stride, Interpolated>(row, row.chromas[1], block * YUV_PIXELS / 2 * Stride, v);
 
         Channels<COUNT> pixels;
-        if constexpr (Alpha != NO_ALPHA) pixels.vectors[Alpha == ALPHA_FIRST ? 0 : 3] = vdupq_n_u8(255);
+        if constexpr (COUNT == 4) pixels.vectors[Order == STARTS_WITH_ALPHA ? 0 : 3] = vdupq_n_u8(255);
         UNROLL for (int c = 0; c < 3; ++c) {
             // Without this, GCC gives each of the twelve numbers its own register, and runs out of them.
             asm("" : "+w"(row.matrix[c]));
@@ -121,7 +114,7 @@ void yuv_to_rgb_blocks(const YuvRow& given, size_t blocks, Byte* into) {
                 sum = vfmaq_laneq_f32(sum, v[i], numbers, 2);
                 return as<int16x8_t>(vcvtnq_s32_f32(vfmaq_laneq_f32(sum, y[i], numbers, 0)));
             };
-            pixels.vectors[c + (Alpha == ALPHA_FIRST)] =
+            pixels.vectors[c + (Order == STARTS_WITH_ALPHA)] =
                 vqmovun_high_s16(vqmovun_s16(vtrn1q_s16(rounded(0), rounded(1))), vtrn1q_s16(rounded(2), rounded(3)));
         }
         store_channels<1>(into + block * YUV_PIXELS * COUNT, pixels);
@@ -130,13 +123,13 @@ void yuv_to_rgb_blocks(const YuvRow& given, size_t blocks, Byte* into) {
 
 typedef void (*YuvLoop)(const YuvRow&, size_t, Byte*);
 
-INLINE YuvLoop choose_yuv_loop(int alpha, int stride, bool interpolated) {
+INLINE YuvLoop choose_yuv_loop(int order, int stride, bool interpolated) {
     YuvLoop loop = nullptr;
-    with_constant<NO_ALPHA, ALPHA_FIRST, ALPHA_LAST>(alpha, [&](auto Alpha) {
+    with_constant<ONLY_COLOURS, ENDS_IN_ALPHA, STARTS_WITH_ALPHA>(order, [&](auto Order) {
         with_constant<1, 2, 4>(stride, [&](auto Stride) {
-            constexpr int ALPHA = decltype(Alpha)::value;
-            loop = interpolated ? yuv_to_rgb_blocks<ALPHA, Stride.value, true>
-                                : yuv_to_rgb_blocks<ALPHA, Stride.value, false>;
+            constexpr int ORDER = decltype(Order)::value;
+            loop = interpolated ? yuv_to_rgb_blocks<ORDER, Stride.value, true>
+                                : yuv_to_rgb_blocks<ORDER, Stride.value, false>;
         });
     });
     return loop;
@@ -146,18 +139,17 @@ void convert_yuv_to_rgb(Strip& strip) {
     const Work& work = strip.work;
     const Layout& source = work.structure.layouts[SOURCE];
     const Packing& packing = strip.writer.packing;
-    const int chroma = source.components[1].grid, alpha = alpha_place(packing), width = work.pass.width;
+    const int chroma = source.components[1].grid, order = byte_order_of(work), width = work.pass.width;
     const Axis &luma_axis = work.pass.grids[source.components[0].grid].x, &axis = work.pass.grids[chroma].x;
     const int luma_stride = int(work.pass.channels[SOURCE][0].column_stride);
     const int stride = int(work.pass.channels[SOURCE][1].column_stride);
 
     YuvRow row = {};
     row.after = work.structure.across[chroma].after;
-    for (int c = 0; c < 3; ++c) {
-        row.matrix[c] = load(static_cast<const Real*>(work.numbers) + 4 * packing.order[c + (alpha == ALPHA_FIRST)]);
-    }
+    const Real* matrix = static_cast<const Real*>(work.numbers);
+    for (int c = 0; c < 3; ++c) row.matrix[c] = load(matrix + 4 * packing.order[c + (order == STARTS_WITH_ALPHA)]);
     const bool interpolated = row.after || work.structure.down[chroma].before || work.structure.down[chroma].after;
-    const YuvLoop loop = choose_yuv_loop(alpha, stride, interpolated), planar = choose_yuv_loop(alpha, 1, interpolated);
+    const YuvLoop loop = choose_yuv_loop(order, stride, interpolated), planar = choose_yuv_loop(order, 1, interpolated);
 
     // The last pixels of a row, which fill at most two blocks, go through planar copies. Those repeat the last chroma
     // sample, and so no byte outside the row is read or written.
