@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from gpuconv.batching.dispatch import Dispatcher
-from gpuconv.batching.index_file import IndexFile
 from gpuconv.batching.inputs import InputSearch, read_list
 from gpuconv.batching.prepare import prepare_tasks
 from gpuconv.batching.record import RecordIndex
@@ -18,8 +17,8 @@ from gpuconv.batching.settings import BatchSettings
 from gpuconv.batching.tally import Tally
 from gpuconv.batching.tasks import Task
 from gpuconv.batching.template import Template
-from gpuconv.engine.job import STAGES
 from gpuconv.engine.public_calls import check_arguments
+from gpuconv.engine.report import STAGES
 from gpuconv.errors import ClusterError, InputError, OutputError, UsageError
 from gpuconv.filetypes.negotiation import negotiate
 from gpuconv.filetypes.target import Target
@@ -70,8 +69,11 @@ def batch(
 
     with closing(RecordIndex(settings.root)) as record:
         record.refresh()
-        index_file = IndexFile(index_name, settings, record) if index_name else None
-        if index_file:
+        index_file = None
+        if index_name:
+            from gpuconv.batching.index_file import IndexFile
+
+            index_file = IndexFile(index_name, settings, record)
             index_file.check([*search.paths, *settings.option_files, *([from_list] if from_list else [])])
         if not parsed.explain:
             recover_abandoned(settings.root, record)

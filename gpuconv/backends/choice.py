@@ -8,27 +8,35 @@
     `backend_for_arrays`   none                           the one that holds the arrays, or else the first
 """
 
+from __future__ import annotations
+
 import itertools
 import math
 import os
 import threading
 from collections.abc import Callable
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from gpuconv.backends.base import Backend, BufferSlot, StageSeconds
 from gpuconv.backends.binding import group_buffers
 from gpuconv.backends.costs import Workload, repays_starting
 from gpuconv.backends.cpu import CpuBackend, CpuSlot
 from gpuconv.backends.cuda import driver
-from gpuconv.backends.cuda.backend import CudaBackend, open_card
-from gpuconv.backends.reference import ReferenceBackend
-from gpuconv.backends.request import DeviceRequest, parse_device
+from gpuconv.backends.request import MAX_WORKERS_PER_CARD, DeviceRequest, parse_device
 from gpuconv.errors import DeviceError, UsageError
 from gpuconv.options.table import parse_value
 from gpuconv.planning.passes import FramePlan
 
-# Each worker has a CUDA context of some hundreds of megabytes, and a card runs the kernels of one context at a time.
-MAX_WORKERS_PER_CARD = 4
+if TYPE_CHECKING:  # These two backends are imported only when they are chosen, so that the CPU starts sooner.
+    from gpuconv.backends.cuda.backend import CudaBackend
+    from gpuconv.backends.reference import ReferenceBackend
+
+
+def _open_card(index: int) -> CudaBackend:
+    from gpuconv.backends.cuda.backend import open_card
+
+    return open_card(index)
 
 
 def _open_gpus(
@@ -42,7 +50,7 @@ def _open_gpus(
     if request.kind == "cuda":
         return [open_cuda(card) for card in (cards() if request.card is None else [request.card])]
     if seconds_saved is not None and repays_starting(seconds_saved):
-        return [open_card(card) for card in cards()]
+        return [_open_card(card) for card in cards()]
     return []
 
 
@@ -52,7 +60,11 @@ def _depends_on_work(request: DeviceRequest) -> bool:
 
 
 def _host_backend(request: DeviceRequest) -> CpuBackend | ReferenceBackend:
-    return ReferenceBackend() if request.kind == "reference" else CpuBackend()
+    if request.kind != "reference":
+        return CpuBackend()
+    from gpuconv.backends.reference import ReferenceBackend
+
+    return ReferenceBackend()
 
 
 def _backend_without_estimate(request: DeviceRequest) -> CpuBackend | CudaBackend | ReferenceBackend:
@@ -62,7 +74,7 @@ def _backend_without_estimate(request: DeviceRequest) -> CpuBackend | CudaBacken
 def open_cuda(index: int) -> CudaBackend:
     """Open a GPU that the user asked for. If that fails, the error names the device and suggests the CPU."""
     try:
-        return open_card(index)
+        return _open_card(index)
     except DeviceError as error:
         name = f"cuda:{index}" if index else "cuda"
         raise DeviceError(f"--device {name} is unusable. {error} Or use --device cpu, for the same bytes.") from error

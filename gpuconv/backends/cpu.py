@@ -1,6 +1,5 @@
 """The CPU backend. It runs the native extension, with the best instruction set that the processor has."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -14,9 +13,8 @@ from gpuconv import _native
 from gpuconv.backends import abi
 from gpuconv.backends.base import HostSlot, StageSeconds, host_buffers
 from gpuconv.backends.binding import Buffers, Places, Storage, from_frame, group_buffers, split_range
-from gpuconv.errors import DeviceError
+from gpuconv.backends.isa import chosen_isa
 from gpuconv.model.buffers import Bytes
-from gpuconv.model.text import listed
 from gpuconv.planning.passes import FramePlan, Pass, Plan, Warp
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Layer
@@ -27,17 +25,8 @@ MAX_REUSED_WORKSPACE_BYTES = 256 * 2**20
 MIN_SAMPLES_PER_THREAD = 2**20  # This is about 100 microseconds of work.
 
 _ISA_TITLES = {"avx2": "AVX2", "avx512": "AVX-512"}
-_ISAS = _native.instruction_sets()  # The best one is first.
 _EMPTY = np.empty(0, np.uint8)
 _per_thread = threading.local()
-
-
-def chosen_isa() -> str:
-    """Return the instruction set that GPUCONV_CPU_ISA names, or else the best one that the processor has."""
-    isa = os.environ.get("GPUCONV_CPU_ISA", "").strip().lower() or _ISAS[0]
-    if isa not in _ISAS:
-        raise DeviceError(f"GPUCONV_CPU_ISA is {isa!r}, but this processor runs {listed(_ISAS)}. Change or unset it.")
-    return isa
 
 
 def convert_still(layer: Layer) -> Bytes:

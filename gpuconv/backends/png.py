@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuconv import _native
-from gpuconv.backends.cpu import chosen_isa
+from gpuconv.backends.isa import chosen_isa
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameFormat
 

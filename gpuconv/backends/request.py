@@ -3,6 +3,9 @@
 from functools import cache
 from typing import NamedTuple
 
+# Each worker has a CUDA context of some hundreds of megabytes, and a card runs the kernels of one context at a time.
+MAX_WORKERS_PER_CARD = 4
+
 
 class DeviceRequest(NamedTuple):
     """A `--device` value."""

@@ -1,6 +1,7 @@
 """The code that runs in each worker process of `processes.py`.
 
-Tasks and outcomes go through the process pool. These messages go through a separate pipe, while a task is running:
+One pipe brings the settings and the worker's number, then requests, and last None. A request is a task or COUNT_CARDS,
+and its reply goes back the same way. These messages go through a second pipe, while a task is running:
 
     to the main process     a dictionary      the progress of the running task
                             a number above 0  a request for this many bytes of the memory budget
@@ -8,10 +9,9 @@ Tasks and outcomes go through the process pool. These messages go through a sepa
     to the worker           MEMORY_GRANTED    the requested memory may be used
                             STOP              the batch is ending
 
-If the pipe closes, the main process has been killed.
+If a pipe closes, the main process has been killed.
 """
 
-import atexit
 import gc
 import os
 import threading
@@ -19,16 +19,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from typing import NoReturn
 
 from gpuconv.backends.cuda.driver import find_cards
 from gpuconv.backends.request import parse_device
 from gpuconv.batching.settings import BatchSettings
-from gpuconv.batching.tasks import Outcome, Task
+from gpuconv.batching.tasks import COUNT_CARDS, MEMORY_GRANTED, Outcome, Task
 from gpuconv.batching.worker import Worker
 from gpuconv.engine.report import Progress
 from gpuconv.errors import Error
 
-MEMORY_GRANTED, STOP = "memory granted", "stop"
 _REPORT_SECONDS = 0.1
 _UNBUDGETED_BYTES = 32 * 2**20  # A worker may hold this many bytes of frames without asking the main process.
 
@@ -43,9 +43,26 @@ class _ProcessState:
         self.stopped = False
 
     def worker(self) -> Worker:
-        """Return the worker. It is made by the first call of the pool, so that an error can go back as its result."""
+        """Return the worker. It is made by the first request, so that an error can go back as the reply."""
         self._worker = self._worker or Worker(self._settings, self._number, self._reserve_memory)
         return self._worker
+
+    def count_cards(self) -> int | Error:
+        """Open this worker's GPU, and return how many GPUs the batch may use."""
+        try:
+            return len(find_cards()) if parse_device(self.worker().settings.options.device) == ("cuda", None) else 1
+        except Error as error:
+            return error
+
+    def run(self, task: Task) -> Outcome:
+        """Run one task. If the worker cannot be made, for example because its device is unusable, the batch stops."""
+        try:
+            worker = self.worker()
+        except Error as error:
+            return Outcome("fatal", str(error))
+        if self.stopped:
+            worker.stop()
+        return worker.run(task)
 
     def listen(self) -> None:
         """Handle the main process's messages, and report progress. Exit the process when the pipe closes."""
@@ -80,29 +97,16 @@ class _ProcessState:
             self._pipe.send(message)
 
 
-_state: _ProcessState
-
-
-def start(settings: BatchSettings, number: int, pipe: Connection) -> None:
-    """Set up a new worker process."""
-    global _state
+def main(requests_descriptor: int, pipe_descriptor: int) -> NoReturn:
+    """Answer requests until the batch ends."""
+    gc.freeze()  # Later collections then need not look at the modules.
+    gc.enable()
     warnings.simplefilter("ignore")  # gpuconv's warnings go back with each outcome, and a library must print nothing.
-    atexit.register(gc.freeze)  # A last garbage collection would only delay the end of the batch.
-    _state = _ProcessState(settings, number, pipe)
-    threading.Thread(target=_state.listen, daemon=True).start()
-
-
-def count_cards() -> int:
-    """Open this worker's GPU, and return how many GPUs the batch may use."""
-    return len(find_cards()) if parse_device(_state.worker().settings.options.device) == ("cuda", None) else 1
-
-
-def run(task: Task) -> Outcome:
-    """Run one task. If the worker cannot be made, for example because its device is unusable, the batch must stop."""
-    try:
-        worker = _state.worker()
-    except Error as error:
-        return Outcome("fatal", str(error))
-    if _state.stopped:
-        worker.stop()
-    return worker.run(task)
+    requests = Connection(requests_descriptor)
+    with suppress(EOFError, OSError):
+        settings, number = requests.recv()
+        state = _ProcessState(settings, number, Connection(pipe_descriptor))
+        threading.Thread(target=state.listen, daemon=True).start()
+        while request := requests.recv():
+            requests.send(state.count_cards() if request == COUNT_CARDS else state.run(request))
+    os._exit(0)  # All files are closed, so a normal exit would only delay the end of the batch.

@@ -1,54 +1,51 @@
 """Runs tasks in worker processes, so that a crash in native code fails only the input that caused it.
 
-Each worker process has a process pool to itself, because a whole pool breaks when any of its processes dies. In the
-main process, one thread hands tasks to each worker. `process_worker.py` has the code that runs in the workers.
+In the main process, one thread hands tasks to each worker. `process_worker.py` has the code that runs in the workers.
+A process pool is not used, because it breaks as a whole when one of its processes dies, and because its queues and
+threads take a large share of the time of a small photo.
 """
 
-import multiprocessing.resource_tracker
 import os
 import signal
+import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from multiprocessing.connection import Pipe
 from typing import Any, NamedTuple
 
-from loky.backend.context import LokyContext
-
-from gpuconv.backends.choice import MAX_WORKERS_PER_CARD
-from gpuconv.backends.cpu import chosen_isa
-from gpuconv.backends.request import parse_device
-from gpuconv.batching import process_worker
-from gpuconv.batching.resources import MemoryBudget
+from gpuconv.backends.isa import chosen_isa
+from gpuconv.backends.request import MAX_WORKERS_PER_CARD, parse_device
+from gpuconv.batching.memory import MemoryBudget
 from gpuconv.batching.runners import LocalRunner
 from gpuconv.batching.settings import BatchSettings
-from gpuconv.batching.tasks import Outcome, Task
+from gpuconv.batching.tasks import COUNT_CARDS, MEMORY_GRANTED, STOP, Outcome, Task
 from gpuconv.engine.report import Progress
-from gpuconv.errors import DeviceError
+from gpuconv.errors import DeviceError, Error
 
 # A worker may have a few small inputs in its queue, so that it does not have to wait for the next one.
-_SMALL_BYTES, _MAX_QUEUED = 2**20, 3
+_SMALL_BYTES, _SMALL_FRAME_LIST, _MAX_QUEUED = 2**20, 4096, 3
+# A worker neither forks nor imports the caller's `__main__`. Its arguments are two descriptors and the caller's
+# `sys.path`. Imports make no garbage, so the collector stays off until they are done.
+_WORKER_PROGRAM = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[3:]; "
+    "from gpuconv.batching.process_worker import main; main(*map(int, sys.argv[1:3]))"
+)
 
 
 def can_start_workers() -> bool:
     """Return whether this process can start worker processes.
 
-    A daemonic process may not have children. loky also needs open standard streams, and named semaphores.
+    That needs a Python interpreter. It also needs open standard streams, or a pipe would get one of their descriptors.
     """
     try:
         for descriptor in range(3):
             os.fstat(descriptor)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        with _terminal_signals_blocked():
-            LokyContext().Lock()
-    except (AttributeError, ImportError, OSError, ValueError):
+    except OSError:
         return False
-    return not multiprocessing.current_process().daemon
+    return bool(sys.executable) and not hasattr(sys, "frozen")
 
 
 @contextmanager
@@ -68,34 +65,48 @@ class _Submitted(NamedTuple):
     task: Task
     on_done: Callable[[Outcome], None]
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the task is quick, and fits in the pipe. Sending it then never waits for a worker that is replying."""
+        entry = self.task.entry
+        return self.task.input_bytes < _SMALL_BYTES and not (entry and len(entry.frames) > _SMALL_FRAME_LIST)
+
+
+class _CrashError(Exception):
+    """A worker process has died."""
+
 
 class _WorkerProcess:
-    """The main process's handle on one worker process. That process starts at the first `call`."""
+    """The main process's handle on one worker process. One thread at a time may call `request`, `reply` and `close`."""
 
     def __init__(self, settings: BatchSettings, number: int, memory: MemoryBudget) -> None:
-        # Unlike the standard library's ways of starting a process, loky's neither forks nor imports `__main__`.
-        context = LokyContext()
-        context.Process = partial(context.Process, env={"OPENBLAS_NUM_THREADS": "1"})
-        self._pipe, self._child_pipe = context.Pipe()
-        # Both of these calls start a helper process. The second also unblocks SIGINT, so it must come last.
-        with _terminal_signals_blocked():
-            self._pool = ProcessPoolExecutor(1, context, process_worker.start, (settings, number, self._child_pipe))
-            multiprocessing.resource_tracker.ensure_running()
+        (self._requests, their_requests), (self._pipe, their_pipe) = Pipe(), Pipe()
+        with their_requests, their_pipe, _terminal_signals_blocked():
+            descriptors = their_requests.fileno(), their_pipe.fileno()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _WORKER_PROGRAM, *map(str, (*descriptors, *sys.path))],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            )
         self._memory, self._send_lock = memory, threading.Lock()
-        self._listener = threading.Thread(target=self._listen, name="gpuconv-listener", daemon=True)
         self.progress: Mapping[str, Progress] = {}
         self.has_finished_a_task = False
+        self._listener = threading.Thread(target=self._listen, name="gpuconv-listener", daemon=True)
+        self._listener.start()
+        self.request((settings, number))
 
-    def call(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
-        """Queue a call of a function in the worker process."""
-        if self._child_pipe.closed:  # The process has been started.
-            return self._pool.submit(function, *arguments)
+    def request(self, request: object) -> None:
+        """Queue a request. If the process has died, `reply` reports that, after the replies that it has sent."""
+        with suppress(OSError):
+            self._requests.send(request)
+
+    def reply(self) -> Any:
+        """Wait for the reply to the oldest request."""
         try:
-            with _terminal_signals_blocked():
-                return self._pool.submit(function, *arguments)
-        finally:
-            self._child_pipe.close()
-            self._listener.start()
+            return self._requests.recv()
+        except (EOFError, OSError):
+            raise _CrashError from None
 
     def send(self, message: str) -> None:
         """Send a message through the pipe. Do nothing if the process has ended."""
@@ -103,11 +114,14 @@ class _WorkerProcess:
             self._pipe.send(message)
 
     def close(self) -> None:
-        """Cancel the queued calls, and wait for the process to end."""
-        self._pool.shutdown(cancel_futures=True)
-        self._child_pipe.close()
-        if self._listener.ident:
-            self._listener.join()
+        """Wait for the process to end, and drop its remaining replies."""
+        self.request(None)
+        with suppress(_CrashError):
+            while True:
+                self.reply()
+        self._process.wait()
+        self._listener.join()
+        self._requests.close()
         with self._send_lock:
             self._pipe.close()
 
@@ -120,7 +134,7 @@ class _WorkerProcess:
                     self.progress = message
                 elif message:
                     reservation.enter_context(self._memory.reserve(message))
-                    self.send(process_worker.MEMORY_GRANTED)
+                    self.send(MEMORY_GRANTED)
                 else:
                     reservation.close()
 
@@ -161,11 +175,14 @@ class ProcessRunner(LocalRunner):
 
     def _count_cards(self) -> int:
         try:
-            return int(self._worker(0).call(process_worker.count_cards).result())
+            self._worker(0).request(COUNT_CARDS)
+            if isinstance(cards := self._worker(0).reply(), Error):
+                raise cards
+            return int(cards)
         except BaseException as error:
             self.close()
-            if isinstance(error, BrokenProcessPool):
-                raise DeviceError("A worker process crashed while it started CUDA. See `gpuconv devices`.") from error
+            if isinstance(error, _CrashError):
+                raise DeviceError("A worker process crashed while it started CUDA. See `gpuconv devices`.") from None
             raise
 
     def _stop(self) -> None:
@@ -173,11 +190,13 @@ class ProcessRunner(LocalRunner):
             self._stopped = True
             self._changed.notify_all()
         for worker in self._workers.copy().values():
-            worker.send(process_worker.STOP)
+            worker.send(STOP)
 
     def _worker(self, number: int) -> _WorkerProcess:
         if number not in self._workers:
             self._workers[number] = _WorkerProcess(self._settings, number, self._memory)
+            if self._stopped:  # `_stop` has missed this worker.
+                self._workers[number].send(STOP)
         return self._workers[number]
 
     def _fill_queue(self, queue: deque[_Submitted]) -> None:
@@ -188,7 +207,7 @@ class ProcessRunner(LocalRunner):
         with self._changed:
             self._changed.wait_for(lambda: queue or self._waiting or self._stopped)
             while self._waiting and not self._stopped:
-                are_small = all(item.task.input_bytes < _SMALL_BYTES for item in (*queue, self._waiting[0]))
+                are_small = all(item.is_small for item in (*queue, self._waiting[0]))
                 if queue and not (are_small and len(queue) < _MAX_QUEUED and len(self._waiting) > self._jobs):
                     break
                 queue.append(self._waiting.popleft())
@@ -196,7 +215,7 @@ class ProcessRunner(LocalRunner):
 
     def _serve(self, number: int) -> None:
         """Hand tasks to one worker process and report their outcomes, until the runner is stopped."""
-        queue, futures = deque[_Submitted](), deque[Future[Outcome]]()
+        queue, sent = deque[_Submitted](), 0  # The worker has been given the first `sent` tasks of the queue.
         while True:
             self._fill_queue(queue)
             if self._stopped:
@@ -206,11 +225,12 @@ class ProcessRunner(LocalRunner):
                 return
             try:
                 worker = self._worker(number)
-                futures.extend(worker.call(process_worker.run, item.task) for item in list(queue)[len(futures) :])
-                outcome = futures.popleft().result()
+                for item in list(queue)[sent:]:
+                    worker.request(item.task)
+                outcome, sent = worker.reply(), len(queue) - 1
                 worker.has_finished_a_task = True
-            except BrokenProcessPool:
-                futures.clear()
+            except _CrashError:
+                sent = 0
                 self._workers.pop(number).close()
                 # An earlier input may have corrupted the worker's memory, so a new worker tries this input again.
                 if worker.has_finished_a_task:

@@ -113,14 +113,21 @@ class BatchRecord:
 
     def lines(self, start: int) -> Iterator[tuple[bytes, int]]:
         """Yield each complete line from the position `start` on, with the position at which the next line starts."""
+        for chunk, position in self._chunks(start):
+            for line in chunk.split(b"\n"):
+                position += len(line) + 1
+                yield line, position
+
+    def _chunks(self, start: int) -> Iterator[tuple[bytes, int]]:
+        """Yield runs of complete lines from the position `start` on, without their last newline, and their positions."""
         rest = b""
         with self._append_lock(shared=True):
             end = os.fstat(self._file).st_size
         while (at := start + len(rest)) < end and (chunk := os.pread(self._file, min(_CHUNK_BYTES, end - at), at)):
-            *complete, rest = (rest + chunk).split(b"\n")
-            for line in complete:
-                start += len(line) + 1
-                yield line, start
+            complete, newline, rest = (rest + chunk).rpartition(b"\n")
+            if newline:
+                yield complete, start
+                start += len(complete) + 1
 
     def parse(self, line: bytes) -> dict[str, Any]:
         """Return a line's members. Return none if it is truncated, or is of no known kind."""
@@ -141,9 +148,10 @@ class BatchRecord:
         Only the lines from the position `start` on are read. `entry` is the output's last entry before that position.
         """
         quoted = json.dumps(output).encode()
-        for line, _ in self.lines(start):
-            if quoted in line and (members := self.parse(line)).get("output") == output:
-                entry = Entry.from_json(members)
+        for chunk, _ in self._chunks(start):
+            for line in chunk.split(b"\n") if quoted in chunk else ():
+                if quoted in line and (members := self.parse(line)).get("output") == output:
+                    entry = Entry.from_json(members)
         return entry if entry and entry.state != "gone" else None
 
     @contextmanager

@@ -1,9 +1,8 @@
-"""What the inputs of a batch share or reuse: memory, plans, devices with their kernels, and buffer slots."""
+"""What the inputs of a batch share or reuse: plans, devices with their kernels, and buffer slots."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from gpuconv.backends.base import Backend, BufferSlot
@@ -13,30 +12,8 @@ from gpuconv.engine.job import Cached, Job, JobContext
 from gpuconv.engine.pipeline import Pipeline, SerialPipeline
 from gpuconv.planning.passes import FramePlan
 from gpuconv.sinks.base import Sink
-from gpuconv.system.host import usable_memory
 
 _MAX_CACHED_VALUES = 1024
-
-
-class MemoryBudget:
-    """The memory that the frames of all running inputs may take, which is a third of the machine's. Thread-safe."""
-
-    def __init__(self) -> None:
-        self._size, self._reserved = usable_memory() // 3, 0
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def reserve(self, size: int) -> Iterator[None]:
-        """Wait until `size` bytes are free, and hold them. An input that runs alone may exceed the budget."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._reserved or self._reserved + size <= self._size)
-            self._reserved += size
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._reserved -= size
-                self._changed.notify_all()
 
 
 class BatchCache:

@@ -64,7 +64,7 @@ class LocalRunner(Runner):
 class ThreadRunner(LocalRunner):
     """Runs tasks on threads of this process, so a crash ends the whole batch.
 
-    It is used only where worker processes cannot be started, such as in a worker of another pool.
+    It is used only where worker processes cannot be started, such as in a frozen application.
     """
 
     def __init__(self, settings: BatchSettings, jobs: int | None) -> None:

@@ -8,16 +8,16 @@ an option that is not given adds nothing to them. Every option enters both diges
 as an exemption.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gpuconv.batching.fingerprints import file_stamp
-from gpuconv.engine.job import Job
 from gpuconv.model.colour_space import SRGB
 from gpuconv.model.formats import PixelFormat
 from gpuconv.model.geometry import Resize
@@ -32,6 +32,9 @@ from gpuconv.options.table import (
 )
 from gpuconv.planning.describe import colour_text, reading_json, settings_json
 from gpuconv.sources.stills.listing import is_sequence, list_sequence, pattern_of
+
+if TYPE_CHECKING:
+    from gpuconv.engine.job import Job
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class BatchSettings:
     has_index: bool = False  # Whether --index is given, so that the frames of every output must be known.
     # A Dask worker caches a `Worker` for each pickled BatchSettings. This makes every batch's pickle different, so that
     # a batch never gets the `Worker` of another batch, which may have been stopped.
-    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    token: str = field(default_factory=lambda: os.urandom(8).hex())
 
     @classmethod
     def create(cls, root: str, options: Options, *, has_index: bool = False) -> Self:

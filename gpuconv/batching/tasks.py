@@ -10,6 +10,9 @@ from gpuconv.batching.template import Output
 # "fatal" means that the input failed, and that no more inputs should be tried.
 Status = Literal["converted", "skipped", "failed", "busy", "fatal"]
 
+# These messages go to a worker process. `process_worker.py` explains them.
+COUNT_CARDS, MEMORY_GRANTED, STOP = "count cards", "memory granted", "stop"
+
 
 class Task(NamedTuple):
     """One input and its output."""

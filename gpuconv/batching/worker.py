@@ -23,9 +23,10 @@ from gpuconv.backends.choice import DevicePool
 from gpuconv.batching.fingerprints import file_head, file_mark
 from gpuconv.batching.frame_list import FrameList, ListingSink
 from gpuconv.batching.images import BatchImagesSink, RepairingSink
+from gpuconv.batching.memory import MemoryBudget
 from gpuconv.batching.record import BatchRecord, Entry
 from gpuconv.batching.recovery import clean_up, final_entry, lock_against_convert
-from gpuconv.batching.resources import BatchCache, BatchContext, MemoryBudget
+from gpuconv.batching.resources import BatchCache, BatchContext
 from gpuconv.batching.resume import Decision, check_resume, existing_file, must_list_frames
 from gpuconv.batching.settings import BatchSettings, settings_digest
 from gpuconv.batching.tasks import Outcome, Task

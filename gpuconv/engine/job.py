@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gpuconv.engine.public_calls import WarningQueue, enough_memory
-from gpuconv.engine.report import Progress
+from gpuconv.engine.report import STAGES, Progress
 from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
 from gpuconv.filetypes.negotiation import Negotiation, negotiate
 from gpuconv.filetypes.target import Target
@@ -22,6 +22,7 @@ from gpuconv.options.table import Inapplicable, Options, refuse
 from gpuconv.planning.applicability import inapplicable_options
 from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.describe import notes, warnings_of
+from gpuconv.planning.jpeg_planes import as_jpeg_planes
 from gpuconv.planning.losses import data_notes
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.sources.base import Source
@@ -39,14 +40,13 @@ if TYPE_CHECKING:
 
 Cached = TypeVar("Cached")
 
-STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
 _LOST_INPUT = (DamageError, FrameCountError, UnreadableError)  # After these, a pipe has no more frames to give.
 
 
-def _plan(spec: Spec) -> FramePlan:
+def _plan(spec: Spec, negotiation: Negotiation, options: Options) -> FramePlan:
     from gpuconv.planning.plan import build_plan
 
-    return build_plan(spec)
+    return build_plan(as_jpeg_planes(spec, options) if negotiation.jpeg else spec)
 
 
 class JobContext:
@@ -101,7 +101,7 @@ class Job:
         output = target and (target.type.title, target.is_numbered, target.format)
         key = (options, output, self.source.kind, first.frame_format, *first.layers.values())
         self.options, self.dropped, self.negotiation, self.plan = context.once(key, lambda: self._settle(options))
-        self.spec = self.plan.spec
+        self.spec = self.plan.spec.as_reported
         warnings.add(*warnings_of(self.spec))
         is_animated = target and target.may_be_animated and not options.tile and self.source.expected != 1
         reader.warn_of_times(written=bool(is_animated or (target and target.is_video)))
@@ -129,7 +129,7 @@ class Job:
             may_be_padded = self._has_one_size and self.source.kind == "sequence"
             inapplicable = inapplicable_options(spec, options, may_be_padded=may_be_padded)
             if not (inapplicable := negotiation.inapplicable | inapplicable):
-                return _Settled(options, dropped, negotiation, _plan(spec))
+                return _Settled(options, dropped, negotiation, _plan(spec, negotiation, options))
             if not self._context.drops_inapplicable:
                 refuse(inapplicable)
             options, dropped = options.without(*inapplicable), dropped | inapplicable
@@ -161,8 +161,8 @@ class Job:
         while info:
             if not info.shares_plan_with(planned):
                 planned, spec = info, self._spec_for(info)
-                if spec != plan.spec:  # They are equal if, for example, only the palette of a picture has changed.
-                    plan = self.plan if spec is self.spec else _plan(spec)
+                if spec != plan.spec.as_reported:  # They are equal if, for example, only a palette has changed.
+                    plan = self.plan if spec is self.spec else _plan(spec, self.negotiation, self.options)
             yield info, plan
             info = self.reader.next_frame_info()
 

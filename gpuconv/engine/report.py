@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+STAGES = ("decode", "upload", "kernel", "download", "encode", "write")
+
 
 @dataclass(frozen=True)
 class Progress:

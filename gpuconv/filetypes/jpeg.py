@@ -1,27 +1,35 @@
-"""Encodes JPEG files with the libjpeg-turbo in imagecodecs, which lets other Python threads run while it works."""
+"""Encodes JPEG files with libjpeg-turbo, which lets other Python threads run while it works.
 
-from imagecodecs import jpeg8_encode
+Only simplejpeg takes planes. RGB and grey go to imagecodecs, because below quality 96 simplejpeg 1.9 always uses the
+less accurate of the two DCTs.
+"""
 
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.frames import FrameFormat
 
-_MIN_QUALITY_FOR_444 = 90  # Below this quality, chroma is subsampled to 4:2:0.
 _APP1, _APP2 = 0xE1, 0xE2  # These are the markers of the segments for EXIF data and for an ICC profile.
 # An ICC profile is split into at most 255 segments, each of which holds this many of its bytes.
 _PROFILE_BYTES = 65_519
 MOST_PROFILE_BYTES = 255 * _PROFILE_BYTES
 
 
-def encode_jpeg(pixels: Bytes, frame_format: FrameFormat, exif: bytes | None, *, quality: int) -> list[bytes]:
-    """Return a JPEG file in pieces. `pixels` is one packed frame of rgb or gray.
+def encode_jpeg(
+    pixels: Bytes, frame_format: FrameFormat, exif: bytes | None, *, quality: int, subsampling: str | None
+) -> list[bytes]:
+    """Return a JPEG file in pieces. `pixels` is one packed frame of rgb or gray, or the JPEG's own YUV planes.
 
-    An ICC profile that is longer than `MOST_PROFILE_BYTES` is left out.
+    `subsampling` applies to RGB. An ICC profile that is longer than `MOST_PROFILE_BYTES` is left out.
     """
-    image = pixels.reshape(frame_format.shape)
-    if frame_format.format.model == "gray":
-        encoded = bytes(jpeg8_encode(image[..., 0], quality))
+    if frame_format.format.model == "yuv":
+        from simplejpeg import encode_jpeg_yuv_planes
+
+        planes = (pixels[plane.offset : plane.end].reshape(plane.rows, -1) for plane in frame_format.layout.planes)
+        encoded = bytes(encode_jpeg_yuv_planes(*planes, quality=quality))
     else:
-        encoded = bytes(jpeg8_encode(image, quality, subsampling="444" if quality >= _MIN_QUALITY_FOR_444 else "420"))
+        from imagecodecs import jpeg8_encode
+
+        image = pixels.reshape(frame_format.shape)
+        encoded = bytes(jpeg8_encode(image if subsampling else image[..., 0], quality, subsampling=subsampling))
     profile = frame_format.tags.icc_profile or b""
     parts = [profile[start : start + _PROFILE_BYTES] for start in range(0, len(profile), _PROFILE_BYTES)]
     segments = [_segment(_APP1, exif)] if exif else []

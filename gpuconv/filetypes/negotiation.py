@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gpuconv.errors import UsageError
 from gpuconv.filetypes.image_formats import format_with_depth, image_needs, refuse_lossy_type
-from gpuconv.filetypes.output_types import OUTPUT_TYPES, PNG, OutputType
+from gpuconv.filetypes.output_types import JPEG, OUTPUT_TYPES, PNG, OutputType
 from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS, Container
 from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
@@ -30,6 +30,7 @@ class Negotiation:
     fast_png: bool = False  # whether the output is PNG that a GPU can encode
     lossless: bool = False  # whether --lossless changes the encoding
     tile: Size | None = None  # the columns and rows of a contact sheet
+    jpeg: bool = False  # whether the output is JPEG, whose encoder also takes YUV planes
 
     def coded_size(self, spec: Spec) -> Size:
         """Return the size of the result, with each side rounded up to even if the codec needs that.
@@ -78,7 +79,9 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
         needs = needs._replace(holds_palette=row.holds_palette)
         lossless = options.lossless and "quality" in row.options
         fast_png = row == PNG and options.png != "small" and not options.tile  # A sheet is put together on the host.
-        return Negotiation(needs, inapplicable, fast_png=fast_png, lossless=lossless, tile=options.tile)
+        return Negotiation(
+            needs, inapplicable, fast_png=fast_png, lossless=lossless, tile=options.tile, jpeg=row == JPEG
+        )
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
     format = FORMATS["i010" if is_hdr and options.keeps_hdr else "i420"]

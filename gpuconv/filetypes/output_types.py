@@ -80,10 +80,12 @@ def _encode_png(frame: ConvertedFrame, exif: bytes | None, options: Options, war
 
 def _encode_jpeg(frame: ConvertedFrame, exif: bytes | None, options: Options, warn: Warn) -> Pieces:
     from gpuconv.filetypes.jpeg import MOST_PROFILE_BYTES, encode_jpeg
+    from gpuconv.planning.jpeg_planes import choose_subsampling
 
     if len(frame.spec.result.tags.icc_profile or b"") > MOST_PROFILE_BYTES:
         warn("The colour profile is too large for a JPEG, and is left out. Write a PNG to keep it.")
-    return [*encode_jpeg(frame.result, frame.spec.result, exif, quality=options.quality or DEFAULT_QUALITY)]
+    quality, subsampling = options.quality or DEFAULT_QUALITY, choose_subsampling(frame.spec.as_reported, options)
+    return [*encode_jpeg(frame.result, frame.spec.result, exif, quality=quality, subsampling=subsampling)]
 
 
 def _quality(options: Options) -> int | None:
@@ -163,7 +165,7 @@ JPEG = OutputType(
     ("jpg", "jpeg"),
     formats=("rgb", "gray"),
     colour_tags=("icc_profile",),
-    options=("quality", "keep_exif"),
+    options=("quality", "subsampling", "keep_exif"),
     max_side=65_500,
     encoder=_encode_jpeg,
     signature=b"\xff\xd8",

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from gpuconv import _native
-from gpuconv.backends.cpu import chosen_isa
+from gpuconv.backends.isa import chosen_isa
 from gpuconv.backends.png import Scanlines, chunk, chunks_of_runs, prefers_runs
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.model.buffers import Bytes

@@ -162,6 +162,16 @@ def yuv_to_rgb(colour: Colour, depth: int, white: float) -> ColourMatrix:
     return tuple(rows)
 
 
+def yuv_to_yuv(source: Colour, source_depth: int, result: Colour, result_depth: int) -> ColourMatrix:
+    """Return the matrix that converts stored Y, U and V codes to those of another matrix, range or depth."""
+    columns = list(zip(*yuv_to_rgb(source, source_depth, 1), strict=True))
+    rows = []
+    for *weights, bias in rgb_to_yuv(result, result_depth, 1):
+        y, u, v, offset = (sum(a * b for a, b in zip(weights, column, strict=True)) for column in columns)
+        rows.append((y, u, v, offset + bias))
+    return tuple(rows)
+
+
 def rgb_to_yuv(colour: Colour, depth: int, white: float) -> ColourMatrix:
     """Return the matrix that converts R, G and B in 0..white directly to stored Y, U and V codes."""
     kr, kg, kb = luma_weights(colour.values.matrix)

@@ -68,6 +68,9 @@ class PixelFormat:
     tensor_layout: str = "hwc"
     aliases: tuple[str, ...] = field(default=(), compare=False)
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.dtype, self.tensor_layout))  # Hashing every component would be slow.
+
     @property
     def has_alpha(self) -> bool:
         return len(self.components) == 4 and not self.is_numbers

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from gpuconv.model.colour import ColourTags
@@ -15,6 +15,8 @@ from gpuconv.model.palette import Palette
 
 if TYPE_CHECKING:
     from gpuconv.model.buffers import Bytes
+
+_packed_layout = lru_cache(maxsize=1024)(PixelFormat.layout)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class FrameFormat:
     @classmethod
     def packed(cls, format: PixelFormat, size: Size, tags: ColourTags | None = None, **details: Any) -> Self:
         """Describe a frame that has no padding. `details` are values for the other fields."""
-        return cls(format, size, format.layout(size), tags or ColourTags(), **details)
+        return cls(format, size, _packed_layout(format, size), tags or ColourTags(), **details)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

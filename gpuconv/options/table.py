@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from gpuconv.errors import InapplicableOptionError, UsageError
@@ -482,8 +483,14 @@ class Options:
         "Encoding",
         "N",
         parsers.whole("a whole number from 1 to 100", 1, 100),
-        "The quality of JPEG, WebP and AVIF, from 1 to 100. JPEG and AVIF subsample chroma only below 90. "
+        "The quality of JPEG, WebP and AVIF, from 1 to 100. Below 90, JPEG and AVIF subsample chroma by default. "
         f"Default: {DEFAULT_QUALITY}.",
+    )
+    subsampling: str | None = _choice(
+        "Encoding",
+        ("420", "422", "444"),
+        "The chroma subsampling of JPEG: {}. Default: that of a YUV input, unless it is shrunk, and otherwise 444. "
+        "Below --quality 90, the default is always 420.",
     )
     lossless: bool = _switch("Encoding", "Compress WebP and AVIF without loss, as PNG and TIFF always are.")
     keep_exif: bool = _switch(
@@ -608,13 +615,21 @@ class Options:
         if self.rounding in ("torchvision", "transformers") and not self.center_crop:
             raise UsageError(f"--rounding {self.rounding} places a --center-crop, and there is none. Leave it out.")
 
+    def __hash__(self) -> int:
+        return hash(tuple(self._given.values()))
+
+    @cached_property
+    def _given(self) -> dict[str, Any]:
+        """The options that were given. A batch asks about them for every input, and they are few."""
+        values = ((name, getattr(self, name)) for name in DECLARATIONS)
+        return {name: value for name, value in values if value is not None and value is not False}
+
     def given(self, name: str) -> bool:
-        value = getattr(self, name)
-        return value is not None and value is not False
+        return name in self._given
 
     def given_in(self, *groups: str) -> list[str]:
         """Return the names of the options in these groups that were given."""
-        return [name for name, declared in DECLARATIONS.items() if declared.group in groups and self.given(name)]
+        return [name for name in self._given if DECLARATIONS[name].group in groups]
 
     def inapplicable(self, names: Iterable[str], reason: str) -> Inapplicable:
         """Return those of `names` that were given. The message of each is its flag, followed by `reason`."""
@@ -670,7 +685,7 @@ class Options:
         names = ("layout", "dtype", "white", "mean", "std") if self.result_dtype else ("layout",)
         return [flag(name) for name in names if self.given(name)]
 
-    @property
+    @cached_property
     def selection(self) -> Selection:
         sliced = Selection(self.frame, self.frame + 1) if self.frame is not None else self.frames or Selection()
         return replace(sliced, begin=self.start or Fraction(0), end=self.end, fps=self.fps, count=self.count)

@@ -99,6 +99,7 @@ def _rules(input: _InputTraits, result: PixelFormat, options: Options) -> Iterat
     yield "chroma_filter", subsampled, reason
     needs_chroma = result.model != "gray" or input.has_subsampled_layer or input.is_hdr or input.changes_space
     yield "chroma_filter", needs_chroma, "applies to chroma, and grey output needs none. Use --filter."
+    yield "subsampling", result.model != "gray", "applies to chroma, and the output is grey. Leave it out."
 
     is_opaque = not options.fill or options.fill[3] == 255
     has_margins = _asks_for_margins(options) or (input.may_be_padded and is_opaque)

@@ -62,13 +62,14 @@ def _tap_count(axis: Axis) -> str:
 def _matrix_lines(step: Step, pass_: Pass) -> Iterator[tuple[str, str]]:
     """Yield an equation for each row of a matrix. Only the first step can read YUV, and the last matrix write it."""
     inputs = "YUV" if step is pass_.steps[0] and "U" in pass_.source.names else "RGB"
+    inputs = "UV" if pass_.source.names == "U V" else inputs
     last_matrix = [other for other in pass_.steps if other.kind is StepKind.MATRIX][-1]
     writes_yuv = step is last_matrix and "R" not in pass_.result.names
     outputs = pass_.result.names.split() if writes_yuv else "RGB" if step.channels == 3 else "Y"
     for row in range(step.channels):
-        first, second, third, bias = step.numbers[4 * row : 4 * row + 4]
-        terms = f"{first:.6f} {inputs[0]} {second:+.6f} {inputs[1]} {third:+.6f} {inputs[2]} {bias:+.4f}"
-        yield "" if row else "matrix", f"{outputs[row]} = {terms}"
+        *weights, bias = step.numbers[4 * row : 4 * row + 4]
+        terms = " ".join(f"{weight:+.6f} {name}" for weight, name in zip(weights, inputs, strict=False))
+        yield "" if row else "matrix", f"{outputs[row]} = {terms.removeprefix('+')} {bias:+.4f}"
 
 
 def _step_line(step: Step, pass_: Pass) -> tuple[str, str]:

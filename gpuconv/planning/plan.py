@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import lru_cache
 
-from gpuconv.model.colour import Quantisation, quantisations, rgb_to_yuv, yuv_to_rgb
+from gpuconv.model.colour import Quantisation, quantisations, rgb_to_yuv, yuv_to_rgb, yuv_to_yuv
 from gpuconv.model.filters import OVERSHOOTING_FILTERS
 from gpuconv.model.formats import FORMATS
 from gpuconv.model.frames import FrameFormat
@@ -41,6 +41,13 @@ def _stays_in_range(spec: Spec) -> bool:
     return is_full_range and not format.is_float and format.depth == 8 * format.sample_bytes
 
 
+def _yuv_fill(spec: Spec) -> list[float]:
+    """Return the codes of Y, U, V and alpha for the fill colour."""
+    red, green, blue, alpha = colour_in(spec.spaces.result, spec.fill)
+    matrix = rgb_to_yuv(spec.result_colour, spec.result.format.depth, 255)
+    return [r * red + g * green + b * blue + bias for r, g, b, bias in matrix] + [alpha * spec.result.white / 255]
+
+
 def _needs_conversion(layer: Layer) -> bool:
     """Return whether a layer must be converted before a step can read it."""
     spec, in_format, out_format = layer.spec, layer.spec.source.format, layer.spec.result.format
@@ -64,6 +71,8 @@ class _PlanBuilder:
         format, (width, height) = spec.result.format, spec.result.size
         if format.is_numbers:
             self._convert_numbers(spec, source, result)
+        elif spec.plane_by_plane and spec.changes_matrix:
+            self._change_matrix(spec, source, result)
         elif spec.plane_by_plane:
             self._convert_plane_by_plane(spec, source, result)
         elif format.is_subsampled:
@@ -97,9 +106,7 @@ class _PlanBuilder:
         in_format, out_format, white = spec.source.format, spec.result.format, spec.result.white
         in_luma, in_chroma = quantisations(spec.colour, in_format.depth)
         out_luma, out_chroma = quantisations(spec.result_colour, out_format.depth)
-        red, green, blue, alpha = colour_in(spec.spaces.result, spec.fill)
-        matrix = rgb_to_yuv(spec.result_colour, out_format.depth, 255)
-        fill = [r * red + g * green + b * blue + bias for r, g, b, bias in matrix] + [alpha * white / 255]
+        fill = _yuv_fill(spec)
         unsubsampled = FULL_RESOLUTION, FULL_RESOLUTION
         chroma = SamplePositions.chroma(in_format, spec.colour), SamplePositions.chroma(out_format, spec.result_colour)
         chroma_filter = spec.chroma_filter if in_format.is_subsampled or out_format.is_subsampled else spec.filter
@@ -121,6 +128,29 @@ class _PlanBuilder:
             inputs = self._add_resamplings(sampling, source.operand(read, whole_words=spec.repacks))
             outputs = result.operand(written, whole_words=spec.repacks)
             self.passes.append(Pass(sampling, inputs, outputs, plane_steps, top=65535 if spec.repacks else white))
+
+    def _change_matrix(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert YUV to subsampled YUV of another matrix, with no alpha. Luma and chroma each have a pass.
+
+        The new luma needs all three components. The new chroma needs no luma, because grey is the same in any matrix.
+        """
+        in_format, out_format, fill = spec.source.format, spec.result.format, _yuv_fill(spec)
+        luma_row, *chroma_rows = yuv_to_yuv(spec.colour, in_format.depth, spec.result_colour, out_format.depth)
+        chroma = SamplePositions.chroma(in_format, spec.colour), spec.chroma_filter
+        luma_grids = [(FULL_RESOLUTION, spec.filter), *([chroma] if in_format.is_subsampled else [])]
+        chroma_matrix = tuple((u, v, 0.0, bias) for _, u, v, bias in chroma_rows)
+        for read, written, grids, positions, matrix in (
+            ([0, 1, 2], [0], luma_grids, FULL_RESOLUTION, (luma_row,)),
+            ([1, 2], [1, 2], [chroma], SamplePositions.chroma(out_format, spec.result_colour), chroma_matrix),
+        ):
+            plane_steps = [steps.matrix(matrix)]
+            if spec.framing.pads:
+                plane_steps.append(steps.fill([fill[index] for index in written]))
+            sampling = plan_sampling(spec.framing, grids, positions, antialias=spec.antialias)
+            inputs = self._add_resamplings(sampling, source.operand(read))
+            self.passes.append(
+                Pass(sampling, inputs, result.operand(written), tuple(plane_steps), top=spec.result.white)
+            )
 
     def _convert_through_rgb(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
         """Convert to a format without subsampling. The last pass applies the steps and writes all components."""

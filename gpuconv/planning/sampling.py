@@ -71,21 +71,21 @@ def plan_sampling(
     size, picture = orientation.apply(samples), orientation.undo(_picture_box(framing, target), samples)
     maps = [
         (_axis_map(framing, positions, target, 0, filter), _axis_map(framing, positions, target, 1, filter), filter)
-        for positions, filter in sources
+        for positions, filter in dict.fromkeys(sources)
     ]
     direct_axes = [(_direct_axis(x, filter), _direct_axis(y, filter), filter) for x, y, filter in maps]
     grids = tuple(Grid(x, y, filter) for x, y, filter in direct_axes if x and y)
-    if len(grids) == len(sources) and not force_tables:
-        return _windowed(Sampling(Sampler.DIRECT, grids, size, picture, orientation), framing)
+    if len(grids) == len(maps) and not force_tables:
+        return _windowed(Sampling(Sampler.DIRECT, (grids[0], grids[-1]), size, picture, orientation), framing)
 
-    @cache  # If the two grids are equal, they share their tables.
+    @cache  # If the two grids have an equal axis, they share its table.
     def with_table(axis_map: AxisMap, axis: int, filter: str) -> Axis:
         start, count = _picture_span(picture, size, axis)
         without_margin = replace(axis_map, outputs=count, first=axis_map.first + start * axis_map.step)
         return Axis(axis_map.samples, build_taps(without_margin, filter, antialias))
 
     grids = tuple(Grid(with_table(x, 0, filter), with_table(y, 1, filter), filter) for x, y, filter in maps)
-    sampling = _windowed(Sampling(Sampler.SEPARABLE, grids, size, picture, orientation), framing)
+    sampling = _windowed(Sampling(Sampler.SEPARABLE, (grids[0], grids[-1]), size, picture, orientation), framing)
     return _with_margin(_transposed(sampling) if framing.sums_across_first else sampling)
 
 
@@ -126,6 +126,8 @@ def _axis_map(framing: Framing, source: SamplePositions, target: SamplePositions
 
 def _direct_axis(axis: AxisMap, filter: str) -> Axis | None:
     """Return how the direct sampler reads an axis, or None if the axis needs a tap table."""
+    if axis.step not in (1, _HALF):
+        return None
     origin = round(axis.first)
     phase = axis.first - origin
     if origin < 0 or origin + (axis.outputs - 1) // (2 if axis.step == _HALF else 1) >= axis.samples:

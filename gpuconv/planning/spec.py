@@ -57,9 +57,16 @@ class Spec:
     opacity: float = 1.0
     mean: tuple[float, ...] = ()  # one for each component of a float result
     std: tuple[float, ...] = ()
-    # Whether the source's values are limited to 0..1. Floats that stay floats, plain numbers and weights are not.
+    # Whether the source's values are limited to 0..1. Floats that stay floats, plain numbers and weights are not, and
+    # nor is YUV that becomes the planes of a JPEG.
     clamps: bool = True
     fill_value: float = 0  # It takes the place of `fill` if the result is plain numbers.
+    picture: "Spec | None" = None  # If the result is the planes of a JPEG, this is the spec of the RGB that they show.
+
+    @property
+    def as_reported(self) -> "Spec":
+        """The spec that reports and records show. It is the same however the encoder gets its samples."""
+        return self.picture or self
 
     @property
     def conversion(self) -> Conversion | None:
@@ -109,11 +116,15 @@ class Spec:
         return self.reads_alpha and self.framing.resamples and self.filter != "nearest"
 
     @property
+    def changes_matrix(self) -> bool:
+        return self.colour.values.matrix != self.result_colour.values.matrix
+
+    @property
     def plane_by_plane(self) -> bool:
-        """Whether YUV goes to YUV without passing through RGB."""
+        """Whether YUV goes to YUV without passing through RGB. With no clamp, even a change of matrix needs none."""
         return (
             self.source.format.model == self.result.format.model == "yuv"
-            and self.colour.values.matrix == self.result_colour.values.matrix
+            and not (self.changes_matrix and self.clamps)
             and not (self.conversion or self.framing.warp)
             and not (self.blend_colour or self.layers or self.flattens or self.premultiplies)
         )

@@ -38,8 +38,9 @@ class RunEntries:
             entry["cells"] = [
                 {"index": info.index, "time": listed_time(info), "box": list(box)} for info, box in frame.cells
             ]
-        self._first = self._first or frame.spec
-        return entry if frame.spec == self._first else entry | self._description(frame.spec, {}, {})
+        spec = frame.spec.as_reported
+        self._first = self._first or spec
+        return entry if spec is self._first or spec == self._first else entry | self._description(spec, {}, {})
 
     def head(self) -> dict[str, Any]:
         """Return the members of the manifest that come before its list of frames."""

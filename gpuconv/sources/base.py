@@ -44,6 +44,7 @@ class Source(ABC):
     total: int | None = None  # the number of frames, selected or not; for a video, this is an estimate
     timed = False  # whether the frames have timestamps of their own
     live = False  # whether frames may arrive slowly, so that none should wait for a group to fill
+    uses_ffmpeg = False  # whether FFmpeg decodes it, so that the options for a decoder apply
     was_damaged = False  # whether --keep-going has accepted any damage
     frame_files: Sequence[Path] = ()  # the file of each frame, if every frame has a file of its own
     tracks_wanted = False  # whether the output will copy `other_tracks`; a job sets this before the first frame

@@ -18,14 +18,19 @@ from gpuconv.model.text import listed
 from gpuconv.options.table import Options, flag
 from gpuconv.planning.raw_layout import count_frames, raw_frame_format
 from gpuconv.sources.base import Source, Warn
-from gpuconv.sources.file_names import MEDIA_EXTENSIONS, STREAM_EXTENSIONS, extension_of, probe_hint, read_name
+from gpuconv.sources.file_names import (
+    MEDIA_EXTENSIONS,
+    STREAM_EXTENSIONS,
+    extension_of,
+    names_a_size,
+    probe_hint,
+    read_name,
+)
 from gpuconv.sources.memory import Input, resolve_input
 from gpuconv.sources.raw import STANDARD_INPUT, RawSource, is_named_file
-from gpuconv.sources.stills.ffmpeg_source import open_with_ffmpeg
 from gpuconv.sources.stills.image_file import ImageFile
 from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.sources.stream import ByteStream
-from gpuconv.sources.video.source import VideoSource
 from gpuconv.sources.y4m import Y4mSource
 from gpuconv.system.unnamed_file import UnnamedFile
 
@@ -57,7 +62,7 @@ def open_source(input: Input, options: Options, warn: Warn, output_kind: str = "
         file = stack.enter_context(open_file(0 if is_stdin else input, name))
         source = _open_file_or_pipe(name, file, is_stdin, options, warn, output_kind)
         stack.callback(source.close)
-        if not isinstance(source, VideoSource):
+        if not source.uses_ffmpeg:
             _refuse_video_options(name, options)
         stack.pop_all()
         return source
@@ -86,7 +91,7 @@ def may_hold_raw_frames(input: str | UnnamedFile, error: Error) -> bool:
 def _open_file_or_pipe(
     name: str, file: io.FileIO, is_stdin: bool, options: Options, warn: Warn, output_kind: str
 ) -> Source:
-    status, clues = os.fstat(file.fileno()), read_name(name)
+    status = os.fstat(file.fileno())
     if file.isatty():
         raise UsageError(f"{name} is a terminal. Pipe a video, images or raw frames in, or name a file.")
     if stat.S_ISREG(status.st_mode) and status.st_size == 0:
@@ -99,13 +104,14 @@ def _open_file_or_pipe(
         if not _is_raw(name, status.st_size, signature, options):
             return _open_by_signature(name, file, signature, options, warn, output_kind)
     elif not options.in_format:
+        clues = read_name(name)
         # A pipe cannot be read twice, so its first bytes are examined only if nothing says that it is raw.
         is_named_raw = (clues.formats or clues.bare_yuv) and extension_of(name) not in MEDIA_EXTENSIONS
         if not is_named_raw:
             return _open_pipe(name, file, options, warn, output_kind)
 
     frame_format = _describe_raw(name, options)
-    if clues.bare_yuv and not options.in_format:
+    if read_name(name).bare_yuv and not options.in_format:
         warn(f"{name} does not name its format, so I420 is a guess. If the colours are wrong, give --in-format.")
     return RawSource(name, file, frame_format, options, warn)
 
@@ -155,6 +161,8 @@ def _is_raw(name: str, length: int, signature: Signature | None, options: Option
 
 def _holds_whole_frames(name: str, length: int, options: Options) -> bool:
     """Return whether the name and the options describe raw frames, and `length` is a whole number of them."""
+    if not (options.in_size or names_a_size(name)):  # This is the usual case, and is quick to see.
+        return False
     try:
         return count_frames(_describe_raw(name, options).layout, length - (options.in_offset or 0))[1]
     except Error:
@@ -164,7 +172,7 @@ def _holds_whole_frames(name: str, length: int, options: Options) -> bool:
 def _open_by_signature(
     name: str, file: io.FileIO, signature: Signature | None, options: Options, warn: Warn, output_kind: str
 ) -> Source:
-    """Open a file that describes itself. Sources of stills and arrays load NumPy, so they are imported on demand."""
+    """Open a file that describes itself. Each kind of source is imported only when a file needs it."""
     kind = signature.name if signature else None
     if kind == "NumPy":
         from gpuconv.sources.npy import open_npy
@@ -185,6 +193,8 @@ def _open_by_signature(
     if kind == "y4m" and not options.deinterlace:
         file.seek(len(y4m.SIGNATURE))
         return Y4mSource(name, file, options, warn)
+    from gpuconv.sources.stills.ffmpeg_source import open_with_ffmpeg
+
     return open_with_ffmpeg(name, file, kind or kind_that_ffmpeg_misses(name, file), options, warn)
 
 

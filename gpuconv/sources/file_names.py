@@ -65,6 +65,11 @@ def probe_hint(name: str) -> str:
     return f"To work out the layout from the content, run: gpuconv probe {shlex.quote(as_argument(name))}"
 
 
+def names_a_size(name: str) -> bool:
+    """Return whether `read_name` would find any size."""
+    return bool(_SIZE.search(os.path.basename(name)))
+
+
 def read_name(name: str) -> NameClues:
     """Find the pixel formats and the sizes in the last part of a path. The names of folders are ignored."""
     file_name, extension = PurePath(name).name, extension_of(name)

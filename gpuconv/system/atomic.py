@@ -6,7 +6,6 @@ A file is written under a temporary name that ends in `.part`, and gets its fina
 import errno
 import io
 import os
-import secrets
 import select
 import stat
 import zlib
@@ -91,7 +90,7 @@ def short_name(name: str) -> str:
 
 def partial_name(path: Path) -> Path:
     """Return a new temporary name for a file, in the same folder."""
-    return path.with_name(f"{short_name(path.name)}{secrets.token_hex(4)}.part")
+    return path.with_name(f"{short_name(path.name)}{os.urandom(4).hex()}.part")
 
 
 def remove_partials(folder: Path, names: Iterable[str], also: Callable[[str], bool] = lambda _: False) -> None:

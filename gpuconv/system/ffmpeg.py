@@ -9,6 +9,9 @@ import struct
 import subprocess
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import BinaryIO, Protocol
 from weakref import WeakSet
 
@@ -32,9 +35,22 @@ class Reopenable(Protocol):
 
 def executable() -> str:
     """Return the path of FFmpeg. It is the one in imageio-ffmpeg, unless IMAGEIO_FFMPEG_EXE names another."""
+    if not os.environ.get("IMAGEIO_FFMPEG_EXE") and (bundled := _bundled_executable()):
+        return bundled
     import imageio_ffmpeg
 
     return str(imageio_ffmpeg.get_ffmpeg_exe())
+
+
+@cache
+def _bundled_executable() -> str | None:
+    """Return the FFmpeg in imageio-ffmpeg's wheel, if there is one.
+
+    That package would first run it as a test. Together with the import, that takes longer than FFmpeg's real start.
+    """
+    package = find_spec("imageio_ffmpeg")
+    paths = [*Path(package.origin).parent.glob("binaries/ffmpeg-*")] if package and package.origin else []
+    return str(paths[0]) if len(paths) == 1 and os.access(paths[0], os.X_OK) else None
 
 
 class Process:

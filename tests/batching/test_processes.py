@@ -13,7 +13,7 @@ import pytest
 
 import gpuconv
 from gpuconv.backends.choice import DevicePool
-from gpuconv.batching import resources
+from gpuconv.batching import memory
 from gpuconv.batching.record import NAME
 from tests.cli.test_cli import wait_until
 from tests.support.batches import COMMAND, clips, counts, stills, tree
@@ -31,6 +31,14 @@ def in_every_process(here, monkeypatch):
         monkeypatch.setenv("PYTHONPATH", str(here / "site"))
 
     return add
+
+
+def children():
+    stats = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            stats[stat] = int(stat.read_text().rpartition(")")[2].split()[1])
+    return {stat for stat, parent in stats.items() if parent == os.getpid()}
 
 
 CRASHING = """
@@ -53,13 +61,14 @@ def test_a_crash_fails_that_input_alone_by_name_and_leaves_nothing(in_every_proc
     names = ["a", "b", "bad", "c", "d", "e", "spoils", "t", "u"]
     clips(*(f"in/{name}.y4m" for name in names))
     in_every_process(CRASHING)
+    earlier_children = children()
     report = gpuconv.batch("in", "out/{name}/", jobs=jobs)
     assert counts(report) == (8, 0, 1) and report.stopped is None
     assert report.failed[0].input == "in/bad.y4m" and "converting in/bad.y4m crashed" in report.failed[0].error
     assert sorted(os.listdir("out")) == [NAME, *(name for name in names if name != "bad")]
     gpuconv.convert("in/t.y4m", "alone/")
     assert tree("out/t") == tree("alone")
-    assert not multiprocessing.active_children() and "gpuconv" not in str(threading.enumerate())
+    assert children() <= earlier_children and "gpuconv" not in str(threading.enumerate())
 
 
 def test_a_script_needs_no_main_guard_and_the_library_prints_nothing():
@@ -79,7 +88,7 @@ def test_a_program_without_standard_streams_can_run_a_batch(closing):
 
 def test_the_command_imports_nothing_from_the_working_folder():
     stills("in/a.png")
-    for name in ("random", "pickle", "loky", "numpy"):
+    for name in ("random", "pickle", "socket", "numpy"):
         Path(f"{name}.py").write_text("open('imported', 'w')")
     subprocess.run([Path(sys.executable).with_name("gpuconv"), "batch", "in", "-o", "out/{name}.jpg", "-q"], check=True)
     assert not os.path.exists("imported")
@@ -131,7 +140,7 @@ def test_no_worker_outlives_the_batch(number):
 
 
 def test_inputs_with_large_frames_take_turns_and_report_their_progress(monkeypatch):
-    monkeypatch.setattr(resources, "usable_memory", lambda: 1)
+    monkeypatch.setattr(memory, "usable_memory", lambda: 1)
     clips("in/a.y4m", "in/b.y4m", frames=40)
     writing, frames = set(), set()
 

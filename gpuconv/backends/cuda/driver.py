@@ -1,7 +1,6 @@
 """Starts CUDA and finds the cards. When that fails, it explains why, and what to install."""
 
 import ctypes
-import multiprocessing
 import os
 import shlex
 import sys
@@ -81,6 +80,8 @@ def find_cards(only: int | None = None) -> list[Card]:
         properties = {index: runtime.getDeviceProperties(index) for index in range(count) if only in (None, index)}
     except RuntimeError as error:
         status = status_of(error)
+        import multiprocessing
+
         if status == _NOT_INITIALISED and multiprocessing.parent_process():
             raise DeviceError(_FORKED) from error  # Another library started CUDA in the parent.
         remedy = installation_advice() if status == _DRIVER_TOO_OLD else "Check nvidia-smi and CUDA_VISIBLE_DEVICES"

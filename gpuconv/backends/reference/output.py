@@ -66,13 +66,25 @@ def _evaluate_numbers(spec: Spec, frame: Bytes) -> Iterator[Band]:
 def _from_plane(spec: Spec, frame: Bytes, number: int, rows: range) -> tuple[Floats, Floats | float]:
     """Return rows of one component and their trust, for YUV to YUV, where each plane is resampled on its own."""
     source, result = spec.source.format, spec.result.format
-    part, source_part = result.components[number], source.components[number if number < len(source.components) else 0]
-    filter = spec.chroma_filter if part.subsampled or source_part.subsampled else spec.filter
-    spacings = Spacing.of(source_part, source, spec.colour), Spacing.of(part, result, spec.result_colour)
-    resampler = Resampler(spec.framing, filter, spec.antialias, *spacings)
-    codes = resampler.of_plane(values_of(frame, spec.source, source_part), rows)
-    # If the source has no alpha, the result is opaque.
-    value = colour.decoded(codes, part.name, spec.colour, source.depth) if source_part.name == part.name else 1.0
+    part = result.components[number]
+
+    def resampler_of(source_part: Component) -> Resampler:
+        filter = spec.chroma_filter if part.subsampled or source_part.subsampled else spec.filter
+        spacings = Spacing.of(source_part, source, spec.colour), Spacing.of(part, result, spec.result_colour)
+        return Resampler(spec.framing, filter, spec.antialias, *spacings)
+
+    def values(source_part: Component) -> Floats:
+        codes = resampler_of(source_part).of_plane(values_of(frame, spec.source, source_part), rows)
+        return np.asarray(colour.decoded(codes, source_part.name, spec.colour, source.depth))
+
+    value: Floats | float = 1.0  # If the source has no alpha, the result is opaque.
+    if spec.changes_matrix and part.name != "A":
+        y, pb, pr = map(values, source.components[:3])
+        rgb = colour.to_rgb(y, pb, pr, spec.colour.values.matrix)
+        value = colour.to_yuv(rgb[0], rgb[1], rgb[2], spec.result_colour.values.matrix)[number]
+    elif number < len(source.components):
+        value = values(source.components[number])
+    resampler = resampler_of(source.components[number if number < len(source.components) else 0])
     red, green, blue, alpha = colour_in_space(spec.fill, spec.spaces.result)
     fill = [*colour.to_yuv(red, green, blue, spec.result_colour.values.matrix), alpha][number]
     filled = np.where(resampler.in_picture(rows), value, fill)

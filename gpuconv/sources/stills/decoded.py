@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -70,7 +71,7 @@ class DecodedImage:
         if not self.numbers and (decoded.dtype != self.samples.dtype or decoded.shape[2] == 2):
             self.numbers = StoredNumbers.of(decoded, self.depth)
 
-    @property
+    @cached_property
     def frame_format(self) -> FrameFormat:
         size = Size(self.samples.shape[1], self.samples.shape[0])
         orientation = _ORIENTATIONS.get(self.orientation, UNROTATED) if isinstance(self.orientation, int) else UNROTATED

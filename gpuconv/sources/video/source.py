@@ -46,6 +46,7 @@ class VideoSource(Source):
 
     kind = "video"
     timed = True
+    uses_ffmpeg = True
 
     def __init__(
         self,

@@ -6,8 +6,8 @@ them, but FFmpeg's threads may write into the middle of each other's lines. So f
 is recognised anywhere in a line.
 """
 
+import os
 import re
-import secrets
 from collections import deque
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -75,7 +75,7 @@ class DecoderLog:
     """Everything that the log of one decoding run has said so far."""
 
     def __init__(self, request: DecodeRequest, *, keep_times: bool = False) -> None:
-        self.filter_name = secrets.token_hex(8)
+        self.filter_name = os.urandom(8).hex()
         self.container_info = ContainerInfo()
         self.errors = LogErrors(self.container_info)
         self.pending: deque[LoggedFrame] = deque()  # These frames are selected, and are not yet delivered.
