@@ -153,12 +153,16 @@ class Pass {
                                  : role == OVERLAID ? pass.overlay.bottom - pass.overlay.top
                                                     : pass.height;
                 require(columns > 0 && rows > 0, "A plane has no samples.");
+                const Blocks& blocks = work.structure.blocks;
+                const bool unpacks = role == SOURCE && work.structure.sampler == UNPACK;
+                const bool packs = role == RESULT && work.structure.sampler == PACK;
+                const int size = unpacks || packs ? blocks.bytes : sample_bytes(layout.type);
                 Extent samples;
-                samples.add(columns, place.column_stride);
+                samples.add(unpacks ? divide_rounding_up(columns, blocks.samples[c]) : columns, place.column_stride);
                 samples.add(rows, place.row_stride);
                 samples.add(static_cast<long long>(frames), place.frame_stride);
-                pass.channels[role][c] = {buffer.start_of(place.offset, samples, sample_bytes(layout.type)),
-                                          place.column_stride, place.row_stride, place.frame_stride};
+                pass.channels[role][c] = {buffer.start_of(place.offset, samples, size), place.column_stride,
+                                          place.row_stride, place.frame_stride};
             }
         }
     }
@@ -185,8 +189,9 @@ unsigned char* aligned_scratch(size_t bytes) {
 
 using PassAndPlaces = std::pair<const Pass*, nb::bytes>;
 
-// Runs passes that do not depend on each other, and returns the name of the loop that ran each. All the passes convert
-// one strip before any starts the next, so that a plane which several of them use is fetched from memory once.
+// Runs passes, and returns the name of the loop that ran each. All the passes convert one strip before any starts the
+// next, so that a plane which several of them use is fetched from memory once. So a pass may read another's result only
+// in the rows of its own strip.
 std::vector<const char*> run(const std::vector<PassAndPlaces>& passes, const nb::list& arrays, size_t frames,
                              size_t threads, const std::optional<nb::bytes>& warp) {
     require(within(frames, 1, 1ll << 40) && arrays.size() <= MAX_ARRAYS,
