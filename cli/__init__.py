@@ -12,9 +12,8 @@ def main() -> NoReturn:
     """Run the command line of this process, and exit."""
     # The reference's matrix products are small and already run in parallel. BLAS threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ["PYTHONSAFEPATH"] = (
-        "1"  # Without this, a local Dask worker would import modules from the working folder.
-    )
+    # Without this, a local Dask worker would import modules from the working folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
     ignore_stderr_errors()
     with Interruptions():
         gc.disable()  # Imports make many objects, and no garbage.

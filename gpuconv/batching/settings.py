@@ -31,6 +31,7 @@ from gpuconv.options.table import (
     Options,
 )
 from gpuconv.planning.describe import colour_text, reading_json, settings_json
+from gpuconv.planning.jpeg_planes import choose_subsampling, subsampling_for_rgb
 from gpuconv.sources.stills.listing import is_sequence, list_sequence, pattern_of
 
 if TYPE_CHECKING:
@@ -111,13 +112,15 @@ def _value_text(name: str, value: Any) -> str:
     return os.path.basename(value) if name == "like" else str(value)
 
 
-def settings_digest(job: Job, naming: tuple[int, str] | None) -> str:
+def settings_digest(job: Job, naming: tuple[int, str] | None, *, with_subsampling: bool = True) -> str:
     """Return the digest of the settings as they resolve for one input.
 
     Spelling out a default does not change it, and nor does an option that does not apply to this input. For a run of
-    images, `naming` is the number of digits and the suffix of their names.
+    images, `naming` is the number of digits and the suffix of their names. Without `with_subsampling`, a JPEG is taken
+    to be subsampled as for an RGB input, which is what release 0.1.0 did for every input.
     """
     spec, options = job.spec, job.options
+    subsampling = choose_subsampling(spec, options) if job.negotiation.jpeg and with_subsampling else None
     source, spaces = spec.source.as_reported, spec.spaces
     # The spaces count only if the other values do not imply them, as those of a tone map to sRGB do.
     is_converted = spaces.converts and not (spec.tone_map_peak and spaces.result == SRGB)
@@ -136,6 +139,7 @@ def settings_digest(job: Job, naming: tuple[int, str] | None) -> str:
         "transform": spec.transform,
         "subsampling_filter": spec.subsampling_filter if spec.result.format.is_subsampled else None,
         "quality": options.quality != DEFAULT_QUALITY and options.quality,
+        "subsampling": subsampling != subsampling_for_rgb(options) and subsampling,
         "lossless": job.negotiation.lossless,
         "small": options.png == "small",
         "sequence": options.number == "sequence",

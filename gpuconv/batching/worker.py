@@ -15,7 +15,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -123,16 +122,26 @@ class Worker:
                 convert_lock.enter_context(lock_against_convert(root, output.key, output.pattern))
 
             target, inapplicable = output.target(root), Inapplicable()
+            naming = (output.pattern.digits, output.pattern.suffix) if output.pattern else None
+            opened: list[tuple[Job, str]] = []
 
-            @cache
             def open_input() -> tuple[Job, str]:
                 """Return the input's job and its settings digest. The resume check may or may not need them."""
-                job = stack.enter_context(self._open_job(task, target, warnings, inapplicable))
-                naming = (output.pattern.digits, output.pattern.suffix) if output.pattern else None
-                key = (job.plan, job.options, naming, target.type.title)  # With {ext}, types may share a plan.
-                return job, self._cache.once(key, lambda: settings_digest(job, naming))
+                if not opened:
+                    job = stack.enter_context(self._open_job(task, target, warnings, inapplicable))
+                    key = (job.plan, job.options, naming, target.type.title)  # With {ext}, types may share a plan.
+                    opened.append((job, self._cache.once(key, lambda: settings_digest(job, naming))))
+                return opened[0]
 
-            decision = check_resume(settings, task, entry, lambda: open_input()[1])
+            def digest_to_compare() -> str:
+                """If neither run gave --subsampling, the default of release 0.1.0 is as good as today's."""
+                job, digest = open_input()
+                is_chosen = job.options.subsampling or "subsampling" in (task.earlier_flags or ())
+                if is_chosen or not entry or digest == entry.settings:
+                    return digest
+                return settings_digest(job, naming, with_subsampling=False)
+
+            decision = check_resume(settings, task, entry, digest_to_compare)
             if decision.action in ("skip", "refuse"):
                 if decision.action == "skip" and record and entry:
                     # With this entry, the next run with these options can skip the input without opening it.

@@ -90,7 +90,7 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
-    *("lossless", "shorter_side", "center_crop", "rounding"),
+    *("lossless", "shorter_side", "center_crop", "rounding", "subsampling"),
     *("in_colorspace", "colorspace", "dedupe", "dedupe_threshold"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read

@@ -17,13 +17,18 @@ _PLANES = {"420": FORMATS["i420"], "422": FORMATS["i422"]}
 _COLOUR = ColourParameters("bt601", "full", "center")
 
 
+def subsampling_for_rgb(options: Options) -> str:
+    """Return the default subsampling for an input that has colour at full resolution."""
+    return "420" if (options.quality or DEFAULT_QUALITY) < _MIN_QUALITY_FOR_444 else "444"
+
+
 def choose_subsampling(spec: Spec, options: Options) -> str | None:
     """Return "420", "422" or "444" for an RGB result, and None for grey. By default, it keeps all detail of colour."""
     if spec.result.format.model == "gray":
         return None
     if options.subsampling:
         return options.subsampling
-    if (options.quality or DEFAULT_QUALITY) < _MIN_QUALITY_FOR_444:
+    if subsampling_for_rgb(options) == "420":
         return "420"
     framing, (across, down) = spec.framing, spec.source.format.subsampling
     stored = framing.orientation.apply(framing.visible)

@@ -40,6 +40,18 @@ def test_a_finished_batch_is_skipped(template):
     assert tree(folder) == before and Path(folder, NAME).read_bytes() != record
 
 
+@pytest.mark.parametrize("options", [{}, {"quality": 95}, {"subsampling": "444"}, {"index": "i.csv"}])
+def test_jpegs_with_the_earlier_default_subsampling_are_skipped(options):
+    before = tree("posters")
+    assert counts(gpuconv.batch("in/stream.y4m", "posters/{name}.jpg", frame=0, **options)) == (0, 1, 0)
+    assert tree("posters") == before
+
+
+def test_those_jpegs_do_not_pass_for_subsampled_ones():
+    (failure,) = gpuconv.batch("in/stream.y4m", "posters/{name}.jpg", frame=0, subsampling="420").failed
+    assert "that run had no --subsampling" in failure.error
+
+
 def test_a_lost_frame_of_a_batch_is_written_again():
     before = tree("frames")
     os.remove("frames/clip/000002.png")

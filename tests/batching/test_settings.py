@@ -88,6 +88,7 @@ CHANGES = {
     "dtype": ("clip.y4m", ".npy", {}, "float16"),
     "png": ("logo.png", ".png", {}, "small"),
     "quality": ("logo.png", ".jpg", {}, 50),
+    "subsampling": ("clip.y4m", "/%d.jpg", {}, "444"),
     "lossless": ("logo.png", ".webp", {}, True),
     "keep_exif": ("logo.png", ".jpg", {}, True),
     "number": ("clip.y4m", "/", {}, "sequence"),
@@ -122,6 +123,13 @@ def test_an_option_changes_both_digests(name):
     before = stored_digests(input, f"a/out{suffix}", options)
     after = stored_digests(input, f"b/out{suffix}", options | {name: value})
     assert before[0] != after[0] and before[1] != after[1]
+
+
+def test_a_jpeg_is_made_again_only_if_its_subsampling_would_differ():
+    clips("clip.y4m", frames=1)
+    runs = [(None, (1, 0, 0)), ("420", (0, 1, 0)), ("444", (1, 0, 0)), (None, (1, 0, 0))]
+    for subsampling, expected in runs:
+        assert counts(gpuconv.batch("clip.y4m", "a/{name}.jpg", subsampling=subsampling, overwrite=True)) == expected
 
 
 def test_an_option_that_is_only_declared_makes_output_stale(monkeypatch):

@@ -8,8 +8,11 @@ only in sizes, filters and coefficients. Many results are float32, which shows a
 """
 
 import io
+import sys
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
@@ -66,6 +69,18 @@ def file(input_name, content, output_name, read=lambda path: path.read_bytes(), 
 def decoded_pixels(path):
     with Image.open(path) as image:
         return np.asarray(image)
+
+
+def jpeg_planes(input_name, content, **options):
+    """Return a case that gives the planes which the JPEG encoder gets. The file's bytes depend on libjpeg-turbo."""
+    encoder = SimpleNamespace(encode_jpeg_yuv_planes=lambda *planes, quality: b"".join(map(bytes, planes)))
+
+    def convert(device, folder):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(sys.modules, "simplejpeg", encoder)
+            return file(input_name, content, "out.jpg", **options)(device, folder)
+
+    return convert
 
 
 def _formats():
@@ -226,6 +241,8 @@ def _files():
         "file-png-run-length": file("in.nv12", camera_like(PNG_SIZE), "out.png", in_size=PNG_SIZE),
         # ISA-L deflates a picture this small. The bytes depend on its version, so only the pixels are pinned.
         "file-png-isal-pixels": file("in_70x46.nv12", yuv_noise(SMALL), "out.png", decoded_pixels),
+        "file-jpeg-planes-from-bt709": jpeg_planes("in_208x36.i420", yuv_noise(WIDE), in_matrix="bt709"),
+        "file-jpeg-planes-enlarged": jpeg_planes("in_70x46.i420", yuv_noise(SMALL), in_matrix="bt709", resize="98x60"),
     }
 
 
