@@ -59,6 +59,7 @@ class VideoSource(Source):
 
     kind = "video"
     timed = True
+    uses_ffmpeg = True
 
     def __init__(
         self,
