@@ -70,7 +70,7 @@ wheel-check:
 
 bench: $(VENV)/ready
 	$(call install,bench$(addprefix $(comma),$(TEST_CUDA_EXTRA)))
-	export OPENBLAS_NUM_THREADS=1; status=0; for name in cpu_kernels commands chart sass video batch diagnosis dumps; do \
+	export OPENBLAS_NUM_THREADS=1; status=0; for name in cpu_kernels commands chart sass video batch diagnosis dumps recipes; do \
 		$(BIN)/python -m benchmarks.$$name || status=1; done; exit $$status
 
 # Needs no network. It uses $(VENV) if `make test` has filled it, and otherwise $(PYTHON), which must then have

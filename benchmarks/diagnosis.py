@@ -1,7 +1,9 @@
 """Measures how often `verify --against` names the faults that were planted in an output, and how long it takes.
 
-Usage: python -m benchmarks.diagnosis [--develop] [--cases N] [--seed N]. With --develop, it uses the pictures that the
-thresholds are tuned on, and lists each wrong diagnosis.
+It also measures how often a fault that is not in the diagnosis's list gets a false cause.
+
+Usage: python -m benchmarks.diagnosis [--develop] [--cases N] [--pictures N] [--seed N]. With --develop, it uses the
+pictures and the faults that the thresholds are tuned on. It then lists each wrong diagnosis.
 """
 
 import argparse
@@ -14,6 +16,8 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +27,7 @@ import numpy as np
 import gpuconv
 from benchmarks.common import FULL_HD, Table, processor
 from benchmarks.pictures import DEVELOPMENT, HELD_OUT, pictures
+from benchmarks.unlisted import judging
 from tests.support import faulty
 from tests.support.faulty import Array, Faults, YuvLayout
 
@@ -71,6 +76,7 @@ def _colour_faults(buffer: YuvLayout, places: list[tuple[int, int]]) -> dict[str
         "range": ["other"] + ["twice"] * (not buffer.full_range),
         "coefficients": [(*place, factor) for place in places for factor in (0.8, 1.13, 1.4, -1)],
         "uv-swapped": [True],
+        "offset": [True],
         "layout": [True],
         "chroma-sampling": ["repeated", "centred"],
     }
@@ -107,11 +113,13 @@ def to_rgb_task(rng: random.Random, rgb: Array) -> Task:
         "format": order,
         "white": 255 if floats else None,
     }
+    is_padded = buffer.pitch > buffer.width
     variants = _colour_faults(buffer, [(0, 2), (1, 1), (1, 2), (2, 1)]) | {
         "chroma-rows": [True],
-        "stride": ["ignored", "rows ignored"]
-        if buffer.pitch > buffer.width
-        else [("pitch", 32), ("pitch", 256), "rows imagined"],
+        "chroma-index": ["x", "y"] + ["no pixel stride"] * (buffer.format != "i420"),
+        "signed": ["all", "chroma"],
+        "stride": (["ignored", "rows ignored"] if is_padded else [("pitch", 32), ("pitch", 256), "rows imagined"])
+        + ["output in pixels"],
         "truncation": [True] * (not floats),
         "scale": ["colour"] * floats + ["alpha"] * (len(order) == 4) + ["bits"] * (buffer.format == "p010"),
     }
@@ -132,6 +140,7 @@ def to_yuv_task(rng: random.Random, rgb: Array) -> Task:
         "out_range": "full" if buffer.full_range else "limited",
     }
     variants = _colour_faults(buffer, [(0, 0), (0, 2), (1, 1), (2, 1), (2, 2)]) | {
+        "signed": [True],
         "stride": [("pitch", 4), ("pitch", 64)],
         "truncation": [True],
         "scale": [True] * (buffer.format == "p010"),
@@ -152,6 +161,7 @@ def resize_task(rng: random.Random, rgb: Array) -> Task:
         options["filter"] = "bilinear" if base["filter"][1] == cv2.INTER_LINEAR else "bicubic-opencv"
         variants |= {
             "shifted": ["corners"],
+            "ratio": ["integer", "x for both"],
             "filter": [choice for choice in OPENCV_FILTERS if choice != base["filter"]],
         }
     if rng.random() < 0.5:
@@ -168,8 +178,17 @@ def resize_task(rng: random.Random, rgb: Array) -> Task:
         rgb,
         options,
         lambda faults: faulty.to_tensor(rgb, size, MEAN, STD, {**base, **faults}),
-        variants | {"scale": [True]},
+        variants | {"scale": [True], "normalisation": ["reversed", "no deviation"]},
     )
+
+
+def warp_task(rng: random.Random, rgb: Array) -> Task:
+    height, width, _ = rgb.shape
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-30, 30), rng.uniform(0.7, 1.4))
+    options = _from_rgb(rgb) | {"warp": matrix.tolist(), "filter": "bilinear"}
+    variants = {id: COMMON_FAULTS[id] for id in ("flipped", "unwritten", "rb-swapped")}
+    variants |= {"warp": ["not inverted", "transposed"], "truncation": [True]}
+    return Task("warp", rgb, options, partial(faulty.warped, rgb, matrix), variants)
 
 
 @cache
@@ -222,18 +241,20 @@ def planted(
     rng = random.Random(seed)
     ids = sorted(
         {id for make in (to_rgb_task, resize_task) for id in make(rng, np.zeros((2, 2, 3), np.uint8)).variants}
-        | {"scale"}
+        | {"scale", "normalisation", "ratio", "warp"}
     )
     while True:
         chosen = rng.sample(ids, faults)
         for _ in range(12):
             name, rgb = _picture(rng, develop, size or rng.choice(SIZES))
-            task = rng.choice([to_rgb_task, to_rgb_task, to_yuv_task, resize_task])(rng, rgb)
+            task = rng.choice([to_rgb_task, to_rgb_task, to_yuv_task, resize_task, resize_task, warp_task])(rng, rgb)
             if not faults:
                 kind, output = _noisy(rng, task)
                 return task, {}, output, f"{name}, {kind}"
             if all(task.variants.get(id) for id in chosen):
                 variants = {id: rng.choice(task.variants[id]) for id in chosen}
+                if "ratio" in variants and "shifted" in variants:  # The test converter cannot do both.
+                    break
                 output = task.convert(variants)
                 if all(
                     _changes(output, task.convert({id: variants[id] for id in variants if id != omitted}))
@@ -262,6 +283,26 @@ def run_case(develop: bool, faults: int, seed: str) -> tuple[set[str], set[str],
     )
 
 
+def unlisted_case(set_name: str, number: int, picture: int) -> judging.Outcome:
+    _, rgb = _picture(random.Random(f"{set_name}/{number}/{picture}"), set_name == "develop", judging.SIZE)
+    return judging.judge(set_name, number, rgb, describes_methods=picture % 2 == 0)
+
+
+def unlisted_row(table: Table, pool: ProcessPoolExecutor, set_name: str, pictures: int) -> None:
+    """Print the rate of false causes for one set of unlisted faults, and list each false cause."""
+    faults = len(import_module(f"benchmarks.unlisted.{set_name}").BUGS)
+    cases = zip(*product([set_name], range(faults), range(pictures)), strict=True)
+    outcomes = [outcome for outcome in pool.map(unlisted_case, *cases) if outcome.kind != "hidden"]
+    counts = Counter(outcome.kind for outcome in outcomes)
+    rate = counts["false"] / len(outcomes)
+    others = ", ".join(f"{kind} {counts[kind]}" for kind in ("explained", "located", "silent"))
+    measured = f"{rate:.1%} ({counts['false']} of {len(outcomes)}; {others})"
+    table.row(f"A false cause is named for {faults} unlisted faults ({set_name})", measured, "under 2%", rate < 0.02)
+    for outcome in outcomes:
+        if outcome.kind == "false":
+            print(f"  {outcome.description}", file=sys.stderr)
+
+
 def command_seconds(develop: bool, seed: int) -> tuple[float, float]:
     """Return the median and the longest time of a diagnosis, for 1080p frames that have zero, one or two faults."""
     seconds = []
@@ -285,7 +326,8 @@ def _plain(options: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--cases", type=int, default=400, help="Run this many cases for each row.")
+    parser.add_argument("--cases", type=int, default=400, help="Run this many cases for each row of listed faults.")
+    parser.add_argument("--pictures", type=int, default=6, help="Run each unlisted fault on this many pictures.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
@@ -303,7 +345,9 @@ def main() -> None:
     ]
     _pictures(arguments.develop)
     with ProcessPoolExecutor() as pool:
-        for faults, title, target, is_right, meets in rows:
+        for set_name in (["develop"] if arguments.develop else judging.TRUE_CAUSES) if arguments.pictures else ():
+            unlisted_row(table, pool, set_name, arguments.pictures)
+        for faults, title, target, is_right, meets in rows if arguments.cases else ():
             seeds = [f"{arguments.seed}/{faults}/{number}" for number in range(arguments.cases)]
             results = list(pool.map(partial(run_case, arguments.develop, faults), seeds))
             misses = [result for result in results if not is_right(*result[:2])]

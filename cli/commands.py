@@ -125,13 +125,14 @@ def verify(input: str | None, as_json: bool, quiet: bool, **options: Any) -> int
 
     With --against FILE, it checks the output that another program made from INPUT, and says why it differs. FILE holds
     raw frames, a .npy array, y4m or an image, or it is a folder of images. Give the same options that `convert` would
-    need to make FILE.
+    need to make FILE. With --min-psnr, FILE may also be encoded video.
 
     \b
     Examples:
       gpuconv verify
       gpuconv verify clip.mp4 --resize 224x224 --device cuda
       gpuconv verify in_640x480.yuv --against my_kernel.rgba --diff why.png
+      gpuconv verify source.y4m --against encoded.mp4 --min-psnr 38
       gpuconv verify photo.jpg --against input.npy --resize 224x224 --layout chw --white 255
     """
     from gpuconv.cli.convert_report import plan_text

@@ -52,6 +52,10 @@ def _diagnosis_lines(result: Verification) -> Iterator[Line]:
         if cause.flags:
             yield Line(f"  To get the same result from gpuconv, use: {shlex.join(cause.flags)}")
         yield Line("")
+    if result.observations:
+        yield Line("observations", "bold")
+        yield from (Line(_wrapped(observation.message, "  ")) for observation in result.observations)
+        yield Line("")
     yield Line(_wrapped(result.conclusion or "", ""), "green" if result.passed else "red")
     if result.diff:
         yield Line(f"{result.diff} shows what was expected, what was found, and the difference.")

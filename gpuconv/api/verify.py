@@ -1,5 +1,6 @@
 """`gpuconv.verify`, which checks a device, or another program's output, against the reference."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -25,6 +26,7 @@ def verify(
     *,
     against: str | os.PathLike[str] | None = None,
     tolerance: float | str | None = None,
+    min_psnr: float | str | None = None,
     diff: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], None] | None = None,
     **options: object,
@@ -36,8 +38,9 @@ def verify(
     with `explain=True`, which compares nothing.
 
     With `against`, it measures that file instead, which is the output that another program made from the input. The
-    file passes if every sample is within `tolerance` 8-bit steps, and the result's `causes` say why it differs. If
-    `diff` is a path, a picture of the difference is written there.
+    file passes if every sample is within `tolerance` 8-bit steps. With `min_psnr`, it passes instead if every frame has
+    that PSNR in dB, and it may be encoded video. The result's `causes` say why it differs, or else its `observations`
+    say where. If `diff` is a path, a picture of the difference is written there.
     """
     started = time.perf_counter()
     check_arguments(progress)
@@ -52,11 +55,16 @@ def verify(
             raise UsageError("--against needs the input that FILE was made from. Use: verify INPUT --against FILE")
         parsed.refuse(["decoder"], "does not apply to --against, which always decodes in software. Leave it out.")
         check_arguments(input=input, against=against)
+        if min_psnr is not None and tolerance is not None:
+            raise UsageError("--min-psnr takes the place of --tolerance. Give one of them.")
+        decibels = None if min_psnr is None else parse_value("min_psnr", min_psnr)
         steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
         against_path = parse_value("against", against)
         diff_path = None if diff is None else parse_value("diff", diff)
-        return verify_against(input, against_path, steps, diff_path, parsed, progress)
-    for name, value in (("--tolerance", tolerance), ("--diff", diff)):
+        return verify_against(
+            input, against_path, math.inf if decibels else steps, decibels, diff_path, parsed, progress
+        )
+    for name, value in (("--tolerance", tolerance), ("--min-psnr", min_psnr), ("--diff", diff)):
         if value is not None:
             raise UsageError(f"{name} applies only to another program's output. Add --against FILE, or leave it out.")
 

@@ -335,6 +335,14 @@ def device(value: object) -> str:
     return _match("(auto|cpu|reference|cuda(?::[0-9]{1,4})?)", _text(value), "auto, cuda, cuda:N, cpu or reference")[0]
 
 
+def decibels(value: object) -> float:
+    expected = "a PSNR in dB from 1 to 200, such as 40"
+    values = _numbers(value, expected)
+    if len(values) != 1 or not 1 <= values[0] <= 200:
+        raise ValueError(expected)
+    return values[0]
+
+
 def steps(value: object) -> float:
     expected = "a number of 8-bit steps from 0 to 255, such as 2"
     values = _numbers(value, expected)

@@ -611,6 +611,13 @@ COMMAND_OPTIONS = {
             f"Default: {DEFAULT_TOLERANCE}.",
             parsers.steps,
         ),
+        "min_psnr": Declaration(
+            "Comparing",
+            "DB",
+            "With --against: pass if every frame has at least this PSNR, in place of --tolerance. FILE may then be "
+            "encoded video.",
+            parsers.decibels,
+        ),
         "diff": Declaration(
             "Comparing",
             "PATH",

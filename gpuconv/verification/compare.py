@@ -114,6 +114,15 @@ class Findings:
         for name, errors in other.statistics.items():
             self.statistics.setdefault(name, ErrorStatistics(errors.peak, errors.tolerance)).add(errors)
 
+    @property
+    def psnr(self) -> float:
+        """The PSNR of all components together. It is minus infinity if a sample is NaN or infinite."""
+        squares = sum(errors.squares / errors.peak**2 for errors in self.statistics.values())
+        samples = sum(errors.samples for name, errors in self.statistics.items() if name != "0")  # "0" is padding.
+        if not math.isfinite(squares):
+            return -math.inf
+        return 10 * math.log10(samples / squares) if squares > 1e-24 * samples else math.inf  # Less is float64's own.
+
     def planes(self) -> list[PlaneResult]:
         """Return the figures that `verify` reports for each plane."""
         return [errors.result(name) for name, errors in self.statistics.items()]

@@ -39,6 +39,22 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Observation:
+    """A measurement that says where an error is, but not why. Programs should match `id`, and not `message`."""
+
+    id: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Psnr:
+    """The PSNR of all planes together, in dB. Every sample has the same weight, as in FFmpeg's `psnr` filter."""
+
+    min: float  # That of the worst frame.
+    average: float  # That of the mean squared error of all frames.
+
+
+@dataclass(frozen=True)
 class ErrorSize:
     """The size of the error over all planes of one frame, in 8-bit steps."""
 
@@ -81,6 +97,9 @@ class Verification:
     diagnosed_frame: int | None = None  # The index of the worst frame, if any frame differs.
     error: ErrorSize | None = None  # The error of that frame.
     remaining: ErrorSize | None = None  # The part of that error which the causes do not explain.
+    observations: list[Observation] = field(default_factory=list)  # Where the error is, if no cause explains it.
+    psnr: Psnr | None = None
+    min_psnr: float | None = None  # The lowest PSNR of a frame that passes. If it is set, `tolerance` is infinite.
     conclusion: str | None = None
 
     def to_json(self) -> dict[str, Any]:

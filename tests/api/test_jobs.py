@@ -1,5 +1,7 @@
 """The five jobs of docs/recipes.md, against the libraries that their users would compare with."""
 
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import gpuconv
 from gpuconv.api import converter as converter_module
 from gpuconv.cli.commands import run
 from gpuconv.model.geometry import Size
-from tests.support import elements, libyuv
+from tests.support import ROOT, elements, libyuv
 
 
 def test_a_jetson_input_takes_each_rows_own_chroma(tmp_path):
@@ -53,6 +55,21 @@ def test_camera_rgb_to_i420_beside_libyuv(size, frames):
     assert np.mean(two_off) <= 1e-4
 
 
+def test_the_recipes_command_passes_libyuvs_output(tmp_path, monkeypatch):
+    try:
+        libyuv.library()
+    except OSError:
+        pytest.skip("needs libyuv (Debian's libyuv0)")
+    monkeypatch.chdir(tmp_path)
+    size = Size(1164, 874)
+    frame, theirs = np.frombuffer(np.random.default_rng(0).bytes(3 * size.pixels), np.uint8), np.empty(1164 * 1311, "B")
+    libyuv.convert("bgr", "i420", size, frame, theirs)
+    frame.tofile("camera_1164x874.bgr")
+    theirs.tofile("libyuv.i420")
+    page = (ROOT / "docs/recipes.md").read_text().replace("\\\n", "")
+    assert run(re.search(r"^gpuconv (verify .*libyuv.i420.*)", page, re.MULTILINE)[1].split()) == 0
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_blend_linear_beside_opencv(dtype, channels):
@@ -65,13 +82,14 @@ def test_blend_linear_beside_opencv(dtype, channels):
     assert apart.max() <= 300e-5 if dtype == "float32" else apart.max() <= 1 and apart.mean() < 1e-3
 
 
-def keys_cubic(length):
-    """The matrix that enlarges 8 times as OpenPose does: a = -0.5, and the edge sample repeats."""
+def openpose_cubic(length):
+    """The matrix that enlarges 8 times as OpenPose does. It has a = -0.5, and clamps the index before the fraction."""
     centres, matrix = (np.arange(8 * length) + 0.5) / 8 - 0.5, np.zeros((8 * length, length))
-    t = centres % 1
+    base = np.floor(centres).astype(int).clip(0, length - 1)
+    t = centres - base
     weights = (-(t**3) + 2 * t**2 - t, 3 * t**3 - 5 * t**2 + 2, -3 * t**3 + 4 * t**2 + t, t**3 - t**2)
     for tap, weight in enumerate(weights, -1):
-        matrix[np.arange(8 * length), (np.floor(centres).astype(int) + tap).clip(0, length - 1)] += weight / 2
+        matrix[np.arange(8 * length), (base + tap).clip(0, length - 1)] += weight / 2
     return matrix
 
 
@@ -79,7 +97,11 @@ def keys_cubic(length):
 def test_openposes_heat_maps(channels):
     maps = np.random.default_rng(0).uniform(-1, 1, (channels, 23, 41)).astype(np.float32)
     enlarged = gpuconv.resize(maps.transpose(1, 2, 0), "800%", antialias=False)
-    assert np.abs(enlarged.transpose(2, 0, 1) - keys_cubic(23) @ maps @ keys_cubic(41).T).max() <= 1e-5
+    apart = np.abs(enlarged.transpose(2, 0, 1) - openpose_cubic(23) @ maps @ openpose_cubic(41).T)
+    assert apart[:, 4:, 4:].max() <= 1e-6
+    # The manual gives these shares of the range, which is 2 here. The filter along the line can overshoot by a quarter.
+    for line, share in enumerate((0.36, 0.16, 0.05, 0.005)):
+        assert all(share < each.max() < 2 * 1.25 * share for each in (apart[:, line, 4:], apart[:, 4:, line]))
     assert enlarged.min() < -1 and enlarged.max() > 1
 
 
@@ -104,8 +126,11 @@ WARPS = [[[0.9, 0.4, -21.3], [-0.35, 1.1, -4.6]], [[1.3, 0.2, -17], [0.1, 1.2, -
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("matrix", WARPS, ids=["affine", "perspective"])
 @pytest.mark.parametrize("layout", ["chw", "nc4hw4"])
-def test_mnns_image_process_beside_opencv(border, matrix, layout):
-    """OpenCV warps each plane, chroma by the matrix that its siting gives, and the colours are made by hand."""
+def test_a_warp_of_nv21_to_a_tensor_beside_opencv(border, matrix, layout):
+    """OpenCV warps each plane, chroma by the matrix that its siting gives, and the colours are made by hand.
+
+    benchmarks/recipes.py compares with MNN itself, which is too large a download for the tests.
+    """
     width, height, size, matrix = 64, 48, (90, 70), np.array(matrix)
     random = np.random.default_rng(0)
     luma, vu = random.integers(60, 200, (height, width), np.uint8), random.integers(108, 148, (24, 32, 2), np.uint8)

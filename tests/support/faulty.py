@@ -92,17 +92,23 @@ def decode(frame: Array, layout: YuvLayout, faults: Faults) -> Array:
         case "rows imagined":
             rows = (height // 16 + 1) * 16
     memory = np.concatenate([frame, np.zeros(len(frame), frame.dtype)]).astype(np.float32)
+    if which := faults.get("signed"):
+        signed = memory[pitch * rows if which == "chroma" else 0 :]
+        signed[signed >= 256**frame.itemsize // 2] -= 256**frame.itemsize
     if layout.format == "p010":
         memory = (memory % 1024 if faults.get("scale") == "bits" else memory / 64) / 4
     planar = (layout.format == "i420") != ("layout" in faults)
     y, x = np.ogrid[:height, :width]
+    index_fault = faults.get("chroma-index")
     luma = memory[y * pitch + x]
 
     def chroma_at(second: bool, row: Array, column: Array) -> Array:
-        row, column = np.clip(row, 0, height - 1), np.clip(column, 0, width // 2 - 1)
-        line = pitch // 2 if planar else pitch
+        row, line = np.clip(row, 0, height - 1), pitch // 2 if planar else pitch
         start = row * line // 2 if "chroma-rows" in faults else row // 2 * line
-        within = column + second * line * (rows // 2) if planar else 2 * column + second
+        start = y * line if index_fault == "y" else start
+        column = x if index_fault == "x" else np.clip(column, 0, width // 2 - 1)
+        step = 1 if index_fault in ("x", "no pixel stride") else 2
+        within = column + second * line * (rows // 2) if planar else step * column + second
         return memory[pitch * rows + start + within]
 
     def chroma(second: bool) -> Array:
@@ -117,7 +123,8 @@ def decode(frame: Array, layout: YuvLayout, faults: Faults) -> Array:
         )
         return 0.75 * near + 0.25 * far
 
-    u, v = chroma("uv-swapped" in faults) - 128, chroma("uv-swapped" not in faults) - 128
+    neutral = 0 if "offset" in faults else 128
+    u, v = chroma("uv-swapped" in faults) - neutral, chroma("uv-swapped" not in faults) - neutral
     for _ in range(_range_conversions(layout, faults)):
         luma, u, v = (luma - 16) * 255 / 219, u * 255 / 224, v * 255 / 224
     if layout.format == "p010" and layout.full_range:
@@ -143,7 +150,13 @@ def to_rgb(frame: Array, layout: YuvLayout, order: str, floats: bool, faults: Fa
         picture = np.dstack(
             [picture, np.full(picture.shape[:2], 1 if faults.get("scale") == "alpha" else 255, picture.dtype)]
         )
-    return _with_index_faults(picture, faults)
+    picture = _with_index_faults(picture, faults)
+    if faults.get("stride") == "output in pixels":
+        memory = np.zeros(picture.size, picture.dtype)
+        for y, row in enumerate(picture):
+            memory[y * layout.width :][: row.size] = row.ravel()
+        return memory.reshape(picture.shape)
+    return picture
 
 
 def to_yuv(rgb: Array, layout: YuvLayout, faults: Faults) -> Array:
@@ -156,6 +169,7 @@ def to_yuv(rgb: Array, layout: YuvLayout, faults: Faults) -> Array:
             .reshape(height, pitch)[:, : 3 * width]
             .reshape(rgb.shape)
         )
+    rgb = rgb.view(np.int8) if "signed" in faults else rgb
     picture = rgb[..., ::-1] if "rb-swapped" in faults else rgb
     picture = _with_index_faults(picture.astype(np.float32), {"flipped": faults.get("flipped")})
     if "shifted" in faults:
@@ -181,7 +195,7 @@ def to_yuv(rgb: Array, layout: YuvLayout, faults: Faults) -> Array:
     planes = [
         y * gain,
         *(
-            downsampled(plane) * gain + (512 if deep else 128)
+            downsampled(plane) * gain + (0 if "offset" in faults else 512 if deep else 128)
             for plane in ((v, u) if "uv-swapped" in faults else (u, v))
         ),
     ]
@@ -207,6 +221,10 @@ def resized(picture: Array, size: tuple[int, int], faults: Faults) -> Array:
             *(np.linspace(0, old - 1, new, dtype=np.float32) for old, new in zip((width, height), size, strict=True))
         )
         return cv2.remap(picture, x, y, name, borderMode=cv2.BORDER_REPLICATE)
+    if "ratio" in faults:  # So does this. The ratio comes from an integer division, or from the other axis.
+        ratios = (width // size[0], height // size[1]) if faults["ratio"] == "integer" else (width / size[0],) * 2
+        x, y = np.meshgrid(*((np.arange(new) + 0.5) * ratio - 0.5 for new, ratio in zip(size, ratios, strict=True)))
+        return cv2.remap(picture, np.float32(x), np.float32(y), name, borderMode=cv2.BORDER_REPLICATE)
     if library == "opencv":
         return cv2.resize(picture, size, interpolation=name)
     if library == "ffmpeg":
@@ -243,10 +261,22 @@ def to_tensor(rgb: Array, size: tuple[int, int], mean: Array, std: Array, faults
     picture = resized(rgb.astype(np.float32), size, faults)
     picture = picture if "no-clamp" in faults else np.clip(picture, 0, 255)
     picture = picture[..., ::-1] if "rb-swapped" in faults else picture
+    if which := faults.get("normalisation"):
+        mean, std = (mean[::-1], std[::-1]) if which == "reversed" else (mean, np.ones(3))
     picture = _with_index_faults(
         ((picture / (1 if "scale" in faults else 255) - mean) / std).astype(np.float32), faults
     )
     return picture if "layout" in faults else np.moveaxis(picture, 2, 0)
+
+
+def warped(rgb: Array, matrix: Array, faults: Faults) -> Array:
+    """Warp RGB with a 2x3 matrix from the input to the output, a bilinear filter and a black border."""
+    inverse = matrix if faults.get("warp") == "not inverted" else cv2.invertAffineTransform(matrix)
+    if faults.get("warp") == "transposed":
+        inverse[:, :2] = inverse[:, :2].T.copy()
+    picture = cv2.warpAffine(np.float32(rgb), inverse, rgb.shape[1::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    picture = _quantised(picture, faults)
+    return _with_index_faults(picture[..., ::-1] if "rb-swapped" in faults else picture, faults)
 
 
 def fixed_point_to_rgb(frame: Array, layout: YuvLayout) -> Array:

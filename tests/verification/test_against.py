@@ -47,6 +47,7 @@ def failure(input, against, **options):
         ("x.npy", {"layout": "chw", "mean": 0.5, "dtype": "float16", "count": 5}),
         ("x/", {"format": "gray", "frames": "1:"}),
         ("x/%02d.png", {"blend": "#ff0000"}),
+        ("x.tif", {"frame": 0, "dtype": "float32"}),
         ("x.png", {"frame": 1, "warp": "1,0.1,0,0,1,2"}),
     ],
 )
@@ -71,6 +72,7 @@ def test_a_nan_fails(correct):
     np.save("x.npy", floats)
     result = gpuconv.verify(FRAME, against="x.npy", dtype="float32")
     assert not result.passed and json.dumps(result.to_json(), allow_nan=False)
+    assert not gpuconv.verify(FRAME, against="x.npy", dtype="float32", min_psnr=1).passed
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,7 @@ def test_a_nan_fails(correct):
         (lambda rgb: rgb / 255, "length", "", "float64"),
         (lambda rgb: np.dstack([rgb, np.full((32, 48), 255, np.uint8)]), "length", "--format rgba", "rgba"),
         (lambda rgb: np.pad(rgb.reshape(32, -1), [(0, 0), (0, 112)]), "stride", "", "stride of 256 bytes"),
+        (lambda rgb: np.pad(rgb, [(0, 4), (0, 5), (0, 0)]), "stride", "", "159 bytes instead of 144 and 36 stored"),
         (lambda rgb: np.append(np.ones(54, np.uint8), rgb), "length", "", "header of 54 bytes"),
         (lambda rgb: rgb.ravel()[:-500], "length", "", "lacks its last 500 bytes"),
         (lambda rgb: np.array([rgb, rgb]), "length", "", "holds 2 frames, but should hold 1"),
@@ -90,6 +93,19 @@ def test_a_wrong_length_is_a_mismatch(correct, change, id, flags, message_part):
     change(correct[0]).tofile("x.rgb")
     causes, message = failure(FRAME, "x.rgb")
     assert causes == [(id, flags)] and message_part in message
+
+
+def test_a_guess_that_does_not_explain_the_picture_is_no_cause(correct, capsys):
+    np.append(np.ones(54, np.uint8), correct[0] ^ 32).tofile("x.rgb")
+    result = gpuconv.verify(FRAME, against="x.rgb").to_json()
+    assert [cause["message"] for cause in result["causes"]] == [
+        "x.rgb holds 4,662 bytes, but a frame of 48x32 rgb takes 4,608."
+    ]
+    assert result["observations"][-1]["id"] == "length" and set(result["observations"][0]) == {"id", "message"}
+    (correct[0] ^ 32).tofile("x.rgb")
+    assert run(["verify", FRAME, "--against", "x.rgb"]) == 1
+    report = capsys.readouterr().err
+    assert "observations" in report and "Fix" not in report
 
 
 def test_too_few_frames(correct):
@@ -150,7 +166,10 @@ def test_the_diff_image_never_replaces_an_input(correct):
         ([INPUT, "--diff", "d.png"], 2, "Add --against"),
         ([INPUT, "--tolerance", "2"], 2, "Add --against"),
         ([INPUT, "--against", FRAME, "--tolerance", "-1"], 2, "--tolerance takes"),
-        ([INPUT, "--against", str(SAMPLES / "motion.mp4")], 2, "encoded video"),
+        ([INPUT, "--against", str(SAMPLES / "motion.mp4")], 2, "add --min-psnr"),
+        ([INPUT, "--min-psnr", "30"], 2, "Add --against"),
+        ([INPUT, "--against", FRAME, "--min-psnr", "0"], 2, "--min-psnr takes"),
+        ([INPUT, "--against", FRAME, "--min-psnr", "30", "--tolerance", "2"], 2, "Give one of them"),
         ([INPUT, "--against", "absent.rgb"], 1, "absent.rgb"),
     ],
 )

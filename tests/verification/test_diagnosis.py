@@ -1,6 +1,8 @@
 """The diagnosis names each fault. The faults come from converters that share no code with it, and real libraries."""
 
 import shlex
+from ctypes.util import find_library
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,13 +11,15 @@ from PIL import Image
 
 import gpuconv
 from gpuconv.cli.commands import run
+from gpuconv.model.geometry import Size
 from gpuconv.verification.diagnosis.faults import of_kind
-from tests.support import SAMPLES, faulty
+from tests.support import SAMPLES, faulty, libyuv
 from tests.support.ffmpeg import ffmpeg
 
 WIDTH, HEIGHT = 100, 60
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 I420 = faulty.YuvLayout("i420", WIDTH, HEIGHT, WIDTH, HEIGHT, "bt601", full_range=False)
+needs_libyuv = pytest.mark.skipif(not find_library("yuv"), reason="needs libyuv (Debian's libyuv0)")
 
 
 @pytest.fixture(scope="module")
@@ -63,11 +67,14 @@ YUV_TO_RGB_FAULTS = {
     "truncation": True,
     "scale": "alpha",
     "unwritten": 16,
+    "signed": "all",
+    "offset": True,
+    "chroma-index": "y",
 }
 
 
 def test_every_cause_is_planted_here():
-    assert set(of_kind("matrix", "other")) == {*YUV_TO_RGB_FAULTS, "filter"}
+    assert set(of_kind("matrix", "other")) == {*YUV_TO_RGB_FAULTS, "filter", "normalisation", "ratio", "warp"}
 
 
 @pytest.mark.parametrize("id", YUV_TO_RGB_FAULTS)
@@ -88,6 +95,8 @@ def test_one_fault_from_yuv_to_rgb(verify, yuv, id):
         {"rb-swapped": True, "truncation": True},
         {"layout": True, "range": "other"},
         {"layout": True, "uv-swapped": True},
+        {"offset": True, "no-clamp": True},
+        {"signed": True},
         {"chroma-sampling": "centred", "unwritten": 8},
     ],
     ids="+".join,
@@ -108,6 +117,7 @@ def test_ten_bits_at_the_wrong_end(verify, rgb):
         ({"filter": ("opencv", cv2.INTER_LINEAR)}, "bilinear filter and no antialiasing"),
         ({"filter": ("ffmpeg", "bicubic")}, "a = -0.6"),
         ({"layout": True}, "HWC"),
+        ({"normalisation": "reversed"}, "the mean is in the reverse channel order and the deviation is"),
         ({"scale": True}, "runs from 0 to 255"),
     ],
 )
@@ -136,6 +146,96 @@ def test_the_flags_give_the_same_picture(verify, yuv, faults):
     assert run(command + flags) == 0
 
 
+@pytest.mark.parametrize(
+    ("faults", "expected_text"),
+    [
+        ({"chroma-index": "x"}, "at byte (y / 2) * pitch + x, but it is at (y / 2) * pitch + (x / 2) * 2"),
+        ({"chroma-index": "no pixel stride"}, "at byte (y / 2) * pitch + (x / 2), but"),
+        ({"stride": "output in pixels"}, "the width in pixels, and not in bytes"),
+    ],
+)
+def test_wrong_addresses_in_nv12_to_rgb(verify, rgb, faults, expected_text):
+    layout = replace(I420, format="nv12")
+    nv12 = faulty.to_yuv(rgb, layout, {})
+    result = verify(nv12, faulty.to_rgb(nv12, layout, "rgb", False, faults), in_format="nv12")
+    assert ids(result) == set(faults) and expected_text in result.causes[0].message
+
+
+def test_an_integer_scale_factor(verify, rgb):
+    output = faulty.to_thumbnail(rgb, (40, 32), {"ratio": "integer", "filter": ("opencv", cv2.INTER_LINEAR)})
+    result = verify(rgb, output, resize=(40, 32), filter="bilinear", no_antialias=True)
+    assert (
+        ids(result) == {"ratio"}
+        and "2 and 1 input pixels in x and y, instead of 2.5 and 1.875" in result.causes[0].message
+    )
+
+
+@pytest.mark.parametrize("fault", ["not inverted", "transposed"])
+def test_a_wrong_warp_and_its_flags(verify, rgb, fault):
+    matrix = np.array([[0.9, 0.3, 11], [-0.2, 1.1, 5]])
+    result = verify(rgb, faulty.warped(rgb, matrix, {"warp": fault}), warp=matrix, filter="bilinear")
+    assert ids(result) == {"warp"}
+    command = f"verify in.raw --against theirs.raw --in-format rgb --in-size {WIDTH}x{HEIGHT} --filter bilinear"
+    assert run([*command.split(), *result.causes[0].flags]) == 0
+
+
+def test_a_fault_in_a_letterbox_and_in_a_blend(verify, yuv):
+    for options in ({"resize": "64x64", "fit": "contain", "fill": "#727272"}, {"blend": "#ff0000"}):
+        output = gpuconv.Converter(in_format="i420", in_size=(WIDTH, HEIGHT), in_range="full", **options)(yuv)
+        assert ids(verify(yuv, output, **options)) == {"range"}
+
+
+def _where(mask, rgb, by=20):
+    return np.where(mask[..., None], rgb ^ by, rgb)
+
+
+Y, X = np.mgrid[:HEIGHT, :WIDTH]
+OBSERVED = [
+    ("component", "all of the error is in G", lambda rgb: rgb ^ np.uint8([0, 8, 0])),
+    ("periodic", "all of the error is in the odd columns", lambda rgb: _where(X % 2 == 1, rgb)),
+    ("periodic", "rows 6 to 7 of every 8", lambda rgb: _where(Y % 8 >= 6, rgb)),
+    ("region", "in columns 70 to 99, out of 100", lambda rgb: _where(X >= 70, rgb)),
+    ("growth", "steadily along y", lambda rgb: np.uint8(rgb * (1 - Y / 200)[..., None])),
+    ("values", "all of the error is where the correct value is from 201", lambda rgb: np.where(rgb > 200, 0, rgb)),
+    ("curve", "each value follows from the correct one", lambda rgb: np.uint8(255 * (rgb / 255) ** 0.8)),
+    ("moved", "(1.000 * x -31.0, 1.000 * y +0.0)", lambda rgb: np.roll(rgb, 31, axis=1)),
+    ("repeated", "repeats every 50 columns", lambda rgb: np.tile(rgb[:, :50], (1, 2, 1))),
+]
+
+
+@pytest.mark.parametrize(("id", "expected_text", "change"), OBSERVED, ids=[row[0] for row in OBSERVED])
+def test_an_unknown_fault_gets_observations_and_no_cause(verify, rgb, id, expected_text, change):
+    result = verify(rgb, change(rgb))
+    assert not result.passed and result.causes == [] and result.remaining == result.error
+    assert any(each.id == id and expected_text.lower() in each.message.lower() for each in result.observations)
+
+
+def test_unlisted_faults_that_resemble_listed_ones(verify, rgb, yuv):
+    """These are two of the model-written faults of benchmarks/unlisted. A listed fault would lower each error."""
+    luma, chroma = np.split(yuv, [WIDTH * HEIGHT])
+    saturated = np.append(luma, np.maximum(chroma, 128))  # Chroma becomes unsigned before 128 is added.
+    result = verify(rgb, saturated, format="i420")
+    assert result.causes == [] and "is in chroma" in result.observations[0].message
+    exchanged = np.append(luma.reshape(-1, 2)[:, ::-1], chroma)  # The two luma samples of each pair change places.
+    result = verify(yuv, faulty.to_rgb(exchanged, I420, "rgb", False, {}))
+    assert result.causes == [] and "is in luma" in result.observations[0].message
+
+
+def test_a_true_cause_is_withheld_if_structure_remains_but_not_if_noise_does(verify, yuv):
+    swapped = faulty.to_rgb(yuv, I420, "rgb", False, {"rb-swapped": True})
+    assert ids(verify(yuv, _where(Y % 2 == 1, swapped))) == set()
+    result = verify(yuv, np.uint8(np.clip(np.rint(np.random.default_rng(0).normal(swapped, 3)), 0, 255)))
+    assert ids(result) == {"rb-swapped"} and "noise with no structure" in result.conclusion
+
+
+@needs_libyuv
+def test_libyuv_truncates_only_chroma(verify, rgb):
+    libyuv.convert("rgb", "i420", Size(WIDTH, HEIGHT), rgb, output := np.empty(WIDTH * HEIGHT * 3 // 2, np.uint8))
+    result = verify(rgb, output, format="i420", chroma_filter="area", out_siting="center")
+    assert ids(result) == {"truncation"} and "truncates U and V" in result.causes[0].message
+    assert result.remaining.rms_error < 0.35 < result.error.rms_error
+
+
 def test_a_correct_file_has_no_causes(verify, yuv):
     result = verify(yuv, faulty.to_rgb(yuv, I420, "rgb", False, {}))
     assert result.passed and result.causes == []
@@ -148,6 +248,7 @@ def test_noise_has_no_causes(verify, yuv):
     for output in (np.clip(np.rint(random.normal(right, 3)), 0, 255), random.integers(0, 256, right.shape)):
         result = verify(yuv, output.astype(np.uint8))
         assert not result.passed and result.causes == [] and "No known fault" in result.conclusion
+        assert [observation.id for observation in result.observations] == ["size"]
 
 
 @pytest.mark.parametrize("byte", [0, 0xCD])

@@ -20,9 +20,7 @@ _MAX_BRIGHTNESS = 200  # the gain is the largest that keeps all but the most ext
 def write_diff(sheet: ContactSheet, test_frame: TestFrame, index: int) -> None:
     """Write the three panels for one frame. `index` is the index of its input frame."""
     found = [test_frame.actual(number) for number in range(len(test_frame.components))]
-    errors = [np.minimum(np.abs(actual - exact), 255) for actual, exact in zip(found, test_frame.exact, strict=True)]
-    # The error that correct rounding leaves is not shown.
-    errors = [np.maximum(np.nan_to_num(error) - test_frame.quantum() / 2, 0) for error in errors]
+    errors = test_frame.excess
     large_error = max(float(np.quantile(error[::3, ::3], 0.995)) for error in errors)
     gain = next((gain for gain in _GAINS if gain * large_error <= _MAX_BRIGHTNESS), 1)
     legend = " (Y is red, U is green, V is blue)" if test_frame.frame_format.format.model == "yuv" else ""

@@ -10,7 +10,6 @@ from itertools import product
 
 import numpy as np
 
-from gpuconv.errors import InputError
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import FORMATS, PixelFormat
 from gpuconv.model.frames import FrameFormat
@@ -18,13 +17,8 @@ from gpuconv.model.geometry import Size
 from gpuconv.model.text import counted, listed
 from gpuconv.planning.raw_layout import aligned_heights, aligned_strides, find_layouts
 from gpuconv.planning.spec import Spec
-from gpuconv.verification.against.mismatches import (
-    OptionChanges,
-    convert_on_cpu,
-    format_changes,
-    format_fix,
-    size_changes,
-)
+from gpuconv.verification.against import mismatches
+from gpuconv.verification.against.mismatches import OptionChanges, convert_on_cpu
 from gpuconv.verification.against.similarity import similarity, thumbnail
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
@@ -32,18 +26,15 @@ from gpuconv.verification.results import Cause
 # The formats that have the same channel order, but differ in alpha or in depth.
 _RELATED = {"rgb": "rgba rgb48", "bgr": "bgra bgr48", "rgba": "rgb rgba64", "bgra": "bgr bgra64", "gray": "gray16"}
 _COMMON = ("rgb", "rgba", "gray", "i420", "nv12", "yuyv", "i422", "i444", "i010", "p010", "rgb48")
+FITS = " The length fits "  # In a message, this leads from the fact to the guess.
 _MAX_HEADER_BYTES = 4096
 _SIMILAR, _VERY_SIMILAR = 0.5, 0.9
 _FRAME_COUNT_BONUS = 0.3  # a plausible number of frames closes this share of the gap to a perfect score
 _MARGIN = 0.02  # an interpretation must score this much more than a likelier one to replace it
 
 
-class NoFrameError(InputError):
-    """The file is too short to hold a frame in any interpretation. `cause` is what the report says about it."""
-
-    def __init__(self, cause: Cause) -> None:
-        super().__init__(cause.message)
-        self.cause = cause
+class NoFrameError(Exception):
+    """The file is too short to hold a frame in any interpretation. The argument is the `Cause` for the report."""
 
 
 @dataclass(frozen=True)
@@ -162,12 +153,11 @@ def _paddings(expected: FrameFormat, length: int, expected_frames: int | None) -
     """
     format, (width, height), row_bytes = expected.format, expected.size, expected.layout.planes[0].row_bytes
     pixel_bytes = row_bytes // width if format.model != "yuv" else format.components[0].step
-    heights, growth = aligned_heights(height), length // (expected_frames or 1) / expected.layout.frame_bytes
-    paddings = [(stride, heights) for stride in aligned_strides(row_bytes, pixel_bytes)]
-    if 1 < growth < 4:
-        paddings += [(round(growth * row_bytes * height / rows), [rows]) for rows in heights]
-    if 1 < growth < 2:  # more rows than this are more likely to be further frames
-        paddings.append((row_bytes, [round(growth * height)]))
+    growth = length / (expected_frames or 1) / expected.layout.frame_bytes
+    paddings = [(stride, aligned_heights(height)) for stride in aligned_strides(row_bytes, pixel_bytes)]
+    # Twice the rows or more are more likely to be further frames.
+    for rows in range(height, min(2 * height, int(growth * height) + 1) if growth < 4 else 0):
+        paddings.append((round(growth * row_bytes * height / rows), [rows]))
     return [(stride, rows) for stride, rows in paddings if stride >= row_bytes and stride % format.sample_bytes == 0]
 
 
@@ -192,24 +182,22 @@ def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spe
         if expected.format.is_subsampled and any(side % 2 for side in expected.size):
             fix = "Round the size of the chroma planes up: (width + 1) / 2 by (height + 1) / 2."
     elif actual.size != expected.size:
-        changes, flags = size_changes(actual.size, spec)
+        changes, flags = mismatches.size_changes(actual.size, spec)
         content, fix = f"{frames} of {actual.size}", f"Write frames of {expected.size}."
     elif actual.format != expected.format or choice.float64:
-        changes, flags = format_changes(actual.format, choice.read_frame(array, 0), spec)
+        changes, flags = mismatches.format_changes(actual.format, choice.read_frame(array, 0), spec)
         content = f"{frames} of {actual.format.title}"
         if choice.float64:  # no flag makes gpuconv write it
             content, flags = content.replace("float32", "float64"), []
-        fix = format_fix(expected.format, flags)
+        fix = mismatches.format_fix(expected.format, flags)
     else:
         id, content, fix = "stride", f"{frames} with {_padding_text(actual)}", "Write the rows without padding."
-    return Cause(id, f"{finding} The length fits {content}.", fix, flags), changes
+    return Cause(id, f"{finding}{FITS}{content}.", fix, flags), changes
 
 
 def _padding_text(frame_format: FrameFormat) -> str:
     """Describe how the stride and the number of stored rows differ from those of an unpadded frame."""
     (first, *others), height = frame_format.layout.planes, frame_format.size.height
     rows = (others[0].offset if others else frame_format.layout.frame_bytes) // first.stride
-    parts = (
-        [f"a stride of {first.stride} bytes instead of {first.row_bytes}"] if first.stride != first.row_bytes else []
-    )
+    parts = [f"a stride of {first.stride} bytes instead of {first.row_bytes}"] if first.stride > first.row_bytes else []
     return listed([*parts, f"{rows} stored rows instead of {height}"] if rows != height else parts, "and")

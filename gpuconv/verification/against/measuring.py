@@ -15,6 +15,7 @@ from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import Component
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.text import counted
+from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.against.headerless import NoFrameError
@@ -36,10 +37,8 @@ class MeasuredFrame:
 
     @property
     def severity(self) -> tuple[bool, float]:
-        """A key that orders frames from best to worst: whether the frame fails, and then its mean squared error."""
-        planes = self.findings.statistics.values()
-        squares = sum(plane.squares / plane.peak**2 / plane.samples for plane in planes if plane.differing)
-        return any(plane.beyond for plane in planes), math.inf if math.isnan(squares) else squares
+        """A key that orders frames from best to worst: whether the frame fails, and then its PSNR."""
+        return bool(self.findings.causes()), -self.findings.psnr
 
 
 @dataclass
@@ -49,12 +48,14 @@ class Comparison:
     findings: Findings = field(default_factory=Findings)
     frames: int = 0
     worst: MeasuredFrame | None = None
+    min_psnr: float = math.inf
     mismatches: list[Cause] = field(default_factory=list)  # each of these fails the file, whatever its samples are
 
     def add_frame(self, frame: MeasuredFrame) -> None:
         """Add a frame's errors to the totals."""
         self.frames += 1
         self.findings.add(frame.findings)
+        self.min_psnr = min(self.min_psnr, frame.findings.psnr)
         if not self.worst or frame.severity > self.worst.severity:
             self.worst = frame
 
@@ -82,11 +83,11 @@ def compare(
     array_count = output.target.type.kind == "array" and job.options.count  # an array holds exactly --count frames
     collect()
     with ThreadPoolExecutor(threads) as pool:
-        for info, spec, source in _input_frames(job, output):
+        for info, needs, spec, source in _input_frames(job, output):
             try:
                 frame = output.next_frame(spec, source, array_count or job.source.expected)
             except NoFrameError as error:
-                comparison.add_mismatches(error.cause)
+                comparison.add_mismatches(error.args[0])
                 break
             if not frame:
                 collect()
@@ -94,9 +95,7 @@ def compare(
                 break
             comparison.add_mismatches(*frame.mismatches)
             if frame.changes:
-                spec = build_spec(
-                    info.frame_format, replace(job.options, **frame.changes), info.layers, job.negotiation.needs
-                )
+                spec = build_spec(info.frame_format, replace(job.options, **frame.changes), info.layers, needs)
             frame_format = replace(spec.result, layout=frame.frame_format.layout)
             test_frame = TestFrame(spec, source, job.source.kind == "raw", frame.data, frame_format, [])
             pending.append(pool.submit(_measure_frame, info.index, test_frame, tolerance))
@@ -105,22 +104,23 @@ def compare(
             collect()
             if not comparison.frames:
                 raise job.source.nothing_selected(job.first.index)
-            if output.frames and output.frames > comparison.frames:
-                message = f"{output.name} holds {output.frames:,} frames, but should hold {comparison.frames:,}."
+            if (frames := output.count_frames()) > comparison.frames:
+                message = f"{output.name} holds {frames:,} frames, but should hold {comparison.frames:,}."
                 fix = "Write each selected frame once. Check that the program did not append to an old file."
                 comparison.add_mismatches(Cause("length", message, fix))
         collect()
     return comparison
 
 
-def _input_frames(job: Job, output: OutputUnderTest) -> Iterator[tuple[FrameInfo, Spec, Bytes]]:
+def _input_frames(job: Job, output: OutputUnderTest) -> Iterator[tuple[FrameInfo, OutputNeeds, Spec, Bytes]]:
     """Yield each selected input frame with its Spec. For an array, `--count` may repeat a frame."""
     for info, plan in job.planned_frames():
-        spec = plan.spec
+        needs = output.needs(plan.spec, usual := job.negotiation.needs, job.options)
+        spec = plan.spec if needs == usual else build_spec(info.frame_format, job.options, info.layers, needs)
         source = np.zeros(spec.input_bytes, np.uint8)
         if not job.reader.read_into(source.data, spec):
             return
-        yield from [(info, spec, source)] * (info.repeats if output.target.type.kind == "array" else 1)
+        yield from [(info, needs, spec, source)] * (info.repeats if output.target.type.kind == "array" else 1)
 
 
 def _too_few_frames(job: Job, output: OutputUnderTest, comparison: Comparison) -> Cause:
@@ -163,4 +163,4 @@ def _peak_and_limit(spec: Spec, part: Component, tolerance: float) -> tuple[floa
     """
     peak, promised = limits(spec, part)
     allowed = tolerance * peak / 255
-    return peak, max(promised, allowed, 0 if spec.result.format.is_float else math.floor(allowed) + TOLERANCE)
+    return peak, max(promised, allowed, 0 if spec.result.format.is_float else float(np.floor(allowed)) + TOLERANCE)

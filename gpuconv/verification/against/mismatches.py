@@ -4,17 +4,20 @@ A mismatch always fails the file. It comes with the changes that make the option
 its samples can still be measured and diagnosed.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpuconv.backends.base import convert_frames
 from gpuconv.backends.cpu import CpuBackend
+from gpuconv.filetypes.target import Target
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import ROTATIONS, UNROTATED, Resize, Size
 from gpuconv.options.table import Options, as_flags
+from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.verification.against.similarity import correlation, thumbnail
@@ -30,26 +33,39 @@ def convert_on_cpu(spec: Spec, source: Bytes) -> Bytes:
 
 
 def convert_format(data: Bytes, frame_format: FrameFormat, format: PixelFormat) -> tuple[Bytes, FrameFormat]:
-    """Return one frame upright and in another pixel format, with its new frame format."""
-    spec = build_spec(frame_format, Options(format=format, tonemap="off"))
+    """Return one frame upright and in another pixel format, with its new frame format. Its colour space is kept."""
+    dtype = format.dtype if format.is_float else None
+    spec = build_spec(frame_format, Options(format=FORMATS[format.name], dtype=dtype, colorspace="keep"))
     return convert_on_cpu(spec, data), spec.result
 
 
-def normalise_image(data: Bytes, frame_format: FrameFormat, expected: PixelFormat) -> tuple[Bytes, FrameFormat]:
-    """Make an image upright, and convert it to the expected format if that loses nothing.
+def normalise(data: Bytes, actual: FrameFormat, spec: Spec, target: Target) -> tuple[Bytes, FrameFormat]:
+    """Make a decoded frame upright, and remove the differences from the result of `spec` that are not mismatches.
 
-    Image libraries often add an opaque alpha channel without being asked, and that should not count as a mismatch.
+    An encoder may have to round an odd side up. An image may have another format if no sample changes, because image
+    libraries often add an opaque alpha channel without being asked.
     """
-    actual = frame_format.format
-    if not frame_format.still or (actual == expected and frame_format.orientation == UNROTATED):
-        return data, frame_format
-    plain = plain_format(1 if actual.model == "gray" else 4 if actual.has_alpha else 3, actual.depth)
-    data, frame_format = convert_format(data, frame_format, plain)
-    if plain.depth == expected.depth:
-        converted = convert_format(data, frame_format, expected)
-        if np.array_equal(convert_format(*converted, plain)[0], data):
-            return converted
-    return data, frame_format
+    expected, format = spec.result.format, actual.format
+    # With --as-stored, the input is not made upright. Nor then is a video that is stored in the same way.
+    is_as_stored = (spec.framing.source_orientation, spec.framing.upright) == (UNROTATED, spec.source.visible)
+    like = spec.source if is_as_stored and target.is_video else spec.result
+    is_upright = all(getattr(actual, key) == getattr(like, key) for key in ("orientation", "pixel_aspect", "hidden"))
+    if target.is_video:
+        if not is_upright:
+            needs = OutputNeeds(format, even_sides=bool(target.type.container))
+            upright = build_spec(actual, Options(colorspace="keep"), needs=needs)
+            data, actual = convert_on_cpu(upright, data), upright.result
+        is_rounded = target.type.container and actual.size == tuple(side + side % 2 for side in spec.result.size)
+        return data, replace(actual, size=spec.result.size) if is_rounded else actual
+    if format == expected and is_upright:
+        return data, actual
+    plain = plain_format(1 if format.model == "gray" else 4 if format.has_alpha else 3, format.depth)
+    if format.is_float or (len(plain.components), format.depth) == (len(expected.components), expected.depth):
+        plain = (plain if format.is_float else expected).as_tensor(format.dtype)
+    data, actual = convert_format(data, actual, plain)
+    converted = convert_format(data, actual, expected)
+    is_same = plain.dtype == expected.dtype and np.array_equal(convert_format(*converted, plain)[0], data)
+    return converted if is_same else (data, actual)
 
 
 def header_mismatches(
@@ -77,6 +93,10 @@ def header_mismatches(
         else:
             message = f"{name} holds {format.title}, but should hold {expected.format.title}."
             causes.append(Cause("format", message, format_fix(expected.format, flags), flags))
+    for key in ("matrix", "range") if format.model == expected.format.model == "yuv" else ():
+        if (tag := getattr(actual.tags, key)) and tag != (right := getattr(spec.result_colour.values, key)):
+            fix = f"Correct the tag. If it is intended, give verify --out-{key} {tag}."
+            causes.append(Cause("tags", f"The {key} of {name} is tagged as {tag}, but should be {right}.", fix))
     return causes, changes
 
 
@@ -86,7 +106,7 @@ def _quarter_rotation(data: Bytes, frame_format: FrameFormat, spec: Spec, source
     if framing.resamples or framing.size != framing.rotated:
         return {}
     actual, expected = thumbnail(data, frame_format), thumbnail(convert_on_cpu(spec, source), spec.result)
-    quarters = max((0, 1, 3), key=lambda count: correlation(actual, np.rot90(expected, -count)))
+    quarters = next((count for count in (1, 3) if correlation(actual, np.rot90(expected, -count)) > 0.95), 0)
     return turning_options(framing.rotation.then(ROTATIONS[str(90 * quarters)])) if quarters else {}
 
 

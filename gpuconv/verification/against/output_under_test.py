@@ -15,13 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuconv.errors import InputError, UsageError
-from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, PNG, RAW, Y4M
+from gpuconv.filetypes.output_types import BY_SUFFIX, NPY, PNG, RAW
 from gpuconv.filetypes.signatures import identify_file
 from gpuconv.filetypes.target import Target
 from gpuconv.model.buffers import Bytes
+from gpuconv.model.colour import ColourParameters
 from gpuconv.model.formats import find_format, plain_format
 from gpuconv.model.frames import FrameFormat
+from gpuconv.model.patterns import Pattern
 from gpuconv.options.table import Options
+from gpuconv.planning.colour_management import OutputNeeds, source_space
 from gpuconv.planning.spec import Spec
 from gpuconv.sources.arrays import describe_array
 from gpuconv.sources.base import Source
@@ -32,9 +35,11 @@ from gpuconv.sources.npy import read_npy_header
 from gpuconv.sources.raw import STANDARD_INPUT
 from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.verification.against.headerless import interpret
-from gpuconv.verification.against.mismatches import OptionChanges, header_mismatches, normalise_image
+from gpuconv.verification.against.mismatches import OptionChanges, header_mismatches, normalise
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
+
+_LOSSY_TYPES = ("jpg", "jpeg", "webp", "avif", "heif", "heic", "gif", "mkv")  # "mkv" stands for any encoded video.
 
 
 class FrameUnderTest(NamedTuple):
@@ -49,12 +54,20 @@ class FrameUnderTest(NamedTuple):
 class OutputUnderTest(ABC):
     """The file that `--against` names. `target` is what `convert` would write to a file of this kind."""
 
-    frames: int | None = None  # how many it holds; for a raw file or an array, this is known after the first is read
-    lossy = False
+    frames = 0  # how many it is known to hold
+    lossy = False  # whether its type can have lossy compression
 
     def __init__(self, name: str, target: Target, identities: list[os.stat_result]) -> None:
         self.name, self.target = name, target
         self.identities = {(status.st_dev, status.st_ino) for status in identities}
+
+    def needs(self, spec: Spec, usual: OutputNeeds, options: Options) -> OutputNeeds:
+        """Return the needs of the next frame. `usual` are those of `convert`, and `spec` is what they give."""
+        return usual
+
+    def count_frames(self) -> int:
+        """Return the number of frames in the file. No frame can be read afterwards."""
+        return self.frames
 
     @abstractmethod
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
@@ -65,12 +78,12 @@ class OutputUnderTest(ABC):
 
 
 @contextmanager
-def open_output_under_test(name: str, warn: Callable[[str], None]) -> Iterator[OutputUnderTest]:
-    """Open raw frames, a `.npy` array, y4m, an image or a sequence of images. The name `-` is standard input."""
+def open_output_under_test(name: str, warn: Callable[[str], None], *, takes_video: bool) -> Iterator[OutputUnderTest]:
+    """Open raw frames, a `.npy` array, a video, an image or a sequence of images. The name `-` is standard input."""
     with ExitStack() as stack:
         if is_sequence(name):
             source = stack.enter_context(closing(open_source(name, Options(), warn)))
-            yield _DecodedOutput(name, Target(PNG), source)
+            yield _DecodedOutput(name, source.frame_files[0].suffix[1:], source)
             return
         label = STANDARD_INPUT if name == "-" else name
         path, file = name, stack.enter_context(open_file(0 if name == "-" else name, label))
@@ -89,15 +102,13 @@ def open_output_under_test(name: str, warn: Callable[[str], None]) -> Iterator[O
             yield _RawOutput(label, _raw_target(name), identity, array)
         elif signature.name == "NumPy":
             yield _ArrayOutput(label, Target(NPY), identity, _open_npy(label, file, pinned))
-        elif signature.still or signature.name == "y4m":
-            target = Target(PNG if signature.still else Y4M)
-            output = _DecodedOutput(label, target, stack.enter_context(closing(open_source(path, Options(), warn))))
-            output.lossy = signature.name in ("JPEG", "AVIF", "HEIF")
-            yield output
+        elif signature.still or signature.name in ("y4m", "GIF") or takes_video:
+            type_name = signature.name if signature.still or signature.name in ("y4m", "GIF") else "mkv"
+            yield _DecodedOutput(label, type_name, stack.enter_context(closing(open_source(path, Options(), warn))))
         else:
             raise UsageError(
-                f"{label} is encoded video, and its compression errors would hide the faults. Make the program write "
-                "raw frames, y4m or PNG files, or decode the video to y4m with gpuconv convert."
+                f"{label} is encoded video, so its samples cannot be exact. To check its quality, add --min-psnr DB. "
+                "To check a converter, make it write raw frames, y4m or PNG files."
             )
 
 
@@ -170,17 +181,39 @@ class _ArrayOutput(_RawOutput):
 
 
 class _DecodedOutput(OutputUnderTest):
-    """An image, a sequence of images or a y4m file. Its headers describe it, so an ordinary source reads it."""
+    """An image, a sequence of images or a video. Its headers describe it, so an ordinary source reads it."""
 
-    def __init__(self, name: str, target: Target, source: Source) -> None:
-        super().__init__(name, target, source.identities)
-        self._source, self.frames = source, source.total
+    def __init__(self, name: str, suffix: str, source: Source) -> None:
+        pattern = Pattern() if source.kind == "sequence" else None
+        super().__init__(name, Target(BY_SUFFIX.get(suffix.lower(), PNG), pattern=pattern), source.identities)
+        self._source, self.lossy = source, suffix.lower() in _LOSSY_TYPES
         source.start()
+        self._next = source.next_frame_info()
+
+    def needs(self, spec: Spec, usual: OutputNeeds, options: Options) -> OutputNeeds:
+        """Follow the file's tags wherever the options leave a choice, because a viewer would follow them."""
+        if not self._next:
+            return usual
+        actual, is_encoded = self._next.frame_format, self.target.type.kind == "video"
+        if is_encoded:
+            usual = usual._replace(format=actual.format, colour=ColourParameters(actual.tags.matrix, actual.tags.range))
+        own = source_space(actual, Options())
+        # An image with no description is sRGB. A video with none may be anything.
+        is_open = not (options.colorspace or options.tonemap) and (own.origin != "guess" or not self.target.is_video)
+        return usual._replace(space=own.space) if is_open and (is_encoded or own.space != spec.spaces.result) else usual
 
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
-        if not (info := self._source.next_frame_info()):
+        if not self._next:
             return None
-        data = np.empty(info.frame_format.layout.frame_bytes, np.uint8)
-        self._source.read_into(data.data)
-        data, frame_format = normalise_image(data, info.frame_format, spec.result.format)
+        data, frame_format = normalise(*self._read(self._next.frame_format), spec, self.target)
         return FrameUnderTest(data, frame_format, *header_mismatches(self.name, data, frame_format, spec, source))
+
+    def count_frames(self) -> int:
+        while self._next:  # A video's header gives only an estimate.
+            self._read(self._next.frame_format)
+        return self.frames
+
+    def _read(self, frame_format: FrameFormat) -> tuple[Bytes, FrameFormat]:
+        self._source.read_into((data := np.empty(frame_format.layout.frame_bytes, np.uint8)).data)
+        self.frames, self._next = self.frames + 1, self._source.next_frame_info()
+        return data, frame_format

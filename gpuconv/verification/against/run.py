@@ -1,13 +1,11 @@
 """Runs `verify --against`: it measures the output under test, diagnoses its worst frame and builds the report."""
 
+import math
 import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from gpuconv.backends.reference import values_of
 from gpuconv.engine.job import open_job
 from gpuconv.engine.public_calls import WarningQueue
 from gpuconv.engine.report import Progress
@@ -15,34 +13,42 @@ from gpuconv.errors import UsageError
 from gpuconv.filetypes.contact_sheet import ContactSheet
 from gpuconv.model.text import counted
 from gpuconv.options.table import Options
-from gpuconv.planning.describe import result_text, source_text
+from gpuconv.planning import describe
 from gpuconv.planning.explain import plan_text
 from gpuconv.verification.against.diff import write_diff
+from gpuconv.verification.against.headerless import FITS
 from gpuconv.verification.against.measuring import Comparison, compare
 from gpuconv.verification.against.output_under_test import open_output_under_test
-from gpuconv.verification.diagnosis import Diagnosis, TestFrame, diagnose
-from gpuconv.verification.results import Verification
+from gpuconv.verification.diagnosis import Diagnosis, diagnose, observe
+from gpuconv.verification.results import Cause, Observation, Psnr, Verification
 
-# The largest errors, on the 8-bit scale, that rounding and fixed-point arithmetic explain. The first is a little more
-# than a half, because fitted coefficients are not known exactly.
-_ROUNDING_ERROR = 0.6
-_FIXED_POINT_ERROR = 1.6
+_LENGTH_FIX = "Check the size, the pixel format and the padding of what the program writes."
+_REMAINDERS = {
+    "rounding": "only rounding",
+    "fixed point": "nearly all as small as the error of fixed-point arithmetic",
+    "noise": "noise with no structure",
+    "compression": "fine detail, as lossy compression leaves it",
+}
 
 
 def verify_against(
     input: str | os.PathLike[str],
     against: str,
     tolerance: float,
+    min_psnr: float | None,
     diff: str | None,
     options: Options,
     progress: Callable[[Progress], None] | None,
 ) -> Verification:
-    """Check that the file `against` is `input` converted with `options`. `tolerance` is on the 8-bit scale."""
+    """Check that the file `against` is `input` converted with `options`.
+
+    No sample may be off by more than `tolerance` 8-bit steps, and no frame may have a PSNR below `min_psnr`.
+    """
     started, output_warnings = time.perf_counter(), WarningQueue()
     if input == against == "-":
         raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
     with (
-        open_output_under_test(against, output_warnings.add) as output,
+        open_output_under_test(against, output_warnings.add, takes_video=bool(min_psnr)) as output,
         open_job(input, replace(options, device="reference"), output.target) as job,
     ):
         inputs = job.reader.identities | output.identities
@@ -52,21 +58,28 @@ def verify_against(
         job.warnings.issue()
 
     worst, planes = comparison.worst, comparison.findings.planes()
-    diagnosis = diagnose(worst.test_frame) if worst and any(plane.differing for plane in planes) else None
+    differs = any(plane.differing for plane in planes)
+    diagnosis = diagnose(worst.test_frame, lossy=output.lossy) if worst and differs else None
     if sheet and worst:
         write_diff(sheet, worst.test_frame, worst.index)
-    notes = job.notes + (diagnosis.tolerated if diagnosis else [])
-    if output.lossy:
-        notes.append(f"{output.name} has lossy compression, which adds noise. A PNG file would be exact.")
-    if worst and worst.test_frame.frame_format.format.is_float and (count := _count_not_finite(worst.test_frame)):
-        notes.append(f"Frame {worst.index} of {output.name} has NaN or infinity in {counted(count, 'sample')}.")
-    causes = diagnosis.causes if diagnosis else []
-    if output.target.type.kind not in (
-        "raw",
-        "array",
-    ):  # the other kinds cannot hold every format, so do not suggest one
+    spec = worst.test_frame.spec if worst else job.spec  # It follows the file's tags, and the job's does not.
+    notes = describe.notes(spec, job.options) + (diagnosis.tolerated if diagnosis and not min_psnr else [])
+    if output.lossy and diagnosis and diagnosis.remainder != "rounding" and not min_psnr:
+        notes.append(f"{output.name} may have lossy compression, which adds noise. Use --min-psnr, or a PNG file.")
+    if any(math.isinf(plane.max_error) for plane in planes):
+        notes.append(f"{output.name} has samples that are NaN or infinity.")
+    mismatches, causes = comparison.mismatches, diagnosis.causes if diagnosis else []
+    if output.target.type.kind not in ("raw", "array"):  # The other kinds cannot hold every format.
         causes = [replace(cause, flags=[]) if "--format" in cause.flags else cause for cause in causes]
-    passed = comparison.frames > 0 and not (comparison.mismatches or comparison.findings.causes())
+    psnr = Psnr(comparison.min_psnr, comparison.findings.psnr) if worst else None
+    samples_pass = not comparison.findings.causes() and comparison.min_psnr >= (min_psnr or -math.inf)
+    passed = comparison.frames > 0 and samples_pass and not mismatches
+    observations = observe(worst.test_frame) if worst and not (samples_pass or causes) else []
+    if diagnosis and not diagnosis.remainder:  # Nothing confirms what was guessed about the file, so only facts remain.
+        for number, cause in enumerate(mismatches):
+            fact, _, guess = cause.message.partition(FITS)
+            mismatches[number] = Cause("length", fact, _LENGTH_FIX) if guess else replace(cause, flags=[])
+            observations += [Observation("length", f"The file was read as {guess}")] if guess else []
     return Verification(
         passed=passed,
         input=os.fspath(input),
@@ -75,55 +88,55 @@ def verify_against(
         device_detail=job.backend.detail,
         tolerance=max((plane.tolerance for plane in planes), default=tolerance),
         planes=planes,
-        causes=comparison.mismatches + causes,
+        causes=mismatches + causes,
         checks=[],
         seconds=time.perf_counter() - started,
-        source_summary=source_text(job.spec),
+        source_summary=describe.source_text(job.spec),
         plan=plan_text(job.plan),
         notes=notes,
         warnings=job.warnings.messages,
         against=against,
-        against_summary=result_text(worst.test_frame.spec if worst else job.spec),
+        against_summary=describe.result_text(spec),
         diff=diff if worst else None,
         diagnosed_frame=worst.index if worst and diagnosis else None,
         error=diagnosis.error if diagnosis else None,
         remaining=diagnosis.remaining if diagnosis else None,
-        conclusion=None if options.explain else _conclusion(comparison, diagnosis, tolerance, passed),
+        observations=observations,
+        psnr=psnr,
+        min_psnr=min_psnr,
+        conclusion=None if options.explain else _outcome(comparison, tolerance, min_psnr) + _remark(diagnosis),
     )
 
 
-def _count_not_finite(test_frame: TestFrame) -> int:
-    return sum(
-        int(np.sum(~np.isfinite(values_of(test_frame.result, test_frame.frame_format, part))))
-        for part in test_frame.components
-    )
-
-
-def _conclusion(comparison: Comparison, diagnosis: Diagnosis | None, tolerance: float, passed: bool) -> str:
-    """Return the last paragraph of the report: whether the file passed, and how much the causes explain."""
+def _outcome(comparison: Comparison, tolerance: float, min_psnr: float | None) -> str:
+    """Say whether the file passed."""
     if not comparison.frames:
         return "Failed."
-    within = f"within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value"
-    outcome = f"Passed: every sample is {within}."
-    if failing := sum(plane.beyond for plane in comparison.findings.statistics.values()):
-        outcome = f"Failed: {counted(failing, 'sample')} {'is' if failing == 1 else 'are'} not {within}."
-    elif not passed:
-        outcome = f"Failed: the file is not what the options describe. Apart from that, every sample is {within}."
-    if not (diagnosis and diagnosis.remaining and diagnosis.remaining_inside):
-        return outcome
-    before, after, interior = diagnosis.error, diagnosis.remaining, diagnosis.remaining_inside
-    remark = ""
-    if interior.max_error <= _ROUNDING_ERROR < after.max_error:
-        remark = " All of that error is at the picture's edges, which converters extend in different ways."
-    elif after.max_error <= _FIXED_POINT_ERROR:
-        remark = " Fixed-point arithmetic, or rounding more than once, gives an error of about this size."
+    failing = sum(plane.beyond for plane in comparison.findings.statistics.values())
+    samples = f"{counted(failing, 'sample')} {'is' if failing == 1 else 'are'} not" if failing else "every sample is"
+    finding = f"{samples} within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value."
+    if min_psnr:
+        failing = comparison.min_psnr < min_psnr
+        finding = (
+            f"the worst frame has a PSNR of {comparison.min_psnr:.2f} dB, which is {'' if failing else 'not '}below "
+            f"{min_psnr:g} dB. The average is {comparison.findings.psnr:.2f} dB."
+        )
+    if comparison.mismatches and not failing:
+        return f"Failed: the file is not what the options describe. Apart from that, {finding}"
+    return f"{'Failed' if failing else 'Passed'}: {finding}"
+
+
+def _remark(diagnosis: Diagnosis | None) -> str:
+    """Say how much of the error the causes explain, and what the rest is."""
+    if not (diagnosis and diagnosis.remaining):
+        return ""
+    if not diagnosis.remainder:
+        return " No known fault explains the difference."
+    before, after, kind = diagnosis.error, diagnosis.remaining, _REMAINDERS[diagnosis.remainder]
+    where = " away from the picture's edges" if diagnosis.remainder != "rounding" or after.max_error > 0.6 else ""
     if not diagnosis.causes:
-        only_rounding = before.max_error <= _ROUNDING_ERROR and not failing
-        return outcome if only_rounding else f"{outcome} No known fault explains the difference.{remark}"
-    if after.max_error <= _ROUNDING_ERROR * diagnosis.quantum:
-        remark = " What remains is only rounding."
+        return "" if before.max_error <= 0.6 else f" No known fault was found. The difference{where} is {kind}."
     return (
-        f"{outcome} When {'this cause is' if len(diagnosis.causes) == 1 else 'these causes are'} taken into account, "
-        f"the RMS error falls from {before.rms_error:.2f} to {after.rms_error:.2f} steps, and the largest error from "
-        f"{before.max_error:.2f} to {after.max_error:.2f}.{remark or ' No known fault explains the rest.'}"
+        f" When {'this cause is' if len(diagnosis.causes) == 1 else 'these causes are'} taken into account, the RMS "
+        f"error falls from {before.rms_error:.2f} to {after.rms_error:.2f} steps. What remains{where} is {kind}."
     )

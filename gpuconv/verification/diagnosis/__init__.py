@@ -2,7 +2,8 @@
 
 The `FaultModel` is a converter whose faults can be switched on, and `FaultSettings` say which ones are on. The search
 runs the model at a few thousand samples of a `TestFrame`. It looks in the table of faults for the smallest set with
-which the model gives the converter's output. Start reading at `run.py`.
+which the model gives the converter's output. It names them only if what remains has no structure (`remainder.py`).
+Otherwise `observations.py` says where the error is. Start reading at `run.py`.
 
 These words have one meaning throughout the package:
 
@@ -14,6 +15,7 @@ These words have one meaning throughout the package:
 """
 
 from gpuconv.verification.diagnosis.frame import TestFrame
+from gpuconv.verification.diagnosis.observations import observe
 from gpuconv.verification.diagnosis.run import Diagnosis, diagnose
 
-__all__ = ["Diagnosis", "TestFrame", "diagnose"]
+__all__ = ["Diagnosis", "TestFrame", "diagnose", "observe"]

@@ -60,26 +60,9 @@ def is_credible(model: FaultModel, fitted: FaultSettings, rival: FaultSettings) 
 
     A low error does not prove that, because a fit can come near almost any output.
     """
-    errors, rival_errors, effect = model.evidence(fitted), model.evidence(rival), 0.0
-    for index in model.frame.colours:
-        known = ~np.isnan(errors[index] + rival_errors[index])
-        if np.count_nonzero(known) < _MIN_SAMPLES:
-            return False
-        error, actual = errors[index][known], model.actual(index, fitted.storage)[known]
-        effect = max(effect, float(np.quantile(np.abs(rival_errors[index][known] - error), 0.995)))
-        typical = float(np.median(np.abs(error))) - model.rounding_error(fitted, index)
-        if typical > 0.15 * actual.std() + 1 or (typical > 0.1 and _is_curved(actual - error, error)):
-            return False
-        if index == 0 and actual.std() < 0.1 * model.exact(0).std():  # The output is nearly flat, and should not be.
-            return False
-    return effect >= _MIN_EFFECT and is_evident(model, fitted, rival, min_share=0.3)
-
-
-def _is_curved(values: Affine, errors: Affine) -> bool:
-    """Return whether the errors follow a smooth curve of the values, as they would after a wrong gamma."""
-    powers = np.vander((values - values.mean()) / (values.std() + 1e-6), 4)
-    curve = powers @ np.linalg.lstsq(powers, errors)[0]
-    return bool(curve @ curve > 0.4 * (errors @ errors))
+    pairs = zip(model.evidence(fitted), model.evidence(rival), model.frame.colours, strict=False)
+    effect = max(np.quantile(np.nan_to_num(np.abs(first - second)), 0.995) for first, second, _ in pairs)
+    return bool(effect >= _MIN_EFFECT) and is_evident(model, fitted, rival, min_share=0.3)
 
 
 class _StandardMatch(NamedTuple):
@@ -96,7 +79,7 @@ def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[E
     """Split a fitted matrix into ordinary faults and the fault `coefficients`.
 
     The fit includes any swap, wrong range or truncation. Of the `candidates`, this chooses the faults that leave the
-    fewest coefficients wrong.
+    fewest coefficients wrong. The result is empty if the fit is no plausible colour matrix.
     """
     spec, matrix = model.spec, combined_matrix(model.spec, fitted.colour)
     # How much each input varies independently of the others, which is how well the picture determines its coefficient.
@@ -120,6 +103,11 @@ def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[E
     matrix_faults = [without(candidate, *of_kind("other", "tolerated")) for candidate in candidates]
     matrix_faults = [faults for faults in matrix_faults if not settings_of(faults).storage.swapped_last]
     best = min((match(faults, name) for faults in matrix_faults for name in _STANDARDS), key=lambda match: match.cost)
+    # A matrix that is far from every standard, or that has an empty row or column, only imitates some other fault.
+    sizes, usual = np.abs(matrix[:, :3]), np.abs(best.matrix[:, :3])
+    far_off = np.count_nonzero(np.abs(matrix - best.matrix)[:, :3] > 0.3 * usual.max(axis=1, keepdims=True))
+    if far_off > 2 or any((sizes.max(axis) < 0.2 * usual.max(axis)).any() for axis in (0, 1)):
+        return {}
     matrix[:, 3] += half_code * truncation_counts(best.matrix, settings_of(best.faults).colour)
     fit = variant(_message(spec, matrix, best), fitted_matrix=tuple(map(tuple, matrix.tolist())))
     return {**best.faults, "coefficients": fit}
@@ -138,7 +126,7 @@ def _message(spec: Spec, fitted: Affine, nearest: _StandardMatch) -> str:
     output = {"R": "red", "G": "green", "B": "blue"}.get(outputs[row], outputs[row])
     term = f"coefficient of {inputs[column]}" if column < len(inputs) else "offset"
     worst, usual = f"In the formula for {output}, the {term} is {fitted[row, column]:.3f}", standard[row, column]
-    title = _STANDARDS[nearest.standard] if "U" in inputs + outputs or len(inputs) > len(outputs) else "a plain copy"
+    title = _STANDARDS[nearest.standard]
     if effects.max() < 4 * _NOTICEABLE_EFFECT:
         detail = f"They are the coefficients of {title}."
     elif np.sort(effects, axis=None)[-2] < max(4 * _NOTICEABLE_EFFECT, effects.max() / 8):

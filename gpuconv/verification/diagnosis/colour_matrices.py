@@ -39,8 +39,14 @@ def decoding_and_encoding(spec: Spec, faults: ColourFaults) -> tuple[Affine, Aff
             return _IDENTITY
         return np.linalg.matrix_power(_expansion(("limited", "limited"), 8, 1, model), faults.extra_range_change[1])
 
+    def offsets(place: str) -> Affine:
+        affine = _IDENTITY.copy()
+        affine[:3, 3] = faults.offsets[1] if faults.offsets and faults.offsets[0] == place else 0
+        return affine
+
     in_matrix = faults.in_matrix or spec.colour.values.matrix
     decoding = _decoding(spec.source, spec.colour, in_matrix, faults.in_ranges) @ extra_range("in", in_model)
+    decoding = decoding @ offsets("in")
     if faults.in_swapped:
         decoding = decoding[:, SWAPPED_ORDER[in_model]]
     if faults.rgb_swapped:
@@ -51,7 +57,7 @@ def decoding_and_encoding(spec: Spec, faults: ColourFaults) -> tuple[Affine, Aff
         encoding = np.linalg.inv(_to_rgb(out_matrix or (None if spec.conversion else in_matrix)))
     else:
         encoding = np.linalg.inv(_decoding(spec.result, spec.result_colour, out_matrix, faults.out_ranges))
-    encoding = extra_range("out", out_model) @ encoding @ extra_range("rgb", "rgb")
+    encoding = offsets("out") @ extra_range("out", out_model) @ encoding @ extra_range("rgb", "rgb")
     if faults.out_swapped:
         encoding = encoding[SWAPPED_ORDER[out_model]]
     if out_model == "yuv":
@@ -71,7 +77,7 @@ def truncation_counts(matrix: Affine | Values, faults: ColourFaults) -> Affine:
     """Return how many times the value of each row is truncated. Each time loses half a code on average."""
     if faults.truncates == "terms":
         return np.asarray(np.sum(np.abs(matrix[:, :3]) > 0.02, axis=1), np.float64)
-    return np.full(len(matrix), 1.0 if faults.truncates else 0.0)
+    return np.array({None: (0, 0, 0), "sums": (1, 1, 1), "chroma": (0, 1, 1)}[faults.truncates][: len(matrix)], float)
 
 
 def _decoding(frame_format: FrameFormat, colour: Colour, matrix: str | None, ranges: tuple[str, str] | None) -> Affine:

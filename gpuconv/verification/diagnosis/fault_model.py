@@ -10,21 +10,17 @@ from gpuconv.verification.diagnosis import colour_matrices
 from gpuconv.verification.diagnosis.colour_matrices import NEUTRAL_CHROMA, combined_matrix
 from gpuconv.verification.diagnosis.frame import TestFrame
 from gpuconv.verification.diagnosis.memory import SampleGrid, Values, codes_per_step
-from gpuconv.verification.diagnosis.sampling import sample
+from gpuconv.verification.diagnosis.sampling import COVERAGE, sample
 from gpuconv.verification.diagnosis.settings import NO_FAULTS, FaultSettings, SamplingFaults, StorageFaults
 
 # The model leaves out some rare operations, such as weighting colour by alpha. A sample is no evidence if the model
 # without faults differs there from the reference by this many 8-bit steps.
 _MAX_MODEL_ERROR = 0.1
-# Where other pictures are mixed in, a sample is evidence only if the input has more than this weight in it.
-_MIN_INPUT_WEIGHT = 0.1
 _LIMITED_BLACK = 16
 # Values that wrap around after this many 8-bit steps or fewer would match any output.
 _MIN_WRAP_PERIOD = 3
-_NO_CHROMA_FAULTS = {
-    name: getattr(NO_FAULTS.sampling, name)
-    for name in ("chroma_filter", "chroma_antialias", "in_siting", "out_siting", "chroma_rows", "upsamples_first")
-}
+_CHROMA_WORDS = ("chroma", "siting", "upsamples")  # The names of the fields that affect only chroma have one of these.
+_NO_CHROMA_FAULTS = {name: off for name, off in vars(NO_FAULTS.sampling).items() if any(map(name.count, _CHROMA_WORDS))}
 
 
 class FaultModel:
@@ -39,12 +35,17 @@ class FaultModel:
         self.grids = [subsampled if component.subsampled else full for component in frame.components]
         # The search asks for the same values many times, so each of these is cached.
         self._sampled = lru_cache(maxsize=64)(self._sample)
+        self._weight = 1 - (self.spec.alpha or 0)  # The input's weight in a blend.
+        self._has_fill = bool(self.spec.framing.warp or self.spec.framing.pads)
         self._inputs = lru_cache(maxsize=16)(self._stack_inputs)
         self._matrix = lru_cache(maxsize=512)(lambda faults: combined_matrix(self.spec, faults).astype(np.float32))
         self.actual = lru_cache(maxsize=64)(self._read_actual)
 
     def inputs(self, sampling: SamplingFaults, index: int) -> Values:
-        """Return what the colour matrix multiplies to make one output component. The shape is (4, samples)."""
+        """Return what the colour matrix multiplies to make one output component. The shape is (4, samples).
+
+        The last row is 1. Where the output shows the fill colour in place of the picture, all four are 0.
+        """
         return self._inputs(sampling, self.frame.components[index].subsampled)
 
     def exact(self, index: int) -> Values:
@@ -61,9 +62,8 @@ class FaultModel:
 
     def unmixed(self, storage: StorageFaults, index: int) -> Values:
         """Return what the converter's colour matrix must have given, before other pictures were mixed in."""
-        weight, others = self._mixes[index]
         actual = self.actual(index, storage) + self._trust_masks[index]
-        return np.asarray((actual - others) / np.maximum(weight, _MIN_INPUT_WEIGHT))
+        return np.asarray((actual - self._others[index]) / self._weight)
 
     @cached_property
     def evidence_without_faults(self) -> list[Values]:
@@ -96,10 +96,19 @@ class FaultModel:
         if sampling.raises_luma:
             np.maximum(inputs[0], _LIMITED_BLACK, out=inputs[0])
         inputs[3] = 1
-        return inputs
+        return inputs * self._sampled(sampling, COVERAGE, subsampled) if self._has_fill else inputs
 
     def _unclamped(self, settings: FaultSettings, index: int) -> Values:
         """Run the first two stages for one output component."""
+        values = self._picture(settings, index)
+        if not self._has_fill:
+            return values
+        encoding = colour_matrices.decoding_and_encoding(self.spec, NO_FAULTS.colour)[1]
+        fill = encoding[index] @ [*self.spec.fill[:3], 1] if index < 3 else self.spec.fill[3]
+        covered = self.inputs(settings.sampling, index)[3]
+        return np.where(covered == 0, np.float32(fill), values * covered)
+
+    def _picture(self, settings: FaultSettings, index: int) -> Values:
         if index == 3:
             if self.spec.reads_alpha:
                 return self._sampled(settings.sampling, 3, False)
@@ -124,8 +133,7 @@ class FaultModel:
         clamps_low, clamps_high = colour.clamps
         peak = frame.peak if format.is_float else min(frame.peak, period)
         values = np.clip(values, 0 if clamps_low else -np.inf, peak if clamps_high else np.inf)
-        weight, others = self._mixes[index]
-        errors = self.actual(index, settings.storage) - (weight * values + others)
+        errors = self.actual(index, settings.storage) - (self._weight * values + self._others[index])
         if not (format.is_float or (clamps_low and clamps_high)) and period > _MIN_WRAP_PERIOD:
             may_wrap = (values < 0.5) | (values > period - 1.5)
             errors = np.where(may_wrap, errors - period * np.rint(errors / period), errors)
@@ -134,26 +142,14 @@ class FaultModel:
         return np.asarray(errors)
 
     @cached_property
-    def _mixes(self) -> list[tuple[Values | float, Values]]:
-        """For each component, the pair for which the output is `weight * model + others`.
-
-        `others` is whatever the reference has and the model lacks, such as a blended picture.
-        """
-        mixes = []
-        for index, component in enumerate(self.frame.components):
-            weight: Values | float = 1.0
-            if self.frame.input_weights is not None and index < 3:
-                across, down = self.frame.subsampling(component.subsampled)
-                weight = self.frame.input_weights[::down, ::across][np.ix_(*self.grids[index])].ravel()
-            modelled = np.clip(self._unclamped(NO_FAULTS, index), 0, self.frame.peak)
-            mixes.append((weight, self.exact(index) - weight * modelled))
-        return mixes
+    def _others(self) -> list[Values]:
+        """For each component, whatever the reference has and the model lacks, such as a blended picture."""
+        modelled = (np.clip(self._unclamped(NO_FAULTS, index), 0, self.frame.peak) for index in range(len(self.grids)))
+        return [self.exact(index) - self._weight * values for index, values in enumerate(modelled)]
 
     @cached_property
     def _trust_masks(self) -> list[Values]:
         """For each component, 0 where the model can be trusted and NaN elsewhere. Adding a mask applies it."""
-        masks = []
-        for index, (weight, others) in enumerate(self._mixes):
-            trusted = np.abs(others) < _MAX_MODEL_ERROR if np.isscalar(weight) else weight > _MIN_INPUT_WEIGHT
-            masks.append(np.where(trusted & (index not in self.frame.blank_components), 0, np.nan).astype(np.float32))
-        return masks
+        limit, blank = np.inf if self.spec.alpha else _MAX_MODEL_ERROR, self.frame.blank_components
+        trusted = ((np.abs(others) < limit) & (index not in blank) for index, others in enumerate(self._others))
+        return [np.where(each, 0, np.nan).astype(np.float32) for each in trusted]

@@ -27,6 +27,9 @@ class Fault(NamedTuple):
 # The key is the `id` of the cause in the report. Faults are tried and reported in this order.
 FAULTS = {
     "scale": Fault("other", colour.scales, "Scale the values to the range that the format uses."),
+    "normalisation": Fault("other", colour.normalisations, "Compute (x - mean) / std with each channel's own values."),
+    "signed": Fault("other", colour.signed_reads, "Read the samples with an unsigned type, such as uint8_t."),
+    "offset": Fault("other", colour.offsets, "At 8 bits, use 128 for U and V, and 16 for Y only in limited range."),
     "uv-swapped": Fault("matrix", colour.uv_swaps, "Swap U and V. V is first in YV12 and NV21, not in I420 or NV12."),
     "rb-swapped": Fault("matrix", colour.rb_swaps, "Swap red and blue. OpenCV, and libyuv's RGB24, use the order BGR."),
     "matrix": Fault("matrix", colour.matrices, "Use the matrix that the video is tagged with."),
@@ -43,9 +46,12 @@ FAULTS = {
     "flipped": Fault("other", position.flips, "Count rows from the top, and columns from the left."),
     "stride": Fault("other", layout.paddings, "Use each plane's real start and stride. The size does not give them."),
     "chroma-rows": Fault("other", layout.chroma_rows, "Divide the row number by 2 first: (y / 2) * chroma_pitch."),
+    "chroma-index": Fault("other", layout.chroma_indices, "Divide x and y by the subsampling, then apply the strides."),
     "chroma-sampling": Fault(
         "other", position.chroma_samplings, "Unless you chose this on purpose, interpolate chroma at the right siting."
     ),
+    "ratio": Fault("other", position.ratios, "On each axis, divide the input's size by the output's, in floats."),
+    "warp": Fault("other", position.warps, "Map each output pixel to the input with the inverse of the whole matrix."),
     "filter": Fault("other", position.filters, "Use the expected filter. When you shrink, widen it by the size ratio."),
     "shifted": Fault("other", position.shifts, "Align the pixel centres: input_x = (output_x + 0.5) * ratio - 0.5."),
     "unwritten": Fault("other", fix="Launch (size + block - 1) / block blocks, and check the bounds in the kernel."),
@@ -62,6 +68,8 @@ HIDDEN_PAIRS = (
     ("order", "filter"),
     ("order", "shifted"),
     ("layout", "uv-swapped"),
+    ("no-clamp", "signed"),
+    ("signed", "offset"),
 )
 # These pairs are tried too, but only if the error is so large that the picture may be scrambled.
 SCRAMBLING_PAIRS = (("flipped", "stride"), ("flipped", "layout"), ("layout", "stride"), ("scale", "flipped"))

@@ -5,9 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from gpuconv.backends.reference import component_view
-from gpuconv.backends.reference.composing import Composition
-from gpuconv.backends.reference.resampling import BLOCK
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import Component, PixelFormat
 from gpuconv.model.frames import FrameFormat
@@ -52,6 +49,16 @@ class TestFrame:
         return [self._in_steps(index, plane) for index, plane in enumerate(self.expected)]
 
     @cached_property
+    def errors(self) -> list[Values]:
+        """The converter's values minus the reference's, in 8-bit steps."""
+        return [self.actual(index) - exact for index, exact in enumerate(self.exact)]
+
+    @cached_property
+    def excess(self) -> list[Values]:
+        """The size of each error beyond that of correct rounding, from 0 to 255."""
+        return [np.fmin(np.fmax(np.abs(errors) - np.float32(self.quantum() / 2), 0), 255) for errors in self.errors]
+
+    @cached_property
     def peak(self) -> float:
         """The largest value of a sample, in 8-bit steps."""
         return self.frame_format.white / codes_per_step(self.frame_format)
@@ -62,14 +69,9 @@ class TestFrame:
         return max(_TEN_BIT_CODE, self.quantum())
 
     def quantum(self, scale: float = 1.0) -> float:
-        """Return the gap between two neighbouring values that the output can hold at this scale, in 8-bit steps.
-
-        Floats that the converter rounded to bytes on the way have the gap of bytes.
-        """
+        """Return the gap between two neighbouring values that the output can hold at this scale, in 8-bit steps."""
         if not self.format.is_float:
             return max(1.0, 0.5**self.format.shift / scale) / codes_per_step(self.frame_format)
-        if self._scale_of_whole_bytes == scale:
-            return 1.0
         return _TEN_BIT_CODE if self.format.dtype == "float16" else 0.0
 
     def subsampling(self, subsampled: bool) -> tuple[int, int]:
@@ -84,9 +86,13 @@ class TestFrame:
         frame_format = memory.taken_as(self.frame_format, storage.out_format, storage.out_padding)
         format = memory.with_swapped(frame_format.format) if storage.swapped_last else frame_format.format
         grid = grid or self._whole_grid(index)
-        words, inside = memory.read_words(self.result, frame_format, format.components[index], grid, storage.out_flips)
+        component = format.components[index]
+        words, inside = memory.read_words(self.result, frame_format, component, grid, storage.out_flips)
+        if storage.out_padding:  # If the stride is too short, each row is written over the end of the row before it.
+            stride = frame_format.layout.planes[component.plane].stride
+            inside &= component.offset + grid.columns * component.step < stride
         codes = memory.as_values(words, inside) / np.float32(2**format.shift)
-        return self._in_steps(index, codes) / np.float32(storage.scale_of(index))
+        return self._in_steps(index, codes, storage) / np.float32(storage.scale_of(index))
 
     @cached_property
     def blank_components(self) -> list[int]:
@@ -100,42 +106,11 @@ class TestFrame:
         chroma = [1, 2] if self.format.model == "yuv" and is_blank(1) and is_blank(2) else []
         return [*chroma, 3] if self.format.has_alpha and is_blank(3) else chroma
 
-    @cached_property
-    def input_weights(self) -> Values | None:
-        """The input's weight in each output pixel, or None if no other picture or colour is mixed in.
-
-        It is measured as the difference between the outputs for a white input and for a black one.
-        """
-        spec = self.spec
-        if not (spec.blend_colour or spec.layers or spec.flattens):
-            return None
-        height, outputs = spec.result.size.height, []
-        for level in (0, spec.source.white):
-            data, format = self.source.copy(), spec.source.format
-            for component in format.components[:3]:
-                code = 2 ** (format.depth - 1) if component.name in "UV" else level
-                component_view(data, spec.source, component)[:] = code * 2**format.shift
-            flat = Composition(spec, data)
-            with np.errstate(all="ignore"):
-                bands = [flat.pixels(range(top, min(top + BLOCK, height))).rgba[1] for top in range(0, height, BLOCK)]
-            outputs.append(np.vstack(bands).astype(np.float32))
-        return outputs[1] - outputs[0]
-
     def _whole_grid(self, index: int) -> SampleGrid:
         return SampleGrid(*map(np.arange, self.expected[index].shape))
 
-    def _in_steps(self, index: int, codes: Values) -> Values:
+    def _in_steps(self, index: int, codes: Values, storage: StorageFaults = NO_FAULTS.storage) -> Values:
         if self.format.is_float:
-            codes = codes * np.float32(self.spec.std[index]) + np.float32(self.spec.mean[index])
+            mean, std = storage.normalisation or (self.spec.mean, self.spec.std)
+            codes = codes * np.float32(std[index]) + np.float32(mean[index])
         return codes / np.float32(codes_per_step(self.frame_format))
-
-    @cached_property
-    def _scale_of_whole_bytes(self) -> float | None:
-        """The scale at which a float output holds whole numbers from 0 to 255, if there is such a scale."""
-        grid = SampleGrid(*(lines[:: len(lines) // 50 + 1] for lines in self._whole_grid(0)))
-        allowance = 0.13 if self.format.dtype == "float16" else 0.002
-        for scale in (1.0, 255.0, 1 / 255):
-            values = self.actual(0, StorageFaults(scale=scale), grid)
-            if 2 < np.median(values[values > 0.5] if (values > 0.5).any() else 0) < 256:
-                return scale if np.mean(np.abs(values - np.rint(values)) < allowance) > 0.98 else None
-        return None

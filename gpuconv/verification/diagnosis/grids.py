@@ -16,7 +16,6 @@ from gpuconv.verification.diagnosis.memory import Indices, SampleGrid, Values
 _RUN_LENGTH = 4
 _SPREAD_RUNS = 9  # So many runs are spread over each axis.
 _WORST_RUNS = 4  # So many more go through the worst errors.
-_TILES = 6  # To find those, the frame is cut into so many tiles along each side.
 _BAND_ROWS = 96
 _FILTER_REACH = 4  # In pixels.
 
@@ -72,15 +71,8 @@ def _span(frame: TestFrame, box: Box, axis: int, subsampled: bool) -> range:
 
 
 def _worst_positions(planes: Sequence[Values]) -> NDArray[np.float64]:
-    """Find the worst errors, at most one in each tile. Returns a row of x and a row of y, as fractions of the size."""
-    peaks = []
-    for plane in planes[:3]:
-        height, width = plane.shape
-        for top in range(0, height, tile_height := height // _TILES + 1):
-            for left in range(0, width, tile_width := width // _TILES + 1):
-                tile = np.fmax(np.abs(plane[top : top + tile_height, left : left + tile_width]), 0)
-                y, x = np.unravel_index(tile.argmax(), tile.shape)
-                peaks.append((-tile[y, x], (left + x + 0.5) / width, (top + y + 0.5) / height))
-    # The errors are negated, so the worst of a tile's planes comes last here and replaces the others.
-    by_tile = {(int(x * _TILES), int(y * _TILES)): (error, x, y) for error, x, y in sorted(peaks, reverse=True)}
-    return np.array([(x, y) for _, x, y in sorted(by_tile.values())[:_WORST_RUNS]]).reshape(-1, 2).T
+    """Find the worst error in each band of rows. Returns a row of x and a row of y, as fractions of the size."""
+    sizes = max((np.fmax(np.abs(plane), 0) for plane in planes[:3]), key=lambda sizes: sizes.max(initial=0))
+    bands = np.array_split(np.arange(len(sizes)), _WORST_RUNS) if sizes.size else []
+    rows = [band[sizes[band].max(axis=1).argmax()] for band in bands if band.size]
+    return np.array([[sizes[row].argmax() / sizes.shape[1] for row in rows], [row / len(sizes) for row in rows]])

@@ -80,22 +80,26 @@ def read_words(
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Read one component's stored words on a grid, with `offset` bytes added to every address.
 
-    Returns the words, and for each row whether it lies inside the frame. The words of other rows mean nothing.
+    Returns the words, and for each whether it lies inside its plane and the frame. The other words mean nothing.
     """
     plane, format = frame_format.layout.planes[component.plane], frame_format.format
     width, height = format.samples(component, frame_format.size)
     columns = width - 1 - grid.columns if flips[0] else grid.columns
     rows = height - 1 - grid.rows if flips[1] else grid.rows
+    # If the component has a wrong step, more or fewer samples fit in a row.
+    width = (plane.row_bytes - component.offset - format.sample_bytes) // component.step + 1
     start = plane.offset + component.offset + offset
-    whole_rows = (len(data) - start - (width - 1) * component.step - format.sample_bytes) // plane.stride + 1
+    row_end = start + (width - 1) * component.step + format.sample_bytes
+    whole_rows = min(height, (len(data) - row_end) // plane.stride + 1)
     if whole_rows <= 0:
-        return np.zeros((len(rows), len(columns)), format.dtype), np.zeros(len(rows), bool)
+        return np.zeros((len(rows), len(columns)), format.dtype), np.zeros((len(rows), len(columns)), bool)
     words: NDArray[Any] = np.ndarray((whole_rows, width), format.dtype, data, start, (plane.stride, component.step))
-    return words[np.minimum(rows, whole_rows - 1)].take(columns, axis=1), rows < whole_rows
+    inside = (rows < whole_rows)[:, None] & (columns < width)
+    return words[np.clip(rows, 0, whole_rows - 1)].take(columns, axis=1, mode="clip"), inside
 
 
 def as_values(words: NDArray[Any], inside: NDArray[np.bool_]) -> Values:
-    """Convert words to floats. Rows that are not `inside` the frame become unknown."""
+    """Convert words to floats. Those that are not `inside` the frame become unknown."""
     values = words.astype(np.float32)
     if words.dtype.kind == "f":
         values = np.fmax(np.fmin(values, _LARGEST_VALUE), -_LARGEST_VALUE)

@@ -1,6 +1,7 @@
 """Diagnoses one test frame: it chooses where to look, searches there, and checks the result on the whole frame."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, of_kind, 
 from gpuconv.verification.diagnosis.frame import TestFrame
 from gpuconv.verification.diagnosis.grids import band_models, cropped, inner_part, sparse_model
 from gpuconv.verification.diagnosis.memory import Values
+from gpuconv.verification.diagnosis.remainder import MAX_NOISE, leaves_only, rms
 from gpuconv.verification.diagnosis.scoring import is_evident, score
 from gpuconv.verification.diagnosis.search import explain
 from gpuconv.verification.diagnosis.settings import NO_FAULTS, FaultSettings
@@ -20,100 +22,93 @@ from gpuconv.verification.results import Cause, ErrorSize
 
 _MAX_SEARCHES = 3
 _WRAPPED_ERROR = 200  # A sample that is off by more 8-bit steps than this may have wrapped around.
-_GROSS_ERROR = 25  # In 8-bit steps.
 _SAME_SCORE = 0.01  # Two scores that differ by no more than this are equally good.
-# If the model's error is larger than this share of the picture's own variation, it shows a different picture.
-_MAX_RELATIVE_ERROR = 0.5
+# Lossy compression can imitate these.
+_FINE_FAULTS = ("truncation", "chroma-sampling", "filter", "coefficients", *of_kind("tolerated"))
 
 
 class Diagnosis(NamedTuple):
     """Why a frame differs from the reference, and how much of the difference that explains."""
 
+    # What remains after allowing for the causes: "rounding", "fixed point", "noise" or "compression". It is None if the
+    # error has some other structure, and there are then no causes.
+    remainder: str | None
     causes: list[Cause]
     tolerated: list[str]  # A sentence for each difference that is not a fault.
     error: ErrorSize  # The converter's error.
-    # What remains of it after allowing for the causes, in the samples that were written. None if there are none.
-    remaining: ErrorSize | None = None
-    # The same without the border, because converters extend the edges of a picture in different ways.
-    remaining_inside: ErrorSize | None = None
-    quantum: float = 1.0  # The gap between two neighbouring values in the file, in 8-bit steps, but at least 1.
+    remaining: ErrorSize | None = None  # The size of the remainder, in the samples that were written, if any were.
 
 
 @np.errstate(all="ignore")
-def diagnose(frame: TestFrame) -> Diagnosis:
-    """Find the faults that explain the converter's output."""
-    original_errors = [frame.actual(index) - exact for index, exact in enumerate(frame.exact)]
-    if is_blank(frame, original_errors):
+def diagnose(frame: TestFrame, *, lossy: bool = False) -> Diagnosis:
+    """Find the faults that explain the converter's output. `lossy` says that compression may have changed it since."""
+    error = _size(frame.errors)
+    if is_blank(frame):
         fix = "Check that the kernel ran without an error, and that its result was copied back."
         cause = Cause("unwritten", "Nothing was written: every sample has the same value.", fix)
-        return Diagnosis([cause], [], _size(original_errors))
+        return Diagnosis("rounding", [cause], [], error)
 
-    searched, error_sets = varied_part(frame), [original_errors]
+    model, explanation, written, unwritten, left = _search(frame)
+
+    def decisive(faults: Explanation, min_share: float) -> Explanation:
+        """Return the faults that remove this share of the error. Those inside a fitted matrix stand or fall with it."""
+        exempt = of_kind("tolerated", "matrix") if "coefficients" in faults else of_kind("tolerated")
+        is_needed = partial(is_evident, model, settings_of(faults), min_share=min_share)
+        kept = {id: faults[id] for id in faults if id in exempt or is_needed(settings_of(without(faults, id)))}
+        return faults if kept == faults else decisive(kept, min_share)
+
+    # Exact rounding or noise proves the faults that leave it. A small error with structure does not, because it may be
+    # the rest of another fault. So each fault must then remove most of the error that the others leave.
+    attempts = [("rounding", explanation), *(("fixed point", decisive(explanation, share)) for share in (0.9, 0.7))]
+    attempts += [("noise", explanation), ("fixed point", {})]
+    attempts += [("compression", decisive(without(explanation, *_FINE_FAULTS), 0.5))] if lossy else []
+    for remainder, faults in attempts:
+        settings, variants = settings_of(faults), {**faults, **unwritten}
+        errors = left if faults == explanation else _whole_frame_errors(frame, settings)
+        ids = [id for id in of_kind("matrix", "other") if id in variants]
+        # A shift uncovers a margin. Whatever the converter put there is part of that fault, and is not measured.
+        measured = inner_part(frame, written, math.ceil(max(map(abs, settings.sampling.shift))))
+        remaining = _size(cropped(frame, errors, measured))
+        helps = not ids or round(remaining.rms_error, 2) < round(error.rms_error, 2)
+        if helps and leaves_only(remainder, frame, settings.storage, errors, inner_part(frame, measured)):
+            variants |= _with_options(model, faults)
+            causes = [Cause(id, variants[id].message, FAULTS[id].fix, as_flags(variants[id].options)) for id in ids]
+            tolerated = [variant.message for variant in without(variants, *ids).values()]
+            return Diagnosis(remainder, causes, tolerated, error, remaining)
+    return Diagnosis(None, [], [], error, error)
+
+
+def _search(frame: TestFrame) -> tuple[FaultModel, Explanation, Box, Explanation, list[Values]]:
+    """Return the last model, its explanation, the part that was written, any fault `unwritten`, and the errors left."""
+    searched, error_sets = varied_part(frame), [frame.errors]
     explanation: Explanation = {}
     for _ in range(_MAX_SEARCHES):
         model = sparse_model(frame, inner_part(frame, searched), error_sets)
         explanation = explain(model, without(explanation, "coefficients"))
-        if not _shows_same_picture(model, settings_of(explanation)):
-            explanation = {}
+        # Faults that cancel each other may do no more than hide the wrong samples.
+        explanation = explanation if is_evident(model, settings_of(explanation), NO_FAULTS) else {}
         settings = settings_of(explanation)
-        errors = _whole_frame_errors(frame, settings) if explanation or frame.blank_components else original_errors
+        errors = _whole_frame_errors(frame, settings)
         written, unwritten = find_unwritten(frame, settings.storage, errors, "flipped" in explanation)
         # Search again if the grid included unwritten samples, or if it missed the worst errors.
         worst = _size(cropped(frame, errors, inner_part(frame, written))).max_error
-        if _contains(written, searched) and worst <= 2 * _size(model.errors(settings)).max_error + 1:
+        seen = _size(model.errors(settings))
+        if _contains(written, searched) and (worst <= 2 * seen.max_error + 1 or seen.rms_error > MAX_NOISE):
             break
         searched = written
         error_sets.append(errors)
 
-    # Two signs of a missing clamp lie outside the samples that the search uses.
+    # A missing clamp may show only in the border, which the search leaves out. A gradient is most extreme there.
     if "no-clamp" not in explanation and _size(cropped(frame, errors, written)).max_error > _WRAPPED_ERROR:
-        explanation = _with_wrapping(sparse_model(frame, written, [errors]), explanation)
-        errors = _whole_frame_errors(frame, settings_of(explanation)) if "no-clamp" in explanation else errors
-    if "no-clamp" not in explanation and _has_unmodelled_outliers(frame, settings, errors):
-        explanation = {**explanation, "no-clamp": next(iter(FAULTS["no-clamp"].variants(model, settings)))}
-
-    # While the error is gross, many wrong faults reduce it a little. In that case, name none.
-    inner = inner_part(frame, written)
-    rms_after, rms_before = (_size(cropped(frame, planes, inner)).rms_error for planes in (errors, original_errors))
-    if rms_after > max(_GROSS_ERROR, rms_before / 4, frame.quantum(settings.storage.scale)):
-        explanation, errors = {}, _whole_frame_errors(frame, NO_FAULTS)
-
-    settings, variants = settings_of(explanation), {**_with_options(model, explanation), **unwritten}
-    # A shift uncovers a margin. Whatever the converter put there is part of that fault, and is not measured.
-    measured = inner_part(frame, written, math.ceil(max(map(abs, settings.sampling.shift))))
-    ids = [id for id in of_kind("matrix", "other") if id in variants]
-    return Diagnosis(
-        [Cause(id, variants[id].message, FAULTS[id].fix, as_flags(variants[id].options)) for id in ids],
-        [variant.message for variant in without(variants, *ids).values()],
-        _size(original_errors),
-        _size(cropped(frame, errors, measured)),
-        _size(cropped(frame, errors, inner_part(frame, measured))),
-        max(1.0, frame.quantum(settings.storage.scale)),
-    )
+        with_border = sparse_model(frame, written, [errors])
+        for variant in FAULTS["no-clamp"].variants(model, settings):
+            if is_evident(with_border, settings_of(wider := {**explanation, "no-clamp": variant}), settings, 0.9):
+                return with_border, wider, written, unwritten, _whole_frame_errors(frame, settings_of(wider))
+    return model, explanation, written, unwritten, errors
 
 
 def _contains(outer: Box, inner: Box) -> bool:
     return all(0 <= inner[2 + axis] - outer[2 + axis] <= outer[axis] - inner[axis] for axis in (0, 1))
-
-
-def _with_wrapping(model: FaultModel, explanation: Explanation) -> Explanation:
-    """Add the fault `no-clamp` if it is evident in a model that includes the border.
-
-    The search leaves out the border, and that is where a gradient has its most extreme colours.
-    """
-    settings = settings_of(explanation)
-    candidates = ({**explanation, "no-clamp": variant} for variant in FAULTS["no-clamp"].variants(model, settings))
-    return next((wider for wider in candidates if is_evident(model, settings_of(wider), settings, 0.9)), explanation)
-
-
-def _has_unmodelled_outliers(frame: TestFrame, settings: FaultSettings, errors: list[Values]) -> bool:
-    """Return whether floats are far out of range where the converter read past the end of its input.
-
-    The model cannot know what the converter read there, so the search does not see these samples.
-    """
-    unmodelled = (frame.actual(index, settings.storage)[np.isnan(errors[index])] for index in frame.colours)
-    middle = frame.peak / 2
-    return frame.format.is_float and any((np.abs(plane - middle) > middle + _GROSS_ERROR).any() for plane in unmodelled)
 
 
 def _with_options(model: FaultModel, explanation: Explanation) -> Explanation:
@@ -132,6 +127,8 @@ def _with_options(model: FaultModel, explanation: Explanation) -> Explanation:
 
 def _whole_frame_errors(frame: TestFrame, settings: FaultSettings) -> list[Values]:
     """Return the converter's values minus the model's, at every sample. A blank component is all unknown."""
+    if settings == NO_FAULTS and not frame.blank_components:
+        return frame.errors
     bands = [model.errors(settings) for model in band_models(frame)]
     planes = [np.hstack(pieces).reshape(exact.shape) for exact, *pieces in zip(frame.exact, *bands, strict=True)]
     for index in frame.blank_components:
@@ -139,19 +136,7 @@ def _whole_frame_errors(frame: TestFrame, settings: FaultSettings) -> list[Value
     return planes
 
 
-def _shows_same_picture(model: FaultModel, settings: FaultSettings) -> bool:
-    """Return whether the model's output resembles the converter's output at all."""
-    error = variation = 0.0
-    for index, errors in zip(model.frame.colours, model.evidence(settings), strict=False):
-        if (known := ~np.isnan(errors)).any():
-            actual = model.actual(index, settings.storage)[known]
-            error += float(np.minimum(np.abs(errors[known]), 255).mean()) - model.rounding_error(settings, index)
-            variation += float(np.abs(actual - np.median(actual)).mean())
-    return error <= _MAX_RELATIVE_ERROR * variation
-
-
 def _size(errors: list[Values]) -> ErrorSize:
     """Return the largest and the RMS error over all known samples."""
-    known = [plane[~np.isnan(plane)] for plane in errors]
-    squares, count = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in known), sum(map(len, known))
-    return ErrorSize(max(float(np.abs(plane).max(initial=0)) for plane in known), math.sqrt(squares / max(count, 1)))
+    samples = np.concatenate([plane.ravel() for plane in errors])
+    return ErrorSize(float(np.nanmax(np.abs(samples), initial=0)), rms(samples))

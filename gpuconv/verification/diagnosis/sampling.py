@@ -25,13 +25,15 @@ from gpuconv.planning.spec import Spec
 from gpuconv.planning.taps import AxisMap, build_taps
 from gpuconv.verification.diagnosis import memory
 from gpuconv.verification.diagnosis.memory import Indices, SampleGrid, Values
-from gpuconv.verification.diagnosis.settings import SamplingFaults
+from gpuconv.verification.diagnosis.settings import NO_FLIPS, SamplingFaults
 
 Fetch: TypeAlias = Callable[[SampleGrid], Values]
 
+COVERAGE = -1  # In place of a component's index, this asks where the picture is.
+
 
 class _Resampling(NamedTuple):
-    """One resize or warp of one component. `shift` and `corners` are those of `SamplingFaults`."""
+    """One resize or warp of one component. The last three fields are those of `SamplingFaults`."""
 
     framing: Framing
     filter: str
@@ -39,21 +41,26 @@ class _Resampling(NamedTuple):
     source: Spacing = Spacing()
     target: Spacing = Spacing()
     shift: tuple[Fraction, Fraction] = (Fraction(0), Fraction(0))
-    corners: str | None = None
+    corners: bool = False
+    ratios: tuple[Fraction, Fraction] | None = None
 
 
 def sample(spec: Spec, data: Bytes, faults: SamplingFaults, index: int, subsampled: bool, grid: SampleGrid) -> Values:
     """Return one input component in 8-bit steps, on a grid of the output's full-size or `subsampled` samples."""
     frame_format = memory.taken_as(spec.source, faults.in_format, faults.in_padding)
-    component = frame_format.format.components[index]
+    component = frame_format.format.components[max(index, 0)]
     framing = replace(spec.framing, rotation=spec.framing.rotation.then(Orientation(False, faults.flips)))
+    framing = replace(framing, warp=faults.warp or framing.warp)
     filter = faults.filter or (spec.filter if framing.resamples else "bilinear")
     antialias = spec.antialias if faults.antialias is None else faults.antialias
     chroma_antialias = antialias if faults.chroma_antialias is None else faults.chroma_antialias
     subsampling_filter = faults.chroma_filter or spec.subsampling_filter
     source, target = Spacing(), Spacing()
     if component.subsampled:
-        source = Spacing(spec.source.format.subsampling, faults.in_siting or spec.colour.values.siting)
+        if faults.chroma_index:
+            component = replace(component, step=faults.chroma_index[2])
+        subsampling = faults.chroma_index[:2] if faults.chroma_index else spec.source.format.subsampling
+        source = Spacing(subsampling, faults.in_siting or spec.colour.values.siting)
     if subsampled:
         target = Spacing(spec.result.format.subsampling, faults.out_siting or spec.result_colour.values.siting)
 
@@ -72,13 +79,13 @@ def sample(spec: Spec, data: Bytes, faults: SamplingFaults, index: int, subsampl
     if (source, resized) != (Spacing(), Spacing()):
         chroma_filter = filter if framing.resamples and spec.chroma_filter == spec.filter else spec.chroma_filter
         filter, antialias = faults.chroma_filter or chroma_filter, chroma_antialias
-    main = _Resampling(framing, filter, antialias, source, resized, faults.shift, faults.corners)
+    main = _Resampling(framing, filter, antialias, source, resized, faults.shift, faults.corners, faults.ratios)
+    if index == COVERAGE:
+        return _coverage(main, target.subsampling, grid)
     fetch = partial(_warped if framing.warp else _resized, fetch, main)
     if subsampled and not direct:
         downsampling = _Resampling(Framing.whole(framing.size), subsampling_filter, chroma_antialias, target=target)
         fetch = partial(_resized, fetch, downsampling)
-    if subsampled and faults.chroma_rows:
-        fetch = partial(_left_half_twice, fetch, framing.size.width // 4)
 
     codes = fetch(grid)
     if faults.rounding:
@@ -92,9 +99,11 @@ def _read(
     """Read a component's codes, with `half_rows` times half a stride added to every address."""
     format, stride = source.format, source.layout.planes[component.plane].stride
     offset = half_rows * (stride // 2 // format.sample_bytes * format.sample_bytes)
-    words, inside = memory.read_words(data, source, component, grid, faults.plane_flips, offset)
+    words, inside = memory.read_words(data, source, component, grid, NO_FLIPS, offset)
+    if component.name in faults.signed:
+        words = words.view(f"i{format.sample_bytes}")
     if faults.in_bits:
-        words = words >> faults.in_bits[0] & faults.in_bits[1]
+        words = words.astype(np.int32) >> faults.in_bits[0] & faults.in_bits[1]
     elif format.shift:
         words = words >> format.shift
     return memory.as_values(words, inside)
@@ -102,12 +111,6 @@ def _read(
 
 def _alternating_rows(even: Fetch, odd: Fetch, grid: SampleGrid) -> Values:
     return np.where(grid.rows[:, None] % 2, odd(grid), even(grid))
-
-
-def _left_half_twice(fetch: Fetch, half: int, grid: SampleGrid) -> Values:
-    """Return the chroma that remains when each row is written over the second half of the row before it."""
-    needed, places = np.unique(np.where(grid.columns < half, grid.columns, grid.columns - half), return_inverse=True)
-    return fetch(SampleGrid(grid.rows, needed))[:, places]
 
 
 def _resized(fetch: Fetch, resampling: _Resampling, grid: SampleGrid) -> Values:
@@ -149,7 +152,7 @@ def _taps(resampling: _Resampling, axis: int, output_bytes: bytes) -> _SparseTap
 @lru_cache(maxsize=256)
 def _axis_map(resampling: _Resampling, axis: int) -> AxisMap:
     """Work out where the centres of the output's samples lie among the stored samples, along one axis."""
-    framing, filter, _, source, target, shift, corners = resampling
+    framing, filter, _, source, target, shift, corners, ratios = resampling
     stored_axis, half = in_stored(framing, axis, Fraction(0))[0], Fraction(1, 2)
     in_factor, out_factor = source.subsampling[stored_axis], target.subsampling[axis]
     inputs, outputs = math.ceil(framing.stored[stored_axis] / in_factor), math.ceil(framing.size[axis] / out_factor)
@@ -157,10 +160,8 @@ def _axis_map(resampling: _Resampling, axis: int) -> AxisMap:
 
     def centre(output: int) -> Fraction:
         in_placed = out_factor * output + target.first(axis, filter) - framing.placed[2 + axis]
-        in_crop = in_placed * crop / placed
-        if corners == "planes" and min(inputs, outputs) > 1:
-            in_crop = first_input + in_factor * output * Fraction(math.ceil(crop / in_factor) - 1, outputs - 1)
-        elif corners and min(crop, placed) > 1:
+        in_crop = in_placed * (ratios[axis] if ratios else Fraction(crop, placed))
+        if corners and min(crop, placed) > 1:
             in_crop = half + (in_placed - half) * (crop - 1) / (placed - 1)
         return (in_stored(framing, axis, framing.crop[2 + axis] + in_crop + shift[axis])[1] - first_input) / in_factor
 
@@ -168,11 +169,25 @@ def _axis_map(resampling: _Resampling, axis: int) -> AxisMap:
 
 
 def _warped(fetch: Fetch, resampling: _Resampling, grid: SampleGrid) -> Values:
-    framing, filter, _, source, _, shift, corners = resampling
-    assert framing.warp
-    warp = matrices.chain(framing.warp, matrices.scaling(1, 1, *map(float, shift)))
-    if corners:
-        warp = matrices.chain(matrices.CENTRES_TO_EDGES, warp, matrices.EDGES_TO_CENTRES)
+    framing, filter, _, source, *_ = resampling
     whole = SampleGrid(*(np.arange(math.ceil(framing.stored[axis] / source.subsampling[axis])) for axis in (1, 0)))
-    points = Points(replace(framing, warp=warp), *grid)
+    points = _points(resampling, grid)
     return points.sample(fetch(whole), source, filter if filter in WARP_TAPS else "bilinear").astype(np.float32)
+
+
+def _points(resampling: _Resampling, grid: SampleGrid) -> Points:
+    assert resampling.framing.warp
+    warp = matrices.chain(resampling.framing.warp, matrices.scaling(1, 1, *map(float, resampling.shift)))
+    if resampling.corners:
+        warp = matrices.chain(matrices.CENTRES_TO_EDGES, warp, matrices.EDGES_TO_CENTRES)
+    return Points(replace(resampling.framing, warp=warp), *grid)
+
+
+def _coverage(resampling: _Resampling, subsampling: tuple[int, int], grid: SampleGrid) -> Values:
+    """Return 1 in the picture and 0 in the fill. A warp's edge is unknown, because converters draw it differently."""
+    rows, columns = grid.rows * subsampling[1], grid.columns * subsampling[0]
+    if resampling.framing.warp:
+        covered = _points(resampling, SampleGrid(rows, columns)).coverage("bilinear")
+        return np.where(covered % 1, np.nan, covered).astype(np.float32)
+    width, height, left, top = resampling.framing.placed
+    return np.outer((rows >= top) & (rows < top + height), (columns >= left) & (columns < left + width)).astype("f4")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import islice, product
+from itertools import count, islice, product
 
 from gpuconv.verification.diagnosis import coefficients, faults
 from gpuconv.verification.diagnosis.fault_model import FaultModel
 from gpuconv.verification.diagnosis.faults import FAULTS, Explanation, of_kind, settings_of, without
+from gpuconv.verification.diagnosis.remainder import MAX_NOISE, rms
 from gpuconv.verification.diagnosis.scoring import Score, is_evident, score
 from gpuconv.verification.diagnosis.settings import FaultSettings, Variant
 
@@ -16,21 +17,31 @@ _PENALTIES = {"matrix": 0.03, "other": 0.03, "tolerated": 0.01}
 _RARE_FACTOR = 2  # The penalty of a rare variant is so many times as large.
 _PAIRED_VARIANTS = 3  # So many variants of the first fault of a pair are tried.
 _SCRAMBLED_SCORE = 3.0  # Above this score the error is several 8-bit steps, and the picture may be scrambled.
+_MAX_GROSS_CHANGES = 7  # Nearly any change then helps a little, so the search gives up after so many.
 _GOOD_SCORE = -6.0  # Below this score the colours are right, except in a few samples.
 # Fitted coefficients must lower the score by the first number to be searched further, and by the second to be named.
 _GAIN_TO_SEARCH, _GAIN_TO_NAME = 0.15, 0.5
+# These faults flatten the picture, which lowers the score of any gross error. If a search with one of them gives no
+# good match, it is repeated without them.
+_MISLEADING = ("scale", "normalisation", "signed", "offset")
 
 
 def explain(model: FaultModel, start: Explanation) -> Explanation:
     """Return the best explanation of the converter's output. `start` is the result of an earlier search, or empty."""
     search, all_ids = _Search(model, fits=False), list(FAULTS)
-    # A wrong scale hides every other fault, so it is chosen first. If that gives no good match, the choice may have
-    # been wrong, and the search is repeated without a scale.
-    first = search.cheapest(start, {}, *search.additions({}, ["scale"]))
+    # A wrong scale hides every other fault, and so does chroma that wraps around. So those are chosen first.
+    wrapping = islice(search.additions({}, ["no-clamp"]), model.frame.format.model == "yuv")
+    wrapped = (each for fault in wrapping for each in search.additions(fault, ["offset"]))
+    first = search.cheapest(start, {}, *search.additions({}, ["scale"]), *wrapped)
     best = search.improved(first, all_ids)
-    if first and search.score(best).value > _GOOD_SCORE:
-        best = search.cheapest(best, search.improved({}, [id for id in all_ids if id != "scale"]))
-    if search.score(best).exact or model.spec.conversion:
+    if {*first, *best} & {*_MISLEADING} and search.score(best).value > _GOOD_SCORE:
+        second = search.improved({}, [id for id in all_ids if id not in _MISLEADING])
+        is_hopeless = "scale" not in best and max(map(rms, model.evidence(settings_of(best)))) > MAX_NOISE
+        best = second if is_hopeless else search.cheapest(best, second)
+        all_ids = [id for id in all_ids if id in best or id not in _MISLEADING]
+    models = model.spec.source.format.model, model.spec.result.format.model
+    has_matrix = {*models} == {"yuv", "rgb"} or models in (("rgb", "gray"), ("yuv", "yuv"))
+    if search.score(best).exact or model.spec.conversion or model.spec.plane_by_plane or not has_matrix:
         return search.pruned(best)
 
     # The coefficients may match no standard. Fit them, and search again for the faults outside the matrix.
@@ -44,7 +55,8 @@ def explain(model: FaultModel, start: Explanation) -> Explanation:
         fits_better = fitting.score(others).value < search.score(best).value - _GAIN_TO_NAME
         if fits_better and all(coefficients.is_credible(model, fitted, settings_of(e)) for e in (best, standard)):
             candidates = search.matrix_combinations(others, other_standards=False)
-            return {**others, **coefficients.explain_fit(model, fitted, candidates)}
+            if fit := coefficients.explain_fit(model, fitted, candidates):
+                return {**others, **fit}
     return search.pruned(best)
 
 
@@ -80,13 +92,14 @@ class _Search:
 
         The kinds of change are tried from the smallest to the largest. Of the first kind that helps, the best is made.
         """
-        while True:
-            for changes in (self._removals, self.additions, self._exchanges, self._pairs):
-                if (better := self._best_of(best, changes(best, ids))) is not best:
-                    break
-            else:
-                return best
-            best = better
+        kinds = self._removals, self.additions, self._exchanges, self._pairs
+        for made in count():
+            better = (self._best_of(best, changes(best, ids)) for changes in kinds)
+            is_lost = made >= _MAX_GROSS_CHANGES and self.score(best).value > _SCRAMBLED_SCORE
+            if is_lost or (changed := next((each for each in better if each is not best), None)) is None:
+                break
+            best = changed
+        return best
 
     def pruned(self, explanation: Explanation) -> Explanation:
         """Remove the faults for which the evidence is too weak, one at a time and the least useful first."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gpuconv.model.colour import ColourMatrix
 from gpuconv.model.formats import PixelFormat
+from gpuconv.model.matrices import Matrix
 
 Flips: TypeAlias = tuple[bool, bool]  # whether x is reversed, and whether y is
 NO_FLIPS = (False, False)
@@ -26,12 +27,14 @@ class SamplingFaults:
     in_format: PixelFormat | None = None
     in_padding: Padding | None = None
     in_bits: tuple[int, int] | None = None  # A shift and a mask: a sample is `word >> shift & mask`.
-    plane_flips: Flips = NO_FLIPS  # Each stored plane is flipped, with no regard to its chroma siting.
+    signed: str = ""  # The names of the components whose words are read as signed.
+    # Chroma sample `(x // across, y // down)` is read, and the samples are `step` bytes apart: (across, down, step).
+    chroma_index: tuple[int, int, int] | None = None
     flips: Flips = NO_FLIPS  # The picture is flipped, as --flip does it.
     shift: tuple[Fraction, Fraction] = (Fraction(0), Fraction(0))  # Added to read positions, in rotated input pixels.
-    # A resize aligns the corner pixels of the "picture", or of each of its "planes". For a warp, "edges" means that
-    # whole coordinates are pixel edges.
-    corners: str | None = None
+    corners: bool = False  # A resize aligns the corner pixels, or a warp puts whole coordinates at pixel edges.
+    ratios: tuple[Fraction, Fraction] | None = None  # The input pixels for each output pixel of a resize.
+    warp: Matrix | None = None  # The matrix from the output to the input.
     filter: str | None = None
     antialias: bool | None = None
     chroma_filter: str | None = None
@@ -57,8 +60,10 @@ class ColourFaults:
     out_matrix: str | None = None
     out_ranges: tuple[str, str] | None = None
     out_swapped: bool = False
+    # The error in the offsets of Y, U and V: whether it is in the "in" or "out" values, and what is added to each.
+    offsets: tuple[str, tuple[float, float, float]] | None = None
     fitted_matrix: ColourMatrix | None = None  # It takes the place of all the fields above.
-    truncates: str | None = None  # The matrix's "sums" are truncated, or each of their "terms" is.
+    truncates: str | None = None  # The matrix's "sums" are truncated, or each of their "terms", or only "chroma".
     clamps: tuple[bool, bool] = (True, True)  # Whether values are clamped at the bottom, and at the top.
 
 
@@ -70,6 +75,7 @@ class StorageFaults:
     out_padding: Padding | None = None
     out_flips: Flips = NO_FLIPS
     swapped_last: bool = False  # R is swapped with B after each was normalised with its own mean and deviation.
+    normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None  # The means, and the deviations.
     scale: float = 1.0
     alpha_scale: float = 1.0
 

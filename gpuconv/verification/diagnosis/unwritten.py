@@ -21,11 +21,15 @@ def varied_part(frame: TestFrame) -> Box:
     return Box(width, height) if width and height else Box(*size)
 
 
-def is_blank(frame: TestFrame, errors: list[Values]) -> bool:
-    """Return whether every sample of the output has the same value, and that value is wrong for most of them."""
+def is_blank(frame: TestFrame) -> bool:
+    """Return whether every sample of the output has the same value, and that value is wrong for most of them.
+
+    A wrong warp that misses the picture gives the same, so with a warp this shows nothing.
+    """
     sample_bytes = frame.format.sample_bytes
     words = np.frombuffer(frame.result, f"u{sample_bytes}", len(frame.result) // sample_bytes)
-    return bool((words == words[0]).all() and np.mean(np.abs(errors[0]) > _WRONG) > 0.5)
+    is_flat = not frame.spec.framing.warp and (words == words[0]).all()
+    return bool(is_flat and np.mean(np.abs(frame.errors[0]) > _WRONG) > 0.5)
 
 
 def find_unwritten(
@@ -60,22 +64,15 @@ def _flat_lines(lines: Values) -> int:
 
 
 def _unwritten_lines(lines: Values, wrong: NDArray[np.bool_]) -> int:
-    """Count the unwritten lines at the end.
+    """Count the flat lines at the end, if many of their samples are wrong, and the lines before them are not.
 
-    They are either flat lines in which many samples are wrong, or lines of any content in which nearly all are wrong.
-    In both cases they must be clearly worse than the lines before them.
+    Lines that are wrong but not flat do not count, because a fault at the picture's edge would give the same.
     """
     wrong_shares, flat = wrong.mean(axis=1), _flat_lines(lines)
-    if flat == len(lines):
+    if not 0 < flat < len(lines):
         return 0
-    garbled = int((wrong_shares[::-1] > 0.7).argmin())
-    for count, min_share in ((flat, 0.1), (garbled, 0.7)):
-        if count:
-            band, before = wrong_shares[-count:], wrong_shares[:-count]
-            usual = max(np.median(before), before[-3:].min(), wrong_shares[0])
-            if band.mean() > usual + min_share * (1 - usual) and usual < 0.5:
-                return count - int((band > 0).argmax())
-    return 0
+    band, usual = wrong_shares[-flat:], np.median(wrong_shares[:-flat])
+    return flat - int((band > 0).argmax()) if band.mean() > usual + 0.1 * (1 - usual) and usual < 0.5 else 0
 
 
 def _message(frame: TestFrame, written: Box) -> str:

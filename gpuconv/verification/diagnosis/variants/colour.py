@@ -8,9 +8,11 @@ import numpy as np
 
 from gpuconv.model.colour import MATRICES
 from gpuconv.model.frames import FrameFormat
+from gpuconv.model.text import listed
 from gpuconv.planning.describe import MATRIX_TITLES
+from gpuconv.verification.diagnosis.colour_matrices import NEUTRAL_CHROMA
 from gpuconv.verification.diagnosis.fault_model import FaultModel
-from gpuconv.verification.diagnosis.memory import with_swapped
+from gpuconv.verification.diagnosis.memory import codes_per_step, with_swapped
 from gpuconv.verification.diagnosis.settings import FaultSettings, Variant, variant
 from gpuconv.verification.diagnosis.variants.layout import format_option
 
@@ -53,6 +55,55 @@ def ranges(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
             yield variant(f"The converter {action} once too often.", extra_range_change=(place, direction))
 
 
+def offsets(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield wrong values for black and for neutral chroma: none, the 8-bit value in a deeper format, or double.
+
+    The input's may also have the wrong sign. In the output, that would wrap around to the right value.
+    """
+    sides = {"in": (model.spec.source, model.spec.colour), "out": (model.spec.result, model.spec.result_colour)}
+    for side, (frame_format, colour) in sides.items():
+        verb, sign = ("subtracts", -1) if side == "in" else ("adds", 1)
+        unit, black = codes_per_step(frame_format), 16 * (colour.values.range == "limited")
+        for names in ("UV", "Y", "YUV", "U", "V") if frame_format.format.model == "yuv" else ():
+            right = {name: black if name == "Y" else NEUTRAL_CHROMA for name in names}
+            for factor in dict.fromkeys((0, 1 / unit, 2, sign)):
+                used = {name: factor * value if value else 16 for name, value in right.items()}
+                x, y, z = (sign * (used.get(name, 0) - right.get(name, 0)) for name in "YUV")
+                amounts = (f"{unit * used[name]:g} instead of {unit * right[name]:g} for {name}" for name in names)
+                message = f"In the {side}put's offsets, the converter {verb} {listed(amounts, 'and')}."
+                if x or y or z:
+                    yield variant(message, rare=len(names) == 1, offsets=(side, (x, y, z)))
+
+
+def signed_reads(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield a signed type for all the input's samples, for its chroma, and for its luma."""
+    format = model.spec.source.format
+    for names in () if format.is_float else {"yuv": ("YUV", "UV", "Y"), "rgb": ("RGB",), "gray": ("Y",)}[format.model]:
+        message = f"The converter reads {listed(names, 'and')} as signed, so the upper half of the values is negative."
+        yield variant(message, signed=names)
+
+
+def normalisations(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield each combination of a mistake in the mean and a mistake in the standard deviation."""
+    spec, format = model.spec, model.spec.result.format
+    if not (any(spec.mean) or set(spec.std) - {1}):
+        return
+    mean, std = np.array(spec.mean[:3]), np.array(spec.std[:3])
+    reordered, first = "is in the reverse channel order", "is the first channel's in every channel"
+    means = {"": mean, reordered: mean[::-1], "is not subtracted": 0 * mean, "is added": -mean, first: mean[:1]}
+    means |= {"is 255 times too small": mean / 255, "is 255 times too large": mean * 255, "is the deviation": std}
+    means |= {"is divided by the deviation first": mean / std, "is subtracted after the division": mean * std}
+    stds = {"": std, reordered: std[::-1], "is not applied": std**0, "is a multiplier": 1 / std, first: std[:1]}
+    stds |= {"is squared": std**2, "is 255 times too large": std * 255, "is the mean": np.where(mean, mean, std)}
+    for (mean_fault, means_used), (std_fault, stds_used) in product(means.items(), stds.items()):
+        faults = [f"the {name} {fault}" for name, fault in (("mean", mean_fault), ("deviation", std_fault)) if fault]
+        used = (*np.resize(means_used, len(mean)), *spec.mean[3:]), (*np.resize(stds_used, len(std)), *spec.std[3:])
+        order = [format.components.index(part) for part in format.in_memory_order]
+        options = {name: ",".join(f"{used[i][j]:.6g}" for j in order) for i, name in enumerate(("mean", "std"))}
+        if used != (spec.mean, spec.std):
+            yield variant(f"In the normalisation, {listed(faults, 'and')}.", options, normalisation=used)
+
+
 def uv_swaps(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
     """Yield a swap of U and V in the output, and in the input."""
     if model.spec.result.format.model == "yuv":
@@ -89,6 +140,8 @@ def truncations(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]
     if model.frame.quantum(settings.storage.scale) >= model.frame.finest_error:
         message = "The converter truncates values instead of rounding them, so they are half a step too low on average."
         yield variant(message, truncates="sums")
+        if model.spec.result.format.model == "yuv":
+            yield variant(message.replace("values", "U and V"), truncates="chroma")
         if (model.spec.source.format.model == "yuv") != (model.spec.result.format.model == "yuv"):
             message = "The converter truncates each term of the matrix, as FFmpeg's fast path does."
             yield variant(f"{message} That makes values too low by a step or more.", rare=True, truncates="terms")
@@ -129,8 +182,8 @@ def scales(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
 def _likely_scales(model: FaultModel, settings: FaultSettings, indices: range) -> list[float]:
     """Return the usual wrong scales that fit these components. A scale shows in the mean, whatever else is wrong."""
     frame, format, unscaled = model.frame, model.frame.format, replace(settings.storage, scale=1.0, alpha_scale=1.0)
-    planes = [model.actual(index, unscaled) for index in indices]
-    actual, exact = np.abs(np.concatenate(planes)), np.abs(np.concatenate([model.exact(index) for index in indices]))
+    actual = np.abs(np.concatenate([model.actual(index, unscaled) for index in indices]))
+    exact = np.abs(np.concatenate([model.exact(index) for index in indices]))
     actual = actual[~np.isnan(actual)]
     if not (actual.any() and exact.any()):
         return []
@@ -140,11 +193,8 @@ def _likely_scales(model: FaultModel, settings: FaultSettings, indices: range) -
         usual += [1 / spare, spare, 1 / 256, 1 / 257, 1 / 4]
     ratio = actual.mean() / exact.mean()
     likely = [scale for scale in usual if 1 / _MAX_LEVEL_RATIO < ratio / scale < _MAX_LEVEL_RATIO]
-    if not format.is_float:  # Integers hide the mean when they are rounded to 0 and 1, or when they saturate.
-        if actual.max() <= 1.01 * frame.quantum():
-            likely.append(1 / frame.frame_format.white)
-        if min(np.mean(plane >= frame.peak) for plane in planes) > 0.5 > np.mean(exact >= frame.peak - 64):
-            likely.append(255.0)
+    if not format.is_float and actual.max() <= 1.01 * frame.quantum():  # Rounding to 0 and 1 hides the mean.
+        likely.append(1 / frame.frame_format.white)
     return list(dict.fromkeys(likely))
 
 

@@ -1,9 +1,11 @@
 """The variants of the faults that sample the picture at the wrong positions, or with the wrong filter."""
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import product
 
+from gpuconv.model import matrices
 from gpuconv.model.colour import SITINGS
 from gpuconv.model.filters import FILTERS, KERNEL_RADII, WARP_TAPS
 from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Box, Orientation
@@ -29,11 +31,9 @@ _SHIFT_DISTANCES = (_HALF, Fraction(1), Fraction(2), Fraction(4))  # The search 
 
 def flips(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
     """Yield each flip at each stage. The stage makes a difference if there is a crop, or if chroma is not centred."""
-    spec = model.spec
-    stages = ("flips", "out_flips", "plane_flips") if spec.source.format.is_subsampled else ("flips", "out_flips")
-    for stage, (axes, title) in product(stages, _FLIP_TITLES.items()):
-        options = turning_options(spec.framing.rotation.then(Orientation(False, axes))) if stage == "flips" else {}
-        yield Variant(f"The picture is {title}.", {stage: axes}, options)
+    for stage, (axes, title) in product(("flips", "out_flips"), _FLIP_TITLES.items()):
+        options = turning_options(model.spec.framing.rotation.then(Orientation(False, axes)))
+        yield Variant(f"The picture is {title}.", {stage: axes}, options if stage == "flips" else {})
 
 
 def turning_options(orientation: Orientation) -> dict[str, object]:
@@ -117,21 +117,57 @@ def _chroma_variant(
     )
 
 
+def ratios(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield the wrong ratios of a resize: those with too few bits, those of the other axis, and the inverse."""
+    framing = model.spec.framing
+    correct = x, y = tuple(Fraction(framing.crop[axis], framing.placed[axis]) for axis in (0, 1))
+    # An integer division may give 0. The tiny ratio that stands for it also reads only the first pixel.
+    rounded = [(math.floor(x * unit), math.floor(y * unit), unit) for unit in (1, 16, 256)]
+    rounded += [(whole(x), whole(y), 1) for whole in (math.ceil, round)]
+    wrong = [tuple(Fraction(count, unit) or Fraction(1, 2**20) for count in counts) for *counts, unit in rounded]
+    wrong += [tuple(Fraction(1, max(1, math.floor(1 / ratio))) for ratio in correct), (y, x), (x, x), (y, y)]
+    for used in dict.fromkeys([*wrong, (1 / x, 1 / y)]):
+        if used != correct and framing.resamples and not framing.warp:
+            found, right = (" and ".join(f"{round(float(by), 4):g}" for by in pair) for pair in (used, correct))
+            message = f"For each output pixel, the converter moves {found} input pixels in x and y, instead of {right}."
+            yield variant(message, ratios=used)
+
+
+def warps(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
+    """Yield the mistakes in getting the matrix from the output to the input."""
+    if not ((correct := model.spec.framing.warp) and (forwards := matrices.inverse(correct))):
+        return
+    a, b, c, d, e, f, g, h, i = correct
+    for fault, matrix in {
+        "applies the warp in the wrong direction: it uses the matrix where it should use the inverse": forwards,
+        "transposes the 2x2 part of the warp's matrix": (a, d, c, b, e, f, g, h, i),
+        "transposes the warp's matrix": (a, d, g, b, e, h, c, f, i),
+        "leaves out the warp's translation": (a, b, 0, d, e, 0, g, h, i),
+        "gives the warp's translation the wrong sign": (a, b, -c, d, e, -f, g, h, i),
+        "inverts the warp's translation by only changing its sign": (a, b, -forwards[2], d, e, -forwards[5], g, h, i),
+        "swaps x and y in the warp": (e, d, f, b, a, c, h, g, i),
+        "leaves out the division of a perspective warp": (a, b, c, d, e, f, 0, 0, i),
+    }.items():
+        if matrix != correct and matrices.inverse(matrix) and matrix[8]:
+            matrix = matrices.normalised(matrix, model.spec.framing.size)
+            options = {"warp": ",".join(f"{number + 0.0:.7g}" for number in matrix), "warp_inverse": True}
+            yield variant(f"The converter {fault}.", options, warp=matrix)
+
+
 def shifts(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
     """Yield the usual mistakes in pixel coordinates, and then the shifts that are near the present shift."""
     spec, framing = model.spec, model.spec.framing
     ratios = [Fraction(1) if framing.warp else Fraction(framing.crop[axis], framing.placed[axis]) for axis in (0, 1)]
+    ratios = list(settings.sampling.ratios or ratios)
     if framing.warp:
-        yield variant("The converter's warp puts whole coordinates at pixel edges, not centres.", corners="edges")
+        yield variant("The converter's warp puts whole coordinates at pixel edges, not centres.", corners=True)
     elif ratios != [1, 1]:
         corners = "The converter aligns the centres of the corner pixels (align_corners) instead of the outer edges."
-        yield variant(corners, corners="picture")
+        yield variant(corners, corners=True)
         x, y = (_HALF * (1 - ratio) for ratio in ratios)
         yield variant("The converter reads the input at output_x * ratio, with no half-pixel offsets.", shift=(x, y))
         message = "The converter reads the input at floor(output_x * ratio), as OpenCV's INTER_NEAREST does."
         yield variant(message, shift=(x - _HALF, y - _HALF))
-        if spec.plane_by_plane:
-            yield variant(corners, corners="planes")
     # Short moves may be diagonal, and are tried in output pixels as well as in input pixels.
     directions = product(_SHIFT_DISTANCES, (-1, 0, 1), (-1, 0, 1))
     moves = {(distance * x, distance * y) for distance, x, y in directions if distance <= 1 or not (x and y)}
@@ -166,7 +202,7 @@ def early_upsamplings(model: FaultModel, settings: FaultSettings) -> Iterator[Va
 def _can_upsample_first(spec: Spec, settings: FaultSettings) -> bool:
     """Return whether it would make a difference to upsample chroma first."""
     interpolates = spec.framing.resamples or any(by.denominator > 1 for by in settings.sampling.shift)
-    return spec.source.format.is_subsampled and not spec.framing.warp and (interpolates or spec.plane_by_plane)
+    return spec.source.format.is_subsampled and (interpolates or spec.plane_by_plane)
 
 
 def roundings(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
