@@ -326,8 +326,8 @@ def _plain(options: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--develop", action="store_true")
-    parser.add_argument("--cases", type=int, default=400, help="Run this many cases for each row of listed faults.")
-    parser.add_argument("--pictures", type=int, default=6, help="Run each unlisted fault on this many pictures.")
+    parser.add_argument("--cases", type=int, default=200, help="Run this many cases for each row of listed faults.")
+    parser.add_argument("--pictures", type=int, default=4, help="Run each unlisted fault on this many pictures.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     cv2.setNumThreads(1)

@@ -193,7 +193,7 @@ Y, X = np.mgrid[:HEIGHT, :WIDTH]
 OBSERVED = [
     ("component", "all of the error is in G", lambda rgb: rgb ^ np.uint8([0, 8, 0])),
     ("periodic", "all of the error is in the odd columns", lambda rgb: _where(X % 2 == 1, rgb)),
-    ("periodic", "rows 6 to 7 of every 8", lambda rgb: _where(Y % 8 >= 6, rgb)),
+    ("periodic", "rows 4 to 7 of every 8", lambda rgb: _where(Y % 8 >= 4, rgb)),
     ("region", "in columns 70 to 99, out of 100", lambda rgb: _where(X >= 70, rgb)),
     ("growth", "steadily along y", lambda rgb: np.uint8(rgb * (1 - Y / 200)[..., None])),
     ("values", "all of the error is where the correct value is from 201", lambda rgb: np.where(rgb > 200, 0, rgb)),

@@ -33,6 +33,7 @@ def explain(model: FaultModel, start: Explanation) -> Explanation:
     wrapping = islice(search.additions({}, ["no-clamp"]), model.frame.format.model == "yuv")
     wrapped = (each for fault in wrapping for each in search.additions(fault, ["offset"]))
     first = search.cheapest(start, {}, *search.additions({}, ["scale"]), *wrapped)
+    first = search.cheapest(first, *search.additions({}, _MISLEADING if first else ()))  # These resemble each other.
     best = search.improved(first, all_ids)
     if {*first, *best} & {*_MISLEADING} and search.score(best).value > _GOOD_SCORE:
         second = search.improved({}, [id for id in all_ids if id not in _MISLEADING])

@@ -56,17 +56,14 @@ def ranges(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
 
 
 def offsets(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
-    """Yield wrong values for black and for neutral chroma: none, the 8-bit value in a deeper format, or double.
-
-    The input's may also have the wrong sign. In the output, that would wrap around to the right value.
-    """
+    """Yield wrong values for black and for neutral chroma: none, the 8-bit value in a deeper format, or double."""
     sides = {"in": (model.spec.source, model.spec.colour), "out": (model.spec.result, model.spec.result_colour)}
     for side, (frame_format, colour) in sides.items():
         verb, sign = ("subtracts", -1) if side == "in" else ("adds", 1)
         unit, black = codes_per_step(frame_format), 16 * (colour.values.range == "limited")
         for names in ("UV", "Y", "YUV", "U", "V") if frame_format.format.model == "yuv" else ():
             right = {name: black if name == "Y" else NEUTRAL_CHROMA for name in names}
-            for factor in dict.fromkeys((0, 1 / unit, 2, sign)):
+            for factor in dict.fromkeys((0, 1 / unit, 2)):
                 used = {name: factor * value if value else 16 for name, value in right.items()}
                 x, y, z = (sign * (used.get(name, 0) - right.get(name, 0)) for name in "YUV")
                 amounts = (f"{unit * used[name]:g} instead of {unit * right[name]:g} for {name}" for name in names)
