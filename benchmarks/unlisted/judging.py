@@ -13,6 +13,7 @@ from gpuconv.model.formats import FORMATS
 SIZE = (160, 96)
 
 # The causes that are true of each fault, model-labelled from its description. Any other cause counts as false.
+# Those of `held_out` were chosen before its first run.
 TRUE_CAUSES = {
     "develop": {
         "chroma_row_precedence": "chroma-rows",
@@ -35,6 +36,47 @@ TRUE_CAUSES = {
         "table_index_is_signed": "signed",
         "mirrored_column_lacks_minus_one": "shifted",
         "grid_sized_for_source": "unwritten",
+    },
+    "held_out": {
+        "chroma_mask_lacks_complement": "chroma-index",
+        "chroma_uses_thread_row": "chroma-index",
+        "ten_bit_results_packed_unshifted": "scale",
+        "luma_gain_after_chroma": "coefficients range",
+        "chroma_texture_uses_luma_coordinates": "chroma-index",
+        "blue_coefficient_overflows_int8": "coefficients",
+        "row_pair_pointers_advance_one_row": "stride",
+        "byte_pitch_on_pixel_pointer": "stride",
+        "chroma_index_is_quarter_of_luma_index": "chroma-index chroma-rows",
+        "v_pointer_not_rewound": "chroma-index stride",
+        "narrowing_saturates_as_signed": "no-clamp",
+        "chroma_row_halved": "chroma-index",
+        "red_luma_shifted_twice": "coefficients",
+        "coefficients_declared_as_int": "coefficients",
+        "masked_instead_of_shifted": "scale",
+        "chroma_midpoint_from_luma_range": "offset",
+        "chroma_written_for_every_row": "chroma-index stride",
+        "parity_test_precedence": "unwritten",
+        "quad_sum_shifted_by_one": "coefficients",
+        "colour_differences_use_scaled_luma": "coefficients",
+        "chroma_plane_starts_on_last_luma_row": "stride",
+        "multiply_instead_of_accumulate": "coefficients",
+        "both_planes_share_a_counter": "layout",
+        "matrix_read_by_columns": "coefficients",
+        "chroma_grid_halved_twice": "unwritten",
+        "chroma_summed_without_atomics": "coefficients",
+        "chroma_offset_added_before_shift": "offset no-clamp truncation",
+        "chroma_planes_side_by_side": "stride layout",
+        "blue_weight_typo": "coefficients",
+        "pipelined_load_is_one_vector_late": "shifted",
+        "determinant_has_wrong_sign": "warp",
+        "adjugate_diagonal_not_exchanged": "warp",
+        "matrix_copy_too_short": "warp shifted",
+        "column_checked_against_height": "unwritten",
+        "fused_bias_not_divided": "normalisation",
+        "plane_size_is_height_squared": "stride",
+        "channel_inside_row": "layout stride",
+        "mirrored_with_width": "shifted",
+        "rows_reversed_as_bytes": "rb-swapped",
     },
 }
 
