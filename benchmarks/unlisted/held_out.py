@@ -867,7 +867,7 @@ def matrix_copy_too_short(f, w, h):
 def positions_in_half_precision(f, w, h):
     """The source position is accumulated along each row in half precision, so rounding errors build up."""
     positions = []
-    for start, step in zip(warp_at(w, h), INVERSE[:, 0]):
+    for start, step in zip(warp_at(w, h), INVERSE[:, 0], strict=False):
         steps = np.c_[start[:, :1], np.full((h, w - 1), step)].astype(np.float16)
         positions.append(steps.cumsum(1, dtype=np.float16).astype(float))
     return sample(pixels(f, w, h), *positions, black=True)
