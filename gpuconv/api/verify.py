@@ -13,6 +13,7 @@ from gpuconv.errors import UsageError
 from gpuconv.options.table import DECLARATIONS, DEFAULT_TOLERANCE, Options, parse_value
 from gpuconv.planning.describe import source_text
 from gpuconv.planning.explain import plan_text
+from gpuconv.sources.memory import Input, resolve_input
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.compare import TOLERANCE, ComparingSink
 from gpuconv.verification.results import Check, Verification
@@ -22,7 +23,7 @@ _SELFTEST_OPTIONS = ("device", "threads")
 
 
 def verify(
-    input: str | os.PathLike[str] | None = None,
+    input: Input | None = None,
     *,
     against: str | os.PathLike[str] | None = None,
     tolerance: float | str | None = None,
@@ -54,16 +55,15 @@ def verify(
         if input is None:
             raise UsageError("--against needs the input that FILE was made from. Use: verify INPUT --against FILE")
         parsed.refuse(["decoder"], "does not apply to --against, which always decodes in software. Leave it out.")
-        check_arguments(input=input, against=against)
+        check_arguments(against=against)
         if min_psnr is not None and tolerance is not None:
             raise UsageError("--min-psnr takes the place of --tolerance. Give one of them.")
         decibels = None if min_psnr is None else parse_value("min_psnr", min_psnr)
         steps = parse_value("tolerance", DEFAULT_TOLERANCE if tolerance is None else tolerance)
         against_path = parse_value("against", against)
         diff_path = None if diff is None else parse_value("diff", diff)
-        return verify_against(
-            input, against_path, math.inf if decibels else steps, decibels, diff_path, parsed, progress
-        )
+        steps = math.inf if decibels else steps
+        return verify_against(resolve_input(input), against_path, steps, decibels, diff_path, parsed, progress)
     for name, value in (("--tolerance", tolerance), ("--min-psnr", min_psnr), ("--diff", diff)):
         if value is not None:
             raise UsageError(f"{name} applies only to another program's output. Add --against FILE, or leave it out.")
@@ -80,6 +80,7 @@ def verify(
         findings, checks = run_selftest(backend, threads, progress, against_cpu=backend.name.startswith("cuda"))
         frames = FRAMES_PER_CASE * len(checks)
     else:
+        input = resolve_input(input)
         with open_job(input, parsed, fall_back=False) as job:
             sink = ComparingSink(against_cpu=job.backend.name.startswith("cuda"))
             job.warnings.issue()
@@ -91,7 +92,7 @@ def verify(
     causes, planes = findings.causes(), findings.planes()
     return Verification(
         passed=frames > 0 and not causes,
-        input=None if input is None else os.fspath(input),
+        input=None if input is None else str(input),
         frames=frames,
         device=backend.name,
         device_detail=backend.detail,

@@ -9,12 +9,13 @@ from gpuconv.filetypes.target import Target
 from gpuconv.model.codecs import CODECS, Container
 from gpuconv.model.colour import ColourParameters, ColourTags, resolve_colour
 from gpuconv.model.colour_space import COLOUR_SPACES, SRGB
-from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
+from gpuconv.model.formats import FORMATS, SOURCE, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
-from gpuconv.model.geometry import Size
+from gpuconv.model.geometry import Size, check_limits
 from gpuconv.model.text import listed
 from gpuconv.options.table import Inapplicable, Options
 from gpuconv.planning.colour_management import OutputNeeds, can_describe, source_colour
+from gpuconv.planning.losses import lost_number_bits
 from gpuconv.planning.spec import BLACK, Spec
 
 
@@ -28,10 +29,16 @@ class Negotiation:
     crf: int | None = None
     fast_png: bool = False  # whether the output is PNG that a GPU can encode
     lossless: bool = False  # whether --lossless changes the encoding
+    tile: Size | None = None  # the columns and rows of a contact sheet
 
     def coded_size(self, spec: Spec) -> Size:
-        """Return the size of the result, with each side rounded up to even if the codec needs that."""
+        """Return the size of the result, with each side rounded up to even if the codec needs that.
+
+        For a contact sheet, return the size of the whole sheet.
+        """
         size = spec.result.size
+        if self.tile:
+            return Size(size.width * self.tile.width, size.height * self.tile.height)
         if not self.codec or CODECS[self.codec].odd_sides:
             return size
         return Size(*(side + side % factor for side, factor in zip(size, spec.result.format.subsampling, strict=True)))
@@ -44,6 +51,8 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     """
     row, inapplicable = target.type, _inapplicable_encoding_options(target, options)
     refuse_lossy_type(row, options)
+    if options.tile and row.kind != "image":
+        raise UsageError(f"--tile makes an image, and the output is {row.title}. Write an image, such as sheet.jpg.")
     if source and not source.still:
         reason = "copies the EXIF of an image file, and the input is not an image. Leave it out."
         inapplicable = options.inapplicable(["keep_exif"], reason) | inapplicable
@@ -57,15 +66,19 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
         holder = "a video" if target.is_video else row.title
         tensor_flag = "--layout" if is_float_image else options.tensor_flags[-1]
         raise UsageError(f"{tensor_flag} makes a tensor, which {holder} cannot hold. {elsewhere}")
-    if row.formats and options.format and options.format.name not in row.formats:
+    if options.format and options.format.is_numbers:
+        _check_holds_numbers(row, options.format)
+    elif row.formats and options.format and options.format.name not in row.formats:
         held = "planar YUV and grey, such as i420, i444, i010 or gray" if target.is_video else listed(row.formats)
         if row.kind == "image" and options.format.name in PNG.formats:
             elsewhere = "Write a PNG instead."
         raise UsageError(f"{row.title} holds {held}, not --format {options.format.name}. {elsewhere}")
     if row.kind == "image":
         needs = image_needs(row, options, source, _image_format(row, options, source))
+        needs = needs._replace(holds_palette=row.holds_palette)
         lossless = options.lossless and "quality" in row.options
-        return Negotiation(needs, inapplicable, fast_png=row == PNG and options.png != "small", lossless=lossless)
+        fast_png = row == PNG and options.png != "small" and not options.tile  # A sheet is put together on the host.
+        return Negotiation(needs, inapplicable, fast_png=fast_png, lossless=lossless, tile=options.tile)
 
     is_hdr = source is not None and source_colour(source, options).is_hdr
     format = FORMATS["i010" if is_hdr and options.keeps_hdr else "i420"]
@@ -76,20 +89,35 @@ def negotiate(target: Target, options: Options, source: FrameFormat | None) -> N
     return Negotiation(OutputNeeds(format, colour_tags=row.colour_tags), inapplicable)
 
 
+def _check_holds_numbers(row: OutputType, format: PixelFormat) -> None:
+    if format == SOURCE:
+        raise UsageError(
+            f"--format source is for arrays and raw files, and the output is {row.title}. Write a .npy file. Or leave "
+            "it out: an image keeps as many of the input's channels and bits as its type can hold."
+        )
+    if not row.holds_palette:
+        raise UsageError(f"{row.title} cannot hold the indices of --format index. Write a PNG, a .npy or a .raw file.")
+
+
 def _inapplicable_encoding_options(target: Target, options: Options) -> Inapplicable:
     inapplicable: Inapplicable = {}
     for name in options.given_in("Encoding"):
         output, takers = target.type.title, [row for row in OUTPUT_TYPES if name in row.options]
-        if name == "container" or name in target.type.options or (name == "number" and target.pattern):
+        if name in ("container", "tile", *target.type.options) or (name == "number" and target.is_numbered):
             continue
-        if name == "number":
+        if name == "out_fps":
+            if target.has_times:
+                continue
+            applies_to = "a video"
+        elif name == "number":
             applies_to = "numbered images"
             output = f"one {output}" if target.type.kind == "image" else output
         else:
             applies_to = "encoded video" if takers[0].container else listed((row.title for row in takers), "and")
         remedy = "Leave it out"
-        if target.pattern and takers and takers[0].kind == "image":
-            remedy += f", or end the output in %06d.{takers[0].suffixes[0]}"
+        if target.is_numbered and takers and takers[0].kind == "image":
+            ending = f".{takers[0].suffixes[0]}.tar" if target.archive else f"%06d.{takers[0].suffixes[0]}"
+            remedy += f", or end the output in {ending}"
         inapplicable |= options.inapplicable([name], f"applies to {applies_to}, and the output is {output}. {remedy}.")
     return inapplicable
 
@@ -154,7 +182,9 @@ def _negotiate_codec(
 def check_result(target: Target, negotiation: Negotiation, spec: Spec, options: Options) -> list[str]:
     """Raise UsageError if the output cannot hold the planned result. Otherwise return the warnings about it."""
     row, result = target.type, spec.result
-    check_size(row, result.size)
+    if negotiation.tile:
+        check_limits(negotiation.coded_size(spec), f"A sheet of {negotiation.tile} frames of {result.size}", UsageError)
+    check_size(row, negotiation.coded_size(spec))
     warnings = _check_coded_size(negotiation, spec, options)
     is_other_yuv = target.any_yuv and result.format.model != "rgb"
     if target.format and result.format.name != target.format.name and not is_other_yuv:
@@ -195,6 +225,10 @@ def _check_coded_size(negotiation: Negotiation, spec: Spec, options: Options) ->
     flag, asked = "--warp-size" if options.warp_size else "--crop", options.warp_size or options.crop or (0, 0)
     if options.resize:
         flag, asked = "--resize", (options.resize.width or 0, options.resize.height or 0)
+    if options.shorter_side:
+        flag, asked = "--shorter-side", (options.shorter_side, options.shorter_side)
+    if options.center_crop:
+        flag, asked = "--center-crop", options.center_crop
     if any(asked[axis] == size[axis] for axis in odd_axes):
         smaller = Size(*(max(2 * side - even, min(even, 2)) for side, even in zip(size, coded, strict=True)))
         nearest = listed(map(str, dict.fromkeys((smaller, coded))))
@@ -226,7 +260,9 @@ def _flags_to_read_back(row: OutputType, spec: Spec) -> list[str]:
 def notes_on_losses(row: OutputType, spec: Spec, codec: str | None) -> list[str]:
     """Return notes on the bits that the output loses. `codec` is the value of --codec."""
     notes, stored, result = [], spec.source.format, spec.result.format
-    if stored.depth != 8 and result.depth == 8 and not result.is_float:
+    if note := lost_number_bits(spec, is_array=row.kind in ("raw", "array")):
+        notes.append(note)
+    elif stored.depth != 8 and result.depth == 8 and not (result.is_float or result.is_numbers):
         deep = _deep_format(row, stored, result, codec)
         where = " in a PNG" if row.kind == "image" and deep not in row.formats else ""
         notes.append(f"The input's {stored.depth} bits become 8; --format {deep} keeps them{where}.")
@@ -240,7 +276,7 @@ def _deep_format(row: OutputType, stored: PixelFormat, result: PixelFormat, code
     if row.keeps_depth and (held := format_with_depth(row, result, stored.depth)).depth >= stored.depth:
         return held.name
     if result.model != "yuv":
-        deep = plain_format(len(result.components), 16).name
+        deep = plain_format(1 if stored.model == "gray" else len(result.components), 16).name
         return deep.replace("rgb", "bgr") if result.in_memory_order[0].name == "B" else deep
     names = row.formats or tuple(FORMATS)
     if row.container:

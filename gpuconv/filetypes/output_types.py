@@ -38,7 +38,7 @@ class OutputType:
     """One type of output file."""
 
     title: str  # as messages and reports name it
-    kind: Literal["image", "array", "raw", "y4m", "video"]  # chooses the sink that writes it
+    kind: Literal["image", "array", "raw", "y4m", "video", "archive"]  # chooses the sink that writes it
     suffixes: tuple[str, ...]  # in lower case, without the dot; messages suggest the first
     # The pixel formats that it holds. Raw files and arrays hold any, and a video holds those of its codec.
     formats: tuple[str, ...] = ()
@@ -47,6 +47,7 @@ class OutputType:
     colour_tags: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # the options of the group "Encoding" that apply to it
     max_side: int | None = None  # in pixels, if that is less than gpuconv's own limit
+    holds_palette: bool = False  # whether it also holds the format `index`, with the frame's palette
     encoder: ImageEncoder | None = None  # for an image
     animation_encoder: NewAnimation | None = None  # for an image type that can hold several frames
     # Whether an image keeps the depth of arrays and of HDR by default, and not only that of stills. The `formats` of
@@ -151,6 +152,7 @@ PNG = OutputType(
     formats=("rgb", "rgba", "gray", "rgb48", "rgba64", "gray16"),
     colour_tags=("primaries", "transfer", "icc_profile"),
     options=("png", "lossless", "keep_exif"),
+    holds_palette=True,
     encoder=_encode_png,
     signature=b"\x89P",
     is_complete=lambda file: file.tail.endswith(b"IEND\xaeB`\x82"),
@@ -232,8 +234,9 @@ _VIDEOS = (
 Y4M = OutputType("y4m", "y4m", ("y4m",), formats=y4m.FORMAT_NAMES, colour_tags=("range", "siting"))
 NPY = OutputType("NumPy", "array", ("npy",))
 RAW = OutputType("raw", "raw", ("raw",))
+TAR = OutputType("tar", "archive", ("tar",))  # The row of its images says what it can hold.
 
-OUTPUT_TYPES = (PNG, JPEG, WEBP, AVIF, TIFF, GIF, *_VIDEOS, Y4M, NPY, RAW)
+OUTPUT_TYPES = (PNG, JPEG, WEBP, AVIF, TIFF, GIF, *_VIDEOS, Y4M, NPY, RAW, TAR)
 BY_SUFFIX = {suffix: output_type for output_type in OUTPUT_TYPES for suffix in output_type.suffixes}
 
 

@@ -12,8 +12,10 @@ from gpuconv.planning import steps
 from gpuconv.planning.colour_management import colour_in
 from gpuconv.planning.colour_steps import conversion_steps
 from gpuconv.planning.framing import Framing
+from gpuconv.planning.number_passes import number_operands
 from gpuconv.planning.operands import NamedBuffer, make_operand
-from gpuconv.planning.passes import FramePlan, Operand, Pass, Sampling
+from gpuconv.planning.packed_passes import filling_passes, only_scale, packing_pass, plain_frame, read_directly
+from gpuconv.planning.passes import FramePlan, Operand, Pass, SampleType, Sampling
 from gpuconv.planning.sampling import FULL_RESOLUTION, SamplePositions, plan_copy, plan_sampling
 from gpuconv.planning.spec import Layer, Spec
 from gpuconv.planning.steps import StepList
@@ -37,16 +39,20 @@ def _stays_in_range(spec: Spec) -> bool:
     """Return whether every code that the source can hold lies between black and white."""
     format = spec.source.format
     is_full_range = format.model != "yuv" and spec.colour.values.range != "limited"
+    if is_full_range and not format.is_plain:
+        return True
     return is_full_range and not format.is_float and format.depth == 8 * format.sample_bytes
 
 
 def _needs_conversion(layer: Layer) -> bool:
     """Return whether a layer must be converted before a step can read it."""
     spec, in_format, out_format = layer.spec, layer.spec.source.format, layer.spec.result.format
-    # Only weight maps are not clamped. The two of them form one operand, so both must be floats in the same units.
+    # Two weight maps form one operand, so layers that are not clamped must all be floats in the same units.
     values_fit = _stays_in_range(spec) if spec.clamps else in_format.is_float and spec.source.white == 1
     channels_fit = in_format.model in (out_format.model, "gray") and spec.reads_alpha == out_format.has_alpha
-    return not (values_fit and channels_fit and not spec.conversion and spec.framing.changes_nothing)
+    return not (
+        values_fit and channels_fit and in_format.is_plain and not spec.conversion and spec.framing.changes_nothing
+    )
 
 
 class _PlanBuilder:
@@ -61,14 +67,20 @@ class _PlanBuilder:
     def convert(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
         """Add the passes that convert `source` into `result`."""
         format, (width, height) = spec.result.format, spec.result.size
-        if spec.plane_by_plane:
+        if result.frame_format.format.packing:
+            return self._convert_and_pack(spec, source, result)
+        if not source.frame_format.format.is_plain:
+            return self._unpack_and_convert(spec, source, result)
+        if format.is_numbers:
+            self._convert_numbers(spec, source, result)
+        elif spec.plane_by_plane:
             self._convert_plane_by_plane(spec, source, result)
         elif format.is_subsampled:
             self._subsample(spec, self._rgb_at_output_size(spec, source), result)
         else:
             self._convert_through_rgb(spec, source, result)
         # A packed format such as YUYV has a spare luma sample if the width is odd. It repeats the sample before it.
-        if format.is_subsampled and format.components[0].step > format.sample_bytes and width % 2:
+        if format.is_subsampled and format.is_plain and format.components[0].step > format.sample_bytes and width % 2:
             last, spare = (result.operand([0])._replace(left=left) for left in (width - 1, width))
             self.passes.append(Pass(plan_copy(Size(1, height)), last, spare))
 
@@ -76,10 +88,40 @@ class _PlanBuilder:
         self.temporaries[name] = frame_format
         return NamedBuffer(name, frame_format)
 
+    def _unpack_and_convert(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert a packed or Bayer source. Packed Bayer comes here twice, to be unpacked and then demosaiced."""
+        kind = "unpacked" if source.frame_format.format.packing else "demosaiced"
+        plain = self._temporary(f"{source.name.partition(',')[0]}, {kind}", plain_frame(source.frame_format))
+        first = len(self.passes)
+        self.convert(spec, plain, result)
+        if direct := read_directly(self.passes[first:], source, plain):
+            self.passes[first:] = direct
+            del self.temporaries[plain.name]
+        else:
+            self.passes[first:first] = filling_passes(source, plain)
+
+    def _convert_and_pack(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert to a format whose samples share bytes."""
+        plain, first = self._temporary("result, unpacked", plain_frame(result.frame_format)), len(self.passes)
+        self.convert(spec, source, plain)
+        if only_scale(self.passes[first:], source, plain):
+            self.passes[first:] = [packing_pass(source, result, self.passes[first:])]
+            del self.temporaries[plain.name]
+        else:
+            self.passes.append(packing_pass(plain, result))
+
     def _float_planes(self, name: str, step_list: StepList, size: Size) -> NamedBuffer:
         """Add a temporary buffer of planar float RGB or RGBA, for the values that these steps produce."""
         format = FORMATS["rgba" if step_list.alpha else "rgb"].as_tensor("float32", "chw")
         return self._temporary(name, FrameFormat.packed(format, size, float_white=step_list.white))
+
+    def _convert_numbers(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
+        """Convert plain numbers. They are interpolated with tap tables, as `gpuconv.resize` interpolates them."""
+        resamples, top = spec.framing.resamples, 65535 if spec.copies_numbers else spec.result.white
+        grids = [(FULL_RESOLUTION, spec.filter if resamples else "nearest")]
+        sampling = plan_sampling(spec.framing, grids, antialias=spec.antialias, force_tables=resamples)
+        for inputs, outputs, filling in number_operands(spec, source, result):
+            self.passes.append(Pass(sampling, self._add_resamplings(sampling, inputs), outputs, filling, top=top))
 
     def _convert_plane_by_plane(self, spec: Spec, source: NamedBuffer, result: NamedBuffer) -> None:
         """Convert YUV to YUV without going through RGB. Luma, chroma and any alpha each have a pass."""
@@ -122,8 +164,10 @@ class _PlanBuilder:
         elif format.is_float:
             biases = [-mean / std for mean, std in zip(spec.mean, spec.std, strict=True)]
             step_list.steps += steps.scale([gain / std for std in spec.std] + zeros, biases)
-        else:
-            step_list.steps += steps.scale([gain] * len(format.components) + zeros)
+        elif format.filler and spec.reads_alpha:  # The filler must not get the alpha that has been flattened.
+            step_list.steps += steps.scale([gain, gain, gain, 0], [0, 0, 0, 255])
+        else:  # A filler is written as the alpha of an opaque source is.
+            step_list.steps += steps.scale([gain] * len(format.components) + ([gain] if format.filler else zeros))
         outputs = result.operand(range(len(format.components) + len(format.padding)))
         top = 65535 if spec.repacks else spec.result.white
         self.passes.append(replace(pass_, result=outputs, steps=tuple(step_list.steps), top=top))
@@ -239,10 +283,11 @@ class _PlanBuilder:
         """Add a pass for each channel if `sampling.resamplings` asks for that. Return what the main pass then reads."""
         if not sampling.resamplings:
             return inputs
-        planes = []
+        is_wide = inputs.layout.type in (SampleType.INT32, SampleType.UINT32)  # float32 cannot hold these.
+        planes, dtype = [], inputs.layout.type.name.lower() if is_wide else "float32"
         for channel, part, name in zip(inputs.layout.channels, inputs.parts, inputs.names.split(), strict=True):
             resampling = sampling.resamplings[channel.grid]
-            frame_format = FrameFormat.packed(FORMATS["gray"].as_tensor("float32"), resampling.size)
+            frame_format = FrameFormat.packed(FORMATS["gray"].as_tensor(dtype), resampling.size)
             planes.append(self._temporary(f"resized {len(self.temporaries) + 1}", frame_format))
             single = Operand(inputs.layout._replace(channels=(channel._replace(plane=0, grid=0),)), (part,), name)
             self.passes.append(Pass(resampling, single, planes[-1].operand([0])))
@@ -265,7 +310,9 @@ class _PlanBuilder:
             pass_ = replace(pass_, second=pixel.operand(range(step_list.channels)))
         maps = [self._layer_buffer(layer) for role in ("mask", "weights_a", "weights_b") if (layer := spec.layer(role))]
         if len(maps) == 2:
-            step_list.steps += steps.weigh(step_list.channels, gain), step_list.clamp_step()
+            step_list.steps.append(steps.weigh(step_list.channels, gain))
+            if spec.clamps_blend:
+                step_list.steps.append(step_list.clamp_step())
         elif maps:
             step_list.mask(gain, maps[0].frame_format.white)
         elif spec.alpha is not None:

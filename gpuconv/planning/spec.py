@@ -7,7 +7,7 @@ from gpuconv.errors import InputError, UsageError
 from gpuconv.model.colour import Colour, ColourParameters, ColourTags, refuse_unknown_tags, resolve_colour
 from gpuconv.model.colour_space import Conversion
 from gpuconv.model.filters import DEFAULT_FILTER
-from gpuconv.model.formats import FORMATS, PixelFormat
+from gpuconv.model.formats import FORMATS, SOURCE, PixelFormat
 from gpuconv.model.frames import FrameFormat, LayerInfo, Still
 from gpuconv.model.geometry import ANCHORS, Box, Resize, Size, check_limits, derived_side
 from gpuconv.model.hdr import HDR_TRANSFERS
@@ -15,6 +15,8 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import DEFAULT_ALPHA, Options
 from gpuconv.planning.colour_management import OutputNeeds, SpacePlan, plan_spaces, result_tags, source_colour
 from gpuconv.planning.framing import Framing, build_framing
+from gpuconv.planning.integer_types import check_integer_type
+from gpuconv.planning.numbers import check_options, plan_numbers, with_own_format
 
 BLACK = (0, 0, 0, 255)
 # A layer that changes from frame to frame is stored after the source in each frame's buffer, at a multiple of this.
@@ -55,7 +57,9 @@ class Spec:
     opacity: float = 1.0
     mean: tuple[float, ...] = ()  # one for each component of a float result
     std: tuple[float, ...] = ()
-    clamps: bool = True  # whether values are limited to 0..1; only the weights of a blend are not
+    # Whether the source's values are limited to 0..1. Floats that stay floats, plain numbers and weights are not.
+    clamps: bool = True
+    fill_value: float = 0  # It takes the place of `fill` if the result is plain numbers.
 
     @property
     def conversion(self) -> Conversion | None:
@@ -78,6 +82,18 @@ class Spec:
         """The size of each frame's buffer, which holds the source and then the layers that are not stills."""
         moving = [layer.offset + layer.spec.input_bytes for layer in self.layers if not layer.still]
         return aligned(max(moving)) if moving else self.source.layout.frame_bytes
+
+    @property
+    def clamps_blend(self) -> bool:
+        """Whether the result of a blend by two weight maps is limited to 0..1."""
+        return self.clamps and all(layer.spec.clamps for layer in self.layers if layer.role == "blend")
+
+    @property
+    def copies_numbers(self) -> bool:
+        """Whether each sample of the result is an exact copy of one of the source's plain numbers."""
+        source, result = self.source.format, self.result.format
+        picks = self.filter == "nearest" or not self.framing.resamples
+        return result.is_numbers and picks and source.dtype == result.dtype
 
     @property
     def flattens(self) -> bool:
@@ -109,6 +125,8 @@ class Spec:
         same_samples = ("model", "subsampling", "dtype", "depth", "shift")
         return (
             all(getattr(source, key) == getattr(result, key) for key in same_samples)
+            and source.is_plain
+            and result.is_plain
             and self.colour.values == self.result_colour.values
             and (framing.changes_nothing if source.is_subsampled else not (framing.resamples or framing.pads))
             and not (source.is_float or self.conversion or self.blend_colour or self.layers or self.flattens)
@@ -127,7 +145,23 @@ def build_spec(
     """
     check_limits(source.size, "The input", InputError)
     framing = build_framing(source, options, even=needs.even_sides)
+    if options.format == SOURCE and source.format.mosaic:  # The sensor's own numbers are the mosaic.
+        source = replace(source, format=source.format.without_mosaic)
+    if numbers := plan_numbers(source, framing, options, needs):
+        return Spec(
+            **numbers._asdict(),
+            colour=Colour(),
+            framing=framing,
+            result_colour=Colour(),
+            chroma_filter=numbers.filter,
+            subsampling_filter=numbers.filter,
+            antialias=not options.no_antialias,
+            clamps=False,
+        )
+    options = with_own_format(source, options)
+    source = replace(source, palette=None) if source.palette else source  # All palettes can then share one plan.
     format = result_format(options, needs)
+    check_integer_type(options, format, source.format)
     colour = source_colour(source, options)
     refuse_unknown_tags(colour)
 
@@ -158,6 +192,7 @@ def build_spec(
         opacity=1.0 if options.opacity is None else options.opacity,
         mean=_by_component("--mean", options.mean, format, 0.0),
         std=_by_component("--std", options.std, format, 1.0),
+        clamps=not (source.format.is_float and format.is_float),
     )
     for role, layer in (layers or {}).items():
         spec = _with_layer(spec, role, layer, options)
@@ -166,13 +201,16 @@ def build_spec(
 
 def check_without_input(options: Options, needs: OutputNeeds) -> None:
     """Raise the errors that `build_spec` would raise for every input."""
+    check_options(options)
+    if options.format and not options.format.is_numbers:
+        check_integer_type(options, options.format, options.format)
     _by_component("--mean", options.mean, result_format(options, needs), 0.0)
     _by_component("--std", options.std, result_format(options, needs), 1.0)
     resize, size = options.resize, options.warp_size
     if resize and resize.width and resize.height:
         is_exact = options.fit == "contain" or not (options.no_enlarge or options.fit in ("inside", "outside"))
         size = Size(resize.width, resize.height) if is_exact else None
-    if size:
+    if size := options.center_crop or size:
         check_limits(size, "The output", UsageError)
 
 
@@ -192,6 +230,13 @@ def result_format(options: Options, needs: OutputNeeds) -> PixelFormat:
     """Return the pixel format of the result, with its type and layout if it is a tensor."""
     format = options.format or needs.format or FORMATS["rgb"]
     flags = options.tensor_flags
+    if format.is_input_only:
+        instead = "rgb or rgb48" if format.mosaic else format.unpacked.name
+        raise UsageError(
+            f"gpuconv reads {format.name}, but does not write it. Choose another format, such as {instead}."
+        )
+    if flags and format.model == "rgb" and not format.has_channels:
+        raise UsageError(f"{flags[0]} makes a tensor, and {format.name} cannot be one. Choose rgb, bgr or the like.")
     if flags and format.model == "yuv":
         raise UsageError(f"{flags[0]} applies to RGB and grey output, and the output is {format.name}.")
     if options.result_dtype and format.depth != 8:
@@ -258,10 +303,11 @@ def _with_layer(spec: Spec, role: str, layer: LayerInfo, options: Options) -> Sp
         colorspace=None if role in _PICTURE_ROLES else "keep",
     )
     needs = OutputNeeds(colour_tags=(), space=spec.spaces.result) if role in _PICTURE_ROLES else OutputNeeds()
+    keeps_floats = role in _PICTURE_ROLES and layer.frame_format.format.is_float and format.is_float
     own = replace(
         build_spec(layer.frame_format, stretching, needs=needs),
         fill=spec.fill if role == "blend" else BLACK,
-        clamps=not role.startswith("weights"),
+        clamps=not (keeps_floats or role.startswith("weights")),
     )
     at = _overlay_box(own.result.size, size, options) if role == "overlay" else spec.overlay_at
     if role == "overlay" and at and own.framing.resamples:

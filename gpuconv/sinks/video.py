@@ -72,6 +72,7 @@ class VideoSink(FileSink[Pieces]):
         duration = duration_as_last(info, self._source, self._time_base)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
+        self._stored(frame, self._negotiation.coded_size(frame.spec))
 
     def finish(self) -> None:
         assert self._encoder
@@ -104,12 +105,17 @@ class VideoSink(FileSink[Pieces]):
         self._encoder = self._workspace.new_process()
         self._frames, encoder_end = self._encoder.channel()
         time_base = f"{self._time_base.numerator}/{self._time_base.denominator}"
-        is_final = not (tracks and tracks.is_matched and muxing.has_more_than_frames(tracks, options))
+        # With --out-fps, it is known only at the end whether the other tracks are added.
+        is_final = options.out_fps or not (
+            tracks and tracks.is_matched and muxing.has_more_than_frames(tracks, options)
+        )
         arguments = [
             *("-loglevel", "error", "-noauto_conversion_filters", "-protocol_whitelist", "pipe", "-probesize", "32"),
             *("-f", "matroska", "-i", "pipe:0"),
             *("-fps_mode", "passthrough", "-enc_time_base", time_base, "-pix_fmt", "+"),
             *codec.encoder_arguments(self._negotiation.crf, result.format.depth),
+            # With B-frames and long pauses between frames, an MP4 file would declare too short a duration.
+            *(("-bf", "0") if options.dedupe and self._container.is_mp4 and not options.out_fps else ()),
             *("-color_range", "pc" if colour.range == "full" else "tv"),
             *(("-threads", str(options.threads)) if options.threads else ()),
             *self._track_arguments(tracks),
@@ -142,7 +148,8 @@ class VideoSink(FileSink[Pieces]):
     def _with_tracks(self, tracks: OtherTracks) -> Path:
         """Return a file that has the encoded frames and the source's other tracks. Warn of any that are left out."""
         source, options, container = self._source, self._options, self._container
-        keeps_frame_numbers = not (self._start or options.like) and source.selected_rate == source.timing.rate
+        is_renumbered = self._start or options.like or options.dedupe or options.out_fps
+        keeps_frame_numbers = not is_renumbered and source.selected_rate == source.timing.rate
         timecode, is_hdr = options.keep_metadata and keeps_frame_numbers, self._spec.result_colour.is_hdr
         for message in losses.parts_left_out(tracks, container, options, is_hdr=is_hdr, has_timecode=timecode):
             source.warn(message)

@@ -32,6 +32,9 @@ CHANGES = {
     "in_offset": ("dump.bin", ".npy", RAW, 24),
     "in_dtype": ("dump.bin", ".npy", RAW | {"in_format": "gray"}, "float32"),
     "in_white": ("dump.bin", ".npy", FLOATS, 255),
+    "black_level": ("dump.bin", ".npy", RAW | {"in_format": "bayer_rggb8"}, 16),
+    "gains": ("dump.bin", ".npy", RAW | {"in_format": "bayer_rggb8"}, "2,1.5"),
+    "in_layout": ("cube.npy", ".npy", {}, "chw"),
     "in_matrix": ("clip.y4m", ".npy", {}, "bt709"),
     "in_range": ("clip.y4m", ".npy", {}, "full"),
     "in_siting": ("clip.y4m", ".npy", {}, "center"),
@@ -44,13 +47,20 @@ CHANGES = {
     "as_stored": ("two.mkv", ".npy", {}, True),
     **{name: ("clip.y4m", ".npy", {}, 2) for name in ("frame", "frames", "fps", "count", "white", "std")},
     **{name: ("clip.y4m", ".npy", {}, 0.1) for name in ("start", "end", "mean")},
+    "dedupe": ("clip.y4m", ".npy", {}, True),
+    "dedupe_threshold": ("clip.y4m", ".npy", {"dedupe": True}, 0),
     "rotate": ("clip.y4m", ".npy", {}, 180),
     "flip": ("clip.y4m", ".npy", {}, "h"),
     "crop": ("clip.y4m", ".npy", {}, "4x4+0+0"),
     "resize": ("clip.y4m", ".npy", {}, "8x"),
     "fit": ("clip.y4m", ".npy", SHRUNK, "cover"),
     "no_enlarge": ("clip.y4m", ".npy", {"resize": "32x"}, True),
+    "shorter_side": ("clip.y4m", ".npy", {}, 6),
+    "center_crop": ("clip.y4m", ".npy", {}, "6x6"),
+    "rounding": ("clip.y4m", ".npy", {"center_crop": "13x9"}, "transformers"),
+    "tile": ("clip.y4m", ".png", {"tile": "3x1"}, "1x3"),
     "fill": ("clip.y4m", ".npy", WARPED, "#ff0000"),
+    "fill_value": ("dump.bin", ".npy", FLOATS | WARPED | {"format": "source"}, 7),
     "filter": ("clip.y4m", ".npy", SHRUNK, "area"),
     "chroma_filter": ("clip.y4m", ".npy", {}, "nearest"),
     "no_antialias": ("clip.y4m", ".npy", SHRUNK, True),
@@ -82,6 +92,7 @@ CHANGES = {
     "keep_exif": ("logo.png", ".jpg", {}, True),
     "number": ("clip.y4m", "/", {}, "sequence"),
     "codec": ("clip.y4m", ".mkv", {}, "ffv1"),
+    "out_fps": ("clip.y4m", ".mkv", {}, 7),
     "crf": ("clip.y4m", ".mkv", {}, 0),
     **{name: ("clip.y4m", ".mkv", {}, True) for name in ("no_audio", "no_subtitles", "keep_metadata")},
 }
@@ -105,6 +116,7 @@ def test_an_option_changes_both_digests(name):
     clips("clip.y4m")
     stills("logo.png", size=(4, 4))
     np.zeros(96, np.float32).tofile("dump.bin")
+    np.save("cube.npy", np.zeros((8, 8, 2), np.float32))
     if input == "two.mkv":
         ffmpeg("-i", "clip.y4m", "-map", "0", "-map", "0", "-vf", "setsar=2", "-c:v", "ffv1", input)
     before = stored_digests(input, f"a/out{suffix}", options)

@@ -45,7 +45,7 @@ def test_the_summary_goes_to_standard_error():
     code, out, err = command("convert", MOTION, "[red]out/", "--resize", "64x64")
     assert (code, out) == (0, b"")
     lines = err.splitlines()
-    assert lines[0].endswith("960x540 i420, BT.709 (tagged), limited range (tagged), chroma left (tagged)")
+    assert "960x540 i420, BT.709 (tagged), limited range (tagged), chroma left (tagged), sRGB (" in lines[0]
     assert lines[1].startswith("[red]out/ ") and "48 frames, 64x64 rgb PNG" in lines[1] and " on cpu (" in lines[1]
     assert "distorts" in lines[2]
     assert [line.split()[0] for line in lines[4:]] == ["stage", "decode", "kernel", "encode", "write"]
@@ -116,7 +116,7 @@ def test_help_does_not_wait_for_numpy():
         ((BARS, "-", "--json"), 2, "both go to standard output"),
         ((BARS, "/dev/stdout", "--json"), 2, "both go to standard output"),
         ((MOTION, "x.png"), 2, "--frame N"),
-        (("-", "out"), 2, "For standard input, give --in-format"),
+        (("-", "out"), 1, "standard input is empty"),
         ((BARS,), 2, "Missing argument"),
     ],
 )
@@ -328,7 +328,7 @@ def test_bash_completes(typed, offered):
         ("MOTION b", "gpuconv convert INPUT OUTPUT"),
         ("convert MOTION b/ --format jpg", "frames/%06d.jpg"),
         ("convert MOTION b/ --quality 80", "%06d.jpg"),
-        ("convert MOTION b.npy --dtype uint8", "leave it out"),
+        ("convert MOTION b.npy --dtype uint16", "use --format rgb48"),
         ("convert a/*.png b.mp4", "name their folder"),
         (
             "batch MOTION BARS -o out/",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpuconv.backends.reference import colour
 from gpuconv.backends.reference.colour_spaces import colour_in_space, converted
 from gpuconv.backends.reference.resampling import Resampler, Spacing
-from gpuconv.backends.reference.samples import Floats, values_of
+from gpuconv.backends.reference.samples import Floats, picture_plane
 from gpuconv.backends.reference.warping import Points
 from gpuconv.model.buffers import Bytes
 from gpuconv.planning.framing import Framing
@@ -41,7 +41,7 @@ class Composition:
     def __init__(self, spec: Spec, frame: Bytes) -> None:
         self._spec = spec
         self._grey = spec.result.format.model == "gray"
-        self._planes = [values_of(frame, spec.source, part) for part in spec.source.format.components]
+        self._planes = [picture_plane(frame, spec.source, part) for part in spec.source.format.components]
         self._layers = {
             layer.role: Composition(layer.spec, layer.still.frame if layer.still else frame[layer.offset :])
             for layer in spec.layers
@@ -142,7 +142,7 @@ class Composition:
             if any(layer.spec.framing.resamples for layer in spec.layers if layer.role.startswith("weights")):
                 # A resampled weight carries the rounding errors of its neighbours, which may be much larger than it.
                 trusted &= np.abs(sum(weights)) >= np.abs(weights).max() / 16
-            return Pixels(np.clip(np.nan_to_num(mixed), 0, 1), trust * trusted)
+            return Pixels(np.clip(np.nan_to_num(mixed), 0, 1) if spec.clamps_blend else mixed, trust * trusted)
         share = layers["mask"].rgba[0] if spec.alpha is None else spec.alpha
         return Pixels((1 - share) * first + share * second, trust)
 

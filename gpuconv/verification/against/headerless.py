@@ -34,7 +34,7 @@ _MARGIN = 0.02  # an interpretation must score this much more than a likelier on
 
 
 class NoFrameError(Exception):
-    """The file is too short to hold a frame in any interpretation. The argument is the `Cause` for the report."""
+    """The file holds no frame that can be compared. The argument is the `Cause` for the report."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def _formats(frame_format: FrameFormat) -> list[PixelFormat]:
     for format in sorted((FORMATS[name] for name in names), key=remoteness):
         dtypes = (expected.dtype, "uint8", "float32", "float16") if format.depth == 8 else (format.dtype,)
         usable = (dtype for dtype in dtypes if dtype != "uint16" or format.depth > 8)
-        formats += [format] if format.model == "yuv" else [format.as_tensor(dtype, layout) for dtype in usable]
+        formats += [format.as_tensor(dtype, layout) for dtype in usable] if format.has_channels else [format]
     return list(dict.fromkeys(formats))
 
 

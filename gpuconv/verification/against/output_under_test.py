@@ -9,6 +9,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from gpuconv.filetypes.signatures import identify_file
 from gpuconv.filetypes.target import Target
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.colour import ColourParameters
-from gpuconv.model.formats import find_format, plain_format
+from gpuconv.model.formats import INDEX, find_format, plain_format
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.patterns import Pattern
 from gpuconv.options.table import Options
@@ -36,6 +37,7 @@ from gpuconv.sources.raw import STANDARD_INPUT
 from gpuconv.sources.stills.listing import is_sequence
 from gpuconv.verification.against.headerless import interpret
 from gpuconv.verification.against.mismatches import OptionChanges, header_mismatches, normalise
+from gpuconv.verification.against.numbers import frame_of_image, frames_of_array
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
 
@@ -78,12 +80,14 @@ class OutputUnderTest(ABC):
 
 
 @contextmanager
-def open_output_under_test(name: str, warn: Callable[[str], None], *, takes_video: bool) -> Iterator[OutputUnderTest]:
+def open_output_under_test(
+    name: str, options: Options, warn: Callable[[str], None], *, takes_video: bool
+) -> Iterator[OutputUnderTest]:
     """Open raw frames, a `.npy` array, a video, an image or a sequence of images. The name `-` is standard input."""
     with ExitStack() as stack:
         if is_sequence(name):
             source = stack.enter_context(closing(open_source(name, Options(), warn)))
-            yield _DecodedOutput(name, source.frame_files[0].suffix[1:], source)
+            yield _DecodedOutput(name, source.frame_files[0].suffix[1:], source, options)
             return
         label = STANDARD_INPUT if name == "-" else name
         path, file = name, stack.enter_context(open_file(0 if name == "-" else name, label))
@@ -104,7 +108,8 @@ def open_output_under_test(name: str, warn: Callable[[str], None], *, takes_vide
             yield _ArrayOutput(label, Target(NPY), identity, _open_npy(label, file, pinned))
         elif signature.still or signature.name in ("y4m", "GIF") or takes_video:
             type_name = signature.name if signature.still or signature.name in ("y4m", "GIF") else "mkv"
-            yield _DecodedOutput(label, type_name, stack.enter_context(closing(open_source(path, Options(), warn))))
+            source = stack.enter_context(closing(open_source(path, Options(), warn)))
+            yield _DecodedOutput(label, type_name, source, options)
         else:
             raise UsageError(
                 f"{label} is encoded video, so its samples cannot be exact. To check its quality, add --min-psnr DB. "
@@ -122,7 +127,7 @@ def _raw_target(name: str) -> Target:
 
 def _open_npy(name: str, file: io.FileIO, pinned: GuardedFile) -> StoredArray:
     shape, fortran_order, dtype = read_npy_header(name, file)
-    if dtype.kind != "f" and dtype.name not in ("uint8", "uint16"):
+    if dtype.kind not in "fiu":
         raise InputError(f"{name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats.")
     if file.tell() + math.prod(shape) * dtype.itemsize > pinned.seek(0, os.SEEK_END):
         raise InputError(f"{name} is a damaged NumPy file: it is too short for its shape {shape}. Save it again.")
@@ -138,6 +143,9 @@ class _RawOutput(OutputUnderTest):
         self._remaining: Iterator[FrameUnderTest] | None = None
 
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
+        if spec.result.format.is_numbers and not self._remaining:
+            self.frames, frames = frames_of_array(self.name, self._array, spec.result, is_raw=self.target.type is RAW)
+            self._remaining = (FrameUnderTest(data, spec.result, [], {}) for data in frames)
         self._remaining = self._remaining or self._read_frames(spec, source, expected_frames)
         return next(self._remaining, None)
 
@@ -152,6 +160,11 @@ class _ArrayOutput(_RawOutput):
     """A `.npy` file. A flat array is read as raw frames, and so is YUV, which has no standard shape."""
 
     def _read_frames(self, spec: Spec, source: Bytes, expected_frames: int | None) -> Iterator[FrameUnderTest]:
+        if (dtype := self._array.stored_dtype).kind != "f" and dtype.name not in ("uint8", "uint16"):
+            raise InputError(
+                f"{self.name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats, or "
+                "compare plain numbers with --format source."
+            )
         if spec.result.format.model == "yuv" or len(self._array.shape) < 2:
             yield from super()._read_frames(spec, source, expected_frames)
             return
@@ -175,7 +188,7 @@ class _ArrayOutput(_RawOutput):
             hint = plain_format(shape[0], depth)
         described = describe_array(self.name, shape, self._array.stored_dtype, hint)[0]
         format = described.format
-        if (len(format.components), format.depth) == (channels, expected.format.depth):
+        if (len(format.components), format.depth) == (channels, expected.format.depth) and expected.format.has_channels:
             format = expected.format  # an array does not record the order of its channels
         return FrameFormat.packed(format.as_tensor(dtype, described.format.tensor_layout), described.size)
 
@@ -183,9 +196,12 @@ class _ArrayOutput(_RawOutput):
 class _DecodedOutput(OutputUnderTest):
     """An image, a sequence of images or a video. Its headers describe it, so an ordinary source reads it."""
 
-    def __init__(self, name: str, suffix: str, source: Source) -> None:
-        pattern = Pattern() if source.kind == "sequence" else None
-        super().__init__(name, Target(BY_SUFFIX.get(suffix.lower(), PNG), pattern=pattern), source.identities)
+    def __init__(self, name: str, suffix: str, source: Source, options: Options) -> None:
+        # Other programs may store a picture with another palette or none, so only --format index compares the indices.
+        type = replace(BY_SUFFIX.get(suffix.lower(), PNG), holds_palette=options.format == INDEX)
+        super().__init__(
+            name, Target(type, pattern=Pattern() if source.kind == "sequence" else None), source.identities
+        )
         self._source, self.lossy = source, suffix.lower() in _LOSSY_TYPES
         source.start()
         self._next = source.next_frame_info()
@@ -205,6 +221,10 @@ class _DecodedOutput(OutputUnderTest):
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
         if not self._next:
             return None
+        if spec.result.format.is_numbers:
+            indices = frame_of_image(self.name, self._source, self._next.frame_format, spec.result)
+            self.frames, self._next = self.frames + 1, self._source.next_frame_info()
+            return FrameUnderTest(indices, spec.result, [], {})
         data, frame_format = normalise(*self._read(self._next.frame_format), spec, self.target)
         return FrameUnderTest(data, frame_format, *header_mismatches(self.name, data, frame_format, spec, source))
 

@@ -1,7 +1,6 @@
 """Runs `verify --against`: it measures the output under test, diagnoses its worst frame and builds the report."""
 
 import math
-import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +14,7 @@ from gpuconv.model.text import counted
 from gpuconv.options.table import Options
 from gpuconv.planning import describe
 from gpuconv.planning.explain import plan_text
+from gpuconv.system.unnamed_file import UnnamedFile
 from gpuconv.verification.against.diff import write_diff
 from gpuconv.verification.against.headerless import FITS
 from gpuconv.verification.against.measuring import Comparison, compare
@@ -32,7 +32,7 @@ _REMAINDERS = {
 
 
 def verify_against(
-    input: str | os.PathLike[str],
+    input: str | UnnamedFile,
     against: str,
     tolerance: float,
     min_psnr: float | None,
@@ -48,9 +48,12 @@ def verify_against(
     if input == against == "-":
         raise UsageError("The input and --against cannot both be standard input. Name a file for one of them.")
     with (
-        open_output_under_test(against, output_warnings.add, takes_video=bool(min_psnr)) as output,
+        open_output_under_test(against, options, output_warnings.add, takes_video=bool(min_psnr)) as output,
         open_job(input, replace(options, device="reference"), output.target) as job,
     ):
+        is_picture = not job.spec.result.format.is_numbers
+        if diff and not is_picture:
+            raise UsageError("--diff draws pictures, and the result is plain numbers. Leave it out.")
         inputs = job.reader.identities | output.identities
         sheet = ContactSheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
         comparison = Comparison() if options.explain else compare(job, output, tolerance, progress)
@@ -58,11 +61,12 @@ def verify_against(
         job.warnings.issue()
 
     worst, planes = comparison.worst, comparison.findings.planes()
+    spec = worst.spec if worst else job.spec  # It follows the file's tags, and the job's does not.
     differs = any(plane.differing for plane in planes)
-    diagnosis = diagnose(worst.test_frame, lossy=output.lossy) if worst and differs else None
+    can_diagnose = is_picture and not spec.result.format.packing  # The fault model does not pack bits.
+    diagnosis = diagnose(worst.test_frame, lossy=output.lossy) if worst and differs and can_diagnose else None
     if sheet and worst:
         write_diff(sheet, worst.test_frame, worst.index)
-    spec = worst.test_frame.spec if worst else job.spec  # It follows the file's tags, and the job's does not.
     notes = describe.notes(spec, job.options) + (diagnosis.tolerated if diagnosis and not min_psnr else [])
     if output.lossy and diagnosis and diagnosis.remainder != "rounding" and not min_psnr:
         notes.append(f"{output.name} may have lossy compression, which adds noise. Use --min-psnr, or a PNG file.")
@@ -74,15 +78,15 @@ def verify_against(
     psnr = Psnr(comparison.min_psnr, comparison.findings.psnr) if worst else None
     samples_pass = not comparison.findings.causes() and comparison.min_psnr >= (min_psnr or -math.inf)
     passed = comparison.frames > 0 and samples_pass and not mismatches
-    observations = observe(worst.test_frame) if worst and not (samples_pass or causes) else []
-    if diagnosis and not diagnosis.remainder:  # Nothing confirms what was guessed about the file, so only facts remain.
+    observations = observe(worst.test_frame) if worst and is_picture and not (samples_pass or causes) else []
+    if not (diagnosis.remainder if diagnosis else samples_pass):  # Nothing confirms the guesses, so only facts remain.
         for number, cause in enumerate(mismatches):
             fact, _, guess = cause.message.partition(FITS)
             mismatches[number] = Cause("length", fact, _LENGTH_FIX) if guess else replace(cause, flags=[])
             observations += [Observation("length", f"The file was read as {guess}")] if guess else []
     return Verification(
         passed=passed,
-        input=os.fspath(input),
+        input=str(input),
         frames=comparison.frames,
         device=job.backend.name,
         device_detail=job.backend.detail,
@@ -110,11 +114,12 @@ def verify_against(
 
 def _outcome(comparison: Comparison, tolerance: float, min_psnr: float | None) -> str:
     """Say whether the file passed."""
-    if not comparison.frames:
+    if not comparison.worst:
         return "Failed."
     failing = sum(plane.beyond for plane in comparison.findings.statistics.values())
     samples = f"{counted(failing, 'sample')} {'is' if failing == 1 else 'are'} not" if failing else "every sample is"
-    finding = f"{samples} within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value."
+    within = f"within {tolerance:g} step{'' if tolerance == 1 else 's'} of the correct value"
+    finding = f"{samples} {'exactly right' if comparison.worst.spec.copies_numbers else within}."
     if min_psnr:
         failing = comparison.min_psnr < min_psnr
         finding = (

@@ -26,7 +26,7 @@ def only_frame(path, **options):
 
 
 @pytest.mark.parametrize(
-    ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "RGBA")]
+    ("mode", "written"), [("RGB", "RGB"), ("RGBA", "RGBA"), ("L", "L"), ("1", "L"), ("LA", "RGBA"), ("P", "P")]
 )
 def test_a_png_keeps_what_it_has_even_hidden_colours(tmp_path, mode, written):
     original = Image.fromarray(RGBA & np.uint8([255, 255, 255, 0x81])).convert(mode)
@@ -258,12 +258,12 @@ def test_a_photo_with_a_preview_after_it_is_one_frame(tmp_path):
     assert only_frame(tmp_path / "pair.jpg").shape == only_frame(tmp_path / "preview.jpg").shape == (14, 23, 3)
 
 
-def test_a_profile_that_cannot_go_along_is_noted(tmp_path):
+def test_an_srgb_profile_is_recognised_whatever_its_name(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    for name, text in (("plain", "sRGB"), ("wide", "Wide")):
-        named = profile.replace("sRGB".encode("utf-16-be"), text.encode("utf-16-be"))
-        Image.fromarray(RGBA[..., :3]).save(tmp_path / f"{name}.png", icc_profile=named)
-        assert bool(gpuconv.convert(tmp_path / f"{name}.png", tmp_path / f"{name}.npy").notes) == (name == "wide")
+    renamed = profile.replace("sRGB".encode("utf-16-be"), "Wide".encode("utf-16-be"))
+    Image.fromarray(RGBA[..., :3]).save(tmp_path / "a.png", icc_profile=renamed)
+    report = gpuconv.convert(tmp_path / "a.png", tmp_path / "a.npy")
+    assert report.source["colorspace"] == {"value": "srgb", "from": "profile"} and not report.notes
 
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg"])
