@@ -122,9 +122,45 @@ def test_headers_that_disagree(correct):
     np.save("x.npy", np.moveaxis(correct, 3, 1))
     assert failure(INPUT, "x.npy")[0] == [("layout", "--layout chw")]
     Image.fromarray(np.rot90(correct[0])).save("turned.png")
-    assert failure(FRAME, "turned.png")[0] == [("size", "--rotate 270")]
+    assert failure(FRAME, "turned.png")[0] == [("size", "")]
     gpuconv.convert(FRAME, "small.png", resize="24x16")
     assert failure(FRAME, "small.png")[0] == [("size", "--resize 24x16")]
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.rgb"])
+def test_the_flags_for_a_size_go_with_the_options_that_were_given(name):
+    gpuconv.convert(FRAME, name, shorter_side=16)
+    assert failure(FRAME, name, shorter_side=16, center_crop="16x16")[0][0][1] == "--center-crop 24x16"
+    assert gpuconv.verify(FRAME, against=name, shorter_side=16, center_crop="24x16").passed
+    gpuconv.convert(FRAME, name, resize="26x17", overwrite=True)  # The longer side is rounded up, and not down.
+    (cause,) = gpuconv.verify(FRAME, against=name, shorter_side=17).causes
+    assert "26x17" in cause.message and not cause.flags and "--resize" not in cause.fix
+
+
+def test_the_error_in_a_packed_format_is_located_without_its_coarse_rounding():
+    gpuconv.convert(FRAME, "in.png")
+    gpuconv.convert("in.png", "x.raw", format="rgb565")
+    words = np.fromfile("x.raw", "<u2").reshape(32, 48)
+    words[8:12] ^= 0x0040  # This moves green by two of its 64 codes.
+    words.tofile("x.raw")
+    result = gpuconv.verify("in.png", against="x.raw", format="rgb565")
+    assert not result.passed and not result.causes
+    assert any(each.message.endswith("is in rows 8 to 11, out of 32.") for each in result.observations)
+    assert float(result.observations[-1].message.split(" R ")[1].split(",")[0]) < 0.5
+
+
+def test_plain_numbers_have_no_psnr_to_pass():
+    np.save("x.npy", np.arange(12, dtype=np.int32).reshape(3, 4))
+    with pytest.raises(gpuconv.UsageError, match="--min-psnr is for pictures"):
+        gpuconv.verify("x.npy", against="x.npy", format="source", min_psnr=3)
+
+
+@pytest.mark.parametrize("format", ["nv12", "p010", "v210", "gray", "bgra"])
+def test_the_diff_image_shows_the_right_colours(format):
+    Image.new("RGB", (48, 32), colour := (90, 90, 90) if format == "gray" else (200, 60, 20)).save("flat.png")
+    gpuconv.convert("flat.png", "x.raw", format=format)
+    assert gpuconv.verify("flat.png", against="x.raw", format=format, diff="diff.png").passed
+    assert np.sum(np.abs(pixels("diff.png").astype(int) - colour).max(axis=2) <= 1) >= 2 * 48 * 32
 
 
 def test_opaque_alpha_in_an_image_is_no_fault(correct):

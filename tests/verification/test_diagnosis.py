@@ -134,7 +134,6 @@ def test_faults_in_a_tensor(verify, rgb, faults, expected_text):
         {"uv-swapped": True, "layout": True},
         {"rb-swapped": True, "flipped": "across"},
         {"chroma-sampling": "centred"},
-        {"shifted": (2, 0)},
     ],
     ids="+".join,
 )

@@ -15,10 +15,11 @@ from gpuconv.model.formats import FORMATS, PixelFormat
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 from gpuconv.model.text import counted, listed
+from gpuconv.options.table import Options
 from gpuconv.planning.raw_layout import aligned_heights, aligned_strides, find_layouts
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.against import mismatches
-from gpuconv.verification.against.mismatches import OptionChanges, convert_on_cpu
+from gpuconv.verification.against.mismatches import Mismatches, OptionChanges, convert_on_cpu
 from gpuconv.verification.against.similarity import similarity, thumbnail
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
@@ -58,7 +59,7 @@ class Interpretation:
 
 
 def interpret(
-    name: str, array: StoredArray, spec: Spec, source: Bytes, expected_frames: int | None
+    name: str, array: StoredArray, spec: Spec, source: Bytes, expected_frames: int | None, options: Options
 ) -> tuple[Interpretation, list[Cause], OptionChanges]:
     """Return the best interpretation, its mismatch if it has one, and the changes that make the options describe it.
 
@@ -70,14 +71,11 @@ def interpret(
     best = described if matches else _best_interpretation(array, described, spec, source, expected_frames)
     if best is described and not described.leftover:
         return described, [], {}  # only the number of frames can be wrong, and that is known after the last frame
-    finding = (
-        f"{name} holds {counted(array.length, 'byte')}, but a frame of {expected.size} {expected.format.title} takes "
-        f"{frame_bytes:,}."
-    )
+    frame = f"a frame of {expected.size} {expected.format.title}"
+    finding = f"{name} holds {counted(array.length, 'byte')}, but {frame} takes {frame_bytes:,}."
     if not best:
         raise NoFrameError(Cause("length", finding, "Check that the program wrote its whole buffer, and finished."))
-    cause, changes = _explain(best, finding, array, spec)
-    return best, [cause], changes
+    return best, *_explain(best, finding, array, spec, options)
 
 
 def _best_interpretation(
@@ -103,9 +101,8 @@ def _best_interpretation(
         if score < _SIMILAR and (small or (padded and expected.any())):
             continue
         # The number of frames is plausible if it is the expected one, or if a second frame shows the same picture.
-        if not (choice.leftover or choice.missing) and (
-            choice.frames == expected_frames or (choice.frames > 1 and frame_similarity(choice, 1) > _VERY_SIMILAR)
-        ):
+        repeats = choice.frames > 1 and frame_similarity(choice, 1) > _VERY_SIMILAR
+        if not (choice.leftover or choice.missing) and (choice.frames == expected_frames or repeats):
             score += 2 * _MARGIN + _FRAME_COUNT_BONUS * (1 - score)
         if score > best_score + _MARGIN:
             best, best_score = choice, score
@@ -116,8 +113,8 @@ def _interpretations(spec: Spec, length: int, expected_frames: int | None) -> It
     """Yield the interpretations in which `length` bytes are a whole number of frames, the likeliest first."""
     expected = spec.result
     searches = [(FrameFormat.packed(format, expected.size), 0, [expected.size.height]) for format in _formats(expected)]
-    searches += [(expected, stride, heights) for stride, heights in _paddings(expected, length, expected_frames)]
     searches += [(FrameFormat.packed(expected.format, size), 0, [size.height]) for size in _sizes(spec)]
+    searches += [(expected, stride, heights) for stride, heights in _paddings(expected, length, expected_frames)]
     for base, stride, heights in searches:
         for fit in find_layouts(length, base, (stride,) if stride else (), heights):
             if (frame_format := fit.frame_format()) != expected:
@@ -162,14 +159,14 @@ def _paddings(expected: FrameFormat, length: int, expected_frames: int | None) -
 
 
 def _sizes(spec: Spec) -> list[Size]:
-    """Return the other sizes to try: the input's size, the size rounded down to even, and sides that are off by one."""
+    """Return the other sizes to try: the input's, the one before a centre crop, even sides, and sides off by one."""
     width, height = spec.result.size
     near = [Size(width + x, height + y) for x, y in product((0, -1, 1), repeat=2)] if spec.framing.resamples else []
-    sizes = (spec.framing.upright, Size(width & ~1, height & ~1), *near)
+    sizes = (spec.framing.upright, spec.framing.placed.size, Size(width & ~1, height & ~1), *near)
     return [size for size in dict.fromkeys(sizes) if size.pixels and size != spec.result.size]
 
 
-def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spec) -> tuple[Cause, OptionChanges]:
+def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spec, options: Options) -> Mismatches:
     """Return the mismatch that an interpretation shows, and the changes that make the options describe it."""
     expected, actual, frames = spec.result, choice.frame_format, counted(choice.frames, "frame")
     id, changes, flags = "length", OptionChanges(), list[str]()
@@ -182,7 +179,7 @@ def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spe
         if expected.format.is_subsampled and any(side % 2 for side in expected.size):
             fix = "Round the size of the chroma planes up: (width + 1) / 2 by (height + 1) / 2."
     elif actual.size != expected.size:
-        changes, flags = mismatches.size_changes(actual.size, spec)
+        changes, flags = mismatches.size_changes(actual.size, options)
         content, fix = f"{frames} of {actual.size}", f"Write frames of {expected.size}."
     elif actual.format != expected.format or choice.float64:
         changes, flags = mismatches.format_changes(actual.format, choice.read_frame(array, 0), spec)
@@ -192,7 +189,7 @@ def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spe
         fix = mismatches.format_fix(expected.format, flags)
     else:
         id, content, fix = "stride", f"{frames} with {_padding_text(actual)}", "Write the rows without padding."
-    return Cause(id, f"{finding}{FITS}{content}.", fix, flags), changes
+    return [Cause(id, f"{finding}{FITS}{content}.", fix, flags)], changes
 
 
 def _padding_text(frame_format: FrameFormat) -> str:

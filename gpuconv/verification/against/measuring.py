@@ -117,7 +117,7 @@ def compare(
 def _input_frames(job: Job, output: OutputUnderTest) -> Iterator[tuple[FrameInfo, OutputNeeds, Spec, Bytes]]:
     """Yield each selected input frame with its Spec. For an array, `--count` may repeat a frame."""
     for info, plan in job.planned_frames():
-        needs = output.needs(plan.spec, usual := job.negotiation.needs, job.options)
+        needs = output.needs(plan.spec, usual := job.negotiation.needs)
         spec = plan.spec if needs == usual else build_spec(info.frame_format, job.options, info.layers, needs)
         source = np.zeros(spec.input_bytes, np.uint8)
         if not job.reader.read_into(source.data, spec):
@@ -139,14 +139,10 @@ def _too_few_frames(job: Job, output: OutputUnderTest, comparison: Comparison) -
 
 def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> MeasuredFrame:
     """Measure one frame against the reference, and store the reference's planes in `test_frame.expected`."""
-    findings, spec, format = Findings(), test_frame.spec, test_frame.frame_format.format
-    test_frame.expected.extend(
-        np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in test_frame.components
-    )
-    actual = {
-        part: values_of(test_frame.result, test_frame.frame_format, part)
-        for part in (*test_frame.components, *format.padding)
-    }
+    findings, spec, format = Findings(), test_frame.spec, test_frame.format
+    parts = (*format.components, *format.padding)
+    actual = {part: values_of(test_frame.result, test_frame.frame_format, part) for part in parts}
+    test_frame.expected.extend(np.empty(actual[part].shape, np.float32) for part in format.components)
     largest, spreads_nan = input_range(spec, test_frame.source)
     for part, rows, exact, trust in evaluate(spec, test_frame.source):
         if part == format.filler:  # Another program may put anything there.

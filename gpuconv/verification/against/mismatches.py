@@ -15,16 +15,15 @@ from gpuconv.filetypes.target import Target
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import FORMATS, PixelFormat, plain_format
 from gpuconv.model.frames import FrameFormat
-from gpuconv.model.geometry import ROTATIONS, UNROTATED, Resize, Size
+from gpuconv.model.geometry import UNROTATED, Resize, Size
 from gpuconv.options.table import Options, as_flags
 from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.plan import build_plan
 from gpuconv.planning.spec import Spec, build_spec
-from gpuconv.verification.against.similarity import correlation, thumbnail
-from gpuconv.verification.diagnosis.variants.position import turning_options
 from gpuconv.verification.results import Cause
 
 OptionChanges = dict[str, Any]  # new values for fields of `Options`
+Mismatches = tuple[list[Cause], OptionChanges]
 
 
 def convert_on_cpu(spec: Spec, source: Bytes) -> Bytes:
@@ -68,20 +67,15 @@ def normalise(data: Bytes, actual: FrameFormat, spec: Spec, target: Target) -> t
     return converted if is_same else (data, actual)
 
 
-def header_mismatches(
-    name: str, data: Bytes, actual: FrameFormat, spec: Spec, source: Bytes
-) -> tuple[list[Cause], OptionChanges]:
+def header_mismatches(name: str, data: Bytes, actual: FrameFormat, spec: Spec, options: Options) -> Mismatches:
     """Return how `actual`, which comes from a file's header, differs from the result of `spec`, and the changes."""
     expected, format = spec.result, actual.format
     causes, changes = list[Cause](), OptionChanges()
     if actual.size != expected.size:
-        changes, flags = size_changes(actual.size, spec)
-        fix = f"Write {expected.size}, or give verify the --resize, --crop or --rotate that the file was made with."
+        changes, flags = size_changes(actual.size, options)
+        fix = f"Write {expected.size}, or give verify the size, crop and rotation that the file was made with."
         if actual.size[::-1] == expected.size:
-            fix = "Swap the width and the height. gpuconv gives the width first, but an array's shape has it second."
-            if rotation := _quarter_rotation(data, actual, spec, source):
-                changes, flags = rotation, as_flags(rotation)
-                fix = "The picture is rotated by 90 degrees. Apply only the rotation that the input is tagged with."
+            fix = "Check the rotation, and the order of the sides. An array's shape has the height before the width."
         causes.append(Cause("size", f"{name} is {actual.size}, but should be {expected.size}.", fix, flags))
     if format != expected.format:
         more_changes, flags = format_changes(format, data, spec)
@@ -100,22 +94,15 @@ def header_mismatches(
     return causes, changes
 
 
-def _quarter_rotation(data: Bytes, frame_format: FrameFormat, spec: Spec, source: Bytes) -> OptionChanges:
-    """If the frame looks rotated by 90 degrees, return the options that rotate the input in the same way."""
-    framing = spec.framing
-    if framing.resamples or framing.size != framing.rotated:
-        return {}
-    actual, expected = thumbnail(data, frame_format), thumbnail(convert_on_cpu(spec, source), spec.result)
-    quarters = next((count for count in (1, 3) if correlation(actual, np.rot90(expected, -count)) > 0.95), 0)
-    return turning_options(framing.rotation.then(ROTATIONS[str(90 * quarters)])) if quarters else {}
+def size_changes(size: Size, options: Options) -> tuple[OptionChanges, list[str]]:
+    """Return the option changes that give a result of this size, and the same changes as flags.
 
-
-def size_changes(size: Size, spec: Spec) -> tuple[OptionChanges, list[str]]:
-    """Return the option changes that give a result of this size, and the same changes as flags."""
-    if spec.framing.warp:
-        return {"warp_size": size}, ["--warp-size", str(size)]
-    replaced = dict.fromkeys(("fit", "shorter_side", "center_crop", "rounding"))
-    return {"resize": Resize(*size), "no_enlarge": False, **replaced}, ["--resize", str(size)]
+    The flags change the option that set the size. `--shorter-side` cannot set both sides, so it gets none.
+    """
+    if options.warp or options.center_crop:
+        return (changes := {"warp_size" if options.warp else "center_crop": size}), as_flags(changes)
+    flags = [] if options.shorter_side else ["--resize", str(size)]
+    return {"resize": Resize(*size), "no_enlarge": False, **dict.fromkeys(("fit", "shorter_side", "rounding"))}, flags
 
 
 def format_changes(format: PixelFormat, data: Bytes, spec: Spec) -> tuple[OptionChanges, list[str]]:

@@ -41,6 +41,7 @@ from gpuconv.verification.against.numbers import frame_of_image, frames_of_array
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
 
+_NO_WHITE = "which has no standard value for white. Save uint8, uint16 or floats."
 _LOSSY_TYPES = ("jpg", "jpeg", "webp", "avif", "heif", "heic", "gif", "mkv")  # "mkv" stands for any encoded video.
 
 
@@ -59,17 +60,20 @@ class OutputUnderTest(ABC):
     frames = 0  # how many it is known to hold
     lossy = False  # whether its type can have lossy compression
 
-    def __init__(self, name: str, target: Target, identities: list[os.stat_result]) -> None:
-        self.name, self.target = name, target
+    def __init__(self, name: str, target: Target, identities: list[os.stat_result], options: Options) -> None:
+        self.name, self.target, self._options = name, target, options
         self.identities = {(status.st_dev, status.st_ino) for status in identities}
 
-    def needs(self, spec: Spec, usual: OutputNeeds, options: Options) -> OutputNeeds:
+    def needs(self, spec: Spec, usual: OutputNeeds) -> OutputNeeds:
         """Return the needs of the next frame. `usual` are those of `convert`, and `spec` is what they give."""
         return usual
 
     def count_frames(self) -> int:
         """Return the number of frames in the file. No frame can be read afterwards."""
         return self.frames
+
+    def _checked(self, data: Bytes, actual: FrameFormat, spec: Spec) -> FrameUnderTest:
+        return FrameUnderTest(data, actual, *header_mismatches(self.name, data, actual, spec, self._options))
 
     @abstractmethod
     def next_frame(self, spec: Spec, source: Bytes, expected_frames: int | None) -> FrameUnderTest | None:
@@ -103,18 +107,16 @@ def open_output_under_test(
         # Raw pixels can begin with the same bytes as a weak signature.
         if not signature or (not signature.certain and (name == "-" or read_name(name).raw_extension)):
             array = StoredArray(pinned, (pinned.seek(0, os.SEEK_END),), False, np.dtype(np.uint8))
-            yield _RawOutput(label, _raw_target(name), identity, array)
+            yield _RawOutput(label, _raw_target(name), identity, array, options)
         elif signature.name == "NumPy":
-            yield _ArrayOutput(label, Target(NPY), identity, _open_npy(label, file, pinned))
+            yield _ArrayOutput(label, Target(NPY), identity, _open_npy(label, file, pinned), options)
         elif signature.still or signature.name in ("y4m", "GIF") or takes_video:
             type_name = signature.name if signature.still or signature.name in ("y4m", "GIF") else "mkv"
             source = stack.enter_context(closing(open_source(path, Options(), warn)))
             yield _DecodedOutput(label, type_name, source, options)
         else:
-            raise UsageError(
-                f"{label} is encoded video, so its samples cannot be exact. To check its quality, add --min-psnr DB. "
-                "To check a converter, make it write raw frames, y4m or PNG files."
-            )
+            remedy = "To check its quality, add --min-psnr DB. To check a converter, make it write raw frames or y4m."
+            raise UsageError(f"{label} is encoded video, so its samples cannot be exact. {remedy}")
 
 
 def _raw_target(name: str) -> Target:
@@ -128,7 +130,7 @@ def _raw_target(name: str) -> Target:
 def _open_npy(name: str, file: io.FileIO, pinned: GuardedFile) -> StoredArray:
     shape, fortran_order, dtype = read_npy_header(name, file)
     if dtype.kind not in "fiu":
-        raise InputError(f"{name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats.")
+        raise InputError(f"{name} holds {dtype}, {_NO_WHITE}")
     if file.tell() + math.prod(shape) * dtype.itemsize > pinned.seek(0, os.SEEK_END):
         raise InputError(f"{name} is a damaged NumPy file: it is too short for its shape {shape}. Save it again.")
     return StoredArray(pinned, shape, fortran_order, dtype, file.tell())
@@ -137,8 +139,8 @@ def _open_npy(name: str, file: io.FileIO, pinned: GuardedFile) -> StoredArray:
 class _RawOutput(OutputUnderTest):
     """Raw frames. Their layout is decided once, from the file's length and the first input frame."""
 
-    def __init__(self, name: str, target: Target, identity: os.stat_result, array: StoredArray) -> None:
-        super().__init__(name, target, [identity])
+    def __init__(self, name: str, target: Target, status: os.stat_result, array: StoredArray, options: Options) -> None:
+        super().__init__(name, target, [status], options)
         self._array = array
         self._remaining: Iterator[FrameUnderTest] | None = None
 
@@ -150,7 +152,7 @@ class _RawOutput(OutputUnderTest):
         return next(self._remaining, None)
 
     def _read_frames(self, spec: Spec, source: Bytes, expected_frames: int | None) -> Iterator[FrameUnderTest]:
-        choice, mismatches, changes = interpret(self.name, self._array, spec, source, expected_frames)
+        choice, mismatches, changes = interpret(self.name, self._array, spec, source, expected_frames, self._options)
         self.frames = choice.frames
         for index in range(choice.frames):
             yield FrameUnderTest(choice.read_frame(self._array, index), choice.frame_format, mismatches, changes)
@@ -161,10 +163,7 @@ class _ArrayOutput(_RawOutput):
 
     def _read_frames(self, spec: Spec, source: Bytes, expected_frames: int | None) -> Iterator[FrameUnderTest]:
         if (dtype := self._array.stored_dtype).kind != "f" and dtype.name not in ("uint8", "uint16"):
-            raise InputError(
-                f"{self.name} holds {dtype}, which has no standard value for white. Save uint8, uint16 or floats, or "
-                "compare plain numbers with --format source."
-            )
+            raise InputError(f"{self.name} holds {dtype}, {_NO_WHITE} To compare plain numbers, give --format source.")
         if spec.result.format.model == "yuv" or len(self._array.shape) < 2:
             yield from super()._read_frames(spec, source, expected_frames)
             return
@@ -173,7 +172,7 @@ class _ArrayOutput(_RawOutput):
         self.frames = self._array.length // frame_bytes
         for start in range(0, self._array.length, frame_bytes):
             data = self._array.read_bytes(start, frame_bytes)
-            yield FrameUnderTest(data, frame_format, *header_mismatches(self.name, data, frame_format, spec, source))
+            yield self._checked(data, frame_format, spec)
 
     def _frame_format(self, expected: FrameFormat) -> FrameFormat:
         """Return the frame format that the array's shape and type describe. Axes of length 1 are ignored."""
@@ -199,21 +198,20 @@ class _DecodedOutput(OutputUnderTest):
     def __init__(self, name: str, suffix: str, source: Source, options: Options) -> None:
         # Other programs may store a picture with another palette or none, so only --format index compares the indices.
         type = replace(BY_SUFFIX.get(suffix.lower(), PNG), holds_palette=options.format == INDEX)
-        super().__init__(
-            name, Target(type, pattern=Pattern() if source.kind == "sequence" else None), source.identities
-        )
+        target = Target(type, pattern=Pattern() if source.kind == "sequence" else None)
+        super().__init__(name, target, source.identities, options)
         self._source, self.lossy = source, suffix.lower() in _LOSSY_TYPES
         source.start()
         self._next = source.next_frame_info()
 
-    def needs(self, spec: Spec, usual: OutputNeeds, options: Options) -> OutputNeeds:
+    def needs(self, spec: Spec, usual: OutputNeeds) -> OutputNeeds:
         """Follow the file's tags wherever the options leave a choice, because a viewer would follow them."""
         if not self._next:
             return usual
         actual, is_encoded = self._next.frame_format, self.target.type.kind == "video"
         if is_encoded:
             usual = usual._replace(format=actual.format, colour=ColourParameters(actual.tags.matrix, actual.tags.range))
-        own = source_space(actual, Options())
+        own, options = source_space(actual, Options()), self._options
         # An image with no description is sRGB. A video with none may be anything.
         is_open = not (options.colorspace or options.tonemap) and (own.origin != "guess" or not self.target.is_video)
         return usual._replace(space=own.space) if is_open and (is_encoded or own.space != spec.spaces.result) else usual
@@ -225,8 +223,7 @@ class _DecodedOutput(OutputUnderTest):
             indices = frame_of_image(self.name, self._source, self._next.frame_format, spec.result)
             self.frames, self._next = self.frames + 1, self._source.next_frame_info()
             return FrameUnderTest(indices, spec.result, [], {})
-        data, frame_format = normalise(*self._read(self._next.frame_format), spec, self.target)
-        return FrameUnderTest(data, frame_format, *header_mismatches(self.name, data, frame_format, spec, source))
+        return self._checked(*normalise(*self._read(self._next.frame_format), spec, self.target), spec)
 
     def count_frames(self) -> int:
         while self._next:  # A video's header gives only an estimate.

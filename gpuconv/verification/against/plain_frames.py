@@ -23,8 +23,9 @@ def with_plain_formats(frame: TestFrame) -> TestFrame:
         frame = replace(frame, spec=replace(spec, source=plain, layers=layers), source=source, raw_input=False)
     if (format := frame.format).packing:
         plain, result = _as_plain(frame.result, frame.frame_format)
+        # The correct codes are rounded first, so that the coarse steps of 5 or 6 bits do not count as error.
         gains = (plain.white / (2 ** format.depth_of(part) - 1) for part in format.components)
-        expected = [plane * gain for plane, gain in zip(frame.expected, gains, strict=True)]
+        expected = [np.rint(plane) * gain for plane, gain in zip(frame.expected, gains, strict=True)]
         frame = replace(frame, result=result, frame_format=plain, expected=expected)
     return frame
 

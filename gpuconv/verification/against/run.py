@@ -52,8 +52,8 @@ def verify_against(
         open_job(input, replace(options, device="reference"), output.target) as job,
     ):
         is_picture = not job.spec.result.format.is_numbers
-        if diff and not is_picture:
-            raise UsageError("--diff draws pictures, and the result is plain numbers. Leave it out.")
+        if not is_picture and (flag := "--diff" if diff else "--min-psnr" if min_psnr else None):
+            raise UsageError(f"{flag} is for pictures, and the result is plain numbers. Leave it out.")
         inputs = job.reader.identities | output.identities
         sheet = ContactSheet("diff", diff, inputs, overwrite=options.overwrite) if diff else None
         comparison = Comparison() if options.explain else compare(job, output, tolerance, progress)
@@ -122,10 +122,8 @@ def _outcome(comparison: Comparison, tolerance: float, min_psnr: float | None) -
     finding = f"{samples} {'exactly right' if comparison.worst.spec.copies_numbers else within}."
     if min_psnr:
         failing = comparison.min_psnr < min_psnr
-        finding = (
-            f"the worst frame has a PSNR of {comparison.min_psnr:.2f} dB, which is {'' if failing else 'not '}below "
-            f"{min_psnr:g} dB. The average is {comparison.findings.psnr:.2f} dB."
-        )
+        finding = f"the worst frame has a PSNR of {comparison.min_psnr:.2f} dB, which is {'' if failing else 'not '}"
+        finding += f"below {min_psnr:g} dB. The average is {comparison.findings.psnr:.2f} dB."
     if comparison.mismatches and not failing:
         return f"Failed: the file is not what the options describe. Apart from that, {finding}"
     return f"{'Failed' if failing else 'Passed'}: {finding}"
@@ -141,7 +139,6 @@ def _remark(diagnosis: Diagnosis | None) -> str:
     where = " away from the picture's edges" if diagnosis.remainder != "rounding" or after.max_error > 0.6 else ""
     if not diagnosis.causes:
         return "" if before.max_error <= 0.6 else f" No known fault was found. The difference{where} is {kind}."
-    return (
-        f" When {'this cause is' if len(diagnosis.causes) == 1 else 'these causes are'} taken into account, the RMS "
-        f"error falls from {before.rms_error:.2f} to {after.rms_error:.2f} steps. What remains{where} is {kind}."
-    )
+    causes = "this cause is" if len(diagnosis.causes) == 1 else "these causes are"
+    fall = f"the RMS error falls from {before.rms_error:.2f} to {after.rms_error:.2f} steps"
+    return f" When {causes} taken into account, {fall}. What remains{where} is {kind}."

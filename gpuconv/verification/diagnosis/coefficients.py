@@ -36,9 +36,8 @@ def fit_matrix(model: FaultModel, settings: FaultSettings) -> FaultSettings:
     for index, row in enumerate(matrix):
         inputs, outputs = model.inputs(settings.sampling, index), model.unmixed(settings.storage, index)
         known = ~np.isnan(outputs + inputs.sum(axis=0))
-        usable = known & (outputs != 0) & (np.abs(outputs - peak) > 0.01) & (np.abs(outputs) < 2 * peak)
-        if clamps:
-            usable &= (outputs > 0.1) & (outputs < peak - 0.1)
+        unclamped = (outputs != 0) & (np.abs(outputs - peak) > 0.01) & (np.abs(outputs) < 2 * peak)
+        usable = known & ((outputs > 0.1) & (outputs < peak - 0.1) if clamps else unclamped)
         if np.count_nonzero(usable) < _MIN_SAMPLES:
             continue
         inputs, outputs = inputs[:, usable].astype(np.float64), outputs[usable]
@@ -83,10 +82,8 @@ def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[E
     """
     spec, matrix = model.spec, combined_matrix(model.spec, fitted.colour)
     # How much each input varies independently of the others, which is how well the picture determines its coefficient.
-    spreads = []
-    for index in range(len(matrix)):
-        inputs = np.nan_to_num(model.inputs(fitted.sampling, index)).astype(np.float64)
-        spreads.append(np.diag(np.linalg.inv(inputs @ inputs.T / inputs.shape[1] + _RIDGE)) ** -0.5)
+    inputs = (np.nan_to_num(model.inputs(fitted.sampling, index)).astype(np.float64) for index in range(len(matrix)))
+    spreads = [np.diag(np.linalg.inv(each @ each.T / each.shape[1] + _RIDGE)) ** -0.5 for each in inputs]
     noise = float(np.nanmedian(np.abs(np.concatenate(model.evidence(fitted)[:3]))))
     half_code, decodes = model.frame.quantum(fitted.storage.scale) / 2, spec.source.format.model == "yuv"
 

@@ -13,7 +13,7 @@ from gpuconv.model.colour import Colour, ColourProperty, quantisations, yuv_to_r
 from gpuconv.model.frames import FrameFormat
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.diagnosis.memory import Values, codes_per_step
-from gpuconv.verification.diagnosis.settings import ColourFaults
+from gpuconv.verification.diagnosis.settings import NO_FAULTS, ColourFaults
 
 Affine: TypeAlias = NDArray[np.float64]
 
@@ -27,7 +27,7 @@ SWAPPED_ORDER = {"yuv": [0, 2, 1, 3], "rgb": [2, 1, 0, 3]}
 _IDENTITY = np.eye(4)
 
 
-def decoding_and_encoding(spec: Spec, faults: ColourFaults) -> tuple[Affine, Affine]:
+def decoding_and_encoding(spec: Spec, faults: ColourFaults = NO_FAULTS.colour) -> tuple[Affine, Affine]:
     """Return the matrix from the input to RGB in 0..255, and the matrix from there to the output.
 
     The output's chroma includes its offset of 128.

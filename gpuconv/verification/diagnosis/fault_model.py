@@ -39,7 +39,7 @@ class FaultModel:
         self._has_fill = bool(self.spec.framing.warp or self.spec.framing.pads)
         self._inputs = lru_cache(maxsize=16)(self._stack_inputs)
         self._matrix = lru_cache(maxsize=512)(lambda faults: combined_matrix(self.spec, faults).astype(np.float32))
-        self.actual = lru_cache(maxsize=64)(self._read_actual)
+        self.actual = lru_cache(maxsize=64)(lambda at, storage: frame.actual(at, storage, self.grids[at]).ravel())
 
     def inputs(self, sampling: SamplingFaults, index: int) -> Values:
         """Return what the colour matrix multiplies to make one output component. The shape is (4, samples).
@@ -79,9 +79,6 @@ class FaultModel:
         """Return the largest error that rounding explains, plus a little for float32 arithmetic."""
         return 0.52 * self.frame.quantum(settings.storage.scale_of(index)) + 0.005
 
-    def _read_actual(self, index: int, storage: StorageFaults) -> Values:
-        return self.frame.actual(index, storage, self.grids[index]).ravel()
-
     def _sample(self, sampling: SamplingFaults, index: int, subsampled: bool) -> Values:
         # Component 0 always has the full-size grid, and component 1 has the subsampled grid if there is one.
         return sample(self.spec, self.frame.source, sampling, index, subsampled, self.grids[subsampled]).ravel()
@@ -103,7 +100,7 @@ class FaultModel:
         values = self._picture(settings, index)
         if not self._has_fill:
             return values
-        encoding = colour_matrices.decoding_and_encoding(self.spec, NO_FAULTS.colour)[1]
+        encoding = colour_matrices.decoding_and_encoding(self.spec)[1]
         fill = encoding[index] @ [*self.spec.fill[:3], 1] if index < 3 else self.spec.fill[3]
         covered = self.inputs(settings.sampling, index)[3]
         return np.where(covered == 0, np.float32(fill), values * covered)

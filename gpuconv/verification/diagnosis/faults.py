@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from gpuconv.verification.diagnosis.fault_model import FaultModel
-from gpuconv.verification.diagnosis.settings import FaultSettings, Variant
+from gpuconv.verification.diagnosis.settings import NO_FAULTS, FaultSettings, Variant
 from gpuconv.verification.diagnosis.variants import colour, layout, position
 
 
@@ -33,12 +33,7 @@ FAULTS = {
     "uv-swapped": Fault("matrix", colour.uv_swaps, "Swap U and V. V is first in YV12 and NV21, not in I420 or NV12."),
     "rb-swapped": Fault("matrix", colour.rb_swaps, "Swap red and blue. OpenCV, and libyuv's RGB24, use the order BGR."),
     "matrix": Fault("matrix", colour.matrices, "Use the matrix that the video is tagged with."),
-    "range": Fault(
-        "matrix",
-        colour.ranges,
-        "Convert the range exactly once. In limited range, Y is 16 + 219 * y for y in 0..1, and U and V are "
-        "128 + 224 * c for c in -0.5..0.5.",
-    ),
+    "range": Fault("matrix", colour.ranges, "Convert the range once. Limited Y is 16..235, and U and V are 16..240."),
     "coefficients": Fault("matrix", fix="Use the coefficients in the column headed 'correct'."),
     "truncation": Fault("matrix", colour.truncations, "Add 0.5 before a cast, or half the divisor before a shift."),
     "no-clamp": Fault("other", colour.missing_clamps, "Clamp each value to the valid range before you store it."),
@@ -47,9 +42,7 @@ FAULTS = {
     "stride": Fault("other", layout.paddings, "Use each plane's real start and stride. The size does not give them."),
     "chroma-rows": Fault("other", layout.chroma_rows, "Divide the row number by 2 first: (y / 2) * chroma_pitch."),
     "chroma-index": Fault("other", layout.chroma_indices, "Divide x and y by the subsampling, then apply the strides."),
-    "chroma-sampling": Fault(
-        "other", position.chroma_samplings, "Unless you chose this on purpose, interpolate chroma at the right siting."
-    ),
+    "chroma-sampling": Fault("other", position.chroma_samplings, "If it is not intended, match the filter and siting."),
     "ratio": Fault("other", position.ratios, "On each axis, divide the input's size by the output's, in floats."),
     "warp": Fault("other", position.warps, "Map each output pixel to the input with the inverse of the whole matrix."),
     "filter": Fault("other", position.filters, "Use the expected filter. When you shrink, widen it by the size ratio."),
@@ -62,25 +55,19 @@ FAULTS = {
 
 # In each of these pairs the two faults hide each other, so that neither improves the score alone. The search tries the
 # most likely variants of the first with every variant of the second.
-HIDDEN_PAIRS = (
-    ("shifted", "filter"),
-    ("chroma-rows", "chroma-sampling"),
-    ("order", "filter"),
-    ("order", "shifted"),
-    ("layout", "uv-swapped"),
-    ("no-clamp", "signed"),
-    ("signed", "offset"),
-)
+HIDDEN_PAIRS = [("shifted", "filter"), ("chroma-rows", "chroma-sampling"), ("order", "filter"), ("order", "shifted")]
+HIDDEN_PAIRS += [("layout", "uv-swapped"), ("no-clamp", "signed"), ("signed", "offset")]
 # These pairs are tried too, but only if the error is so large that the picture may be scrambled.
-SCRAMBLING_PAIRS = (("flipped", "stride"), ("flipped", "layout"), ("layout", "stride"), ("scale", "flipped"))
+SCRAMBLING_PAIRS = [("flipped", "stride"), ("flipped", "layout"), ("layout", "stride"), ("scale", "flipped")]
 
 # The faults that a converter is thought to have: the chosen variant of each, by the fault's id.
 Explanation: TypeAlias = Mapping[str, Variant]
 
 
 def settings_of(explanation: Explanation) -> FaultSettings:
-    """Return the settings that switch on every fault of an explanation."""
-    return FaultSettings.of({name: value for fault in explanation.values() for name, value in fault.changes.items()})
+    """Return the settings that switch on every fault of an explanation. Each change goes to its own stage."""
+    changes = [change for fault in explanation.values() for change in fault.changes.items()]
+    return FaultSettings(*(type(off)(**{key: new for key, new in changes if key in vars(off)}) for off in NO_FAULTS))
 
 
 def without(explanation: Explanation, *ids: str) -> dict[str, Variant]:

@@ -29,11 +29,8 @@ def inner_part(frame: TestFrame, box: Box, margin: int = _FILTER_REACH) -> Box:
 
 def cropped(frame: TestFrame, planes: Sequence[Values], box: Box) -> list[Values]:
     """Crop one plane for each output component to a box of pixels."""
-    crops = []
-    for plane, component in zip(planes, frame.components, strict=True):
-        columns, rows = (_span(frame, box, axis, component.subsampled) for axis in (0, 1))
-        crops.append(plane[rows.start : rows.stop, columns.start : columns.stop])
-    return crops
+    spans = ([_span(frame, box, axis, component.subsampled) for axis in (0, 1)] for component in frame.components)
+    return [plane[y.start : y.stop, x.start : x.stop] for plane, (x, y) in zip(planes, spans, strict=True)]
 
 
 def sparse_model(frame: TestFrame, box: Box, error_sets: Sequence[Sequence[Values]]) -> FaultModel:

@@ -101,10 +101,8 @@ def read_words(
 def as_values(words: NDArray[Any], inside: NDArray[np.bool_]) -> Values:
     """Convert words to floats. Those that are not `inside` the frame become unknown."""
     values = words.astype(np.float32)
-    if words.dtype.kind == "f":
-        values = np.fmax(np.fmin(values, _LARGEST_VALUE), -_LARGEST_VALUE)
-    values[~inside] = np.nan
-    return values
+    values = np.fmax(np.fmin(values, _LARGEST_VALUE), -_LARGEST_VALUE) if words.dtype.kind == "f" else values
+    return np.where(inside, values, np.float32(np.nan))
 
 
 def codes_per_step(frame_format: FrameFormat) -> float:

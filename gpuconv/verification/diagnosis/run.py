@@ -93,7 +93,8 @@ def _search(frame: TestFrame) -> tuple[FaultModel, Explanation, Box, Explanation
         # Search again if the grid included unwritten samples, or if it missed the worst errors.
         worst = _size(cropped(frame, errors, inner_part(frame, written))).max_error
         seen = _size(model.errors(settings))
-        if _contains(written, searched) and (worst <= 2 * seen.max_error + 1 or seen.rms_error > MAX_NOISE):
+        is_written = all(0 <= searched[2 + i] - written[2 + i] <= written[i] - searched[i] for i in (0, 1))
+        if is_written and (worst <= 2 * seen.max_error + 1 or seen.rms_error > MAX_NOISE):
             break
         searched = written
         error_sets.append(errors)
@@ -105,10 +106,6 @@ def _search(frame: TestFrame) -> tuple[FaultModel, Explanation, Box, Explanation
             if is_evident(with_border, settings_of(wider := {**explanation, "no-clamp": variant}), settings, 0.9):
                 return with_border, wider, written, unwritten, _whole_frame_errors(frame, settings_of(wider))
     return model, explanation, written, unwritten, errors
-
-
-def _contains(outer: Box, inner: Box) -> bool:
-    return all(0 <= inner[2 + axis] - outer[2 + axis] <= outer[axis] - inner[axis] for axis in (0, 1))
 
 
 def _with_options(model: FaultModel, explanation: Explanation) -> Explanation:

@@ -104,14 +104,9 @@ class _Search:
 
     def pruned(self, explanation: Explanation) -> Explanation:
         """Remove the faults for which the evidence is too weak, one at a time and the least useful first."""
-        while smaller := [
-            without(explanation, id)
-            for id in explanation
-            if FAULTS[id].kind != "tolerated"
-            and not is_evident(self._model, self.settings(explanation), self.settings(without(explanation, id)))
-        ]:
-            explanation = self.cheapest(*smaller)
-        return explanation
+        smaller = (without(explanation, id) for id in explanation if FAULTS[id].kind != "tolerated")
+        as_good = [s for s in smaller if not is_evident(self._model, self.settings(explanation), self.settings(s))]
+        return self.pruned(self.cheapest(*as_good)) if as_good else explanation
 
     def additions(self, explanation: Explanation, ids: Iterable[str]) -> Iterable[Explanation]:
         """Return the explanations that have one more fault, or another variant of one fault."""
@@ -135,8 +130,7 @@ class _Search:
         for id in ids:
             # A shift is refined from its present value. Any other fault is chosen afresh.
             settings = settings_of(explanation if id == "shifted" else without(explanation, id))
-            for variant in self._variants(id, settings):
-                yield {**explanation, id: variant}
+            yield from ({**explanation, id: variant} for variant in self._variants(id, settings))
 
     def _best_of(self, best: Explanation, candidates: Iterable[Explanation]) -> Explanation:
         """Return the cheapest of `best` and the candidates. Stop early at a cheaper one that is exact."""
@@ -157,11 +151,9 @@ class _Search:
             yield from self.matrix_combinations(explanation)
         for id in explanation:
             rest = without(explanation, id)
-            if exact:
-                rivals = [other for other in ids if FAULTS[other].kind == "tolerated" or other in rest]
-            else:
-                rivals = [other for other in ids if (FAULTS[other].kind == "matrix") == (FAULTS[id].kind == "matrix")]
-            yield from self._with_each(rest, (other for other in rivals if other != id))
+            alike = of_kind("matrix") if FAULTS[id].kind == "matrix" else of_kind("other", "tolerated")
+            rivals = [*of_kind("tolerated"), *rest] if exact else alike
+            yield from self._with_each(rest, (other for other in ids if other in rivals and other != id))
 
     def _pairs(self, explanation: Explanation, ids: Sequence[str]) -> Iterator[Explanation]:
         """Yield the explanations with a pair of faults that hide each other.
@@ -169,8 +161,7 @@ class _Search:
         It ignores `ids`, because a fault that was misleading alone may be right as one of a pair.
         """
         value, exact = self.score(explanation)
-        if exact:
-            return
-        for first, second in faults.HIDDEN_PAIRS + (faults.SCRAMBLING_PAIRS if value > _SCRAMBLED_SCORE else ()):
+        pairs = faults.HIDDEN_PAIRS + (faults.SCRAMBLING_PAIRS if value > _SCRAMBLED_SCORE else [])
+        for first, second in () if exact else pairs:
             for with_first in islice(self._with_each(without(explanation, first, second), [first]), _PAIRED_VARIANTS):
                 yield from self._with_each(with_first, [second])

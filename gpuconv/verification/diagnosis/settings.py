@@ -1,7 +1,7 @@
 """The settings of the fault model, which say how a converter departs from the Spec. Every default means "no fault"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
@@ -91,17 +91,8 @@ class FaultSettings(NamedTuple):
     colour: ColourFaults = ColourFaults()
     storage: StorageFaults = StorageFaults()
 
-    @classmethod
-    def of(cls, changes: Mapping[str, Any]) -> "FaultSettings":
-        """Build settings from field names and values. Each goes to the stage that has a field of that name."""
-        stages: dict[type, dict[str, Any]] = {SamplingFaults: {}, ColourFaults: {}, StorageFaults: {}}
-        for name, value in changes.items():
-            stages[_STAGE_OF_FIELD[name]][name] = value
-        return cls(*(stage(**values) for stage, values in stages.items()))
-
 
 NO_FAULTS = FaultSettings()
-_STAGE_OF_FIELD = {member.name: type(stage) for stage in NO_FAULTS for member in fields(stage)}
 
 
 @dataclass(frozen=True)

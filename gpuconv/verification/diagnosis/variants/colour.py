@@ -47,10 +47,8 @@ def ranges(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
             yield Variant(f"{subject}'s chroma {fault} Luma is correct.", {key: (correct, wrong)}, rare=True)
     # In YUV, the extra conversion must repeat the correct one. The opposite one would cancel it, and give the wrong
     # range that is listed above.
-    for direction, action, side, correct in (
-        (1, "expands 16..235 to 0..255", "in", in_range),
-        (-1, "compresses 0..255 to 16..235", "out", out_range),
-    ):
+    for direction, side, correct in ((1, "in", in_range), (-1, "out", out_range)):
+        action = "expands 16..235 to 0..255" if direction > 0 else "compresses 0..255 to 16..235"
         for place in ("rgb", side) if correct == "limited" else ("rgb",):
             yield variant(f"The converter {action} once too often.", extra_range_change=(place, direction))
 

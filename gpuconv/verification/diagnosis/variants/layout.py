@@ -69,10 +69,9 @@ def _layout_text(format: PixelFormat) -> str:
 
 def paddings(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
     """Yield wrong strides and plane starts, in the input and in the output."""
-    for name, frame_format in (
-        ("in", taken_as(model.spec.source, settings.sampling.in_format, None)),
-        ("out", taken_as(model.frame.frame_format, settings.storage.out_format, None)),
-    ):
+    source = taken_as(model.spec.source, settings.sampling.in_format, None)
+    result = taken_as(model.frame.frame_format, settings.storage.out_format, None)
+    for name, frame_format in (("in", source), ("out", result)):
         correct, stride = padding_of(frame_format), measured_stride(model, settings, name, frame_format)
         for padding in dict.fromkeys(_likely_paddings(frame_format, stride)):
             # If the converter had skipped whole rows of the output, the file's length would have shown it.
@@ -131,11 +130,8 @@ def _padding_text(side: str, used: Padding, frame_format: FrameFormat) -> str:
 
 def _raw_options(frame_format: FrameFormat, padding: Padding) -> dict[str, object]:
     """Return the options that read a raw input with this padding, or `{}` if gpuconv would refuse them."""
-    options: dict[str, object] = {
-        "in_stride": ",".join(map(str, padding.strides)),
-        "in_planes": ",".join(map(str, padding.starts)),
-        "in_frame_bytes": frame_format.layout.frame_bytes,
-    }
+    strides, starts = (",".join(map(str, numbers)) for numbers in padding)
+    options = {"in_stride": strides, "in_planes": starts, "in_frame_bytes": frame_format.layout.frame_bytes}
     rows = padding.starts[1] // padding.strides[0] if len(padding.starts) > 1 else frame_format.size.height
     if padding == back_to_back(frame_format.format, frame_format.size, padding.strides[0], rows):
         options |= {"in_stride": padding.strides[0], "in_planes": None, "in_rows": rows}

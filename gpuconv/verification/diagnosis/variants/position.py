@@ -8,7 +8,7 @@ from itertools import product
 from gpuconv.model import matrices
 from gpuconv.model.colour import SITINGS
 from gpuconv.model.filters import FILTERS, KERNEL_RADII, WARP_TAPS
-from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Box, Orientation
+from gpuconv.model.geometry import FLIPS, ROTATIONS, UNROTATED, Orientation
 from gpuconv.model.text import listed
 from gpuconv.planning.spec import Spec
 from gpuconv.verification.diagnosis.fault_model import FaultModel
@@ -32,17 +32,10 @@ _SHIFT_DISTANCES = (_HALF, Fraction(1), Fraction(2), Fraction(4))  # The search 
 def flips(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
     """Yield each flip at each stage. The stage makes a difference if there is a crop, or if chroma is not centred."""
     for stage, (axes, title) in product(("flips", "out_flips"), _FLIP_TITLES.items()):
-        options = turning_options(model.spec.framing.rotation.then(Orientation(False, axes)))
+        wanted = model.spec.framing.rotation.then(Orientation(False, axes))
+        turns = product({None: UNROTATED, **ROTATIONS}.items(), {None: UNROTATED, **FLIPS}.items())
+        options = next({"rotate": rotate, "flip": flip} for (rotate, a), (flip, b) in turns if a.then(b) == wanted)
         yield Variant(f"The picture is {title}.", {stage: axes}, options if stage == "flips" else {})
-
-
-def turning_options(orientation: Orientation) -> dict[str, object]:
-    """Return the values of --rotate and --flip that give this orientation."""
-    return next(
-        {"rotate": rotate, "flip": flip}
-        for rotate, flip in product((None, *ROTATIONS), (None, *FLIPS))
-        if ROTATIONS.get(rotate or "", UNROTATED).then(FLIPS.get(flip or "", UNROTATED)) == orientation
-    )
 
 
 def filters(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
@@ -79,9 +72,7 @@ def chroma_samplings(model: FaultModel, settings: FaultSettings) -> Iterator[Var
     sitings += [(None, name) for name in SITINGS if result.is_subsampled and name != spec.result_colour.values.siting]
     sitings += [(name, name) for name in SITINGS if keeps_subsampling and name != spec.colour.values.siting]
     for name, siting in product(names, sitings):
-        if not (name or any(siting)) or (name == "nearest" and any(siting)):
-            continue
-        if name == correct and not spec.framing.resamples:
+        if name == ("nearest" if any(siting) else None) or (name == correct and not spec.framing.resamples):
             continue
         yield (plain := _chroma_variant(spec, name, *siting, unfiltered=False))
         if name == "nearest" and _can_upsample_first(spec, settings):
@@ -109,12 +100,9 @@ def _chroma_variant(
     # An option whose value is None is left out of the flags.
     shared = {"chroma_filter": filter, "in_siting": in_siting, "out_siting": out_siting}
     has_options = filter in (None, *FILTERS) and not (unfiltered and spec.framing.resamples)
-    return Variant(
-        f"Chroma is {listed(faults, 'and')}.",
-        {**shared, "chroma_antialias": False if unfiltered else None},
-        {**shared, "no_antialias": unfiltered} if has_options else {},
-        rare=filter not in (None, "nearest", "bilinear", "area"),
-    )
+    options = {**shared, "no_antialias": unfiltered} if has_options else {}
+    message, is_rare = f"Chroma is {listed(faults, 'and')}.", filter not in (None, "nearest", "bilinear", "area")
+    return variant(message, options, is_rare, **shared, chroma_antialias=False if unfiltered else None)
 
 
 def ratios(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
@@ -156,7 +144,7 @@ def warps(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
 
 def shifts(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
     """Yield the usual mistakes in pixel coordinates, and then the shifts that are near the present shift."""
-    spec, framing = model.spec, model.spec.framing
+    framing = model.spec.framing
     ratios = [Fraction(1) if framing.warp else Fraction(framing.crop[axis], framing.placed[axis]) for axis in (0, 1)]
     ratios = list(settings.sampling.ratios or ratios)
     if framing.warp:
@@ -173,24 +161,18 @@ def shifts(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
     moves = {(distance * x, distance * y) for distance, x, y in directions if distance <= 1 or not (x and y)}
     moves |= {(x * ratios[0], y * ratios[1]) for x, y in moves if max(abs(x), abs(y)) <= 1}
     for x, y in sorted(moves, key=lambda move: (abs(move[0]) + abs(move[1]), move)):
-        shift = (settings.sampling.shift[0] + x, settings.sampling.shift[1] + y)
-        if (x or y) and any(shift):
-            yield _shift_variant(spec, shift)
+        if (x or y) and any(shift := (settings.sampling.shift[0] + x, settings.sampling.shift[1] + y)):
+            yield _shift_variant(shift)
 
 
-def _shift_variant(spec: Spec, shift: tuple[Fraction, Fraction]) -> Variant:
+def _shift_variant(shift: tuple[Fraction, Fraction]) -> Variant:
     """Build one variant of `shifted`. A converter that reads further right moves the picture to the left."""
     moves = [
         f"{backwards if by > 0 else forwards} by {float(abs(by)):.3g} input {'pixel' if abs(by) == 1 else 'pixels'}"
         for by, backwards, forwards in zip(shift, ("left", "up"), ("right", "down"), strict=True)
         if by
     ]
-    framing, options = spec.framing, {}
-    keeps_geometry = not framing.resamples and framing.crop == framing.placed == Box(*framing.rotated)
-    if keeps_geometry and spec.result.format.model != "yuv":
-        warp = f"1,0,{float(-shift[0]):g},0,1,{float(-shift[1]):g}"
-        options = {"warp": warp, "filter": "bilinear", "border": "clamp"}
-    return variant(f"The picture is moved {listed(moves, 'and')}.", options, shift=shift)
+    return variant(f"The picture is moved {listed(moves, 'and')}.", shift=shift)
 
 
 def early_upsamplings(model: FaultModel, settings: FaultSettings) -> Iterator[Variant]:
