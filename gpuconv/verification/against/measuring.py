@@ -15,6 +15,7 @@ from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import Component
 from gpuconv.model.frames import FrameInfo
 from gpuconv.model.text import counted
+from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.spec import Spec, build_spec
 from gpuconv.system.host import usable_cores
 from gpuconv.verification.against.headerless import NoFrameError
@@ -32,15 +33,14 @@ class MeasuredFrame:
     """One frame under test, with its errors. `index` is the index of its input frame."""
 
     index: int
+    spec: Spec
     test_frame: TestFrame
     findings: Findings
 
     @property
     def severity(self) -> tuple[bool, float]:
-        """A key that orders frames from best to worst: whether the frame fails, and then its mean squared error."""
-        planes = self.findings.statistics.values()
-        squares = sum(plane.squares / plane.peak / plane.peak / plane.samples for plane in planes if plane.differing)
-        return any(plane.beyond for plane in planes), math.inf if math.isnan(squares) else squares
+        """A key that orders frames from best to worst: whether the frame fails, and then its PSNR."""
+        return bool(self.findings.causes()), -self.findings.psnr
 
 
 @dataclass
@@ -50,12 +50,14 @@ class Comparison:
     findings: Findings = field(default_factory=Findings)
     frames: int = 0
     worst: MeasuredFrame | None = None
+    min_psnr: float = math.inf
     mismatches: list[Cause] = field(default_factory=list)  # each of these fails the file, whatever its samples are
 
     def add_frame(self, frame: MeasuredFrame) -> None:
         """Add a frame's errors to the totals."""
         self.frames += 1
         self.findings.add(frame.findings)
+        self.min_psnr = min(self.min_psnr, frame.findings.psnr)
         if not self.worst or frame.severity > self.worst.severity:
             self.worst = frame
 
@@ -84,11 +86,11 @@ def compare(
     array_count = output.target.type.kind == "array" and count  # An array repeats frames to hold exactly so many.
     collect()
     with ThreadPoolExecutor(threads) as pool:
-        for info, spec, source in _input_frames(job, output):
+        for info, needs, spec, source in _input_frames(job, output):
             try:
                 frame = output.next_frame(spec, source, array_count or job.source.expected)
             except NoFrameError as error:
-                comparison.add_mismatches(error.cause)
+                comparison.add_mismatches(error.args[0])
                 break
             if not frame:
                 collect()
@@ -96,9 +98,7 @@ def compare(
                 break
             comparison.add_mismatches(*frame.mismatches)
             if frame.changes:
-                spec = build_spec(
-                    info.frame_format, replace(job.options, **frame.changes), info.layers, job.negotiation.needs
-                )
+                spec = build_spec(info.frame_format, replace(job.options, **frame.changes), info.layers, needs)
             frame_format = replace(spec.result, layout=frame.frame_format.layout)
             test_frame = TestFrame(spec, source, job.source.kind == "raw", frame.data, frame_format, [])
             pending.append(pool.submit(_measure_frame, info.index, test_frame, tolerance))
@@ -107,22 +107,23 @@ def compare(
             collect()
             if not comparison.frames:
                 raise job.source.nothing_selected(job.first.index)
-            if output.frames and output.frames > comparison.frames:
-                message = f"{output.name} holds {output.frames:,} frames, but should hold {comparison.frames:,}."
+            if (frames := output.count_frames()) > comparison.frames:
+                message = f"{output.name} holds {frames:,} frames, but should hold {comparison.frames:,}."
                 fix = "Write each selected frame once. Check that the program did not append to an old file."
                 comparison.add_mismatches(Cause("length", message, fix))
         collect()
     return comparison
 
 
-def _input_frames(job: Job, output: OutputUnderTest) -> Iterator[tuple[FrameInfo, Spec, Bytes]]:
+def _input_frames(job: Job, output: OutputUnderTest) -> Iterator[tuple[FrameInfo, OutputNeeds, Spec, Bytes]]:
     """Yield each selected input frame with its Spec. For an array, `--count` may repeat a frame."""
     for info, plan in job.planned_frames():
-        spec = plan.spec
+        needs = output.needs(plan.spec, usual := job.negotiation.needs)
+        spec = plan.spec if needs == usual else build_spec(info.frame_format, job.options, info.layers, needs)
         source = np.zeros(spec.input_bytes, np.uint8)
         if not job.reader.read_into(source.data, spec):
             return
-        yield from [(info, spec, source)] * (info.repeats if output.target.type.kind == "array" else 1)
+        yield from [(info, needs, spec, source)] * (info.repeats if output.target.type.kind == "array" else 1)
 
 
 def _too_few_frames(job: Job, output: OutputUnderTest, comparison: Comparison) -> Cause:
@@ -139,14 +140,10 @@ def _too_few_frames(job: Job, output: OutputUnderTest, comparison: Comparison) -
 
 def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> MeasuredFrame:
     """Measure one frame against the reference, and store the reference's planes in `test_frame.expected`."""
-    findings, spec, format = Findings(), test_frame.spec, test_frame.frame_format.format
-    test_frame.expected.extend(
-        np.empty(format.samples(part, spec.result.size)[::-1], np.float32) for part in test_frame.components
-    )
-    actual = {
-        part: values_of(test_frame.result, test_frame.frame_format, part)
-        for part in (*test_frame.components, *format.padding)
-    }
+    findings, spec, format = Findings(), test_frame.spec, test_frame.format
+    parts = (*format.components, *format.padding)
+    actual = {part: values_of(test_frame.result, test_frame.frame_format, part) for part in parts}
+    test_frame.expected.extend(np.empty(actual[part].shape, np.float32) for part in format.components)
     largest, spreads_nan = input_range(spec, test_frame.source)
     for part, rows, exact, trust in evaluate(spec, test_frame.source):
         if part == format.filler:  # Another program may put anything there.
@@ -159,7 +156,7 @@ def _measure_frame(index: int, test_frame: TestFrame, tolerance: float) -> Measu
         if part in test_frame.components:
             with np.errstate(over="ignore"):
                 test_frame.expected[test_frame.components.index(part)][rows] = exact
-    return MeasuredFrame(index, with_plain_formats(test_frame), findings)
+    return MeasuredFrame(index, spec, with_plain_formats(test_frame), findings)
 
 
 def _peak_and_limit(spec: Spec, part: Component, tolerance: float, largest: float) -> tuple[float, float]:
@@ -173,4 +170,4 @@ def _peak_and_limit(spec: Spec, part: Component, tolerance: float, largest: floa
         return peak, promised
     is_count = spec.result.format.is_numbers and not spec.result.format.is_float
     allowed = tolerance if is_count else tolerance * peak / 255
-    return peak, max(promised, allowed, 0 if spec.result.format.is_float else math.floor(allowed) + TOLERANCE)
+    return peak, max(promised, allowed, 0 if spec.result.format.is_float else float(np.floor(allowed)) + TOLERANCE)

@@ -16,7 +16,6 @@ from gpuconv.verification.diagnosis.memory import Indices, SampleGrid, Values
 _RUN_LENGTH = 4
 _SPREAD_RUNS = 9  # So many runs are spread over each axis.
 _WORST_RUNS = 4  # So many more go through the worst errors.
-_TILES = 6  # To find those, the frame is cut into so many tiles along each side.
 _BAND_ROWS = 96
 _FILTER_REACH = 4  # In pixels.
 
@@ -30,11 +29,8 @@ def inner_part(frame: TestFrame, box: Box, margin: int = _FILTER_REACH) -> Box:
 
 def cropped(frame: TestFrame, planes: Sequence[Values], box: Box) -> list[Values]:
     """Crop one plane for each output component to a box of pixels."""
-    crops = []
-    for plane, component in zip(planes, frame.components, strict=True):
-        columns, rows = (_span(frame, box, axis, component.subsampled) for axis in (0, 1))
-        crops.append(plane[rows.start : rows.stop, columns.start : columns.stop])
-    return crops
+    spans = ([_span(frame, box, axis, component.subsampled) for axis in (0, 1)] for component in frame.components)
+    return [plane[y.start : y.stop, x.start : x.stop] for plane, (x, y) in zip(planes, spans, strict=True)]
 
 
 def sparse_model(frame: TestFrame, box: Box, error_sets: Sequence[Sequence[Values]]) -> FaultModel:
@@ -72,15 +68,8 @@ def _span(frame: TestFrame, box: Box, axis: int, subsampled: bool) -> range:
 
 
 def _worst_positions(planes: Sequence[Values]) -> NDArray[np.float64]:
-    """Find the worst errors, at most one in each tile. Returns a row of x and a row of y, as fractions of the size."""
-    peaks = []
-    for plane in planes[:3]:
-        height, width = plane.shape
-        for top in range(0, height, tile_height := height // _TILES + 1):
-            for left in range(0, width, tile_width := width // _TILES + 1):
-                tile = np.fmax(np.abs(plane[top : top + tile_height, left : left + tile_width]), 0)
-                y, x = np.unravel_index(tile.argmax(), tile.shape)
-                peaks.append((-tile[y, x], (left + x + 0.5) / width, (top + y + 0.5) / height))
-    # The errors are negated, so the worst of a tile's planes comes last here and replaces the others.
-    by_tile = {(int(x * _TILES), int(y * _TILES)): (error, x, y) for error, x, y in sorted(peaks, reverse=True)}
-    return np.array([(x, y) for _, x, y in sorted(by_tile.values())[:_WORST_RUNS]]).reshape(-1, 2).T
+    """Find the worst error in each band of rows. Returns a row of x and a row of y, as fractions of the size."""
+    sizes = max((np.fmax(np.abs(plane), 0) for plane in planes[:3]), key=lambda sizes: sizes.max(initial=0))
+    bands = np.array_split(np.arange(len(sizes)), _WORST_RUNS) if sizes.size else []
+    rows = [band[sizes[band].max(axis=1).argmax()] for band in bands if band.size]
+    return np.array([[sizes[row].argmax() / sizes.shape[1] for row in rows], [row / len(sizes) for row in rows]])
