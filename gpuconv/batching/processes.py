@@ -67,7 +67,7 @@ class _Submitted(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        """Whether the task is quick, and fits in the pipe. Sending it then never waits for a worker that is replying."""
+        """Whether the task is quick, and fits in the pipe. Sending it then never waits for a busy worker."""
         entry = self.task.entry
         return self.task.input_bytes < _SMALL_BYTES and not (entry and len(entry.frames) > _SMALL_FRAME_LIST)
 

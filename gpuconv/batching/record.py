@@ -119,7 +119,7 @@ class BatchRecord:
                 yield line, position
 
     def _chunks(self, start: int) -> Iterator[tuple[bytes, int]]:
-        """Yield runs of complete lines from the position `start` on, without their last newline, and their positions."""
+        """Yield runs of complete lines from `start` on, without their last newline, and their positions."""
         rest = b""
         with self._append_lock(shared=True):
             end = os.fstat(self._file).st_size

@@ -31,7 +31,7 @@ def clip(tmp_path_factory):
     return beeping_clip(tmp_path_factory.mktemp("clip") / "in.mkv")
 
 
-def written(output, frames, times=None, **options):
+def written(output, frames, /, times=None, **options):
     with Writer(output, **options) as writer:
         for index, frame in enumerate(frames):
             writer.write(frame, time=times and times[index])
@@ -240,5 +240,5 @@ def test_a_list_and_a_limit_select_among_the_written_frames():
 
 @pytest.mark.parametrize("options", [{"frame": -1}, {"frames": ":-2"}, {"times": 0.1}, {"keyframes": True}], ids=str)
 def test_selections_that_need_a_file_are_refused(options):
-    with pytest.raises(UsageError, match="writer|in advance"):
+    with pytest.raises(UsageError, match=r"writer|in advance"):
         Writer("out.npy", **options)

@@ -1,6 +1,7 @@
 """A JPEG shows the same picture as a PNG, whether it is encoded from RGB or from planes. Other programs decode it."""
 
 import io
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -53,7 +54,7 @@ def is_from_planes(report):
         ({"format": "v210", "matrix": "bt709"}, {}, "422", True),
         ({"format": "yuyv"}, {}, "422", True),
         ({"format": "nv21", "matrix": "bt709"}, {"rotate": 90, "flip": "h"}, "420", True),
-        ({"matrix": "bt709"}, {"crop": "34x22+7+5"}, "420", True),
+        ({"matrix": "bt709"}, {"crop": "56x42+7+5"}, "420", True),
         ({"matrix": "bt709"}, {"resize": "100x70"}, "420", True),
         ({"matrix": "bt709"}, {"subsampling": "422"}, "422", True),
         ({"format": "i444", "matrix": "bt709"}, {"subsampling": 420}, "420", True),
@@ -83,7 +84,9 @@ def test_the_colours_and_their_places_are_those_of_a_png(source, options, subsam
 def test_ffmpeg_reads_the_same_colours():
     options = waves(matrix="bt709")
     gpuconv.convert("in.raw", "a.jpg", quality=100, **options)
-    decoded = ffmpeg("-i", "a.jpg", "-vf", "zscale,format=gbrp", "-pix_fmt", "rgb24", "-f", "image2pipe", "-c", "png", "-")
+    decoded = ffmpeg(
+        "-i", "a.jpg", "-vf", "zscale,format=gbrp", "-pix_fmt", "rgb24", "-f", "image2pipe", "-c", "png", "-"
+    )
     assert np.abs(pixels(io.BytesIO(decoded)) - np.load("waves.npy").astype(int))[2:-2, 2:-2].mean() < 1.1
 
 
@@ -98,7 +101,9 @@ def test_a_flat_picture_of_any_size_is_flat_up_to_its_edges(size, subsampling):
     np.save("flat.npy", np.full((*size[::-1], 3), (200, 60, 30), np.uint8))
     gpuconv.convert("flat.npy", "in.raw", format="i420", out_matrix="bt709")
     gpuconv.convert("in.raw", "a.jpg", in_format="i420", in_size=size, in_matrix="bt709", subsampling=subsampling)
-    assert subsampling_of("a.jpg") == subsampling and np.abs(pixels("a.jpg") - np.load("flat.npy").astype(int)).max() <= 2
+    assert (
+        subsampling_of("a.jpg") == subsampling and np.abs(pixels("a.jpg") - np.load("flat.npy").astype(int)).max() <= 2
+    )
 
 
 def test_margins_have_the_fill_colour():
@@ -113,7 +118,7 @@ def test_planes_keep_the_colour_profile():
     gpuconv.convert("in.raw", "a.png", **options)
     with Image.open("a.jpg") as jpeg, Image.open("a.png") as png:
         assert jpeg.info["icc_profile"] == png.info["icc_profile"]
-    assert np.abs(np.asarray(shown("a.jpg"), int) - shown("a.png")).mean() < 2
+    assert np.abs(np.asarray(shown(Path("a.jpg")), int) - shown(Path("a.png"))).mean() < 2
 
 
 def test_reports_and_manifests_describe_the_rgb_picture(tmp_path):

@@ -58,7 +58,12 @@ def test_an_image_type_needs_an_encoder():
 
 def test_every_encoding_option_belongs_to_an_output_type():
     encoding = {name for name, declared in DECLARATIONS.items() if declared.group == "Encoding"}
-    assert {name for row in OUTPUT_TYPES for name in row.options} == encoding - {"number", "container", "tile"}
+    assert {name for row in OUTPUT_TYPES for name in row.options} == encoding - {
+        "number",
+        "container",
+        "tile",
+        "out_fps",
+    }
 
 
 def test_no_two_types_share_a_suffix_or_a_title():

@@ -104,7 +104,7 @@ def test_a_bad_out_array_is_refused(call, out, named):
         (lambda: gpuconv.resize(A > 0, (4, 4)), "holds bool"),
         (lambda: gpuconv.convert(A, "a.png"), "gpuconv.Converter"),
         (lambda: gpuconv.verify(A), "ndarray"),
-        (lambda: gpuconv.read(b"a.png"), "bytes"),
+        (lambda: gpuconv.read(["a.png"]), "not a list"),
         (lambda: gpuconv.convert("a.png", None), "output takes"),
         (lambda: gpuconv.convert("a.png", "b.png", progress=True), "progress takes"),
         (lambda: gpuconv.Converter(**RGB, overlay=A, overlay_size="60000x60000"), "overlay array is 60000x60000"),

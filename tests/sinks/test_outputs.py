@@ -104,7 +104,8 @@ def test_the_manifest(here):
             "transfer": "sdr",
             "colorspace": "srgb",
             "stream": 0,
-            "dedupe": None,
+            **dict.fromkeys(["dedupe", "times", "limit"]),
+            "keyframes": False,
             "deinterlace": False,
         },
         "transform": [[0.5, 0, 0], [0, 0.5, 0], [0, 0, 1]],
@@ -149,7 +150,9 @@ def test_a_large_png_is_whole_and_small(kind, channels, dtype):
     assert np.array_equal(found[..., [2, 1, 0, 3][:channels]] if channels > 1 else found, image)
 
 
-@pytest.mark.parametrize("output", ["x.bmp", "x.v210", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%099d.png", ""])
+@pytest.mark.parametrize(
+    "output", ["x.bmp", "x.gray10p", "x.avi", "v1.2", "%d.npy", "%d_%d.png", "%d", "%099d.png", ""]
+)
 def test_other_outputs_are_refused(here, output):
     with pytest.raises(UsageError, match=r"does not write|A pattern takes|is empty"):
         gpuconv.convert(CLIP, output)

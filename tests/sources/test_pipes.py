@@ -265,7 +265,7 @@ def test_lists_keyframes_and_limits():
     assert piped_frames(data, frames=[41, 3]) == [full[3], full[41]]
     assert piped_frames(data, keyframes=True, start=0.1) == full[20::20]
     assert piped_frames(data, start=1, fps=5, limit=2, dedupe=True) == [full[25], full[30]]
-    assert [index for index, _, _ in piped_frames(stream("png"), times=[0.05, 1])] == [1, 25]
+    assert [index for index, _, _ in piped_frames(stream("png"), times=[0.05, 1], in_fps=25)] == [1, 25]
     with pytest.raises(InputError, match="has 60 frames, so there is no frame 60"):
         piped_frames(data, frames=[3, 60])
 

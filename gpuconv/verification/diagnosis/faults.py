@@ -67,7 +67,8 @@ Explanation: TypeAlias = Mapping[str, Variant]
 def settings_of(explanation: Explanation) -> FaultSettings:
     """Return the settings that switch on every fault of an explanation. Each change goes to its own stage."""
     changes = [change for fault in explanation.values() for change in fault.changes.items()]
-    return FaultSettings(*(type(off)(**{key: new for key, new in changes if key in vars(off)}) for off in NO_FAULTS))
+    stages = (type(stage)(**{key: new for key, new in changes if key in vars(stage)}) for stage in NO_FAULTS)
+    return FaultSettings._make(stages)
 
 
 def without(explanation: Explanation, *ids: str) -> dict[str, Variant]:

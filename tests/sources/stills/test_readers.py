@@ -276,7 +276,8 @@ def test_a_colour_profile_is_carried_over(tmp_path, name):
 
 
 def test_jpeg_quality_and_chroma(tmp_path):
-    source, results = SAMPLES / "gradients_255x143.i420", []
+    source, results = tmp_path / "rgb.png", []
+    gpuconv.convert(SAMPLES / "gradients_255x143.i420", source)
     for quality in (None, 90, 89, 30):
         gpuconv.convert(source, tmp_path / "a.JPEG", quality=quality, overwrite=True)
         with Image.open(tmp_path / "a.JPEG") as image:

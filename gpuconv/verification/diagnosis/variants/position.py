@@ -33,7 +33,7 @@ def flips(model: FaultModel, _: FaultSettings) -> Iterator[Variant]:
     """Yield each flip at each stage. The stage makes a difference if there is a crop, or if chroma is not centred."""
     for stage, (axes, title) in product(("flips", "out_flips"), _FLIP_TITLES.items()):
         wanted = model.spec.framing.rotation.then(Orientation(False, axes))
-        turns = product({None: UNROTATED, **ROTATIONS}.items(), {None: UNROTATED, **FLIPS}.items())
+        turns = product([(None, UNROTATED), *ROTATIONS.items()], [(None, UNROTATED), *FLIPS.items()])
         options = next({"rotate": rotate, "flip": flip} for (rotate, a), (flip, b) in turns if a.then(b) == wanted)
         yield Variant(f"The picture is {title}.", {stage: axes}, options if stage == "flips" else {})
 
