@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,8 +37,8 @@ if __name__ == "__main__":
     with Pool(int(sys.argv[3])) as pool:
         pool.map(shrink, sorted(Path(sys.argv[1]).iterdir()))
 """
-# Each set of photos has a longer side in pixels, and a number of different sizes.
-PHOTOS = ((1920, 2), (1024, 200), (500, 200))
+# Each set of photos has a longer side in pixels, a number of different sizes, and a number of photos.
+PHOTOS = ((1920, 2, 1000), (1024, 200, 1000), (500, 200, 1500))
 
 
 class Run(NamedTuple):
@@ -60,8 +61,8 @@ def run(*command: object, fresh: Path | None = None) -> Run:
     return Run(time.perf_counter() - started, usage.ru_maxrss / 1000, printed)
 
 
-def batch(inputs: Path, out: Path, template: str, *flags: str, fresh: bool = True) -> Run:
-    command = (GPUCONV, "batch", inputs, "--output", out / template, "--device", "cpu", "--quiet", "--json", *flags)
+def batch(inputs: Path, out: Path, template: str, *flags: str, fresh: bool = True, program: Path = GPUCONV) -> Run:
+    command = (program, "batch", inputs, "--output", out / template, "--device", "cpu", "--quiet", "--json", *flags)
     return run(*command, fresh=out if fresh else None)
 
 
@@ -81,12 +82,12 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
     table.compare("40 two-second 720p clips to PNG", seconds["ours"], seconds["theirs"], "FFmpeg", 4)
 
 
-def photos(table: Table, folder: Path, rounds: int) -> None:
+def photos(table: Table, folder: Path, rounds: int, baseline: Path | None = None) -> None:
     sources = [Image.fromarray(rgb) for rgb in pictures(DEVELOPMENT | HELD_OUT).values() if min(rgb.shape[:2]) >= 720]
-    for side, size_count in PHOTOS:
+    for side, size_count, count in PHOTOS:
         inputs, ours, theirs = (folder / f"{name}{side}" for name in ("photos", "ours", "theirs"))
         inputs.mkdir()
-        for number in range(1000):
+        for number in range(count):
             variant = number % size_count
             size = (side, side * 3 // 4 - variant // 2)[:: -1 if variant % 2 else 1]
             if number < 200:
@@ -98,11 +99,17 @@ def photos(table: Table, folder: Path, rounds: int) -> None:
             "ours": lambda i=inputs, o=ours, f=flags: batch(i, o, "{name}.jpg", *f).seconds,
             "theirs": lambda i=inputs, o=theirs: run(sys.executable, "-c", POOL, i, o, usable_cores(), fresh=o).seconds,
         }
+        if baseline:
+            contenders["baseline"] = lambda i=inputs, f=flags: (
+                batch(i, folder / "old", "{name}.jpg", *f, program=baseline).seconds
+            )
         seconds = interleaved(rounds, contenders)
         our_picture, their_picture = (np.asarray(Image.open(outputs / "0.jpg"), float) for outputs in (ours, theirs))
         assert np.abs(our_picture - their_picture).mean() < 1.5, "gpuconv and Pillow made different pictures."
-        work = f"1,000 JPEG photos of {side} pixels, in {size_count} sizes, to 256-pixel JPEGs"
+        work = f"{count:,} JPEG photos of {side} pixels, in {size_count} sizes, to 256-pixel JPEGs"
         table.compare(work, seconds["ours"], seconds["theirs"], "Pillow", 1)
+        if baseline:
+            table.compare(work, seconds["ours"], seconds["baseline"], "the baseline")
 
 
 def many(table: Table, folder: Path, rounds: int) -> None:
@@ -136,7 +143,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, help="Run only this part of the benchmark.")
     parser.add_argument("--rounds", type=int, default=3, help="Run each compared command this many times.")
+    parser.add_argument("--baseline", type=Path, help="Also time this `gpuconv` program on the photos.")
     arguments = parser.parse_args()
+    parts["photos"] = partial(photos, baseline=arguments.baseline)
     table = Table(f"Batches, on {usable_cores()} cores of {processor()}")
     for name in [arguments.only] if arguments.only else parts:
         with tempfile.TemporaryDirectory() as folder:

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import imageio_ffmpeg
 
@@ -31,16 +32,6 @@ for number in itertools.count():
     if not read:
         break
     cv2.imwrite(f"{number:06d}.png", cv2.resize(frame, size, interpolation=cv2.INTER_AREA) if size else frame)
-"""
-READ_FROM_SOCKET = """
-import os, socket, sys
-ours, theirs = socket.socketpair()
-theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * 2**20)
-os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 1)])
-theirs.close()
-frame = bytearray(1920 * 1080 * 3 // 2)
-while ours.recv_into(frame, 0, socket.MSG_WAITALL):
-    pass
 """
 
 
@@ -73,8 +64,8 @@ def peak_megabytes(command: Command, folder: Path) -> float:
     return sum(sorted(peaks.values())[-2:]) * 1024 / 1e6
 
 
-def gpuconv(*arguments: str | Path) -> Command:
-    return [GPUCONV, "convert", *arguments, "--device", "cpu", "--quiet"]
+def gpuconv(*arguments: str | Path, program: Path = GPUCONV) -> Command:
+    return [program, "convert", *arguments, "--device", "cpu", "--quiet"]
 
 
 def time_commands(commands: Mapping[str, Command], scratch: Path, rounds: int) -> dict[str, list[float]]:
@@ -83,48 +74,59 @@ def time_commands(commands: Mapping[str, Command], scratch: Path, rounds: int) -
     return interleaved(rounds, runs, warm_up=False)
 
 
-def to_png(table: Table, clip: Path, scratch: Path) -> None:
-    commands = {
-        "ours": gpuconv(clip, "."),
-        "default": [*FFMPEG, "-i", clip, "%06d.png"],
-        "quick": [*FFMPEG, "-i", clip, "-compression_level", "1", "-pred", "up", "%06d.png"],
-        "opencv": [sys.executable, "-c", OPENCV, clip],
-    }
-    times = time_commands(commands, scratch, ROUNDS)
-    sizes = {name: [path.stat().st_size for path in (scratch / name).glob("*.png")] for name in commands}
-    if len(set(map(len, sizes.values()))) > 1:
+class Comparison(NamedTuple):
+    """One of gpuconv's commands, and the peers that do the same work."""
+
+    work: str
+    arguments: tuple[str, ...]  # those of `gpuconv convert`, after the input
+    ffmpeg: dict[str, tuple[str, float]]  # For each name, FFmpeg's arguments after the input, and the target.
+    opencv: tuple[str, ...] | None = None  # the size, if OpenCV does this work too
+    rounds: int = 3 * ROUNDS
+
+
+COMPARISONS = {
+    "jpeg": Comparison("To JPEG", ("%06d.jpg",), {"FFmpeg with -q:v 2": ("-q:v 2 %06d.jpg", 1)}),
+    "tensor": Comparison(
+        "To a 224x224 float tensor",
+        ("x.npy", "--resize", "224x224", "--layout", "chw", "--dtype", "float32"),
+        {"FFmpeg": ("-vf scale=224:224 -pix_fmt gbrpf32le -f rawvideo x.raw", 0.85)},
+    ),
+    "png": Comparison(
+        "To PNG",
+        (".",),
+        {"FFmpeg's defaults": ("%06d.png", 14.5), "FFmpeg at level 1": ("-compression_level 1 -pred up %06d.png", 3.2)},
+        opencv=(),
+        rounds=ROUNDS,
+    ),
+    "small": Comparison(
+        "To 640x360 PNG",
+        (".", "--resize", "640x360"),
+        {"FFmpeg": ("-vf scale=640:360 %06d.png", 3.9)},
+        opencv=("640", "360"),
+        rounds=2 * ROUNDS - 1,
+    ),
+}
+
+
+def compare(row: Comparison, baseline: Path | None, table: Table, clip: Path, scratch: Path) -> None:
+    commands = {name: [*FFMPEG, "-i", clip, *flags.split()] for name, (flags, _) in row.ffmpeg.items()}
+    if row.opencv is not None:
+        commands["OpenCV"] = [sys.executable, "-c", OPENCV, clip, *row.opencv]
+    if baseline:
+        commands["the baseline"] = gpuconv(clip, *row.arguments, program=baseline)
+    commands["decoding alone"] = [*FFMPEG, "-i", clip, "-f", "null", "-"]
+    times = time_commands({"ours": gpuconv(clip, *row.arguments), **commands}, scratch, row.rounds)
+    for name in commands:
+        table.compare(row.work, times["ours"], times[name], name, row.ffmpeg[name][1] if name in row.ffmpeg else 0)
+
+    images = {name: list((scratch / name).glob("0*.*g")) for name in times if name != "decoding alone"}
+    if len(set(map(len, images.values()))) > 1:
         sys.exit("The commands wrote different numbers of frames.")
-    table.compare("To PNG", times["ours"], times["default"], "FFmpeg's defaults", 8)
-    table.compare("To PNG", times["ours"], times["quick"], "FFmpeg at level 1", 1.7)
-    table.compare("To PNG", times["ours"], times["opencv"], "OpenCV")
-    size, quick, opencv = (sum(sizes[name]) / sum(sizes["default"]) for name in ("ours", "quick", "opencv"))
-    measured = f"{size:.2f} times that with FFmpeg's defaults; FFmpeg at level 1, {quick:.2f}; OpenCV, {opencv:.2f}"
-    table.row("Size of the PNG files", measured, "at most 1.25", size <= 1.25)
-
-
-def to_small(table: Table, clip: Path, scratch: Path) -> None:
-    commands = {
-        "ours": gpuconv(clip, ".", "--resize", "640x360"),
-        "ffmpeg": [*FFMPEG, "-i", clip, "-vf", "scale=640:360", "%06d.png"],
-        "opencv": [sys.executable, "-c", OPENCV, clip, "640", "360"],
-    }
-    times = time_commands(commands, scratch, ROUNDS)
-    table.compare("To 640x360 PNG", times["ours"], times["ffmpeg"], "FFmpeg", 2.5)
-    table.compare("To 640x360 PNG", times["ours"], times["opencv"], "OpenCV")
-
-
-def to_array(table: Table, clip: Path, scratch: Path) -> None:
-    commands = {
-        "ours": gpuconv(clip, "x.npy", "--resize", "224x224", "--layout", "chw", "--dtype", "float32"),
-        "ffmpeg": [*FFMPEG, "-i", clip, "-vf", "scale=224:224", "-pix_fmt", "gbrpf32le", "-f", "rawvideo", "x.raw"],
-        "decoding": [*FFMPEG, "-i", clip, "-f", "null", "-"],
-        "socket": [sys.executable, "-S", "-c", READ_FROM_SOCKET, *FFMPEG, "-i", clip, "-f", "rawvideo", "-"],
-    }
-    times = time_commands(commands, scratch, 3 * ROUNDS)
-    table.compare("To a 224x224 float array", times["ours"], times["ffmpeg"], "FFmpeg", 0.75)
-    for name, work in (("decoding", "Decoding alone"), ("socket", "Decoding, and reading the frames from a socket")):
-        ratio = median_ratio(times["ffmpeg"], times[name])
-        table.row(work, f"{statistics.median(times[name]):.2f} s; {ratio:.2f} times as fast as FFmpeg's conversion")
+    if images["ours"]:
+        ours, *others = (sum(path.stat().st_size for path in paths) for paths in images.values())
+        shares = "; ".join(f"{ours / size:.2f} of {name}" for name, size in zip(commands, others, strict=False))
+        target = ("at most 1.25", ours <= 1.25 * others[0]) if row is COMPARISONS["png"] else ()
+        table.row(f"{row.work}: the size of the files", shares, *target)
 
 
 def starting(table: Table, clip: Path, scratch: Path) -> None:
@@ -179,10 +181,13 @@ def memory(table: Table, clip: Path, scratch: Path) -> None:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (to_png, to_small, to_array, starting, larger, memory)}
+    others = {part.__name__: part for part in (starting, larger, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, help="Run only this part of the benchmark.")
-    only = parser.parse_args().only
+    parser.add_argument("--only", choices=[*COMPARISONS, *others], help="Run only this part of the benchmark.")
+    parser.add_argument("--baseline", type=Path, help="Also time this `gpuconv` program, such as an earlier release.")
+    arguments = parser.parse_args()
+    only, baseline = arguments.only, arguments.baseline and arguments.baseline.absolute()
+    parts = {name: partial(compare, row, baseline) for name, row in COMPARISONS.items()} | others
     title = f"{processor()}, {usable_cores()} cores; FFmpeg {imageio_ffmpeg.get_ffmpeg_version()}"
     table = Table(title, name="" if only else "commands")
     with tempfile.TemporaryDirectory() as scratch:
