@@ -1,6 +1,7 @@
 """Compares `gpuconv batch` with FFmpeg under xargs and with a Pillow process pool, and times it on very many inputs."""
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -10,7 +11,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import imageio_ffmpeg
 import numpy as np
@@ -84,8 +85,9 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
 
 def photos(table: Table, folder: Path, rounds: int, baseline: Path | None = None) -> None:
     sources = [Image.fromarray(rgb) for rgb in pictures(DEVELOPMENT | HELD_OUT).values() if min(rgb.shape[:2]) >= 720]
+    flags = ("--resize", "256x256", "--fit", "inside")
     for side, size_count, count in PHOTOS:
-        inputs, ours, theirs = (folder / f"{name}{side}" for name in ("photos", "ours", "theirs"))
+        inputs = folder / f"photos{side}"
         inputs.mkdir()
         for number in range(count):
             variant = number % size_count
@@ -94,17 +96,17 @@ def photos(table: Table, folder: Path, rounds: int, baseline: Path | None = None
                 sources[number % len(sources)].resize(size).save(inputs / f"{number}.jpg", quality=90)
             else:
                 shutil.copy(inputs / f"{number % 200}.jpg", inputs / f"{number}.jpg")
-        flags = ("--resize", "256x256", "--fit", "inside")
-        contenders: dict[str, Any] = {
-            "ours": lambda i=inputs, o=ours, f=flags: batch(i, o, "{name}.jpg", *f).seconds,
-            "theirs": lambda i=inputs, o=theirs: run(sys.executable, "-c", POOL, i, o, usable_cores(), fresh=o).seconds,
+        # Each run has a new folder. After many files have been removed, some file systems create files slowly.
+        folders = (folder / f"{side}-{number}" for number in itertools.count())
+        runs = {
+            "ours": lambda out, i=inputs: batch(i, out, "{name}.jpg", *flags),
+            "theirs": lambda out, i=inputs: run(sys.executable, "-c", POOL, i, out, usable_cores()),
         }
         if baseline:
-            contenders["baseline"] = lambda i=inputs, f=flags: (
-                batch(i, folder / "old", "{name}.jpg", *f, program=baseline).seconds
-            )
+            runs["baseline"] = lambda out, i=inputs: batch(i, out, "{name}.jpg", *flags, program=baseline)
+        contenders = {name: lambda start=start, new=folders: start(next(new)).seconds for name, start in runs.items()}
         seconds = interleaved(rounds, contenders)
-        our_picture, their_picture = (np.asarray(Image.open(outputs / "0.jpg"), float) for outputs in (ours, theirs))
+        our_picture, their_picture = (np.asarray(Image.open(folder / f"{side}-{n}/0.jpg"), float) for n in (0, 1))
         assert np.abs(our_picture - their_picture).mean() < 1.5, "gpuconv and Pillow made different pictures."
         work = f"{count:,} JPEG photos of {side} pixels, in {size_count} sizes, to 256-pixel JPEGs"
         table.compare(work, seconds["ours"], seconds["theirs"], "Pillow", 1)

@@ -230,9 +230,10 @@ class Worker:
 
         def describe(file: str | Path) -> Entry:
             """Return `entry` with the size, the head and the time of the complete file or manifest."""
-            is_file, damaged = os.path.isfile(file), any(source.was_damaged for source in job.reader.sources)
-            head, time = (file_head(file), os.stat(file).st_mtime_ns) if is_file else ("", 0)
-            size = sink.bytes_written + sink.bytes_kept if entry.pattern else os.path.getsize(file)
+            damaged = any(source.was_damaged for source in job.reader.sources)
+            status = os.stat(file) if not entry.pattern or os.path.isfile(file) else None
+            head, time = (file_head(file), status.st_mtime_ns) if status else ("", 0)
+            size = status.st_size if status and not entry.pattern else sink.bytes_written + sink.bytes_kept
             return entry._replace(bytes=size, head=head, time=time, damaged=damaged, frames=frames.text())
 
         def announce(file: Path) -> None:
