@@ -21,14 +21,16 @@ struct Chunk {
 
 constexpr int SECOND_ROW = 0, SHARES_ROW = 4, OVERLAID_ROW = 6, COVERAGE_ROW = 10, OPERAND_ROWS = 11;
 
-// Applies a step of StepKind K to the first Count channels of a chunk.
-template <int K, int Count>
+// Applies a step of StepKind K to the first Count channels of a chunk. With ThenClamp, it also applies the next step,
+// which must be a CLAMP of the same channels.
+template <int K, int Count, bool ThenClamp = false>
 void run_step(const Real* step_numbers, const Chunk& given) {
     // With copies, the compiler knows that the stores below cannot change them. The chunk is not passed by value,
     // because the caller's wide copy of fields that it has just written would wait for every earlier store.
     const Chunk chunk = given;
     Real numbers[STEP_NUMBERS];
     memcpy(numbers, step_numbers, sizeof numbers);
+    const Real white = ThenClamp ? step_numbers[STEP_NUMBERS] : 0;
     for (int x = 0; x < chunk.count; x += LANES) {
         // The compiler drops the loads that this step does not use.
         const auto operand = [&](int row) { return load(chunk.operands + row * CHUNK_PITCH + x); };
@@ -42,6 +44,7 @@ void run_step(const Real* step_numbers, const Chunk& given) {
         UNROLL for (int c = 0; c < 2; ++c) operands.shares[c] = operand(SHARES_ROW + c);
         operands.coverage = operand(COVERAGE_ROW);
         apply_step<K, Count>(numbers, pixel, operands);
+        if constexpr (ThenClamp) apply_step<CLAMP, Count>(&white, pixel, operands);
         UNROLL for (int c = 0; c < Count; ++c) store(chunk.pixels[c] + x, pixel[c]);
     }
 }
@@ -103,6 +106,10 @@ class Strip {
             with_constant<PQ, HLG, GAMMA, ROLL_OFF, SRGB, LINEARISE, POWER, FROM_PQ, TO_PQ, TO_HLG>(
                 step.kind, [&](auto K) { steps_[s] = run_colour_step<K.value>; });
 #endif
+            // A colour matrix is usually followed by a clamp, and one visit to the pixels serves both.
+            if (step.kind == CLAMP && step.count == 3 && s > 0 && steps_[s - 1] == run_step<MATRIX, 3>) {
+                steps_[s - 1] = run_step<MATRIX, 3, true>, steps_[s] = nullptr;
+            }
         }
     }
 
@@ -124,7 +131,7 @@ class Strip {
             const int kind = structure.steps[s].kind;
             if (kind == FILL && (structure.sampler == WARP ? covered : !find_coverage(x, y, count))) continue;
             if (kind == OVERLAY && !read_overlay(x, y, count)) continue;
-            steps_[s](static_cast<const Real*>(work.numbers) + s * STEP_NUMBERS, chunk);
+            if (steps_[s]) steps_[s](static_cast<const Real*>(work.numbers) + s * STEP_NUMBERS, chunk);
         }
         writer.write(chunk.pixels, x, y, count);
     }
