@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from gpuconv.guessing.candidates import Candidate
     from gpuconv.verification.results import Verification
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BatchProgress",
