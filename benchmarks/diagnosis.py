@@ -16,7 +16,6 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from importlib import import_module
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -290,7 +289,7 @@ def unlisted_case(set_name: str, number: int, picture: int) -> judging.Outcome:
 
 def unlisted_row(table: Table, pool: ProcessPoolExecutor, set_name: str, pictures: int) -> None:
     """Print the rate of false causes for one set of unlisted faults, and list each false cause."""
-    faults = len(import_module(f"benchmarks.unlisted.{set_name}").BUGS)
+    faults = len(judging.bugs_of(set_name))
     cases = zip(*product([set_name], range(faults), range(pictures)), strict=True)
     outcomes = [outcome for outcome in pool.map(unlisted_case, *cases) if outcome.kind != "hidden"]
     counts = Counter(outcome.kind for outcome in outcomes)

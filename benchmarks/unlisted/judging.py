@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuconv
+from benchmarks.unlisted.converters import BUGS, JOBS, Bug
 from gpuconv.model.formats import FORMATS
 
 SIZE = (160, 96)
@@ -36,8 +37,6 @@ TRUE_CAUSES = {
         "table_index_is_signed": "signed",
         "mirrored_column_lacks_minus_one": "shifted",
         "grid_sized_for_source": "unwritten",
-    },
-    "held_out": {
         "chroma_mask_lacks_complement": "chroma-index",
         "chroma_uses_thread_row": "chroma-index",
         "ten_bit_results_packed_unshifted": "scale",
@@ -77,7 +76,9 @@ TRUE_CAUSES = {
         "channel_inside_row": "layout stride",
         "mirrored_with_width": "shifted",
         "rows_reversed_as_bytes": "rb-swapped",
+        "clip_table_offset_forgotten": "offset",
     },
+    "held_out": {},
 }
 
 
@@ -86,6 +87,10 @@ class Outcome(NamedTuple):
 
     kind: str  # "false", "explained", "located", "silent", or "hidden" if the picture does not show the fault
     description: str
+
+
+def bugs_of(set_name: str) -> list[Bug]:
+    return BUGS[import_module(f"benchmarks.unlisted.{set_name}").__name__]
 
 
 def _methods(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -103,9 +108,8 @@ def _methods(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 def judge(set_name: str, number: int, rgb: np.ndarray, describes_methods: bool) -> Outcome:
     """Check one fault on one picture. If the options do not describe the converter's methods, those are true causes."""
-    module = import_module(f"benchmarks.unlisted.{set_name}")
-    bug = module.BUGS[number]
-    options, correct = module.JOBS[bug.job]
+    bug = bugs_of(set_name)[number]
+    options, correct = JOBS[bug.job]
     frame = gpuconv.Converter(in_format="rgb", in_size=SIZE, format=options["in_format"], device="cpu")(rgb)
     frame = frame.ravel().view(np.uint8)
     output, true = bug.convert(frame.copy(), *SIZE), set(TRUE_CAUSES[set_name].get(bug.name, "").split())
