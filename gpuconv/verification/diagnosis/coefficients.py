@@ -73,6 +73,10 @@ class _StandardMatch(NamedTuple):
     matrix: Affine  # The standard matrix with those faults.
     effects: Affine  # For each fitted number, how many 8-bit steps its difference from `matrix` moves the samples.
 
+    @property
+    def has_one_difference(self) -> bool:
+        return bool(np.sort(self.effects, axis=None)[-2] < max(4 * _NOTICEABLE_EFFECT, self.effects.max() / 8))
+
 
 def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[Explanation]) -> Explanation:
     """Split a fitted matrix into ordinary faults and the fault `coefficients`.
@@ -105,6 +109,10 @@ def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[E
     far_off = np.count_nonzero(np.abs(matrix - best.matrix)[:, :3] > 0.3 * usual.max(axis=1, keepdims=True))
     if far_off > 2 or any((sizes.max(axis) < 0.2 * usual.max(axis)).any() for axis in (0, 1)):
         return {}
+    if np.linalg.cond(matrix[:, :3]) > 20 * np.linalg.cond(best.matrix[:, :3]):  # So does one that repeats a row.
+        return {}
+    if not best.has_one_difference:  # Other gains and offsets may then be nearer only by chance.
+        best = match(without(best.faults, "range", "offset"), best.standard)
     matrix[:, 3] += half_code * truncation_counts(best.matrix, settings_of(best.faults).colour)
     fit = variant(_message(spec, matrix, best), fitted_matrix=tuple(map(tuple, matrix.tolist())))
     return {**best.faults, "coefficients": fit}
@@ -126,7 +134,7 @@ def _message(spec: Spec, fitted: Affine, nearest: _StandardMatch) -> str:
     title = _STANDARDS[nearest.standard]
     if effects.max() < 4 * _NOTICEABLE_EFFECT:
         detail = f"They are the coefficients of {title}."
-    elif np.sort(effects, axis=None)[-2] < max(4 * _NOTICEABLE_EFFECT, effects.max() / 8):
+    elif nearest.has_one_difference:
         detail = f"{worst}. All the others match {title}, which has {usual:.3f} there."
     else:
         detail = f"{worst}, but {title} has {usual:.3f} there. That is the largest difference."

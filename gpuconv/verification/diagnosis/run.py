@@ -23,8 +23,12 @@ from gpuconv.verification.results import Cause, ErrorSize
 _MAX_SEARCHES = 3
 _WRAPPED_ERROR = 200  # A sample that is off by more 8-bit steps than this may have wrapped around.
 _SAME_SCORE = 0.01  # Two scores that differ by no more than this are equally good.
-# Lossy compression can imitate these.
-_FINE_FAULTS = ("truncation", "chroma-sampling", "filter", "coefficients", *of_kind("tolerated"))
+# Correct converters often differ in these ways.
+_METHODS = ("truncation", "chroma-sampling", "filter", *of_kind("tolerated"))
+# Enough faults together can imitate almost any other. So no more than this many are believed, apart from the methods,
+# unless they give the exact picture.
+_MAX_FAULTS = 2
+_FINE_FAULTS = (*_METHODS, "coefficients")  # Lossy compression can imitate these.
 
 
 class Diagnosis(NamedTuple):
@@ -70,7 +74,8 @@ def diagnose(frame: TestFrame, *, lossy: bool = False) -> Diagnosis:
         measured = inner_part(frame, written, math.ceil(max(map(abs, settings.sampling.shift))))
         remaining = _size(cropped(frame, errors, measured))
         helps = not ids or round(remaining.rms_error, 2) < round(error.rms_error, 2)
-        if helps and leaves_only(remainder, frame, settings.storage, errors, inner_part(frame, measured)):
+        is_likely = remainder == "rounding" or len(set(faults) - set(_METHODS)) <= _MAX_FAULTS
+        if helps and is_likely and leaves_only(remainder, frame, settings.storage, errors, inner_part(frame, measured)):
             variants |= _with_options(model, faults)
             causes = [Cause(id, variants[id].message, FAULTS[id].fix, as_flags(variants[id].options)) for id in ids]
             tolerated = [variant.message for variant in without(variants, *ids).values()]

@@ -11,6 +11,7 @@ from gpuconv.verification.diagnosis.memory import Values
 from gpuconv.verification.diagnosis.settings import StorageFaults, variant
 
 _WRONG = 2.0  # A sample is wrong if it is off by more 8-bit steps than this.
+_NEW_BYTES = (0, 0xCD)  # A new buffer is cleared, or is filled with the mark of a debugging allocator.
 _BLOCK_SIZES = (256, 128, 64, 32, 16, 8, 4, 2)
 
 
@@ -22,14 +23,12 @@ def varied_part(frame: TestFrame) -> Box:
 
 
 def is_blank(frame: TestFrame) -> bool:
-    """Return whether every sample of the output has the same value, and that value is wrong for most of them.
+    """Return whether the whole output looks like a new buffer, and that is wrong for most samples.
 
     A wrong warp that misses the picture gives the same, so with a warp this shows nothing.
     """
-    sample_bytes = frame.format.sample_bytes
-    words = np.frombuffer(frame.result, f"u{sample_bytes}", len(frame.result) // sample_bytes)
-    is_flat = not frame.spec.framing.warp and (words == words[0]).all()
-    return bool(is_flat and np.mean(np.abs(frame.errors[0]) > _WRONG) > 0.5)
+    is_new = not frame.spec.framing.warp and any((frame.result == byte).all() for byte in _NEW_BYTES)
+    return bool(is_new and np.mean(np.abs(frame.errors[0]) > _WRONG) > 0.5)
 
 
 def find_unwritten(
