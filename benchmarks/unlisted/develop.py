@@ -12,6 +12,7 @@ from benchmarks.unlisted.converters import (
     OUT_W,
     STD,
     WARP,
+    bgr_to_i420,
     bgra,
     blend,
     bug,
@@ -1141,3 +1142,71 @@ def padded_tile_read_unpadded(f, w, h):
     tiles = f.reshape(h // 16, 16, w // 16, 16, 3).transpose(0, 2, 1, 3, 4)
     padded = np.pad(tiles, [(0, 0), (0, 0), (0, 0), (0, 1), (0, 0)]).reshape(h // 16, w // 16, -1)
     return rgb_rotate(padded[..., :768].reshape(tiles.shape).transpose(0, 2, 1, 3, 4), w, h)
+
+
+@bug("nv12_to_rgb")
+def luma_gain_left_out(f, w, h):
+    """16 is subtracted from luma but the result is not multiplied by 1.164."""
+    matrix = DECODE.copy()
+    matrix[:, 0] = 1
+    return u8(mix(*nv12(f, w, h), matrix))
+
+
+@bug("nv12_to_rgb")
+def upload_omits_chroma(f, w, h):
+    """Only width * height bytes are copied to the device, so the chroma plane is all zeros."""
+    return nv12_to_rgb(np.where(np.arange(f.size) < w * h, f, 0), w, h)
+
+
+@bug("i420_to_bgra")
+def analogue_yuv_coefficients(f, w, h):
+    """The chroma coefficients are the analogue YUV ones, 1.140, 0.395, 0.581 and 2.032, instead of those of YCbCr."""
+    matrix = DECODE.copy()
+    matrix[:, 1:] = [[0, 1.140], [-0.395, -0.581], [2.032, 0]]
+    return bgra(u8(mix(*i420(f, w, h), matrix)))
+
+
+@bug("p010_to_rgb")
+def low_byte_dropped(f, w, h):
+    """Only the high byte of each word is used, so the two lowest bits are cut off before the conversion."""
+    return nv12_to_rgb(f[1::2], w, h)
+
+
+@bug("rgb_to_nv12")
+def block_sum_halved(f, w, h):
+    """The RGB sum of a 2x2 block is shifted right by one instead of two, which doubles the chroma."""
+    image = pixels(f, w, h)
+    _, u, v = yuv(2 * down(image))
+    return join_nv12(yuv(image)[0], u, v)
+
+
+@bug("rgb_to_nv12")
+def accumulators_not_reset(f, w, h):
+    """The chroma accumulators are divided in place and cleared only per row, so each average leaks into the next."""
+    y, u, v = yuv420(pixels(f, w, h))
+    chroma = np.dstack([u, v]) - 128
+    for x in range(1, w // 2):
+        chroma[:, x] += chroma[:, x - 1] / 4
+    return join(y, chroma + 128)
+
+
+@bug("bgr_to_i420")
+def chroma_weights_in_rgb_order(f, w, h):
+    """The luma code was adapted to BGR but the chroma code still takes the first byte as red."""
+    image = pixels(f, w, h)
+    _, u, v = yuv420(image)
+    return join(yuv(image[..., ::-1])[0], u, v)
+
+
+@bug("bgr_to_i420")
+def v_plane_placed_as_for_422(f, w, h):
+    """The V plane is placed w * h / 2 bytes after the U plane, so it falls outside the buffer and V stays zero."""
+    out = bgr_to_i420(f, w, h)
+    out[w * h * 5 // 4 :] = 0
+    return out
+
+
+@bug("rgb_to_gray")
+def each_term_shifted_separately(f, w, h):
+    """Each fixed-point product is shifted down before the sum, so three fractions are lost."""
+    return u8((pixels(f, w, h) * [77, 150, 29] >> 8).sum(-1))

@@ -111,8 +111,8 @@ def explain_fit(model: FaultModel, fitted: FaultSettings, candidates: Iterable[E
         return {}
     if np.linalg.cond(matrix[:, :3]) > 20 * np.linalg.cond(best.matrix[:, :3]):  # So does one that repeats a row.
         return {}
-    if not best.has_one_difference:  # Other gains and offsets may then be nearer only by chance.
-        best = match(without(best.faults, "range", "offset"), best.standard)
+    if not best.has_one_difference or any(fault.rare for fault in best.faults.values()):
+        best = match({}, best.standard)  # Those faults may bring the matrix nearer only by chance.
     matrix[:, 3] += half_code * truncation_counts(best.matrix, settings_of(best.faults).colour)
     fit = variant(_message(spec, matrix, best), fitted_matrix=tuple(map(tuple, matrix.tolist())))
     return {**best.faults, "coefficients": fit}

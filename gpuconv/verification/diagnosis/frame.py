@@ -96,14 +96,14 @@ class TestFrame:
 
     @cached_property
     def blank_components(self) -> list[int]:
-        """The indices of both chroma planes, and of alpha, if they hold only zeros where they should not."""
+        """The indices of the planes of chroma and alpha that hold only zeros where they should not."""
 
         def is_blank(index: int) -> bool:
             component, grid = self.components[index], self._whole_grid(index)
             words, _ = memory.read_words(self.result, self.frame_format, component, grid, NO_FLIPS)
             return not words.any() and bool(np.median(self.exact[index]) > 8)
 
-        chroma = [1, 2] if self.format.model == "yuv" and is_blank(1) and is_blank(2) else []
+        chroma = [index for index in (1, 2) if self.format.model == "yuv" and is_blank(index)]
         return [*chroma, 3] if self.format.has_alpha and is_blank(3) else chroma
 
     def _whole_grid(self, index: int) -> SampleGrid:

@@ -25,9 +25,8 @@ _WRAPPED_ERROR = 200  # A sample that is off by more 8-bit steps than this may h
 _SAME_SCORE = 0.01  # Two scores that differ by no more than this are equally good.
 # Correct converters often differ in these ways.
 _METHODS = ("truncation", "chroma-sampling", "filter", *of_kind("tolerated"))
-# Enough faults together can imitate almost any other. So no more than this many are believed, apart from the methods,
-# unless they give the exact picture.
-_MAX_FAULTS = 2
+_MAX_FAULTS = 2  # apart from the methods, unless they give the exact picture
+_MIN_FITTED_ERROR = 3.0  # Below this RMS, in 8-bit steps, a fitted matrix may only imitate coarse arithmetic.
 _FINE_FAULTS = (*_METHODS, "coefficients")  # Lossy compression can imitate these.
 
 
@@ -74,13 +73,20 @@ def diagnose(frame: TestFrame, *, lossy: bool = False) -> Diagnosis:
         measured = inner_part(frame, written, math.ceil(max(map(abs, settings.sampling.shift))))
         remaining = _size(cropped(frame, errors, measured))
         helps = not ids or round(remaining.rms_error, 2) < round(error.rms_error, 2)
-        is_likely = remainder == "rounding" or len(set(faults) - set(_METHODS)) <= _MAX_FAULTS
-        if helps and is_likely and leaves_only(remainder, frame, settings.storage, errors, inner_part(frame, measured)):
+        is_likely = helps and _is_likely(faults, remainder, error)
+        if is_likely and leaves_only(remainder, frame, settings.storage, errors, inner_part(frame, measured)):
             variants |= _with_options(model, faults)
             causes = [Cause(id, variants[id].message, FAULTS[id].fix, as_flags(variants[id].options)) for id in ids]
             tolerated = [variant.message for variant in without(variants, *ids).values()]
             return Diagnosis(remainder, causes, tolerated, error, remaining)
     return Diagnosis(None, [], [], error, error)
+
+
+def _is_likely(faults: Explanation, remainder: str, error: ErrorSize) -> bool:
+    """Return whether the faults are simple enough to believe. Enough of them together can imitate almost any other."""
+    gross = without(faults, *_METHODS)
+    is_simple = len(gross) <= _MAX_FAULTS and ("coefficients" not in gross or error.rms_error > _MIN_FITTED_ERROR)
+    return sum(variant.rare for variant in gross.values()) < 2 and (is_simple or remainder == "rounding")
 
 
 def _search(frame: TestFrame) -> tuple[FaultModel, Explanation, Box, Explanation, list[Values]]:
@@ -123,7 +129,8 @@ def _with_options(model: FaultModel, explanation: Explanation) -> Explanation:
         rivals = [rival for rival in FAULTS[id].variants(model, settings_of(without(result, id))) if rival.options]
         identical = [rival for rival in rivals if rival.changes == chosen.changes]
         as_good = (rival for rival in rivals if score(model, settings_of({**result, id: rival})).value <= limit)
-        result[id] = next(iter(identical if identical or chosen.options else as_good), chosen)
+        is_settled = chosen.options or "coefficients" in result  # Beside a fitted matrix, any rival scores as well.
+        result[id] = next(iter(identical if identical or is_settled else as_good), chosen)
     return result
 
 
