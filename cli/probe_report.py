@@ -13,7 +13,8 @@ def probe_text(probe: Probe) -> str:
     properties = [f"{label:<11}{printable(text)}" for label, text in _properties(probe)]
     candidates = ["candidates, best first"] if probe.candidates else []
     for rank, candidate in enumerate(probe.candidates, 1):
-        candidates += [f"{rank}. {candidate.summary}", f"   {printable(candidate.command)}"]
+        confidence = "confident" if candidate.confident else "not confident"
+        candidates += [f"{rank}. {candidate.summary} ({confidence})", f"   {printable(candidate.command)}"]
     return "\n\n".join("\n".join(lines) for lines in (properties, candidates, probe.notes) if lines)
 
 

@@ -19,6 +19,7 @@ MAX_LOADED_BYTES = 80 << 20
 MAX_MISSING_BYTES = 4 << 20
 # Bytes that are this far apart belong to the same channel, whether a pixel takes 1, 2, 3, 4, 6 or 8 bytes.
 COMMON_PERIOD = 24
+ALL = slice(None)
 
 _BLOCK_BYTES = 4096
 _MAX_BLOCKS = 512
@@ -46,12 +47,15 @@ class Dump:
         size = np.dtype(dtype).itemsize
         return np.ndarray((count, row_bytes // size), dtype, self.bytes, start, (stride, size))
 
-    def component(self, frame_format: FrameFormat, part: Component) -> Samples:
-        """Return a view of one component of the first frame that has detail."""
+    def component(self, frame_format: FrameFormat, part: Component, rows: slice = ALL, columns: slice = ALL) -> Samples:
+        """Return some rows and columns of one component of the first frame that has detail."""
         format, plane = frame_format.format, frame_format.layout.planes[part.plane]
         width, height = format.samples(part, frame_format.size)
         start = self.frame_start(frame_format.layout.frame_bytes) + plane.offset + part.offset
-        return np.ndarray((height, width), format.dtype, self.bytes, start, (plane.stride, part.step))
+        if format.packing:
+            blocks = self.rows("uint8", start, plane.stride, height, plane.row_bytes)[rows]
+            return unpack(blocks, format, part, np.arange(width)[columns])
+        return np.ndarray((height, width), format.dtype, self.bytes, start, (plane.stride, part.step))[rows, columns]
 
     def _find_first_detail(self) -> int:
         """Return the offset of the middle of the first block that is not blank."""
@@ -61,6 +65,16 @@ class Dump:
         blocks = self.rows("uint8", 0, _BLOCK_BYTES, count, _BLOCK_BYTES)[::interval]
         detail = (blocks[:, COMMON_PERIOD:] != blocks[:, :-COMMON_PERIOD]).mean(axis=1)
         return int(np.argmax(detail >= _MIN_DETAIL_SHARE * detail.max())) * interval * _BLOCK_BYTES + _BLOCK_BYTES // 2
+
+
+def unpack(rows: Samples, format: PixelFormat, part: Component, columns: Samples) -> Samples:
+    """Return some columns of a component, from the bytes of packed rows. MIPI's low bits are left as zeros."""
+    assert format.packing
+    fields = format.packing.fields_of(part.name)
+    starts, bits = np.array([field.start for field in fields]), fields[0].bits
+    byte, bit = np.divmod(columns // len(fields) * 8 * part.step + starts[columns % len(fields)], 8)
+    words = rows[:, byte] | rows[:, (byte + 1) % rows.shape[1]].astype(np.uint16) << 8
+    return np.asarray((words >> bit & 2**bits - 1) << format.depth - bits)
 
 
 def code_values(samples: Samples, format: PixelFormat) -> CodeValues:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, code_values, distance, spread
+from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, code_values, distance, spread, unpack
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 
@@ -32,15 +32,26 @@ def picture_continues(dump: Dump, dtype: str, stride: int, offset: int) -> bool:
     return bool(across <= _CONTINUITY_RATIO * max(before, after) and _CONTINUITY_RATIO * across < diagonal)
 
 
+def likely_plane_ends(dump: Dump, stride: int, heights: range) -> list[int]:
+    """Return the few numbers of rows after which the content changes most sharply, with a preference for early ones."""
+    ends = np.arange(heights.start, min(heights.stop, dump.loaded // stride + 1))
+    rows = dump.rows("uint8", 0, stride, ends.max(initial=0) + 2, stride)[:, spread(stride, _SAMPLED_COLUMNS)]
+    steps = np.abs(np.diff(rows.astype(np.float32), axis=0)).mean(axis=1) + 2
+    sharpness = steps[ends - 1] / np.minimum(steps[ends - 2], steps[ends])
+    return [int(ends[index]) for index in np.argsort(-sharpness / np.sqrt(ends))[:8] if sharpness[index] > 1.5]
+
+
 def is_picture(dump: Dump, frame_format: FrameFormat) -> bool:
     """Return whether, in some channel, samples are closer to those below them than to distant ones.
 
     If they are not, the content is flat or is noise.
     """
-    for part in frame_format.format.components:
-        plane = dump.component(frame_format, part)
-        grid = spread(len(plane) - 1, 4 * _SAMPLED_ROWS), spread(plane.shape[1], _SAMPLED_COLUMNS)
-        above, below = (code_values(view[grid], frame_format.format) for view in (plane[:-1], plane[1:]))
+    format = frame_format.format
+    for part in format.components:
+        width, height = format.samples(part, frame_format.size)
+        step, columns = spread(height - 1, 4 * _SAMPLED_ROWS).step, spread(width, _SAMPLED_COLUMNS)
+        pairs = slice(0, -1, step), slice(1, None, step)
+        above, below = (code_values(dump.component(frame_format, part, rows, columns), format) for rows in pairs)
         distant = np.roll(below, [side // 3 for side in below.shape], axis=(0, 1))
         if distance(above, below) < _MAX_NEIGHBOUR_RATIO * distance(above, distant):
             return True
@@ -62,7 +73,7 @@ def content_evidence(dump: Dump, frame_format: FrameFormat) -> float:
     if frame_format.format.model == "yuv" and len(frame_format.layout.planes) > 1:
         start = dump.frame_start(frame_format.layout.frame_bytes)
         evidence += 1.5 * _seam(dump, frame_format, start + frame_format.layout.planes[1].offset) - 1.5
-        evidence += _chroma_layout_evidence(dump, frame_format) + _colour_evidence(dump, frame_format)
+        evidence += _chroma_layout_evidence(dump, frame_format) + colour_evidence(dump, frame_format)
     return evidence
 
 
@@ -74,15 +85,19 @@ def _log_ratio(larger: float, smaller: float, limit: float) -> float:
 def _sample_rows(dump: Dump, frame_format: FrameFormat, start: int, count: int, plane: int = 0) -> CodeValues:
     """Return a sparse grid of `count` rows from byte `start` on. The rows have the stride and length of a plane's."""
     layout, format = frame_format.layout.planes[plane], frame_format.format
-    rows = dump.rows(format.dtype, start, layout.stride, count, layout.row_bytes)
-    return code_values(rows[spread(count, _SAMPLED_ROWS), spread(rows.shape[1], _SAMPLED_COLUMNS)], format)
+    dtype = "uint8" if format.packing else format.dtype
+    rows = dump.rows(dtype, start, layout.stride, count, layout.row_bytes)[spread(count, _SAMPLED_ROWS)]
+    if format.packing:
+        width = frame_format.size.width
+        return code_values(unpack(rows, format, format.components[0], np.r_[spread(width, _SAMPLED_COLUMNS)]), format)
+    return code_values(rows[:, spread(rows.shape[1], _SAMPLED_COLUMNS)], format)
 
 
 def _distance_at(dump: Dump, frame_format: FrameFormat, plane: int, lag: int) -> float:
     """Return the mean difference between a plane's samples and the samples `lag` bytes later."""
     layout = frame_format.layout.planes[plane]
     start, count = dump.frame_start(frame_format.layout.frame_bytes) + layout.offset, max(layout.rows - 2, 0)
-    lag -= lag % frame_format.format.sample_bytes
+    lag -= lag % (format.packing.bytes if (format := frame_format.format).packing else format.sample_bytes)
     return distance(*(_sample_rows(dump, frame_format, offset, count, plane) for offset in (start, start + lag)))
 
 
@@ -158,7 +173,7 @@ def _chroma_layout_evidence(dump: Dump, frame_format: FrameFormat) -> float:
     return weight * (min(_log_ratio(half, below, 0.3), _log_ratio(double, below, 0.3)) + beside)
 
 
-def _colour_evidence(dump: Dump, frame_format: FrameFormat) -> float:
+def colour_evidence(dump: Dump, frame_format: FrameFormat) -> float:
     """Reward chroma that varies less than luma, has its edges where luma has them, and gives colours within RGB."""
     format = frame_format.format
     y, u, v = (dump.component(frame_format, part) for part in format.components[:3])

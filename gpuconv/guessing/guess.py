@@ -7,6 +7,7 @@ from gpuconv.engine.reader import Reader
 from gpuconv.errors import ConversionWarning
 from gpuconv.filetypes.contact_sheet import ContactSheet, Panel
 from gpuconv.guessing.candidates import Candidate, list_candidates
+from gpuconv.guessing.confidence import is_confident
 from gpuconv.guessing.dump import Dump
 from gpuconv.guessing.search import KnownLayout, candidate_layouts
 from gpuconv.guessing.strides import dividing_strides, likely_strides
@@ -41,13 +42,16 @@ def guess_layout(name: str, options: Options, preview: str | None) -> tuple[list
     layouts, notes = candidate_layouts(dump, strides, known), []
     if strides and not layouts:
         layouts = candidate_layouts(dump, dividing_strides(dump), known)
+    if not (confident := is_confident(dump, layouts)):
+        layouts += candidate_layouts(dump, strides, known, trailing=True)
+        layouts.sort(key=lambda layout: -layout.evidence)
     if not layouts and known != from_flags and (layouts := candidate_layouts(dump, strides, from_flags)):
         known, notes = from_flags, ["The file's name does not fit its length, so these layouts come from the content."]
     if not layouts:
         reason = _NOTHING_FITS.format(stride=max(strides, key=lambda lag: strides[lag])) if strides else _NO_ROWS
         return [], [reason, "No preview was written, because there are no candidates."] if sheet else [reason]
 
-    candidates, doubts = list_candidates(name, dump.length, layouts, known, _repeated_options(options))
+    candidates, doubts = list_candidates(name, dump, layouts, confident or is_confident(dump, layouts), known, _repeated_options(options))
     if sheet:
         panels = [_panel(name, rank, candidate, dump) for rank, candidate in enumerate(candidates[:_MAX_PANELS], 1)]
         sheet.write(panels, columns=2, max_side=_MAX_PANEL_SIDE)
@@ -65,8 +69,6 @@ def _known_layouts(name: str, options: Options) -> tuple[KnownLayout, KnownLayou
 def _repeated_options(options: Options) -> dict[str, str | int]:
     """Return the user's options that each candidate's command must repeat, because its layout does not imply them."""
     repeated: dict[str, str | int] = {"in_offset": options.in_offset} if options.in_offset else {}
-    if options.in_stride and len(options.in_stride) > 1:
-        repeated["in_stride"] = ",".join(map(str, options.in_stride))
     return repeated | {name: str(getattr(options, name)) for name in options.given_in("Input colour", "Input time")}
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuconv.guessing.dump import CodeValues, Dump, Samples, code_values, spread
+from gpuconv.guessing.dump import ALL, CodeValues, Dump, Samples, code_values, spread
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 
@@ -23,24 +23,24 @@ _CERTAIN, _LIKELY, _DOUBTFUL, _UNALIGNED, _INVISIBLE = 4.0, 0.5, -2.0, -1.0, -0.
 def likely_sizes(dump: Dump, stored: FrameFormat) -> dict[Size, float]:
     """Return the likely sizes of the picture, each with its evidence. The size of `stored` includes all padding."""
     format, is_yuv = stored.format, stored.format.model == "yuv"
-    parts = [dump.component(stored, part) for part in format.components]
-    planes = parts[:1] if is_yuv else parts
+    yuv = [dump.component(stored, part) for part in format.components] if is_yuv and format.is_plain else []
     across, down = format.subsampling
 
     def lines(rows: slice, columns: slice) -> CodeValues:
-        return code_values(np.stack([plane[rows, columns] for plane in planes], axis=-1), format)
+        planes = [dump.component(stored, part, rows, columns) for part in format.components[: 1 if is_yuv else 4]]
+        return code_values(np.stack(planes, axis=-1), format)
 
     def heights(width: int) -> dict[int, float]:
-        fill_start = _fill_start([part[:, : max(1, width // across)] for part in parts], down) if is_yuv else None
-        rows = lines(slice(None), spread(width, _SAMPLED_LINES))
+        fill_start = _fill_start([part[:, : max(1, width // across)] for part in yuv], down) if yuv else None
+        rows = lines(ALL, spread(width, _SAMPLED_LINES))
         ends = _picture_ends(rows, fill_start, len(rows))
         return ends | _invisible_ends(rows, width) if _likeliest(ends) == len(rows) else ends
 
     # The padding at the right disturbs the rows, and the padding below disturbs the columns. So a rough height comes
     # first, from the left half of the rows. Its last row is left out, because the file may lack that row's padding.
     rough = max(_likeliest(heights(-(-stored.size.width // 2))) - 1, 1)
-    columns = lines(spread(rough, _SAMPLED_LINES), slice(None)).swapaxes(0, 1)
-    fill_start = _fill_start([part[: max(1, rough // down - 1)].T for part in parts], across) if is_yuv else None
+    columns = lines(spread(rough, _SAMPLED_LINES), ALL).swapaxes(0, 1)
+    fill_start = _fill_start([part[: max(1, rough // down - 1)].T for part in yuv], across) if yuv else None
     widths = _picture_ends(columns, fill_start, stored.layout.planes[0].stride)
     if format.is_subsampled and len(stored.layout.planes) == 1:
         # At an odd width, the last pair of a packed row holds its luma twice.

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, distance, spread
+from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, code_values, distance, spread, unpack
 from gpuconv.guessing.padding import NOISE_THRESHOLD, lines_before_noise
 from gpuconv.model.formats import FORMATS, PixelFormat
 
 _SAMPLED_ROWS = 192
 _TOP_ROWS = 24
+_BAND_ROWS, _MAX_BANDS = 10, 16
+_MIN_MOSAIC_RATIO = 2.2
 _MIN_LOW_BYTE_SHARE = 0.15
 _MIN_TEN_BIT_SHARE = 0.7
 _NEARLY_ALL = 0.9  # a share that leaves room for padding
 _PERIOD_DIP = 0.85  # a lag is a period if the difference there is below this share of the difference at one lag less
+_MAX_PACKED_COST = 0.95
 _UNEVEN_RATIO = 1.3
 _MIN_UNEVEN_SHARE = 0.65
 _NOISY_ROW_THRESHOLD = 45
@@ -19,9 +22,45 @@ _MAX_CHROMA_DEVIATION = 10
 _MIN_PACKED_SHARE = 0.8  # of the rows; in NV24, two thirds of them are interleaved
 
 
+def bayer_formats(dump: Dump, stride: int) -> list[PixelFormat]:
+    """Return the Bayer format that the content shows at this stride, if any. Its order is RGGB or GRBG.
+
+    In a mosaic, the mean of each of the four places in a 2x2 cell differs from those beside and below it. Only the two
+    greens, which lie on a diagonal, agree.
+    """
+    if stride < 40 or not (bands := dump.loaded // stride // _BAND_ROWS):
+        return []
+    rows = dump.rows("uint8", 0, stride, bands * _BAND_ROWS, stride).reshape(bands, _BAND_ROWS, -1)
+    length = min(stride // 4 * 2, 960)
+    rows = rows[spread(bands, _MAX_BANDS), :, :length].reshape(-1, length)
+    words = np.ascontiguousarray(rows).view("<u2")
+    depth = sensor_depth(2 * int(np.median(words)))
+    readings = {"8": rows, str(depth): words} if stride % 2 == 0 else {}
+    for grey in (FORMATS["gray10p"], FORMATS["gray12p"]):
+        columns = np.arange(rows.shape[1] * 8 // grey.depth)
+        readings[f"{grey.depth}p"] = unpack(rows, grey, grey.components[0], columns)
+    scores = {}
+    for name, samples in readings.items():
+        s = samples.astype(np.float32).reshape(-1, _BAND_ROWS, samples.shape[1])
+        detail = 4 * s[:, 1:-1, 1:-1] - s[:, :-2, 1:-1] - s[:, 2:, 1:-1] - s[:, 1:-1, :-2] - s[:, 1:-1, 2:]
+        cells = detail[..., : detail.shape[2] // 8 * 8].reshape(len(s), 4, 2, -1, 4, 2).mean(axis=(1, 4))
+        a, b, c, d = (cells[:, y, :, x] for y in (0, 1) for x in (0, 1))
+        sides = min(distance(a, b) + distance(c, d), distance(a, c) + distance(b, d)) / 2
+        scores[f"bayer_rggb{name}"], scores[f"bayer_grbg{name}"] = (sides / (distance(*greens) + 0.05) for greens in ((b, c), (a, d)))
+    least = max(_MIN_MOSAIC_RATIO, max(scores.values()) / 1.5)
+    return [FORMATS[name] for name in sorted(scores, key=lambda name: -scores[name]) if scores[name] > least]
+
+
+def sensor_depth(code: int) -> int:
+    """Return the fewest bits that hold this code, among those that sensors use in a 16-bit word."""
+    return next((depth for depth in (10, 12, 14) if code < 2**depth), 16)
+
+
 def likely_formats(dump: Dump, stride: int) -> list[PixelFormat]:
     """Return the formats that the content allows. Of two that differ only in channel order, the commoner is listed."""
     rows = dump.rows("uint8", 0, stride, dump.loaded // stride, stride)
+    if packed := _packed_name(rows):
+        return [FORMATS[packed]]
     rows = rows[spread(len(rows), _SAMPLED_ROWS), : _bytes_before_noise(rows[:_TOP_ROWS])]
     if rows.shape[1] > 2 * COMMON_PERIOD:  # leave out the rows that are flat or noise
         varies = (rows[:, COMMON_PERIOD:] != rows[:, :-COMMON_PERIOD]).any(axis=1)
@@ -34,6 +73,33 @@ def likely_formats(dump: Dump, stride: int) -> list[PixelFormat]:
     if (values[:, 1:] == values[:, :-1]).mean() > _NEARLY_ALL:  # a test pattern's flat areas hide the sample width
         names = f"{_8_bit_names(values)} {names}"
     return [FORMATS[name] for name in dict.fromkeys(names.split())]
+
+
+def _packed_name(rows: Samples) -> str | None:
+    """Return the format whose samples share bytes, if the rows have one. Only their left half is examined."""
+    step, length = spread(len(rows) - 1, _SAMPLED_ROWS // 2).step, min(rows.shape[1] // 8 * 4, 1200)
+    above, below = (np.ascontiguousarray(part[::step, :length]) for part in (rows[:-1], rows[1:]))
+    if length < 16:
+        return None
+
+    def cost(dtype: str, *widths: int) -> float:
+        """Return roughly the bits that the differences between rows take, if words are split into such fields."""
+        fields = zip(np.cumsum([0, *widths]).tolist(), widths, strict=False)
+        pairs = ([(part.view(dtype) >> start & 2**bits - 1).astype(np.float32) for part in (above, below)] for start, bits in fields)
+        return sum(float(np.log2(1 + 4 * np.abs(first - second)).sum()) for first, second in pairs)
+
+    # The low bits of MIPI are like noise, or are all zero. Bytes of any other format never stand out in every five.
+    steps = np.abs(above.astype(np.float32) - below).mean(axis=0)[: length // 15 * 15]
+    five, three = (steps.reshape(-1, period).mean(axis=0) for period in (5, 3))
+    if five[4] > 2 * five[:4].max() or five[4] < five[:4].min() / 4:
+        return "gray10p"
+    if three[2] > 2 * three[:2].max() + 5:
+        return "gray12p"
+    plain = _MAX_PACKED_COST * min(cost("u1", 8), cost("<u2", 16), cost("<u2", 6, 10))
+    if cost("<u4", 10, 10, 10, 2) < min(plain, cost("<u2", 5, 6, 5)):
+        samples = (above.view("<u4")[..., None] >> np.array([0, 10, 20]) & 1023).reshape(len(above), -1)
+        return "v210" if _period(samples.astype(np.float32)) == 4 else "x2rgb10"
+    return "rgb565" if cost("<u2", 5, 6, 5) < plain else None
 
 
 def _bytes_before_noise(rows: Samples) -> int:
@@ -95,9 +161,9 @@ def _jump(half: CodeValues, high: CodeValues, lag: int) -> float:
 def _16_bit_names(rows: CodeValues) -> str:
     low, high = _low_and_high_bytes(rows)
     if (period := _period(high + low / np.float32(256))) > 1:
-        return "rgb48" if period == 3 else "rgba64"
+        return "rgb48" if period == 3 else "y210" if _four_byte_name(high) == "yuyv" else "rgba64"
     if _is_ten_bits(low, high):
-        return "i010 i210 i410 gray16"
+        return "i010 i210 i410 gray10"
     return "p010 gray16" if (low % 64 == 0).mean() > _NEARLY_ALL**2 else "p016 gray16"
 
 
@@ -124,12 +190,13 @@ def _period(rows: CodeValues) -> int:
 
 
 def _four_byte_name(rows: CodeValues) -> str:
-    """Choose among the formats that repeat every four bytes: rgba, argb, yuyv and uyvy."""
+    """Choose among the formats that repeat every four bytes: rgba, argb, rgbx, xrgb, yuyv and uyvy."""
     channels = [rows[:, index : rows.shape[1] // 4 * 4 : 4] for index in range(4)]
     detail = [distance(channel[:, 1:], channel[:, :-1]) for channel in channels]
     constant = {index: max((channels[index] == value).mean() for value in (0, 255)) for index in (3, 0)}
     if max(constant.values()) > _NEARLY_ALL:
-        return "rgba" if constant[3] >= constant[0] else "argb"
+        index = max(constant, key=lambda index: constant[index])
+        return (("argb", "rgba") if np.median(channels[index]) else ("xrgb", "rgbx"))[index > 0]
     # The two lumas of a pair are as similar as any neighbours. So are U and V in a grey picture, but they vary less.
     if lumas := [i for i in (0, 1) if distance(channels[i], channels[i + 2]) <= _UNEVEN_RATIO * detail[i]]:
         return "uyvy" if max(lumas, key=lambda index: detail[index]) else "yuyv"

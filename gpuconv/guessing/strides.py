@@ -11,7 +11,7 @@ _MIN_STRIDE = 8
 _MAX_STRIDE = 1 << 16
 _WINDOW_BYTES = 3 * _MAX_STRIDE
 _MAX_WINDOWS = 8
-_PIXEL_BYTES = (1, 2, 3, 4, 6, 8)
+_PIXEL_BYTES = (1, 2, 3, 4, 5, 6, 8, 16)  # or the bytes of a block of pixels
 _MIN_EDGE_SHARE = 5e-4  # a window is flat if a smaller share of its bytes differ from their neighbours
 _NOISE_DEVIATION = 1.35  # the standard deviation of the peak heights that noise gives
 _MIN_ROWS = 8
@@ -99,8 +99,8 @@ def _peak_heights(window: Samples, lags: int) -> NDArray[np.float64]:
     Only the signs of the slopes count, so that neither a few hard edges nor random padding hides a smooth picture.
     """
     values = window.astype(np.int16)
-    slopes = min((values[lag:] - values[:-lag] for lag in _PIXEL_BYTES), key=lambda slopes: np.abs(slopes).mean())
-    signs = np.sign(slopes).astype(np.float64)
+    lag = min(_PIXEL_BYTES, key=lambda lag: np.abs(values[lag:] - values[:-lag]).mean(dtype=np.float32))
+    signs = np.sign(values[lag:] - values[:-lag]).astype(np.float32)
     edges = np.count_nonzero(signs)
     if edges <= max(_MIN_EDGE_SHARE * signs.size, COMMON_PERIOD):
         return np.zeros(lags)

@@ -1,0 +1,2 @@
+def is_confident(dump, layouts):
+    return False
