@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, contextmanager
@@ -10,7 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from gpuconv.engine.public_calls import WarningQueue, check_arguments, enough_memory
+from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.report import Progress
 from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
 from gpuconv.filetypes.negotiation import Negotiation, negotiate
@@ -25,7 +24,9 @@ from gpuconv.planning.colour_management import OutputNeeds
 from gpuconv.planning.describe import notes, warnings_of
 from gpuconv.planning.losses import data_notes
 from gpuconv.planning.spec import Spec, build_spec
+from gpuconv.sources.base import Source
 from gpuconv.sources.inputs import InputReader
+from gpuconv.sources.memory import Input
 from gpuconv.system.host import usable_cores
 from gpuconv.system.signals import HeldSignal
 
@@ -91,17 +92,18 @@ class Job:
     ) -> None:
         import_module("gpuconv.backends.choice")  # NumPy loads now, while the decoder starts.
         self.reader, self.source, self.warnings = reader, reader.source, warnings
-        self._target, self._context = target, context
+        self._target, self._context, self._is_tiled = target, context, bool(options.tile)
+        self.source.tracks_wanted = bool(target and target.type.container)
         started = time.thread_time()
         self.first = first = reader.first_frame_info()
         self._first_seconds = time.thread_time() - started  # A still has been decoded by now.
         # The key has all that `_settle` depends on.
-        output = target and (target.type.title, target.pattern is None, target.format)
+        output = target and (target.type.title, target.is_numbered, target.format)
         key = (options, output, self.source.kind, first.frame_format, *first.layers.values())
         self.options, self.dropped, self.negotiation, self.plan = context.once(key, lambda: self._settle(options))
         self.spec = self.plan.spec
         warnings.add(*warnings_of(self.spec))
-        is_animated = target and target.may_be_animated and self.source.expected != 1
+        is_animated = target and target.may_be_animated and not options.tile and self.source.expected != 1
         reader.warn_of_times(written=bool(is_animated or (target and target.is_video)))
         self.backend, device_notes = self._choose_backend()
         self._notes = notes(self.spec, self.options) + device_notes
@@ -111,12 +113,13 @@ class Job:
 
     @property
     def notes(self) -> list[str]:
-        return self._notes + self.data_notes + self.source.decoder_notes()
+        return self._notes + self.data_notes + self.reader.notes
 
     @property
     def _has_one_size(self) -> bool:
         """Whether all frames of the output must have the same size and colour. Only numbered images may differ."""
-        return self._target is not None and (self._target.type.kind != "image" or self._target.may_be_animated)
+        target = self._target
+        return target is not None and (target.type.kind != "image" or target.may_be_animated or self._is_tiled)
 
     def _settle(self, options: Options) -> _Settled:
         dropped: Inapplicable = {}
@@ -174,7 +177,7 @@ class Job:
         pipeline = self._context.pipeline(self, sink, self.options.threads or usable_cores())
         with closing(sink):
             on_written(0)
-            if self.source.live and self._target:
+            if self.source.live and self._target and not sink.all_or_nothing:
                 self._record(pipeline, sink, on_written)
             else:
                 pipeline.run(self.planned_frames(), on_written)
@@ -257,7 +260,7 @@ class Job:
         )
         if options.warp:
             return self._later_spec(info, replace(options, warp_size=size), needs)
-        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain"), needs)
+        return self._later_spec(info, replace(options, resize=Resize(*size), fit="contain", shorter_side=None), needs)
 
     def _later_spec(self, info: FrameInfo, options: Options, needs: OutputNeeds) -> Spec:
         try:
@@ -273,19 +276,19 @@ class Job:
 
 @contextmanager
 def open_job(
-    input: str | os.PathLike[str],
+    input: Input | Source,
     options: Options,
     target: Target | None = None,
     *,
     fall_back: bool = True,
     device: str | None = None,
+    warnings: WarningQueue | None = None,
 ) -> Iterator[Job]:
     """Open an input and plan its conversion.
 
     If `device` is given, it does the converting, and the device in `options` only chooses the GPU for NVDEC.
     """
-    check_arguments(input=input)
-    warnings = WarningQueue()
+    warnings = warnings or WarningQueue()
     kind = target.type.kind if target else "array"
     with enough_memory(), closing(InputReader(input, options, warnings.add, output_kind=kind)) as reader:
         yield Job(reader, options, warnings, target, JobContext(fall_back=fall_back, device=device))

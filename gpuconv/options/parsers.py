@@ -32,6 +32,7 @@ _COMMA = re.compile(r"\s*[,;]\s*|\s+")
 
 MAX_GAIN = 64
 MAX_THREADS = 1024
+MAX_GRID_SIDE = 1000
 MAX_SECONDS = 10**9
 MAX_RATE = 100_000
 # --white, --mean and --std must lie between 1 / MAX_SCALE and MAX_SCALE, so that their ratios fit a float32.
@@ -159,6 +160,14 @@ def size(value: object) -> Size:
     return parsed
 
 
+def grid(value: object) -> Size:
+    expected = f"COLUMNSxROWS, such as 4x3, each from 1 to {MAX_GRID_SIDE:,}"
+    parsed = Size(*map(int, _match(f"({_WHOLE}){_BY}({_WHOLE})", _text(value, "x"), expected)))
+    if min(parsed) < 1 or max(parsed) > MAX_GRID_SIDE:
+        raise ValueError(expected)
+    return parsed
+
+
 def resize(value: object) -> Resize:
     expected = "WxH, Wx, xH or a percentage, such as 640x360, 640x or 50%, above zero"
     width, height, percent = _match(rf"({_WHOLE})?{_BY}({_WHOLE})?|({_DECIMAL})\s*%", _text(value, "x"), expected)
@@ -280,6 +289,12 @@ def path(value: object) -> str:
 
 def path_or_pipe(value: object) -> str:
     return "-" if value == "-" else path(value)
+
+
+def table_path(value: object) -> str:
+    if not (name := path(value)).lower().endswith((".csv", ".jsonl")):
+        raise ValueError("the name of a file that ends in .csv or .jsonl")
+    return name
 
 
 def address(value: object) -> str:

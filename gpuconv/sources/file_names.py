@@ -76,7 +76,7 @@ def read_name(name: str) -> NameClues:
     words = re.findall("[a-z0-9]+", re.sub("[-_ ]bit", "bit", spaced.lower()))
 
     formats = [extension] if _names_a_format(extension) else [word for word in words if _names_a_format(word)]
-    formats = [name for word in formats if (name := _table_name(word, words))]
+    formats = [known for word in formats if (known := _table_name(word, words))]
     if extension == "yuv" and not formats:
         formats = [word for word in words if _OTHER_SUBSAMPLING.fullmatch(word)]
     if formats or extension == "yuv":
@@ -94,7 +94,7 @@ def _names_a_format(word: str) -> bool:
     """Return whether a word is the name of a pixel format, even of one that gpuconv does not read."""
     if word == "yuv420":  # It is V4L2's name for I420, but other programs use it for NV12 too.
         return False
-    if word in MISLEADING_NAMES:
+    if word in MISLEADING_NAMES or word in BAYER_ORDERS:
         return True
     is_big_endian = word.endswith("be") and find_format(word.removesuffix("be") + "le")
     return bool(find_format(word) or is_big_endian or _UNSUPPORTED_FORMAT.fullmatch(re.sub("[lb]e$", "", word)))

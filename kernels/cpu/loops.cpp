@@ -19,6 +19,7 @@
 #ifdef WITH_AVX2
 #include "x86/blend_avx2.h"
 #include "x86/downsample_rgb_avx2.h"
+#include "x86/packed_422_avx2.h"
 #include "x86/repack_avx2.h"
 #include "x86/rgb_to_luma_avx2.h"
 #include "x86/yuv420_to_rgb_avx2.h"
@@ -39,7 +40,8 @@ NamedLoop choose_loop(const Work& work) {
     if (matches_demosaic_bytes(work)) return {"demosaic_bytes", convert_demosaic_bytes};
     if (work.structure.sampler == UNPACK) return {"unpack", convert_unpack};
     if (work.structure.sampler == DEMOSAIC) return {"demosaic", convert_demosaic};
-    if (work.structure.sampler == PACK) return {matches_pack_rgb(work) ? "pack_rgb" : "pack", nullptr};  // See `convert`.
+    // `convert` calls these two itself.
+    if (work.structure.sampler == PACK) return {matches_pack_rgb(work) ? "pack_rgb" : "pack", nullptr};
 #endif
 #ifdef WITH_AVX2
     if (matches_yuv420_to_rgb(work)) return {"yuv420_to_rgb", convert_yuv420_to_rgb};
@@ -82,6 +84,13 @@ void convert(const Work& work, size_t frame, int top, int bottom, Byte* scratch)
     strip.writer.flush();
 }
 
+JoinedLoop joined_loop([[maybe_unused]] const Work* two_works) {
+#ifdef WITH_AVX2
+    if (matches_packed_422(two_works)) return {"packed_422", convert_packed_422};
+#endif
+    return {};
+}
+
 }  // namespace
 
-const Loops LOOPS = {loop_name, scratch_bytes, convert, paeth_row, find_symbols, write_symbols};
+const Loops LOOPS = {loop_name, scratch_bytes, convert, joined_loop, paeth_row, find_symbols, write_symbols};

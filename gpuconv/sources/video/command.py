@@ -37,6 +37,7 @@ class DecodeRequest:
     """What one run of FFmpeg must read, decode and deliver."""
 
     length: int | None = None  # Only this many bytes of the file are read.
+    pipe_arguments: tuple[str, ...] = ()  # These are further arguments for an input that is a pipe.
     stream: int = 0  # This counts only the video streams.
     selection: Selection = Selection()
     threads: int | None = None
@@ -75,6 +76,7 @@ def stream_arguments(request: DecodeRequest, log_level: str) -> list[str]:
         *("-loglevel", f"repeat+level+{log_level}"),
         "-copyts",  # Without this, FFmpeg closes the gaps in a transport stream, and does so at the wrong frame.
         *(("-f", request.demuxer) if request.demuxer else ()),
+        *request.pipe_arguments,
         *input_arguments(request.length),
         *("-map", f"0:V:{request.stream}", "-map_metadata", "-1", "-map_chapters", "-1"),  # "V" skips cover art.
     ]
