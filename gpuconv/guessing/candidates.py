@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from gpuconv.guessing.confidence import is_confident
 from gpuconv.guessing.dump import Dump
 from gpuconv.guessing.pixel_formats import sensor_depth
 from gpuconv.guessing.search import CandidateLayout, KnownLayout
@@ -41,10 +42,10 @@ class Candidate:
 
 
 def list_candidates(
-    name: str, dump: Dump, layouts: list[CandidateLayout], confident: bool, known: KnownLayout, repeated: dict[str, str | int]
+    name: str, dump: Dump, layouts: list[CandidateLayout], known: KnownLayout, repeated: dict[str, str | int]
 ) -> tuple[list[Candidate], list[str]]:
     """Return the best candidates, and notes about them. Every command includes the options in `repeated`."""
-    best = layouts[0]
+    best, confident = layouts[0], is_confident(dump, layouts)
     candidates = [
         _candidate(name, dump.length, layout, format, confident and layout is best, repeated)
         for layout in layouts[:_MAX_CANDIDATES]
@@ -71,14 +72,17 @@ def _look_alikes(dump: Dump, frame_format: FrameFormat, known: KnownLayout) -> l
         least = sensor_depth(int(dump.component(frame_format, format.components[0]).max()))
         names = [f"bayer_{order}{depth}" for depth in range(least, 17, 2)]
     if order:
-        return [twin for name in names for twin in (name, name.replace(order, order.translate(str.maketrans("rb", "br"))))]
+        return [
+            twin for name in names for twin in (name, name.replace(order, order.translate(str.maketrans("rb", "br"))))
+        ]
     return names + _SWAPPED_FORMATS.get(format.name, "").split()
 
 
 def _candidate(
     name: str, length: int, layout: CandidateLayout, format: str, confident: bool, repeated: dict[str, str | int]
 ) -> Candidate:
-    frame_format, (strides, rows, frame_bytes), _ = layout
+    frame_format, padding, _ = layout
+    strides, rows, frame_bytes = padding.in_stride or (), padding.in_rows or 0, padding.in_frame_bytes
     size, frames = frame_format.size, max(1, count_frames(frame_format.layout, length)[0])
     options: dict[str, str | int] = {"in_format": format, "in_size": str(size)}
     summary = [f"{size} {format}"]

@@ -9,8 +9,7 @@ from gpuconv.filetypes.contact_sheet import ContactSheet, Panel
 from gpuconv.guessing.candidates import Candidate, list_candidates
 from gpuconv.guessing.confidence import is_confident
 from gpuconv.guessing.dump import Dump
-from gpuconv.guessing.search import KnownLayout, candidate_layouts
-from gpuconv.guessing.strides import dividing_strides, likely_strides
+from gpuconv.guessing.search import KnownLayout, candidate_layouts, likely_rows
 from gpuconv.model.formats import find_format
 from gpuconv.options.table import Options
 from gpuconv.sources.detect import open_file
@@ -40,20 +39,22 @@ def guess_layout(input: str | UnnamedFile, options: Options, preview: str | None
         sheet = ContactSheet("preview", preview, inputs, overwrite=options.overwrite) if preview else None
         dump = Dump(name, file, offset, status.st_size - offset)
 
-    strides, (known, from_flags) = likely_strides(dump), _known_layouts(name, options)
-    layouts, notes = candidate_layouts(dump, strides, known), []
-    if strides and not layouts:
-        layouts = candidate_layouts(dump, dividing_strides(dump), known)
-    if not (confident := is_confident(dump, layouts)):
-        layouts += candidate_layouts(dump, strides, known, trailing=True)
-        layouts.sort(key=lambda layout: -layout.evidence)
-    if not layouts and known != from_flags and (layouts := candidate_layouts(dump, strides, from_flags)):
-        known, notes = from_flags, ["The file's name does not fit its length, so these layouts come from the content."]
-    if not layouts:
-        reason = _NOTHING_FITS.format(stride=max(strides, key=lambda lag: strides[lag])) if strides else _NO_ROWS
+    notes = []
+    for known in dict.fromkeys(_known_layouts(name, options)):
+        rows = likely_rows(dump, known)
+        layouts = candidate_layouts(dump, rows, known, trailing=False)
+        if not is_confident(dump, layouts):
+            # Any length fits with bytes after the last plane, so those are tried last, and only at the best stride.
+            layouts += candidate_layouts(dump, [row for row in rows if row[0] > rows[0][0] - 1.2], known, trailing=True)
+        if layouts:
+            break
+        notes = ["The file's name does not fit its length, so these layouts come from the content."]
+    else:
+        reason = _NOTHING_FITS.format(stride=rows[0][2][0]) if rows else _NO_ROWS
         return [], [reason, "No preview was written, because there are no candidates."] if sheet else [reason]
 
-    candidates, doubts = list_candidates(name, dump, layouts, confident or is_confident(dump, layouts), known, _repeated_options(options))
+    layouts.sort(key=lambda layout: -layout.evidence)
+    candidates, doubts = list_candidates(name, dump, layouts, known, _repeated_options(options))
     if sheet:
         panels = [_panel(name, rank, candidate, dump) for rank, candidate in enumerate(candidates[:_MAX_PANELS], 1)]
         sheet.write(panels, columns=2, max_side=_MAX_PANEL_SIDE)

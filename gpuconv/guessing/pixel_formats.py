@@ -1,15 +1,18 @@
 """Narrows a dump down to a few pixel formats, from the width of its samples and the way that they are interleaved."""
 
+from itertools import product
+
 import numpy as np
 
-from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, code_values, distance, spread, unpack
+from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, code_values, distance, spread
 from gpuconv.guessing.padding import NOISE_THRESHOLD, lines_before_noise
 from gpuconv.model.formats import FORMATS, PixelFormat
 
 _SAMPLED_ROWS = 192
 _TOP_ROWS = 24
 _BAND_ROWS, _MAX_BANDS = 10, 16
-_MIN_MOSAIC_RATIO = 2.2
+_SAMPLED_BYTES, _MIN_MOSAIC_STRIDE = 1200, 48
+_MIN_MOSAIC_RATIO, _MAX_GREEN_RATIO = 2.2, 2.5
 _MIN_LOW_BYTE_SHARE = 0.15
 _MIN_TEN_BIT_SHARE = 0.7
 _NEARLY_ALL = 0.9  # a share that leaves room for padding
@@ -22,36 +25,37 @@ _MAX_CHROMA_DEVIATION = 10
 _MIN_PACKED_SHARE = 0.8  # of the rows; in NV24, two thirds of them are interleaved
 
 
-def bayer_formats(dump: Dump, stride: int) -> list[PixelFormat]:
-    """Return the Bayer format that the content shows at this stride, if any. Its order is RGGB or GRBG.
+def bayer_formats(dump: Dump, peak: int) -> dict[int, list[PixelFormat]]:
+    """Return a stride and its Bayer format, if the content is a mosaic. Its order is RGGB or GRBG.
 
-    In a mosaic, the mean of each of the four places in a 2x2 cell differs from those beside and below it. Only the two
-    greens, which lie on a diagonal, agree.
+    A mosaic repeats every second row, so the highest `peak` of the autocorrelation may be twice its stride.
     """
-    if stride < 40 or not (bands := dump.loaded // stride // _BAND_ROWS):
-        return []
-    rows = dump.rows("uint8", 0, stride, bands * _BAND_ROWS, stride).reshape(bands, _BAND_ROWS, -1)
-    length = min(stride // 4 * 2, 960)
-    rows = rows[spread(bands, _MAX_BANDS), :, :length].reshape(-1, length)
-    words = np.ascontiguousarray(rows).view("<u2")
-    depth = sensor_depth(2 * int(np.median(words)))
-    readings = {"8": rows, str(depth): words} if stride % 2 == 0 else {}
-    for grey in (FORMATS["gray10p"], FORMATS["gray12p"]):
-        columns = np.arange(rows.shape[1] * 8 // grey.depth)
-        readings[f"{grey.depth}p"] = unpack(rows, grey, grey.components[0], columns)
-    scores = {}
-    for name, samples in readings.items():
-        s = samples.astype(np.float32).reshape(-1, _BAND_ROWS, samples.shape[1])
-        detail = 4 * s[:, 1:-1, 1:-1] - s[:, :-2, 1:-1] - s[:, 2:, 1:-1] - s[:, 1:-1, :-2] - s[:, 1:-1, 2:]
-        cells = detail[..., : detail.shape[2] // 8 * 8].reshape(len(s), 4, 2, -1, 4, 2).mean(axis=(1, 4))
-        a, b, c, d = (cells[:, y, :, x] for y in (0, 1) for x in (0, 1))
-        sides = min(distance(a, b) + distance(c, d), distance(a, c) + distance(b, d)) / 2
-        scores[f"bayer_rggb{name}"], scores[f"bayer_grbg{name}"] = (sides / (distance(*greens) + 0.05) for greens in ((b, c), (a, d)))
-    least = max(_MIN_MOSAIC_RATIO, max(scores.values()) / 1.5)
-    return [FORMATS[name] for name in sorted(scores, key=lambda name: -scores[name]) if scores[name] > least]
+    scores = {(0, ""): _MIN_MOSAIC_RATIO}
+    for stride in [peak // count for count in (1, 2) if peak % count == 0 and peak // count >= _MIN_MOSAIC_STRIDE]:
+        rows = dump.rows("uint8", 0, stride, dump.loaded // stride // _BAND_ROWS * _BAND_ROWS, stride)
+        bands = rows.reshape(-1, _BAND_ROWS, stride)[spread(len(rows) // _BAND_ROWS, _MAX_BANDS)]
+        rows = np.concatenate(bands[..., : min(stride // 8 * 4, _SAMPLED_BYTES)])
+        readings = {"8": rows, str(sensor_depth(8 * np.median(rows.view("<u2")))): rows.view("<u2")}
+        readings |= {f"{bits}p": np.delete(rows, np.s_[size - 1 :: size], 1) for bits, size in ((10, 5), (12, 3))}
+        for (depth, samples), (first, order) in product(readings.items(), enumerate(("grbg", "rggb"))):
+            scores[stride, f"bayer_{order}{depth}"] = _mosaic_score(samples[:, first:].astype(np.float32))
+    stride, name = max(scores, key=lambda key: scores[key])
+    return {stride: [FORMATS[name]]} if name else {}
 
 
-def sensor_depth(code: int) -> int:
+def _mosaic_score(rows: CodeValues) -> float:
+    """Return how many times more the neighbours in a 2x2 cell differ than its two greens, if green comes first."""
+    bands = rows[:, : (rows.shape[1] - 2) // 8 * 8 + 2].reshape(len(rows) // _BAND_ROWS, _BAND_ROWS, -1)
+    greens = bands[:, ::2, ::2], bands[:, 1::2, 1::2]
+    if distance(*greens) >= _MAX_GREEN_RATIO * min(distance(green[:, 1:], green[:, :-1]) for green in greens):
+        return 0.0  # The rows do not belong together, as happens at half of a true stride.
+    detail = np.diff(bands, 2, axis=1)[..., 1:-1] + np.diff(bands, 2, axis=2)[:, 1:-1]
+    (a, b), (c, d) = detail.reshape(len(bands), 4, 2, -1, 4, 2).mean(axis=(1, 4)).transpose(1, 3, 0, 2)
+    sides = np.minimum(abs(a - b) + abs(c - d), abs(a - c) + abs(b - d)).mean(axis=1)
+    return float(np.median(sides / (2 * abs(a - d).mean(axis=1) + 0.1)))
+
+
+def sensor_depth(code: float) -> int:
     """Return the fewest bits that hold this code, among those that sensors use in a 16-bit word."""
     return next((depth for depth in (10, 12, 14) if code < 2**depth), 16)
 
@@ -77,16 +81,15 @@ def likely_formats(dump: Dump, stride: int) -> list[PixelFormat]:
 
 def _packed_name(rows: Samples) -> str | None:
     """Return the format whose samples share bytes, if the rows have one. Only their left half is examined."""
-    step, length = spread(len(rows) - 1, _SAMPLED_ROWS // 2).step, min(rows.shape[1] // 8 * 4, 1200)
+    step, length = spread(len(rows) - 1, _SAMPLED_ROWS // 2).step, min(rows.shape[1] // 8 * 4, _SAMPLED_BYTES)
     above, below = (np.ascontiguousarray(part[::step, :length]) for part in (rows[:-1], rows[1:]))
-    if length < 16:
+    if length < 32:
         return None
 
     def cost(dtype: str, *widths: int) -> float:
         """Return roughly the bits that the differences between rows take, if words are split into such fields."""
-        fields = zip(np.cumsum([0, *widths]).tolist(), widths, strict=False)
-        pairs = ([(part.view(dtype) >> start & 2**bits - 1).astype(np.float32) for part in (above, below)] for start, bits in fields)
-        return sum(float(np.log2(1 + 4 * np.abs(first - second)).sum()) for first, second in pairs)
+        first, second = (_fields(part.view(dtype), widths) for part in (above, below))
+        return float(np.log2(1 + 4 * np.abs(first - second)).sum())
 
     # The low bits of MIPI are like noise, or are all zero. Bytes of any other format never stand out in every five.
     steps = np.abs(above.astype(np.float32) - below).mean(axis=0)[: length // 15 * 15]
@@ -96,10 +99,15 @@ def _packed_name(rows: Samples) -> str | None:
     if three[2] > 2 * three[:2].max() + 5:
         return "gray12p"
     plain = _MAX_PACKED_COST * min(cost("u1", 8), cost("<u2", 16), cost("<u2", 6, 10))
-    if cost("<u4", 10, 10, 10, 2) < min(plain, cost("<u2", 5, 6, 5)):
-        samples = (above.view("<u4")[..., None] >> np.array([0, 10, 20]) & 1023).reshape(len(above), -1)
-        return "v210" if _period(samples.astype(np.float32)) == 4 else "x2rgb10"
+    if cost("<u4", 10, 10, 10, 2) < plain:
+        return "v210" if _period(_fields(above.view("<u4"), (10, 10, 10))) == 4 else "x2rgb10"
     return "rgb565" if cost("<u2", 5, 6, 5) < plain else None
+
+
+def _fields(words: Samples, widths: tuple[int, ...]) -> CodeValues:
+    """Return rows in which each word is replaced by its fields, which have these numbers of bits, lowest first."""
+    starts, masks = np.array([np.cumsum([0, *widths[:-1]]), 2 ** np.array(widths) - 1], words.dtype)
+    return np.asarray(words[..., None] >> starts & masks, np.float32).reshape(len(words), -1)
 
 
 def _bytes_before_noise(rows: Samples) -> int:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Samples, distance, spread
+from gpuconv.guessing.dump import COMMON_PERIOD, Dump, Samples, spread
 
 _MIN_STRIDE = 8
 _MAX_STRIDE = 1 << 16
@@ -44,29 +44,13 @@ def likely_strides(dump: Dump) -> dict[int, float]:
     row_peak = int(heights[: top // _MIN_ROWS + 1].argmax())
     if heights[row_peak] > max(min_height, _MIN_ROW_PEAK_SHARE * heights[top]):
         peaks += _related_lags(row_peak, dump.length)
-    shares = {lag: heights[lag] / heights[top] for lag in peaks if lag < lags}
+    shares = {lag: heights[lag] / heights[top] for lag in peaks if _MIN_STRIDE <= lag < lags}
     strides = {lag: math.log(share) for lag, share in shares.items() if share > _MIN_PEAK_SHARE}
-    return {_gradient_stride(dump.bytes[: size * 2 // 3], lags): _GRADIENT_EVIDENCE} | strides
-
-
-def dividing_strides(dump: Dump) -> dict[int, float]:
-    """Return strides and their evidence for a picture that is too smooth to give a clear peak.
-
-    Of the lags that divide twice the file's length, these are the ones at which the samples match best.
-    """
-    lags = np.arange(2 * COMMON_PERIOD, min(dump.loaded // _MIN_ROWS, _MAX_STRIDE))
-    offsets = np.linspace(0, dump.loaded // 2, _WINDOW_BYTES // 8).astype(np.intp)
-    samples = dump.bytes[offsets].astype(np.float32)
-
-    def dip(lag: int) -> float:
-        """Return how much better the samples match at this lag than a little to either side of it."""
-        shifted = (dump.bytes[offsets + lag + side * COMMON_PERIOD].astype(np.float32) for side in (0, -1, 1))
-        at_lag, *beside = (distance(samples, others) for others in shifted)
-        return math.log((sum(beside) / 2 + 0.05) / (at_lag + 0.05))
-
-    dips = {lag: dip(lag) for lag in lags[2 * dump.length % lags == 0].tolist()}
-    best = sorted(dips, key=lambda lag: -dips[lag])[:_MAX_PEAKS]
-    return {lag: dips[lag] - dips[best[0]] for lag in best if dips[lag] > _MIN_PEAK_SHARE}
+    # In a plain gradient or a very smooth picture, the signs show little, but the values themselves may.
+    window = dump.bytes[: size * 2 // 3]
+    smooth = np.argsort(-_prominence(window - window.mean(), lags)[_MIN_STRIDE:]) + _MIN_STRIDE
+    fallbacks = [int(smooth[0]), *smooth[(2 * dump.length % smooth == 0) & (smooth > 2 * COMMON_PERIOD)][:1].tolist()]
+    return dict.fromkeys(fallbacks, _GRADIENT_EVIDENCE) | strides
 
 
 def _related_lags(peak: int, length: int) -> list[int]:
@@ -75,13 +59,8 @@ def _related_lags(peak: int, length: int) -> list[int]:
     A peak may come from a chroma plane or from a repeating texture, and slanting edges can move it a little.
     """
     near = range(max(1, peak - COMMON_PERIOD), peak + COMMON_PERIOD + 1)
-    fractions = [round(peak / count) for count in (2, 3, 4)]
+    fractions = [round(peak / count) for count in (2, 3, 4, 5)]
     return [peak, peak - 1, 2 * peak, 2 * peak - 1, *fractions, *(lag for lag in near if length % lag == 0)]
-
-
-def _gradient_stride(window: Samples, lags: int) -> int:
-    """Return the stride that the values themselves suggest. In a plain gradient, all slopes have the same sign."""
-    return _MIN_STRIDE + int(_prominence(window - window.mean(), lags)[_MIN_STRIDE:].argmax())
 
 
 def spans_several_rows(dump: Dump, stride: int) -> bool:
@@ -109,7 +88,7 @@ def _peak_heights(window: Samples, lags: int) -> NDArray[np.float64]:
 
 def _prominence(values: Samples, lags: int) -> NDArray[np.float64]:
     """Return how far the autocorrelation at each lag rises above the autocorrelation a little to either side."""
-    length = 1 << (values.size + lags).bit_length()
+    length = 1 << (values.size + lags - 1).bit_length()
     autocorrelation = np.fft.irfft(np.abs(np.fft.rfft(values, length)) ** 2, length)
     before, after = np.roll(autocorrelation, COMMON_PERIOD), np.roll(autocorrelation, -COMMON_PERIOD)
     near_zero = slice(COMMON_PERIOD + _MIN_STRIDE)  # these lags must not be compared with the peak at lag 0
