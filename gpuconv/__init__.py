@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gpuconv.api.probe import Probe, probe
     from gpuconv.api.read import read
     from gpuconv.api.verify import verify
+    from gpuconv.api.video import Video
     from gpuconv.api.writer import Writer
     from gpuconv.batching.results import BatchProgress, BatchReport
     from gpuconv.engine.reader import Frame, Reader
@@ -55,6 +56,7 @@ __all__ = [
     "Report",
     "UsageError",
     "Verification",
+    "Video",
     "Writer",
     "add_weighted",
     "batch",
@@ -77,6 +79,7 @@ _MODULES = {
     "api.probe": ("Probe", "probe"),
     "api.read": ("read",),
     "api.verify": ("verify",),
+    "api.video": ("Video",),
     "api.writer": ("Writer",),
     "batching.results": ("BatchProgress", "BatchReport"),
     "engine.reader": ("Frame", "Reader"),

@@ -117,6 +117,9 @@ class PixelFormat:
         """Return the number of bits that a component has in memory."""
         return self.packing.depth_of(component.name) if self.packing and not self.mosaic else self.depth
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.dtype, self.tensor_layout))  # Hashing every component would be slow.
+
     @property
     def has_alpha(self) -> bool:
         return len(self.components) == 4 and not self.is_numbers

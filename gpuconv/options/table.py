@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from gpuconv.errors import InapplicableOptionError, UsageError
@@ -41,6 +42,7 @@ DEFAULT_QUALITY = 95
 DEFAULT_TOLERANCE = 1
 INTEGER_TYPES = ("uint8", "uint16")  # As values of --dtype, these only confirm the type of the format.
 MAX_COUNT = 10_000_000
+_MAX_QUOTED = 300  # An error message shows at most this many characters of a wrong value.
 
 # Options that were given and do not apply. Each name is mapped to a message that says why.
 Inapplicable: TypeAlias = dict[str, str]
@@ -63,9 +65,10 @@ _DEPENDENT = (
 )
 # Each row has options of which at most one may be given, and the reason.
 _EXCLUSIVE = (
-    (("frame", "frames", "start"), "both select frames"),
-    (("frame", "frames", "end"), "both select frames"),
-    (("frame", "fps", "count"), "both say how many frames to take"),
+    (("frame", "frames", "times", "start"), "both select frames"),
+    (("frame", "frames", "times", "end"), "both select frames"),
+    (("frame", "times", "keyframes"), "both select frames"),
+    (("frame", "times", "fps", "count"), "both say how many frames to take"),
     (("in_fps", "like"), "both give the frames their times"),
     (("in_rows", "in_planes"), "both say where the planes start"),
     (("warp", "crop"), "both choose what the output shows, and the warp's matrix can crop"),
@@ -89,8 +92,9 @@ DIGESTED_AS_RESOLVED = (
     *("fill", "filter", "chroma_filter", "no_antialias", "warp", "warp_inverse", "warp_size", "border", "alpha"),
     *("anchor", "at", "overlay_size", "opacity", "format", "out_matrix", "out_range", "out_siting", "tonemap"),
     *("layout", "dtype", "white", "mean", "std", "png", "quality", "number", "container", "codec", "crf"),
-    *("lossless", "shorter_side", "center_crop", "rounding"),
+    *("lossless", "shorter_side", "center_crop", "rounding", "subsampling"),
     *("in_colorspace", "colorspace", "dedupe", "dedupe_threshold"),
+    *("times", "keyframes", "limit"),
 )
 FILE_OPTIONS = ("blend", "mask", "weights", "overlay", "like")  # the options that name other files to read
 
@@ -262,19 +266,24 @@ class Options:
     keep_going: bool = _switch("Decoding", "If the input is damaged, warn and convert what can be read.")
 
     frame: int | None = _value(
-        "Selection", "N", parsers.whole("a frame number, counted from 0", 0), "Keep only frame N. The first frame is 0."
+        "Selection", "N", parsers.frame, "Keep only frame N. The first frame is 0, and the last is -1."
     )
     frames: Selection | None = _value(
         "Selection",
-        "START:STOP[:STEP]",
+        "START:STOP[:STEP]|N,...",
         parsers.frames,
         "Keep a range of frames, as a Python slice does: 10:20 keeps frames 10 to 19, and ::5 keeps every fifth frame. "
-        "A single number N keeps the first N frames.",
+        "Or keep a list of frames, such as 3,50,200. Negative numbers count from the end. A single number N keeps the "
+        "first N frames.",
+    )
+    times: tuple[Fraction, ...] | None = _value(
+        "Selection", "T[,...]", parsers.times, "Keep the frame that is showing at each of these times."
     )
     start: Fraction | None = _value(
         "Selection", "T", parsers.seconds, "Keep the frames from time T on. T is in seconds, or is [H:]M:S."
     )
     end: Fraction | None = _value("Selection", "T", parsers.seconds, "Keep the frames before time T.")
+    keyframes: bool = _switch("Selection", "Keep only the keyframes of a compressed video.")
     fps: Fraction | None = _value(
         "Selection",
         "R",
@@ -300,6 +309,12 @@ class Options:
         parsers.steps,
         "With --dedupe: keep a frame if the mean of any 16x16 block has changed by more than this many 8-bit steps. "
         f"0 drops only exact copies. Default: {DEFAULT_DEDUPE_THRESHOLD}.",
+    )
+    limit: int | None = _value(
+        "Selection",
+        "N",
+        parsers.whole("a number of frames above zero", 1),
+        "Keep only the first N of the frames that the other options select.",
     )
 
     rotate: str | None = _choice("Geometry", ROTATIONS, "Rotate clockwise by {} degrees.", "DEGREES")
@@ -496,8 +511,14 @@ class Options:
         "Encoding",
         "N",
         parsers.whole("a whole number from 1 to 100", 1, 100),
-        "The quality of JPEG, WebP and AVIF, from 1 to 100. JPEG and AVIF subsample chroma only below 90. "
+        "The quality of JPEG, WebP and AVIF, from 1 to 100. Below 90, JPEG and AVIF subsample chroma by default. "
         f"Default: {DEFAULT_QUALITY}.",
+    )
+    subsampling: str | None = _choice(
+        "Encoding",
+        ("420", "422", "444"),
+        "The chroma subsampling of JPEG: {}. Default: that of a YUV input, unless it is shrunk, and otherwise 444. "
+        "Below --quality 90, the default is always 420.",
     )
     lossless: bool = _switch("Encoding", "Compress WebP and AVIF without loss, as PNG and TIFF always are.")
     keep_exif: bool = _switch(
@@ -622,13 +643,21 @@ class Options:
         if self.rounding in ("torchvision", "transformers") and not self.center_crop:
             raise UsageError(f"--rounding {self.rounding} places a --center-crop, and there is none. Leave it out.")
 
+    def __hash__(self) -> int:
+        return hash(tuple(self._given.values()))
+
+    @cached_property
+    def _given(self) -> dict[str, Any]:
+        """The options that were given. A batch asks about them for every input, and they are few."""
+        values = ((name, getattr(self, name)) for name in DECLARATIONS)
+        return {name: value for name, value in values if value is not None and value is not False}
+
     def given(self, name: str) -> bool:
-        value = getattr(self, name)
-        return value is not None and value is not False
+        return name in self._given
 
     def given_in(self, *groups: str) -> list[str]:
         """Return the names of the options in these groups that were given."""
-        return [name for name, declared in DECLARATIONS.items() if declared.group in groups and self.given(name)]
+        return [name for name in self._given if DECLARATIONS[name].group in groups]
 
     def inapplicable(self, names: Iterable[str], reason: str) -> Inapplicable:
         """Return those of `names` that were given. The message of each is its flag, followed by `reason`."""
@@ -684,10 +713,22 @@ class Options:
         names = ("layout", "dtype", "white", "mean", "std") if self.result_dtype else ("layout",)
         return [flag(name) for name in names if self.given(name)]
 
-    @property
+    @cached_property
     def selection(self) -> Selection:
-        sliced = Selection(self.frame, self.frame + 1) if self.frame is not None else self.frames or Selection()
-        return replace(sliced, begin=self.start or Fraction(0), end=self.end, fps=self.fps, count=self.count)
+        """The frames that the source delivers. --dedupe then drops some of them, and applies --limit itself."""
+        indexed = self.frames or Selection()
+        if self.frame is not None:
+            indexed = Selection(self.frame, self.frame + 1) if self.frame >= 0 else indexed.listing([self.frame])
+        return replace(
+            indexed,
+            begin=self.start or Fraction(0),
+            end=self.end,
+            times=self.times,
+            keyframes=self.keyframes,
+            fps=self.fps,
+            count=self.count,
+            limit=None if self.dedupe else self.limit,
+        )
 
 
 DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declared"] for option in fields(Options)}
@@ -738,6 +779,13 @@ COMMAND_OPTIONS = {
             f"Default: {DEFAULT_TOLERANCE}.",
             parsers.steps,
         ),
+        "min_psnr": Declaration(
+            "Comparing",
+            "DB",
+            "With --against: pass if every frame has at least this PSNR, in place of --tolerance. FILE may then be "
+            "encoded video.",
+            parsers.decibels,
+        ),
         "diff": Declaration(
             "Comparing",
             "PATH",
@@ -778,4 +826,5 @@ def parse_value(name: str, value: object, label: str | None = None) -> Any:
     try:
         return _EVERY_DECLARATION[name].parse(value)
     except ValueError as expected:
-        raise UsageError(f"{label or flag(name)} takes {expected}, not {value!r}.") from None
+        shown = text if len(text := repr(value)) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."
+        raise UsageError(f"{label or flag(name)} takes {expected}, not {shown}.") from None

@@ -63,7 +63,7 @@ def _open_image_sink(
         from gpuconv.sinks.animation import AnimationSink
 
         return AnimationSink(target, encoder, reader, options)
-    return ImageSink(target.path, encoder, reader.identities, options.overwrite)
+    return ImageSink(target.path, encoder, reader.identities, options)
 
 
 def image_encoder(target: Target, negotiation: Negotiation, options: Options, warn: Warn) -> Encoder:

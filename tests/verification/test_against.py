@@ -47,6 +47,7 @@ def failure(input, against, **options):
         ("x.npy", {"layout": "chw", "mean": 0.5, "dtype": "float16", "count": 5}),
         ("x/", {"format": "gray", "frames": "1:"}),
         ("x/%02d.png", {"blend": "#ff0000"}),
+        ("x.tif", {"frame": 0, "dtype": "float32"}),
         ("x.png", {"frame": 1, "warp": "1,0.1,0,0,1,2"}),
     ],
 )
@@ -71,6 +72,7 @@ def test_a_nan_fails(correct):
     np.save("x.npy", floats)
     result = gpuconv.verify(FRAME, against="x.npy", dtype="float32")
     assert not result.passed and json.dumps(result.to_json(), allow_nan=False)
+    assert not gpuconv.verify(FRAME, against="x.npy", dtype="float32", min_psnr=1).passed
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,7 @@ def test_a_nan_fails(correct):
         (lambda rgb: rgb / 255, "length", "", "float64"),
         (lambda rgb: np.dstack([rgb, np.full((32, 48), 255, np.uint8)]), "length", "--format rgba", "rgba"),
         (lambda rgb: np.pad(rgb.reshape(32, -1), [(0, 0), (0, 112)]), "stride", "", "stride of 256 bytes"),
+        (lambda rgb: np.pad(rgb, [(0, 4), (0, 5), (0, 0)]), "stride", "", "159 bytes instead of 144 and 36 stored"),
         (lambda rgb: np.append(np.ones(54, np.uint8), rgb), "length", "", "header of 54 bytes"),
         (lambda rgb: rgb.ravel()[:-500], "length", "", "lacks its last 500 bytes"),
         (lambda rgb: np.array([rgb, rgb]), "length", "", "holds 2 frames, but should hold 1"),
@@ -90,6 +93,19 @@ def test_a_wrong_length_is_a_mismatch(correct, change, id, flags, message_part):
     change(correct[0]).tofile("x.rgb")
     causes, message = failure(FRAME, "x.rgb")
     assert causes == [(id, flags)] and message_part in message
+
+
+def test_a_guess_that_does_not_explain_the_picture_is_no_cause(correct, capsys):
+    np.append(np.ones(54, np.uint8), correct[0] ^ 32).tofile("x.rgb")
+    result = gpuconv.verify(FRAME, against="x.rgb").to_json()
+    assert [cause["message"] for cause in result["causes"]] == [
+        "x.rgb holds 4,662 bytes, but a frame of 48x32 rgb takes 4,608."
+    ]
+    assert result["observations"][-1]["id"] == "length" and set(result["observations"][0]) == {"id", "message"}
+    (correct[0] ^ 32).tofile("x.rgb")
+    assert run(["verify", FRAME, "--against", "x.rgb"]) == 1
+    report = capsys.readouterr().err
+    assert "observations" in report and "Fix" not in report
 
 
 def test_too_few_frames(correct):
@@ -106,9 +122,45 @@ def test_headers_that_disagree(correct):
     np.save("x.npy", np.moveaxis(correct, 3, 1))
     assert failure(INPUT, "x.npy")[0] == [("layout", "--layout chw")]
     Image.fromarray(np.rot90(correct[0])).save("turned.png")
-    assert failure(FRAME, "turned.png")[0] == [("size", "--rotate 270")]
+    assert failure(FRAME, "turned.png")[0] == [("size", "")]
     gpuconv.convert(FRAME, "small.png", resize="24x16")
     assert failure(FRAME, "small.png")[0] == [("size", "--resize 24x16")]
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.rgb"])
+def test_the_flags_for_a_size_go_with_the_options_that_were_given(name):
+    gpuconv.convert(FRAME, name, shorter_side=16)
+    assert failure(FRAME, name, shorter_side=16, center_crop="16x16")[0][0][1] == "--center-crop 24x16"
+    assert gpuconv.verify(FRAME, against=name, shorter_side=16, center_crop="24x16").passed
+    gpuconv.convert(FRAME, name, resize="26x17", overwrite=True)  # The longer side is rounded up, and not down.
+    (cause,) = gpuconv.verify(FRAME, against=name, shorter_side=17).causes
+    assert "26x17" in cause.message and not cause.flags and "--resize" not in cause.fix
+
+
+def test_the_error_in_a_packed_format_is_located_without_its_coarse_rounding():
+    gpuconv.convert(FRAME, "in.png")
+    gpuconv.convert("in.png", "x.raw", format="rgb565")
+    words = np.fromfile("x.raw", "<u2").reshape(32, 48)
+    words[8:12] ^= 0x0040  # This moves green by two of its 64 codes.
+    words.tofile("x.raw")
+    result = gpuconv.verify("in.png", against="x.raw", format="rgb565")
+    assert not result.passed and not result.causes
+    assert any(each.message.endswith("is in rows 8 to 11, out of 32.") for each in result.observations)
+    assert float(result.observations[-1].message.split(" R ")[1].split(",")[0]) < 0.5
+
+
+def test_plain_numbers_have_no_psnr_to_pass():
+    np.save("x.npy", np.arange(12, dtype=np.int32).reshape(3, 4))
+    with pytest.raises(gpuconv.UsageError, match="--min-psnr is for pictures"):
+        gpuconv.verify("x.npy", against="x.npy", format="source", min_psnr=3)
+
+
+@pytest.mark.parametrize("format", ["nv12", "p010", "v210", "gray", "bgra"])
+def test_the_diff_image_shows_the_right_colours(format):
+    Image.new("RGB", (48, 32), colour := (90, 90, 90) if format == "gray" else (200, 60, 20)).save("flat.png")
+    gpuconv.convert("flat.png", "x.raw", format=format)
+    assert gpuconv.verify("flat.png", against="x.raw", format=format, diff="diff.png").passed
+    assert np.sum(np.abs(pixels("diff.png").astype(int) - colour).max(axis=2) <= 1) >= 2 * 48 * 32
 
 
 def test_opaque_alpha_in_an_image_is_no_fault(correct):
@@ -150,7 +202,10 @@ def test_the_diff_image_never_replaces_an_input(correct):
         ([INPUT, "--diff", "d.png"], 2, "Add --against"),
         ([INPUT, "--tolerance", "2"], 2, "Add --against"),
         ([INPUT, "--against", FRAME, "--tolerance", "-1"], 2, "--tolerance takes"),
-        ([INPUT, "--against", str(SAMPLES / "motion.mp4")], 2, "encoded video"),
+        ([INPUT, "--against", str(SAMPLES / "motion.mp4")], 2, "add --min-psnr"),
+        ([INPUT, "--min-psnr", "30"], 2, "Add --against"),
+        ([INPUT, "--against", FRAME, "--min-psnr", "0"], 2, "--min-psnr takes"),
+        ([INPUT, "--against", FRAME, "--min-psnr", "30", "--tolerance", "2"], 2, "Give one of them"),
         ([INPUT, "--against", "absent.rgb"], 1, "absent.rgb"),
     ],
 )

@@ -40,7 +40,7 @@ class FfmpegImageSource(VideoSource):
         self._end_index, self._end_time = 0, Fraction(0)  # where the last frame that was described ends
 
     def start(self) -> None:
-        if self.selection.count or not self._check.good_frames:
+        if self.selection.needs_total or not self._check.good_frames:
             self._report_check()
         super().start()
 
@@ -62,6 +62,8 @@ class FfmpegImageSource(VideoSource):
     def _selects_more(self) -> bool:
         """Return whether the selection reaches past the frames that have been described."""
         selection = self.selection
+        if self._selector and self._selector.finished and not selection.end:
+            return False
         if selection.end is not None:
             return self._end_time < selection.end
         return selection.stop is None or self._end_index + selection.step <= selection.stop

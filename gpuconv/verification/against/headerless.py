@@ -10,21 +10,16 @@ from itertools import product
 
 import numpy as np
 
-from gpuconv.errors import InputError
 from gpuconv.model.buffers import Bytes
 from gpuconv.model.formats import FORMATS, PixelFormat
 from gpuconv.model.frames import FrameFormat
 from gpuconv.model.geometry import Size
 from gpuconv.model.text import counted, listed
+from gpuconv.options.table import Options
 from gpuconv.planning.raw_layout import aligned_heights, aligned_strides, find_layouts
 from gpuconv.planning.spec import Spec
-from gpuconv.verification.against.mismatches import (
-    OptionChanges,
-    convert_on_cpu,
-    format_changes,
-    format_fix,
-    size_changes,
-)
+from gpuconv.verification.against import mismatches
+from gpuconv.verification.against.mismatches import Mismatches, OptionChanges, convert_on_cpu
 from gpuconv.verification.against.similarity import similarity, thumbnail
 from gpuconv.verification.against.stored_array import StoredArray
 from gpuconv.verification.results import Cause
@@ -32,18 +27,15 @@ from gpuconv.verification.results import Cause
 # The formats that have the same channel order, but differ in alpha or in depth.
 _RELATED = {"rgb": "rgba rgb48", "bgr": "bgra bgr48", "rgba": "rgb rgba64", "bgra": "bgr bgra64", "gray": "gray16"}
 _COMMON = ("rgb", "rgba", "gray", "i420", "nv12", "yuyv", "i422", "i444", "i010", "p010", "rgb48")
+FITS = " The length fits "  # In a message, this leads from the fact to the guess.
 _MAX_HEADER_BYTES = 4096
 _SIMILAR, _VERY_SIMILAR = 0.5, 0.9
 _FRAME_COUNT_BONUS = 0.3  # a plausible number of frames closes this share of the gap to a perfect score
 _MARGIN = 0.02  # an interpretation must score this much more than a likelier one to replace it
 
 
-class NoFrameError(InputError):
-    """The file holds no frame that can be compared. `cause` is what the report says about it."""
-
-    def __init__(self, cause: Cause) -> None:
-        super().__init__(cause.message)
-        self.cause = cause
+class NoFrameError(Exception):
+    """The file holds no frame that can be compared. The argument is the `Cause` for the report."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,7 @@ class Interpretation:
 
 
 def interpret(
-    name: str, array: StoredArray, spec: Spec, source: Bytes, expected_frames: int | None
+    name: str, array: StoredArray, spec: Spec, source: Bytes, expected_frames: int | None, options: Options
 ) -> tuple[Interpretation, list[Cause], OptionChanges]:
     """Return the best interpretation, its mismatch if it has one, and the changes that make the options describe it.
 
@@ -79,14 +71,11 @@ def interpret(
     best = described if matches else _best_interpretation(array, described, spec, source, expected_frames)
     if best is described and not described.leftover:
         return described, [], {}  # only the number of frames can be wrong, and that is known after the last frame
-    finding = (
-        f"{name} holds {counted(array.length, 'byte')}, but a frame of {expected.size} {expected.format.title} takes "
-        f"{frame_bytes:,}."
-    )
+    frame = f"a frame of {expected.size} {expected.format.title}"
+    finding = f"{name} holds {counted(array.length, 'byte')}, but {frame} takes {frame_bytes:,}."
     if not best:
         raise NoFrameError(Cause("length", finding, "Check that the program wrote its whole buffer, and finished."))
-    cause, changes = _explain(best, finding, array, spec)
-    return best, [cause], changes
+    return best, *_explain(best, finding, array, spec, options)
 
 
 def _best_interpretation(
@@ -112,9 +101,8 @@ def _best_interpretation(
         if score < _SIMILAR and (small or (padded and expected.any())):
             continue
         # The number of frames is plausible if it is the expected one, or if a second frame shows the same picture.
-        if not (choice.leftover or choice.missing) and (
-            choice.frames == expected_frames or (choice.frames > 1 and frame_similarity(choice, 1) > _VERY_SIMILAR)
-        ):
+        repeats = choice.frames > 1 and frame_similarity(choice, 1) > _VERY_SIMILAR
+        if not (choice.leftover or choice.missing) and (choice.frames == expected_frames or repeats):
             score += 2 * _MARGIN + _FRAME_COUNT_BONUS * (1 - score)
         if score > best_score + _MARGIN:
             best, best_score = choice, score
@@ -125,8 +113,8 @@ def _interpretations(spec: Spec, length: int, expected_frames: int | None) -> It
     """Yield the interpretations in which `length` bytes are a whole number of frames, the likeliest first."""
     expected = spec.result
     searches = [(FrameFormat.packed(format, expected.size), 0, [expected.size.height]) for format in _formats(expected)]
-    searches += [(expected, stride, heights) for stride, heights in _paddings(expected, length, expected_frames)]
     searches += [(FrameFormat.packed(expected.format, size), 0, [size.height]) for size in _sizes(spec)]
+    searches += [(expected, stride, heights) for stride, heights in _paddings(expected, length, expected_frames)]
     for base, stride, heights in searches:
         for fit in find_layouts(length, base, (stride,) if stride else (), heights):
             if (frame_format := fit.frame_format()) != expected:
@@ -162,24 +150,23 @@ def _paddings(expected: FrameFormat, length: int, expected_frames: int | None) -
     """
     format, (width, height), row_bytes = expected.format, expected.size, expected.layout.planes[0].row_bytes
     pixel_bytes = row_bytes // width if format.model != "yuv" else format.components[0].step
-    heights, growth = aligned_heights(height), length // (expected_frames or 1) / expected.layout.frame_bytes
-    paddings = [(stride, heights) for stride in aligned_strides(row_bytes, pixel_bytes)]
-    if 1 < growth < 4:
-        paddings += [(round(growth * row_bytes * height / rows), [rows]) for rows in heights]
-    if 1 < growth < 2:  # more rows than this are more likely to be further frames
-        paddings.append((row_bytes, [round(growth * height)]))
+    growth = length / (expected_frames or 1) / expected.layout.frame_bytes
+    paddings = [(stride, aligned_heights(height)) for stride in aligned_strides(row_bytes, pixel_bytes)]
+    # Twice the rows or more are more likely to be further frames.
+    for rows in range(height, min(2 * height, int(growth * height) + 1) if growth < 4 else 0):
+        paddings.append((round(growth * row_bytes * height / rows), [rows]))
     return [(stride, rows) for stride, rows in paddings if stride >= row_bytes and stride % format.sample_bytes == 0]
 
 
 def _sizes(spec: Spec) -> list[Size]:
-    """Return the other sizes to try: the input's size, the size rounded down to even, and sides that are off by one."""
+    """Return the other sizes to try: the input's, the one before a centre crop, even sides, and sides off by one."""
     width, height = spec.result.size
     near = [Size(width + x, height + y) for x, y in product((0, -1, 1), repeat=2)] if spec.framing.resamples else []
-    sizes = (spec.framing.upright, Size(width & ~1, height & ~1), *near)
+    sizes = (spec.framing.upright, spec.framing.placed.size, Size(width & ~1, height & ~1), *near)
     return [size for size in dict.fromkeys(sizes) if size.pixels and size != spec.result.size]
 
 
-def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spec) -> tuple[Cause, OptionChanges]:
+def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spec, options: Options) -> Mismatches:
     """Return the mismatch that an interpretation shows, and the changes that make the options describe it."""
     expected, actual, frames = spec.result, choice.frame_format, counted(choice.frames, "frame")
     id, changes, flags = "length", OptionChanges(), list[str]()
@@ -192,24 +179,22 @@ def _explain(choice: Interpretation, finding: str, array: StoredArray, spec: Spe
         if expected.format.is_subsampled and any(side % 2 for side in expected.size):
             fix = "Round the size of the chroma planes up: (width + 1) / 2 by (height + 1) / 2."
     elif actual.size != expected.size:
-        changes, flags = size_changes(actual.size, spec)
+        changes, flags = mismatches.size_changes(actual.size, options)
         content, fix = f"{frames} of {actual.size}", f"Write frames of {expected.size}."
     elif actual.format != expected.format or choice.float64:
-        changes, flags = format_changes(actual.format, choice.read_frame(array, 0), spec)
+        changes, flags = mismatches.format_changes(actual.format, choice.read_frame(array, 0), spec)
         content = f"{frames} of {actual.format.title}"
         if choice.float64:  # no flag makes gpuconv write it
             content, flags = content.replace("float32", "float64"), []
-        fix = format_fix(expected.format, flags)
+        fix = mismatches.format_fix(expected.format, flags)
     else:
         id, content, fix = "stride", f"{frames} with {_padding_text(actual)}", "Write the rows without padding."
-    return Cause(id, f"{finding} The length fits {content}.", fix, flags), changes
+    return [Cause(id, f"{finding}{FITS}{content}.", fix, flags)], changes
 
 
 def _padding_text(frame_format: FrameFormat) -> str:
     """Describe how the stride and the number of stored rows differ from those of an unpadded frame."""
     (first, *others), height = frame_format.layout.planes, frame_format.size.height
     rows = (others[0].offset if others else frame_format.layout.frame_bytes) // first.stride
-    parts = (
-        [f"a stride of {first.stride} bytes instead of {first.row_bytes}"] if first.stride != first.row_bytes else []
-    )
+    parts = [f"a stride of {first.stride} bytes instead of {first.row_bytes}"] if first.stride > first.row_bytes else []
     return listed([*parts, f"{rows} stored rows instead of {height}"] if rows != height else parts, "and")

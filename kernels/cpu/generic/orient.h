@@ -5,6 +5,8 @@
 #include "vector.h"
 #ifdef WITH_AVX2
 #include "../x86/write_avx2.h"
+#elif defined(WITH_NEON)
+#include "../arm/write_neon.h"
 #endif
 
 namespace {
@@ -35,6 +37,9 @@ INLINE void place_one_by_one(const Placement& at, int left, int right, int top, 
 // Copies a row. The C library's copy is slow to start when the row is not in the cache.
 INLINE void copy_row(const Byte* from, size_t bytes, Byte* into) {
     size_t at = 0;
+#ifdef WITH_NEON
+    at = copy_blocks(from, bytes, into);
+#endif
     for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
         prefetch(from + at), prefetch(into + at);
         UNROLL for (size_t part = at; part < at + CACHE_LINE; part += sizeof(Words)) {
@@ -80,6 +85,9 @@ INLINE int rotate_bytes(const Placement& at, int width, int rows) {
     return x;
 }
 
+#endif
+#if defined(WITH_AVX2) || defined(WITH_NEON)
+
 // Places a square of LANES x LANES elements of a rotated result, starting at column x of row y.
 template <int E>
 INLINE void rotate_square(const Placement& at, int x, int y) {
@@ -109,7 +117,7 @@ void place_elements(const Placement at, int width, int rows) {
         for (; x < width; x += LANES) {
             prefetch_rotated<E>(at, x, LANES, rows);
             int y = 0;
-#ifdef WITH_AVX2
+#if defined(WITH_AVX2) || defined(WITH_NEON)
             if constexpr (E <= 4) {
                 if (magnitude(at.row_stride) == E && x + LANES <= width) {
                     for (; y + LANES <= rows; y += LANES) rotate_square<E>(at, x, y);
@@ -140,6 +148,8 @@ void place_elements(const Placement at, int width, int rows) {
                 const Byte* next_row = into + (y + 1 < rows ? at.row_stride : 0) + (width - 1) * at.column_stride;
                 if (at.column_stride == -E) x = mirror_row<E>(from, width, into, next_row);
             }
+#elif defined(WITH_NEON)
+            if constexpr (E <= 4) x = at.column_stride == -E ? mirror_row<E>(from, width, into) : 0;
 #endif
             place_one_by_one<E>(at, x, width, y, y + 1);
         }
