@@ -1,61 +1,51 @@
-"""Decides whether the best layout can be trusted. It must be far ahead, and what it reads must look like a photograph."""
+"""Decides whether the best layout can be trusted.
+
+Some layout always has the best score, even if the true one is unknown here. So the best one must be far ahead, and
+what it reads must also look like a photograph.
+"""
 
 import numpy as np
 
-from gpuconv.guessing.dump import ALL, CodeValues, Dump, code_values, distance, spread
-from gpuconv.guessing.evidence import colour_evidence
+from gpuconv.guessing.dump import ALL, Dump, code_values, distance, spread
+from gpuconv.guessing.evidence import MAX_COMMON_ASPECT, colour_evidence
 from gpuconv.guessing.search import CandidateLayout, odd_rows
 
-
-def features(dump, layouts):
-    F = {}
-    F["lead"] = layouts[0].evidence - (layouts[1].evidence if layouts[1:] else -4)
-    F["ev"] = layouts[0].evidence
-    frame = odd_rows(layouts[0].frame_format)
-    format, (width, height) = frame.format, frame.size
-    step = 2 if layouts[0].frame_format.format.mosaic else 1
-    parts = format.components[: 1 if format.model == "yuv" else 3]
-    rows = code_values(
-        np.stack([dump.component(frame, p, ALL, slice(0, None, step * spread(width, 128).step)) for p in parts], -1),
-        format,
-    )
-    cols = code_values(
-        np.stack([dump.component(frame, p, spread(height, 128), slice(0, None, step)).T for p in parts], -1), format
-    )
-    L = []
-    for lines in (rows, cols):
-        d = np.abs(np.diff(lines, axis=0))
-        s = d.mean(axis=(1, 2))
-        if len(s) < 12:
-            return None
-        lo, hi = np.minimum(s[:-2], s[2:]), np.maximum(s[:-2], s[2:])
-        L.append(
-            dict(
-                seam=(s[1:-1] / (hi + 0.2) * (lo > 0)).max(),
-                d=s.mean(),
-                grow=distance(lines[2:], lines[:-2]) / (s.mean() + 1e-6),
-                jump=(d > 100).mean() * 100,
-                rep=float(s[-1] == 0 < s[0]),
-                flat=float(s[-1] == 0),
-            )
-        )
-    for k in ("seam", "jump", "rep", "flat"):
-        F[k] = max(l[k] for l in L)
-    F["grow"] = min(l["grow"] for l in L)
-    F["aniso"] = max(l["d"] for l in L) / (min(l["d"] for l in L) + 1e-3)
-    F["peak"] = rows.max()
-    F["col"] = 9
-    if format.model == "yuv":
-        F["col"] = colour_evidence(dump, frame)
-    sl = np.diff(rows, axis=0)
-    F["rgb"] = (
-        max(distance(sl[..., 1], sl[..., k]) for k in (0, 2)) / (np.abs(sl[..., 1]).mean() + 1e-6)
-        if len(parts) == 3
-        else 0
-    )
-    F["aspect"] = max(layouts[0].frame_format.size) / min(layouts[0].frame_format.size)
-    return F
+_MIN_LEAD, _MIN_EVIDENCE, _MIN_COLOUR_EVIDENCE = 1.8, -0.5, 1.5
+_MIN_SIDE, _ROW_ALIGNMENT, _SAMPLED_LINES = 16, 8, 128
+_JUMP, _MAX_JUMP_SHARE = 100, 0.02  # Wrongly split bits make many large steps between neighbours.
+_MIN_GROWTH = 1.15  # the difference between lines that are two apart, relative to that between neighbours
+_MAX_STRETCH = 2.2  # the difference between neighbours along one axis, relative to that along the other
+_MAX_CHANNEL_RATIO = 1.5  # how much the edges in red or blue differ from those in green, relative to their height
+_FLOAT_PEAK = 70  # Read as 16-bit integers, the floats of a picture stay below this code value.
 
 
-def is_confident(dump, layouts):
-    return bool(layouts) and layouts[0].evidence > 6
+def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
+    """Return whether the first of the layouts, which are sorted by their evidence, is clearly right."""
+    if not layouts or any(layouts[0].evidence - other.evidence < _MIN_LEAD for other in layouts[1:2]):
+        return False
+    (frame, padding, evidence), format = layouts[0], layouts[0].frame_format.format
+    if (
+        evidence < _MIN_EVIDENCE
+        or not _MIN_SIDE <= min(frame.size) <= max(frame.size) <= MAX_COMMON_ASPECT * min(frame.size)
+        or (padding.in_rows != frame.size.height and (padding.in_rows or 0) % _ROW_ALIGNMENT)
+        # Many layouts also read as frames of grey, such as planar RGB, palette indices and a pale mosaic.
+        or (format.model == "gray" and (format.packing or format.depth == 8))
+    ):
+        return False
+    frame, step = odd_rows(frame), 2 if format.mosaic else 1
+    parts = frame.format.components[: 1 if format.model == "yuv" else 3]
+    across, down = (spread(side, _SAMPLED_LINES) for side in frame.size)
+    rows = np.dstack([dump.component(frame, part, ALL, slice(0, None, step * across.step)) for part in parts])
+    columns = np.dstack([dump.component(frame, part, down, slice(0, None, step)).T for part in parts])
+    both = [code_values(lines, format) for lines in (rows, columns)]
+    slopes = [np.diff(lines, axis=0) for lines in both]
+    steps = [np.abs(slope).mean() for slope in slopes]
+    return bool(
+        all((np.abs(slope) > _JUMP).mean() < _MAX_JUMP_SHARE for slope in slopes)
+        and all(distance(lines[2:], lines[:-2]) > _MIN_GROWTH * mean for lines, mean in zip(both, steps, strict=True))
+        and max(steps) < _MAX_STRETCH * min(steps)
+        and all(slope[-1].any() or not slope[0].any() for slope in slopes)  # A repeated last line may be padding.
+        and (len(parts) < 3 or distance(slopes[0][..., ::2], slopes[0][..., 1:2]) < _MAX_CHANNEL_RATIO * steps[0] / 2)
+        and (format.model != "yuv" or colour_evidence(dump, frame) > _MIN_COLOUR_EVIDENCE)
+        and (format.model == "yuv" or bool(format.mosaic) or format.depth < 16 or both[0].max() > _FLOAT_PEAK)
+    )

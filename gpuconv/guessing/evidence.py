@@ -12,7 +12,7 @@ _SAMPLED_ROWS, _SAMPLED_COLUMNS = 48, 96
 _RATIO_FLOOR = 0.05  # added to both sides of a ratio of differences, so that a flat area proves nothing
 _NEUTRAL = 128
 _COMMON_ASPECTS = ((16, 9), (4, 3), (3, 2), (1, 1), (11, 9), (5, 4), (16, 10))
-_MAX_COMMON_ASPECT = 2.5
+MAX_COMMON_ASPECT = 2.5
 _SMALL_FRAME_PIXELS = 64 * 48  # smaller frames fit many lengths by chance
 _ASPECT_TOLERANCE = 0.002  # so that 854x480 counts as 16:9
 _FRAME_DIVISORS = (2, 3, 5, 7, 11, 13)
@@ -64,12 +64,14 @@ def size_evidence(size: Size) -> float:
     common = any(math.isclose(long * y, short * x, rel_tol=_ASPECT_TOLERANCE) for x, y in _COMMON_ASPECTS)
     odd = size.width % 2 + size.height % 2
     tiny = max(0.0, math.log(_SMALL_FRAME_PIXELS / size.pixels))
-    return 0.8 * common - 0.1 * odd - tiny - 1.5 * max(0.0, math.log(long / short / _MAX_COMMON_ASPECT))
+    return 0.8 * common - 0.1 * odd - tiny - 1.5 * max(0.0, math.log(long / short / MAX_COMMON_ASPECT))
 
 
 def content_evidence(dump: Dump, frame_format: FrameFormat) -> float:
     """Return the evidence from the rows and the frames, and from the chroma planes if there are any."""
-    evidence = _stride_evidence(dump, frame_format) + _frame_length_evidence(dump, frame_format)
+    evidence = _frame_length_evidence(dump, frame_format)
+    if not frame_format.layout.planes[0].offset:  # Otherwise these are the odd rows of a mosaic, whose stride is sure.
+        evidence += _stride_evidence(dump, frame_format)
     if frame_format.format.model == "yuv" and len(frame_format.layout.planes) > 1:
         start = dump.frame_start(frame_format.layout.frame_bytes)
         evidence += 1.5 * _seam(dump, frame_format, start + frame_format.layout.planes[1].offset) - 1.5

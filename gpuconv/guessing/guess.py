@@ -25,6 +25,7 @@ _NOTHING_FITS = (
     "gpuconv cannot tell the layout. The content has rows of about {stride:,} bytes, but no whole number of frames "
     "fits the length and the flags. The file may be truncated, or may have a header to skip with --in-offset."
 )
+_TRAILING_ROWS_GAP = 1.2
 _MAX_PANELS = 6
 _MAX_PANEL_SIDE = 640
 
@@ -44,8 +45,9 @@ def guess_layout(input: str | UnnamedFile, options: Options, preview: str | None
         rows = likely_rows(dump, known)
         layouts = candidate_layouts(dump, rows, known, trailing=False)
         if not is_confident(dump, layouts):
-            # Any length fits with bytes after the last plane, so those are tried last, and only at the best stride.
-            layouts += candidate_layouts(dump, [row for row in rows if row[0] > rows[0][0] - 1.2], known, trailing=True)
+            # Any length fits with bytes after the last plane, so those are tried last, and only with the best rows.
+            best_rows = [row for row in rows if row[0] > rows[0][0] - _TRAILING_ROWS_GAP]
+            layouts += candidate_layouts(dump, best_rows, known, trailing=True)
         if layouts:
             break
         notes = ["The file's name does not fit its length, so these layouts come from the content."]

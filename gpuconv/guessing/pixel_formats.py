@@ -1,5 +1,6 @@
 """Narrows a dump down to a few pixel formats, from the width of its samples and the way that they are interleaved."""
 
+from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
@@ -25,17 +26,14 @@ _MAX_CHROMA_DEVIATION = 10
 _MIN_PACKED_SHARE = 0.8  # of the rows; in NV24, two thirds of them are interleaved
 
 
-def bayer_formats(dump: Dump, peak: int) -> dict[int, list[PixelFormat]]:
-    """Return a stride and its Bayer format, if the content is a mosaic. Its order is RGGB or GRBG.
-
-    A mosaic repeats every second row, so the highest `peak` of the autocorrelation may be twice its stride.
-    """
+def bayer_formats(dump: Dump, strides: Iterable[int]) -> dict[int, list[PixelFormat]]:
+    """Return one of the strides and its Bayer format, if the content is a mosaic. Its order is RGGB or GRBG."""
     scores = {(0, ""): _MIN_MOSAIC_RATIO}
-    for stride in [peak // count for count in (1, 2) if peak % count == 0 and peak // count >= _MIN_MOSAIC_STRIDE]:
+    for stride in (stride for stride in strides if stride >= _MIN_MOSAIC_STRIDE):
         rows = dump.rows("uint8", 0, stride, dump.loaded // stride // _BAND_ROWS * _BAND_ROWS, stride)
         bands = rows.reshape(-1, _BAND_ROWS, stride)[spread(len(rows) // _BAND_ROWS, _MAX_BANDS)]
         rows = np.concatenate(bands[..., : min(stride // 8 * 4, _SAMPLED_BYTES)])
-        readings = {"8": rows, str(sensor_depth(8 * np.median(rows.view("<u2")))): rows.view("<u2")}
+        readings = {"8": rows, str(sensor_depth(4 * np.quantile(rows.view("<u2"), 0.7))): rows.view("<u2")}
         readings |= {f"{bits}p": np.delete(rows, np.s_[size - 1 :: size], 1) for bits, size in ((10, 5), (12, 3))}
         for (depth, samples), (first, order) in product(readings.items(), enumerate(("grbg", "rggb"))):
             scores[stride, f"bayer_{order}{depth}"] = _mosaic_score(samples[:, first:].astype(np.float32))
@@ -143,12 +141,13 @@ def _has_16_bit_samples(rows: CodeValues) -> bool:
     A low byte is zero, or is a copy of the high byte, or jumps about wherever the high byte changes.
     """
     low, high = _low_and_high_bytes(rows)
-    if _is_ten_bits(low, high):
-        return True
+    # One byte in four is constant if it is opaque alpha, or is unused. The byte that is two places away is then not.
+    for (half, place), fill in product(((low, 0), (high, 1)), (0, 255)):
+        if (half[:, place::2] == fill).mean() > max(_NEARLY_ALL, (half == fill).mean() + 0.05):
+            return False
     changed = high[:, 1:] != high[:, :-1]
-    opaque = max((low[:, 0::2] == 255).mean(), (high[:, 1::2] == 255).mean()) > _NEARLY_ALL > (rows == 255).mean() + 0.4
-    if opaque or not changed.any():
-        return False
+    if _is_ten_bits(low, high) or not changed.any():
+        return _is_ten_bits(low, high)
     next_low, next_high = low[:, 1:][changed], high[:, 1:][changed]
     neutral = (next_low == 128).mean() > _NEARLY_ALL**2  # as the chroma of grey UYVY is
     if ((next_low % 64 == 0).mean() > _NEARLY_ALL and not neutral) or (next_low == next_high).mean() > _NEARLY_ALL:

@@ -13,7 +13,8 @@ import gpuconv
 from gpuconv.cli.commands import run
 from gpuconv.guessing import dump
 from tests.support import SAMPLES
-from tests.support.dumps import FILLS, FORMATS, KINDS, Recipe, pack
+from tests.support.dumps import CAPTURE_FORMATS, FILLS, FORMATS, KINDS, Recipe, pack, sensor_view
+from tests.support.foreign_dumps import FOREIGN
 from tests.support.outputs import names, pixels
 
 
@@ -239,3 +240,51 @@ def test_a_picture_too_smooth_for_an_autocorrelation_peak(tmp_path):
     coarse = np.random.default_rng(1).integers(0, 256, (15, 20, 3), np.uint8)
     gpuconv.resize(coarse, (320, 240)).tofile(tmp_path / "dump.bin")
     assert gpuconv.probe(tmp_path / "dump.bin").candidates[0].options == {"in_format": "rgb", "in_size": "320x240"}
+
+
+@pytest.mark.parametrize("format", [name for name in CAPTURE_FORMATS if not name.startswith("bayer")])
+def test_packed_formats(path, format):
+    assert write(path, Recipe(format, (120, 78), 64)) == best(path)
+    assert format in [candidate.format for candidate in gpuconv.probe(path).candidates[:2]]
+
+
+@pytest.mark.parametrize("depth", ["8", "10", "12", "14", "16", "10p", "12p"])
+@pytest.mark.parametrize("order", ["bggr", "grbg"])
+def test_a_mosaic_is_found_and_its_true_name_is_listed(path, order, depth):
+    recipe = Recipe(f"bayer_{order}{depth}", (160, 96), 64)
+    kind, *truth = write(path, recipe, [sensor_view(synthetic_picture(recipe.size), np.random.default_rng(0))])
+    format, *found = best(path)
+    assert (KINDS[format], found) == (kind, truth)
+    assert recipe.format in [candidate.format for candidate in gpuconv.probe(path).candidates]
+
+
+def test_planes_with_pitches_of_their_own(path):
+    picture = synthetic_picture((640, 360))
+    write(path, Recipe("i420", (640, 360), 256, own_pitches=True), [picture])
+    first = gpuconv.probe(path).candidates[0]
+    assert first.options == {"in_format": "i420", "in_size": "640x360", "in_stride": "768,512,512"} and first.confident
+    with gpuconv.read(path, **first.options) as reader:
+        assert np.abs(next(reader).data - picture).mean() < 2
+
+
+@pytest.mark.parametrize(("format", "frames", "fill"), [("nv12", 1, "zeros"), ("i420", 3, "random")])
+def test_bytes_after_the_last_plane(path, format, frames, fill):
+    recipe = Recipe(format, (160, 96), fill=fill, trailing_bytes=1004)
+    assert write(path, recipe, [synthetic_picture(recipe.size)] * frames) == best(path)
+    options = gpuconv.probe(path).candidates[0].options
+    assert options["in_frame_bytes"] == 160 * 144 + 1004 and gpuconv.convert(path, "a.npy", **options).frames == frames
+
+
+def test_only_the_best_layout_is_confident_and_the_text_says_so(path, capfd):
+    write(path, Recipe("nv12", (160, 96), 64))
+    assert run(["probe", "dump.bin"]) == 0
+    assert "1. 160x96 nv12, stride 192, 1 frame (confident)" in capfd.readouterr().out
+    assert {each.format for each in gpuconv.probe(path).candidates if each.confident} == {"nv12", "nv21"}
+
+
+@pytest.mark.parametrize("layout", FOREIGN)
+def test_an_unknown_layout_is_not_confident(path, layout):
+    path.write_bytes(FOREIGN[layout](synthetic_picture((160, 96))))
+    result = gpuconv.probe(path)
+    assert not any(candidate.confident for candidate in result.candidates)
+    assert "cannot tell" in result.notes[0] or "No candidate is confident" in result.notes[0]
