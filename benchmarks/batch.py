@@ -1,6 +1,7 @@
 """Compares `gpuconv batch` with FFmpeg under xargs and with a Pillow process pool, and times it on very many inputs."""
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -8,8 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import imageio_ffmpeg
 import numpy as np
@@ -36,8 +38,8 @@ if __name__ == "__main__":
     with Pool(int(sys.argv[3])) as pool:
         pool.map(shrink, sorted(Path(sys.argv[1]).iterdir()))
 """
-# Each set of photos has a longer side in pixels, and a number of different sizes.
-PHOTOS = ((1920, 2), (1024, 200), (500, 200))
+# Each set of photos has a longer side in pixels, a number of different sizes, and a number of photos.
+PHOTOS = ((1920, 2, 1000), (1024, 200, 1000), (500, 200, 1500))
 
 
 class Run(NamedTuple):
@@ -60,8 +62,8 @@ def run(*command: object, fresh: Path | None = None) -> Run:
     return Run(time.perf_counter() - started, usage.ru_maxrss / 1000, printed)
 
 
-def batch(inputs: Path, out: Path, template: str, *flags: str, fresh: bool = True) -> Run:
-    command = (GPUCONV, "batch", inputs, "--output", out / template, "--device", "cpu", "--quiet", "--json", *flags)
+def batch(inputs: Path, out: Path, template: str, *flags: str, fresh: bool = True, program: Path = GPUCONV) -> Run:
+    command = (program, "batch", inputs, "--output", out / template, "--device", "cpu", "--quiet", "--json", *flags)
     return run(*command, fresh=out if fresh else None)
 
 
@@ -81,28 +83,35 @@ def clips(table: Table, folder: Path, rounds: int) -> None:
     table.compare("40 two-second 720p clips to PNG", seconds["ours"], seconds["theirs"], "FFmpeg", 4)
 
 
-def photos(table: Table, folder: Path, rounds: int) -> None:
+def photos(table: Table, folder: Path, rounds: int, baseline: Path | None = None) -> None:
     sources = [Image.fromarray(rgb) for rgb in pictures(DEVELOPMENT | HELD_OUT).values() if min(rgb.shape[:2]) >= 720]
-    for side, size_count in PHOTOS:
-        inputs, ours, theirs = (folder / f"{name}{side}" for name in ("photos", "ours", "theirs"))
+    flags = ("--resize", "256x256", "--fit", "inside")
+    for side, size_count, count in PHOTOS:
+        inputs = folder / f"photos{side}"
         inputs.mkdir()
-        for number in range(1000):
+        for number in range(count):
             variant = number % size_count
             size = (side, side * 3 // 4 - variant // 2)[:: -1 if variant % 2 else 1]
             if number < 200:
                 sources[number % len(sources)].resize(size).save(inputs / f"{number}.jpg", quality=90)
             else:
                 shutil.copy(inputs / f"{number % 200}.jpg", inputs / f"{number}.jpg")
-        flags = ("--resize", "256x256", "--fit", "inside")
-        contenders: dict[str, Any] = {
-            "ours": lambda i=inputs, o=ours, f=flags: batch(i, o, "{name}.jpg", *f).seconds,
-            "theirs": lambda i=inputs, o=theirs: run(sys.executable, "-c", POOL, i, o, usable_cores(), fresh=o).seconds,
+        # Each run has a new folder. After many files have been removed, some file systems create files slowly.
+        folders = (folder / f"{side}-{number}" for number in itertools.count())
+        runs = {
+            "ours": lambda out, i=inputs: batch(i, out, "{name}.jpg", *flags),
+            "theirs": lambda out, i=inputs: run(sys.executable, "-c", POOL, i, out, usable_cores()),
         }
+        if baseline:
+            runs["baseline"] = lambda out, i=inputs: batch(i, out, "{name}.jpg", *flags, program=baseline)
+        contenders = {name: lambda start=start, new=folders: start(next(new)).seconds for name, start in runs.items()}
         seconds = interleaved(rounds, contenders)
-        our_picture, their_picture = (np.asarray(Image.open(outputs / "0.jpg"), float) for outputs in (ours, theirs))
+        our_picture, their_picture = (np.asarray(Image.open(folder / f"{side}-{n}/0.jpg"), float) for n in (0, 1))
         assert np.abs(our_picture - their_picture).mean() < 1.5, "gpuconv and Pillow made different pictures."
-        work = f"1,000 JPEG photos of {side} pixels, in {size_count} sizes, to 256-pixel JPEGs"
+        work = f"{count:,} JPEG photos of {side} pixels, in {size_count} sizes, to 256-pixel JPEGs"
         table.compare(work, seconds["ours"], seconds["theirs"], "Pillow", 1)
+        if baseline:
+            table.compare(work, seconds["ours"], seconds["baseline"], "the baseline")
 
 
 def many(table: Table, folder: Path, rounds: int) -> None:
@@ -136,7 +145,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, help="Run only this part of the benchmark.")
     parser.add_argument("--rounds", type=int, default=3, help="Run each compared command this many times.")
+    parser.add_argument("--baseline", type=Path, help="Also time this `gpuconv` program on the photos.")
     arguments = parser.parse_args()
+    parts["photos"] = partial(photos, baseline=arguments.baseline)
     table = Table(f"Batches, on {usable_cores()} cores of {processor()}")
     for name in [arguments.only] if arguments.only else parts:
         with tempfile.TemporaryDirectory() as folder:
