@@ -44,7 +44,7 @@ Pictures: TypeAlias = dict[str, NDArray[np.uint8]]
 
 
 class Case(NamedTuple):
-    """One dump. `truth` has its kind of format, size, stride, rows and frames, unless `probe` does not know its layout."""
+    """One dump. `truth` has its kind of format, size, stride, rows and frames, if `probe` knows its layout."""
 
     data: bytes
     recipe: Recipe
@@ -121,7 +121,9 @@ def make_dumps(group: str, sources: Pictures, count: int, seed: int, max_width: 
         if group == "Bayer" and random.integers(3):
             frames = [sensor_view(frame, random) for frame in frames]
         data, stride, rows = pack(frames, recipe, random)
-        yield Case(data, recipe, (KINDS.get(recipe.format, recipe.format), recipe.size, stride, rows, count), name, look)
+        yield Case(
+            data, recipe, (KINDS.get(recipe.format, recipe.format), recipe.size, stride, rows, count), name, look
+        )
 
 
 def is_right(candidate: gpuconv.Candidate, case: Case) -> bool:

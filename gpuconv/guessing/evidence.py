@@ -97,9 +97,9 @@ def _sample_rows(dump: Dump, frame_format: FrameFormat, start: int, count: int, 
 
 def _distance_at(dump: Dump, frame_format: FrameFormat, plane: int, lag: int) -> float:
     """Return the mean difference between a plane's samples and the samples `lag` bytes later."""
-    layout = frame_format.layout.planes[plane]
+    layout, format = frame_format.layout.planes[plane], frame_format.format
     start, count = dump.frame_start(frame_format.layout.frame_bytes) + layout.offset, max(layout.rows - 2, 0)
-    lag -= lag % (format.packing.bytes if (format := frame_format.format).packing else format.sample_bytes)
+    lag -= lag % (format.packing.bytes if format.packing else format.sample_bytes)
     return distance(*(_sample_rows(dump, frame_format, offset, count, plane) for offset in (start, start + lag)))
 
 

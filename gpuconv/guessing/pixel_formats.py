@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, code_values, distance, spread
+from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, distance, spread
 from gpuconv.guessing.padding import NOISE_THRESHOLD, lines_before_noise
 from gpuconv.model.formats import FORMATS, PixelFormat
 

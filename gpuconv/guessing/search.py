@@ -59,11 +59,15 @@ def likely_rows(dump: Dump, known: KnownLayout) -> list[RowLayout]:
     strides = {known.strides[0]: 0.0} if known.strides and strides else strides
     strides = {stride: strides[stride] for stride in strides if stride <= dump.loaded // 2}
     # A mosaic repeats every second row, so the highest peak of the autocorrelation may be a multiple of its stride.
-    peak = max((stride for stride in strides if stride <= dump.loaded // _MIN_MOSAIC_ROWS), key=lambda lag: strides[lag], default=0)
+    peak = max(
+        (stride for stride in strides if stride <= dump.loaded // _MIN_MOSAIC_ROWS),
+        key=lambda lag: strides[lag],
+        default=0,
+    )
     peaks = [stride for stride in strides if peak and peak % stride == 0]
     formats = {} if known.formats else bayer_formats(dump, peaks)
     if known.formats and known.formats[0].mosaic:
-        formats = dict.fromkeys(bayer_formats(dump, peaks) or peaks, list(known.formats))
+        formats = {stride: list(known.formats) for stride in bayer_formats(dump, peaks) or peaks}
     if not formats:
         single = [stride for stride in strides if known.strides or not spans_several_rows(dump, stride)]
         formats = {stride: list(known.formats) or likely_formats(dump, stride) for stride in single}

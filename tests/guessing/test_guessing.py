@@ -284,7 +284,7 @@ def test_only_the_best_layout_is_confident_and_the_text_says_so(path, capfd):
 
 @pytest.mark.parametrize("layout", FOREIGN)
 def test_an_unknown_layout_is_not_confident(path, layout):
-    path.write_bytes(FOREIGN[layout](synthetic_picture((160, 96))))
+    path.write_bytes(FOREIGN[layout](synthetic_picture((156, 96))))
     result = gpuconv.probe(path)
     assert not any(candidate.confident for candidate in result.candidates)
     assert "cannot tell" in result.notes[0] or "No candidate is confident" in result.notes[0]

@@ -1,4 +1,4 @@
-"""Makes files whose layouts `probe` does not know. Each function takes a frame of RGB from 0 to 255, and gives bytes."""
+"""Makes files whose layouts `probe` does not know. Each function turns RGB of 0 to 255 into bytes."""
 
 import io
 import zlib
