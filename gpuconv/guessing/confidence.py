@@ -28,6 +28,7 @@ def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
         evidence < _MIN_EVIDENCE
         or not _MIN_SIDE <= min(frame.size) <= max(frame.size) <= MAX_COMMON_ASPECT * min(frame.size)
         or (padding.in_rows != frame.size.height and (padding.in_rows or 0) % _ROW_ALIGNMENT)
+        or (padding.in_frame_bytes and len(frame.layout.planes) == 1)  # Those bytes may be the picture's last rows.
         # Many layouts also read as frames of grey, such as planar RGB, palette indices and a pale mosaic.
         or (format.model == "gray" and (format.packing or format.depth == 8))
     ):

@@ -30,6 +30,7 @@ _RARITY_PENALTY = 0.02  # for each place down the list of formats, so that the c
 _MISSING_PADDING_PENALTY = 1.0  # for a last frame that lacks its padding
 _TRAILING_PENALTY = 3.0  # for bytes after the last plane, with which any length fits
 _MAX_TRAILING_SHARE = 0.25  # relative to the planes
+_NOT_MOSAIC_PENALTY = 3.0  # for another format, if the content looks like a mosaic
 _CROP_PENALTY = 3.0  # for a known size that leaves out what looks like picture
 
 # The evidence for a way to read the rows, its format, and its strides as in --in-stride.
@@ -65,18 +66,20 @@ def likely_rows(dump: Dump, known: KnownLayout) -> list[RowLayout]:
         default=0,
     )
     peaks = [stride for stride in strides if peak and peak % stride == 0]
-    formats = {} if known.formats else bayer_formats(dump, peaks)
-    if known.formats and known.formats[0].mosaic:
-        formats = {stride: list(known.formats) for stride in bayer_formats(dump, peaks) or peaks}
-    if not formats:
-        single = [stride for stride in strides if known.strides or not spans_several_rows(dump, stride)]
-        formats = {stride: list(known.formats) or likely_formats(dump, stride) for stride in single}
-    options = [
-        (_STRIDE_WEIGHT * strides.get(stride, 0) - _RARITY_PENALTY * rank - (len(pitches) > 1), format, pitches)
-        for stride in formats
-        for rank, format in enumerate(formats[stride])
-        for pitches in ([known.strides] if known.strides else _plane_strides(format, stride))
-    ]
+    mosaics = bayer_formats(dump, peaks) if not known.formats or known.formats[0].mosaic else {}
+    single = [stride for stride in strides if known.strides or not spans_several_rows(dump, stride)]
+    if known.formats:
+        formats = {stride: list(known.formats) for stride in mosaics or (peaks if known.formats[0].mosaic else single)}
+    else:
+        formats = {stride: mosaics.get(stride, []) + likely_formats(dump, stride) for stride in (*mosaics, *single)}
+    options = []
+    for stride in formats:
+        for rank, format in enumerate(formats[stride]):
+            evidence = _STRIDE_WEIGHT * strides[stride] - _RARITY_PENALTY * rank
+            if mosaics:
+                evidence = 0.0 if format.mosaic else evidence - _NOT_MOSAIC_PENALTY
+            for pitches in [known.strides] if known.strides else _plane_strides(format, stride):
+                options.append((evidence - (len(pitches) > 1), format, pitches))
     return sorted(options, key=lambda option: -option[0])
 
 
