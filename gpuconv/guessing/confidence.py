@@ -24,13 +24,16 @@ def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
     if not layouts or any(layouts[0].evidence - other.evidence < _MIN_LEAD for other in layouts[1:2]):
         return False
     (frame, padding, evidence), format = layouts[0], layouts[0].frame_format.format
+    (width, height), stored, plane = frame.size, padding.in_rows or 0, frame.layout.planes[0]
     if (
         evidence < _MIN_EVIDENCE
         or not _MIN_SIDE <= min(frame.size) <= max(frame.size) <= MAX_COMMON_ASPECT * min(frame.size)
-        or (padding.in_rows != frame.size.height and (padding.in_rows or 0) % _ROW_ALIGNMENT)
+        # Plain lines at an edge may have been taken for padding, if that gives an unusual size.
+        or (stored != height and (stored % _ROW_ALIGNMENT or height % 2))
+        or (width % 2 and plane.stride > plane.row_bytes)
         or (padding.in_frame_bytes and len(frame.layout.planes) == 1)  # Those bytes may be the picture's last rows.
         # Many layouts also read as frames of grey, such as planar RGB, palette indices and a pale mosaic.
-        or (format.model == "gray" and (format.packing or format.depth == 8))
+        or format.model == "gray"
     ):
         return False
     frame, step = odd_rows(frame), 2 if format.mosaic else 1

@@ -1,6 +1,5 @@
 """Narrows a dump down to a few pixel formats, from the width of its samples and the way that they are interleaved."""
 
-from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
@@ -26,8 +25,11 @@ _MAX_CHROMA_DEVIATION = 10
 _MIN_PACKED_SHARE = 0.8  # of the rows; in NV24, two thirds of them are interleaved
 
 
-def bayer_formats(dump: Dump, strides: Iterable[int]) -> dict[int, list[PixelFormat]]:
-    """Return one of the strides and its Bayer format, if the content is a mosaic. Its order is RGGB or GRBG."""
+def bayer_formats(dump: Dump, strides: dict[int, float]) -> dict[int, list[PixelFormat]]:
+    """Return a stride and its Bayer format, if the content is a mosaic. Its order is RGGB or GRBG.
+
+    `strides` has the strides to try, each with a weight for its score.
+    """
     scores = {(0, ""): _MIN_MOSAIC_RATIO}
     for stride in (stride for stride in strides if stride >= _MIN_MOSAIC_STRIDE):
         rows = dump.rows("uint8", 0, stride, dump.loaded // stride // _BAND_ROWS * _BAND_ROWS, stride)
@@ -36,14 +38,15 @@ def bayer_formats(dump: Dump, strides: Iterable[int]) -> dict[int, list[PixelFor
         readings = {"8": rows, str(sensor_depth(4 * np.quantile(rows.view("<u2"), 0.7))): rows.view("<u2")}
         readings |= {f"{bits}p": np.delete(rows, np.s_[size - 1 :: size], 1) for bits, size in ((10, 5), (12, 3))}
         for (depth, samples), (first, order) in product(readings.items(), enumerate(("grbg", "rggb"))):
-            scores[stride, f"bayer_{order}{depth}"] = _mosaic_score(samples[:, first:].astype(np.float32))
+            scores[stride, f"bayer_{order}{depth}"] = strides[stride] * _mosaic_score(samples[:, first:])
     stride, name = max(scores, key=lambda key: scores[key])
     return {stride: [FORMATS[name]]} if name else {}
 
 
-def _mosaic_score(rows: CodeValues) -> float:
+def _mosaic_score(rows: Samples) -> float:
     """Return how many times more the neighbours in a 2x2 cell differ than its two greens, if green comes first."""
-    bands = rows[:, : (rows.shape[1] - 2) // 8 * 8 + 2].reshape(len(rows) // _BAND_ROWS, _BAND_ROWS, -1)
+    bands = rows[:, : (rows.shape[1] - 2) // 8 * 8 + 2].astype(np.float32)
+    bands = bands.reshape(len(rows) // _BAND_ROWS, _BAND_ROWS, -1)
     greens = bands[:, ::2, ::2], bands[:, 1::2, 1::2]
     if distance(*greens) >= _MAX_GREEN_RATIO * min(distance(green[:, 1:], green[:, :-1]) for green in greens):
         return 0.0  # The rows do not belong together, as happens at half of a true stride.

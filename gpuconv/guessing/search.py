@@ -19,6 +19,7 @@ from gpuconv.planning.raw_layout import count_frames, find_layouts, raw_frame_fo
 
 _MIN_SIDE = 4
 _MIN_MOSAIC_ROWS = 16
+_MIN_HALVED_STRIDE, _HALVED_WEIGHT = 1024, 0.25
 _MAX_ROWS = 16384
 _MAX_ASPECT = 24
 _STRIDE_ALIGNMENT = 4
@@ -59,13 +60,8 @@ def likely_rows(dump: Dump, known: KnownLayout) -> list[RowLayout]:
     strides = likely_strides(dump)
     strides = {known.strides[0]: 0.0} if known.strides and strides else strides
     strides = {stride: strides[stride] for stride in strides if stride <= dump.loaded // 2}
-    # A mosaic repeats every second row, so the highest peak of the autocorrelation may be a multiple of its stride.
-    peak = max(
-        (stride for stride in strides if stride <= dump.loaded // _MIN_MOSAIC_ROWS),
-        key=lambda lag: strides[lag],
-        default=0,
-    )
-    peaks = [stride for stride in strides if peak and peak % stride == 0]
+    peaks = _mosaic_strides(dump, strides)
+    peaks = {lag: 1.0 for lag in peaks if lag in strides} if known.strides else peaks
     mosaics = bayer_formats(dump, peaks) if not known.formats or known.formats[0].mosaic else {}
     single = [stride for stride in strides if known.strides or not spans_several_rows(dump, stride)]
     if known.formats:
@@ -75,11 +71,13 @@ def likely_rows(dump: Dump, known: KnownLayout) -> list[RowLayout]:
     options = []
     for stride in formats:
         for rank, format in enumerate(formats[stride]):
-            evidence = _STRIDE_WEIGHT * strides[stride] - _RARITY_PENALTY * rank
+            evidence = _STRIDE_WEIGHT * strides.get(stride, 0) - _RARITY_PENALTY * rank
             if mosaics:
                 evidence = 0.0 if format.mosaic else evidence - _NOT_MOSAIC_PENALTY
             for pitches in [known.strides] if known.strides else _plane_strides(format, stride):
-                options.append((evidence - (len(pitches) > 1), format, pitches))
+                # Separate strides are rare. If they are all equal, the planes are more likely those of 4:4:4.
+                penalty = (len(pitches) > 1) + 1.5 * (pitches[1:2] == pitches[:1] and format.subsampling[1] == 1)
+                options.append((evidence - penalty, format, pitches))
     return sorted(options, key=lambda option: -option[0])
 
 
@@ -104,6 +102,19 @@ def odd_rows(frame_format: FrameFormat) -> FrameFormat:
     plane = replace(plane, offset=plane.stride, stride=2 * plane.stride, rows=height // 2)
     layout = replace(frame_format.layout, planes=(plane,))
     return FrameFormat(frame_format.format.without_mosaic, Size(width, height // 2), layout)
+
+
+def _mosaic_strides(dump: Dump, strides: dict[int, float]) -> dict[int, float]:
+    """Return the strides that a mosaic may have, with their weights.
+
+    A mosaic repeats every second row. So its highest peak may be at a multiple of its stride, and in strong colours
+    there is no peak at the stride itself.
+    """
+    short = [stride for stride in strides if stride <= dump.loaded // _MIN_MOSAIC_ROWS]
+    peak = max(short, key=lambda stride: strides[stride], default=1)
+    long = (stride for stride in short if stride >= _MIN_HALVED_STRIDE and stride % 2 == 0 == dump.length % stride)
+    halves = {stride // 2: _HALVED_WEIGHT for stride in long}
+    return halves | {stride: 1.0 for stride in short if peak % stride == 0}
 
 
 def _plane_strides(format: PixelFormat, stride: int) -> list[tuple[int, ...]]:
