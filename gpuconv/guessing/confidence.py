@@ -11,7 +11,7 @@ from gpuconv.guessing.evidence import MAX_COMMON_ASPECT, colour_evidence
 from gpuconv.guessing.search import CandidateLayout, odd_rows
 
 _MIN_LEAD, _MIN_EVIDENCE, _MIN_COLOUR_EVIDENCE = 1.8, -0.5, 1.5
-_MIN_SIDE, _ROW_ALIGNMENT, _SAMPLED_LINES = 16, 8, 128
+_MIN_SIDE, _ALIGNMENT, _SAMPLED_LINES = 16, 16, 128
 _JUMP, _MAX_JUMP_SHARE = 100, 0.02  # Wrongly split bits make many large steps between neighbours.
 _MIN_GROWTH = 1.15  # the difference between lines that are two apart, relative to that between neighbours
 _MAX_STRETCH = 2.2  # the difference between neighbours along one axis, relative to that along the other
@@ -29,8 +29,8 @@ def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
         evidence < _MIN_EVIDENCE
         or not _MIN_SIDE <= min(frame.size) <= max(frame.size) <= MAX_COMMON_ASPECT * min(frame.size)
         # Plain lines at an edge may have been taken for padding, if that gives an unusual size.
-        or (stored != height and (stored % _ROW_ALIGNMENT or height % 2))
-        or (width % 2 and plane.stride > plane.row_bytes)
+        or (stored != height and (stored % _ALIGNMENT or height % 2))
+        or (width % (_ALIGNMENT if format.packing else 2) and plane.stride > plane.row_bytes)
         or (padding.in_frame_bytes and len(frame.layout.planes) == 1)  # Those bytes may be the picture's last rows.
         # Many layouts also read as frames of grey, such as planar RGB, palette indices and a pale mosaic.
         or format.model == "gray"
@@ -48,7 +48,7 @@ def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
         all((np.abs(slope) > _JUMP).mean() < _MAX_JUMP_SHARE for slope in slopes)
         and all(distance(lines[2:], lines[:-2]) > _MIN_GROWTH * mean for lines, mean in zip(both, steps, strict=True))
         and max(steps) < _MAX_STRETCH * min(steps)
-        and all(slope[-1].any() or not slope[0].any() for slope in slopes)  # A repeated last line may be padding.
+        and all(slope[-1].any() for slope in slopes)  # A repeated last line may be padding.
         and (len(parts) < 3 or distance(slopes[0][..., ::2], slopes[0][..., 1:2]) < _MAX_CHANNEL_RATIO * steps[0] / 2)
         and (format.model != "yuv" or colour_evidence(dump, frame) > _MIN_COLOUR_EVIDENCE)
         and (format.model == "yuv" or bool(format.mosaic) or format.depth < 16 or both[0].max() > _FLOAT_PEAK)
