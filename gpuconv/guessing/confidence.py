@@ -48,7 +48,8 @@ def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
         all((np.abs(slope) > _JUMP).mean() < _MAX_JUMP_SHARE for slope in slopes)
         and all(distance(lines[2:], lines[:-2]) > _MIN_GROWTH * mean for lines, mean in zip(both, steps, strict=True))
         and max(steps) < _MAX_STRETCH * min(steps)
-        and all(slope[-1].any() for slope in slopes)  # A repeated last line may be padding.
+        # Repeated last lines may be padding. Enlarging repeats only a few, and does so at both ends.
+        and all(slope[-3:].any() and (slope[-1].any() or not slope[0].any()) for slope in slopes)
         and (len(parts) < 3 or distance(slopes[0][..., ::2], slopes[0][..., 1:2]) < _MAX_CHANNEL_RATIO * steps[0] / 2)
         and (format.model != "yuv" or colour_evidence(dump, frame) > _MIN_COLOUR_EVIDENCE)
         and (format.model == "yuv" or bool(format.mosaic) or format.depth < 16 or both[0].max() > _FLOAT_PEAK)
