@@ -7,9 +7,9 @@ from gpuconv.engine.reader import Reader
 from gpuconv.errors import ConversionWarning
 from gpuconv.filetypes.contact_sheet import ContactSheet, Panel
 from gpuconv.guessing.candidates import Candidate, list_candidates
+from gpuconv.guessing.confidence import is_confident
 from gpuconv.guessing.dump import Dump
-from gpuconv.guessing.search import KnownLayout, candidate_layouts
-from gpuconv.guessing.strides import dividing_strides, likely_strides
+from gpuconv.guessing.search import KnownLayout, candidate_layouts, likely_rows
 from gpuconv.model.formats import find_format
 from gpuconv.options.table import Options
 from gpuconv.sources.detect import open_file
@@ -25,6 +25,7 @@ _NOTHING_FITS = (
     "gpuconv cannot tell the layout. The content has rows of about {stride:,} bytes, but no whole number of frames "
     "fits the length and the flags. The file may be truncated, or may have a header to skip with --in-offset."
 )
+_TRAILING_ROWS_GAP = 1.2
 _MAX_PANELS = 6
 _MAX_PANEL_SIDE = 640
 
@@ -39,17 +40,23 @@ def guess_layout(input: str | UnnamedFile, options: Options, preview: str | None
         sheet = ContactSheet("preview", preview, inputs, overwrite=options.overwrite) if preview else None
         dump = Dump(name, file, offset, status.st_size - offset)
 
-    strides, (known, from_flags) = likely_strides(dump), _known_layouts(name, options)
-    layouts, notes = candidate_layouts(dump, strides, known), []
-    if strides and not layouts:
-        layouts = candidate_layouts(dump, dividing_strides(dump), known)
-    if not layouts and known != from_flags and (layouts := candidate_layouts(dump, strides, from_flags)):
-        known, notes = from_flags, ["The file's name does not fit its length, so these layouts come from the content."]
-    if not layouts:
-        reason = _NOTHING_FITS.format(stride=max(strides, key=lambda lag: strides[lag])) if strides else _NO_ROWS
+    notes = []
+    for known in dict.fromkeys(_known_layouts(name, options)):
+        rows = likely_rows(dump, known)
+        layouts = candidate_layouts(dump, rows, known, trailing=False)
+        if not is_confident(dump, layouts):
+            # Any length fits with bytes after the last plane, so those are tried last, and only with the best rows.
+            best_rows = [row for row in rows if row[0] > rows[0][0] - _TRAILING_ROWS_GAP]
+            layouts += candidate_layouts(dump, best_rows, known, trailing=True)
+        if layouts:
+            break
+        notes = ["The file's name does not fit its length, so these layouts come from the content."]
+    else:
+        reason = _NOTHING_FITS.format(stride=rows[0][2][0]) if rows else _NO_ROWS
         return [], [reason, "No preview was written, because there are no candidates."] if sheet else [reason]
 
-    candidates, doubts = list_candidates(name, dump.length, layouts, known, _repeated_options(options))
+    layouts.sort(key=lambda layout: -layout.evidence)
+    candidates, doubts = list_candidates(name, dump, layouts, known, _repeated_options(options))
     if sheet:
         panels = [_panel(name, rank, candidate, dump) for rank, candidate in enumerate(candidates[:_MAX_PANELS], 1)]
         sheet.write(panels, columns=2, max_side=_MAX_PANEL_SIDE)
@@ -67,8 +74,6 @@ def _known_layouts(name: str, options: Options) -> tuple[KnownLayout, KnownLayou
 def _repeated_options(options: Options) -> dict[str, str | int]:
     """Return the user's options that each candidate's command must repeat, because its layout does not imply them."""
     repeated: dict[str, str | int] = {"in_offset": options.in_offset} if options.in_offset else {}
-    if options.in_stride and len(options.in_stride) > 1:
-        repeated["in_stride"] = ",".join(map(str, options.in_stride))
     return repeated | {name: str(getattr(options, name)) for name in options.given_in("Input colour", "Input time")}
 
 

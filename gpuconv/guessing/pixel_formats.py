@@ -1,5 +1,7 @@
 """Narrows a dump down to a few pixel formats, from the width of its samples and the way that they are interleaved."""
 
+from itertools import product
+
 import numpy as np
 
 from gpuconv.guessing.dump import COMMON_PERIOD, CodeValues, Dump, Samples, distance, spread
@@ -8,10 +10,14 @@ from gpuconv.model.formats import FORMATS, PixelFormat
 
 _SAMPLED_ROWS = 192
 _TOP_ROWS = 24
+_BAND_ROWS, _MAX_BANDS = 10, 16
+_SAMPLED_BYTES, _MIN_MOSAIC_STRIDE = 1200, 48
+_MIN_MOSAIC_RATIO, _MAX_GREEN_RATIO = 2.2, 2.5
 _MIN_LOW_BYTE_SHARE = 0.15
 _MIN_TEN_BIT_SHARE = 0.7
 _NEARLY_ALL = 0.9  # a share that leaves room for padding
 _PERIOD_DIP = 0.85  # a lag is a period if the difference there is below this share of the difference at one lag less
+_MAX_PACKED_COST = 0.95
 _UNEVEN_RATIO = 1.3
 _MIN_UNEVEN_SHARE = 0.65
 _NOISY_ROW_THRESHOLD = 45
@@ -19,9 +25,47 @@ _MAX_CHROMA_DEVIATION = 10
 _MIN_PACKED_SHARE = 0.8  # of the rows; in NV24, two thirds of them are interleaved
 
 
+def bayer_formats(dump: Dump, strides: dict[int, float]) -> dict[int, list[PixelFormat]]:
+    """Return a stride and its Bayer format, if the content is a mosaic. Its order is RGGB or GRBG.
+
+    `strides` has the strides to try, each with a weight for its score.
+    """
+    scores = {(0, ""): _MIN_MOSAIC_RATIO}
+    for stride in (stride for stride in strides if stride >= _MIN_MOSAIC_STRIDE):
+        rows = dump.rows("uint8", 0, stride, dump.loaded // stride // _BAND_ROWS * _BAND_ROWS, stride)
+        bands = rows.reshape(-1, _BAND_ROWS, stride)[spread(len(rows) // _BAND_ROWS, _MAX_BANDS)]
+        rows = np.concatenate(bands[..., : min(stride // 8 * 4, _SAMPLED_BYTES)])
+        readings = {"8": rows, str(sensor_depth(4 * np.quantile(rows.view("<u2"), 0.7))): rows.view("<u2")}
+        readings |= {f"{bits}p": np.delete(rows, np.s_[size - 1 :: size], 1) for bits, size in ((10, 5), (12, 3))}
+        for (depth, samples), (first, order) in product(readings.items(), enumerate(("grbg", "rggb"))):
+            scores[stride, f"bayer_{order}{depth}"] = strides[stride] * _mosaic_score(samples[:, first:])
+    stride, name = max(scores, key=lambda key: scores[key])
+    return {stride: [FORMATS[name]]} if name else {}
+
+
+def _mosaic_score(rows: Samples) -> float:
+    """Return how many times more the neighbours in a 2x2 cell differ than its two greens, if green comes first."""
+    bands = rows[:, : (rows.shape[1] - 2) // 8 * 8 + 2].astype(np.float32)
+    bands = bands.reshape(len(rows) // _BAND_ROWS, _BAND_ROWS, -1)
+    greens = bands[:, ::2, ::2], bands[:, 1::2, 1::2]
+    if distance(*greens) >= _MAX_GREEN_RATIO * min(distance(green[:, 1:], green[:, :-1]) for green in greens):
+        return 0.0  # The rows do not belong together, as happens at half of a true stride.
+    detail = np.diff(bands, 2, axis=1)[..., 1:-1] + np.diff(bands, 2, axis=2)[:, 1:-1]
+    (a, b), (c, d) = detail.reshape(len(bands), 4, 2, -1, 4, 2).mean(axis=(1, 4)).transpose(1, 3, 0, 2)
+    sides = np.minimum(abs(a - b) + abs(c - d), abs(a - c) + abs(b - d)).mean(axis=1)
+    return float(np.median(sides / (2 * abs(a - d).mean(axis=1) + 0.1)))
+
+
+def sensor_depth(code: float) -> int:
+    """Return the fewest bits that hold this code, among those that sensors use in a 16-bit word."""
+    return next((depth for depth in (10, 12, 14) if code < 2**depth), 16)
+
+
 def likely_formats(dump: Dump, stride: int) -> list[PixelFormat]:
     """Return the formats that the content allows. Of two that differ only in channel order, the commoner is listed."""
     rows = dump.rows("uint8", 0, stride, dump.loaded // stride, stride)
+    if packed := _packed_name(rows):
+        return [FORMATS[packed]]
     rows = rows[spread(len(rows), _SAMPLED_ROWS), : _bytes_before_noise(rows[:_TOP_ROWS])]
     if rows.shape[1] > 2 * COMMON_PERIOD:  # leave out the rows that are flat or noise
         varies = (rows[:, COMMON_PERIOD:] != rows[:, :-COMMON_PERIOD]).any(axis=1)
@@ -34,6 +78,37 @@ def likely_formats(dump: Dump, stride: int) -> list[PixelFormat]:
     if (values[:, 1:] == values[:, :-1]).mean() > _NEARLY_ALL:  # a test pattern's flat areas hide the sample width
         names = f"{_8_bit_names(values)} {names}"
     return [FORMATS[name] for name in dict.fromkeys(names.split())]
+
+
+def _packed_name(rows: Samples) -> str | None:
+    """Return the format whose samples share bytes, if the rows have one. Only their left half is examined."""
+    step, length = spread(len(rows) - 1, _SAMPLED_ROWS // 2).step, min(rows.shape[1] // 8 * 4, _SAMPLED_BYTES)
+    above, below = (np.ascontiguousarray(part[::step, :length]) for part in (rows[:-1], rows[1:]))
+    if length < 32:
+        return None
+
+    def cost(dtype: str, *widths: int) -> float:
+        """Return roughly the bits that the differences between rows take, if words are split into such fields."""
+        first, second = (_fields(part.view(dtype), widths) for part in (above, below))
+        return float(np.log2(1 + 4 * np.abs(first - second)).sum())
+
+    # The low bits of MIPI are like noise, or are all zero. Bytes of any other format never stand out in every five.
+    steps = np.abs(above.astype(np.float32) - below).mean(axis=0)[: length // 15 * 15]
+    five, three = (steps.reshape(-1, period).mean(axis=0) for period in (5, 3))
+    if five[4] > 2 * five[:4].max() or five[4] < five[:4].min() / 4:
+        return "gray10p"
+    if three[2] > 2 * three[:2].max() + 5:
+        return "gray12p"
+    plain = _MAX_PACKED_COST * min(cost("u1", 8), cost("<u2", 16), cost("<u2", 6, 10))
+    if cost("<u4", 10, 10, 10, 2) < plain:
+        return "v210" if _period(_fields(above.view("<u4"), (10, 10, 10))) == 4 else "x2rgb10"
+    return "rgb565" if cost("<u2", 5, 6, 5) < plain else None
+
+
+def _fields(words: Samples, widths: tuple[int, ...]) -> CodeValues:
+    """Return rows in which each word is replaced by its fields, which have these numbers of bits, lowest first."""
+    starts, masks = np.array([np.cumsum([0, *widths[:-1]]), 2 ** np.array(widths) - 1], words.dtype)
+    return np.asarray(words[..., None] >> starts & masks, np.float32).reshape(len(words), -1)
 
 
 def _bytes_before_noise(rows: Samples) -> int:
@@ -69,12 +144,13 @@ def _has_16_bit_samples(rows: CodeValues) -> bool:
     A low byte is zero, or is a copy of the high byte, or jumps about wherever the high byte changes.
     """
     low, high = _low_and_high_bytes(rows)
-    if _is_ten_bits(low, high):
-        return True
+    # One byte in four is constant if it is opaque alpha, or is unused. The byte that is two places away is then not.
+    for (half, place), fill in product(((low, 0), (high, 1)), (0, 255)):
+        if (half[:, place::2] == fill).mean() > max(_NEARLY_ALL, (half == fill).mean() + 0.05):
+            return False
     changed = high[:, 1:] != high[:, :-1]
-    opaque = max((low[:, 0::2] == 255).mean(), (high[:, 1::2] == 255).mean()) > _NEARLY_ALL > (rows == 255).mean() + 0.4
-    if opaque or not changed.any():
-        return False
+    if _is_ten_bits(low, high) or not changed.any():
+        return _is_ten_bits(low, high)
     next_low, next_high = low[:, 1:][changed], high[:, 1:][changed]
     neutral = (next_low == 128).mean() > _NEARLY_ALL**2  # as the chroma of grey UYVY is
     if ((next_low % 64 == 0).mean() > _NEARLY_ALL and not neutral) or (next_low == next_high).mean() > _NEARLY_ALL:
@@ -95,9 +171,9 @@ def _jump(half: CodeValues, high: CodeValues, lag: int) -> float:
 def _16_bit_names(rows: CodeValues) -> str:
     low, high = _low_and_high_bytes(rows)
     if (period := _period(high + low / np.float32(256))) > 1:
-        return "rgb48" if period == 3 else "rgba64"
+        return "rgb48" if period == 3 else "y210" if _four_byte_name(high) == "yuyv" else "rgba64"
     if _is_ten_bits(low, high):
-        return "i010 i210 i410 gray16"
+        return "i010 i210 i410 gray10"
     return "p010 gray16" if (low % 64 == 0).mean() > _NEARLY_ALL**2 else "p016 gray16"
 
 
@@ -124,12 +200,13 @@ def _period(rows: CodeValues) -> int:
 
 
 def _four_byte_name(rows: CodeValues) -> str:
-    """Choose among the formats that repeat every four bytes: rgba, argb, yuyv and uyvy."""
+    """Choose among the formats that repeat every four bytes: rgba, argb, rgbx, xrgb, yuyv and uyvy."""
     channels = [rows[:, index : rows.shape[1] // 4 * 4 : 4] for index in range(4)]
     detail = [distance(channel[:, 1:], channel[:, :-1]) for channel in channels]
     constant = {index: max((channels[index] == value).mean() for value in (0, 255)) for index in (3, 0)}
     if max(constant.values()) > _NEARLY_ALL:
-        return "rgba" if constant[3] >= constant[0] else "argb"
+        index = max(constant, key=lambda index: constant[index])
+        return (("argb", "rgba") if np.median(channels[index]) else ("xrgb", "rgbx"))[index > 0]
     # The two lumas of a pair are as similar as any neighbours. So are U and V in a grey picture, but they vary less.
     if lumas := [i for i in (0, 1) if distance(channels[i], channels[i + 2]) <= _UNEVEN_RATIO * detail[i]]:
         return "uyvy" if max(lumas, key=lambda index: detail[index]) else "yuyv"
