@@ -199,7 +199,7 @@ def main() -> None:
     )
     parser.add_argument("--scale", type=float, default=1, help="Multiply the number of dumps by this.")
     parser.add_argument("--max-width", type=int, default=10**6, help="Leave out wider pictures, to save time.")
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     arguments = parser.parse_args()
     table = Table(f"How often the first candidate of probe is right, and how often it is confident ({processor()})")
     with tempfile.TemporaryDirectory() as folder:

@@ -30,7 +30,8 @@ def is_confident(dump: Dump, layouts: list[CandidateLayout]) -> bool:
         or not _MIN_SIDE <= min(frame.size) <= max(frame.size) <= MAX_COMMON_ASPECT * min(frame.size)
         # Plain lines at an edge may have been taken for padding, if that gives an unusual size.
         or (stored != height and (stored % _ALIGNMENT or height % 2))
-        or (width % (_ALIGNMENT if format.packing else 2) and plane.stride > plane.row_bytes)
+        or (width % 2 and plane.stride > plane.row_bytes)
+        or (width % _ALIGNMENT and format.packing and format.packing.pixels > 1)  # The last block may be partly unused.
         or (padding.in_frame_bytes and len(frame.layout.planes) == 1)  # Those bytes may be the picture's last rows.
         # Many layouts also read as frames of grey, such as planar RGB, palette indices and a pale mosaic.
         or format.model == "gray"
