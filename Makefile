@@ -63,7 +63,7 @@ lint: $(VENV)/ready
 # The backend tests, on the CPU and some on the emulator, under AddressSanitizer and UBSan. Needs GCC on Linux.
 sanitize:
 	$(MAKE) build/sanitize/ready VENV=build/sanitize
-	build/sanitize/bin/python $(PIP_INSTALL) isal numpy pytest pytest-xdist
+	build/sanitize/bin/python $(PIP_INSTALL) imagecodecs isal numpy pytest pytest-xdist
 	build/sanitize/bin/python $(PIP_INSTALL) --no-build-isolation -Cbuild-dir=build/sanitize/native \
 		-Ccmake.define.GPUCONV_SANITIZE=ON -Cinstall.strip=false --no-deps -e .
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

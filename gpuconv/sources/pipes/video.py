@@ -26,6 +26,7 @@ _QUICK_START = ("-analyzeduration", "500000")
 _SIZED_PACKETS = ("FLV", "IVF", "MP4", "RIFF")
 _DROP_SHORT_PACKETS = ("-fflags", "+discardcorrupt")
 _MAX_AUDIO_LAG = 2  # The audio of a frame may come so many seconds later in the stream than the frame.
+_MIN_LAG_BYTES = 2**20  # The rate so far may be far too low, because it lacks the audio that is late.
 
 
 class _PipedClip(Clip):
@@ -86,7 +87,7 @@ class PipedVideoSource(VideoSource):
         elif clip.running:  # The selection has ended before the stream.
             if self._spool.keeps_all and log.latest:
                 bytes_per_second = self._spool.length / max(float(log.latest.time), 1)
-                self._spool.keep_more(int(_MAX_AUDIO_LAG * bytes_per_second), _MAX_AUDIO_LAG)
+                self._spool.keep_more(max(int(_MAX_AUDIO_LAG * bytes_per_second), _MIN_LAG_BYTES), _MAX_AUDIO_LAG)
             return
         if self._spool.error:
             raise self._spool.error
