@@ -28,7 +28,8 @@ def test_the_readmes_commands(checkout, capsys):
     readme = PAGES[0].read_text()
     commands = re.findall(r"^\$ gpuconv (.*)", readme, re.MULTILINE)
     assert [run(shlex.split(command)) for command in commands] == [0] * 9 + [1]
-    assert names(checkout) == ["bars.png", "clip.npy", "cut.mp4", "frames", "marked", "samples", "small", "why.png"]
+    expected = ["bars.png", "cut.mp4", "frames", "marked", "motion.npy", "samples", "small", "why.png"]
+    assert names(checkout) == expected
     report = re.search(r"^\.\.\.\n(.*?)```", readme, re.MULTILINE | re.DOTALL)[1]
     printed = capsys.readouterr().err
     assert [part for part in report.split("...\n") if part not in printed] == []
