@@ -233,7 +233,14 @@ _VIDEOS = (
     )
     for suffix, container in CONTAINERS.items()
 )
-Y4M = OutputType("y4m", "y4m", ("y4m",), formats=y4m.FORMAT_NAMES, colour_tags=("range", "siting"))
+Y4M = OutputType(
+    "y4m",
+    "y4m",
+    ("y4m",),
+    formats=y4m.FORMAT_NAMES,
+    colour_tags=("range", "siting"),
+    options=("no_audio", "no_subtitles"),
+)
 NPY = OutputType("NumPy", "array", ("npy",))
 RAW = OutputType("raw", "raw", ("raw",))
 TAR = OutputType("tar", "archive", ("tar",))  # The row of its images says what it can hold.

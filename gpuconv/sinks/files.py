@@ -13,7 +13,7 @@ from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Payload, Sink, SinkInput
 from gpuconv.sinks.losses import AlphaWatch
-from gpuconv.system.atomic import FileIdentities, OutputFile, resolve_links
+from gpuconv.system.atomic import FileIdentities, OutputFile, is_stream, resolve_links
 
 
 class FileSink(Sink[Payload]):
@@ -60,6 +60,7 @@ class Y4mSink(RawSink):
             self._start = frame.info.time
             header = y4m.header(result.format, result.size, frame.spec.result_colour.values, rate)
             self.bytes_written += self._file.write([header])
+            self._warn_of_lost_tracks()
         if abs((frame.info.time - self._start) * rate - self._frames) >= 1:
             source.warn(
                 f"The frames of {source.name} are not evenly spaced in time, and y4m has no times, only a frame rate. "
@@ -68,6 +69,21 @@ class Y4mSink(RawSink):
         self._frames += 1
         self.bytes_written += self._file.write([y4m.MARKER, frame.result.data])
         self._stored(frame)
+
+    def _warn_of_lost_tracks(self) -> None:
+        """Name the tracks that a y4m file lacks. A pipe gets no warning, since --like adds them at its other end."""
+        source = self._source
+        if not self._path or is_stream(self._path) or not (tracks := source.other_tracks()):
+            return
+        for kind, words, flag, is_unwanted in (
+            ("audio", "audio", "--no-audio", source.options.no_audio),
+            ("subtitle", "subtitles", "--no-subtitles", source.options.no_subtitles),
+        ):
+            if tracks.info.codecs(kind) and not is_unwanted:
+                source.warn(
+                    f"The output lacks the {words} of {tracks.name}, because y4m holds only frames. "
+                    f"Write .mkv to keep the {words}, or add {flag} to confirm the loss."
+                )
 
 
 class ArraySink(RawSink):

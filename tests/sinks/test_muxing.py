@@ -263,7 +263,7 @@ def test_alpha_is_kept_refused_or_named(tmp_path):
     with pytest.raises(UsageError, match="VP9 in MP4 cannot hold the alpha"):
         gpuconv.convert(clip, tmp_path / "a.mp4", format="yuva420p")
     for name in ("b.mp4", "b.webm", "b.y4m"):
-        (warning,) = warnings_of(clip, tmp_path / name)
+        (warning,) = warnings_of(clip, tmp_path / name, no_audio=name == "b.y4m")
         assert "has transparent pixels" in warning
     assert gpuconv.convert(clip, tmp_path / "c.mp4", fill="#ffffff").warnings == []
 
@@ -301,3 +301,21 @@ def test_audio_from_before_the_first_frame_is_named(tmp_path):
     (warning,) = warnings_of(clip, tmp_path / "a.mp4")
     assert "starts 1.0 s before the first frame" in warning
     assert beep_in(tmp_path / "a.mp4")[0] == pytest.approx(0.7, abs=0.004)
+
+
+@pytest.mark.parametrize(
+    ("options", "lost"),
+    [
+        ({}, ["audio", "subtitles"]),
+        ({"no_audio": True}, ["subtitles"]),
+        ({"no_subtitles": True}, ["audio"]),
+    ],
+)
+def test_a_y4m_file_names_the_tracks_that_it_lacks(tmp_path, films, options, lost):
+    warnings = warnings_of(films["mkv"], tmp_path / "a.y4m", **options)
+    assert [re.match(r"The output lacks the (\w+) of", warning)[1] for warning in warnings] == lost
+
+
+def test_y4m_has_no_warning_if_the_loss_is_confirmed_or_the_output_is_a_stream(tmp_path, films):
+    assert not gpuconv.convert(films["mkv"], tmp_path / "a.y4m", no_audio=True, no_subtitles=True).warnings
+    assert not gpuconv.convert(films["mkv"], "/dev/null", container="y4m").warnings
