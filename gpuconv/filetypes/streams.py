@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from gpuconv.options.table import Options
     from gpuconv.system.video_file import VideoFile
 
 
@@ -57,6 +58,12 @@ class ContainerInfo:
     def codecs(self, kind: str) -> list[str]:
         """Return the codec of each stream of this kind."""
         return [stream.codec for stream in self.streams.values() if stream.kind == kind]
+
+    def wanted_streams(self, kind: str, options: "Options") -> list[StreamInfo]:
+        """Return the streams of one kind, or none if the user has turned that kind off."""
+        if {"audio": options.no_audio, "subtitle": options.no_subtitles}.get(kind):
+            return []
+        return [stream for _, stream in sorted(self.streams.items()) if stream.kind == kind]
 
 
 @dataclass(frozen=True)

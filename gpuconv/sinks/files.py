@@ -13,7 +13,7 @@ from gpuconv.model.frames import FrameFormat
 from gpuconv.options.table import Options
 from gpuconv.sinks.base import Encoder, Payload, Sink, SinkInput
 from gpuconv.sinks.losses import AlphaWatch
-from gpuconv.system.atomic import FileIdentities, OutputFile, is_stream, resolve_links
+from gpuconv.system.atomic import FileIdentities, OutputFile, resolve_links
 
 
 class FileSink(Sink[Payload]):
@@ -71,18 +71,15 @@ class Y4mSink(RawSink):
         self._stored(frame)
 
     def _warn_of_lost_tracks(self) -> None:
-        """Name the tracks that a y4m file lacks. A pipe gets no warning, since --like adds them at its other end."""
+        """Warn of the tracks that a y4m file lacks. A pipe gets no warning, because --like can add them later."""
         source = self._source
-        if not self._path or is_stream(self._path) or not (tracks := source.other_tracks()):
+        if not self._file.place or not (tracks := source.other_tracks()):
             return
-        for kind, words, flag, is_unwanted in (
-            ("audio", "audio", "--no-audio", source.options.no_audio),
-            ("subtitle", "subtitles", "--no-subtitles", source.options.no_subtitles),
-        ):
-            if tracks.info.codecs(kind) and not is_unwanted:
+        for kind, words in ("audio", "audio"), ("subtitle", "subtitles"):
+            if tracks.info.wanted_streams(kind, source.options):
                 source.warn(
                     f"The output lacks the {words} of {tracks.name}, because y4m holds only frames. "
-                    f"Write .mkv to keep the {words}, or add {flag} to confirm the loss."
+                    f"Write .mkv to keep the {words}, or add --no-{words} to turn this warning off."
                 )
 
 

@@ -33,16 +33,9 @@ class _CutTrack(NamedTuple):
     path: Path
 
 
-def _wanted_streams(tracks: OtherTracks, options: Options, kind: str) -> list[StreamInfo]:
-    """Return the source's streams of one kind, or none if the user has turned that kind off."""
-    if {"audio": options.no_audio, "subtitle": options.no_subtitles}.get(kind):
-        return []
-    return [stream for _, stream in sorted(tracks.info.streams.items()) if stream.kind == kind]
-
-
 def has_more_than_frames(tracks: OtherTracks, options: Options) -> bool:
     """Return whether anything from the source must be muxed with the encoded frames."""
-    has_streams = any(_wanted_streams(tracks, options, kind) for kind in ("audio", "subtitle", "attachment"))
+    has_streams = any(tracks.info.wanted_streams(kind, options) for kind in ("audio", "subtitle", "attachment"))
     return has_streams or tracks.info.has_chapters or options.keep_metadata
 
 
@@ -93,7 +86,7 @@ class Muxer:
         for index in range(len(metadata.streams)):
             outputs += [f"-map_metadata:s:{index}", f"{metadata_input}:s:{index}"]
 
-        attachments = _wanted_streams(self.tracks, self.options, "attachment") if container.holds_attachments else []
+        attachments = self.tracks.info.wanted_streams("attachment", self.options) if container.holds_attachments else []
         inputs += input_arguments() if attachments else []
         for index, stream in enumerate(attachments, len(streams)):
             # An attachment always keeps its tags, because they hold its file name and its MIME type.
@@ -148,7 +141,7 @@ class Muxer:
 
     def _selectable_streams(self, kind: str) -> Iterator[StreamInfo]:
         """Yield the wanted streams of one kind that FFmpeg can select, and warn about the others."""
-        for stream in _wanted_streams(self.tracks, self.options, kind):
+        for stream in self.tracks.info.wanted_streams(kind, self.options):
             if stream.is_late:
                 self._warn_about(stream, "is left out, because it starts too late in the file for FFmpeg to select it.")
             else:

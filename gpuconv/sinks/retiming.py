@@ -36,6 +36,10 @@ class _ForwardingSink(Sink[Any]):
     def notes(self) -> list[str]:
         return self._sink.notes
 
+    @property
+    def bytes_to_finish(self) -> int:
+        return self._sink.bytes_to_finish
+
     def finish(self) -> None:
         sink = self._sink
         sink.announce = self.announce
@@ -161,8 +165,8 @@ class EvenTimesSink(_ForwardingSink):
         if not (tracks := source.other_tracks()):
             return ""
         present = {
-            "audio": tracks.info.codecs("audio") and not source.options.no_audio,
-            "subtitles": tracks.info.codecs("subtitle") and not source.options.no_subtitles,
+            "audio": tracks.info.wanted_streams("audio", source.options),
+            "subtitles": tracks.info.wanted_streams("subtitle", source.options),
             "chapters": tracks.info.has_chapters,
         }
         names = [name for name, is_present in present.items() if is_present]

@@ -136,10 +136,8 @@ class PipedVideoSource(VideoSource):
     def _begin(self) -> None:
         super()._begin()
         # The decoder will not start again, so the rest of the stream is needed only for its other tracks.
-        info, options = self._clip.info, self.options
-        has_audio = info.codecs("audio") and not options.no_audio
-        has_subtitles = info.codecs("subtitle") and not options.no_subtitles
-        self._spool.keeps_all = self.tracks_wanted and bool(has_audio or has_subtitles)
+        has_tracks = any(self._clip.info.wanted_streams(kind, self.options) for kind in ("audio", "subtitle"))
+        self._spool.keeps_all = self.tracks_wanted and has_tracks
 
 
 def _chunks_of(stream: ByteStream, head: bytes) -> Iterator[bytes | None]:
