@@ -61,6 +61,10 @@ class DiskFullError(OutputError):
     """The disk or the quota is used up."""
 
 
+class RecordingStoppedError(DiskFullError):
+    """Reading from a pipe was stopped for lack of disk space. The output can still be finished."""
+
+
 class ClusterError(Error):
     """Dask is missing, its scheduler does not answer, or a worker cannot take part."""
 

@@ -9,9 +9,18 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from gpuconv.engine.disk_space import while_there_is_room
 from gpuconv.engine.public_calls import WarningQueue, enough_memory
 from gpuconv.engine.report import STAGES, Progress
-from gpuconv.errors import DamageError, DeviceError, FrameCountError, InputError, UnreadableError, UsageError
+from gpuconv.errors import (
+    DamageError,
+    DeviceError,
+    FrameCountError,
+    InputError,
+    RecordingStoppedError,
+    UnreadableError,
+    UsageError,
+)
 from gpuconv.filetypes.negotiation import Negotiation, negotiate
 from gpuconv.filetypes.target import Target
 from gpuconv.model.formats import FORMATS
@@ -41,6 +50,7 @@ if TYPE_CHECKING:
 Cached = TypeVar("Cached")
 
 _LOST_INPUT = (DamageError, FrameCountError, UnreadableError)  # After these, a pipe has no more frames to give.
+_RECORDING_ENDS = (InputError, DeviceError, RecordingStoppedError, KeyboardInterrupt)
 
 
 def _plan(spec: Spec, negotiation: Negotiation, options: Options) -> FramePlan:
@@ -192,12 +202,14 @@ class Job:
 
     def _record(self, pipeline: Pipeline, sink: Sink[Any], on_written: Callable[[int], None]) -> None:
         """Run from a pipe. It cannot be read again, so after a failure the output still gets the frames so far."""
+        assert self._target
+        frames = while_there_is_room(self.planned_frames(), self._target, sink, lambda: pipeline.frames)
         try:
             with HeldSignal(self.reader.interrupt) as held:
                 failure: BaseException | None = None
                 try:
-                    pipeline.run(self.planned_frames(), on_written)
-                except (InputError, DeviceError, KeyboardInterrupt) as error:
+                    pipeline.run(frames, on_written)
+                except _RECORDING_ENDS as error:
                     ends_the_input = held.number or not isinstance(error, InputError) or isinstance(error, _LOST_INPUT)
                     if held.repeated or not (ends_the_input and pipeline.frames):
                         raise
@@ -206,7 +218,7 @@ class Job:
                 self._finish(pipeline, sink)
                 if failure:
                     raise failure
-        except (InputError, DeviceError, KeyboardInterrupt) as error:
+        except _RECORDING_ENDS as error:
             if not self.frames:
                 raise
             kept = f"The output was finished with the {counted(self.frames, 'whole frame')} so far."

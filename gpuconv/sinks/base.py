@@ -91,6 +91,11 @@ class Sink(ABC, Generic[Payload]):
         """What the report should say about the finished output."""
         return []
 
+    @property
+    def bytes_to_finish(self) -> int:
+        """An estimate of the disk space that `finish` will need. Any thread may ask for it."""
+        return 0
+
     @abstractmethod
     def encode(self, frame: ConvertedFrame) -> Payload:
         """Prepare a frame for `write`. Several threads call this at once, in any order."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuconv.errors import FrameCountError, OutputError
+from gpuconv.errors import DiskFullError, FrameCountError, OutputError
 from gpuconv.filetypes import matroska, mp4_length
 from gpuconv.filetypes.converted import ConvertedFrame, Pieces
 from gpuconv.filetypes.negotiation import Negotiation
@@ -28,6 +28,9 @@ from gpuconv.system.ffmpeg import Process
 
 # With a finer time base, the duration of a long frame would overflow its 32 bits in MP4.
 _FINEST_TIME_BASE = Fraction(1, 1_200_000)
+_AUDIO_BYTES_PER_SECOND = 32_000  # This is more than an encoded audio track takes.
+_MAX_HELD_FRAMES = 150  # An encoder looks ahead, so its file lacks up to about so many of the frames that were sent.
+_MAX_BUFFERED_BYTES = 6 * 2**20  # FFmpeg keeps a whole Matroska cluster in memory, and that has about 5 MiB.
 _KEEPING_ALPHA = "write .webm or .mkv with --format yuva420p, or .mov with --format yuva444p10"
 
 
@@ -46,9 +49,25 @@ class VideoSink(FileSink[Pieces]):
         self._start = Fraction(0)  # the time of the first frame in the source
         self._end = Fraction(0)  # the end of the latest frame in the output
         self._latest = -self._time_base
+        self._sent = 0  # the number of frames that the encoder has been given
         tracks = reader.source.other_tracks()
         # The source is closed before its tracks are copied, so the sink needs its own handle on the file.
         self._input = tracks.file.duplicate() if tracks else None
+        self._is_muxed = bool(tracks and muxing.has_more_than_frames(tracks, options))
+        self._audio_tracks = len(tracks.info.wanted_streams("audio", options)) if tracks else 0
+
+    @property
+    def bytes_to_finish(self) -> int:
+        """The encoder still writes the frames that it holds back. Muxing then copies all the frames.
+
+        The audio is written twice: first alone, and then with the frames.
+        """
+        if not self._sent:
+            return 0
+        size = self._encoded.stat().st_size
+        held_back = _MAX_BUFFERED_BYTES + size * _MAX_HELD_FRAMES // self._sent
+        audio = int(self._audio_tracks * self._end * _AUDIO_BYTES_PER_SECOND)
+        return held_back + (size + held_back + 2 * audio if self._is_muxed else 0)
 
     def encode(self, frame: ConvertedFrame) -> Pieces:
         """Return the frame's samples. To make an odd side even, repeat the last row or column of luma and alpha."""
@@ -72,6 +91,7 @@ class VideoSink(FileSink[Pieces]):
         duration = duration_as_last(info, self._source, self._time_base)
         self._end = self._latest + duration
         self._send(matroska.frame_header(self._latest, duration, sum(map(len, payload))), *payload)
+        self._sent += 1
         self._stored(frame, self._negotiation.coded_size(frame.spec))
 
     def finish(self) -> None:
@@ -87,9 +107,9 @@ class VideoSink(FileSink[Pieces]):
             if result != self._encoded and (change := file.change()):
                 self._source.damaged(f"{tracks.name} is damaged ({change}).")
         self.encoder_seconds = self._workspace.seconds
+        if self._container.is_mp4:
+            result = self._with_exact_length(result)
         with writing(self._workspace.name):
-            if self._container.is_mp4 and (header := mp4_length.header_for(result, self._end)):
-                result = header.write_file(self._workspace.new_file())
             self.bytes_written = result.stat().st_size
             self._file.adopt(result)
         super().finish()
@@ -170,6 +190,19 @@ class VideoSink(FileSink[Pieces]):
             mp4_length.copying_arguments(self._end) if container.is_mp4 else []
         )
         return muxer.join(self._encoded, arguments, keep_timecode=timecode)
+
+    def _with_exact_length(self, movie: Path) -> Path:
+        """Return an MP4 file whose header has the exact length. That may need a copy, so a full disk prevents it."""
+        name = self._workspace.name
+        try:
+            with writing(name):
+                header = mp4_length.header_for(movie, self._end)
+                return header.write_file(self._workspace.new_file()) if header else movie
+        except DiskFullError:
+            self._source.warn(
+                f"{name} has all its frames, but the disk is too full to correct the length in its header."
+            )
+            return movie
 
     def _set_aside(self) -> str:
         """Keep frames that do not match --like, since their pipe cannot be read again. Return what to tell the user."""

@@ -1,20 +1,26 @@
 """A pipe cannot be read twice, so however it ends, the output is finished with its whole frames."""
 
+import errno
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import termios
 import threading
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gpuconv
+from gpuconv.filetypes import mp4_length
 from tests.cli.test_cli import running, wait_until
 from tests.support.batches import clips
+from tests.support.ffmpeg import description, ffmpeg
 
 RAW = ("--in-format", "i420", "--in-size", "16x16", "--in-fps", "10", "--quiet")
 FRAME = bytes(range(128)) * 3
@@ -63,7 +69,12 @@ def test_a_second_signal_leaves_at_once():
 
 def piped(data):
     os.mkfifo("pipe")
-    threading.Thread(target=Path("pipe").write_bytes, args=(data,), daemon=True).start()
+
+    def write():
+        with suppress(BrokenPipeError):  # A recording may be stopped early.
+            Path("pipe").write_bytes(data)
+
+    threading.Thread(target=write, daemon=True).start()
     return "pipe"
 
 
@@ -102,3 +113,64 @@ def test_a_python_caller_gets_its_interrupt_after_the_output_and_its_handler_bac
         process.stdin.flush()
         assert process.stdout.read() == b"True\n"
     assert frames_in("x.npy") == 2
+
+
+DISK_BYTES = 40_000_000
+NOISE = {"in_format": "i420", "in_size": "320x240", "in_fps": 25}
+
+
+def noise(frames):
+    return np.random.default_rng(0).bytes(frames * 320 * 240 * 3 // 2)
+
+
+def bytes_in_use():
+    size = 0
+    for path in Path().rglob("*"):
+        with suppress(FileNotFoundError):
+            size += path.stat().st_size
+    return size
+
+
+@pytest.fixture
+def small_disk(monkeypatch):
+    """The current folder seems to be on a small disk. Return a list of the bytes in use before each renaming."""
+    peaks, rename = [], Path.replace
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _: SimpleNamespace(total=DISK_BYTES, free=DISK_BYTES - bytes_in_use())
+    )
+    monkeypatch.setattr(Path, "replace", lambda path, name: (peaks.append(bytes_in_use()), rename(path, name))[1])
+    return peaks
+
+
+@pytest.mark.parametrize("output", ["out/", "x.mkv", "x.npy", "x.y4m"])
+def test_a_recording_is_finished_before_the_disk_is_full(output, small_disk):
+    options = {"codec": "ffv1"} if output == "x.mkv" else {}
+    with pytest.raises(gpuconv.OutputError, match="nearly full") as caught:
+        gpuconv.convert(piped(noise(500)), output, **NOISE, **options)
+    # On so small a disk, most of the room is kept for the frames that a video encoder may hold back.
+    assert DISK_BYTES * (0.2 if options else 0.8) < max(small_disk) <= DISK_BYTES
+    assert str(caught.value).endswith(f"finished with the {frames_in(output)} whole frames so far.")
+
+
+def test_a_recording_leaves_room_to_add_its_audio(small_disk):
+    picture = "testsrc2=s=320x240:r=25:d=16,noise=alls=90:allf=t"
+    inputs = ("-f", "lavfi", "-i", picture, "-f", "lavfi", "-i", "sine=d=16")
+    stream = ffmpeg(*inputs, "-c:v", "mpeg2video", "-q:v", 4, "-f", "mpegts", "-")
+    with pytest.raises(gpuconv.OutputError, match="nearly full"):
+        gpuconv.convert(piped(stream), "x.mkv", codec="ffv1")
+    assert max(small_disk) <= DISK_BYTES and frames_in("x.mkv") >= 25
+    assert "Audio: aac" in description("x.mkv")
+
+
+def test_a_recording_that_fits_a_small_disk_is_not_stopped(small_disk):
+    assert gpuconv.convert(piped(noise(280)), "x.y4m", **NOISE).frames == 280
+
+
+def test_an_mp4_file_is_kept_if_there_is_no_room_to_correct_its_header(monkeypatch):
+    def fail(path):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(mp4_length, "header_for", lambda *_: SimpleNamespace(write_file=fail))
+    with pytest.warns(gpuconv.ConversionWarning, match="too full to correct the length"):
+        gpuconv.convert(piped(noise(5)), "x.mp4", **NOISE)
+    assert frames_in("x.mp4") == 5
