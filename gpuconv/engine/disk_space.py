@@ -5,10 +5,12 @@ A write that fails on a full disk leaves a file that cannot be finished, and a p
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,17 +36,23 @@ def while_there_is_room(
     `written` returns the number of frames that the sink has taken so far.
     """
     folder = _folder_of(target)
-    disk = shutil.disk_usage(folder) if folder else None
-    margin = min(_MAX_MARGIN, disk.free // _MARGIN_SHARE) if disk else 0
+    margin = min(_MAX_MARGIN, _free_bytes(folder) / _MARGIN_SHARE)
     try:
         for number, (info, plan) in enumerate(frames):
-            if number and folder and disk and disk.total:  # Some network file systems report no size.
-                waiting = (number - written() + 1) * plan.spec.result.layout.frame_bytes
-                if shutil.disk_usage(folder).free < margin + waiting + number * _INDEX_BYTES + sink.bytes_to_finish:
-                    raise DiskFullError(f"The disk that holds {folder} is nearly full, so the recording was stopped.")
+            waiting = (number - written() + 1) * plan.spec.result.layout.frame_bytes
+            if number and _free_bytes(folder) < margin + waiting + number * _INDEX_BYTES + sink.bytes_to_finish:
+                raise DiskFullError(f"The disk that holds {folder} is nearly full, so the recording was stopped.")
             yield info, plan
     except DiskFullError as error:  # The source raises it too, if there is no room for its copy of the pipe.
         raise RecordingStoppedError(str(error)) from error
+
+
+def _free_bytes(folder: Path | None) -> float:
+    """Return the free space of a folder's disk, or infinity if it is unknown, as on some network file systems."""
+    with suppress(OSError):
+        if folder and (disk := shutil.disk_usage(folder)).total:
+            return disk.free
+    return math.inf
 
 
 def _folder_of(target: Target) -> Path | None:

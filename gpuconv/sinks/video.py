@@ -58,9 +58,9 @@ class VideoSink(FileSink[Pieces]):
 
     @property
     def bytes_to_finish(self) -> int:
-        """The encoder still writes the frames that it holds back. Muxing then copies all the frames.
+        """The space for the frames that the encoder holds back, and for the copy that muxing makes.
 
-        The audio is written twice: first alone, and then with the frames.
+        Muxing writes the audio twice: first alone, and then with the frames.
         """
         if not self._sent:
             return 0

@@ -174,3 +174,8 @@ def test_an_mp4_file_is_kept_if_there_is_no_room_to_correct_its_header(monkeypat
     with pytest.warns(gpuconv.ConversionWarning, match="too full to correct the length"):
         gpuconv.convert(piped(noise(5)), "x.mp4", **NOISE)
     assert frames_in("x.mp4") == 5
+
+
+def test_a_disk_that_reports_no_size_does_not_stop_a_recording(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=0, free=0))
+    assert gpuconv.convert(piped(noise(5)), "x.y4m", **NOISE).frames == 5
